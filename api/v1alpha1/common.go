@@ -1,0 +1,158 @@
+package v1alpha1
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// APIVersion is the apiVersion of every document in this package.
+const APIVersion = "plimsoll.dev/v1alpha1"
+
+// The kinds of document.
+const (
+	KindPolicy              = "Policy"
+	KindReport              = "Report"
+	KindPlan                = "Plan"
+	KindWorkloadExplanation = "WorkloadExplanation"
+	KindNodeExplanation     = "NodeExplanation"
+)
+
+// ClassKey is the label or annotation that sets a workload's Class. It is read
+// from the workload, then from its pods, then from its namespace.
+const ClassKey = "plimsoll.dev/class"
+
+// Class says which rules size a workload.
+type Class string
+
+// The classes of workload.
+const (
+	// ClassService is the default: requests count on peaks not coinciding.
+	ClassService Class = "service"
+	// ClassGateway carries other services' traffic, and keeps CPU in hand for bursts.
+	ClassGateway Class = "gateway"
+	// ClassMemoryHeavy is a database, cache or JVM. Its memory is not overcommitted.
+	ClassMemoryHeavy Class = "memory-heavy"
+	// ClassBatch runs to completion. Its memory request equals its limit.
+	ClassBatch Class = "batch"
+	// ClassCritical is never inferred. It makes the workload's pods Guaranteed.
+	ClassCritical Class = "critical"
+)
+
+// Classes lists every Class.
+func Classes() []Class {
+	return []Class{ClassService, ClassGateway, ClassMemoryHeavy, ClassBatch, ClassCritical}
+}
+
+// ContainerType tells a pod's containers apart by when they run.
+type ContainerType string
+
+// The types of container.
+const (
+	ContainerApp     ContainerType = "app"
+	ContainerSidecar ContainerType = "sidecar" // an init container with restartPolicy: Always
+	ContainerInit    ContainerType = "init"
+)
+
+// TypeMeta names a document's schema.
+type TypeMeta struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
+// NewTypeMeta returns the header of a document of the given kind.
+func NewTypeMeta(kind string) TypeMeta {
+	return TypeMeta{APIVersion: APIVersion, Kind: kind}
+}
+
+// ObjectRef names a Kubernetes object.
+type ObjectRef struct {
+	APIVersion string `json:"apiVersion,omitempty"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+}
+
+// String returns the reference as "Kind namespace/name".
+func (r ObjectRef) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// Resources is an amount of CPU and of memory. Either may be absent.
+type Resources struct {
+	CPU    *resource.Quantity `json:"cpu,omitempty"`
+	Memory *resource.Quantity `json:"memory,omitempty"`
+}
+
+// Size is a container's requests and limits. An absent limit means none.
+type Size struct {
+	Requests Resources `json:"requests"`
+	Limits   Resources `json:"limits"`
+}
+
+// Ratios is a plain number for CPU and for memory. Either may be absent.
+type Ratios struct {
+	CPU    *float64 `json:"cpu,omitempty"`
+	Memory *float64 `json:"memory,omitempty"`
+}
+
+// ClusterInfo identifies the cluster that a document describes, and says how
+// much of it was seen.
+type ClusterInfo struct {
+	// ID is the UID of the kube-system namespace, when that was read.
+	ID string `json:"id,omitempty"`
+	// Version is the newest kubelet's version.
+	Version string `json:"version,omitempty"`
+	// Synthetic marks generated data.
+	Synthetic bool `json:"synthetic,omitempty"`
+	// Autoscaler is what adds and removes nodes, if anything was found to.
+	Autoscaler string `json:"autoscaler,omitempty"`
+
+	Nodes     int `json:"nodes"`
+	Pods      int `json:"pods"`
+	Workloads int `json:"workloads"`
+
+	// Incomplete says why the pod list is known to lack pods.
+	Incomplete string `json:"incomplete,omitempty"`
+	// SkippedKinds counts the objects that were not needed, by kind.
+	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`
+	// SkippedFiles counts the files in folders that hold no objects.
+	SkippedFiles int `json:"skippedFiles,omitempty"`
+}
+
+// Coverage says how much of the cluster the usage history describes.
+type Coverage struct {
+	// From and To bound the history. To is "now" for everything derived from it.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	Step Duration  `json:"step"`
+	// Sampled is the share of steps that hold any sample.
+	Sampled float64 `json:"sampled"`
+	// Pods is the share of running pods whose workload has history.
+	Pods float64 `json:"pods"`
+	// Requests is the share of running pods' requests that has history.
+	Requests Ratios `json:"requests"`
+	// Series counts the containers in the history. Gone of them belong to pods
+	// that no longer run, Guessed were matched to a workload by name alone, and
+	// Unmatched belong to no container of any workload that was read.
+	Series    int `json:"series"`
+	Gone      int `json:"gone"`
+	Guessed   int `json:"guessed"`
+	Unmatched int `json:"unmatched"`
+}
+
+// PriceBasis says where a document's money comes from.
+type PriceBasis struct {
+	Currency string `json:"currency"`
+	// Default is true if OpenCost's default prices were used for any node.
+	Default bool `json:"default"`
+}
+
+// Scope is the part of the cluster that a document shows and resizes.
+type Scope struct {
+	Namespace string `json:"namespace,omitempty"`
+	Selector  string `json:"selector,omitempty"`
+}

@@ -1,0 +1,7 @@
+// Package v1alpha1 holds the documents that Plimsoll reads and writes: the
+// Policy that steers it, and the Report, Plan and explanations that it prints.
+//
+// Fields are added over time and never removed. Amounts are Kubernetes
+// quantities, ratios are plain numbers, and a value that is unknown is absent,
+// never zero.
+package v1alpha1

@@ -1,0 +1,88 @@
+package v1alpha1
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// WorkloadExplanation shows how a workload's sizes came about.
+type WorkloadExplanation struct {
+	TypeMeta
+
+	Cluster  ClusterInfo  `json:"cluster"`
+	Workload WorkloadPlan `json:"workload"`
+	Backtest *Backtest    `json:"backtest,omitempty"`
+	// Containers is in the order of Workload.Containers.
+	Containers []ContainerExplanation `json:"containers"`
+	Warnings   []string               `json:"warnings,omitempty"`
+}
+
+// ContainerExplanation is the evidence behind one container's size.
+type ContainerExplanation struct {
+	Name string `json:"name"`
+	// Samples were taken from Pods pods, and cover History.
+	Samples  int      `json:"samples"`
+	Pods     int      `json:"pods"`
+	History  Duration `json:"history"`
+	OOMKills int      `json:"oomKills"`
+	// Throttled is the mean share of CFS periods that were throttled.
+	Throttled *float64 `json:"throttled,omitempty"`
+
+	CPU    ResourceExplanation `json:"cpu"`
+	Memory ResourceExplanation `json:"memory"`
+	Days   []Day               `json:"days,omitempty"`
+}
+
+// ResourceExplanation leads from one resource's usage to its request and limit.
+type ResourceExplanation struct {
+	Levels *Levels `json:"levels,omitempty"`
+	// Steps holds the formula, then each constraint that changed its result.
+	Steps []string `json:"steps"`
+}
+
+// Levels summarises a container's usage of one resource.
+type Levels struct {
+	P50 resource.Quantity `json:"p50"`
+	P95 resource.Quantity `json:"p95"`
+	P99 resource.Quantity `json:"p99"`
+	// Busy is the mean use while the cluster is at its busiest.
+	Busy resource.Quantity `json:"busy"`
+	// High is the larger of P99 and the highest hour.
+	High resource.Quantity `json:"high"`
+	Peak resource.Quantity `json:"peak"`
+}
+
+// Day is a container's usage over 24 hours.
+type Day struct {
+	From time.Time `json:"from"`
+	Mean Resources `json:"mean"`
+	Peak Resources `json:"peak"`
+}
+
+// NodeExplanation shows why a node stays or goes.
+type NodeExplanation struct {
+	TypeMeta
+
+	Cluster ClusterInfo `json:"cluster"`
+	Verdict NodePlan    `json:"verdict"`
+	Today   NodeReport  `json:"today"`
+	// Book is allocatable / requests, and Real is allocatable / P99.
+	Book     Ratios    `json:"book"`
+	Real     Ratios    `json:"real"`
+	Blockers []Blocker `json:"blockers,omitempty"`
+	// Pods lists those on the node today, then those that move to it.
+	Pods     []NodePod `json:"pods"`
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// NodePod is what a plan does with one pod of a node.
+type NodePod struct {
+	Namespace string             `json:"namespace"`
+	Name      string             `json:"name"`
+	QoS       corev1.PodQOSClass `json:"qos"`
+	Requests  Resources          `json:"requests"`
+	Planned   Resources          `json:"planned"`
+	Outcome   string             `json:"outcome"`
+}

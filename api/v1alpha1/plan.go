@@ -1,0 +1,254 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// Plan is a set of new sizes, and the nodes that they free.
+type Plan struct {
+	TypeMeta
+
+	Cluster ClusterInfo `json:"cluster"`
+	Scope   Scope       `json:"scope,omitzero"`
+	Policy  Policy      `json:"policy"`
+	// Coverage is absent when there is no usage history.
+	Coverage *Coverage `json:"coverage,omitempty"`
+
+	Before Footprint `json:"before"`
+	After  Footprint `json:"after"`
+	Saving Saving    `json:"saving"`
+	// Backtest is absent when no margins were chosen by one.
+	Backtest *Backtest `json:"backtest,omitempty"`
+	// Replay is absent when there is no usage history.
+	Replay *Replay `json:"replay,omitempty"`
+
+	// Workloads lists every workload in scope, changed or not.
+	Workloads []WorkloadPlan `json:"workloads"`
+	Nodes     []NodePlan     `json:"nodes"`
+	// Moves shows that the pods fit on the kept nodes. It is a witness: the
+	// scheduler will make its own choices.
+	Moves []Move `json:"moves"`
+	// Unplaced lists the Pending pods that no node can take.
+	Unplaced []UnplacedPod `json:"unplaced,omitempty"`
+	// Blockers is ranked by the nodes that each holds.
+	Blockers []Blocker `json:"blockers,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// Footprint is the cluster's nodes and what is requested of them.
+type Footprint struct {
+	Nodes       int       `json:"nodes"`
+	MonthlyCost float64   `json:"monthlyCost"`
+	Allocatable Resources `json:"allocatable"`
+	Requests    Resources `json:"requests"`
+	Commitment  Ratios    `json:"commitment"`
+	// LimitOvercommit counts the limits that are declared.
+	LimitOvercommit Ratios `json:"limitOvercommit"`
+}
+
+// Share is a number of nodes and their price for a month.
+type Share struct {
+	Nodes   int     `json:"nodes"`
+	Monthly float64 `json:"monthly"`
+}
+
+// Saving is what the retired nodes cost.
+type Saving struct {
+	Share
+	Prices PriceBasis `json:"prices"`
+	// FromPacking is what today's requests would free. FromSizes is the rest,
+	// and is negative when raised requests need some of those nodes.
+	FromPacking Share `json:"fromPacking"`
+	FromSizes   Share `json:"fromSizes"`
+	// ByInstanceType outlives node names where an autoscaler replaces nodes.
+	ByInstanceType []InstanceTypeSaving `json:"byInstanceType,omitempty"`
+}
+
+// InstanceTypeSaving is the part of a saving that one type of node gives.
+type InstanceTypeSaving struct {
+	InstanceType string `json:"instanceType"`
+	Share
+}
+
+// Backtest records how the margins were chosen.
+type Backtest struct {
+	// Fitted is the length of the earlier history, and Replayed of the later.
+	Fitted   Duration `json:"fitted"`
+	Replayed Duration `json:"replayed"`
+	// Nodes counts the simulated nodes, over all placements.
+	Nodes int `json:"nodes"`
+	// CPU and Memory are absent when no container's request depended on them.
+	CPU    *Margin `json:"cpu,omitempty"`
+	Memory *Margin `json:"memory,omitempty"`
+	// LimitMargin is the least factor between a memory peak and a new limit.
+	LimitMargin float64 `json:"limitMargin"`
+	// Outgrown of the Limits that were fitted on the earlier history were
+	// passed in the later.
+	Outgrown int `json:"outgrown"`
+	Limits   int `json:"limits"`
+	// Shifted counts the containers whose later usage no margin could have
+	// foreseen. They were replayed with sizes fitted on all of their history.
+	Shifted int `json:"shifted"`
+}
+
+// Margin turns a container's usage into a request.
+type Margin struct {
+	// Reach picks a level of usage: 0 is the container's use while the cluster
+	// is busiest, 1 its own sustained high, and 2 its peak.
+	Reach float64 `json:"reach"`
+	// Factor multiplies that level.
+	Factor float64 `json:"factor"`
+	// Overloaded is the share of node-steps in which a full node ran short, and
+	// Tolerated the most that the preset allows.
+	Overloaded float64 `json:"overloaded"`
+	Tolerated  float64 `json:"tolerated"`
+	// Held is false when no margin was within tolerance, and the widest was taken.
+	Held bool `json:"held"`
+}
+
+// Replay is the usage history laid over the placement that Moves arrives at.
+type Replay struct {
+	// Peak is the highest usage / allocatable that any kept node reaches.
+	Peak Ratios `json:"peak"`
+	// Overloaded is the share of node-steps with usage above allocatable.
+	Overloaded Ratios `json:"overloaded"`
+}
+
+// WorkloadPlan gives a workload's whole values after the plan.
+type WorkloadPlan struct {
+	ObjectRef
+	Class       Class  `json:"class"`
+	ClassReason string `json:"classReason"`
+	// Replicas counts the pods that run or wait to.
+	Replicas int  `json:"replicas"`
+	Changed  bool `json:"changed"`
+
+	QoS         corev1.PodQOSClass `json:"qos"`
+	PreviousQoS corev1.PodQOSClass `json:"previousQoS"`
+	// MonthlyChange prices the change in requests. It is negative for less.
+	MonthlyChange float64 `json:"monthlyChange"`
+	// MonthlyGuaranteeCost is what a critical workload's requests cost above
+	// those that its inferred class would have got.
+	MonthlyGuaranteeCost *float64 `json:"monthlyGuaranteeCost,omitempty"`
+
+	Containers []ContainerPlan `json:"containers"`
+	// HPAs lists the utilization targets on the workload, moved or not.
+	HPAs []HPATarget `json:"hpas,omitempty"`
+}
+
+// ContainerPlan gives a container's whole size after the plan.
+type ContainerPlan struct {
+	Name string        `json:"name"`
+	Type ContainerType `json:"type"`
+	Size
+	Reason string `json:"reason"`
+	// Previous is the size that the plan was made against.
+	Previous Size `json:"previous"`
+	// Suggestion is set where something else owns a value. No saving is counted for it.
+	Suggestion *Suggestion `json:"suggestion,omitempty"`
+}
+
+// Suggestion is a size that has to be set somewhere other than on the workload.
+type Suggestion struct {
+	Size
+	// Object is where to set it, and Hint how.
+	Object ObjectRef `json:"object"`
+	Hint   string    `json:"hint"`
+}
+
+// HPATarget is one utilization target of a HorizontalPodAutoscaler.
+type HPATarget struct {
+	Name     string              `json:"name"`
+	Resource corev1.ResourceName `json:"resource"`
+	// Container is set for a ContainerResource metric.
+	Container             string `json:"container,omitempty"`
+	TargetPercent         int32  `json:"targetPercent"`
+	PreviousTargetPercent int32  `json:"previousTargetPercent"`
+}
+
+// NodeAction is a plan's verdict on a node.
+type NodeAction string
+
+// The verdicts.
+const (
+	ActionKeep   NodeAction = "keep"
+	ActionRetire NodeAction = "retire"
+)
+
+// NodeCause is a stable name for the reason behind a verdict.
+type NodeCause string
+
+// The causes of verdicts.
+const (
+	CauseDrained    NodeCause = "drained"    // its pods fit on the kept nodes
+	CauseBlocked    NodeCause = "blocked"    // the node, or a pod on it, may not be disturbed
+	CauseCapacity   NodeCause = "capacity"   // the other nodes are too small in sum
+	CauseNoFit      NodeCause = "no-fit"     // a pod would have nowhere to go
+	CauseSpare      NodeCause = "spare"      // a failure, a peak or a Pending pod needs its room
+	CauseIncomplete NodeCause = "incomplete" // pods are missing from the input
+	CauseUnproven   NodeCause = "unproven"   // the search ended before its drain was shown to work
+)
+
+// NodePlan is the verdict on one node.
+type NodePlan struct {
+	Name         string     `json:"name"`
+	Action       NodeAction `json:"action"`
+	Cause        NodeCause  `json:"cause"`
+	Reason       string     `json:"reason"`
+	Pool         string     `json:"pool"`
+	Zone         string     `json:"zone,omitempty"`
+	InstanceType string     `json:"instanceType,omitempty"`
+	MonthlyCost  float64    `json:"monthlyCost"`
+	// After is set for a kept node.
+	After *NodeAfter `json:"after,omitempty"`
+}
+
+// NodeAfter is a kept node once the moves are made.
+type NodeAfter struct {
+	Pods       int       `json:"pods"`
+	Requests   Resources `json:"requests"`
+	Commitment Ratios    `json:"commitment"`
+	// Peak is the highest usage / allocatable in the replay.
+	Peak Ratios `json:"peak,omitzero"`
+}
+
+// MoveCause says why a pod moves.
+type MoveCause string
+
+// The causes of moves.
+const (
+	MovePending MoveCause = "pending" // it has no node yet
+	MoveDrain   MoveCause = "drain"   // its node is retired
+	MoveGrown   MoveCause = "grown"   // raised requests no longer fit on its node
+	MoveRoom    MoveCause = "room"    // a larger pod needs its place
+	MoveSpare   MoveCause = "spare"   // its node is emptied to stand by
+)
+
+// Move takes one pod to a kept node. A Pending pod has no From.
+type Move struct {
+	Namespace string    `json:"namespace"`
+	Pod       string    `json:"pod"`
+	From      string    `json:"from,omitempty"`
+	To        string    `json:"to"`
+	Cause     MoveCause `json:"cause"`
+}
+
+// UnplacedPod is a pod that stays Pending.
+type UnplacedPod struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Reason    string `json:"reason"`
+}
+
+// Blocker is one thing that keeps nodes from being drained.
+type Blocker struct {
+	// Rule is a stable name for the kind of blocker.
+	Rule string `json:"rule"`
+	// Object is absent when the nodes themselves are the cause.
+	Object  ObjectRef `json:"object,omitzero"`
+	Message string    `json:"message"`
+	Fix     string    `json:"fix,omitempty"`
+	Nodes   []string  `json:"nodes"`
+	// Alone counts those of the nodes that nothing else blocks.
+	Alone       int     `json:"alone"`
+	MonthlyCost float64 `json:"monthlyCost"`
+}

@@ -1,0 +1,135 @@
+package v1alpha1
+
+// Policy steers sizing, node retirement and pricing. Every field is optional.
+// A Plan records its policy with the defaults filled in.
+type Policy struct {
+	TypeMeta
+
+	// Preset is the appetite for risk. The default is balanced.
+	Preset Preset       `json:"preset,omitempty"`
+	Sizing SizingPolicy `json:"sizing,omitzero"`
+	// Workloads overrides what is inferred. Of the rules that match a
+	// workload, later ones win.
+	Workloads []WorkloadRule `json:"workloads,omitempty"`
+	Nodes     NodePolicy     `json:"nodes,omitzero"`
+	Prices    Prices         `json:"prices,omitzero"`
+}
+
+// Preset names an appetite for risk.
+type Preset string
+
+// The presets.
+const (
+	// PresetSafe overcommits no memory: each request equals its limit.
+	PresetSafe Preset = "safe"
+	// PresetBalanced lets services share memory headroom where the history shows that they can.
+	PresetBalanced Preset = "balanced"
+	// PresetDense also accepts brief CPU contention.
+	PresetDense Preset = "dense"
+)
+
+// Method names a way to choose margins.
+type Method string
+
+// The sizing methods.
+const (
+	// MethodBacktest picks the leanest margins that held on the cluster's own history.
+	MethodBacktest Method = "backtest"
+	// MethodPercentile uses a fixed percentile and fixed margins.
+	MethodPercentile Method = "percentile"
+)
+
+// LimitMode says what happens to the presence of memory limits.
+type LimitMode string
+
+// The limit modes.
+const (
+	// LimitsKeep resizes the limits that exist, and adds none.
+	LimitsKeep LimitMode = "keep"
+	// LimitsAdd also gives a limit to containers that have none.
+	LimitsAdd LimitMode = "add"
+)
+
+// SizingPolicy steers the choice of requests and limits.
+type SizingPolicy struct {
+	// Method defaults to backtest.
+	Method Method `json:"method,omitempty"`
+	// Percentile of usage that the percentile method starts from. The default is 95.
+	Percentile float64 `json:"percentile,omitempty"`
+	// RequestMargin multiplies that percentile. The default is 1.15, or 1.2 from P99 up.
+	RequestMargin float64 `json:"requestMargin,omitempty"`
+	// LimitMargin multiplies a peak to give a limit. The backtest may widen it.
+	// The default is 1.3.
+	LimitMargin float64 `json:"limitMargin,omitempty"`
+	// History is how far back sizing looks. By default the backtest takes all
+	// that there is, and the percentile method 14 days. A memory peak counts
+	// against a limit however old it is.
+	History Duration `json:"history,omitzero"`
+	// MinHistory is the least history on which a container is resized. The default is 3d.
+	MinHistory Duration `json:"minHistory,omitzero"`
+	// MinChange is the least relative change worth a rollout. The default is 0.1.
+	MinChange *float64 `json:"minChange,omitempty"`
+	// MemoryLimits defaults to keep.
+	MemoryLimits LimitMode `json:"memoryLimits,omitempty"`
+	// SystemNamespaces are reported and never changed. Each is a glob. An
+	// empty list, unlike an absent one, protects no namespace.
+	SystemNamespaces []string `json:"systemNamespaces,omitzero"`
+}
+
+// WorkloadRule applies to the workloads that match all of its Namespace, Kind,
+// Name and Selector.
+type WorkloadRule struct {
+	// Namespace, Kind and Name are globs.
+	Namespace string `json:"namespace,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Selector is a label selector as kubectl takes it, matched against the
+	// workload's labels and its pods'.
+	Selector string `json:"selector,omitempty"`
+
+	// Class replaces the inferred or labelled class.
+	Class Class `json:"class,omitempty"`
+	// Exclude leaves the workload's sizes as they are.
+	Exclude *bool `json:"exclude,omitempty"`
+}
+
+// Failure names a loss that the kept nodes must absorb.
+type Failure string
+
+// The failures that a plan can be asked to survive.
+const (
+	SurviveNone Failure = "none"
+	SurviveNode Failure = "node"
+	SurviveZone Failure = "zone" // implies SurviveNode
+)
+
+// NodePolicy steers the retirement of nodes.
+type NodePolicy struct {
+	// Survive defaults to node.
+	Survive Failure `json:"survive,omitempty"`
+	// MaxPods stops moves onto a node that has this many pods.
+	MaxPods int `json:"maxPods,omitempty"`
+	// MaxCommitment stops moves that take a node's requests past this share of allocatable.
+	MaxCommitment Ratios `json:"maxCommitment,omitzero"`
+	// EvictLocalStorage lets pods with emptyDir or hostPath volumes move.
+	EvictLocalStorage bool `json:"evictLocalStorage,omitempty"`
+	// Keep lists label selectors. A node that matches any is never retired.
+	Keep []string `json:"keep,omitempty"`
+	// PoolLabel is the node label that names a pool. By default the labels of
+	// the usual clouds and of Karpenter are tried.
+	PoolLabel string `json:"poolLabel,omitempty"`
+}
+
+// Prices turns capacity into money. A month is 730 hours.
+type Prices struct {
+	// Currency is a label for the output. The default is USD.
+	Currency string `json:"currency,omitempty"`
+	// CoreHour, GiBHour and GPUHour price a node by its capacity. Each
+	// defaults to OpenCost's price.
+	CoreHour *float64 `json:"coreHour,omitempty"`
+	GiBHour  *float64 `json:"gibHour,omitempty"`
+	GPUHour  *float64 `json:"gpuHour,omitempty"`
+	// InstanceTypes gives whole nodes' hourly prices, by their
+	// node.kubernetes.io/instance-type label.
+	InstanceTypes map[string]float64 `json:"instanceTypes,omitempty"`
+}

@@ -1,0 +1,128 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Cluster is an immutable view of one cluster. Its slices are sorted by name,
+// so nothing derived from it depends on the order of the input.
+type Cluster struct {
+	Info      v1alpha1.ClusterInfo
+	Nodes     []*Node
+	Pods      []*Pod
+	Workloads []*Workload
+	// Namespaces holds every namespace that any object is in.
+	Namespaces map[string]*Namespace
+	// Minor is the newest kubelet's minor version, or 0 if none is known.
+	Minor int
+
+	nodes     map[string]*Node
+	pods      map[name]*Pod
+	owners    *owners
+	workloads map[owner]*Workload
+}
+
+// Namespace holds what admission applies to a namespace's pods.
+type Namespace struct {
+	Name   string
+	Labels map[string]string
+	// Class is the value of the class label or annotation.
+	Class       v1alpha1.Class
+	LimitRanges []*LimitRange
+	Quotas      []*Quota
+}
+
+// builder holds the indexes that are needed only while a Cluster is built.
+type builder struct {
+	*Cluster
+	storage  *storage
+	services map[string][]*corev1.Service
+	// latest is the pod last built for each direct owner. Its siblings are
+	// usually identical, and then share its Shape and Constraints.
+	latest map[owner]builtPod
+}
+
+// Build derives the model. It applies the API server's defaults to objects
+// that never went through one, and does not change its argument.
+func Build(objects *Objects) *Cluster {
+	b := &builder{
+		Cluster: &Cluster{
+			Namespaces: map[string]*Namespace{},
+			nodes:      map[string]*Node{},
+			pods:       make(map[name]*Pod, len(objects.Pods)),
+			owners:     newOwners(objects.Controllers),
+			workloads:  map[owner]*Workload{},
+		},
+		storage:  newStorage(objects),
+		services: map[string][]*corev1.Service{},
+		latest:   map[owner]builtPod{},
+	}
+	b.addNamespaces(objects)
+	b.addNodes(objects)
+	for _, pod := range sorted(objects.Pods) {
+		b.addPod(pod)
+	}
+	b.pinSharedVolumes()
+	b.finishWorkloads(objects)
+	b.attachBudgets(sorted(objects.Budgets))
+
+	b.Info.Nodes, b.Info.Pods, b.Info.Workloads = len(b.Nodes), len(b.Pods), len(b.Workloads)
+	b.Info.Synthetic = objects.Synthetic
+	b.Info.SkippedKinds, b.Info.SkippedFiles = objects.SkippedKinds, objects.SkippedFiles
+	b.Info.Autoscaler = cmp.Or(b.autoscaler(), objects.Autoscaler)
+	b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers))
+	return b.Cluster
+}
+
+// Node returns the node of that name, or nil.
+func (c *Cluster) Node(name string) *Node { return c.nodes[name] }
+
+// Pod returns the pod of that name, or nil.
+func (c *Cluster) Pod(namespace, pod string) *Pod { return c.pods[name{namespace, pod}] }
+
+func (b *builder) addNamespaces(objects *Objects) {
+	for _, object := range objects.Namespaces {
+		ns := b.namespace(object.Name)
+		for key, value := range object.Labels {
+			ns.Labels[key] = value
+		}
+		ns.Class = classOf(&object.ObjectMeta)
+		if object.Name == metav1.NamespaceSystem {
+			b.Info.ID = string(object.UID)
+		}
+	}
+	for _, object := range sorted(objects.LimitRanges) {
+		ns := b.namespace(object.Namespace)
+		ns.LimitRanges = append(ns.LimitRanges, newLimitRanges(object)...)
+	}
+	for _, object := range sorted(objects.Quotas) {
+		ns := b.namespace(object.Namespace)
+		ns.Quotas = append(ns.Quotas, newQuota(object))
+	}
+	for _, object := range sorted(objects.Services) {
+		b.services[object.Namespace] = append(b.services[object.Namespace], object)
+	}
+}
+
+func (b *builder) namespace(name string) *Namespace {
+	ns := b.Namespaces[name]
+	if ns == nil {
+		ns = &Namespace{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}
+		b.Namespaces[name] = ns
+	}
+	return ns
+}
+
+func classOf(meta *metav1.ObjectMeta) v1alpha1.Class {
+	return v1alpha1.Class(cmp.Or(meta.Annotations[v1alpha1.ClassKey], meta.Labels[v1alpha1.ClassKey]))
+}
+
+func sorted[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), compareObjects)
+}

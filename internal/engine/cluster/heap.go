@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Heap is how a JVM bounds its heap. At most one field is set, and none if the
+// bound may come from somewhere that cannot be read.
+type Heap struct {
+	// Bytes is a fixed bound, as from -Xmx.
+	Bytes int64
+	// Fraction is a bound derived from the container's memory limit.
+	Fraction float64
+}
+
+// defaultHeapFraction is HotSpot's MaxRAMPercentage.
+const defaultHeapFraction = 0.25
+
+var (
+	fixedHeap    = regexp.MustCompile(`(?:-Xmx|-XX:MaxHeapSize=)(\d{1,13})([kKmMgGtT]?)\b`)
+	heapPercent  = regexp.MustCompile(`-XX:MaxRAMPercentage=(\d+(?:\.\d+)?)`)
+	heapDivisor  = regexp.MustCompile(`-XX:MaxRAMFraction=([1-9]\d*)`)
+	jvmFlag      = regexp.MustCompile(`(^|[\s"'=])-(Xm[sx]|XX:)|(^|[\s/])java\s+-`)
+	jvmVariable  = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
+	jvmImageName = regexp.MustCompile(`(^|[-_])(java\d*|jdk\d*|jre\d*|openjdk|temurin|amazoncorretto|tomcat|jetty|wildfly|spring|springboot)($|[-_])` +
+		`|^(cp-)?(kafka|zookeeper|cassandra|elasticsearch|opensearch|logstash|solr|keycloak|jenkins|flink|spark|trino|neo4j)$`)
+)
+
+// ImageName returns an image's last path element without its tag or digest.
+func ImageName(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	image, _, _ = strings.Cut(path.Base(image), ":")
+	return image
+}
+
+// heapOf returns the container's heap settings, or nil if it shows no sign of a JVM.
+func heapOf(c *corev1.Container) *Heap {
+	jvm := jvmImageName.MatchString(ImageName(c.Image)) || (len(c.Command) > 0 && path.Base(c.Command[0]) == "java")
+	hidden := len(c.EnvFrom) > 0
+	var texts []string
+	for _, v := range c.Env {
+		if jvmVariable.MatchString(v.Name) {
+			jvm, hidden = true, hidden || v.ValueFrom != nil
+		}
+		texts = append(texts, v.Value)
+	}
+	options := strings.Join(slices.Concat(texts, c.Command, c.Args), " ")
+	if !jvm && !jvmFlag.MatchString(options) {
+		return nil
+	}
+
+	// Which of several settings wins depends on the start-up script, so the largest counts.
+	var heap Heap
+	for _, match := range fixedHeap.FindAllStringSubmatch(options, -1) {
+		count, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only digits
+		if unit := strings.ToLower(match[2]); unit != "" {
+			count *= float64(int64(1) << (10 * (1 + strings.Index("kmgt", unit))))
+		}
+		heap.Bytes = max(heap.Bytes, int64(min(count, 1<<50)))
+	}
+	if heap.Bytes > 0 {
+		return &heap
+	}
+	for _, match := range heapPercent.FindAllStringSubmatch(options, -1) {
+		percent, _ := strconv.ParseFloat(match[1], 64)
+		heap.Fraction = max(heap.Fraction, min(1, percent/100))
+	}
+	for _, match := range heapDivisor.FindAllStringSubmatch(options, -1) {
+		divisor, _ := strconv.ParseFloat(match[1], 64)
+		heap.Fraction = max(heap.Fraction, 1/divisor)
+	}
+	// An -Xmx that did not parse has its value in a variable.
+	if heap.Fraction == 0 && !hidden && !strings.Contains(options, "-Xmx") {
+		heap.Fraction = defaultHeapFraction
+	}
+	return &heap
+}

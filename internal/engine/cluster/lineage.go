@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Lineage finds the workloads of pods that appear in a usage history, most of
+// which no longer exist.
+type Lineage struct {
+	cluster *Cluster
+	// owners maps every known controller, direct or top, to its workload.
+	owners map[owner]*Workload
+	// truncated maps the start of a long controller name to its workload, or to
+	// nil if several start so.
+	truncated map[name]*Workload
+}
+
+// maxGeneratedPrefix is where the API server cuts a generateName, to leave
+// room for five random characters.
+const maxGeneratedPrefix = 58
+
+// NewLineage indexes the cluster's controllers.
+func NewLineage(c *Cluster) *Lineage {
+	l := &Lineage{cluster: c, owners: map[owner]*Workload{}, truncated: map[name]*Workload{}}
+	for _, w := range c.Workloads {
+		for _, part := range w.parts {
+			l.owners[part] = w
+			if prefix := part.name + "-"; len(prefix) >= minTruncatedPrefix && part.kind != "Pod" {
+				key := name{part.namespace, prefix[:min(len(prefix), maxGeneratedPrefix)]}
+				if known, seen := l.truncated[key]; seen && known != w {
+					l.truncated[key] = nil
+				} else {
+					l.truncated[key] = w
+				}
+			}
+		}
+	}
+	return l
+}
+
+// minTruncatedPrefix is the shortest controller name whose pods' names can be
+// cut, given the ten characters and the dash that a template hash adds.
+const minTruncatedPrefix = maxGeneratedPrefix - 11
+
+// Find returns the workload of a pod, or nil. The owner is optional. Guessed
+// is set when nothing but the pod's name was there to go by.
+func (l *Lineage) Find(namespace, pod, ownerKind, ownerName string) (w *Workload, guessed bool) {
+	if p := l.cluster.Pod(namespace, pod); p != nil {
+		return p.Workload, false
+	}
+	if ownerName == "" || ownerKind == "" {
+		return l.byPodName(namespace, pod), true
+	}
+	if w := l.owners[owner{namespace, ownerKind, ownerName}]; w != nil {
+		return w, false
+	}
+	// A ReplicaSet or Job that is gone was named after its parent.
+	parent, _ := cutLast(ownerName)
+	switch ownerKind {
+	case "ReplicaSet", "ReplicationController":
+		return l.first(namespace, parent, replicaSetParents...), false
+	case "Job":
+		return l.first(namespace, parent, "CronJob"), false
+	}
+	return nil, false
+}
+
+var (
+	replicaSetParents = []string{"Deployment", "Rollout", "DeploymentConfig"}
+
+	digits       = regexp.MustCompile(`^\d+$`)
+	randomSuffix = regexp.MustCompile(`^[a-z0-9]{5}$`)
+	// A template hash has no vowels, or in hexadecimal has a digit. A word,
+	// such as the "worker" of api-worker, is neither.
+	templateHash = regexp.MustCompile(`^([bcdfghjklmnpqrstvwxz0-9]{5,10}|[a-z0-9]*\d[a-z0-9]*)$`)
+)
+
+// byPodName tries the ways in which controllers name pods, longest owner first.
+func (l *Lineage) byPodName(namespace, pod string) *Workload {
+	base, suffix := cutLast(pod)
+	if digits.MatchString(suffix) {
+		if w := l.first(namespace, base, "StatefulSet"); w != nil {
+			return w
+		}
+	}
+	if randomSuffix.MatchString(suffix) {
+		if w := l.first(namespace, base, "ReplicaSet", "DaemonSet", "Job", "ReplicationController", "CloneSet"); w != nil {
+			return w
+		}
+		parent, middle := cutLast(base)
+		if digits.MatchString(middle) {
+			if w := l.first(namespace, parent, "CronJob", "Job"); w != nil { // a run, or an indexed Job's index
+				return w
+			}
+		}
+		if len(middle) >= 5 && len(middle) <= 10 && templateHash.MatchString(middle) {
+			if w := l.first(namespace, parent, replicaSetParents...); w != nil {
+				return w
+			}
+		}
+	}
+	if len(pod) == maxGeneratedPrefix+5 {
+		for length := maxGeneratedPrefix; length >= minTruncatedPrefix; length-- {
+			if w, known := l.truncated[name{namespace, pod[:length]}]; known {
+				return w
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Lineage) first(namespace, name string, kinds ...string) *Workload {
+	i := slices.IndexFunc(kinds, func(kind string) bool { return l.owners[owner{namespace, kind, name}] != nil })
+	if i < 0 {
+		return nil
+	}
+	return l.owners[owner{namespace, kinds[i], name}]
+}
+
+// cutLast splits a name at its last dash.
+func cutLast(name string) (before, after string) {
+	cut := strings.LastIndexByte(name, '-')
+	return name[:max(0, cut)], name[cut+1:]
+}

@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// The node autoscalers that are recognised.
+const (
+	Karpenter         = "Karpenter"
+	ClusterAutoscaler = "Cluster Autoscaler"
+)
+
+// defaultMaxPods is the kubelet's, for hand-written nodes that name no pod slots.
+const defaultMaxPods = 110
+
+// Node is a machine that pods can be placed on.
+type Node struct {
+	// Index is the node's position in Cluster.Nodes.
+	Index        int
+	Name         string
+	Labels       map[string]string
+	Zone         string
+	InstanceType string
+
+	Capacity    Amounts
+	Allocatable Amounts
+	PodSlots    int
+	// Other is what is allocatable of the remaining resources.
+	Other map[corev1.ResourceName]int64
+	GPUs  int64
+	// AttachLimits is the most volumes that each CSI driver can attach.
+	AttachLimits map[string]int
+	// Images gives the size in bytes of each image on the node, by name.
+	Images map[string]int64
+
+	Taints   []corev1.Taint
+	Cordoned bool
+	Ready    bool
+	// Pins lists what forbids retiring the node, its pods aside.
+	Pins []Pin
+	// Pods lists those that hold room here.
+	Pods []*Pod
+}
+
+// Ref returns a reference to the node.
+func (n *Node) Ref() Ref { return Ref{APIVersion: "v1", Kind: "Node", Name: n.Name} }
+
+func (b *builder) addNodes(objects *Objects) {
+	drivers := byName(objects.CSINodes)
+	var newest *version.Version
+	for i, object := range sorted(objects.Nodes) {
+		node := newNode(object, drivers[name{name: object.Name}])
+		node.Index = i
+		b.Nodes = append(b.Nodes, node)
+		b.nodes[node.Name] = node
+
+		kubelet := object.Status.NodeInfo.KubeletVersion
+		if v, err := version.ParseGeneric(kubelet); err == nil && (newest == nil || v.GreaterThan(newest)) {
+			newest, b.Info.Version, b.Minor = v, kubelet, int(v.Minor())
+		}
+	}
+}
+
+func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
+	capacity, allocatable := object.Status.Capacity, object.Status.Allocatable
+	if len(allocatable) == 0 {
+		allocatable = capacity
+	}
+	if len(capacity) == 0 {
+		capacity = allocatable
+	}
+	labels := object.Labels
+	node := &Node{
+		Name:         object.Name,
+		Labels:       labels,
+		Zone:         cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]),
+		InstanceType: cmp.Or(labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelInstanceType]),
+		Capacity:     AmountsOf(capacity),
+		Allocatable:  AmountsOf(allocatable),
+		PodSlots:     defaultMaxPods,
+		Other:        others(allocatable),
+		AttachLimits: attachLimits(allocatable, drivers),
+		Taints:       object.Spec.Taints,
+		Cordoned:     object.Spec.Unschedulable,
+		Ready: !slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+		}),
+	}
+	if slots, ok := allocatable[corev1.ResourcePods]; ok {
+		node.PodSlots = int(slots.Value())
+	}
+	for resource, count := range others(capacity) {
+		if strings.HasSuffix(string(resource), "/gpu") {
+			node.GPUs += count
+		}
+	}
+	if len(object.Status.Images) > 0 {
+		node.Images = map[string]int64{}
+	}
+	for _, image := range object.Status.Images {
+		for _, alias := range image.Names {
+			node.Images[alias] = image.SizeBytes
+		}
+	}
+	node.Pins = nodePins(object, node)
+	return node
+}
+
+// autoscaler looks for the marks that node autoscalers leave on a cluster.
+func (b *builder) autoscaler() string {
+	for _, node := range b.Nodes {
+		if node.Labels["karpenter.sh/nodepool"] != "" || node.Labels["karpenter.sh/provisioner-name"] != "" {
+			return Karpenter
+		}
+	}
+	for _, w := range b.Workloads {
+		if strings.Contains(w.Name, "cluster-autoscaler") {
+			return ClusterAutoscaler
+		}
+	}
+	for _, node := range b.Nodes {
+		if slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") }) {
+			return ClusterAutoscaler
+		}
+	}
+	return ""
+}

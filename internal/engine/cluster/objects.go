@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"cmp"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Objects is what a source hands to Build. Order does not matter, but each
+// object must appear once, and a namespaced one must have its namespace set.
+type Objects struct {
+	Nodes          []*corev1.Node
+	Pods           []*corev1.Pod
+	Namespaces     []*corev1.Namespace
+	Controllers    []*Controller
+	Services       []*corev1.Service
+	Budgets        []*policyv1.PodDisruptionBudget
+	HPAs           []*autoscalingv2.HorizontalPodAutoscaler
+	VPAs           []*VPA
+	LimitRanges    []*corev1.LimitRange
+	Quotas         []*corev1.ResourceQuota
+	Claims         []*corev1.PersistentVolumeClaim
+	Volumes        []*corev1.PersistentVolume
+	StorageClasses []*storagev1.StorageClass
+	CSINodes       []*storagev1.CSINode
+
+	// Autoscaler names a node autoscaler that the source saw a sign of.
+	Autoscaler string
+	// Incomplete says why the source knows that it lacks pods.
+	Incomplete string
+	// Synthetic marks generated objects.
+	Synthetic bool
+	// SkippedKinds and SkippedFiles count what the source had no use for.
+	SkippedKinds map[string]int
+	SkippedFiles int
+}
+
+// Controller is any object that may own pods, directly or through others. For
+// a custom resource only the metadata is known.
+type Controller struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta
+
+	Template *corev1.PodTemplateSpec
+	Selector *metav1.LabelSelector
+	// Replicas is the number of pods that the spec asks for, if it says.
+	Replicas *int32
+	// Observed is whether the object comes from a cluster, and Ready is then
+	// the number of ready pods in its status.
+	Observed bool
+	Ready    int32
+	// Schedule and Suspended are a CronJob's.
+	Schedule  string
+	Suspended bool
+}
+
+// VPA is a VerticalPodAutoscaler that sets its target's requests.
+type VPA struct {
+	Namespace, Name        string
+	TargetKind, TargetName string
+}
+
+// Ref names an object.
+type Ref = v1alpha1.ObjectRef
+
+// CompareRefs orders references by namespace, then name, then kind.
+func CompareRefs(a, b Ref) int {
+	return cmp.Or(
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
+		cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.APIVersion, b.APIVersion))
+}
+
+func compareObjects[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// name is the key of a namespaced object among those of its kind.
+type name struct{ namespace, name string }
+
+func byName[T metav1.Object](objects []T) map[name]T {
+	index := make(map[name]T, len(objects))
+	for _, o := range objects {
+		index[name{o.GetNamespace(), o.GetName()}] = o
+	}
+	return index
+}

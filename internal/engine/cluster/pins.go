@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Pin is a reason not to disturb a pod or a node.
+type Pin struct {
+	Rule string
+	// Object is what to change to lift the pin. It is zero for a node's own pins.
+	Object  Ref
+	Message string
+	Fix     string
+}
+
+// The rules that pin pods and nodes. Their names are part of the plan's format.
+const (
+	RuleControlPlane      = "control-plane"
+	RuleNotReady          = "not-ready"
+	RuleNotAMachine       = "not-a-machine"
+	RuleDoNotEvict        = "do-not-evict"
+	RuleBarePod           = "bare-pod"
+	RuleLocalStorage      = "local-storage"
+	RuleLocalVolume       = "local-volume"
+	RuleBudget            = "disruption-budget"
+	RuleUnknownConstraint = "unknown-constraint"
+	RulePolicy            = "policy"
+)
+
+const (
+	safeToEvict        = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	safeToEvictVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	scaleDownDisabled  = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	doNotDisrupt       = "karpenter.sh/do-not-disrupt"
+	doNotEvict         = "karpenter.sh/do-not-evict"
+	doNotConsolidate   = "karpenter.sh/do-not-consolidate"
+)
+
+func nodePins(object *corev1.Node, node *Node) []Pin {
+	var pins []Pin
+	if isControlPlane(node) {
+		pins = append(pins, Pin{Rule: RuleControlPlane, Message: "it runs the control plane"})
+	}
+	if !node.Ready {
+		pins = append(pins, Pin{Rule: RuleNotReady, Message: "it is not Ready, so a drain would not finish", Fix: "repair or delete the node"})
+	}
+	virtual := node.Labels["type"] == "virtual-kubelet" || node.Labels["eks.amazonaws.com/compute-type"] == "fargate"
+	if virtual || node.Allocatable[CPU] == 0 || node.Allocatable[Memory] == 0 {
+		pins = append(pins, Pin{Rule: RuleNotAMachine, Message: "it is virtual or reports no capacity, so its cost is unknown"})
+	}
+	for _, key := range []string{scaleDownDisabled, doNotDisrupt, doNotConsolidate} {
+		if switchedOn(object.Annotations, key) {
+			pins = append(pins, Pin{Rule: RuleDoNotEvict, Message: "it is annotated " + key, Fix: "remove the annotation"})
+		}
+	}
+	return pins
+}
+
+func isControlPlane(node *Node) bool {
+	for _, role := range []string{"control-plane", "controlplane", "master", "etcd"} {
+		key := "node-role.kubernetes.io/" + role
+		_, labelled := node.Labels[key]
+		if labelled || node.Labels["kubernetes.io/role"] == role ||
+			slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return t.Key == key }) {
+			return true
+		}
+	}
+	return false
+}
+
+// switchedOn accepts any value but "false": Karpenter also takes a duration.
+func switchedOn(annotations map[string]string, key string) bool {
+	value, set := annotations[key]
+	return set && value != "false"
+}
+
+// pin records a reason, lying with the pod's workload, why the pod cannot move.
+func (p *Pod) pin(rule, message, fix string) {
+	p.Pins = append(p.Pins, Pin{Rule: rule, Object: p.Workload.Ref, Message: message, Fix: fix})
+}
+
+// pinByAnnotations honours the autoscalers' opt-outs. They hold even for a
+// DaemonSet's pod, which otherwise just ends with its node.
+func (p *Pod) pinByAnnotations(annotations map[string]string) {
+	if annotations[safeToEvict] == "false" {
+		p.pin(RuleDoNotEvict, "its pods are annotated "+safeToEvict+"=false", "remove the annotation")
+	}
+	for _, key := range []string{doNotDisrupt, doNotEvict} {
+		if switchedOn(annotations, key) {
+			p.pin(RuleDoNotEvict, "its pods are annotated "+key, "remove the annotation")
+		}
+	}
+}
+
+// pinByLoss follows Cluster Autoscaler: a pod stays if evicting it would lose
+// it or its data, unless it says that this is safe.
+func (p *Pod) pinByLoss(object *corev1.Pod) {
+	if object.Annotations[safeToEvict] == "true" {
+		return
+	}
+	if p.Controller.Kind == "" {
+		p.pin(RuleBarePod, "no controller would replace it", "run it under a controller, or annotate it "+safeToEvict+"=true")
+	}
+	safe := strings.Split(strings.ReplaceAll(object.Annotations[safeToEvictVolumes], " ", ""), ",")
+	for _, v := range object.Spec.Volumes {
+		onDisk := v.HostPath != nil || (v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory)
+		if onDisk && !slices.Contains(safe, v.Name) {
+			p.pin(RuleLocalStorage, fmt.Sprintf("volume %q keeps data on the node", v.Name),
+				"if the data is scratch, annotate the pods "+safeToEvict+"=true or set nodes.evictLocalStorage")
+			return
+		}
+	}
+}
+
+// pinByUnknowns holds a pod whose placement depends on something that the
+// model cannot work out.
+func (p *Pod) pinByUnknowns(spec *corev1.PodSpec, template *corev1.PodTemplateSpec) {
+	if spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName {
+		p.pin(RuleUnknownConstraint, fmt.Sprintf("scheduler %q places it, and only the default one is modelled", spec.SchedulerName), "")
+	}
+	if len(spec.ResourceClaims) > 0 {
+		p.pin(RuleUnknownConstraint, "it claims devices through DRA, which is not modelled", "")
+	}
+	if len(spec.SchedulingGates) > 0 {
+		p.pin(RuleUnknownConstraint, "a scheduling gate holds it", "")
+	}
+	if template != nil && template.Spec.NodeName != "" {
+		p.pin(RuleUnknownConstraint, "its template sets nodeName, which bypasses the scheduler", "use node affinity instead")
+	}
+	if problem := p.Constraints.invalid; problem != "" {
+		p.pin(RuleUnknownConstraint, problem, "correct the selector")
+	}
+}

@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Pod is one pod, in any phase.
+type Pod struct {
+	// Index is the pod's position in Cluster.Pods.
+	Index           int
+	Namespace, Name string
+	Labels          map[string]string
+	Workload        *Workload
+	// Controller is the direct owner. It is zero for a bare pod.
+	Controller Ref
+
+	// NodeName is empty while the pod waits for a node. Node is also nil if
+	// the named node was not read.
+	NodeName string
+	Node     *Node
+
+	Phase       corev1.PodPhase
+	Ready       bool
+	Terminating bool
+	// PerNode marks the pods of DaemonSets and static pods, which never move:
+	// they begin and end with their node.
+	PerNode       bool
+	Priority      int32
+	PriorityClass string
+	// Deadline is whether activeDeadlineSeconds is set, which quotas can select on.
+	Deadline bool
+	Created  time.Time
+
+	QoS         corev1.PodQOSClass
+	Shape       *Shape
+	Constraints *Constraints
+	Volumes     []Volume
+	// Pins lists what forbids moving the pod.
+	Pins []Pin
+	// OOMKilled gives the time of the last OOM kill, by container. The time is
+	// zero if the status does not say.
+	OOMKilled map[string]time.Time
+
+	class    v1alpha1.Class
+	template *corev1.PodTemplateSpec // dropped once the cluster is built
+}
+
+// Finished reports whether the pod has ended, and so holds nothing.
+func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// Live reports whether the pod runs or waits to, and is meant to go on.
+func (p *Pod) Live() bool { return !p.Finished() && !p.Terminating }
+
+// Bound reports whether the pod holds room on a node.
+func (p *Pod) Bound() bool { return !p.Finished() && p.NodeName != "" }
+
+// Waiting reports whether the pod needs a node.
+func (p *Pod) Waiting() bool { return p.Live() && p.NodeName == "" }
+
+// String returns "namespace/name".
+func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
+
+type builtPod struct {
+	object *corev1.Pod
+	pod    *Pod
+}
+
+func (b *builder) addPod(object *corev1.Pod) {
+	ns := b.namespace(object.Namespace)
+	if object.UID == "" && object.CreationTimestamp.IsZero() && object.Status.Phase == "" {
+		object = admit(object, ns)
+	} else {
+		object = withAPIDefaults(object)
+	}
+	_, mirror := object.Annotations[corev1.MirrorPodAnnotationKey]
+	chain := b.owners.chainOf(object)
+	pod := &Pod{
+		Index:         len(b.Pods),
+		Namespace:     object.Namespace,
+		Name:          object.Name,
+		Labels:        object.Labels,
+		NodeName:      object.Spec.NodeName,
+		Node:          b.nodes[object.Spec.NodeName],
+		Phase:         object.Status.Phase,
+		Ready:         isReady(object),
+		Terminating:   object.DeletionTimestamp != nil,
+		PerNode:       mirror || chain.static,
+		PriorityClass: object.Spec.PriorityClassName,
+		Deadline:      object.Spec.ActiveDeadlineSeconds != nil,
+		Created:       object.CreationTimestamp.Time,
+		OOMKilled:     oomKills(&object.Status),
+		class:         classOf(&object.ObjectMeta),
+	}
+	if object.Spec.Priority != nil {
+		pod.Priority = *object.Spec.Priority
+	}
+	if len(chain.links) > 0 {
+		pod.Controller = chain.links[0]
+		pod.PerNode = pod.Controller.Kind == "DaemonSet"
+		pod.template = b.owners.template(chain)
+	}
+	pod.Workload = b.workloadOf(pod, chain)
+	pod.Workload.Pods = append(pod.Workload.Pods, pod)
+	pod.Workload.Static = pod.PerNode && len(chain.links) == 0
+	b.describe(pod, object)
+	pod.QoS = cmp.Or(object.Status.QOSClass, pod.Shape.QoS)
+
+	if pod.Live() {
+		pod.pinByAnnotations(object.Annotations)
+	}
+	if pod.Live() && !pod.PerNode {
+		pod.pinByLoss(object)
+		pod.pinByUnknowns(&object.Spec, pod.template)
+		b.storage.attach(pod, object)
+	}
+	if pod.Bound() && pod.Node != nil {
+		pod.Node.Pods = append(pod.Node.Pods, pod)
+	}
+	b.Pods = append(b.Pods, pod)
+	b.pods[name{pod.Namespace, pod.Name}] = pod
+}
+
+// describe gives the pod its Shape and Constraints, or its sibling's if they are the same.
+func (b *builder) describe(pod *Pod, object *corev1.Pod) {
+	key := ownerOf(pod.Controller)
+	sibling, known := b.latest[key]
+	known = known && pod.Controller.Kind != ""
+	if known && sameResources(sibling.object, object) {
+		pod.Shape = sibling.pod.Shape
+	} else {
+		pod.Shape = newShape(object, b.Minor)
+	}
+	if known && sameConstraints(sibling.object, object) {
+		pod.Constraints = sibling.pod.Constraints
+	} else {
+		pod.Constraints = b.newConstraints(pod, object)
+	}
+	b.latest[key] = builtPod{object, pod}
+}
+
+func sameResources(a, b *corev1.Pod) bool {
+	same := func(x, y corev1.Container) bool {
+		return x.Name == y.Name && x.Image == y.Image && reflect.DeepEqual(x.Resources, y.Resources) &&
+			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy)
+	}
+	return slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, same) &&
+		slices.EqualFunc(a.Spec.InitContainers, b.Spec.InitContainers, same) &&
+		reflect.DeepEqual(a.Spec.Overhead, b.Spec.Overhead) && reflect.DeepEqual(a.Spec.Resources, b.Spec.Resources) &&
+		!resizing(a) && !resizing(b)
+}
+
+// isReady takes a hand-written pod with a node and no conditions as ready.
+func isReady(pod *corev1.Pod) bool {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			return c.Status == corev1.ConditionTrue
+		}
+	}
+	return pod.Spec.NodeName != "" && (pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == "")
+}
+
+func oomKills(status *corev1.PodStatus) map[string]time.Time {
+	var kills map[string]time.Time
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		for _, end := range []*corev1.ContainerStateTerminated{c.LastTerminationState.Terminated, c.State.Terminated} {
+			if end == nil || end.Reason != "OOMKilled" {
+				continue
+			}
+			if kills == nil {
+				kills = map[string]time.Time{}
+			}
+			kills[c.Name] = end.FinishedAt.Time
+		}
+	}
+	return kills
+}

@@ -1,0 +1,209 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/kubectl/pkg/util/qos"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Shape is what a pod asks of a node. Identical replicas share one.
+type Shape struct {
+	// Containers lists the init containers in order, then the app containers.
+	Containers []Container
+	// Size holds the effective requests and the sum of the declared limits.
+	Size
+	// Unbounded is set for a resource that some running container has no limit on.
+	Unbounded [Resources]bool
+	// Scored is the requests that least-allocated scoring counts, in which a
+	// container with no request has 100m and 200Mi.
+	Scored Amounts
+	// Other holds the requests for every other resource.
+	Other map[corev1.ResourceName]int64
+	QoS   corev1.PodQOSClass
+	// PodLevel is whether spec.resources is set, which overrides the containers'.
+	PodLevel bool
+
+	// spec holds the resources and nothing else, for upstream's helpers.
+	spec corev1.PodSpec
+}
+
+// Container is one container of a pod or template.
+type Container struct {
+	Name  string
+	Type  v1alpha1.ContainerType
+	Image string
+	Size
+	// Heap is set for a container that runs a JVM.
+	Heap *Heap
+}
+
+// Container returns the container of that name, or nil.
+func (s *Shape) Container(name string) *Container {
+	for i := range s.Containers {
+		if s.Containers[i].Name == name {
+			return &s.Containers[i]
+		}
+	}
+	return nil
+}
+
+// Resized returns the shape that results when the named containers take new sizes.
+func (s *Shape) Resized(sizes map[string]Size) *Shape {
+	next := &Shape{Containers: slices.Clone(s.Containers), spec: *s.spec.DeepCopy()}
+	for i, spec := range allContainers(&next.spec) {
+		size, ok := sizes[spec.Name]
+		if !ok {
+			continue
+		}
+		next.Containers[i].Size = size
+		spec.Resources.Requests = withAmounts(spec.Resources.Requests, size.Requests)
+		spec.Resources.Limits = withAmounts(spec.Resources.Limits, size.Limits)
+	}
+	next.aggregate(corev1.PodStatus{})
+	return next
+}
+
+func withAmounts(list corev1.ResourceList, amounts Amounts) corev1.ResourceList {
+	if list == nil {
+		list = corev1.ResourceList{}
+	}
+	for r := range Resources {
+		if amounts[r] > 0 {
+			list[r.Name()] = *r.Quantity(amounts[r])
+		} else if q := list[r.Name()]; !q.IsZero() {
+			delete(list, r.Name())
+		}
+	}
+	return list
+}
+
+func newShape(pod *corev1.Pod, minor int) *Shape {
+	s := &Shape{spec: corev1.PodSpec{Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources}}
+	for i, c := range allContainers(&pod.Spec) {
+		bare := corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+		kind := v1alpha1.ContainerApp
+		if i < len(pod.Spec.InitContainers) {
+			s.spec.InitContainers = append(s.spec.InitContainers, bare)
+			kind = v1alpha1.ContainerInit
+			if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+				kind = v1alpha1.ContainerSidecar
+			}
+		} else {
+			s.spec.Containers = append(s.spec.Containers, bare)
+		}
+		s.Containers = append(s.Containers, Container{
+			Name: c.Name, Type: kind, Image: c.Image, Heap: heapOf(c),
+			Size: Size{Requests: AmountsOf(c.Resources.Requests), Limits: AmountsOf(c.Resources.Limits)},
+		})
+	}
+	var status corev1.PodStatus
+	if resizing(pod) {
+		status = statusAsCounted(pod, minor)
+	}
+	s.aggregate(status)
+	return s
+}
+
+func (s *Shape) aggregate(status corev1.PodStatus) {
+	pod := &corev1.Pod{Spec: s.spec, Status: status}
+	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(status.ContainerStatuses) > 0}
+	requests := resourcehelper.PodRequests(pod, options)
+	s.Requests, s.Other = AmountsOf(requests), others(requests)
+	s.Limits = AmountsOf(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}))
+	s.PodLevel = resourcehelper.IsPodLevelResourcesSet(pod)
+	s.QoS = qos.ComputePodQOS(pod)
+
+	options.NonMissingContainerRequests = corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(200*MiB, resource.BinarySI),
+	}
+	s.Scored = AmountsOf(resourcehelper.PodRequests(pod, options))
+
+	for r := range Resources {
+		podLimit := s.PodLevel && AmountsOf(s.spec.Resources.Limits)[r] > 0
+		s.Unbounded[r] = !podLimit && slices.ContainsFunc(s.Containers, func(c Container) bool {
+			return c.Type != v1alpha1.ContainerInit && c.Limits[r] == 0
+		})
+	}
+}
+
+// resizing reports whether the kubelet holds other requests for the pod than its spec has.
+func resizing(pod *corev1.Pod) bool {
+	for _, c := range allContainers(&pod.Spec) {
+		status := statusOf(&pod.Status, c.Name)
+		if status == nil {
+			continue
+		}
+		want := AmountsOf(c.Resources.Requests)
+		if status.AllocatedResources != nil && AmountsOf(status.AllocatedResources) != want {
+			return true
+		}
+		if status.Resources != nil && status.Resources.Requests != nil && AmountsOf(status.Resources.Requests) != want {
+			return true
+		}
+	}
+	return false
+}
+
+// statusAsCounted returns a status from which upstream's helper gives the
+// requests that the cluster's own scheduler counts during a resize. The helper
+// sums spec, allocated and actual requests and takes the largest sum. Before
+// 1.37 the largest was taken for each container first.
+func statusAsCounted(pod *corev1.Pod, minor int) corev1.PodStatus {
+	status := *pod.Status.DeepCopy()
+	if minor >= 37 {
+		return status
+	}
+	for _, c := range allContainers(&pod.Spec) {
+		held := statusOf(&status, c.Name)
+		if held == nil {
+			continue
+		}
+		views := []corev1.ResourceList{held.AllocatedResources}
+		if held.Resources != nil {
+			views = append(views, held.Resources.Requests)
+		}
+		if !resourcehelper.IsPodResizeInfeasible(pod) {
+			views = append(views, c.Resources.Requests)
+		}
+		largest := corev1.ResourceList{}
+		for _, view := range views {
+			for name, q := range view {
+				if q.Cmp(largest[name]) > 0 {
+					largest[name] = q
+				}
+			}
+		}
+		held.AllocatedResources, held.Resources = maps.Clone(largest), nil
+	}
+	return status
+}
+
+func statusOf(pod *corev1.PodStatus, container string) *corev1.ContainerStatus {
+	for _, statuses := range [][]corev1.ContainerStatus{pod.ContainerStatuses, pod.InitContainerStatuses} {
+		for i := range statuses {
+			if statuses[i].Name == container {
+				return &statuses[i]
+			}
+		}
+	}
+	return nil
+}
+
+// allContainers returns the init containers, then the app containers.
+func allContainers(spec *corev1.PodSpec) []*corev1.Container {
+	all := make([]*corev1.Container, 0, len(spec.InitContainers)+len(spec.Containers))
+	for i := range spec.InitContainers {
+		all = append(all, &spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		all = append(all, &spec.Containers[i])
+	}
+	return all
+}

@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Workload is a top-level owner of pods, or a pod that has none.
+type Workload struct {
+	Ref
+	// Index is the workload's position in Cluster.Workloads.
+	Index int
+	// Labels holds the pods' labels, overlaid with the workload's own.
+	Labels map[string]string
+	// Class is the value of the class label or annotation, on the workload or its pods.
+	Class v1alpha1.Class
+	// Pods lists them in every phase.
+	Pods []*Pod
+	// Shape is what the workload's pods get today: the newest pod's, or with
+	// no live pod, that of a pod made from the template.
+	Shape *Shape
+	// Injected names the containers that admission adds to the template's.
+	Injected []string
+	// Mixed is whether an operator runs pods of several sizes under this owner.
+	Mixed bool
+
+	// Operated is whether an operator writes the pod template from fields of its own.
+	Operated bool
+	// Static marks a pod that a kubelet runs from a file.
+	Static bool
+	// RunsToCompletion marks Jobs and what owns them.
+	RunsToCompletion bool
+	// Schedule and Suspended are a CronJob's.
+	Schedule  string
+	Suspended bool
+	// Declared is the number of replicas that a manifest with no pods asks for.
+	Declared int
+
+	// Targets lists the utilization targets that autoscalers hold the pods to.
+	Targets []Target
+	// MaxReplicas is the most that an HPA may scale to, or 0 without one.
+	MaxReplicas int
+	// VPA is the VerticalPodAutoscaler that sets the requests, if any.
+	VPA Ref
+
+	// parts lists the workload and the controllers below it.
+	parts []owner
+}
+
+// LivePods returns the pods that run or wait to.
+func (w *Workload) LivePods() []*Pod {
+	return slices.DeleteFunc(slices.Clone(w.Pods), func(p *Pod) bool { return !p.Live() })
+}
+
+func (b *builder) workloadOf(pod *Pod, c chain) *Workload {
+	if len(c.links) == 0 {
+		c.links = []Ref{{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}}
+	}
+	return b.workloadAtop(c)
+}
+
+func (b *builder) workloadAtop(c chain) *Workload {
+	top := c.links[len(c.links)-1]
+	w := b.workloads[ownerOf(top)]
+	if w == nil {
+		w = &Workload{Ref: top, RunsToCompletion: true}
+		b.workloads[ownerOf(top)] = w
+		b.namespace(top.Namespace)
+	}
+	w.Operated = w.Operated || c.operated()
+	w.RunsToCompletion = w.RunsToCompletion && (c.links[0].Kind == "Job" || c.links[0].Kind == "CronJob")
+	for _, link := range c.links {
+		if !slices.Contains(w.parts, ownerOf(link)) {
+			w.parts = append(w.parts, ownerOf(link))
+		}
+	}
+	return w
+}
+
+// finishWorkloads adds the workloads that have no pods, and describes them all.
+func (b *builder) finishWorkloads(objects *Objects) {
+	templates := map[*Workload]*corev1.PodTemplateSpec{}
+	for _, c := range slices.SortedFunc(slices.Values(objects.Controllers), func(x, y *Controller) int { return CompareRefs(x.ref(), y.ref()) }) {
+		if c.Template == nil {
+			continue
+		}
+		chain := b.owners.climb(c.ref(), nil)
+		w := b.workloadAtop(chain)
+		if templates[w] == nil {
+			templates[w] = b.owners.template(chain)
+		}
+	}
+	b.Workloads = slices.SortedFunc(maps.Values(b.workloads), func(x, y *Workload) int { return CompareRefs(x.Ref, y.Ref) })
+	for i, w := range b.Workloads {
+		w.Index = i
+		b.describeWorkload(w, templates[w])
+	}
+	for _, pod := range b.Pods {
+		pod.template = nil
+	}
+	b.attachAutoscalers(objects)
+}
+
+func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec) {
+	w.Labels = map[string]string{}
+	live := w.LivePods()
+	switch {
+	case len(live) > 0:
+		w.describeFrom(live)
+	case template != nil:
+		pod := admit(&corev1.Pod{Spec: template.Spec}, b.Namespaces[w.Namespace])
+		w.Shape, w.Class = newShape(pod, b.Minor), classOf(&template.ObjectMeta)
+		maps.Copy(w.Labels, template.Labels)
+	default:
+		w.describeFrom(w.Pods)
+	}
+
+	top := b.owners.controllers[ownerOf(w.Ref)]
+	if top == nil {
+		return
+	}
+	maps.Copy(w.Labels, top.Labels)
+	w.APIVersion = top.APIVersion
+	w.Class = cmp.Or(classOf(&top.ObjectMeta), w.Class)
+	w.Schedule, w.Suspended = top.Schedule, top.Suspended
+	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
+		w.Declared = 1
+		if top.Replicas != nil {
+			w.Declared = int(*top.Replicas)
+		} else if w.Kind == "DaemonSet" {
+			w.Declared = max(1, len(b.Nodes))
+		}
+	}
+}
+
+// describeFrom takes the newest pod as the picture of what the workload runs.
+func (w *Workload) describeFrom(pods []*Pod) {
+	newest := slices.MaxFunc(pods, func(x, y *Pod) int {
+		return cmp.Or(x.Created.Compare(y.Created), cmp.Compare(x.followsTemplate(), y.followsTemplate()))
+	})
+	w.Shape, w.Class = newest.Shape, newest.class
+	maps.Copy(w.Labels, newest.Labels)
+	for _, c := range w.Shape.Containers {
+		if newest.injected(c.Name) {
+			w.Injected = append(w.Injected, c.Name)
+		}
+	}
+	sameSizes := func(x, y Container) bool { return x.Name == y.Name && x.Size == y.Size }
+	w.Mixed = w.Operated && slices.ContainsFunc(pods, func(p *Pod) bool {
+		return !slices.EqualFunc(p.Shape.Containers, w.Shape.Containers, sameSizes)
+	})
+}
+
+// followsTemplate counts the pod's containers that have their template's requests.
+func (p *Pod) followsTemplate() int {
+	if p.template == nil {
+		return 0
+	}
+	count := 0
+	for _, spec := range allContainers(&p.template.Spec) {
+		if c := p.Shape.Container(spec.Name); c != nil && c.Requests == AmountsOf(spec.Resources.Requests) {
+			count++
+		}
+	}
+	return count
+}
+
+// injected reports whether the container is missing from the pod's template.
+// With no template to compare, the names of well-known sidecars decide.
+func (p *Pod) injected(container string) bool {
+	if p.template != nil {
+		return !slices.ContainsFunc(allContainers(&p.template.Spec), func(c *corev1.Container) bool { return c.Name == container })
+	}
+	known := []string{
+		"istio-proxy", "istio-init", "istio-validation", "linkerd-proxy", "linkerd-init",
+		"vault-agent", "vault-agent-init", "daprd", "consul-dataplane", "kuma-sidecar",
+	}
+	// A mesh's own gateway runs the proxy as its only container.
+	return len(p.Shape.Containers) > 1 && slices.Contains(known, container)
+}

@@ -1,0 +1,99 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// validator collects every problem, so that one run names them all.
+type validator struct{ problems []error }
+
+func (v *validator) require(ok bool, field, format string, args ...any) {
+	if !ok {
+		v.problems = append(v.problems, fmt.Errorf("%s: %s", field, fmt.Sprintf(format, args...)))
+	}
+}
+
+func oneOf[T ~string](v *validator, field string, value T, allowed ...T) {
+	v.require(slices.Contains(allowed, value), field, "%q is not one of %v", value, allowed)
+}
+
+func (v *validator) between(field string, value, low, high float64) {
+	v.require(value >= low && value <= high, field, "%g is not between %g and %g", value, low, high)
+}
+
+func (v *validator) glob(field, glob string) {
+	_, err := path.Match(glob, "")
+	v.require(err == nil, field, "%q is not a valid glob", glob)
+}
+
+func (v *validator) selector(field, text string) labels.Selector {
+	selector, err := labels.Parse(text)
+	v.require(err == nil, field, "%q is not a label selector: %v", text, err)
+	return selector
+}
+
+func (v *validator) sizing(given, s v1alpha1.SizingPolicy) {
+	oneOf(v, "sizing.method", s.Method, v1alpha1.MethodBacktest, v1alpha1.MethodPercentile)
+	oneOf(v, "sizing.memoryLimits", s.MemoryLimits, v1alpha1.LimitsKeep, v1alpha1.LimitsAdd)
+	if s.Method == v1alpha1.MethodPercentile {
+		v.between("sizing.percentile", s.Percentile, 50, 100)
+		v.between("sizing.requestMargin", s.RequestMargin, 1, 10)
+	} else {
+		const only = "applies only with method: percentile"
+		v.require(given.Percentile == 0, "sizing.percentile", only)
+		v.require(given.RequestMargin == 0, "sizing.requestMargin", only)
+	}
+	v.between("sizing.limitMargin", s.LimitMargin, 1, 10)
+	v.between("sizing.minChange", *s.MinChange, 0, 1)
+	v.require(s.MinHistory > 0, "sizing.minHistory", "must be positive")
+	v.require(s.History == 0 || s.History >= s.MinHistory, "sizing.history",
+		"%s is shorter than minHistory (%s), so nothing could be sized", s.History, s.MinHistory)
+	for i, glob := range s.SystemNamespaces {
+		field := fmt.Sprintf("sizing.systemNamespaces[%d]", i)
+		v.require(glob != "", field, "is empty")
+		v.glob(field, glob)
+	}
+}
+
+func (v *validator) rule(field string, rule v1alpha1.WorkloadRule) labels.Selector {
+	v.glob(field+".namespace", rule.Namespace)
+	v.glob(field+".kind", rule.Kind)
+	v.glob(field+".name", rule.Name)
+	v.require(rule.Class != "" || rule.Exclude != nil, field, "sets neither class nor exclude")
+	if rule.Class != "" {
+		oneOf(v, field+".class", rule.Class, v1alpha1.Classes()...)
+	}
+	return v.selector(field+".selector", rule.Selector)
+}
+
+func (v *validator) nodes(n v1alpha1.NodePolicy) {
+	oneOf(v, "nodes.survive", n.Survive, v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone)
+	v.require(n.MaxPods >= 0, "nodes.maxPods", "must not be negative")
+	if ceiling := n.MaxCommitment.CPU; ceiling != nil {
+		v.between("nodes.maxCommitment.cpu", *ceiling, 0.01, 1)
+	}
+	if ceiling := n.MaxCommitment.Memory; ceiling != nil {
+		v.between("nodes.maxCommitment.memory", *ceiling, 0.01, 1)
+	}
+}
+
+func (v *validator) prices(p v1alpha1.Prices) {
+	price := func(field string, value *float64) {
+		if value != nil {
+			v.between("prices."+field, *value, 0, 1e9)
+		}
+	}
+	price("coreHour", p.CoreHour)
+	price("gibHour", p.GiBHour)
+	price("gpuHour", p.GPUHour)
+	for _, name := range slices.Sorted(maps.Keys(p.InstanceTypes)) {
+		price("instanceTypes."+name, new(p.InstanceTypes[name]))
+	}
+}
