@@ -17,13 +17,14 @@ type Workload struct {
 	Index int
 	// Labels holds the pods' labels, overlaid with the workload's own.
 	Labels map[string]string
-	// Class is the value of the class label or annotation, on the workload or its pods.
-	Class v1alpha1.Class
+	// LabelledClass is the value of the class label or annotation, on the workload or its pods.
+	LabelledClass v1alpha1.Class
 	// Pods lists them in every phase.
 	Pods []*Pod
-	// Shape is what the workload's pods get today: the newest pod's, or with
-	// no live pod, that of a pod made from the template.
-	Shape *Shape
+	// Replica is what the workload's next pod would be like: its newest live
+	// pod, or without one, a pod made from the template. Shape is that pod's.
+	Replica *Pod
+	Shape   *Shape
 	// Injected names the containers that admission adds to the template's.
 	Injected []string
 	// Mixed is whether an operator runs pods of several sizes under this owner.
@@ -99,6 +100,7 @@ func (b *builder) finishWorkloads(objects *Objects) {
 	for i, w := range b.Workloads {
 		w.Index = i
 		b.describeWorkload(w, templates[w])
+		w.Replica.template = nil
 	}
 	for _, pod := range b.Pods {
 		pod.template = nil
@@ -113,9 +115,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	case len(live) > 0:
 		w.describeFrom(live)
 	case template != nil:
-		pod := admit(&corev1.Pod{Spec: template.Spec}, b.Namespaces[w.Namespace])
-		w.Shape, w.Class = newShape(pod, b.Minor), classOf(&template.ObjectMeta)
-		maps.Copy(w.Labels, template.Labels)
+		w.describeFrom([]*Pod{b.podFrom(w, template)})
 	default:
 		w.describeFrom(w.Pods)
 	}
@@ -126,7 +126,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	}
 	maps.Copy(w.Labels, top.Labels)
 	w.APIVersion = top.APIVersion
-	w.Class = cmp.Or(classOf(&top.ObjectMeta), w.Class)
+	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
 	w.Schedule, w.Suspended = top.Schedule, top.Suspended
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
 		w.Declared = 1
@@ -138,12 +138,26 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	}
 }
 
+// podFrom returns the pod that a template would give. It is not part of the cluster.
+func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
+	object := admit(&corev1.Pod{Spec: template.Spec}, b.Namespaces[w.Namespace])
+	pod := &Pod{
+		Index: -1, Namespace: w.Namespace, Name: w.Name, Labels: template.Labels, Workload: w,
+		PriorityClass: object.Spec.PriorityClassName,
+		Shape:         newShape(object, b.Minor),
+		class:         classOf(&template.ObjectMeta),
+		template:      template,
+	}
+	pod.QoS, pod.Constraints = pod.Shape.QoS, b.newConstraints(pod, object)
+	return pod
+}
+
 // describeFrom takes the newest pod as the picture of what the workload runs.
 func (w *Workload) describeFrom(pods []*Pod) {
 	newest := slices.MaxFunc(pods, func(x, y *Pod) int {
 		return cmp.Or(x.Created.Compare(y.Created), cmp.Compare(x.followsTemplate(), y.followsTemplate()))
 	})
-	w.Shape, w.Class = newest.Shape, newest.class
+	w.Replica, w.Shape, w.LabelledClass = newest, newest.Shape, newest.class
 	maps.Copy(w.Labels, newest.Labels)
 	for _, c := range w.Shape.Containers {
 		if newest.injected(c.Name) {

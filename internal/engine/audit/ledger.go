@@ -1,0 +1,242 @@
+package audit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// maxUnmeasured is the share of a set's requests that may lack history before its usage is unknown.
+const maxUnmeasured = 0.2
+
+// headroomMargin multiplies each pod's P99 in the headroom ratio.
+func headroomMargin(r cluster.Resource) float64 {
+	if r == cluster.CPU {
+		return 1.5
+	}
+	return 1.2
+}
+
+// meter follows the summed usage of a set of pods.
+type meter struct {
+	sum        usage.Sum
+	histograms [cluster.Resources]usage.Histogram
+}
+
+func (m *meter) flush() {
+	m.sum.Flush(func(r cluster.Resource, total float64) { m.histograms[r].Add(usage.Sample(total)) })
+}
+
+func (m *meter) measured() bool {
+	return m.histograms[cluster.CPU].Count() > 0 || m.histograms[cluster.Memory].Count() > 0
+}
+
+// account adds up a set of pods, and the nodes if it is a set of those.
+type account struct {
+	meter
+	nodes       int
+	allocatable cluster.Amounts
+	cost        float64
+
+	pods      int
+	size      cluster.Size
+	unbounded [cluster.Resources]bool
+	// unmeasured is the requests that have no history, and unmeasuredPods the pods that have none.
+	unmeasured     cluster.Amounts
+	unmeasuredPods [cluster.Resources]int
+	// padded is the sum of each pod's P99 times the headroom margin.
+	padded [cluster.Resources]float64
+}
+
+// ledger holds every account of a report.
+type ledger struct {
+	cluster *cluster.Cluster
+	usage   *usage.Usage
+	policy  *policy.Policy
+
+	total      *account
+	pools      map[string]*account
+	namespaces map[string]*account
+	qos        map[corev1.PodQOSClass]*account
+	// The slices are indexed like the cluster's.
+	nodes, workloads []account
+	poolOf           []*account
+	pods             []meter
+	shown            []bool
+	// elsewhere marks the workloads with history that belongs to none of today's pods.
+	elsewhere []bool
+}
+
+func newLedger(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *ledger {
+	l := &ledger{
+		cluster: c, usage: u, policy: p, total: &account{},
+		pools: map[string]*account{}, namespaces: map[string]*account{}, qos: map[corev1.PodQOSClass]*account{},
+		nodes: make([]account, len(c.Nodes)), workloads: make([]account, len(c.Workloads)), pods: make([]meter, len(c.Pods)),
+		elsewhere: make([]bool, len(c.Workloads)),
+	}
+	for _, node := range c.Nodes {
+		l.poolOf = append(l.poolOf, open(l.pools, p.Pool(node)))
+		for _, a := range append(l.ofNode(node), l.total) {
+			a.nodes, a.allocatable, a.cost = a.nodes+1, a.allocatable.Plus(node.Allocatable), a.cost+p.NodeCost(node)
+		}
+	}
+	for _, w := range c.Workloads {
+		l.shown = append(l.shown, p.Shows(w))
+	}
+	return l
+}
+
+func open[K comparable](accounts map[K]*account, key K) *account {
+	if accounts[key] == nil {
+		accounts[key] = &account{}
+	}
+	return accounts[key]
+}
+
+func (l *ledger) ofNode(node *cluster.Node) []*account {
+	if node == nil {
+		return nil
+	}
+	return []*account{&l.nodes[node.Index], l.poolOf[node.Index]}
+}
+
+// ofPod returns the accounts, other than its node's, that a pod counts in.
+func (l *ledger) ofPod(pod *cluster.Pod) []*account {
+	var accounts []*account
+	// Pods on nodes that were not read would count against room that is not in the total.
+	if pod.Node != nil || pod.NodeName == "" || len(l.nodes) == 0 {
+		accounts = append(accounts, l.total)
+	}
+	if w := pod.Workload; l.shown[w.Index] {
+		accounts = append(accounts, &l.workloads[w.Index], open(l.namespaces, w.Namespace), open(l.qos, pod.QoS))
+	}
+	return accounts
+}
+
+// measure replays the history into the accounts' meters.
+func (l *ledger) measure() error {
+	if l.usage == nil {
+		return nil
+	}
+	return l.usage.Replay(usage.AsRecorded, func(_, _ int, lanes []usage.Lane) {
+		touched := map[*meter]bool{}
+		for i := range lanes {
+			for _, m := range l.metersOf(&lanes[i]) {
+				m.sum.Add(&lanes[i])
+				touched[m] = true
+			}
+		}
+		for m := range touched {
+			m.flush()
+		}
+	})
+}
+
+func (l *ledger) metersOf(lane *usage.Lane) []*meter {
+	var meters []*meter
+	accounts := l.ofNode(lane.Node)
+	switch {
+	case lane.Pod != nil:
+		meters, accounts = append(meters, &l.pods[lane.Pod.Index]), append(accounts, l.ofPod(lane.Pod)...)
+	case lane.Profile != nil:
+		w := lane.Profile.Workload
+		l.elsewhere[w.Index], accounts = true, append(accounts, l.ofPod(w.Replica)...)
+	default:
+		accounts = append(accounts, l.total)
+	}
+	for _, a := range accounts {
+		meters = append(meters, &a.meter)
+	}
+	return meters
+}
+
+// count enters what the pods ask for. It must follow measure.
+func (l *ledger) count() {
+	for _, pod := range l.cluster.Pods {
+		// With no nodes, the input is manifests, and what they ask for is the point.
+		if !pod.Bound() && (len(l.nodes) > 0 || pod.Finished()) {
+			continue
+		}
+		for _, a := range l.ofNode(pod.Node) {
+			l.enter(a, pod, false)
+		}
+		for _, a := range l.ofPod(pod) {
+			l.enter(a, pod, l.elsewhere[pod.Workload.Index])
+		}
+	}
+	for _, w := range l.cluster.Workloads {
+		for _, a := range l.ofPod(w.Replica) {
+			for range w.Declared {
+				if a != l.total || len(l.nodes) == 0 {
+					l.enter(a, w.Replica, l.elsewhere[w.Index])
+				}
+			}
+		}
+	}
+}
+
+// enter adds one pod to an account. Represented is whether the account has the
+// history of the pod's predecessors, which then stands for a pod with none.
+func (l *ledger) enter(a *account, pod *cluster.Pod, represented bool) {
+	a.pods++
+	a.size = cluster.Size{Requests: a.size.Requests.Plus(pod.Shape.Requests), Limits: a.size.Limits.Plus(pod.Shape.Limits)}
+	unmeasured, measured := l.usage.Unmeasured(pod, pod.Shape)
+	for r := range cluster.Resources {
+		a.unbounded[r] = a.unbounded[r] || pod.Shape.Unbounded[r]
+		switch own := pod.Index >= 0 && l.pods[pod.Index].histograms[r].Count() > 0; {
+		case own:
+			a.padded[r] += l.pods[pod.Index].histograms[r].Quantile(0.99)*headroomMargin(r) + float64(unmeasured[r])
+		case represented && measured[r]:
+			a.padded[r] += float64(pod.Shape.Requests[r])
+		default:
+			unmeasured[r] = pod.Shape.Requests[r]
+			a.padded[r] += float64(unmeasured[r])
+			a.unmeasuredPods[r]++
+		}
+		a.unmeasured[r] += unmeasured[r]
+	}
+}
+
+func (l *ledger) load(a *account) v1alpha1.Load {
+	load := v1alpha1.Load{Pods: a.pods, MonthlyCost: policy.Cents(a.cost)}
+	if a.nodes == 0 {
+		load.MonthlyCost = policy.Cents(l.policy.MonthlyCost(a.size.Requests))
+	}
+	var waste cluster.Amounts
+	for r, into := range []*v1alpha1.ResourceLoad{&load.CPU, &load.Memory} {
+		var p99 float64
+		if *into, p99 = l.resourceLoad(a, cluster.Resource(r)); into.P99 != nil {
+			waste[r] = max(0, a.size.Requests[r]-int64(p99))
+			load.MonthlyWaste = new(policy.Cents(l.policy.MonthlyCost(waste)))
+		}
+	}
+	return load
+}
+
+func (l *ledger) resourceLoad(a *account, r cluster.Resource) (load v1alpha1.ResourceLoad, p99 float64) {
+	requests, allocatable := float64(a.size.Requests[r]), float64(l.total.allocatable[r])
+	if a.nodes > 0 {
+		allocatable, load.Allocatable = float64(a.allocatable[r]), r.Quantity(a.allocatable[r])
+	}
+	load.Requests, load.Limits, load.Unbounded = *r.Quantity(a.size.Requests[r]), *r.Quantity(a.size.Limits[r]), a.unbounded[r]
+	load.Commitment = cluster.Ratio(requests, allocatable)
+	load.LimitOvercommit = cluster.Ratio(float64(a.size.Limits[r]), allocatable)
+
+	h, unmeasured := &a.histograms[r], float64(a.unmeasured[r])
+	if h.Count() == 0 || unmeasured > maxUnmeasured*requests || 2*a.unmeasuredPods[r] > a.pods {
+		return load, 0
+	}
+	p99 = h.Quantile(0.99) + unmeasured
+	load.P99, load.Peak = r.Measured(p99), r.Measured(h.Peak()+unmeasured)
+	load.Utilization = cluster.Ratio(p99, allocatable)
+	if a.pods > 0 {
+		load.Inflation = cluster.Ratio(requests, p99)
+	}
+	if a.nodes > 0 {
+		load.Headroom = cluster.Ratio(allocatable, a.padded[r])
+	}
+	return load, p99
+}

@@ -1,0 +1,284 @@
+package placement
+
+import (
+	"math"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// cycle is one attempt to place one pod: what the scheduler's PreFilter step
+// works out once, so that each node is then cheap to test. Only one is open at a time.
+type cycle struct {
+	*Model
+	pod    *pod
+	static *static
+
+	// avoided counts, by domain, the pods that this one's anti-affinity
+	// selects, and avoiding those whose anti-affinity selects this one.
+	avoided, avoiding tallies
+	// sought counts the pods that match all of its required affinity terms.
+	sought tallies
+	// founder is whether the pod is the first of a group that seeks itself.
+	founder bool
+	skews   []skew
+
+	feasible []NodeID
+	totals   []int64
+	scores   []int64
+}
+
+// skew is a hard spread constraint and the counts that it is judged on.
+type skew struct {
+	counts *tally
+	// most is the highest count that a domain may have before the pod joins it.
+	most int64
+}
+
+// begin opens a cycle for a pod that is not bound.
+func (m *Model) begin(id PodID) *cycle {
+	c, p := &m.cycle, &m.pods[id]
+	c.Model, c.pod, c.static = m, p, m.staticOf(p)
+	for _, t := range p.class.selectedBy {
+		if t.anti && t.weight == 0 {
+			m.addPods(c.avoiding.of(t.topology), t.carriers, 1)
+		}
+	}
+	for _, t := range p.class.terms {
+		if t.anti && t.weight == 0 {
+			m.addPods(c.avoided.of(t.topology), t.matches, 1)
+		} else if t.requiresAffinity() {
+			c.sought.of(t.topology)
+		}
+	}
+	c.founder = len(c.sought) > 0 && slices.Contains(p.class.affine, p.class)
+	for _, counts := range c.sought {
+		m.addPods(counts, p.class.affine, 1)
+		c.founder = c.founder && len(counts.touched) == 0
+	}
+	for i := range p.class.spreads {
+		if s := &p.class.spreads[i]; s.Hard {
+			c.skews = append(c.skews, c.newSkew(s))
+		}
+	}
+	return c
+}
+
+func (c *cycle) end() {
+	c.avoided.release()
+	c.avoiding.release()
+	c.sought.release()
+	for _, s := range c.skews {
+		s.counts.release()
+	}
+	c.skews = c.skews[:0]
+}
+
+func (c *cycle) newSkew(s *spread) skew {
+	counts := c.countPeers(s)
+	seen := s.topology.borrow()
+	defer seen.release()
+	least := int64(math.MaxInt32)
+	for i := 0; i < len(c.nodes) && least > 0 && len(seen.touched) < s.topology.domains; i++ {
+		if n := NodeID(i); c.counts(s, n) {
+			seen.add(n, 1)
+			least = min(least, counts.at(n))
+		}
+	}
+	if len(seen.touched) < s.MinDomains {
+		least = 0
+	}
+	most := least + int64(s.MaxSkew)
+	if s.Labels.Matches(c.pod.class.labels) {
+		most--
+	}
+	return skew{counts: counts, most: most}
+}
+
+// countPeers returns a borrowed tally of the pods that a spread constraint counts.
+func (c *cycle) countPeers(s *spread) *tally {
+	counts := s.topology.borrow()
+	for _, peers := range s.matches {
+		if peers.terminating {
+			continue
+		}
+		for _, on := range peers.on {
+			if c.counts(s, on.node) {
+				counts.add(on.node, int64(on.pods))
+			}
+		}
+	}
+	return counts
+}
+
+// counts reports whether a spread constraint takes a node into account.
+func (c *cycle) counts(s *spread, n NodeID) bool {
+	static, status := &c.static.nodes[n], c.nodes[n].status
+	if status == Gone || (s.HonorAffinity && !static.selected) || (s.HonorTaints && (!static.tolerated || status == Closed)) {
+		return false
+	}
+	return c.pod.Constraints.DefaultSpreads || c.hasSpreadLabels(n, s.Hard)
+}
+
+// hasSpreadLabels reports whether a node has the label of every hard, or every soft, constraint.
+func (c *cycle) hasSpreadLabels(n NodeID, hard bool) bool {
+	for i := range c.pod.class.spreads {
+		if s := &c.pod.class.spreads[i]; s.Hard == hard && s.topology.domain[n] == noDomain {
+			return false
+		}
+	}
+	return true
+}
+
+// filter runs the filters in the scheduler's order, whatever the node's status.
+func (c *cycle) filter(id NodeID) Reason {
+	n, static := &c.nodes[id], &c.static.nodes[id]
+	switch {
+	case static.early != Fits:
+		return static.early
+	case len(n.ports) > 0 && n.portsTaken(c.pod):
+		return HostPorts
+	case !n.hasRoom(c.pod):
+		return Resources
+	case len(c.pod.Volumes) > 0 && n.attachesTooMany(c.pod):
+		return AttachLimit
+	case static.volumes != Fits:
+		return static.volumes
+	}
+	if reason := c.filterTopology(id); reason != Fits {
+		return reason
+	}
+	return c.filterCaps(n)
+}
+
+func (n *node) portsTaken(p *pod) bool {
+	return slices.ContainsFunc(p.Constraints.HostPorts, func(port cluster.HostPort) bool { return slices.ContainsFunc(n.ports, port.Conflicts) })
+}
+
+// lacks is false for a zero request, even on a node that is over-full.
+func (n *node) lacks(r cluster.Resource, p *pod) bool {
+	return p.Shape.Requests[r] > 0 && p.Shape.Requests[r] > n.Allocatable[r]-n.allocated[r]
+}
+
+func (n *node) hasRoom(p *pod) bool {
+	if n.lacks(cluster.CPU, p) || n.lacks(cluster.Memory, p) || len(n.pods) >= n.PodSlots {
+		return false
+	}
+	if len(p.Shape.Other) == 0 {
+		return true
+	}
+	for name, amount := range p.Shape.Other {
+		if amount > n.Other[name]-n.other[name] {
+			return false
+		}
+	}
+	return true
+}
+
+func (n *node) attachesTooMany(p *pod) bool {
+	for _, v := range p.Volumes {
+		limit, limited := n.AttachLimits[v.Driver]
+		if !limited {
+			continue
+		}
+		added := 0
+		for _, w := range p.Volumes {
+			if w.Driver == v.Driver && n.claims[w.Claim] == 0 {
+				added++
+			}
+		}
+		if added > 0 && n.attached[v.Driver]+added > limit {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *cycle) filterTopology(n NodeID) Reason {
+	for _, s := range c.skews {
+		if s.counts.topology.domain[n] == noDomain {
+			return SpreadLabel
+		}
+		if s.counts.at(n) > s.most {
+			return Spread
+		}
+	}
+	switch {
+	case !c.findsCompany(n):
+		return PodAffinity
+	case c.avoided.at(n) > 0:
+		return PodAntiAffinity
+	case c.avoiding.at(n) > 0:
+		return ExistingAntiAffinity
+	default:
+		return Fits
+	}
+}
+
+func (c *cycle) findsCompany(n NodeID) bool {
+	for _, counts := range c.sought {
+		if counts.topology.domain[n] == noDomain || (counts.at(n) == 0 && !c.founder) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *cycle) filterCaps(n *node) Reason {
+	if c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods {
+		return PodCap
+	}
+	for r := range cluster.Resources {
+		request, ceiling := c.pod.Shape.Requests[r], c.Caps.Commitment[r]
+		if ceiling > 0 && request > 0 && float64(n.allocated[r]+request) > ceiling*float64(n.Allocatable[r]) {
+			return CommitmentCap
+		}
+		if c.Caps.Load && c.pod.Load[r] > 0 && n.load[r]+c.pod.Load[r] > n.Allocatable[r] {
+			return LoadCap
+		}
+	}
+	return Fits
+}
+
+// Check returns the verdict on one node for an unbound pod, as if the node were open.
+func (m *Model) Check(p PodID, n NodeID) Reason {
+	c := m.begin(p)
+	defer c.end()
+	return c.filter(n)
+}
+
+// FirstFit returns the first of the nodes that would take an unbound pod if it
+// were open, or Nowhere. Skip, which may be nil, leaves nodes out.
+func (m *Model) FirstFit(p PodID, nodes []NodeID, skip func(NodeID) bool) NodeID {
+	c := m.begin(p)
+	defer c.end()
+	for _, n := range nodes {
+		if c.filter(n) == Fits && (skip == nil || !skip(n)) {
+			return n
+		}
+	}
+	return Nowhere
+}
+
+// Eligible reports whether a node could take the pod if no other pod were in the way.
+func (m *Model) Eligible(p PodID, n NodeID) bool {
+	static := &m.staticOf(&m.pods[p]).nodes[n]
+	return static.early == Fits && static.volumes == Fits
+}
+
+// Accompanied reports whether a bound pod has the neighbours that its required
+// pod affinity asks for. The scheduler checks that only when it places the pod,
+// so moving a neighbour can leave it alone.
+func (m *Model) Accompanied(p PodID) bool {
+	n := m.pods[p].node
+	m.move(p, Nowhere)
+	defer m.move(p, n)
+	c := m.begin(p)
+	defer c.end()
+	return c.findsCompany(n)
+}
+
+// Seeks reports whether a pod's required pod affinity selects another pod.
+func (m *Model) Seeks(p, other PodID) bool {
+	return slices.Contains(m.pods[p].class.affine, m.pods[other].class)
+}

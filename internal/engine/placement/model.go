@@ -1,0 +1,228 @@
+// Package placement models the default kube-scheduler: which nodes can take a
+// pod, and which of them it would choose.
+//
+// A Model is a what-if. Pods are bound and unbound, nodes are closed and
+// removed, and any run of changes can be undone.
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// PodID is a pod's position in the slice given to New.
+type PodID int32
+
+// NodeID is a node's position in Cluster.Nodes.
+type NodeID int32
+
+// Nowhere is the node of a pod that is not bound.
+const Nowhere NodeID = -1
+
+// Pod is a pod as it is to be placed.
+type Pod struct {
+	*cluster.Pod
+	// Shape replaces the pod's own, so that new sizes can be tried.
+	Shape *cluster.Shape
+	// Load is what the pod is expected to use, where that is more than it requests.
+	Load cluster.Amounts
+	// Extra marks a replica that does not exist yet. It starts unbound.
+	Extra bool
+}
+
+// Status says whether a node is part of the cluster.
+type Status uint8
+
+const (
+	// Open nodes are as they were read, which may be cordoned.
+	Open Status = iota
+	// Closed nodes take no pods but still count in topologies, as during a drain.
+	Closed
+	// Gone nodes, and the pods still bound to them, count for nothing.
+	Gone
+)
+
+// Caps are limits on moves beyond the scheduler's own. The zero value sets none.
+type Caps struct {
+	// Pods is the most on one node.
+	Pods int
+	// Commitment is the highest share of allocatable that may be requested.
+	Commitment [cluster.Resources]float64
+	// Load keeps the pods' expected use within allocatable.
+	Load bool
+}
+
+// Model is a cluster's nodes with pods bound to them.
+type Model struct {
+	// Caps applies to every later query.
+	Caps Caps
+
+	cluster *cluster.Cluster
+	nodes   []node
+	pods    []pod
+	journal []change
+	// next is where the search for feasible nodes starts. Like the scheduler's,
+	// it rotates so that a large cluster's nodes are all tried in turn.
+	next int
+
+	topologies map[string]*topology
+	statics    map[string]*static
+	images     images
+	cycle      cycle
+}
+
+type node struct {
+	*cluster.Node
+	status    Status
+	allocated cluster.Amounts
+	scored    cluster.Amounts
+	load      cluster.Amounts
+	pods      []PodID
+	other     map[corev1.ResourceName]int64
+	ports     []cluster.HostPort
+	// claims counts the pods that use each claim, and attached the claims of each driver.
+	claims   map[string]int
+	attached map[string]int
+	// object is for upstream's node selectors.
+	object *corev1.Node
+}
+
+type pod struct {
+	Pod
+	node   NodeID
+	class  *class
+	static *static
+}
+
+// change records what one call altered: a pod's node, or if pod is negative, a node's status.
+type change struct {
+	pod    PodID
+	node   NodeID
+	status Status
+}
+
+// New binds each pod to the node that it is on today, whether or not it fits there.
+func New(c *cluster.Cluster, pods []Pod) *Model {
+	m := &Model{
+		cluster:    c,
+		nodes:      make([]node, len(c.Nodes)),
+		pods:       make([]pod, len(pods)),
+		topologies: map[string]*topology{},
+		statics:    map[string]*static{},
+	}
+	for i, n := range c.Nodes {
+		m.nodes[i] = node{Node: n, object: &corev1.Node{}}
+		m.nodes[i].object.Name, m.nodes[i].object.Labels = n.Name, n.Labels
+	}
+	for i, p := range pods {
+		for r := range cluster.Resources {
+			p.Load[r] = max(p.Load[r], p.Shape.Requests[r])
+		}
+		m.pods[i] = pod{Pod: p, node: Nowhere}
+	}
+	m.classify()
+	for i, p := range pods {
+		if p.Node != nil && !p.Extra {
+			m.move(PodID(i), NodeID(p.Node.Index))
+		}
+	}
+	return m
+}
+
+// Pod returns a pod as it was given to New, with its load at least its requests.
+func (m *Model) Pod(p PodID) *Pod { return &m.pods[p].Pod }
+
+// NodeOf returns where a pod is bound.
+func (m *Model) NodeOf(p PodID) NodeID { return m.pods[p].node }
+
+// PodsOn returns the pods bound to a node, in order.
+func (m *Model) PodsOn(n NodeID) []PodID { return slices.Clone(m.nodes[n].pods) }
+
+// Free returns what is not requested of a node. It is negative if the node is over-full.
+func (m *Model) Free(n NodeID) cluster.Amounts {
+	return m.nodes[n].Allocatable.Minus(m.nodes[n].allocated)
+}
+
+// Status returns a node's status.
+func (m *Model) Status(n NodeID) Status { return m.nodes[n].status }
+
+// Bind puts a pod on a node, or with Nowhere takes it off its node. It checks nothing.
+func (m *Model) Bind(p PodID, n NodeID) {
+	m.journal = append(m.journal, change{pod: p, node: m.pods[p].node})
+	m.move(p, n)
+}
+
+// SetStatus opens, closes or removes a node.
+func (m *Model) SetStatus(n NodeID, status Status) {
+	m.journal = append(m.journal, change{pod: -1, node: n, status: m.nodes[n].status})
+	m.nodes[n].status = status
+}
+
+// Mark is a point that a Model can return to.
+type Mark struct{ changes, next int }
+
+// Mark returns the present point.
+func (m *Model) Mark() Mark { return Mark{len(m.journal), m.next} }
+
+// Undo reverses every change since the mark.
+func (m *Model) Undo(mark Mark) {
+	for _, c := range slices.Backward(m.journal[mark.changes:]) {
+		if c.pod < 0 {
+			m.nodes[c.node].status = c.status
+		} else {
+			m.move(c.pod, c.node)
+		}
+	}
+	m.journal, m.next = m.journal[:mark.changes], mark.next
+}
+
+func (m *Model) move(id PodID, to NodeID) {
+	p := &m.pods[id]
+	if p.node != Nowhere {
+		n := &m.nodes[p.node]
+		at, _ := slices.BinarySearch(n.pods, id)
+		n.pods = slices.Delete(n.pods, at, at+1)
+		n.account(p, -1)
+		p.class.count(p.node, -1)
+	}
+	if p.node = to; to != Nowhere {
+		n := &m.nodes[to]
+		at, _ := slices.BinarySearch(n.pods, id)
+		n.pods = slices.Insert(n.pods, at, id)
+		n.account(p, +1)
+		p.class.count(to, +1)
+	}
+}
+
+// account adds what a pod holds to the node's totals, or with sign -1 takes it away.
+func (n *node) account(p *pod, sign int) {
+	n.allocated = n.allocated.Plus(p.Shape.Requests.Times(sign))
+	n.scored = n.scored.Plus(p.Shape.Scored.Times(sign))
+	n.load = n.load.Plus(p.Load.Times(sign))
+	for name, amount := range p.Shape.Other {
+		if n.other == nil {
+			n.other = map[corev1.ResourceName]int64{}
+		}
+		n.other[name] += amount * int64(sign)
+	}
+	for _, port := range p.Constraints.HostPorts {
+		if sign > 0 {
+			n.ports = append(n.ports, port)
+		} else {
+			at := slices.Index(n.ports, port)
+			n.ports = slices.Delete(n.ports, at, at+1)
+		}
+	}
+	for _, v := range p.Volumes {
+		if n.claims == nil {
+			n.claims, n.attached = map[string]int{}, map[string]int{}
+		}
+		before := n.claims[v.Claim]
+		if n.claims[v.Claim] += sign; before == 0 || n.claims[v.Claim] == 0 {
+			n.attached[v.Driver] += sign
+		}
+	}
+}

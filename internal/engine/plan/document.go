@@ -1,0 +1,173 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+)
+
+func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
+	before, after := p.totals()
+	doc := &v1alpha1.Plan{
+		TypeMeta:  v1alpha1.NewTypeMeta(v1alpha1.KindPlan),
+		Cluster:   p.info,
+		Scope:     p.policy.Scope,
+		Policy:    p.policy.Policy,
+		Before:    p.footprint(before, func(int) bool { return true }),
+		After:     p.footprint(after, func(n int) bool { return !p.nodes.Nodes[n].Retired() }),
+		Saving:    p.saving(),
+		Backtest:  p.sizes.Backtest,
+		Replay:    replay,
+		Workloads: []v1alpha1.WorkloadPlan{},
+		Nodes:     p.nodePlans(after),
+		Moves:     p.moves(),
+		Unplaced:  p.unplaced(),
+		Blockers:  p.blockers(),
+		Findings:  audit.Findings(p.cluster, p.usage, p.policy),
+	}
+	if p.usage != nil {
+		doc.Coverage = &p.usage.Coverage
+	}
+	for _, w := range p.sizes.Workloads {
+		// What has finished and will not run again has nothing to plan.
+		over := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
+		if p.policy.Shows(w.Workload) && (!over || w.Changed()) {
+			doc.Workloads = append(doc.Workloads, p.workloadPlan(w))
+		}
+	}
+	doc.Warnings = p.warnings(doc)
+	return doc
+}
+
+func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
+	replicas := len(w.LivePods())
+	monthly := func(perPod cluster.Amounts) float64 {
+		return policy.Cents(p.policy.MonthlyCost(perPod.Times(replicas + w.Declared)))
+	}
+	plan := v1alpha1.WorkloadPlan{
+		ObjectRef: w.Ref, Class: w.Class, ClassReason: w.Reason,
+		Replicas: replicas + w.Declared, Changed: w.Changed(),
+		QoS: w.After.QoS, PreviousQoS: w.Shape.QoS,
+		MonthlyChange: monthly(w.After.Requests.Minus(w.Shape.Requests)),
+		Containers:    []v1alpha1.ContainerPlan{},
+	}
+	if w.GuaranteeCost != nil && w.After.QoS == corev1.PodQOSGuaranteed {
+		plan.MonthlyGuaranteeCost = new(monthly(*w.GuaranteeCost))
+	}
+	for _, c := range w.Containers {
+		plan.Containers = append(plan.Containers, v1alpha1.ContainerPlan{
+			Name: c.Name, Type: c.Type, Size: c.Size().Declared(), Reason: c.Reason(),
+			Previous: c.Container.Size.Declared(), Suggestion: c.Suggestion,
+		})
+	}
+	for i, t := range w.Targets {
+		plan.HPAs = append(plan.HPAs, v1alpha1.HPATarget{
+			Name: t.HPA, Resource: t.Resource.Name(), Container: t.Container,
+			TargetPercent: w.Percents[i], PreviousTargetPercent: t.Percent,
+		})
+	}
+	return plan
+}
+
+// total is what the pods on one node ask for.
+type total struct {
+	pods int
+	cluster.Size
+}
+
+func (t *total) add(size cluster.Size) {
+	t.pods, t.Requests, t.Limits = t.pods+1, t.Requests.Plus(size.Requests), t.Limits.Plus(size.Limits)
+}
+
+// totals sums the pods by node, today and after the plan.
+func (p *Plan) totals() (before, after []total) {
+	before, after = make([]total, len(p.cluster.Nodes)), make([]total, len(p.cluster.Nodes))
+	for i, pod := range p.pods {
+		if pod.Node != nil && !pod.Extra {
+			before[pod.Node.Index].add(pod.Pod.Shape.Size)
+		}
+		if n := p.nodes.Placement[i]; n != placement.Nowhere {
+			after[n].add(pod.Shape.Size)
+		}
+	}
+	return before, after
+}
+
+func (p *Plan) footprint(totals []total, includes func(node int) bool) v1alpha1.Footprint {
+	var footprint v1alpha1.Footprint
+	var allocatable cluster.Amounts
+	var sum total
+	for i, node := range p.cluster.Nodes {
+		if includes(i) {
+			footprint.Nodes++
+			footprint.MonthlyCost += p.policy.NodeCost(node)
+			allocatable = allocatable.Plus(node.Allocatable)
+			sum.add(totals[i].Size)
+		}
+	}
+	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)
+	footprint.Allocatable, footprint.Requests = allocatable.Total(), sum.Requests.Total()
+	footprint.Commitment, footprint.LimitOvercommit = sum.Requests.Over(allocatable), sum.Limits.Over(allocatable)
+	return footprint
+}
+
+func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
+	plans := make([]v1alpha1.NodePlan, len(p.cluster.Nodes))
+	for i, node := range p.cluster.Nodes {
+		verdict := p.nodes.Nodes[i]
+		plans[i] = v1alpha1.NodePlan{
+			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason,
+			Pool: p.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
+			MonthlyCost: policy.Cents(p.policy.NodeCost(node)),
+		}
+		if !verdict.Retired() {
+			plans[i].Action = v1alpha1.ActionKeep
+			plans[i].After = &v1alpha1.NodeAfter{
+				Pods: after[i].pods, Requests: after[i].Requests.Total(),
+				Commitment: after[i].Requests.Over(node.Allocatable), Peak: p.peaks[i],
+			}
+		}
+	}
+	return plans
+}
+
+func (p *Plan) moves() []v1alpha1.Move {
+	moves := []v1alpha1.Move{}
+	for i, pod := range p.pods {
+		n := p.nodes.Placement[i]
+		if n == placement.Nowhere || p.cluster.Nodes[n] == pod.Node {
+			continue
+		}
+		move := v1alpha1.Move{Namespace: pod.Namespace, Pod: pod.Name, From: pod.NodeName, To: p.cluster.Nodes[n].Name}
+		switch {
+		case pod.Node == nil:
+			move.Cause = v1alpha1.MovePending
+		case p.nodes.Nodes[pod.Node.Index].Retired():
+			move.Cause = v1alpha1.MoveDrain
+		case p.nodes.Displaced[placement.PodID(i)]:
+			move.Cause = v1alpha1.MoveGrown
+		case p.nodes.Nodes[pod.Node.Index].Emptied:
+			move.Cause = v1alpha1.MoveSpare
+		default:
+			move.Cause = v1alpha1.MoveRoom
+		}
+		moves = append(moves, move)
+	}
+	return moves
+}
+
+func (p *Plan) unplaced() []v1alpha1.UnplacedPod {
+	var unplaced []v1alpha1.UnplacedPod
+	for _, id := range slices.Sorted(maps.Keys(p.nodes.Unplaced)) {
+		unplaced = append(unplaced, v1alpha1.UnplacedPod{Namespace: p.pods[id].Namespace, Pod: p.pods[id].Name, Reason: p.nodes.Unplaced[id]})
+	}
+	return unplaced
+}

@@ -1,0 +1,123 @@
+// Package plan joins sizing and retirement into a plan, and explains it.
+package plan
+
+import (
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/retirement"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Plan is a plan's document, and the working that explains it.
+type Plan struct {
+	Document *v1alpha1.Plan
+
+	cluster *cluster.Cluster
+	usage   *usage.Usage
+	policy  *policy.Policy
+	info    v1alpha1.ClusterInfo
+
+	sizes *sizing.Sizes
+	// pods holds those that were placed, at their planned sizes.
+	pods  []placement.Pod
+	nodes *retirement.Result
+	// packed is the retirement that today's sizes allow.
+	packed *retirement.Result
+	// peaks is each node's highest replayed use, and absent without any.
+	peaks []v1alpha1.Ratios
+}
+
+// Make plans a cluster. Usage may be nil, and then today's requests are packed.
+func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
+	sizes, err := sizing.Choose(c, u, p)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{cluster: c, usage: u, policy: p, info: audit.Info(c, u), sizes: sizes}
+	plan.nodes = plan.settle().Run(plan.info.Incomplete)
+	plan.packed = plan.packToday()
+	replay, err := plan.replay()
+	if err != nil {
+		return nil, err
+	}
+	plan.Document = plan.document(replay)
+	return plan, nil
+}
+
+// settle rolls the sizes out in the model, and takes back the raises that no node has room for.
+func (p *Plan) settle() *retirement.Search {
+	for {
+		p.pods = p.podsToPlace()
+		search := retirement.New(p.cluster, p.policy, p.pods)
+		crowded := search.Settle()
+		if len(crowded) == 0 {
+			return search
+		}
+		for _, w := range crowded {
+			p.sizes.Withhold(w, "the cluster has no room for larger pods")
+		}
+	}
+}
+
+// packToday repeats the search with today's sizes, to tell what packing alone would save.
+func (p *Plan) packToday() *retirement.Result {
+	if !slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed) {
+		return p.nodes
+	}
+	pods := slices.Clone(p.pods)
+	for i := range pods {
+		pods[i].Shape, pods[i].Load = pods[i].Pod.Shape, cluster.Amounts{}
+	}
+	search := retirement.New(p.cluster, p.policy, pods)
+	search.Settle()
+	return search.Run(p.info.Incomplete)
+}
+
+func (p *Plan) podsToPlace() []placement.Pod {
+	var pods []placement.Pod
+	if len(p.cluster.Nodes) == 0 {
+		return nil
+	}
+	for _, pod := range p.cluster.Pods {
+		if (!pod.Bound() || pod.Node == nil) && !pod.Waiting() {
+			continue
+		}
+		placed := placement.Pod{Pod: pod, Shape: pod.Shape}
+		if w := p.sizes.Workloads[pod.Workload.Index]; !pod.Terminating {
+			placed.Shape, placed.Load = w.ShapeOf(pod.Shape), w.Load()
+		}
+		pods = append(pods, placed)
+	}
+	for _, w := range p.sizes.Workloads {
+		for range extraReplicas(w) {
+			pods = append(pods, placement.Pod{Pod: w.Replica, Shape: w.After, Extra: true})
+		}
+	}
+	return pods
+}
+
+// extraReplicas counts the pods that a workload is known to need at times and
+// does not have now. A plan made at night must leave room for the day.
+func extraReplicas(w *sizing.Workload) int {
+	most, seen := 0, false
+	for _, c := range w.Containers {
+		if c.Profile != nil {
+			most, seen = max(most, c.Profile.MostPods), true
+		}
+	}
+	switch {
+	case w.MaxReplicas > 0:
+		most = min(most, w.MaxReplicas)
+	case w.Kind == "CronJob" && seen && !w.Suspended:
+		most = max(most, 1)
+	default:
+		return 0
+	}
+	return max(0, most-len(w.LivePods()))
+}

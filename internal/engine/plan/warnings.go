@@ -1,0 +1,41 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+)
+
+// warnings lists what a reader must know before trusting the plan.
+func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
+	warnings := audit.Warnings(p.cluster, p.usage, p.policy)
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+
+	if len(p.cluster.Nodes) == 0 {
+		warn("The input has no nodes, so none can be retired, and sizes are not checked against any.")
+	}
+	const week = 7 * 24 * time.Hour
+	if u := p.usage; u != nil && u.Window()+u.Grid.Step < week {
+		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.Span(u.Window()))
+	}
+	changed := slices.ContainsFunc(doc.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	if b := doc.Backtest; b != nil && changed {
+		for r, m := range []*v1alpha1.Margin{b.CPU, b.Memory} {
+			if m != nil && !m.Held {
+				warn("No %s margin held in the backtest, so the widest was used. Usage is changing faster than its history foretells.", cluster.Resource(r))
+			}
+		}
+	}
+	if r := doc.Replay; r != nil && r.Overloaded.Memory != nil && *r.Peak.Memory > 1 {
+		warn("With the history replayed on the planned placement, a node's memory use reaches %.0f%% of allocatable.", 100**r.Peak.Memory)
+	}
+	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.Zone == "" }) {
+		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
+	}
+	return append(warnings, p.nodes.Shortfalls...)
+}

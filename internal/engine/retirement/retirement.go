@@ -1,0 +1,198 @@
+// Package retirement decides which nodes a cluster can do without.
+//
+// A set of nodes is retired only if the placement model drains it the way an
+// operator would: close them all, then evict the largest pods first and let the
+// scheduler's scoring place each one. The kept nodes must then still have room
+// for Pending pods, for peaks in the number of replicas, and for the failure
+// that the policy names. Any drained node that is needed for that stays as a spare.
+package retirement
+
+import (
+	"cmp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+type (
+	podID  = placement.PodID
+	nodeID = placement.NodeID
+)
+
+const nowhere = placement.Nowhere
+
+// Result is a set of nodes to retire, and a placement that does without them.
+type Result struct {
+	// Nodes is indexed like Cluster.Nodes.
+	Nodes []Verdict
+	// Placement gives each pod's node, indexed like the pods given to New. The
+	// pods that end with a retired node are Nowhere, and so are extra pods.
+	Placement []placement.NodeID
+	// Unplaced gives the reason for each Pending pod that no node can take.
+	Unplaced map[placement.PodID]string
+	// Displaced holds the pods that left a node which raised requests had overfilled.
+	Displaced map[placement.PodID]bool
+	// Shortfalls describes the room that is lacking even though no retired node could supply it.
+	Shortfalls []string
+}
+
+// Verdict is the decision on one node.
+type Verdict struct {
+	Cause  v1alpha1.NodeCause
+	Reason string
+	// Pins lists all that blocks the node, without repeats.
+	Pins []cluster.Pin
+	// Emptied marks a kept node whose pods move all the same, so that it can stand by.
+	Emptied bool
+}
+
+// Retired reports whether the node goes.
+func (v Verdict) Retired() bool { return v.Cause == v1alpha1.CauseDrained }
+
+// Search holds one cluster's what-if.
+type Search struct {
+	cluster *cluster.Cluster
+	policy  *policy.Policy
+	model   *placement.Model
+	caps    placement.Caps
+
+	// The next four are indexed by pod.
+	pins    [][]cluster.Pin
+	size    []float64
+	resized []bool
+	grown   []bool
+
+	waiting, extras []podID
+	// seekers have required pod affinity that holds before the drain.
+	seekers   []podID
+	displaced map[podID]bool
+	// cost and room are indexed by node. Room is allocatable less the per-node pods' requests.
+	cost []float64
+	room []cluster.Amounts
+
+	// effort counts the pods tried, and bounds the search without a clock.
+	effort int
+}
+
+// New sets up a search. The pods are those that hold or need room, at their planned sizes.
+func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
+	s := &Search{
+		cluster: c, policy: p, model: placement.New(c, pods), displaced: map[podID]bool{},
+		caps: placement.Caps{Pods: p.Nodes.MaxPods, Load: true},
+	}
+	for r, ceiling := range []*float64{p.Nodes.MaxCommitment.CPU, p.Nodes.MaxCommitment.Memory} {
+		if ceiling != nil {
+			s.caps.Commitment[r] = *ceiling
+		}
+	}
+	s.model.Caps = s.caps
+
+	var total cluster.Amounts
+	for _, node := range c.Nodes {
+		total = total.Plus(node.Allocatable)
+		s.cost, s.room = append(s.cost, p.NodeCost(node)), append(s.room, node.Allocatable)
+	}
+	for i, pod := range pods {
+		s.pins = append(s.pins, s.pinsOf(pod.Pod))
+		s.size = append(s.size, pod.Shape.Requests.Share(total))
+		s.resized = append(s.resized, pod.Shape != pod.Pod.Shape)
+		s.grown = append(s.grown, !pod.Shape.Requests.Within(pod.Pod.Shape.Requests))
+		switch {
+		case pod.Extra:
+			s.extras = append(s.extras, podID(i))
+		case pod.Waiting():
+			s.waiting = append(s.waiting, podID(i))
+		case pod.PerNode && pod.Node != nil:
+			s.room[pod.Node.Index] = s.room[pod.Node.Index].Minus(pod.Shape.Requests)
+		}
+	}
+	s.largestFirst(s.extras)
+	s.largestFirst(s.waiting)
+	slices.SortStableFunc(s.waiting, func(a, b podID) int { return cmp.Compare(s.model.Pod(b).Priority, s.model.Pod(a).Priority) })
+	return s
+}
+
+func (s *Search) pinsOf(pod *cluster.Pod) []cluster.Pin {
+	if !s.policy.Nodes.EvictLocalStorage || len(pod.Pins) == 0 {
+		return pod.Pins
+	}
+	return slices.DeleteFunc(slices.Clone(pod.Pins), func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleLocalStorage })
+}
+
+// travels reports whether a pod needs another node when its own goes.
+func (s *Search) travels(p podID) bool {
+	pod := s.model.Pod(p)
+	return pod.Extra || (!pod.PerNode && !pod.Terminating)
+}
+
+// movable reports whether a pod may be evicted and placed again.
+func (s *Search) movable(p podID) bool { return s.travels(p) && len(s.pins[p]) == 0 }
+
+// pinnedBy reports whether any of the rules pins a pod.
+func (s *Search) pinnedBy(p podID, rules ...string) bool {
+	return slices.ContainsFunc(s.pins[p], func(pin cluster.Pin) bool { return slices.Contains(rules, pin.Rule) })
+}
+
+// travellersOn returns the pods of the nodes that would need another, largest first.
+func (s *Search) travellersOn(nodes ...nodeID) []podID {
+	var pods []podID
+	for _, n := range nodes {
+		for _, p := range s.model.PodsOn(n) {
+			if s.travels(p) {
+				pods = append(pods, p)
+			}
+		}
+	}
+	s.largestFirst(pods)
+	return pods
+}
+
+func (s *Search) largestFirst(pods []podID) {
+	slices.SortFunc(pods, func(a, b podID) int { return cmp.Or(cmp.Compare(s.size[b], s.size[a]), cmp.Compare(a, b)) })
+}
+
+// blockers returns what forbids retiring a node, as its pods stand now.
+func (s *Search) blockers(n nodeID) []cluster.Pin {
+	node := s.cluster.Nodes[n]
+	pins := slices.Clone(node.Pins)
+	if selector, kept := s.policy.Keeps(node); kept {
+		pins = append(pins, cluster.Pin{Rule: cluster.RulePolicy, Message: "the policy keeps the nodes that match " + selector})
+	}
+	for _, p := range s.model.PodsOn(n) {
+		for _, pin := range s.pins[p] {
+			if !slices.Contains(pins, pin) {
+				pins = append(pins, pin)
+			}
+		}
+	}
+	return pins
+}
+
+// Run searches for the dearest set of nodes to retire. Call Settle first.
+// With incomplete set to a reason, every node is kept.
+func (s *Search) Run(incomplete string) *Result {
+	verdicts := make([]Verdict, len(s.cluster.Nodes))
+	var candidates []nodeID
+	for i := range verdicts {
+		n, v := nodeID(i), &verdicts[i]
+		switch v.Pins = s.blockers(n); {
+		case incomplete != "":
+			v.Cause, v.Reason = v1alpha1.CauseIncomplete, "the pod list is incomplete: "+incomplete
+		case len(v.Pins) > 0:
+			v.Cause, v.Reason = v1alpha1.CauseBlocked, describePins(v.Pins)
+		default:
+			candidates = append(candidates, n)
+		}
+	}
+	best := s.search(candidates)
+	for _, n := range candidates {
+		verdicts[n] = best.verdicts[n]
+	}
+	return &Result{
+		Nodes: verdicts, Placement: best.placement, Unplaced: best.unplaced,
+		Displaced: s.displaced, Shortfalls: best.shortfalls,
+	}
+}

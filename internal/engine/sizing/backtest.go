@@ -1,0 +1,332 @@
+package sizing
+
+import (
+	"cmp"
+	"container/heap"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+const (
+	// A backtest simulates about this many nodes: several placements of a
+	// small cluster, or a sample of one placement of a large one.
+	backtestNodes      = 500
+	backtestPlacements = 20
+	// A container has shifted if its later use passes its earlier peak by this
+	// factor. No margin foresees that, so it says nothing about which is right.
+	shiftFactor = 1.3
+)
+
+// backtest finds the leanest margins under which full nodes would have held.
+//
+// The scheduler may fill any node to the brim with any mix of pods. So pods
+// are dealt onto nodes blindly, and a node holds at a step if its pods use no
+// more than they request between them. That test does not depend on how full
+// the node happened to be, so one replay serves every margin. Only containers
+// whose requests depend on the margin take part: they have to hold by
+// themselves, never on a database's slack.
+type backtest struct {
+	*Sizes
+	members map[*usage.Profile]*member
+	nodes   []*testNode
+	// nodesOf is indexed by pod.
+	nodesOf [][]*testNode
+}
+
+// member is a container that takes part, for one resource or both.
+type member struct {
+	takesPart [cluster.Resources]bool
+	// fitted is what was known before the later history, and all is what is known now.
+	fitted, all [cluster.Resources]usage.Levels
+	shifted     bool
+	node        cluster.Amounts
+}
+
+type testNode struct {
+	allocatable cluster.Amounts
+	members     []*member
+	// share is how full the node is while pods are dealt.
+	share float64
+	sum   cluster.Amounts
+	// load is the summed use at each step of the window. After the replay,
+	// it is sorted, and late is its later part, sorted.
+	load, late [cluster.Resources][]float32
+}
+
+func newBacktest(s *Sizes) *backtest {
+	b := &backtest{Sizes: s, members: map[*usage.Profile]*member{}, nodesOf: make([][]*testNode, len(s.cluster.Pods))}
+	byShape := map[cluster.Amounts][]testPod{}
+	for _, w := range s.Workloads {
+		pod := b.enrol(w)
+		for _, p := range w.Pods {
+			if len(pod.members) > 0 && p.Live() && p.Node != nil && p.Node.Allocatable[cluster.CPU] > 0 && p.Node.Allocatable[cluster.Memory] > 0 {
+				pod.index = p.Index
+				byShape[p.Node.Allocatable] = append(byShape[p.Node.Allocatable], pod)
+			}
+		}
+	}
+	shapes := slices.SortedFunc(maps.Keys(byShape), func(x, y cluster.Amounts) int { return slices.Compare(x[:], y[:]) })
+	needed := 0
+	for _, shape := range shapes {
+		needed += nodesFor(byShape[shape], shape)
+	}
+	for seed := range min(backtestPlacements, max(1, backtestNodes/max(1, needed))) {
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
+		for _, shape := range shapes {
+			b.deal(byShape[shape], shape, random, min(1, backtestNodes/float64(needed)))
+		}
+	}
+	return b
+}
+
+// testPod is a pod with the size that it is dealt by.
+type testPod struct {
+	index   int
+	size    cluster.Amounts
+	members []*member
+}
+
+func (b *backtest) enrol(w *Workload) testPod {
+	var pod testPod
+	for _, c := range w.Containers {
+		if c.Type == v1alpha1.ContainerInit {
+			continue
+		}
+		m := &member{node: w.node}
+		for r := range cluster.Resources {
+			if m.takesPart[r] = b.backtested(w, c, r); !m.takesPart[r] {
+				pod.size[r] += c.Requests[r]
+				continue
+			}
+			m.fitted[r], m.all[r] = c.Profile.Early[r], c.Profile.All[r]
+			later := m.all[r].High
+			if r == cluster.Memory {
+				later = m.all[r].Peak
+			}
+			if later > shiftFactor*m.fitted[r].Peak {
+				m.fitted[r], m.shifted = m.all[r], true
+			}
+			pod.size[r] += int64(m.all[r].High)
+		}
+		if m.takesPart[cluster.CPU] || m.takesPart[cluster.Memory] {
+			b.members[c.Profile], pod.members = m, append(pod.members, m)
+		}
+	}
+	return pod
+}
+
+func nodesFor(pods []testPod, shape cluster.Amounts) int {
+	const podsPerNode = 110
+	var total cluster.Amounts
+	for _, pod := range pods {
+		total = total.Plus(pod.size)
+	}
+	return min(len(pods), int(math.Ceil(max(total.Share(shape), float64(len(pods))/podsPerNode))))
+}
+
+// deal spreads pods as least-allocated scoring would, in a shuffled order with
+// the larger ones tending to come first. It keeps a share of the nodes.
+func (b *backtest) deal(pods []testPod, shape cluster.Amounts, random *rand.Rand, keep float64) {
+	type ticket struct {
+		pod  *testPod
+		turn float64
+	}
+	order := make([]ticket, len(pods))
+	for i := range pods {
+		order[i] = ticket{&pods[i], pods[i].size.Share(shape) * (0.5 + random.Float64())}
+	}
+	slices.SortStableFunc(order, func(x, y ticket) int { return cmp.Compare(y.turn, x.turn) })
+
+	nodes := make(emptiestFirst, nodesFor(pods, shape))
+	kept := map[*testNode]bool{}
+	for i := range nodes {
+		nodes[i] = &testNode{allocatable: shape}
+		if random.Float64() < keep {
+			kept[nodes[i]], b.nodes = true, append(b.nodes, nodes[i])
+		}
+	}
+	for _, t := range order {
+		node := nodes[0]
+		node.sum = node.sum.Plus(t.pod.size)
+		node.share = node.sum.Share(shape)
+		heap.Fix(&nodes, 0)
+		if kept[node] {
+			node.members = append(node.members, t.pod.members...)
+			b.nodesOf[t.pod.index] = append(b.nodesOf[t.pod.index], node)
+		}
+	}
+}
+
+// emptiestFirst is a heap of a fixed set of nodes.
+type emptiestFirst []*testNode
+
+func (h *emptiestFirst) Len() int           { return len(*h) }
+func (h *emptiestFirst) Less(i, j int) bool { return (*h)[i].share < (*h)[j].share }
+func (h *emptiestFirst) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *emptiestFirst) Push(any)           { panic("the set of nodes is fixed") }
+func (h *emptiestFirst) Pop() any           { panic("the set of nodes is fixed") }
+
+func (b *backtest) replay() error {
+	u := b.usage
+	for _, node := range b.nodes {
+		for r := range cluster.Resources {
+			node.load[r] = make([]float32, u.Grid.Steps-u.From)
+		}
+	}
+	err := u.Replay(usage.FromSiblings, func(first, _ int, lanes []usage.Lane) {
+		for _, lane := range lanes {
+			m := b.members[lane.Profile]
+			if m == nil {
+				continue
+			}
+			for _, node := range b.nodesOf[lane.Pod.Index] {
+				for r := range cluster.Resources {
+					if m.takesPart[r] {
+						addSamples(node.load[r][first-u.From:], lane.Use[r])
+					}
+				}
+			}
+		}
+	})
+	for _, node := range b.nodes {
+		for r := range cluster.Resources {
+			node.late[r] = sortedLoads(node.load[r][u.Split-u.From:])
+			node.load[r] = sortedLoads(node.load[r])
+		}
+	}
+	return err
+}
+
+func addSamples(sums, samples []float32) {
+	for i, v := range samples {
+		if !usage.IsGap(v) {
+			sums[i] += v
+		}
+	}
+}
+
+// sortedLoads leaves out the steps with no load at all: they are gaps, and must not count as held.
+func sortedLoads(loads []float32) []float32 {
+	loads = slices.DeleteFunc(slices.Clone(loads), func(load float32) bool { return load == 0 })
+	slices.Sort(loads)
+	return loads
+}
+
+// trial is the outcome of one margin.
+type trial struct {
+	margin
+	overloaded float64
+	// nodes is how many the requests would fill, and requested their sum.
+	nodes, requested float64
+}
+
+func (b *backtest) choose() *v1alpha1.Backtest {
+	u := b.usage
+	result := &v1alpha1.Backtest{
+		Fitted:   v1alpha1.Duration(u.Grid.Span(u.Split - u.From)),
+		Replayed: v1alpha1.Duration(u.Grid.Span(u.Grid.Steps - u.Split)),
+		Nodes:    len(b.nodes),
+	}
+	for _, m := range b.members {
+		if m.shifted {
+			result.Shifted++
+		}
+	}
+	// Memory comes second, because its outcome depends on how soon CPU fills a node.
+	result.CPU = b.chooseFor(cluster.CPU, 0)
+	result.Memory = b.chooseFor(cluster.Memory, b.preset.caution)
+	return result
+}
+
+// chooseFor settles one resource's margin. Of those that held, it takes the
+// widest that costs no more than a share, caution, above the leanest.
+func (b *backtest) chooseFor(r cluster.Resource, caution float64) *v1alpha1.Margin {
+	ladder := b.preset.ladders[r]
+	fill := make([]float64, len(b.nodes))
+	if r == cluster.Memory {
+		for i, node := range b.nodes {
+			fill[i] = b.cpuFill(node)
+		}
+	}
+	chosen := b.try(r, ladder.widest, fill)
+	if chosen.requested == 0 {
+		return nil
+	}
+	var held []trial
+	for _, m := range ladder.rungs() {
+		if t := b.try(r, m, fill); t.overloaded <= ladder.tolerance {
+			held = append(held, t)
+		}
+	}
+	if len(held) > 0 {
+		chosen = slices.MinFunc(held, func(x, y trial) int { return cmp.Compare(x.nodes, y.nodes) })
+		affordable := chosen.nodes * (1 + caution)
+		for _, t := range held {
+			if t.nodes <= affordable && t.requested > chosen.requested {
+				chosen = t
+			}
+		}
+	}
+	b.margins.request[r] = chosen.margin
+	return &v1alpha1.Margin{
+		Reach: chosen.reach, Factor: chosen.factor,
+		Overloaded: *cluster.Ratio(chosen.overloaded, 1), Tolerated: ladder.tolerance, Held: len(held) > 0,
+	}
+}
+
+// cpuFill returns the share of a node's CPU that the containers in the memory backtest request.
+func (b *backtest) cpuFill(node *testNode) float64 {
+	requested := 0.0
+	for _, m := range node.members {
+		if m.takesPart[cluster.Memory] && m.takesPart[cluster.CPU] {
+			requested += b.preset.ladders[cluster.CPU].request(cluster.CPU, b.margins.request[cluster.CPU], m.all[cluster.CPU], m.node)
+		}
+	}
+	return requested / float64(node.allocatable[cluster.CPU])
+}
+
+// try judges a margin twice, and reports the worse: sizes fitted on the earlier
+// history against the later, and sizes fitted on all of it against all of it.
+// Pods that fill a share of a node's CPU have that share of its memory to use,
+// since no other pod can be placed there, so fill may raise what a node holds.
+func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
+	t, ladder := trial{margin: m}, b.preset.ladders[r]
+	var late, all overload
+	for i, node := range b.nodes {
+		var fitted, refitted float64
+		for _, member := range node.members {
+			if member.takesPart[r] {
+				fitted += ladder.request(r, m, member.fitted[r], member.node)
+				refitted += ladder.request(r, m, member.all[r], member.node)
+			}
+		}
+		allocatable := float64(node.allocatable[r])
+		late.count(node.late[r], max(fitted, fill[i]*allocatable))
+		all.count(node.load[r], max(refitted, fill[i]*allocatable))
+		t.nodes += max(refitted/allocatable, fill[i])
+		t.requested += refitted
+	}
+	t.overloaded = max(late.share(), all.share())
+	return t
+}
+
+type overload struct{ over, steps int }
+
+func (o *overload) count(sorted []float32, capacity float64) {
+	const roundoff = 1 + 1e-5 // of summing in float32
+	within, _ := slices.BinarySearchFunc(sorted, capacity*roundoff, func(load float32, limit float64) int {
+		if float64(load) <= limit {
+			return -1
+		}
+		return 1
+	})
+	o.over, o.steps = o.over+len(sorted)-within, o.steps+len(sorted)
+}
+
+func (o *overload) share() float64 { return float64(o.over) / float64(max(1, o.steps)) }

@@ -1,0 +1,100 @@
+package sizing
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+// Classification is a workload's class and where it came from.
+type Classification struct {
+	Class  v1alpha1.Class
+	Reason string
+	// Inferred is what the class would be if nobody had set it.
+	Inferred v1alpha1.Class
+	// Invalid is set if a label or annotation names no class. The workload is
+	// then left alone, since "critical" may be what was meant.
+	Invalid bool
+}
+
+// Names match whole words, so that "redis-exporter" can be told from "redis".
+var (
+	gatewayName = words(`gateway|ingress|envoy|nginx|haproxy|traefik|contour|kong|apisix|emissary|ambassador|caddy|proxyv2|ingressgateway|egressgateway`)
+	storeName   = words(`postgres|postgresql|spilo|timescaledb|mysql|mariadb|percona|mongo|mongodb|redis|valkey|keydb|dragonfly|memcached|` +
+		`elasticsearch|opensearch|cassandra|scylla|clickhouse|cockroach|cockroachdb|couchbase|couchdb|etcd|influxdb|kafka|rabbitmq|` +
+		`zookeeper|tidb|tikv|prometheus|victoria-metrics|minio|mssql|db|database|cache`)
+	accessoryName = words(`exporter|operator|adapter|reloader|webhook|controller|manager|backup|client|ui|dashboard|proxy`)
+)
+
+func words(alternatives string) *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|[-_./])(` + alternatives + `)(?:$|[-_.:@/])`)
+}
+
+// Classify finds a workload's class. The policy wins over the workload's own
+// label, that over its namespace's, and any of them over inference.
+func Classify(c *cluster.Cluster, p *policy.Policy, w *cluster.Workload) Classification {
+	var result Classification
+	result.Inferred, result.Reason = infer(w)
+	result.Class = result.Inferred
+
+	ruled, _ := p.Override(w)
+	for _, source := range []struct {
+		class v1alpha1.Class
+		where string
+	}{
+		{ruled, "the policy"},
+		{w.LabelledClass, v1alpha1.ClassKey},
+		{c.Namespaces[w.Namespace].Class, v1alpha1.ClassKey + " on the namespace"},
+	} {
+		switch {
+		case source.class == "":
+			continue
+		case slices.Contains(v1alpha1.Classes(), source.class):
+			result.Class, result.Reason = source.class, "set by "+source.where
+		default:
+			result.Invalid = true
+			result.Reason = fmt.Sprintf("%s is %q, which is not one of %v", source.where, source.class, v1alpha1.Classes())
+		}
+		break
+	}
+	return result
+}
+
+// infer goes by the app containers that the workload declares. A mesh's proxy
+// does not make every pod a gateway.
+func infer(w *cluster.Workload) (v1alpha1.Class, string) {
+	if w.RunsToCompletion {
+		return v1alpha1.ClassBatch, "it runs to completion"
+	}
+	apps := slices.DeleteFunc(slices.Clone(w.Shape.Containers), func(c cluster.Container) bool {
+		return c.Type != v1alpha1.ContainerApp || slices.Contains(w.Injected, c.Name)
+	})
+	for _, c := range apps {
+		image := cluster.ImageName(c.Image)
+		if c.Heap != nil {
+			return v1alpha1.ClassMemoryHeavy, fmt.Sprintf("container %q runs a JVM", c.Name)
+		}
+		if match := storeName.FindStringSubmatch(image); match != nil && !accessoryName.MatchString(image) {
+			return v1alpha1.ClassMemoryHeavy, fmt.Sprintf("the image of container %q is a database or cache (%s)", c.Name, match[1])
+		}
+	}
+	if len(apps) > 0 {
+		if match := gatewayName.FindStringSubmatch(apps[0].Image); match != nil {
+			return v1alpha1.ClassGateway, fmt.Sprintf("the image of container %q is a proxy (%s)", apps[0].Name, match[1])
+		}
+	}
+	if match := gatewayName.FindStringSubmatch(w.Name); match != nil {
+		return v1alpha1.ClassGateway, "its name says " + match[1]
+	}
+	if match := storeName.FindStringSubmatch(w.Name); match != nil && !accessoryName.MatchString(w.Name) {
+		return v1alpha1.ClassMemoryHeavy, "its name says " + match[1]
+	}
+	if w.Replica.Controller.Kind == "StatefulSet" && len(w.Replica.Volumes) > 0 {
+		return v1alpha1.ClassMemoryHeavy, "it is a StatefulSet with a persistent volume"
+	}
+	return v1alpha1.ClassService, "nothing marks it as a gateway, a data store, a JVM or batch"
+}

@@ -1,0 +1,65 @@
+package sizing
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+const (
+	// burstMargin allows for the bursts that a step's mean hides, where they
+	// would be throttled or would queue other services' traffic.
+	burstMargin = 1.5
+	// batchQuantile of its use while running is what a batch container requests.
+	batchQuantile = 0.9
+	// startupShare of its start-up use stays requested, so that on a contended
+	// node a container takes at most twice as long to start.
+	startupShare = 0.5
+)
+
+func (p *proposal) proposeCPU() {
+	throttled := p.c.Profile.Throttled(p.c.Limits[cluster.CPU])
+	p.limit = p.todayLimit
+	switch {
+	case p.guaranteed():
+		p.proposeGuaranteedCPU()
+	case p.c.Type == v1alpha1.ContainerInit:
+		p.requestFrom("peak", p.levels.Peak, 1, ", for an init container")
+	case p.class == v1alpha1.ClassGateway:
+		p.requestFrom("high", p.levels.High, burstMargin, ", for a gateway")
+	case p.class == v1alpha1.ClassBatch:
+		p.requestFrom("P90 while running", p.c.Profile.Quantile(cluster.CPU, batchQuantile), 1, ", for batch")
+	default:
+		p.requestByMethod()
+	}
+	p.raiseRequest(min(p.todayRequest, startupShare*p.c.Profile.StartupCPU), "half of what it uses to start")
+
+	// A CPU limit frees nothing when it is lowered, so only the percentile rule lowers one.
+	if p.byPercentile() && p.limit > 0 && !p.tied && !throttled {
+		p.limit = max(p.levels.Peak*p.policy.Sizing.LimitMargin, p.request, float64(smallest(cluster.CPU)))
+		p.note("limit = peak %s x %g", p.r.Format(p.levels.Peak), p.policy.Sizing.LimitMargin)
+	}
+	if throttled {
+		const why = "it is throttled, so its usage is only a lower bound"
+		p.raiseRequest(p.todayRequest, why)
+		p.raiseLimit(burstMargin*p.todayLimit, why)
+	}
+	if p.limit > 0 {
+		p.leastLimit = int64(min(p.levels.Peak, max(p.todayLimit, p.limit)))
+	}
+}
+
+func (p *proposal) proposeGuaranteedCPU() {
+	already := p.w.Shape.QoS == corev1.PodQOSGuaranteed
+	p.tied = true
+	p.requestFrom("limit = peak", p.levels.Peak, burstMargin, ", for a Guaranteed pod")
+	if already && p.request > p.todayLimit {
+		p.request = p.todayLimit
+		p.note("not raised unless it is throttled")
+	}
+	p.limit = max(p.request, float64(smallest(cluster.CPU)))
+	if p.whole = already && p.c.Requests[cluster.CPU]%cluster.Core == 0; p.whole {
+		p.note("in whole CPUs, which the static CPU manager may be giving it alone")
+	}
+}

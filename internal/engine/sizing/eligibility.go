@@ -1,0 +1,135 @@
+package sizing
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// minSamples is the fewest that a container that runs only briefly is sized on.
+const minSamples = 3
+
+// exempt returns why a workload is left as it is whatever its usage, or "".
+func (s *Sizes) exempt(w *Workload) string {
+	_, excluded := s.policy.Override(w.Workload)
+	switch {
+	case s.usage == nil:
+		return "no usage history was given"
+	case !s.policy.Shows(w.Workload):
+		return "it is out of scope"
+	case excluded:
+		return "the policy excludes it"
+	case s.policy.IsSystem(w.Namespace):
+		return "it is in a system namespace"
+	case w.frozen != "":
+		return w.frozen
+	case w.Invalid:
+		return w.Classification.Reason
+	case w.Static:
+		return "it is a static pod, which its kubelet reads from a file"
+	case w.Shape.PodLevel:
+		return "it sets pod-level resources, which override the containers'"
+	case w.Mixed:
+		return fmt.Sprintf("%s runs pods of several sizes", w.Ref)
+	default:
+		return ""
+	}
+}
+
+// lacksHistory returns why a container's history of a resource is too little to size it on, or "".
+func (s *Sizes) lacksHistory(w *Workload, c *Container, r cluster.Resource) string {
+	if c.Profile == nil || c.Profile.All[r].Steps == 0 {
+		return "too little history: no samples"
+	}
+	steps, needed := c.Profile.All[r].Steps, time.Duration(s.policy.Sizing.MinHistory)
+	seen := s.usage.Grid.Span(steps + 1) // a sample at each end of the span counts
+	if w.RunsToCompletion || c.Type == v1alpha1.ContainerInit {
+		if steps < minSamples {
+			return fmt.Sprintf("too little history: %d samples, and it takes %d", steps, minSamples)
+		}
+		seen = s.usage.Window() + s.usage.Grid.Step
+	}
+	if w.Schedule != "" {
+		period, err := longestPeriod(w.Schedule, s.usage.Coverage.To)
+		if err != nil {
+			return "its schedule cannot be read, so how much history it takes is unknown"
+		}
+		if seen < period {
+			return fmt.Sprintf("too little history: %s, and it runs as rarely as every %s", Span(seen), Span(period))
+		}
+	}
+	if seen < needed {
+		return fmt.Sprintf("too little history: %s, and it takes %s", Span(seen-s.usage.Grid.Step), Span(needed))
+	}
+	return ""
+}
+
+// longestPeriod returns the longest wait between a schedule's coming runs.
+func longestPeriod(spec string, now time.Time) (time.Duration, error) {
+	schedule, err := parseSchedule(spec)
+	if err != nil {
+		return 0, err
+	}
+	var longest time.Duration
+	run := schedule.Next(now)
+	if run.IsZero() {
+		return 0, fmt.Errorf("schedule %q never runs", spec)
+	}
+	// After each run, skip to the next hour's: waits within an hour never matter.
+	for end := run.AddDate(1, 0, 0); run.Before(end); {
+		from := run.Add(time.Hour - time.Second)
+		next := schedule.Next(from)
+		if next.IsZero() {
+			break
+		}
+		longest, run = max(longest, next.Sub(run)), next
+	}
+	return longest, nil
+}
+
+// parseSchedule drops a time zone prefix, which shifts runs but not the waits between them.
+func parseSchedule(spec string) (cron.Schedule, error) {
+	if fields := strings.Fields(spec); len(fields) > 0 && strings.Contains(fields[0], "TZ=") {
+		spec = strings.Join(fields[1:], " ")
+	}
+	return cron.ParseStandard("TZ=UTC " + spec)
+}
+
+// Span words a duration in its largest unit.
+func Span(d time.Duration) string {
+	switch hours := d.Hours(); {
+	case hours >= 48:
+		return fmt.Sprintf("%.3g days", math.Round(hours/2.4)/10)
+	case hours >= 2:
+		return fmt.Sprintf("%.0f hours", hours)
+	default:
+		return fmt.Sprintf("%.0f minutes", d.Minutes())
+	}
+}
+
+// backtested reports whether a container's request for a resource comes from
+// the backtest's margin. Scope and exclusions play no part, so that they do not
+// change the sizes of other workloads.
+func (s *Sizes) backtested(w *Workload, c *Container, r cluster.Resource) bool {
+	classes := []v1alpha1.Class{v1alpha1.ClassService}
+	if r == cluster.CPU {
+		classes = append(classes, v1alpha1.ClassMemoryHeavy)
+	}
+	return slices.Contains(classes, w.Class) && c.Type != v1alpha1.ContainerInit &&
+		w.Shape.QoS != corev1.PodQOSGuaranteed && s.lacksHistory(w, c, r) == "" &&
+		(r == cluster.CPU || (!s.preset.tiesMemory && c.Profile.Leak == nil))
+}
+
+// DescribeLeak words a leak for a reason or a finding.
+func DescribeLeak(leak *usage.Leak) string {
+	return fmt.Sprintf("memory grows by about %s a day and does not level off", cluster.Memory.Format(leak.BytesPerDay))
+}

@@ -1,0 +1,62 @@
+package sizing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// deferToOwners turns changes that something else would undo into suggestions,
+// which name the object to change and count for no saving.
+func (w *Workload) deferToOwners() {
+	for _, c := range w.Containers {
+		wanted := c.Size()
+		for r := range cluster.Resources {
+			owner, hint := w.ownerOf(c, r)
+			if hint == "" || !c.changed(r) {
+				continue
+			}
+			c.hold(r, "%s", hint)
+			if c.Suggestion == nil {
+				c.Suggestion = &v1alpha1.Suggestion{Size: wanted.Declared(), Object: owner, Hint: hint}
+			}
+		}
+	}
+	w.reshape()
+}
+
+// ownerOf returns the object through which a value has to be changed, and how.
+// The hint is empty if the workload's own template is the place.
+func (w *Workload) ownerOf(c *Container, r cluster.Resource) (owner cluster.Ref, hint string) {
+	switch {
+	case slices.Contains(w.Injected, c.Name):
+		return w.Ref, "a webhook injects this container; " + injectorHint(c.Name)
+	case w.Operated:
+		return w.Ref, fmt.Sprintf("an operator writes these pods; set the size in %s", w.Ref)
+	case w.VPA.Name != "":
+		return w.VPA, fmt.Sprintf("%s sets the requests; switch its updateMode to Off first", w.VPA)
+	}
+	for _, t := range w.Targets {
+		if t.Resource == r && covers(t, c) && t.Owner.Name != "" {
+			return t.Owner, fmt.Sprintf("%s scales on a share of the %s request; change its trigger together with the request", t.Owner, r)
+		}
+	}
+	return cluster.Ref{}, ""
+}
+
+func injectorHint(container string) string {
+	const annotate = "annotate the pod template with "
+	switch {
+	case strings.HasPrefix(container, "istio-"):
+		return annotate + "sidecar.istio.io/proxyCPU and proxyMemory"
+	case strings.HasPrefix(container, "linkerd-"):
+		return annotate + "config.linkerd.io/proxy-cpu-request and proxy-memory-request"
+	case strings.HasPrefix(container, "vault-agent"):
+		return annotate + "vault.hashicorp.com/agent-requests-cpu and agent-requests-mem"
+	default:
+		return "set the size in the injector's configuration"
+	}
+}

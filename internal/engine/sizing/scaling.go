@@ -1,0 +1,74 @@
+package sizing
+
+import (
+	"fmt"
+	"math"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+const (
+	// highestTarget bounds a moved HPA target, so that pods still have room
+	// while new replicas start. A target that is higher today may stay so.
+	highestTarget = 80
+	// targetError is how far whole percents may move the load at which an HPA scales.
+	targetError = 0.02
+)
+
+// covers reports whether a container's request is part of what a target is relative to.
+func covers(t cluster.Target, c *Container) bool {
+	return c.Type != v1alpha1.ContainerInit && (t.Container == "" || t.Container == c.Name)
+}
+
+// coverScaling keeps the request above the load at which an HPA adds replicas.
+// Pods run at up to that load by design, even if the history never got there.
+func (p *proposal) coverScaling() {
+	for _, t := range p.w.Targets {
+		if t.Resource != p.r || !covers(t, p.c) {
+			continue
+		}
+		threshold := p.todayRequest * float64(t.Percent) / 100
+		floor := p.todayRequest * float64(t.Percent) / float64(max(highestTarget, t.Percent))
+		p.raiseRequest(floor, fmt.Sprintf("HPA %q scales at %s a pod", t.HPA, p.r.Format(threshold)))
+		if p.limit > 0 && p.r == cluster.Memory {
+			p.raiseLimit(min(p.todayLimit, floor), "it must reach that load alive")
+		}
+	}
+}
+
+// retarget moves each HPA target so that the HPA scales at the same load as
+// before. Where that cannot be done, the resource stays as it is.
+func (w *Workload) retarget() {
+	w.Percents = make([]int32, len(w.Targets))
+	for _, t := range w.Targets {
+		if _, problem := w.movedTarget(t); problem != "" {
+			w.hold(t.Resource, "HPA %q %s", t.HPA, problem)
+		}
+	}
+	for i, t := range w.Targets {
+		w.Percents[i], _ = w.movedTarget(t)
+	}
+}
+
+func (w *Workload) movedTarget(t cluster.Target) (percent int32, problem string) {
+	var before, after int64
+	unset := false
+	for _, c := range w.Containers {
+		if covers(t, c) {
+			before, after = before+c.Requests[t.Resource], after+c.Values[t.Resource].Request
+			unset = unset || c.Requests[t.Resource] == 0
+		}
+	}
+	if before == after {
+		return t.Percent, ""
+	}
+	if unset {
+		return t.Percent, "cannot work while a container has no request, and would start scaling once it had one"
+	}
+	exact := float64(t.Percent) * float64(before) / float64(after)
+	if math.Abs(math.Round(exact)-exact) > targetError*exact {
+		return t.Percent, fmt.Sprintf("would need a target of %.1f%%, and takes only whole percents", exact)
+	}
+	return int32(math.Round(exact)), ""
+}

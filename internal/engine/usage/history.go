@@ -1,0 +1,149 @@
+// Package usage summarises a cluster's usage history for the workloads that
+// exist today, and replays it on placements of their pods.
+//
+// A history can be far larger than memory, so it is read as blocks of time in
+// a fixed number of passes. Samples keep their alignment in time throughout,
+// because whether peaks coincide is the whole question.
+package usage
+
+import (
+	"math"
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// History is the samples of many containers on one grid of time.
+type History interface {
+	Grid() Grid
+	// Series describes each container. Its order must not depend on the order of the input.
+	Series() []Series
+	// Scan visits, in order, blocks that together cover at least the steps in
+	// [from, to). A block is valid only during the call, and must not be changed.
+	Scan(from, to int, visit func(Block)) error
+}
+
+// Grid is a run of equal steps. A sample covers the step that ends at its time.
+type Grid struct {
+	// Start is the time of step 0.
+	Start time.Time
+	Step  time.Duration
+	Steps int
+}
+
+// Time returns the time of a step.
+func (g Grid) Time(step int) time.Time { return g.Start.Add(time.Duration(step) * g.Step) }
+
+// Span returns how long a number of steps lasts.
+func (g Grid) Span(steps int) time.Duration { return time.Duration(steps) * g.Step }
+
+// StepsIn returns how many steps it takes to cover a duration, and at least one.
+func (g Grid) StepsIn(d time.Duration) int { return max(1, int((d+g.Step-1)/g.Step)) }
+
+// Series identifies the samples of one container of one pod. The node and the owner are optional.
+type Series struct {
+	Namespace, Pod, Container string
+	Node                      string
+	OwnerKind, OwnerName      string
+}
+
+// Block holds the steps in [First, First+Len) of the series that have a sample there.
+type Block struct {
+	First, Len int
+	// Rows is in the order of the series.
+	Rows []Row
+}
+
+// Row is one series' part of a block. Each column has a value for every step, or a Gap.
+type Row struct {
+	Series int
+	// Use holds mean millicores and peak bytes of working set.
+	Use [cluster.Resources][]float32
+	// Throttled is the share of CFS periods that were throttled. It and
+	// OOMKills are nil if they were not recorded.
+	Throttled, OOMKills []float32
+}
+
+// Gap returns the value that stands for no sample.
+func Gap() float32 { return float32(math.NaN()) }
+
+// IsGap reports whether a value stands for no sample.
+func IsGap(v float32) bool { return math.IsNaN(float64(v)) }
+
+// Sample narrows a measurement to a column's precision, never downwards.
+func Sample(v float64) float32 {
+	narrow := float32(v)
+	if float64(narrow) < v {
+		return math.Nextafter32(narrow, float32(math.Inf(1)))
+	}
+	return narrow
+}
+
+// scan visits exactly the steps in [from, to), so that results do not depend
+// on where a source cuts its blocks.
+func scan(h History, from, to int, visit func(Block)) error {
+	if from >= to {
+		return nil
+	}
+	return h.Scan(from, to, func(b Block) {
+		low, high := max(from-b.First, 0), min(to-b.First, b.Len)
+		switch {
+		case low >= high:
+		case high-low == b.Len:
+			visit(b)
+		default:
+			visit(b.slice(low, high))
+		}
+	})
+}
+
+func (b Block) slice(low, high int) Block {
+	cut := func(column []float32) []float32 {
+		if column == nil {
+			return nil
+		}
+		return column[low:high]
+	}
+	part := Block{First: b.First + low, Len: high - low, Rows: make([]Row, len(b.Rows))}
+	for i, row := range b.Rows {
+		part.Rows[i] = Row{
+			Series:    row.Series,
+			Use:       [cluster.Resources][]float32{cut(row.Use[cluster.CPU]), cut(row.Use[cluster.Memory])},
+			Throttled: cut(row.Throttled),
+			OOMKills:  cut(row.OOMKills),
+		}
+	}
+	return part
+}
+
+// Table is a History that is held whole in memory.
+type Table struct {
+	grid   Grid
+	series []Series
+	rows   []Row
+}
+
+// NewTable returns a table with no series.
+func NewTable(grid Grid) *Table { return &Table{grid: grid} }
+
+// Add appends a series whose columns span the whole grid.
+func (t *Table) Add(series Series, columns Row) {
+	columns.Series = len(t.series)
+	t.series, t.rows = append(t.series, series), append(t.rows, columns)
+}
+
+// Grid implements History.
+func (t *Table) Grid() Grid { return t.grid }
+
+// Series implements History.
+func (t *Table) Series() []Series { return t.series }
+
+// Scan implements History.
+func (t *Table) Scan(from, to int, visit func(Block)) error {
+	const blockSteps = 256
+	whole := Block{Len: t.grid.Steps, Rows: t.rows}
+	for first := from; first < to; first += blockSteps {
+		visit(whole.slice(first, min(first+blockSteps, to)))
+	}
+	return nil
+}

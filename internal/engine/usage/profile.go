@@ -1,0 +1,203 @@
+package usage
+
+import (
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+const (
+	// sustained is how long usage must last to count as a level rather than a spike.
+	sustained = time.Hour
+	// startup is how long after its first sample a container counts as starting.
+	startup = 10 * time.Minute
+	day     = 24 * time.Hour
+	// heavyThrottling is the share of throttled periods that makes a step count as throttled.
+	heavyThrottling = 0.25
+)
+
+// Levels summarises a container's use of one resource over a stretch of history.
+//
+// CPU is pooled over the replicas. Memory is that of the fullest replica at
+// each step, since one size has to hold every one of them.
+type Levels struct {
+	// Steps counts those with a sample. The rest is meaningless if it is zero.
+	Steps  int
+	Median float64
+	// Busy is the mean use in the cluster's busiest steps, and at least the overall mean.
+	Busy float64
+	// High is the larger of P99 and the highest hourly mean, and at least Busy.
+	// The hour keeps a weekly peak that P99 would drop.
+	High float64
+	Peak float64
+}
+
+// Profile is the history of one container of a workload, over all the pods that ran it.
+type Profile struct {
+	Workload  *cluster.Workload
+	Container string
+
+	// All covers the window, and Early the part of it that a backtest fits on.
+	All, Early [cluster.Resources]Levels
+	// LatePeak is the highest memory use after the early part.
+	LatePeak float64
+	// PeakEver is the highest memory use, in the window or before it.
+	PeakEver float64
+	// StartupCPU is the highest use in any pod's first minutes.
+	StartupCPU float64
+
+	Samples int
+	// Pods counts those with samples, and MostPods the most that ran at once for an hour.
+	Pods, MostPods int
+	// OOMKills counts those in the window, and LiveOOMKills those of pods that still run.
+	OOMKills, LiveOOMKills int
+	Throttling             Throttling
+	// Leak is set if memory grows steadily and does not level off.
+	Leak *Leak
+	// Days divides the window into days that end when it does, oldest first.
+	Days []Day
+
+	meters [cluster.Resources]meter
+	crowd  crowd
+	ramps  ramps
+}
+
+// Throttling summarises the throttled share of CFS periods.
+type Throttling struct {
+	Samples int
+	// Heavy counts the samples in which a quarter or more of the periods were throttled.
+	Heavy int
+	sum   float64
+}
+
+// Mean returns the mean throttled share. Samples must not be zero.
+func (t Throttling) Mean() float64 { return t.sum / float64(t.Samples) }
+
+// Day is a container's use over 24 hours.
+type Day struct {
+	From  time.Time
+	Steps [cluster.Resources]int
+	Peak  [cluster.Resources]float64
+
+	sum   [cluster.Resources]float64
+	floor float64 // the least memory
+}
+
+// Mean returns the day's mean use. Steps[r] must not be zero.
+func (d *Day) Mean(r cluster.Resource) float64 { return d.sum[r] / float64(d.Steps[r]) }
+
+// Quantile returns a quantile of the window's use. All[r].Steps must not be zero.
+func (p *Profile) Quantile(r cluster.Resource, q float64) float64 {
+	return p.meters[r].histogram.Quantile(q)
+}
+
+// Throttled reports whether a CPU limit has been holding the container back,
+// so that its usage is only a lower bound on its demand. Without a record of
+// throttling, usage that sits at the limit is the sign.
+func (p *Profile) Throttled(limit int64) bool {
+	if limit == 0 {
+		return false
+	}
+	if t := p.Throttling; t.Samples > 0 && (t.Mean() >= 0.05 || t.Heavy*100 > t.Samples) {
+		return true
+	}
+	return p.All[cluster.CPU].Steps > 0 && p.Quantile(cluster.CPU, 0.99) >= 0.95*float64(limit)
+}
+
+// meter accumulates one resource's Levels.
+type meter struct {
+	histogram Histogram
+	steps     int
+	sum       float64
+	hour      movingMean
+	bestHour  float64
+}
+
+func (m *meter) levels() Levels {
+	if m.steps == 0 {
+		return Levels{}
+	}
+	return Levels{
+		Steps:  m.steps,
+		Median: m.histogram.Quantile(0.5),
+		Busy:   m.sum / float64(m.steps),
+		High:   min(max(m.histogram.Quantile(0.99), m.bestHour), m.histogram.Peak()),
+		Peak:   m.histogram.Peak(),
+	}
+}
+
+// movingMean is the mean of the last few steps. It starts again after a gap as long as itself.
+type movingMean struct {
+	ring  []float32
+	added int
+	last  int
+	sum   float64
+}
+
+// add returns the mean once the ring is full, and zero before.
+func (m *movingMean) add(step int, v float32) float64 {
+	if step-m.last > len(m.ring) {
+		m.added, m.sum = 0, 0
+	}
+	slot := &m.ring[m.added%len(m.ring)]
+	if m.added >= len(m.ring) {
+		m.sum -= float64(*slot)
+	}
+	*slot, m.last = v, step
+	m.sum += float64(v)
+	if m.added++; m.added < len(m.ring) {
+		return 0
+	}
+	return m.sum / float64(len(m.ring))
+}
+
+// crowd finds the most pods that ran together for a whole ring of steps, which
+// leaves out the overlap of old and new pods in a rollout.
+type crowd struct {
+	ring  []int32
+	added int
+	most  int32
+}
+
+func (c *crowd) add(pods int32) {
+	c.ring[c.added%len(c.ring)] = pods
+	c.added++
+	if pods > c.most {
+		c.most = max(c.most, slices.Min(c.ring))
+	}
+}
+
+// column is one resource of a profile's rows, combined step by step.
+type column struct {
+	pods []int32
+	sum  []float64
+	peak []float32
+}
+
+func (c *column) combine(rows []*Row, r cluster.Resource, steps int) {
+	c.pods, c.sum, c.peak = zeroed(c.pods, steps), zeroed(c.sum, steps), zeroed(c.peak, steps)
+	for _, row := range rows {
+		for i, v := range row.Use[r] {
+			if !IsGap(v) {
+				c.pods[i]++
+				c.sum[i] += float64(v)
+				c.peak[i] = max(c.peak[i], v)
+			}
+		}
+	}
+}
+
+// level returns the value that stands for all the replicas at a step that has any.
+func (c *column) level(r cluster.Resource, i int) float32 {
+	if r == cluster.Memory {
+		return c.peak[i]
+	}
+	return float32(c.sum[i] / float64(c.pods[i]))
+}
+
+func zeroed[T any](s []T, length int) []T {
+	s = slices.Grow(s[:0], length)[:length]
+	clear(s)
+	return s
+}

@@ -1,0 +1,186 @@
+package usage
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// Lane is one container's use during a block, assigned to one of today's pods.
+// Pods come and go, so a lane may be stitched from several of a workload's pods.
+type Lane struct {
+	// Pod is nil for use that none of today's pods can stand for. Node is then
+	// where it happened, if that is known.
+	Pod  *cluster.Pod
+	Node *cluster.Node
+	// Profile is nil for use that belongs to no container of today's workloads.
+	Profile *Profile
+	Use     [cluster.Resources][]float32
+}
+
+// Fill says what stands in for a pod at the steps where it has no sample.
+type Fill int
+
+const (
+	// AsRecorded gives each sample to exactly one lane, so sums are what
+	// really happened. A pod takes over the samples of the siblings that it
+	// replaced, unless it is known where those ran.
+	AsRecorded Fill = iota
+	// FromSiblings gives every live pod a sample whenever any sibling has one,
+	// and drops the rest: it shows today's replicas under the past load.
+	FromSiblings
+)
+
+// Replay visits the window block by block. The lanes are valid only during the call.
+func (u *Usage) Replay(fill Fill, visit func(first, steps int, lanes []Lane)) error {
+	r := replayer{Usage: u, fill: fill, rows: make(rowsByProfile, len(u.profiles)), seats: make([][]*cluster.Pod, len(u.profiles))}
+	for i, p := range u.profiles {
+		for _, pod := range p.Workload.Pods {
+			if (pod.Bound() || (fill == FromSiblings && pod.Live())) && pod.Shape.Container(p.Container) != nil {
+				r.seats[i] = append(r.seats[i], pod)
+			}
+		}
+	}
+	own := make([]*Row, len(u.cluster.Pods))
+	err := scan(u.history, u.From, u.Grid.Steps, func(b Block) {
+		r.lanes = r.lanes[:0]
+		r.rows.fill(u, b)
+		for i := range u.profiles {
+			r.stitch(i, b.Len, own)
+		}
+		for _, row := range b.Rows {
+			if o := u.origins[row.Series]; o.profile < 0 && o.node != nil && fill == AsRecorded {
+				r.lanes = append(r.lanes, Lane{Node: o.node, Use: row.Use})
+			}
+		}
+		visit(b.First, b.Len, r.lanes)
+	})
+	if err != nil {
+		return fmt.Errorf("replaying the usage history: %w", err)
+	}
+	return nil
+}
+
+type replayer struct {
+	*Usage
+	fill  Fill
+	rows  rowsByProfile
+	seats [][]*cluster.Pod // by profile
+	lanes []Lane
+}
+
+// stitch appends one profile's lanes. Own is scratch space, by pod, and is left empty.
+func (r *replayer) stitch(profile, steps int, own []*Row) {
+	p := r.profiles[profile]
+	var donors []Lane
+	for _, row := range r.rows[profile] {
+		o := r.origins[row.Series]
+		if o.pod != nil && o.pod.Shape.Container(p.Container) != nil {
+			own[o.pod.Index] = row
+		}
+		switch lane := (Lane{Node: o.node, Profile: p, Use: row.Use}); {
+		case r.fill == FromSiblings:
+			donors = append(donors, lane)
+		case o.pod != nil && own[o.pod.Index] == row:
+		case o.node != nil:
+			r.lanes = append(r.lanes, lane)
+		case lane.sampled():
+			lane.Use = cloneUse(row.Use) // its samples are moved out one by one
+			donors = append(donors, lane)
+		}
+	}
+	next := 0
+	for _, pod := range r.seats[profile] {
+		lane := Lane{Pod: pod, Node: pod.Node, Profile: p}
+		if row := own[pod.Index]; row != nil {
+			lane.Use, own[pod.Index] = row.Use, nil
+		} else if len(donors) == 0 {
+			continue
+		}
+		for res := range cluster.Resources {
+			lane.Use[res] = r.filled(lane.Use[res], res, steps, donors, &next)
+		}
+		r.lanes = append(r.lanes, lane)
+	}
+	if r.fill == AsRecorded {
+		r.lanes = append(r.lanes, slices.DeleteFunc(donors, func(l Lane) bool { return !l.sampled() })...)
+	}
+}
+
+// filled returns a column with its gaps taken from the donors. Next remembers
+// the donor last used, so that different pods draw on different donors.
+func (r *replayer) filled(column []float32, res cluster.Resource, steps int, donors []Lane, next *int) []float32 {
+	if column != nil && (len(donors) == 0 || !slices.ContainsFunc(column, IsGap)) {
+		return column
+	}
+	if column == nil {
+		column = slices.Repeat([]float32{Gap()}, steps)
+	} else {
+		column = slices.Clone(column)
+	}
+	gaps := 0
+	for _, v := range column {
+		if IsGap(v) {
+			gaps++
+		}
+	}
+	start := *next
+	for k := 0; k < len(donors) && gaps > 0; k++ {
+		donor := donors[(start+k)%len(donors)].Use[res]
+		for i, v := range donor {
+			if IsGap(column[i]) && !IsGap(v) {
+				column[i], gaps = v, gaps-1
+				if r.fill == AsRecorded {
+					donor[i] = Gap()
+				}
+				if res == cluster.Memory { // the last resource: both start from the same donor
+					*next = start + k + 1
+				}
+			}
+		}
+	}
+	return column
+}
+
+func (l *Lane) sampled() bool {
+	present := func(v float32) bool { return !IsGap(v) }
+	return slices.ContainsFunc(l.Use[cluster.CPU], present) || slices.ContainsFunc(l.Use[cluster.Memory], present)
+}
+
+func cloneUse(use [cluster.Resources][]float32) [cluster.Resources][]float32 {
+	return [cluster.Resources][]float32{slices.Clone(use[cluster.CPU]), slices.Clone(use[cluster.Memory])}
+}
+
+// Sum adds lanes together step by step, one block at a time. The zero value is ready.
+type Sum struct {
+	block [cluster.Resources][]float64
+	seen  [cluster.Resources][]bool
+}
+
+// Add includes a lane of the current block.
+func (s *Sum) Add(lane *Lane) {
+	for r, column := range lane.Use {
+		if len(s.block[r]) == 0 {
+			s.block[r], s.seen[r] = zeroed(s.block[r], len(column)), zeroed(s.seen[r], len(column))
+		}
+		for i, v := range column {
+			if !IsGap(v) {
+				s.block[r][i] += float64(v)
+				s.seen[r][i] = true
+			}
+		}
+	}
+}
+
+// Flush visits the total at each step where any lane had a sample, and ends the block.
+func (s *Sum) Flush(visit func(r cluster.Resource, total float64)) {
+	for r := range cluster.Resources {
+		for i, total := range s.block[r] {
+			if s.seen[r][i] {
+				visit(r, total)
+			}
+		}
+		s.block[r] = s.block[r][:0]
+	}
+}

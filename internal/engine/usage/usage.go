@@ -1,0 +1,197 @@
+package usage
+
+import (
+	"fmt"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// Usage is a history that has been matched to a cluster and summarised. A nil
+// *Usage stands for no history, and has no profiles.
+type Usage struct {
+	Grid Grid
+	// The window is the steps in [From, Grid.Steps). Its early part ends before Split.
+	From, Split int
+	Coverage    v1alpha1.Coverage
+	// Unread is a pod that has a sample in the last step, from a namespace in
+	// which no pod was read. It shows that the pod list is incomplete.
+	Unread string
+
+	cluster  *cluster.Cluster
+	history  History
+	origins  []origin // by series
+	profiles []*Profile
+	byKey    map[profileKey]int
+}
+
+type profileKey struct {
+	workload  *cluster.Workload
+	container string
+}
+
+// origin is where a series belongs in today's cluster.
+type origin struct {
+	// profile indexes Usage.profiles, and is -1 if the series matches no container.
+	profile int
+	// pod is nil unless the pod still holds room on a node.
+	pod *cluster.Pod
+	// node is where a pod that is gone ran, if that was recorded and the node remains.
+	node *cluster.Node
+}
+
+// Measure matches a history to the cluster's workloads and summarises its last
+// stretch, or all of it if window is zero. It reads the history twice.
+func Measure(c *cluster.Cluster, h History, window time.Duration) (*Usage, error) {
+	u := &Usage{Grid: h.Grid(), cluster: c, history: h, byKey: map[profileKey]int{}}
+	if window > 0 {
+		u.From = max(0, u.Grid.Steps-u.Grid.StepsIn(window))
+	}
+	u.Split = u.From + (u.Grid.Steps-u.From)*2/3
+	u.match()
+
+	s := newSurvey(u)
+	if err := s.run(); err != nil {
+		return nil, fmt.Errorf("reading the usage history: %w", err)
+	}
+	u.cover(s)
+	return u, nil
+}
+
+// Profile returns the history of a workload's container, or nil if there is none.
+func (u *Usage) Profile(w *cluster.Workload, container string) *Profile {
+	if u == nil {
+		return nil
+	}
+	if i, ok := u.byKey[profileKey{w, container}]; ok && u.profiles[i].Samples > 0 {
+		return u.profiles[i]
+	}
+	return nil
+}
+
+// Window returns the length of the summarised history.
+func (u *Usage) Window() time.Duration { return u.Grid.Span(u.Grid.Steps - u.From) }
+
+// Began returns when the window starts, which is a step before its first sample.
+func (u *Usage) Began() time.Time { return u.Grid.Time(u.From - 1) }
+
+// OOMKills counts a container's kills in the history and in its pods' statuses,
+// and those of them that hit pods that still run. A status shows only a pod's
+// last kill. It works on a nil *Usage.
+func (u *Usage) OOMKills(w *cluster.Workload, container string) (all, live int) {
+	for _, pod := range w.Pods {
+		at, killed := pod.OOMKilled[container]
+		if killed && (u == nil || at.IsZero() || !at.Before(u.Began())) {
+			all++
+			if c := pod.Shape.Container(container); c != nil && w.Shape.Container(container) != nil &&
+				c.Limits[cluster.Memory] >= w.Shape.Container(container).Limits[cluster.Memory] {
+				live++
+			}
+		}
+	}
+	if p := u.Profile(w, container); p != nil {
+		return max(all, p.OOMKills), max(live, p.LiveOOMKills)
+	}
+	return all, live
+}
+
+func (u *Usage) match() {
+	lineage := cluster.NewLineage(u.cluster)
+	for _, s := range u.history.Series() {
+		o := origin{profile: -1, node: u.cluster.Node(s.Node)}
+		if pod := u.cluster.Pod(s.Namespace, s.Pod); pod != nil && pod.Bound() {
+			o.pod = pod
+		} else if pod != nil && pod.Node != nil {
+			o.node = pod.Node
+		}
+		u.Coverage.Series++
+		w, guessed := lineage.Find(s.Namespace, s.Pod, s.OwnerKind, s.OwnerName)
+		if w == nil || (w.Shape.Container(s.Container) == nil && (o.pod == nil || o.pod.Shape.Container(s.Container) == nil)) {
+			u.Coverage.Unmatched++
+			u.origins = append(u.origins, origin{profile: -1, node: o.node})
+			continue
+		}
+		if o.pod == nil {
+			u.Coverage.Gone++
+		}
+		if guessed {
+			u.Coverage.Guessed++
+		}
+		key := profileKey{w, s.Container}
+		if _, known := u.byKey[key]; !known {
+			u.byKey[key] = len(u.profiles)
+			u.profiles = append(u.profiles, &Profile{Workload: w, Container: s.Container})
+		}
+		o.profile = u.byKey[key]
+		u.origins = append(u.origins, o)
+	}
+}
+
+// Unmeasured returns the requests of a pod's long-running containers that have
+// no history, and whether any of its containers has some.
+func (u *Usage) Unmeasured(pod *cluster.Pod, shape *cluster.Shape) (requests cluster.Amounts, measured [cluster.Resources]bool) {
+	for _, c := range shape.Containers {
+		if c.Type == v1alpha1.ContainerInit {
+			continue
+		}
+		p := u.Profile(pod.Workload, c.Name)
+		for r := range cluster.Resources {
+			if p != nil && p.All[r].Steps > 0 {
+				measured[r] = true
+			} else {
+				requests[r] += c.Requests[r]
+			}
+		}
+	}
+	for r := range cluster.Resources {
+		if !measured[r] {
+			requests[r] = shape.Requests[r]
+		}
+	}
+	return requests, measured
+}
+
+func (u *Usage) cover(s *survey) {
+	var pods, measuredPods int
+	var requests, unmeasured cluster.Amounts
+	listed := map[string]bool{}
+	for _, pod := range u.cluster.Pods {
+		listed[pod.Namespace] = true
+		if !pod.Bound() {
+			continue
+		}
+		missing, measured := u.Unmeasured(pod, pod.Shape)
+		pods, requests, unmeasured = pods+1, requests.Plus(pod.Shape.Requests), unmeasured.Plus(missing)
+		if measured[cluster.CPU] || measured[cluster.Memory] {
+			measuredPods++
+		}
+	}
+	share := func(part, whole int) float64 { return *cluster.Ratio(float64(part), float64(max(1, whole))) }
+	u.Coverage.From, u.Coverage.To = u.Began().UTC(), u.Grid.Time(u.Grid.Steps-1).UTC()
+	u.Coverage.Step = v1alpha1.Duration(u.Grid.Step)
+	u.Coverage.Sampled = share(s.sampledSteps(), u.Grid.Steps-u.From)
+	u.Coverage.Pods = share(measuredPods, pods)
+	u.Coverage.Requests = requests.Minus(unmeasured).Over(requests)
+
+	for i, series := range u.history.Series() {
+		if t := s.tracks[i]; t.samples > 0 && t.last == u.Grid.Steps-1 && !listed[series.Namespace] && u.cluster.Namespaces[series.Namespace] == nil {
+			u.Unread = series.Namespace + "/" + series.Pod
+			return
+		}
+	}
+}
+
+// rowsByProfile sorts a block's rows into their profiles, reusing its slices.
+type rowsByProfile [][]*Row
+
+func (g rowsByProfile) fill(u *Usage, b Block) {
+	for i := range g {
+		g[i] = g[i][:0]
+	}
+	for i := range b.Rows {
+		if p := u.origins[b.Rows[i].Series].profile; p >= 0 {
+			g[p] = append(g[p], &b.Rows[i])
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package files
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// collection gathers objects from any number of files, each object once.
+type collection struct {
+	objects *cluster.Objects
+	entries map[key][]*entry
+	// dumpedNamespaces counts those in the output of kubectl cluster-info dump.
+	dumpedNamespaces int
+}
+
+type key struct{ group, kind, namespace, name string }
+
+// entry is one copy of an object.
+type entry struct {
+	object metav1.Object
+	store  func(*cluster.Objects)
+	source *value
+	// custom marks an object of an unknown kind, of which only the metadata is kept.
+	custom bool
+}
+
+func newCollection() *collection {
+	return &collection{objects: &cluster.Objects{SkippedKinds: map[string]int{}}, entries: map[key][]*entry{}}
+}
+
+// noteList looks for signs that the input lacks pods.
+func (c *collection) noteList(list *value) {
+	if list.Metadata.Continue != "" && (list.Kind == "PodList" || list.Kind == "List") {
+		c.objects.Incomplete = "a list of pods is only one page of several"
+	}
+	// Nothing else writes typed lists of this kind, and the dump writes one for each namespace.
+	if list.Kind == "ReplicationControllerList" {
+		c.dumpedNamespaces++
+	}
+}
+
+func (c *collection) add(v *value) error {
+	group, _, grouped := strings.Cut(v.APIVersion, "/")
+	if !grouped {
+		group = ""
+	}
+	d, known := decoders()[v.Kind]
+	if known = known && (v.APIVersion == "" || v.APIVersion == "v1" || slices.Contains(d.groups, group)); known {
+		group = "" // one object may be served by several groups
+	} else {
+		c.objects.SkippedKinds[strings.TrimSuffix(v.Kind+"."+group, ".")]++
+		if v.Kind == "ConfigMap" && v.Metadata.Name == "cluster-autoscaler-status" {
+			c.objects.Autoscaler = cluster.ClusterAutoscaler
+		}
+		if !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || v.Metadata.Name == "" {
+			return nil // built-in kinds other than the known ones own no pods
+		}
+		d = decoder{decode: decodeCustom}
+	}
+
+	name := cmp.Or(v.Metadata.Name, v.Metadata.GenerateName)
+	if name == "" {
+		return v.errorf("metadata.name is missing")
+	}
+	e, err := d.decode(v)
+	if err != nil {
+		return err
+	}
+	e.source, e.custom = v, !known
+	e.object.SetName(name)
+	e.object.SetManagedFields(nil)
+	if d.global {
+		e.object.SetNamespace("")
+	} else if e.object.GetNamespace() == "" {
+		e.object.SetNamespace(metav1.NamespaceDefault)
+	}
+	k := key{group, v.Kind, e.object.GetNamespace(), name}
+	c.entries[k] = append(c.entries[k], e)
+	return nil
+}
+
+func (c *collection) finish() (*cluster.Objects, error) {
+	keys := slices.SortedFunc(maps.Keys(c.entries), func(a, b key) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind), cmp.Compare(a.group, b.group))
+	})
+	for _, k := range keys {
+		e, err := newest(c.entries[k])
+		if err != nil {
+			return nil, err
+		}
+		e.store(c.objects)
+	}
+	// Every cluster has default, kube-system and kube-public. A plain dump has the first two.
+	if c.dumpedNamespaces == 1 || c.dumpedNamespaces == 2 {
+		c.objects.Incomplete = cmp.Or(c.objects.Incomplete, "kubectl cluster-info dump was run without --all-namespaces")
+	}
+	if len(c.objects.SkippedKinds) == 0 {
+		c.objects.SkippedKinds = nil
+	}
+	return c.objects, nil
+}
+
+// newest picks among copies of one object: the highest resourceVersion, and a
+// manifest last. Copies that differ with nothing to rank them by are an error,
+// since the choice would depend on the order of the input.
+func newest(copies []*entry) (*entry, error) {
+	version := func(e *entry) uint64 {
+		v, _ := strconv.ParseUint(e.object.GetResourceVersion(), 10, 64) // zero for a manifest
+		return v
+	}
+	best := slices.MaxFunc(copies, func(a, b *entry) int { return cmp.Compare(version(a), version(b)) })
+	for _, other := range copies {
+		if other != best && version(best) == 0 && !best.custom && !reflect.DeepEqual(best.object, other.object) {
+			return nil, other.source.errorf("it differs from the copy at %s; give only one (for Kustomize, the built output)", best.source.place(0))
+		}
+	}
+	return best, nil
+}

@@ -1,0 +1,107 @@
+package files
+
+import (
+	"cmp"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// controller has the fields that the built-in controllers, and most custom ones, have in common.
+type controller struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		controllerSpec
+		Schedule    string `json:"schedule"`
+		Suspend     bool   `json:"suspend"`
+		JobTemplate *struct {
+			Spec controllerSpec `json:"spec"`
+		} `json:"jobTemplate"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64 `json:"observedGeneration"`
+		ReadyReplicas      int32 `json:"readyReplicas"`
+		NumberReady        int32 `json:"numberReady"`
+	} `json:"status"`
+}
+
+type controllerSpec struct {
+	Replicas    *int32                  `json:"replicas"`
+	Parallelism *int32                  `json:"parallelism"`
+	Selector    jsontext.Value          `json:"selector"`
+	Template    *corev1.PodTemplateSpec `json:"template"`
+}
+
+func decodeController(v *value) (*entry, error) {
+	var object controller
+	if err := v.decode(&object); err != nil {
+		return nil, err
+	}
+	spec, field := object.Spec.controllerSpec, "spec.template.spec"
+	if job := object.Spec.JobTemplate; job != nil {
+		spec, field = job.Spec, "spec.jobTemplate.spec.template.spec"
+	}
+	c := &cluster.Controller{
+		ObjectMeta: object.Metadata,
+		Replicas:   cmp.Or(spec.Replicas, spec.Parallelism),
+		Selector:   selectorOf(v.Kind, spec.Selector),
+		Observed:   object.Metadata.UID != "" || object.Status.ObservedGeneration > 0 || object.Status.ReadyReplicas > 0,
+		Ready:      max(object.Status.ReadyReplicas, object.Status.NumberReady),
+		Schedule:   object.Spec.Schedule,
+		Suspended:  object.Spec.Suspend,
+	}
+	if c.Replicas != nil && (*c.Replicas < 0 || *c.Replicas > maxReplicas) {
+		return nil, v.errorf("spec.replicas: must be between 0 and %d", maxReplicas)
+	}
+	if spec.Template != nil && len(spec.Template.Spec.Containers) > 0 {
+		c.Template = spec.Template
+		if err := checkPodSpec(v, field, &c.Template.Spec); err != nil {
+			return nil, err
+		}
+	}
+	return controllerEntry(v, c), nil
+}
+
+// decodeCustom reads a custom resource as a controller if it has a pod
+// template, and otherwise keeps only what links it to its own owner.
+func decodeCustom(v *value) (*entry, error) {
+	if e, err := decodeController(v); err == nil && isWorkload(e.object.(*cluster.Controller)) {
+		return e, nil
+	}
+	var object struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+	}
+	if err := v.decode(&object); err != nil {
+		return nil, err
+	}
+	return controllerEntry(v, &cluster.Controller{ObjectMeta: object.Metadata}), nil
+}
+
+// isWorkload tells a controller from a resource that merely embeds a template, as a Knative Service does.
+func isWorkload(c *cluster.Controller) bool { return c.Template != nil && c.Selector != nil }
+
+func controllerEntry(v *value, c *cluster.Controller) *entry {
+	c.Kind, c.APIVersion = v.Kind, v.APIVersion
+	if c.APIVersion == "" {
+		c.APIVersion = map[string]string{"Job": "batch/v1", "CronJob": "batch/v1", "ReplicationController": "v1"}[c.Kind]
+		c.APIVersion = cmp.Or(c.APIVersion, "apps/v1")
+	}
+	return &entry{object: c, store: func(o *cluster.Objects) { o.Controllers = append(o.Controllers, c) }}
+}
+
+// selectorOf returns nil for a selector that is absent or of some other form.
+func selectorOf(kind string, text jsontext.Value) *metav1.LabelSelector {
+	var selector metav1.LabelSelector
+	into := any(&selector)
+	if kind == "ReplicationController" {
+		into = &selector.MatchLabels
+	}
+	if json.Unmarshal(text, into, lenient()) != nil {
+		return nil
+	}
+	return &selector
+}

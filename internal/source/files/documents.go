@@ -1,0 +1,225 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
+)
+
+// lenient reads JSON as the API server does.
+func lenient() json.Options {
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// file is one file's text.
+type file struct {
+	name string
+	data []byte
+	// kind is what its path suggests that it holds, if anything.
+	kind string
+}
+
+// document is one top-level value of a file, as JSON.
+type document struct {
+	*file
+	json jsontext.Value
+	// offset is where the document starts in the file.
+	offset int
+	// converted is whether it was YAML, so that offsets within json mean nothing in the file.
+	converted bool
+}
+
+// syntaxError is text that is neither JSON nor YAML.
+type syntaxError struct {
+	file  string
+	line  int
+	cause string
+}
+
+func (e *syntaxError) Error() string { return fmt.Sprintf("%s:%d: %s", e.file, e.line, e.cause) }
+
+func (f *file) line(offset int) int {
+	return 1 + bytes.Count(f.data[:min(offset, len(f.data))], []byte("\n"))
+}
+
+func (f *file) resemblesObjects() bool {
+	return bytes.Contains(f.data, []byte("apiVersion")) || bytes.Contains(f.data, []byte(`"metadata"`)) ||
+		(f.kind != "" && len(bytes.TrimSpace(f.data)) > 0)
+}
+
+// documents visits each value of a stream of JSON or YAML documents, or of a mixture.
+func (f *file) documents(visit func(document) error) error {
+	for start, end := range sections(f.data) {
+		section := f.data[start:end]
+		documents, err := f.jsonDocuments(section, start)
+		if documents == nil || err != nil {
+			// YAML's flow style, and JSON with comments above it, can look like JSON that is wrong.
+			converted, yamlErr := f.yamlDocuments(section, start)
+			if yamlErr != nil || (err != nil && len(documents) > 0) {
+				return cmp.Or(err, yamlErr)
+			}
+			documents = converted
+		}
+		for _, d := range documents {
+			if err := visit(d); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// sections yields the bounds of the text between YAML's document markers.
+func sections(data []byte) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		start := 0
+		for at := 0; at < len(data); {
+			rest := data[at:]
+			marker := bytes.HasPrefix(rest, []byte("---")) || bytes.HasPrefix(rest, []byte("..."))
+			if marker && (len(rest) == 3 || strings.ContainsRune(" \t\r\n", rune(rest[3]))) {
+				if !yield(start, at) {
+					return
+				}
+				start = at + 3
+			}
+			next := bytes.IndexByte(rest, '\n')
+			if next < 0 {
+				break
+			}
+			at += next + 1
+		}
+		yield(start, len(data))
+	}
+}
+
+// jsonDocuments returns nothing if the section does not start as JSON does.
+func (f *file) jsonDocuments(section []byte, offset int) ([]document, error) {
+	if trimmed := bytes.TrimSpace(section); len(trimmed) == 0 || (trimmed[0] != '{' && trimmed[0] != '[') {
+		return nil, nil
+	}
+	var documents []document
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(section), lenient())
+	for {
+		value, err := decoder.ReadValue()
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err != nil {
+			return documents, f.jsonError(err, offset, len(section))
+		}
+		end := int(decoder.InputOffset())
+		documents = append(documents, document{file: f, json: section[end-len(value) : end], offset: offset + end - len(value)})
+	}
+}
+
+func (f *file) jsonError(err error, offset, length int) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return &syntaxError{f.name, f.line(offset + length - 1), "the JSON is cut short"}
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		offset += int(syntax.ByteOffset)
+	}
+	column := offset - bytes.LastIndexByte(f.data[:min(offset, len(f.data))], '\n')
+	return &syntaxError{f.name, f.line(offset), fmt.Sprintf("invalid JSON at column %d: a character is missing or out of place", column)}
+}
+
+// yamlDocuments converts one YAML document. kubectl's output, when several are
+// appended to one file with no marker between, would read as one with repeated
+// keys and lose all but the last. So a repeated first key starts a new document.
+func (f *file) yamlDocuments(section []byte, offset int) ([]document, error) {
+	var documents []document
+	for len(section) > 0 {
+		part := section[:nextRepeat(section)]
+		converted, err := yaml.YAMLToJSON(part)
+		if err != nil {
+			return nil, f.yamlError(err, offset)
+		}
+		if !bytes.Equal(converted, []byte("null")) {
+			blank := len(part) - len(bytes.TrimLeft(part, " \t\r\n"))
+			documents = append(documents, document{file: f, json: converted, offset: offset + blank, converted: true})
+		}
+		section, offset = section[len(part):], offset+len(part)
+	}
+	return documents, nil
+}
+
+// nextRepeat returns where a second top-level apiVersion key starts, or the length of the text.
+func nextRepeat(section []byte) int {
+	const key = "apiVersion:"
+	seen, at := false, 0
+	for line := range bytes.Lines(section) {
+		if bytes.HasPrefix(line, []byte(key)) {
+			if seen {
+				return at
+			}
+			seen = true
+		}
+		at += len(line)
+	}
+	return at
+}
+
+var yamlProblem = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?((?:[a-zA-Z -]|'.')*)`)
+
+// yamlError keeps only the plain words of the parser's message: the rest quotes the text.
+func (f *file) yamlError(err error, offset int) error {
+	match := yamlProblem.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1]) // zero if there is none
+	cause := "invalid YAML: " + strings.TrimSpace(match[2])
+	if bytes.Contains(f.data, []byte("{{")) {
+		cause += " (if this is a Helm template, render it first)"
+	}
+	return &syntaxError{f.name, f.line(offset) + max(0, line-1), cause}
+}
+
+var (
+	logStart = []byte("==== START logs for ")
+	logEnd   = []byte("==== END logs for ")
+)
+
+// blankLogs removes the pod logs from the output of kubectl cluster-info dump,
+// and keeps the lines' numbers. A log can hold anything, even other markers, so
+// it ends only at the marker that names its own container.
+func blankLogs(data []byte) []byte {
+	for at := 0; ; {
+		start := indexAtLineStart(data, logStart, at)
+		if start < 0 {
+			return data
+		}
+		header, _, _ := bytes.Cut(data[start+len(logStart):], []byte("\n"))
+		closing := slices.Concat(logEnd, bytes.TrimSpace(header))
+		at = len(data)
+		if end := bytes.Index(data[start:], closing); end >= 0 {
+			at = start + end + len(closing)
+		}
+		for i := start; i < at; i++ {
+			if data[i] != '\n' {
+				data[i] = ' '
+			}
+		}
+	}
+}
+
+func indexAtLineStart(data, prefix []byte, from int) int {
+	for {
+		i := bytes.Index(data[from:], prefix)
+		if i < 0 {
+			return -1
+		}
+		if from += i; from == 0 || data[from-1] == '\n' {
+			return from
+		}
+		from++
+	}
+}

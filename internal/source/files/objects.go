@@ -1,0 +1,217 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// header is what is read of any value to tell what it is.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name         string `json:"name"`
+		GenerateName string `json:"generateName"`
+		Namespace    string `json:"namespace"`
+		// Continue is set on a list that is one page of several.
+		Continue string `json:"continue"`
+	} `json:"metadata"`
+	Items *items `json:"items"`
+}
+
+// items holds the bounds of a list's items, so that their text is not copied.
+type items struct{ bounds [][2]int }
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (l *items) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() != '[' {
+		return errors.Join(errors.New("must be a list"), decoder.SkipValue())
+	}
+	if _, err := decoder.ReadToken(); err != nil {
+		return err
+	}
+	for decoder.PeekKind() != ']' {
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		end := int(decoder.InputOffset())
+		l.bounds = append(l.bounds, [2]int{end - len(value), end})
+	}
+	_, err := decoder.ReadToken()
+	return err
+}
+
+// value is an object or a list somewhere in a document.
+type value struct {
+	document
+	header
+	// start and end bound it within the document, and path leads to it.
+	start, end int
+	path       string
+}
+
+func (v *value) text() []byte { return v.json[v.start:v.end] }
+
+// place says where the value, or the byte at an offset within it, is.
+func (v *value) place(offset int) string {
+	if v.converted {
+		offset = 0
+	} else {
+		offset += v.start
+	}
+	place := fmt.Sprintf("%s:%d", v.name, v.line(v.offset+offset))
+	if v.path != "" {
+		place += ": " + v.path
+	}
+	return place
+}
+
+func (v *value) errorf(format string, args ...any) error {
+	return v.errorAt(0, fmt.Sprintf(format, args...))
+}
+
+func (v *value) errorAt(offset int, cause string) error {
+	what := v.Kind
+	if name := v.Metadata.Name; name != "" {
+		what = strings.TrimSpace(fmt.Sprintf("%s %q", v.Kind, strings.TrimPrefix(v.Metadata.Namespace+"/"+name, "/")))
+	}
+	if what != "" {
+		what += ": "
+	}
+	return fmt.Errorf("%s: %s%s", v.place(offset), what, cause)
+}
+
+// decode fills in an object, and words a failure without quoting the text.
+func (v *value) decode(into any) error {
+	err := json.Unmarshal(v.text(), into, lenient())
+	if err == nil {
+		return nil
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return v.errorf("cannot be read")
+	}
+	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+expectation(semantic.GoType))
+}
+
+// fieldPath writes a JSON pointer as Kubernetes writes fields. It stops at
+// annotations, whose keys are not ours to repeat.
+func fieldPath(pointer jsontext.Pointer) string {
+	var path strings.Builder
+	for token := range pointer.Tokens() {
+		switch {
+		case token != "" && strings.Trim(token, "0123456789") == "":
+			path.WriteString("[" + token + "]")
+		case path.Len() > 0:
+			path.WriteString("." + token)
+		default:
+			path.WriteString(token)
+		}
+		if token == "annotations" {
+			break
+		}
+	}
+	return path.String()
+}
+
+func expectation(t reflect.Type) string {
+	for t != nil && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch {
+	case t == nil:
+		return "is not valid"
+	case t == reflect.TypeFor[resource.Quantity]():
+		return "must be a quantity, such as 250m or 512Mi"
+	case t == reflect.TypeFor[metav1.Time]():
+		return "must be an RFC 3339 time"
+	case t == reflect.TypeFor[items]() || t.Kind() == reflect.Slice:
+		return "must be a list"
+	case t.Kind() == reflect.String:
+		return "must be a string; in YAML, quote it"
+	case t.Kind() == reflect.Bool:
+		return "must be true or false"
+	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
+		return "must be an object"
+	case t.Kind() == reflect.Float64:
+		return "must be a number"
+	default:
+		return "must be a whole number in range"
+	}
+}
+
+// readDocument reads an object, a list, or a bare array of objects. Lax is
+// whether a value that is none of those is skipped instead of refused.
+func (r *reader) readDocument(d document, lax bool) error {
+	v := &value{document: d, end: len(d.json)}
+	if d.json.Kind() != '[' {
+		return r.readValue(v, header{}, lax)
+	}
+	v.Items = &items{}
+	if err := v.decode(v.Items); err != nil {
+		return err
+	}
+	return r.readItems(v, header{Kind: d.kind}, lax)
+}
+
+// readValue takes from the enclosing list what a typed list leaves out of its items.
+func (r *reader) readValue(v *value, list header, lax bool) error {
+	if jsontext.Value(v.text()).Kind() != '{' {
+		if lax {
+			return nil
+		}
+		return v.errorf("expected a Kubernetes object; save kubectl's output with -o json or -o yaml")
+	}
+	if err := v.decode(&v.header); err != nil {
+		if _, known := decoders()[cmp.Or(v.Kind, list.Kind)]; known || strings.HasSuffix(v.Kind, "List") || (!lax && v.Kind == "") {
+			return err
+		}
+		return nil // something else's use of the same field names
+	}
+	if v.Kind == "" && (v.Items == nil || len(v.Items.bounds) == 0) && (list.APIVersion != "" || v.Metadata.Name != "") {
+		v.Kind, v.APIVersion = list.Kind, cmp.Or(v.APIVersion, list.APIVersion)
+	}
+	switch itemKind, isList := strings.CutSuffix(v.Kind, "List"); {
+	case (isList && v.Metadata.Name == "") || (v.Kind == "" && v.Items != nil):
+		if v.Kind != "" {
+			r.found++
+		}
+		r.noteList(v)
+		return r.readItems(v, header{Kind: cmp.Or(itemKind, v.kind), APIVersion: v.APIVersion}, lax && v.Kind == "")
+	case v.Kind == "" && lax && (v.APIVersion == "" || v.Metadata.Name == ""):
+		return nil
+	case v.Kind == "":
+		return v.errorf("the object has no kind")
+	case v.Kind == "Status" && bytes.Contains(v.text(), []byte(`"Failure"`)):
+		return v.errorf("this is an error from the API server, not the objects that were asked for")
+	}
+	r.found++
+	return r.add(v)
+}
+
+func (r *reader) readItems(list *value, inherited header, lax bool) error {
+	if list.Items == nil {
+		return nil
+	}
+	prefix := strings.TrimPrefix(list.path+".items", ".")
+	if list.json[list.start] == '[' {
+		prefix = ""
+	}
+	for i, bounds := range list.Items.bounds {
+		item := &value{document: list.document, start: list.start + bounds[0], end: list.start + bounds[1], path: fmt.Sprintf("%s[%d]", prefix, i)}
+		if err := r.readValue(item, inherited, lax); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"sigs.k8s.io/yaml"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+// ReadPolicy reads a policy. An unknown or repeated key is an error: a
+// misspelt safeguard must not be dropped in silence.
+func ReadPolicy(path string, stdin io.Reader) (v1alpha1.Policy, error) {
+	var policy v1alpha1.Policy
+	v, err := readOne(path, stdin, v1alpha1.KindPolicy)
+	if v == nil || err != nil {
+		return policy, err
+	}
+	if _, err := yaml.YAMLToJSONStrict(v.data[v.offset:]); err != nil {
+		return policy, fmt.Errorf("%s: %w", v.name, err)
+	}
+	err = json.Unmarshal(v.text(), &policy, json.RejectUnknownMembers(true))
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case err == nil:
+		return policy, nil
+	case !ok:
+		return policy, fmt.Errorf("%s: %w", v.name, err)
+	}
+	cause := expectation(semantic.GoType)
+	if errors.Is(err, json.ErrUnknownName) {
+		cause = fmt.Sprintf("unknown key; the keys here are %v", keysOf(semantic.GoType))
+	} else if semantic.GoType == reflect.TypeFor[v1alpha1.Duration]() {
+		cause = "must be a duration such as 14d, 36h or 90m"
+	}
+	return policy, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)
+}
+
+func keysOf(t reflect.Type) []string {
+	var keys []string
+	for _, field := range reflect.VisibleFields(t) {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// ReadPlan reads a saved plan. Fields from a later release are ignored.
+func ReadPlan(path string, stdin io.Reader) (*v1alpha1.Plan, error) {
+	v, err := readOne(path, stdin, v1alpha1.KindPlan)
+	if err != nil {
+		return nil, err
+	}
+	if v == nil || v.Kind == "" {
+		return nil, fmt.Errorf("%s: not a plan; save one with plimsoll plan -o json", text.Name(path))
+	}
+	var plan v1alpha1.Plan
+	return &plan, v.decode(&plan)
+}
+
+// readOne returns a file's only document, or nil if the file is empty. Its kind
+// and version, if it gives them, must be ours.
+func readOne(path string, stdin io.Reader, kind string) (*value, error) {
+	data, err := text.ReadAll(path, stdin)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", text.Name(path), err)
+	}
+	var v *value
+	err = (&file{name: text.Name(path), data: data}).documents(func(d document) error {
+		second := v != nil
+		v = &value{document: d, end: len(d.json)}
+		switch {
+		case second:
+			return v.errorf("a second document starts here, and only one %s is read", kind)
+		case d.json.Kind() != '{':
+			return v.errorf("expected a %s", kind)
+		}
+		if err := v.decode(&v.header); err != nil {
+			return err
+		}
+		switch {
+		case v.Kind != "" && v.Kind != kind:
+			return v.errorf("expected a %s", kind)
+		case v.APIVersion != "" && v.APIVersion != v1alpha1.APIVersion:
+			return v.errorf("apiVersion %q is not known to this release, which reads %s", v.APIVersion, v1alpha1.APIVersion)
+		}
+		return nil
+	})
+	return v, err
+}

@@ -1,0 +1,119 @@
+// Package text turns files, as people save them, into UTF-8 text.
+package text
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Name returns how a path is called in messages.
+func Name(path string) string {
+	if path == Stdin {
+		return "standard input"
+	}
+	return path
+}
+
+// Open opens a file, or stdin for "-", and decodes it as Decode does. Its
+// errors, and the reader's, do not name the path.
+func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
+	source := io.NopCloser(stdin)
+	if path != Stdin {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, Cause(err)
+		}
+		source = file
+	}
+	decoded, err := Decode(source)
+	if err != nil {
+		return nil, errors.Join(Cause(err), source.Close())
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{decoded, source}, nil
+}
+
+// ReadAll returns the whole text of a file, or of stdin for "-".
+func ReadAll(path string, stdin io.Reader) ([]byte, error) {
+	r, err := Open(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	if info, err := os.Stat(path); err == nil && path != Stdin {
+		text.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	_, err = text.ReadFrom(r)
+	return text.Bytes(), errors.Join(Cause(err), r.Close())
+}
+
+// Cause strips the path from a file system error, for callers that name it themselves.
+func Cause(err error) error {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathError.Err
+	}
+	return err
+}
+
+// Decode undoes gzip, then UTF-16 or a byte order mark. It goes by content,
+// since names say little and stdin has none.
+func Decode(r io.Reader) (io.Reader, error) {
+	const bufferSize, tarMagicAt = 64 << 10, 257
+	buffered := bufio.NewReaderSize(r, bufferSize)
+	head, err := buffered.Peek(512)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
+	switch {
+	case starts("\x1f\x8b"):
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return nil, damaged(err)
+		}
+		return Decode(gzipReader{unzipped})
+	case starts("PK\x03\x04"):
+		return nil, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
+	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
+		return nil, errors.New("this is a tar archive: unpack it and give the folder")
+	case starts("\xef\xbb\xbf"):
+		_, err := buffered.Discard(3)
+		return buffered, err
+	case starts("\xff\xfe"), len(head) >= 4 && head[0] != 0 && head[1] == 0 && head[3] == 0:
+		return transform.NewReader(buffered, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()), nil
+	case starts("\xfe\xff"), len(head) >= 4 && head[0] == 0 && head[1] != 0 && head[2] == 0:
+		return transform.NewReader(buffered, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()), nil
+	default:
+		return buffered, nil
+	}
+}
+
+// gzipReader says that its errors are gzip's. "unexpected EOF" alone would not.
+type gzipReader struct{ io.Reader }
+
+func (g gzipReader) Read(p []byte) (int, error) {
+	n, err := g.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = damaged(err)
+	}
+	return n, err
+}
+
+// damaged does not wrap the cause, so that no parser takes a cut stream for a plain end of input.
+func damaged(cause error) error {
+	return fmt.Errorf("the gzip data is damaged or cut short (%s)", cause.Error())
+}
