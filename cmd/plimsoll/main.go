@@ -1,0 +1,12 @@
+// Plimsoll finds how full a Kubernetes cluster can safely be, and frees whole nodes.
+package main
+
+import (
+	"os"
+
+	"plimsoll.dev/plimsoll/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/plan"
+	"plimsoll.dev/plimsoll/internal/render"
+)
+
+func newExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain",
+		Short: "Show why a workload gets its size, or why a node stays or goes",
+		Example: `  plimsoll explain workload shop/checkout --demo
+  plimsoll explain node node-01 --demo`,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("say what to explain: workload NAMESPACE/NAME, or node NAME")
+		},
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+	}
+	cmd.AddCommand(
+		explainer(&cobra.Command{
+			Use:   "workload [NAMESPACE/][KIND/]NAME",
+			Short: "Show the samples, formula and constraints behind a workload's sizes",
+			Example: `  plimsoll explain workload shop/checkout --demo
+  plimsoll explain workload postgres -n data -f cluster.json --usage usage.csv`,
+		}, explainWorkload),
+		explainer(&cobra.Command{
+			Use:   "node NAME",
+			Short: "Show why a node stays or goes, and what becomes of its pods",
+			Example: `  plimsoll explain node node-01 --demo
+  plimsoll explain node worker-3 -f cluster.json --usage usage.csv --plan plan.json`,
+		}, explainNode),
+	)
+	return cmd
+}
+
+type explainFunc func(cmd *cobra.Command, in *input, name string, output render.Options) error
+
+func explainer(cmd *cobra.Command, explain explainFunc) *cobra.Command {
+	var flags inputFlags
+	var output render.Options
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("give one name: %s", cmd.UseLine())
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return flags.with(cmd, func(in *input) error { return explain(cmd, in, args[0], output) })
+	}
+	flags.register(cmd)
+	cmd.Flags().StringVar(&flags.plan, "plan", "", "`FILE` of a saved plan: use its policy and scope, and say where it differs")
+	registerOutput(cmd, &output)
+	return cmd
+}
+
+func explainWorkload(cmd *cobra.Command, in *input, name string, output render.Options) error {
+	workload, err := findWorkload(in.cluster, name, cmd.Flag("namespace").Value.String())
+	if err != nil {
+		return err
+	}
+	made, err := plan.Make(in.cluster, in.usage, in.policy)
+	if err != nil {
+		return err
+	}
+	return render.Workload(cmd.OutOrStdout(), made.ExplainWorkload(workload, in.saved), output)
+}
+
+func explainNode(cmd *cobra.Command, in *input, name string, output render.Options) error {
+	node := in.cluster.Node(strings.TrimPrefix(name, "node/"))
+	if node == nil {
+		var names []string
+		for _, node := range in.cluster.Nodes {
+			names = append(names, node.Name)
+		}
+		return notFound("node", name, names)
+	}
+	made, err := plan.Make(in.cluster, in.usage, in.policy)
+	if err != nil {
+		return err
+	}
+	explanation, err := made.ExplainNode(node, in.saved)
+	if err != nil {
+		return err
+	}
+	return render.Node(cmd.OutOrStdout(), explanation, output)
+}
+
+// findWorkload takes a name, with its namespace, its kind or both before it.
+func findWorkload(c *cluster.Cluster, query, namespace string) (*cluster.Workload, error) {
+	parts := strings.Split(query, "/")
+	name, qualifiers := parts[len(parts)-1], parts[:len(parts)-1]
+	var found *cluster.Workload
+	var matches, all []string
+	for _, w := range c.Workloads {
+		all = append(all, w.Namespace+"/"+w.Name)
+		other := func(q string) bool { return q != w.Namespace && !strings.EqualFold(q, w.Kind) }
+		if w.Name == name && !slices.ContainsFunc(qualifiers, other) && (namespace == "" || namespace == w.Namespace || slices.Contains(qualifiers, w.Namespace)) {
+			found, matches = w, append(matches, w.Namespace+"/"+w.Kind+"/"+w.Name)
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return nil, notFound("workload", query, all)
+	case 1:
+		return found, nil
+	default:
+		return nil, fmt.Errorf("%q could be any of %s", query, strings.Join(matches, ", "))
+	}
+}
+
+// notFound offers the names that contain the one given, or else the first few.
+func notFound(kind, query string, names []string) error {
+	const most = 5
+	if len(names) == 0 {
+		return fmt.Errorf("%s %q not found: the input has no %ss", kind, query, kind)
+	}
+	last := query[strings.LastIndexByte(query, '/')+1:]
+	if similar := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, last) }); len(similar) > 0 {
+		names = similar
+	}
+	return fmt.Errorf("%s %q not found; the input has, for example, %s", kind, query, strings.Join(names[:min(len(names), most)], ", "))
+}

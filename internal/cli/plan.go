@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/engine/plan"
+	"plimsoll.dev/plimsoll/internal/render"
+)
+
+func newPlanCommand() *cobra.Command {
+	var flags inputFlags
+	var output render.Options
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Right-size a cluster's workloads, and find the nodes that this frees",
+		Long: `Choose requests and limits for every container, test them on the cluster's own
+history, and find the nodes that can then be retired. Nothing is changed.
+
+Without --usage, sizes stay as they are and today's requests are packed.`,
+		Example: `  plimsoll plan --demo
+  plimsoll plan -f cluster.json --usage usage.csv --preset safe
+  plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return flags.with(cmd, func(in *input) error {
+				made, err := plan.Make(in.cluster, in.usage, in.policy)
+				if err != nil {
+					return err
+				}
+				return render.Plan(cmd.OutOrStdout(), made.Document, output)
+			})
+		},
+	}
+	flags.register(cmd)
+	registerOutput(cmd, &output, render.CSV)
+	return cmd
+}

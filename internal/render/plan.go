@@ -1,0 +1,187 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// plan opens with one screen that says what to do, what it saves and what it risks.
+func (p *page) plan(plan *v1alpha1.Plan) {
+	p.opening(plan.Cluster, plan.Coverage)
+	p.planHeadline(plan)
+	p.planSteps(plan)
+	p.planRisks(plan)
+	if plan.Before.Nodes > 0 {
+		p.planTotals(plan)
+	}
+	p.planSizes(plan)
+	p.planLeftAlone(plan)
+	p.planNodes(plan)
+	p.blockers("Blockers, by the nodes that they hold", plan.Blockers)
+	p.findings(plan.Findings)
+	p.paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. " +
+		"For every size and move, add -o json.")
+}
+
+func (p *page) planHeadline(plan *v1alpha1.Plan) {
+	s, currency := plan.Saving, plan.Saving.Prices.Currency
+	if s.Nodes == 0 {
+		p.heading("No node can be retired.")
+		return
+	}
+	share := s.Monthly / max(plan.Before.MonthlyCost, 0.01)
+	p.heading("Retire %s of %s and save %s a month (%s, at %s).",
+		number(s.Nodes), count(plan.Before.Nodes, "node"), money(s.Monthly, currency), percent(&share), priceNote(s.Prices))
+	if plan.Coverage != nil {
+		p.note("Packing alone frees %s (%s). New sizes make a difference of %s (%s).",
+			count(s.FromPacking.Nodes, "node"), money(s.FromPacking.Monthly, currency), number(s.FromSizes.Nodes), money(s.FromSizes.Monthly, currency))
+	}
+}
+
+func (p *page) planSteps(plan *v1alpha1.Plan) {
+	var steps []string
+	changed, raised, targets := 0, 0, 0
+	for _, w := range plan.Workloads {
+		if w.Changed {
+			changed++
+		}
+		if slices.ContainsFunc(w.Containers, isRaised) {
+			raised++
+		}
+		for _, hpa := range w.HPAs {
+			if hpa.TargetPercent != hpa.PreviousTargetPercent {
+				targets++
+			}
+		}
+	}
+	if changed > 0 {
+		step := fmt.Sprintf("Resize %s; %d of them request more of something.", count(changed, "workload"), raised)
+		if targets > 0 {
+			step += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
+		}
+		steps = append(steps, step)
+	}
+	steps = append(steps, p.drainSteps(plan)...)
+	if plan.Coverage == nil {
+		steps = append(steps, "Add --usage to right-size as well. Without a history, today's requests are packed as they are.")
+	}
+	if len(steps) > 0 {
+		p.heading("What to do")
+		p.steps(steps...)
+	}
+}
+
+func isRaised(c v1alpha1.ContainerPlan) bool {
+	more := func(after, before *resource.Quantity) bool {
+		return after != nil && (before == nil || after.Cmp(*before) > 0)
+	}
+	return more(c.Requests.CPU, c.Previous.Requests.CPU) || more(c.Requests.Memory, c.Previous.Requests.Memory)
+}
+
+func (p *page) drainSteps(plan *v1alpha1.Plan) []string {
+	moves := map[v1alpha1.MoveCause]int{}
+	for _, move := range plan.Moves {
+		moves[move.Cause]++
+	}
+	var steps []string
+	if plan.Saving.Nodes > 0 && plan.Cluster.Autoscaler != "" {
+		var types []string
+		for _, t := range plan.Saving.ByInstanceType {
+			types = append(types, fmt.Sprintf("%d x %s (%s)", t.Nodes, t.InstanceType, money(t.Monthly, plan.Saving.Prices.Currency)))
+		}
+		steps = append(steps, fmt.Sprintf("Let %s remove the nodes. Their names will change, so expect by type: %s.",
+			plan.Cluster.Autoscaler, p.list(types, 5)))
+	} else if plan.Saving.Nodes > 0 {
+		var names []string
+		for _, node := range plan.Nodes {
+			if node.Action == v1alpha1.ActionRetire {
+				names = append(names, node.Name)
+			}
+		}
+		steps = append(steps, fmt.Sprintf("Cordon %s. Then drain them, largest pods first: that moves %s.",
+			p.list(names, 4), count(moves[v1alpha1.MoveDrain], "pod")))
+	}
+	if rearranged := moves[v1alpha1.MoveRoom] + moves[v1alpha1.MoveSpare]; rearranged > 0 {
+		steps = append(steps, fmt.Sprintf("Expect to move %s between kept nodes too, to keep room in one piece for large pods.", count(rearranged, "pod")))
+	}
+	if pending := moves[v1alpha1.MovePending]; pending > 0 && len(steps) > 0 {
+		steps[len(steps)-1] += fmt.Sprintf(" There is then room for %s.", count(pending, "Pending pod"))
+	} else if pending > 0 {
+		steps = append(steps, fmt.Sprintf("Expect the scheduler to place %s.", count(pending, "Pending pod")))
+	}
+	return steps
+}
+
+func (p *page) planRisks(plan *v1alpha1.Plan) {
+	risks := slices.Clone(plan.Warnings)
+	for _, pod := range plan.Unplaced[:min(len(plan.Unplaced), 2)] {
+		risks = append(risks, fmt.Sprintf("Pod %s/%s stays Pending: %s.", pod.Namespace, pod.Pod, pod.Reason))
+	}
+	if more := len(plan.Unplaced) - 2; more > 0 {
+		risks = append(risks, fmt.Sprintf("So do %d more; -o json lists them.", more))
+	}
+	changed := slices.ContainsFunc(plan.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	if r := plan.Replay; r != nil {
+		risks = append(risks, fmt.Sprintf("With the history replayed on the kept nodes, the fullest peaks at %s of its memory and %s of its CPU.",
+			percent(r.Peak.Memory), percent(r.Peak.CPU)))
+	}
+	if b := plan.Backtest; b != nil && changed {
+		risks = append(risks, describeBacktest(b))
+	}
+	if plan.Saving.Nodes > 0 {
+		risks = append(risks, describeSurvival(plan))
+	}
+	if changed {
+		risks = append(risks, "The history cannot show spikes between samples, or growth to come. Resizing restarts pods.")
+	}
+	if len(risks) > 0 {
+		p.heading("What it risks")
+		p.bullets(risks...)
+	}
+}
+
+func describeBacktest(b *v1alpha1.Backtest) string {
+	var outcomes []string
+	for r, m := range map[string]*v1alpha1.Margin{"CPU": b.CPU, "memory": b.Memory} {
+		if m != nil && m.Overloaded == 0 {
+			outcomes = append(outcomes, "never ran short of "+r)
+		} else if m != nil {
+			outcomes = append(outcomes, fmt.Sprintf("ran short of %s %s of the time", r, percent(&m.Overloaded)))
+		}
+	}
+	slices.Sort(outcomes)
+	text := fmt.Sprintf("With sizes fitted on the first %s and tested on the last %s, full nodes %s.",
+		span(b.Fitted), span(b.Replayed), strings.Join(outcomes, " and "))
+	if b.Limits > 0 {
+		text += fmt.Sprintf(" Memory limits outgrown: %d of %d.", b.Outgrown, b.Limits)
+	}
+	return text
+}
+
+func describeSurvival(plan *v1alpha1.Plan) string {
+	text := "No room is kept for a failure: the policy asks for none."
+	if survive := plan.Policy.Nodes.Survive; survive != v1alpha1.SurviveNone {
+		text = fmt.Sprintf("Room is kept for the loss of one %s, but no more.", survive)
+	}
+	if limits := plan.After.LimitOvercommit.Memory; limits != nil && *limits > 1 {
+		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(limits))
+	}
+	return text
+}
+
+func (p *page) planTotals(plan *v1alpha1.Plan) {
+	row := func(label string, f v1alpha1.Footprint) []string {
+		return []string{
+			label, number(f.Nodes), money(f.MonthlyCost, plan.Saving.Prices.Currency),
+			fmt.Sprintf("%s of %s (%s)", cpu(f.Requests.CPU), cpu(f.Allocatable.CPU), percent(f.Commitment.CPU)),
+			fmt.Sprintf("%s of %s (%s)", memory(f.Requests.Memory), memory(f.Allocatable.Memory), percent(f.Commitment.Memory)),
+		}
+	}
+	p.gap()
+	p.table("|>NODES|>A MONTH|CPU REQUESTED|MEMORY REQUESTED", [][]string{row("Today", plan.Before), row("Planned", plan.After)})
+}

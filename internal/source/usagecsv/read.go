@@ -1,0 +1,152 @@
+// Package usagecsv reads a usage history from CSV files.
+//
+// Rows may come in any order, so they are first sorted into hours, and then
+// laid out on a grid as blocks of columns. Both stages spill to a temporary
+// file once they outgrow a fixed budget of memory.
+package usagecsv
+
+import (
+	"bufio"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+// memoryBudget is the most bytes that each stage holds before it spills.
+const memoryBudget = 256 << 20
+
+// Read reads files, and stdin for "-", into one history. The caller must close it.
+func Read(paths []string, stdin io.Reader) (*History, error) {
+	return read(paths, stdin, memoryBudget)
+}
+
+func read(paths []string, stdin io.Reader, budget int) (history *History, err error) {
+	rows := newRows(budget)
+	defer func() { err = errors.Join(err, rows.spool.close()) }()
+	for _, path := range paths {
+		if err := readFile(path, stdin, rows); err != nil {
+			return nil, err
+		}
+	}
+	return layOut(rows, budget)
+}
+
+func readFile(path string, stdin io.Reader, into *rows) (err error) {
+	name := text.Name(path)
+	file, err := text.Open(path, stdin)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+
+	body, layout, err := findHeader(bufio.NewReaderSize(file, headerWindow))
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, text.Cause(err))
+	}
+	reader := csv.NewReader(body)
+	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.ReuseRecord = layout.separator, '#', -1, true
+	reader.TrimLeadingSpace = layout.separator != '\t'
+	p := parser{layout: layout, rows: into}
+	for before := into.count; ; {
+		fields, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			if into.count == before {
+				return fmt.Errorf("%s: there are no samples of containers under the header", name)
+			}
+			return nil
+		}
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			return fmt.Errorf("%s:%d: %w", name, layout.line+syntax.StartLine, syntax.Err)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, text.Cause(err))
+		}
+		line, _ := reader.FieldPos(0)
+		p.at = place{name, layout.line + line}
+		if err := p.parse(fields); err != nil {
+			return fmt.Errorf("%s: %w", p.at, err)
+		}
+	}
+}
+
+// place is a line of a file.
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
+
+// parser turns one file's records into rows.
+type parser struct {
+	*layout
+	rows *rows
+	at   place
+	// Rows that share a time often follow one another.
+	lastStamp  string
+	lastMillis int64
+}
+
+func (p *parser) parse(fields []string) error {
+	last := len(fields) - 1
+	for ; last >= 0 && strings.TrimSpace(fields[last]) == ""; last-- {
+	}
+	switch {
+	case last < 0:
+		return nil
+	case last >= p.width:
+		return fmt.Errorf("the row has %d fields and the header %d; a decimal comma needs quotes or another separator", last+1, p.width)
+	case len(fields) < p.required:
+		return fmt.Errorf("the row has %d fields and the header %d", len(fields), p.width)
+	}
+	field := func(c column) string {
+		if i := p.index[c]; i >= 0 && i < len(fields) {
+			return strings.TrimSpace(fields[i])
+		}
+		return ""
+	}
+
+	if stamp := field(timestamp); stamp != p.lastStamp || stamp == "" {
+		millis, err := parseTime(stamp)
+		if err != nil && columnNamed(stamp) == timestamp {
+			return p.checkRepeatedHeader(fields)
+		}
+		if err != nil {
+			return fmt.Errorf("timestamp: %w", err)
+		}
+		p.lastStamp, p.lastMillis = stamp, millis
+	}
+	series := usage.Series{
+		Namespace: field(namespace), Pod: field(pod), Container: field(container),
+		Node: field(node), OwnerKind: field(ownerKind), OwnerName: field(ownerName),
+	}
+	switch {
+	case series.Namespace == "":
+		return errors.New("namespace is empty")
+	case series.Pod == "":
+		return errors.New("pod is empty")
+	case series.Container == "" || series.Container == "POD":
+		return nil // cAdvisor's rows for the whole pod and its sandbox would count usage twice
+	}
+	r := row{millis: p.lastMillis}
+	for i, c := range valueColumns() {
+		var err error
+		if r.values[i], err = parseValue(field(c), c); err != nil {
+			return fmt.Errorf("%s: %w", c, err)
+		}
+	}
+	return p.rows.add(series, r, p.at)
+}
+
+// checkRepeatedHeader lets files be joined with cat, if their columns agree.
+func (p *parser) checkRepeatedHeader(fields []string) error {
+	if repeated, _ := newLayout(fields); repeated.index != p.index {
+		return errors.New("a second header has other columns than the first; give each file its own --usage")
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package usagecsv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"unsafe"
+)
+
+// spool is a temporary file of values that hold no pointers. The file is made
+// on the first write, and only this process ever reads it.
+type spool[T row | float32] struct {
+	file *os.File
+	size int64
+	// linked is whether the file still has a name.
+	linked bool
+}
+
+// extent locates what one write stored.
+type extent struct {
+	offset int64
+	count  int
+}
+
+func (s *spool[T]) write(items []T) (extent, error) {
+	if s.file == nil {
+		file, err := os.CreateTemp("", "plimsoll-usage-")
+		if err != nil {
+			return extent{}, spillError(err)
+		}
+		// Where an open file can be removed, even a crash then leaves nothing behind.
+		s.file, s.linked = file, os.Remove(file.Name()) != nil
+	}
+	at := extent{offset: s.size, count: len(items)}
+	written, err := s.file.WriteAt(asBytes(items), s.size)
+	s.size += int64(written)
+	return at, spillError(err)
+}
+
+// read fills the buffer, which it grows if need be, and returns it.
+func (s *spool[T]) read(at extent, buffer []T) ([]T, error) {
+	buffer = slices.Grow(buffer[:0], at.count)[:at.count]
+	_, err := s.file.ReadAt(asBytes(buffer), at.offset)
+	return buffer, spillError(err)
+}
+
+func (s *spool[T]) close() error {
+	if s.file == nil {
+		return nil
+	}
+	err := s.file.Close()
+	if s.linked {
+		err = errors.Join(err, os.Remove(s.file.Name()))
+	}
+	return spillError(err)
+}
+
+func spillError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("keeping the history in a temporary file (TMPDIR sets where): %w", err)
+}
+
+func asBytes[T row | float32](items []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(items))), len(items)*int(unsafe.Sizeof(*new(T))))
+}
