@@ -38,8 +38,9 @@ func (p *page) planHeadline(plan *v1alpha1.Plan) {
 	p.heading("Retire %s of %s and save %s a month (%s, at %s).",
 		number(s.Nodes), count(plan.Before.Nodes, "node"), money(s.Monthly, currency), percent(&share), priceNote(s.Prices))
 	if plan.Coverage != nil {
-		p.note("Packing alone frees %s (%s). New sizes make a difference of %s (%s).",
-			count(s.FromPacking.Nodes, "node"), money(s.FromPacking.Monthly, currency), number(s.FromSizes.Nodes), money(s.FromSizes.Monthly, currency))
+		p.note("From new sizes: %s (%s). From packing alone: %s (%s).",
+			count(s.FromSizes.Nodes, "node"), money(s.FromSizes.Monthly, currency),
+			count(s.FromPacking.Nodes, "node"), money(s.FromPacking.Monthly, currency))
 	}
 }
 
@@ -60,7 +61,7 @@ func (p *page) planSteps(plan *v1alpha1.Plan) {
 		}
 	}
 	if changed > 0 {
-		step := fmt.Sprintf("Resize %s; %d of them request more of something.", count(changed, "workload"), raised)
+		step := fmt.Sprintf("Resize %s: %d get less, and %d get more of something.", count(changed, "workload"), changed-raised, raised)
 		if targets > 0 {
 			step += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
 		}
@@ -80,7 +81,9 @@ func isRaised(c v1alpha1.ContainerPlan) bool {
 	more := func(after, before *resource.Quantity) bool {
 		return after != nil && (before == nil || after.Cmp(*before) > 0)
 	}
-	return more(c.Requests.CPU, c.Previous.Requests.CPU) || more(c.Requests.Memory, c.Previous.Requests.Memory)
+	higher := func(after, before *resource.Quantity) bool { return before != nil && more(after, before) } // a first limit is no raise
+	return more(c.Requests.CPU, c.Previous.Requests.CPU) || more(c.Requests.Memory, c.Previous.Requests.Memory) ||
+		higher(c.Limits.CPU, c.Previous.Limits.CPU) || higher(c.Limits.Memory, c.Previous.Limits.Memory)
 }
 
 func (p *page) drainSteps(plan *v1alpha1.Plan) []string {

@@ -109,8 +109,11 @@ func (p *page) opening(info v1alpha1.ClusterInfo, coverage *v1alpha1.Coverage) {
 	for _, objects := range info.SkippedKinds {
 		skipped += objects
 	}
-	if skipped+info.SkippedFiles > 0 {
-		text += fmt.Sprintf(" Skipped %s of other kinds and %s.", count(skipped, "object"), count(info.SkippedFiles, "other file"))
+	if skipped > 0 {
+		text += fmt.Sprintf(" Skipped %s of other kinds.", count(skipped, "object"))
+	}
+	if info.SkippedFiles > 0 {
+		text += fmt.Sprintf(" Skipped %s.", count(info.SkippedFiles, "other file"))
 	}
 	p.paragraph("%s", text)
 }

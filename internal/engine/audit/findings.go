@@ -114,10 +114,11 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	}
 	const little = 0.9
 	coverage := u.Coverage
-	switch {
-	case coverage.Unmatched == coverage.Series:
-		warnings = append(warnings, "The usage history matches no container that was read. Is it from this cluster?")
-	case coverage.Pods < little:
+	if stray := u.Stray; coverage.Unmatched > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
+			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod))
+	}
+	if coverage.Pods < little && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
 		warnings = append(warnings, fmt.Sprintf("The history covers only %.0f%% of the running pods.", 100*coverage.Pods))
 	}
 	if coverage.Sampled < little {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,9 +44,7 @@ func newLimitRanges(object *corev1.LimitRange) []*LimitRange {
 func filled(lists ...corev1.ResourceList) corev1.ResourceList {
 	union := corev1.ResourceList{}
 	for _, list := range slices.Backward(lists) {
-		for name, q := range list {
-			union[name] = q
-		}
+		maps.Copy(union, list)
 	}
 	return union
 }

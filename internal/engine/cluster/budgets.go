@@ -38,7 +38,7 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 				pin.Message = fmt.Sprintf("it covers the same pods as %q, and the API refuses to evict a pod that has two budgets", other)
 				pin.Fix = "keep one budget for those pods"
 			case !health.allowsEvicting(pod, budget):
-				pin.Message = fmt.Sprintf("it allows no disruption: %d pods are healthy and it needs %d", health.healthy, health.desired)
+				pin.Message = fmt.Sprintf("it allows no disruption (healthy pods: %d, required: %d)", health.healthy, health.desired)
 				pin.Fix = "add a replica, repair the unready pods, or relax the budget"
 			default:
 				continue

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -89,9 +90,7 @@ func (c *Cluster) Pod(namespace, pod string) *Pod { return c.pods[name{namespace
 func (b *builder) addNamespaces(objects *Objects) {
 	for _, object := range objects.Namespaces {
 		ns := b.namespace(object.Name)
-		for key, value := range object.Labels {
-			ns.Labels[key] = value
-		}
+		maps.Copy(ns.Labels, object.Labels)
 		ns.Class = classOf(&object.ObjectMeta)
 		if object.Name == metav1.NamespaceSystem {
 			b.Info.ID = string(object.UID)

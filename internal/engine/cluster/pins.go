@@ -110,7 +110,7 @@ func (p *Pod) pinByLoss(object *corev1.Pod) {
 		onDisk := v.HostPath != nil || (v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory)
 		if onDisk && !slices.Contains(safe, v.Name) {
 			p.pin(RuleLocalStorage, fmt.Sprintf("volume %q keeps data on the node", v.Name),
-				"if the data is scratch, annotate the pods "+safeToEvict+"=true or set nodes.evictLocalStorage")
+				"annotate the pods "+safeToEvict+"=true or set nodes.evictLocalStorage, if the data can be lost")
 			return
 		}
 	}

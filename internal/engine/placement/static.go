@@ -43,17 +43,17 @@ func (m *Model) staticOf(p *pod) *static {
 }
 
 func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
-	var key strings.Builder
+	var parts []string
 	if len(c.NodeSelector) > 0 || c.NodeAffinity != nil {
-		fmt.Fprintf(&key, "%q %s", c.NodeSelector, c.NodeAffinity) // maps print in order
+		parts = append(parts, fmt.Sprintf("%q %s", c.NodeSelector, c.NodeAffinity)) // maps print in order
 	}
 	for _, t := range c.Tolerations {
-		key.WriteString("\n" + t.Key + " " + string(t.Operator) + " " + t.Value + " " + string(t.Effect))
+		parts = append(parts, t.Key+" "+string(t.Operator)+" "+t.Value+" "+string(t.Effect))
 	}
 	for _, v := range volumes {
-		fmt.Fprintf(&key, "\n%s %q %q", v.Nodes, v.Zones, v.Regions)
+		parts = append(parts, fmt.Sprintf("%s %q %q", v.Nodes, v.Zones, v.Regions))
 	}
-	return key.String()
+	return strings.Join(parts, "\n")
 }
 
 func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *static {

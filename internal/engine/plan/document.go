@@ -64,8 +64,8 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 	}
 	for _, c := range w.Containers {
 		plan.Containers = append(plan.Containers, v1alpha1.ContainerPlan{
-			Name: c.Name, Type: c.Type, Size: c.Size().Declared(), Reason: c.Reason(),
-			Previous: c.Container.Size.Declared(), Suggestion: c.Suggestion,
+			Name: c.Name, Type: c.Type, Size: c.After().Declared(), Reason: c.Reason(),
+			Previous: c.Declared(), Suggestion: c.Suggestion,
 		})
 	}
 	for i, t := range w.Targets {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
@@ -20,7 +22,9 @@ const (
 // drain is one run of evictions.
 type drain struct {
 	*Search
-	failures int
+	// impatient ends the drain at the first stuck pod that waiting could not help.
+	impatient bool
+	failures  int
 	// next is where the search for a node to make room on starts.
 	next int
 }
@@ -33,8 +37,6 @@ type stuck struct {
 	abandoned *podID
 }
 
-func (s *Search) newDrain() *drain { return &drain{Search: s} }
-
 // empty closes the nodes and evicts their pods, largest first. It goes on past
 // the pods that find no place, and returns them.
 func (d *drain) empty(nodes []nodeID) []stuck {
@@ -46,22 +48,29 @@ func (d *drain) empty(nodes []nodeID) []stuck {
 	for _, p := range d.travellersOn(nodes...) {
 		origins[p] = d.model.NodeOf(p)
 		d.model.Bind(p, nowhere)
-		if !d.place(p) {
-			left = append(left, stuck{pod: p, node: origins[p]})
+		if d.place(p) {
+			continue
 		}
+		if d.impatient && !mayFitLater(d.model.Pod(p).Constraints) {
+			return []stuck{{pod: p, node: origins[p]}}
+		}
+		left = append(left, stuck{pod: p, node: origins[p]})
 	}
-	// The scheduler retries a Pending pod, and affinity or spread may let it in once others have moved.
 	for before := len(left) + 1; len(left) < before; {
 		before = len(left)
-		left = slices.DeleteFunc(left, func(s stuck) bool {
-			c := d.model.Pod(s.pod).Constraints
-			return (len(c.Terms) > 0 || !c.DefaultSpreads) && d.schedule(s.pod)
-		})
+		left = slices.DeleteFunc(left, func(s stuck) bool { return mayFitLater(d.model.Pod(s.pod).Constraints) && d.schedule(s.pod) })
 	}
 	if len(left) > 0 {
 		return left
 	}
 	return d.abandonments(nodes, origins)
+}
+
+// mayFitLater reports whether other pods' moves could let a Pending pod in
+// when the scheduler retries it. They only ever take room and host ports away.
+func mayFitLater(c *cluster.Constraints) bool {
+	return slices.ContainsFunc(c.Spreads, func(s cluster.Spread) bool { return s.Hard }) ||
+		slices.ContainsFunc(c.Terms, func(t cluster.Term) bool { return t.Weight == 0 && (!t.Anti || t.TopologyKey != corev1.LabelHostname) })
 }
 
 // abandonments finds the pods that a drain has parted from those that require their company.

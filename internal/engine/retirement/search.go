@@ -58,7 +58,7 @@ func (s *Search) whyStuck(n nodeID, thorough bool) string {
 	if !thorough && s.fitsElsewhere(n) {
 		return ""
 	}
-	if stuck := s.newDrain().empty([]nodeID{n}); len(stuck) > 0 {
+	if stuck := (&drain{Search: s, impatient: true}).empty([]nodeID{n}); len(stuck) > 0 {
 		return s.describeStuck(stuck[0])
 	}
 	return ""
@@ -231,16 +231,14 @@ func memberOf(nodes []nodeID) func(nodeID) bool {
 func (g *growth) screen(candidates []nodeID) []nodeID {
 	start := g.model.Mark()
 	defer g.model.Undo(start)
-	g.newDrain().empty(slices.Concat(g.best.retired, g.best.spares))
+	(&drain{Search: g.Search}).empty(slices.Concat(g.best.retired, g.best.spares))
 	isSpare := memberOf(g.best.spares)
 	return slices.DeleteFunc(candidates, func(n nodeID) bool {
 		if isSpare(n) {
 			return true
 		}
 		mark := g.model.Mark()
-		d := g.newDrain()
-		d.failures = roomFailures
-		stuck := d.empty([]nodeID{n})
+		stuck := (&drain{Search: g.Search, impatient: true, failures: roomFailures}).empty([]nodeID{n})
 		if len(stuck) > 0 {
 			g.verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with the retired nodes gone, " + g.describeStuck(stuck[0])}
 			g.model.Undo(mark)

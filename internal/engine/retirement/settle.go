@@ -16,7 +16,7 @@ func (s *Search) Settle() []*cluster.Workload {
 	defer func() { s.model.Caps = s.caps }()
 
 	var crowded []*cluster.Workload
-	d := s.newDrain()
+	d := &drain{Search: s}
 	for i := range s.cluster.Nodes {
 		if n := nodeID(i); !d.relieve(n) {
 			for _, p := range s.model.PodsOn(n) {

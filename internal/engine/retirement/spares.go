@@ -34,7 +34,7 @@ type outcome struct {
 func (s *Search) attempt(nodes []nodeID) *outcome {
 	mark := s.model.Mark()
 	defer s.model.Undo(mark)
-	if stuck := s.newDrain().empty(nodes); len(stuck) > 0 {
+	if stuck := (&drain{Search: s}).empty(nodes); len(stuck) > 0 {
 		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
 	}
 	for _, n := range nodes {

@@ -45,7 +45,14 @@ type member struct {
 	// fitted is what was known before the later history, and all is what is known now.
 	fitted, all [cluster.Resources]usage.Levels
 	shifted     bool
-	node        cluster.Amounts
+	// today is its requests, and node its workload's smallest node.
+	today, node cluster.Amounts
+}
+
+// request returns what a margin would really give the member, as requestByMethod does.
+func (m *member) request(l ladder, r cluster.Resource, by margin, levels usage.Levels) float64 {
+	request := max(by.level(levels)*by.factor, l.burstFloor(r, levels, m.node))
+	return max(float64(smallest(r)), unlessNeverExceeded(request, levels, float64(m.today[r])))
 }
 
 type testNode struct {
@@ -98,7 +105,7 @@ func (b *backtest) enrol(w *Workload) testPod {
 		if c.Type == v1alpha1.ContainerInit {
 			continue
 		}
-		m := &member{node: w.node}
+		m := &member{today: c.Requests, node: w.node}
 		for r := range cluster.Resources {
 			if m.takesPart[r] = b.backtested(w, c, r); !m.takesPart[r] {
 				pod.size[r] += c.Requests[r]
@@ -152,12 +159,12 @@ func (b *backtest) deal(pods []testPod, shape cluster.Amounts, random *rand.Rand
 		}
 	}
 	for _, t := range order {
-		node := nodes[0]
-		node.sum = node.sum.Plus(t.pod.size)
+		at := nodes.choose(t.pod)
+		node := nodes[at]
+		node.sum, node.members = node.sum.Plus(t.pod.size), append(node.members, t.pod.members...)
 		node.share = node.sum.Share(shape)
-		heap.Fix(&nodes, 0)
+		heap.Fix(&nodes, at)
 		if kept[node] {
-			node.members = append(node.members, t.pod.members...)
 			b.nodesOf[t.pod.index] = append(b.nodesOf[t.pod.index], node)
 		}
 	}
@@ -165,6 +172,19 @@ func (b *backtest) deal(pods []testPod, shape cluster.Amounts, random *rand.Rand
 
 // emptiestFirst is a heap of a fixed set of nodes.
 type emptiestFirst []*testNode
+
+// choose returns the emptiest node that has no replica of the pod yet, if one
+// is near the top: the scheduler's default spreading keeps replicas apart too.
+func (h *emptiestFirst) choose(pod *testPod) int {
+	const nearTop = 31
+	best := -1
+	for i, node := range (*h)[:min(len(*h), nearTop)] {
+		if (best < 0 || h.Less(i, best)) && !slices.Contains(node.members, pod.members[0]) {
+			best = i
+		}
+	}
+	return max(0, best)
+}
 
 func (h *emptiestFirst) Len() int           { return len(*h) }
 func (h *emptiestFirst) Less(i, j int) bool { return (*h)[i].share < (*h)[j].share }
@@ -285,7 +305,7 @@ func (b *backtest) cpuFill(node *testNode) float64 {
 	requested := 0.0
 	for _, m := range node.members {
 		if m.takesPart[cluster.Memory] && m.takesPart[cluster.CPU] {
-			requested += b.preset.ladders[cluster.CPU].request(cluster.CPU, b.margins.request[cluster.CPU], m.all[cluster.CPU], m.node)
+			requested += m.request(b.preset.ladders[cluster.CPU], cluster.CPU, b.margins.request[cluster.CPU], m.all[cluster.CPU])
 		}
 	}
 	return requested / float64(node.allocatable[cluster.CPU])
@@ -302,8 +322,8 @@ func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
 		var fitted, refitted float64
 		for _, member := range node.members {
 			if member.takesPart[r] {
-				fitted += ladder.request(r, m, member.fitted[r], member.node)
-				refitted += ladder.request(r, m, member.all[r], member.node)
+				fitted += member.request(ladder, r, m, member.fitted[r])
+				refitted += member.request(ladder, r, m, member.all[r])
 			}
 		}
 		allocatable := float64(node.allocatable[r])

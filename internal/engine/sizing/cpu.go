@@ -41,9 +41,9 @@ func (p *proposal) proposeCPU() {
 		p.note("limit = peak %s x %g", p.r.Format(p.levels.Peak), p.policy.Sizing.LimitMargin)
 	}
 	if throttled {
-		const why = "it is throttled, so its usage is only a lower bound"
-		p.raiseRequest(p.todayRequest, why)
-		p.raiseLimit(burstMargin*p.todayLimit, why)
+		p.note("it is throttled, so its usage is only a lower bound")
+		p.raiseRequest(p.todayRequest, "it must not shrink")
+		p.raiseLimit(burstMargin*p.todayLimit, "it wanted more than it got")
 	}
 	if p.limit > 0 {
 		p.leastLimit = int64(min(p.levels.Peak, max(p.todayLimit, p.limit)))

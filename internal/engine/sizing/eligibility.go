@@ -33,7 +33,7 @@ func (s *Sizes) exempt(w *Workload) string {
 	case w.frozen != "":
 		return w.frozen
 	case w.Invalid:
-		return w.Classification.Reason
+		return w.Reason
 	case w.Static:
 		return "it is a static pod, which its kubelet reads from a file"
 	case w.Shape.PodLevel:

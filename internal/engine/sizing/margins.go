@@ -72,11 +72,15 @@ func (l ladder) rungs() []margin {
 	return rungs
 }
 
-// request applies a margin, and the floors that hold under any margin.
-func (l ladder) request(r cluster.Resource, m margin, levels usage.Levels, node cluster.Amounts) float64 {
-	return max(m.level(levels)*m.factor, l.burstFloor(r, levels, node), float64(smallest(r)))
+// unlessNeverExceeded keeps a margin from raising a request that has always been enough.
+func unlessNeverExceeded(request float64, levels usage.Levels, today float64) float64 {
+	if levels.Peak <= today {
+		return min(request, today)
+	}
+	return request
 }
 
+// burstFloor is the least request that keeps a container's peak within the ladder's burst.
 func (l ladder) burstFloor(r cluster.Resource, levels usage.Levels, node cluster.Amounts) float64 {
 	if node[r] == 0 {
 		return 0
@@ -97,7 +101,7 @@ type preset struct {
 func presetOf(name v1alpha1.Preset) preset {
 	p := preset{
 		ladders: [cluster.Resources]ladder{
-			cluster.CPU:    {leanest: margin{0, 1}, widest: margin{2, 1.3}, tolerance: 0.0005, burst: 0.25},
+			cluster.CPU:    {leanest: margin{0, 1}, widest: margin{2, 1.3}, tolerance: 0.001, burst: 0.25},
 			cluster.Memory: {leanest: margin{0.5, 1.05}, widest: margin{2, 1.15}, burst: 0.125},
 		},
 		caution: 0.01,

@@ -145,18 +145,19 @@ func (p *proposal) coverKills(peak float64) {
 	if kills == 0 {
 		return
 	}
-	why := fmt.Sprintf("it was OOM-killed (%d seen), so its usage is only a lower bound", kills)
-	p.raiseRequest(p.todayRequest, why)
+	p.note("it was OOM-killed (kills seen: %d), so its usage is only a lower bound", kills)
+	p.raiseRequest(p.todayRequest, "it must not shrink")
 	if p.limit == 0 {
-		p.raiseRequest(peak*p.policy.Sizing.LimitMargin, why)
+		p.raiseRequest(peak*p.policy.Sizing.LimitMargin, "it wanted more than it got")
 		return
 	}
-	p.raiseLimit(p.todayLimit, why)
+	p.raiseLimit(p.todayLimit, "it must not shrink")
 	p.leastLimit = max(p.leastLimit, p.c.Limits[cluster.Memory])
 	// A kill of a pod that is gone, far under today's limit, was under an older one.
 	if live > 0 || peak >= 0.8*p.todayLimit {
 		demand := max(peak, p.todayLimit)
-		p.raiseLimit(demand*p.policy.Sizing.LimitMargin, why)
-		p.raiseRequest(demand, why)
+		p.raiseLimit(demand*p.policy.Sizing.LimitMargin, "it wanted more than it got")
+		// How much more is unknown, so the request goes halfway to the new limit.
+		p.raiseRequest(demand*(1+p.policy.Sizing.LimitMargin)/2, "it wanted more than it got")
 	}
 }

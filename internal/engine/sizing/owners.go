@@ -13,7 +13,7 @@ import (
 // which name the object to change and count for no saving.
 func (w *Workload) deferToOwners() {
 	for _, c := range w.Containers {
-		wanted := c.Size()
+		wanted := c.After()
 		for r := range cluster.Resources {
 			owner, hint := w.ownerOf(c, r)
 			if hint == "" || !c.changed(r) {

@@ -77,8 +77,8 @@ func (p *proposal) requestByMethod() {
 	p.request = m.level(p.levels) * m.factor
 	p.note("request = %s x %g", m.describe(p.r, p.levels), m.factor)
 	p.raiseRequest(p.preset.ladders[p.r].burstFloor(p.r, p.levels, p.w.node), "its peak is too large for neighbours to absorb")
-	if p.levels.Peak <= p.todayRequest && p.request > p.todayRequest {
-		p.request = p.todayRequest
+	if enough := unlessNeverExceeded(p.request, p.levels, p.todayRequest); enough < p.request {
+		p.request = enough
 		p.note("not raised: it never used more than today's request")
 	}
 }

@@ -158,8 +158,8 @@ func (s *Sizes) Withhold(workload *cluster.Workload, why string) {
 	s.fitQuotas()
 }
 
-// Size returns the container's size after the plan.
-func (c *Container) Size() cluster.Size {
+// After returns the container's size after the plan.
+func (c *Container) After() cluster.Size {
 	var size cluster.Size
 	for r, v := range c.Values {
 		size.Requests[r], size.Limits[r] = v.Request, v.Limit
@@ -217,7 +217,7 @@ func (w *Workload) ShapeOf(today *cluster.Shape) *cluster.Shape {
 	}
 	sizes := make(map[string]cluster.Size, len(w.Containers))
 	for _, c := range w.Containers {
-		sizes[c.Name] = c.Size()
+		sizes[c.Name] = c.After()
 	}
 	return today.Resized(sizes)
 }

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -18,6 +19,8 @@ type Usage struct {
 	// Unread is a pod that has a sample in the last step, from a namespace in
 	// which no pod was read. It shows that the pod list is incomplete.
 	Unread string
+	// Stray is the first series that matches no container, if there is one.
+	Stray Series
 
 	cluster  *cluster.Cluster
 	history  History
@@ -108,6 +111,7 @@ func (u *Usage) match() {
 		u.Coverage.Series++
 		w, guessed := lineage.Find(s.Namespace, s.Pod, s.OwnerKind, s.OwnerName)
 		if w == nil || (w.Shape.Container(s.Container) == nil && (o.pod == nil || o.pod.Shape.Container(s.Container) == nil)) {
+			u.Stray = cmp.Or(u.Stray, s)
 			u.Coverage.Unmatched++
 			u.origins = append(u.origins, origin{profile: -1, node: o.node})
 			continue

@@ -33,15 +33,7 @@ func checkRequirements(v *value, r *corev1.ResourceRequirements, field func() st
 	if err := checkAmounts(v, r.Requests, func() string { return field() + ".requests" }); err != nil {
 		return err
 	}
-	if err := checkAmounts(v, r.Limits, func() string { return field() + ".limits" }); err != nil {
-		return err
-	}
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-		if request, limit := r.Requests[name], r.Limits[name]; !limit.IsZero() && request.Cmp(limit) > 0 {
-			return v.errorf("%s.requests.%s: %s is above the limit of %s", field(), name, &request, &limit)
-		}
-	}
-	return nil
+	return checkAmounts(v, r.Limits, func() string { return field() + ".limits" })
 }
 
 func checkPodSpec(v *value, field string, spec *corev1.PodSpec) error {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
+	"golang.org/x/text/unicode/norm"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -53,6 +55,9 @@ func (c *collection) add(v *value) error {
 		group = ""
 	}
 	d, known := decoders()[v.Kind]
+	if !known && misspelt(v.Kind, group) != "" {
+		return v.errorf("no such kind; did you mean %s?", misspelt(v.Kind, group))
+	}
 	if known = known && (v.APIVersion == "" || v.APIVersion == "v1" || slices.Contains(d.groups, group)); known {
 		group = "" // one object may be served by several groups
 	} else {
@@ -85,6 +90,18 @@ func (c *collection) add(v *value) error {
 	k := key{group, v.Kind, e.object.GetNamespace(), name}
 	c.entries[k] = append(c.entries[k], e)
 	return nil
+}
+
+// misspelt returns the known kind that differs from the given one only in case
+// or punctuation. Skipping such an object would make its node look emptier.
+func misspelt(kind, group string) string {
+	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) })
+	for name, d := range decoders() {
+		if strings.EqualFold(name, letters) && slices.Contains(d.groups, group) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (c *collection) finish() (*cluster.Objects, error) {

@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -63,13 +62,13 @@ func (f *file) documents(visit func(document) error) error {
 	for start, end := range sections(f.data) {
 		section := f.data[start:end]
 		documents, err := f.jsonDocuments(section, start)
-		if documents == nil || err != nil {
-			// YAML's flow style, and JSON with comments above it, can look like JSON that is wrong.
-			converted, yamlErr := f.yamlDocuments(section, start)
-			if yamlErr != nil || (err != nil && len(documents) > 0) {
-				return cmp.Or(err, yamlErr)
+		if err != nil {
+			return err
+		}
+		if documents == nil {
+			if documents, err = f.yamlDocuments(section, start); err != nil {
+				return err
 			}
-			documents = converted
 		}
 		for _, d := range documents {
 			if err := visit(d); err != nil {
@@ -103,20 +102,27 @@ func sections(data []byte) iter.Seq2[int, int] {
 	}
 }
 
+var (
+	// jsonStart tells JSON from YAML's flow style, whose first key has no quotes.
+	jsonStart    = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
+	onlyComments = regexp.MustCompile(`^(\s*#[^\n]*)+\s*$`)
+)
+
 // jsonDocuments returns nothing if the section does not start as JSON does.
 func (f *file) jsonDocuments(section []byte, offset int) ([]document, error) {
-	if trimmed := bytes.TrimSpace(section); len(trimmed) == 0 || (trimmed[0] != '{' && trimmed[0] != '[') {
+	if !jsonStart.Match(section) {
 		return nil, nil
 	}
 	var documents []document
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(section), lenient())
 	for {
+		rest := section[decoder.InputOffset():]
 		value, err := decoder.ReadValue()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || (err != nil && onlyComments.Match(rest)) {
 			return documents, nil
 		}
 		if err != nil {
-			return documents, f.jsonError(err, offset, len(section))
+			return nil, f.jsonError(err, offset, len(section))
 		}
 		end := int(decoder.InputOffset())
 		documents = append(documents, document{file: f, json: section[end-len(value) : end], offset: offset + end - len(value)})

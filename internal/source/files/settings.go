@@ -19,7 +19,7 @@ import (
 func ReadPolicy(path string, stdin io.Reader) (v1alpha1.Policy, error) {
 	var policy v1alpha1.Policy
 	v, err := readOne(path, stdin, v1alpha1.KindPolicy)
-	if v == nil || err != nil {
+	if err != nil {
 		return policy, err
 	}
 	if _, err := yaml.YAMLToJSONStrict(v.data[v.offset:]); err != nil {
@@ -58,15 +58,14 @@ func ReadPlan(path string, stdin io.Reader) (*v1alpha1.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if v == nil || v.Kind == "" {
+	if v.Kind == "" {
 		return nil, fmt.Errorf("%s: not a plan; save one with plimsoll plan -o json", text.Name(path))
 	}
 	var plan v1alpha1.Plan
 	return &plan, v.decode(&plan)
 }
 
-// readOne returns a file's only document, or nil if the file is empty. Its kind
-// and version, if it gives them, must be ours.
+// readOne returns a file's only document. Its kind and version, if it gives them, must be ours.
 func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 	data, err := text.ReadAll(path, stdin)
 	if err != nil {
@@ -93,5 +92,8 @@ func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 		}
 		return nil
 	})
+	if err == nil && v == nil {
+		err = fmt.Errorf("%s: the file is empty; expected a %s", text.Name(path), kind)
+	}
 	return v, err
 }

@@ -18,6 +18,8 @@ import (
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
 
+const bufferSize = 64 << 10
+
 // Name returns how a path is called in messages.
 func Name(path string) string {
 	if path == Stdin {
@@ -26,8 +28,8 @@ func Name(path string) string {
 	return path
 }
 
-// Open opens a file, or stdin for "-", and decodes it as Decode does. Its
-// errors, and the reader's, do not name the path.
+// Open returns the text of a file, or of stdin for "-". Its errors, and the
+// reader's, do not name the path.
 func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 	source := io.NopCloser(stdin)
 	if path != Stdin {
@@ -37,7 +39,10 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 		}
 		source = file
 	}
-	decoded, err := Decode(source)
+	decoded, err := decode(source)
+	if err == nil {
+		decoded, err = withNewlines(decoded)
+	}
 	if err != nil {
 		return nil, errors.Join(Cause(err), source.Close())
 	}
@@ -69,10 +74,10 @@ func Cause(err error) error {
 	return err
 }
 
-// Decode undoes gzip, then UTF-16 or a byte order mark. It goes by content,
+// decode undoes gzip, then UTF-16 or a byte order mark. It goes by content,
 // since names say little and stdin has none.
-func Decode(r io.Reader) (io.Reader, error) {
-	const bufferSize, tarMagicAt = 64 << 10, 257
+func decode(r io.Reader) (io.Reader, error) {
+	const tarMagicAt = 257
 	buffered := bufio.NewReaderSize(r, bufferSize)
 	head, err := buffered.Peek(512)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -85,7 +90,7 @@ func Decode(r io.Reader) (io.Reader, error) {
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return Decode(gzipReader{unzipped})
+		return decode(gzipReader{unzipped})
 	case starts("PK\x03\x04"):
 		return nil, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
 	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
@@ -100,6 +105,31 @@ func Decode(r io.Reader) (io.Reader, error) {
 	default:
 		return buffered, nil
 	}
+}
+
+// withNewlines turns carriage returns into newlines if the text has none of those.
+func withNewlines(r io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReaderSize(r, bufferSize)
+	head, err := buffered.Peek(bufferSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if bytes.Count(head, []byte("\r")) > 1 && !bytes.Contains(head, []byte("\n")) {
+		return newlineReader{buffered}, nil
+	}
+	return buffered, nil
+}
+
+type newlineReader struct{ io.Reader }
+
+func (r newlineReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i := range p[:n] {
+		if p[i] == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
 }
 
 // gzipReader says that its errors are gzip's. "unexpected EOF" alone would not.

@@ -104,9 +104,6 @@ func findHeader(file *bufio.Reader) (io.Reader, *layout, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, nil, err
 	}
-	if bytes.ContainsRune(head, '\r') && !bytes.ContainsRune(head, '\n') {
-		return findHeader(bufio.NewReaderSize(newlineReader{file}, headerWindow))
-	}
 	problem, mostKnown := errors.New("no header found"), 1
 	offset, number := 0, 0
 	for line := range bytes.Lines(head) {
@@ -127,17 +124,4 @@ func findHeader(file *bufio.Reader) (io.Reader, *layout, error) {
 		}
 	}
 	return nil, nil, fmt.Errorf("%w; expected the columns timestamp,namespace,pod,container,cpu_cores,memory_bytes", problem)
-}
-
-// newlineReader reads text whose lines end in a carriage return alone.
-type newlineReader struct{ io.Reader }
-
-func (r newlineReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	for i := range p[:n] {
-		if p[i] == '\r' {
-			p[i] = '\n'
-		}
-	}
-	return n, err
 }

@@ -94,7 +94,8 @@ type parser struct {
 
 func (p *parser) parse(fields []string) error {
 	last := len(fields) - 1
-	for ; last >= 0 && strings.TrimSpace(fields[last]) == ""; last-- {
+	for last >= 0 && strings.TrimSpace(fields[last]) == "" {
+		last--
 	}
 	switch {
 	case last < 0:

@@ -1,0 +1,86 @@
+// Gendocs writes the parts of the documentation that come from the program
+// itself: the command reference, and the demo's output in the README.
+package main
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/cli"
+)
+
+func main() {
+	check := flag.Bool("check", false, "fail if a file is out of date, instead of rewriting it")
+	flag.Parse()
+	log.SetFlags(0)
+	if err := errors.Join(update("docs/commands.md", reference, *check), update("README.md", demoScreen, *check)); err != nil {
+		log.Fatal(err)
+	}
+}
+
+const (
+	begin = "<!-- begin generated: make generate -->\n"
+	end   = "<!-- end generated -->\n"
+)
+
+// update replaces the text between a file's markers.
+func update(path string, generate func() (string, error), check bool) error {
+	old, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	before, rest, begins := strings.Cut(string(old), begin)
+	present, after, ends := strings.Cut(rest, end)
+	if !begins || !ends {
+		return fmt.Errorf("%s lacks the markers around its generated part", path)
+	}
+	wanted, err := generate()
+	switch {
+	case err != nil || wanted == present:
+		return err
+	case check:
+		return fmt.Errorf("%s is out of date; run make generate", path)
+	default:
+		return os.WriteFile(path, []byte(before+begin+wanted+end+after), 0o644)
+	}
+}
+
+func run(args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	if code := cli.Main(append([]string{"plimsoll"}, args...), nil, &stdout, &stderr); code != 0 {
+		return "", fmt.Errorf("running %v: %s", args, &stderr)
+	}
+	return stdout.String(), nil
+}
+
+func reference() (string, error) {
+	var text strings.Builder
+	for queue := cli.NewCommand("plimsoll").Commands(); len(queue) > 0; queue = queue[1:] {
+		if cmd := queue[0]; cmd.HasSubCommands() {
+			queue = append(queue, cmd.Commands()...)
+		} else if err := describe(&text, cmd); err != nil {
+			return "", err
+		}
+	}
+	return text.String(), nil
+}
+
+func describe(text *strings.Builder, cmd *cobra.Command) error {
+	help, err := run(append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
+	fmt.Fprintf(text, "\n## %s\n\n```text\n%s```\n", cmd.CommandPath(), help)
+	return err
+}
+
+// demoScreen returns the demo's plan up to its first table of workloads.
+func demoScreen() (string, error) {
+	plan, err := run("plan", "--demo")
+	screen, _, _ := strings.Cut(plan, "\nRaised")
+	return "```text\n" + screen + "```\n", err
+}
