@@ -41,8 +41,8 @@ type Footprint struct {
 	Allocatable Resources `json:"allocatable"`
 	Requests    Resources `json:"requests"`
 	Commitment  Ratios    `json:"commitment"`
-	// LimitOvercommit counts the limits that are declared.
-	LimitOvercommit Ratios `json:"limitOvercommit"`
+	// Limits sums those that are declared. Containers without one can use more.
+	Limits Resources `json:"limits"`
 }
 
 // Share is a number of nodes and their price for a month.

@@ -55,7 +55,7 @@ type ResourceLoad struct {
 
 	// Commitment is requests / allocatable.
 	Commitment *float64 `json:"commitment,omitempty"`
-	// LimitOvercommit is limits / allocatable, a lower bound if Unbounded is set.
+	// LimitOvercommit is limits / allocatable. It is absent if Unbounded is set.
 	LimitOvercommit *float64 `json:"limitOvercommit,omitempty"`
 	// Utilization is P99 / allocatable.
 	Utilization *float64 `json:"utilization,omitempty"`

@@ -171,8 +171,8 @@ func describeSurvival(plan *v1alpha1.Plan) string {
 	if survive := plan.Policy.Nodes.Survive; survive != v1alpha1.SurviveNone {
 		text = fmt.Sprintf("Room is kept for the loss of one %s, but no more.", survive)
 	}
-	if limits := plan.After.LimitOvercommit.Memory; limits != nil && *limits > 1 {
-		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(limits))
+	if limits, allocatable := plan.After.Limits.Memory, plan.After.Allocatable.Memory; limits.Cmp(*allocatable) > 0 {
+		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(new(limits.AsApproximateFloat64()/allocatable.AsApproximateFloat64())))
 	}
 	return text
 }

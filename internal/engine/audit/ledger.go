@@ -223,7 +223,9 @@ func (l *ledger) resourceLoad(a *account, r cluster.Resource) (load v1alpha1.Res
 	}
 	load.Requests, load.Limits, load.Unbounded = *r.Quantity(a.size.Requests[r]), *r.Quantity(a.size.Limits[r]), a.unbounded[r]
 	load.Commitment = cluster.Ratio(requests, allocatable)
-	load.LimitOvercommit = cluster.Ratio(float64(a.size.Limits[r]), allocatable)
+	if !load.Unbounded {
+		load.LimitOvercommit = cluster.Ratio(float64(a.size.Limits[r]), allocatable)
+	}
 
 	h, unmeasured := &a.histograms[r], float64(a.unmeasured[r])
 	if h.Count() == 0 || unmeasured > maxUnmeasured*requests || 2*a.unmeasuredPods[r] > a.pods {

@@ -115,7 +115,7 @@ func (p *Plan) footprint(totals []total, includes func(node int) bool) v1alpha1.
 	}
 	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)
 	footprint.Allocatable, footprint.Requests = allocatable.Total(), sum.Requests.Total()
-	footprint.Commitment, footprint.LimitOvercommit = sum.Requests.Over(allocatable), sum.Limits.Over(allocatable)
+	footprint.Commitment, footprint.Limits = sum.Requests.Over(allocatable), sum.Limits.Total()
 	return footprint
 }
 

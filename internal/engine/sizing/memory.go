@@ -131,6 +131,9 @@ func (p *proposal) coverHeap(peak float64) {
 	case heap.Fraction == 0:
 		floor, why = today, "the JVM's heap setting cannot be read"
 	}
+	if heap.Bytes > 0 && floor <= max(p.limit, p.request) {
+		p.note("that is enough: %s", why)
+	}
 	if p.limit == 0 {
 		p.raiseRequest(floor, why)
 		return

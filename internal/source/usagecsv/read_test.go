@@ -1,0 +1,137 @@
+package usagecsv
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+const header = "timestamp,namespace,pod,container,cpu_cores,memory_bytes\n"
+
+// samples returns one line for each sample of a history, sorted.
+func samples(text string, budget int) (lines []string, err error) {
+	h, err := read([]string{"-"}, strings.NewReader(text), budget)
+	if err != nil {
+		return nil, err
+	}
+	err = h.Scan(0, h.Grid().Steps, func(b usage.Block) {
+		for _, row := range b.Rows {
+			for i, cpu := range row.Use[cluster.CPU] {
+				if memory := row.Use[cluster.Memory][i]; !usage.IsGap(cpu) || !usage.IsGap(memory) {
+					lines = append(lines, fmt.Sprintf("%s %s %g %.0f", h.Series()[row.Series].Pod, h.Grid().Time(b.First+i).Format("02T15:04:05"), cpu, memory))
+				}
+			}
+		}
+	})
+	slices.Sort(lines)
+	return lines, errors.Join(err, h.Close())
+}
+
+func TestDialects(t *testing.T) {
+	want := []string{"web 05T00:00:00 1250 2097152", "web 05T00:05:00 500 1048576"}
+	const plain = "2026-01-05T00:00:00Z,shop,web,app,1.25,2097152\n2026-01-05T00:05:00Z,shop,web,app,0.5,1048576\n"
+	for name, text := range map[string]string{
+		"plain":               header + plain,
+		"carriage returns":    strings.ReplaceAll(header+plain, "\n", "\r"),
+		"tabs":                strings.ReplaceAll(header+plain, ",", "\t"),
+		"a title and blanks":  "Usage export\n\n# by the platform team\n" + header + "\n,,,,,\n" + plain,
+		"joined files":        header + plain + header + plain,
+		"pod totals":          header + plain + "2026-01-05T00:00:00Z,shop,web,,9,9\n2026-01-05T00:00:00Z,shop,web,POD,9,9\n",
+		"a smaller duplicate": header + plain + "2026-01-05T00:00:00Z,shop,web,app,1,5\n",
+		"a German spreadsheet": "sep=;\nPod;Container;Namespace;Memory Bytes;CPU Cores;Timestamp;Note\n" +
+			"web;app;shop;2.097.152;1,250;2026-01-05 01:00:00+01:00;x\nweb;app;shop;1.048.576,0;0,5;2026-01-05 00:05\n",
+		"quoted commas":       header + "1767571200,shop,web,app,\"1,25\",\"2,097,152\"\n1767571500000,shop,web,app,500m,1Mi\n",
+		"nanoseconds, jitter": header + "1767571203000000000,shop,web,app,1.25,2.097152e6\n1767571494.5,shop,web,app,.5,1048576\n",
+		"a row for each resource": header + "1767571200,shop,web,app,1.25,\n1767571500,shop,web,app,0.5,NaN\n" +
+			"1767571200,shop,web,app,n/a,2097152\n1767571500,shop,web,app,,1048576\n",
+	} {
+		got, err := samples(text, memoryBudget)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestFineSamplesAreMerged(t *testing.T) {
+	text := header
+	for i, use := range []string{"1,10", "2,40", "3,20", "6,30"} {
+		text += fmt.Sprintf("%d,shop,web,app,%s\n", 1767571215+15*i, use)
+	}
+	if got, err := samples(text, memoryBudget); err != nil || !slices.Equal(got, []string{"web 05T00:01:00 3000 40"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
+	const good = "1767571200,shop,web,app,1,1\n"
+	for text, want := range map[string]string{
+		"":                                      "standard input: no header found",
+		"timestamp,pod,container,cpu_cores\n":   "line 1: the header lacks namespace, memory_bytes",
+		"pod," + header:                         "the column pod twice",
+		header:                                  "no samples",
+		header + good + "05/01/2026,a,b,c,1,1":  `:3: timestamp: "05/01/2026" is neither`,
+		header + "12345,a,b,c,1,1":              ":2: timestamp: \"12345\" is not between",
+		header + "1.77E+09,a,b,c,1,1":           "lost its digits",
+		header + "1767571200,a,b,c,lots,1":      `:2: cpu_cores: "lots" is not a number`,
+		header + "1767571200,a,b,c,1,-1":        `:2: memory_bytes: "-1" is negative`,
+		header + "1767571200,a,b,c,250000000,1": "not nanocores",
+		header + "1767571200,a,b,c,0,5,1":       "a decimal comma needs quotes",
+		header + good + "1767571200,a,b":        ":3: the row has 3 fields",
+		header + "1767571200,a,,c,1,1":          ":2: pod is empty",
+		header + "1767571200,a,\"b,c,1,1":       ":2: extraneous or missing",
+		header + good + "1167571200,a,b,c,1,1":  ":3: the history runs from 2006-12-31",
+	} {
+		if _, err := samples(text, memoryBudget); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", text, err, want)
+		}
+	}
+}
+
+// Shuffled, jittered and duplicated rows, spilled to disk, give the samples of the clean file.
+func TestDisorderAndSpillingChangeNothing(t *testing.T) {
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	for seed, step := range []time.Duration{time.Minute, 5 * time.Minute, time.Hour} {
+		random := rand.New(rand.NewPCG(uint64(seed), 1))
+		var clean, messy []string
+		for pod := range 8 {
+			for i := pod * 50; i < 1500; i++ {
+				if random.IntN(5) == 0 {
+					continue
+				}
+				at, rest := time.Unix(1767571200, 0).Add(time.Duration(i)*step), fmt.Sprintf(",shop,p%d,app,%.3f,%d\n", pod, random.Float64(), random.IntN(1<<24))
+				clean = append(clean, at.Format(time.RFC3339)+rest)
+				for range 1 + random.IntN(2) {
+					jitter := time.Duration((random.Float64() - 0.5) * float64(step) / 5)
+					messy = append(messy, at.Add(jitter).Format(time.RFC3339Nano)+rest)
+				}
+			}
+		}
+		random.Shuffle(len(messy), func(i, j int) { messy[i], messy[j] = messy[j], messy[i] })
+		want, err := samples(header+strings.Join(clean, ""), memoryBudget)
+		if err != nil || len(want) != len(clean) {
+			t.Fatalf("read %d of %d samples: %v", len(want), len(clean), err)
+		}
+		if got, err := samples(header+strings.Join(messy, ""), 16<<10); err != nil || !slices.Equal(got, want) {
+			t.Errorf("with steps of %s, got %d samples that differ from the clean %d: %v", step, len(got), len(want), err)
+		}
+	}
+	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+
+	t.Setenv("TMPDIR", temp+"/missing")
+	if _, err := samples(header+"1767571200,a,b,c,1,1", 0); err == nil || !strings.Contains(err.Error(), "TMPDIR") {
+		t.Errorf("with nowhere to spill, got %v", err)
+	}
+}
