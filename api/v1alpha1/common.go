@@ -131,7 +131,7 @@ type Coverage struct {
 	Step Duration  `json:"step"`
 	// Sampled is the share of steps that hold any sample.
 	Sampled float64 `json:"sampled"`
-	// Pods is the share of running pods whose workload has history.
+	// Pods is the share of running pods that have history.
 	Pods float64 `json:"pods"`
 	// Requests is the share of running pods' requests that has history.
 	Requests Ratios `json:"requests"`

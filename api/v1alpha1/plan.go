@@ -28,6 +28,9 @@ type Plan struct {
 	Moves []Move `json:"moves"`
 	// Unplaced lists the Pending pods that no node can take.
 	Unplaced []UnplacedPod `json:"unplaced,omitempty"`
+	// Shortfalls describes the room for failures and peaks that is lacking
+	// and that keeping more nodes would not supply.
+	Shortfalls []string `json:"shortfalls,omitempty"`
 	// Blockers is ranked by the nodes that each holds.
 	Blockers []Blocker `json:"blockers,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
@@ -198,6 +201,8 @@ type NodePlan struct {
 	Zone         string     `json:"zone,omitempty"`
 	InstanceType string     `json:"instanceType,omitempty"`
 	MonthlyCost  float64    `json:"monthlyCost"`
+	// Emptied marks a kept node that is drained too, and then uncordoned to stand by.
+	Emptied bool `json:"emptied,omitempty"`
 	// After is set for a kept node.
 	After *NodeAfter `json:"after,omitempty"`
 }

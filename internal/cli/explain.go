@@ -94,16 +94,20 @@ func explainNode(cmd *cobra.Command, in *input, name string, output render.Optio
 	return render.Node(cmd.OutOrStdout(), explanation, output)
 }
 
-// findWorkload takes a name, with its namespace, its kind or both before it.
+// findWorkload takes its name or one of its pods', with its namespace, its kind or both before it.
 func findWorkload(c *cluster.Cluster, query, namespace string) (*cluster.Workload, error) {
 	parts := strings.Split(query, "/")
 	name, qualifiers := parts[len(parts)-1], parts[:len(parts)-1]
+	shortKinds := map[string]string{"deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "cj": "CronJob"}
 	var found *cluster.Workload
 	var matches, all []string
 	for _, w := range c.Workloads {
 		all = append(all, w.Namespace+"/"+w.Name)
-		other := func(q string) bool { return q != w.Namespace && !strings.EqualFold(q, w.Kind) }
-		if w.Name == name && !slices.ContainsFunc(qualifiers, other) && (namespace == "" || namespace == w.Namespace || slices.Contains(qualifiers, w.Namespace)) {
+		other := func(q string) bool {
+			return q != w.Namespace && !strings.EqualFold(q, w.Kind) && shortKinds[q] != w.Kind
+		}
+		pod := c.Pod(w.Namespace, name)
+		if (w.Name == name || (pod != nil && pod.Workload == w)) && !slices.ContainsFunc(qualifiers, other) && (namespace == "" || namespace == w.Namespace || slices.Contains(qualifiers, w.Namespace)) {
 			found, matches = w, append(matches, w.Namespace+"/"+w.Kind+"/"+w.Name)
 		}
 	}

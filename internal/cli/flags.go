@@ -41,6 +41,13 @@ func (c choice[T]) register(cmd *cobra.Command, name, shorthand, usage string) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.words(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
+func noArgs(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q; objects follow -f, and a history follows --usage", args[0])
+	}
+	return nil
+}
+
 // registerOutput adds -o, with the formats that every document has and any others.
 func registerOutput(cmd *cobra.Command, options *render.Options, others ...render.Format) {
 	options.Format = render.Table

@@ -20,7 +20,7 @@ Without --usage, sizes stay as they are and today's requests are packed.`,
 		Example: `  plimsoll plan --demo
   plimsoll plan -f cluster.json --usage usage.csv --preset safe
   plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
 				made, err := plan.Make(in.cluster, in.usage, in.policy)

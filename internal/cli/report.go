@@ -20,7 +20,7 @@ Without --usage, everything that needs no history is still reported.`,
 		Example: `  plimsoll report --demo
   kubectl get nodes,pods -A -o json | plimsoll report -f -
   plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
 				report, err := audit.Report(in.cluster, in.usage, in.policy)

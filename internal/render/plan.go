@@ -12,7 +12,7 @@ import (
 
 // plan opens with one screen that says what to do, what it saves and what it risks.
 func (p *page) plan(plan *v1alpha1.Plan) {
-	p.opening(plan.Cluster, plan.Coverage)
+	p.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	p.planHeadline(plan)
 	p.planSteps(plan)
 	p.planRisks(plan)
@@ -61,7 +61,10 @@ func (p *page) planSteps(plan *v1alpha1.Plan) {
 		}
 	}
 	if changed > 0 {
-		step := fmt.Sprintf("Resize %s: %d get less, and %d get more of something.", count(changed, "workload"), changed-raised, raised)
+		step := fmt.Sprintf("Resize %s.", count(changed, "workload"))
+		if raised > 0 {
+			step = fmt.Sprintf("Resize %s, raising a request or limit in %d.", count(changed, "workload"), raised)
+		}
 		if targets > 0 {
 			step += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
 		}
@@ -100,24 +103,30 @@ func (p *page) drainSteps(plan *v1alpha1.Plan) []string {
 		steps = append(steps, fmt.Sprintf("Let %s remove the nodes. Their names will change, so expect by type: %s.",
 			plan.Cluster.Autoscaler, p.list(types, 5)))
 	} else if plan.Saving.Nodes > 0 {
-		var names []string
-		for _, node := range plan.Nodes {
-			if node.Action == v1alpha1.ActionRetire {
-				names = append(names, node.Name)
-			}
-		}
-		steps = append(steps, fmt.Sprintf("Cordon %s. Then drain them, largest pods first: that moves %s.",
-			p.list(names, 4), count(moves[v1alpha1.MoveDrain], "pod")))
+		steps = append(steps, fmt.Sprintf("Cordon %s, and drain the largest pods first. Pods that move: %s.",
+			p.nodesWhere(plan, func(n v1alpha1.NodePlan) bool { return n.Action == v1alpha1.ActionRetire }), number(moves[v1alpha1.MoveDrain])))
 	}
-	if rearranged := moves[v1alpha1.MoveRoom] + moves[v1alpha1.MoveSpare]; rearranged > 0 {
-		steps = append(steps, fmt.Sprintf("Expect to move %s between kept nodes too, to keep room in one piece for large pods.", count(rearranged, "pod")))
+	if moves[v1alpha1.MoveSpare] > 0 {
+		steps = append(steps, fmt.Sprintf("Drain %s as well, then uncordon, so that large pods have somewhere to go if a node fails.",
+			p.nodesWhere(plan, func(n v1alpha1.NodePlan) bool { return n.Emptied })))
 	}
-	if pending := moves[v1alpha1.MovePending]; pending > 0 && len(steps) > 0 {
-		steps[len(steps)-1] += fmt.Sprintf(" There is then room for %s.", count(pending, "Pending pod"))
-	} else if pending > 0 {
-		steps = append(steps, fmt.Sprintf("Expect the scheduler to place %s.", count(pending, "Pending pod")))
+	if smaller := moves[v1alpha1.MoveRoom]; smaller > 0 {
+		steps = append(steps, fmt.Sprintf("If a large pod stays Pending, move smaller ones aside. The plan had to move %s.", number(smaller)))
+	}
+	if pending := moves[v1alpha1.MovePending]; pending > 0 {
+		steps = append(steps, fmt.Sprintf("Expect the scheduler to find room for %s.", count(pending, "Pending pod")))
 	}
 	return steps
+}
+
+func (p *page) nodesWhere(plan *v1alpha1.Plan, include func(v1alpha1.NodePlan) bool) string {
+	var names []string
+	for _, node := range plan.Nodes {
+		if include(node) {
+			names = append(names, node.Name)
+		}
+	}
+	return p.list(names, 3)
 }
 
 func (p *page) planRisks(plan *v1alpha1.Plan) {
@@ -127,6 +136,13 @@ func (p *page) planRisks(plan *v1alpha1.Plan) {
 	}
 	if more := len(plan.Unplaced) - 2; more > 0 {
 		risks = append(risks, fmt.Sprintf("So do %d more; -o json lists them.", more))
+	}
+	if shown, more := few(p, plan.Shortfalls, 2); len(shown) > 0 {
+		text := "Even with every node kept, " + strings.Join(shown, "; ")
+		if more > 0 {
+			text += fmt.Sprintf("; and so on for %d more", more)
+		}
+		risks = append(risks, text+".")
 	}
 	changed := slices.ContainsFunc(plan.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
 	if r := plan.Replay; r != nil {
@@ -158,10 +174,10 @@ func describeBacktest(b *v1alpha1.Backtest) string {
 		}
 	}
 	slices.Sort(outcomes)
-	text := fmt.Sprintf("With sizes fitted on the first %s and tested on the last %s, full nodes %s.",
+	text := fmt.Sprintf("In a backtest that sized on the first %s and replayed the last %s, nodes packed to the brim %s.",
 		span(b.Fitted), span(b.Replayed), strings.Join(outcomes, " and "))
 	if b.Limits > 0 {
-		text += fmt.Sprintf(" Memory limits outgrown: %d of %d.", b.Outgrown, b.Limits)
+		text += fmt.Sprintf(" %d of %d containers would have hit their memory limit.", b.Outgrown, b.Limits)
 	}
 	return text
 }
@@ -170,6 +186,9 @@ func describeSurvival(plan *v1alpha1.Plan) string {
 	text := "No room is kept for a failure: the policy asks for none."
 	if survive := plan.Policy.Nodes.Survive; survive != v1alpha1.SurviveNone {
 		text = fmt.Sprintf("Room is kept for the loss of one %s, but no more.", survive)
+		if len(plan.Shortfalls) > 0 {
+			text = "Otherwise r" + text[1:]
+		}
 	}
 	if limits, allocatable := plan.After.Limits.Memory, plan.After.Allocatable.Memory; limits.Cmp(*allocatable) > 0 {
 		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(new(limits.AsApproximateFloat64()/allocatable.AsApproximateFloat64())))

@@ -114,7 +114,7 @@ func (p *page) planNodes(plan *v1alpha1.Plan) {
 			items = append(items, fmt.Sprintf("%s (%s): %s.", node.Name, cause, node.Reason))
 		}
 		if more > 0 {
-			items[len(items)-1] += fmt.Sprintf(" The same cause keeps %d more.", more)
+			items[len(items)-1] += fmt.Sprintf(" Other nodes marked %s: %d.", cause, more)
 		}
 	}
 	p.section("Why nodes stay", items)

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
 func (p *page) report(r *v1alpha1.Report) {
-	p.opening(r.Cluster, r.Coverage)
+	p.opening(r.Cluster, r.Scope, r.Coverage)
 	p.warnings(r.Warnings)
 	p.reportTotal(r)
 
@@ -50,6 +51,10 @@ func (p *page) reportTotal(r *v1alpha1.Report) {
 	}
 	if waste := r.Total.MonthlyWaste; waste != nil {
 		p.note("%s of that is requested and, 99%% of the time, not used.", money(*waste, r.Prices.Currency))
+	}
+	waiting := slices.DeleteFunc(slices.Clone(r.Pods), func(pod v1alpha1.PodReport) bool { return pod.Node != "" || pod.Phase != corev1.PodPending })
+	if len(waiting) > 0 && r.Total.Nodes > 0 {
+		p.note("Not counted below: %s with no node, such as %s/%s.", count(len(waiting), "Pending pod"), waiting[0].Namespace, waiting[0].Name)
 	}
 	p.gap()
 	p.ratioTable(r.Total.Load)

@@ -96,7 +96,7 @@ func (p *page) list(names []string, most int) string {
 }
 
 // opening says what was read.
-func (p *page) opening(info v1alpha1.ClusterInfo, coverage *v1alpha1.Coverage) {
+func (p *page) opening(info v1alpha1.ClusterInfo, scope v1alpha1.Scope, coverage *v1alpha1.Coverage) {
 	history := "no usage history"
 	if coverage != nil {
 		history = fmt.Sprintf("%s of usage for %s of the pods", sizing.Span(coverage.To.Sub(coverage.From)), percent(&coverage.Pods))
@@ -114,6 +114,10 @@ func (p *page) opening(info v1alpha1.ClusterInfo, coverage *v1alpha1.Coverage) {
 	}
 	if info.SkippedFiles > 0 {
 		text += fmt.Sprintf(" Skipped %s.", count(info.SkippedFiles, "other file"))
+	}
+	if scope != (v1alpha1.Scope{}) {
+		text += fmt.Sprintf(" Workloads are limited to %s; nodes and totals are the whole cluster's.",
+			strings.Join(strings.Fields(scope.Namespace+" "+strings.ReplaceAll(scope.Selector, " ", "")), " and "))
 	}
 	p.paragraph("%s", text)
 }

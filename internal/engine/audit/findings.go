@@ -93,36 +93,3 @@ func sortFindings(findings []v1alpha1.Finding) {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Rule, b.Rule), cluster.CompareRefs(a.Object, b.Object))
 	})
 }
-
-// Warnings describes the gaps in the input that limit what can be said about it.
-func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
-	warnings := p.Unused(c)
-	if incomplete := Info(c, u).Incomplete; incomplete != "" {
-		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are and none is retired: "+incomplete+".")
-	}
-	astray := 0
-	for _, pod := range c.Pods {
-		if pod.Bound() && pod.Node == nil {
-			astray++
-		}
-	}
-	if astray > 0 && len(c.Nodes) > 0 {
-		warnings = append(warnings, fmt.Sprintf("Pods on nodes that were not read are left out of the totals: %d.", astray))
-	}
-	if u == nil {
-		return warnings
-	}
-	const little = 0.9
-	coverage := u.Coverage
-	if stray := u.Stray; coverage.Unmatched > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
-			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod))
-	}
-	if coverage.Pods < little && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
-		warnings = append(warnings, fmt.Sprintf("The history covers only %.0f%% of the running pods.", 100*coverage.Pods))
-	}
-	if coverage.Sampled < little {
-		warnings = append(warnings, fmt.Sprintf("The history has gaps: %.0f%% of its steps hold no sample.", 100*(1-coverage.Sampled)))
-	}
-	return warnings
-}

@@ -186,7 +186,7 @@ func (l *ledger) enter(a *account, pod *cluster.Pod, represented bool) {
 	unmeasured, measured := l.usage.Unmeasured(pod, pod.Shape)
 	for r := range cluster.Resources {
 		a.unbounded[r] = a.unbounded[r] || pod.Shape.Unbounded[r]
-		switch own := pod.Index >= 0 && l.pods[pod.Index].histograms[r].Count() > 0; {
+		switch own := l.usage.Covers(pod) && l.pods[pod.Index].histograms[r].Count() > 0; {
 		case own:
 			a.padded[r] += l.pods[pod.Index].histograms[r].Quantile(0.99)*headroomMargin(r) + float64(unmeasured[r])
 		case represented && measured[r]:

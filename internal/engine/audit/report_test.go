@@ -68,6 +68,16 @@ func TestMissingUsageIsNeverZero(t *testing.T) {
 	expect(t, "the coverage of requests", r.Coverage.Requests.CPU, 10.0/19)
 }
 
+func TestAHistoryThatStopsCoversNothing(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(2, "10/32Gi")
+	b.Deploy("seen", fx.Spec("5/1Gi", "-/-"), "n1").Use(fx.Flat(1, 100))
+	b.Deploy("stops", fx.Spec("5/1Gi", "-/-"), "n2").Use(fx.Flat(1, 100).Between(fx.Day, 99*fx.Day, fx.Sample{}))
+	if r := report(t, b); r.Nodes[1].CPU.Utilization != nil || r.Coverage.Pods != 0.5 {
+		t.Errorf("got %+v and %+v", r.Nodes[1].CPU, r.Coverage)
+	}
+}
+
 func TestPodsThatAreGoneCountWhereTheyRan(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(2, "10/32Gi")

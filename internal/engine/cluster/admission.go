@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -100,6 +101,21 @@ func admit(pod *corev1.Pod, ns *Namespace) *corev1.Pod {
 		}
 	}
 	return pod
+}
+
+// prioritise gives a pod the priority that it has, or that admission would give it.
+func (b *builder) prioritise(pod *Pod, spec *corev1.PodSpec) {
+	priority, policy := spec.Priority, spec.PreemptionPolicy
+	pod.PriorityClass = spec.PriorityClassName
+	for _, class := range b.priorityClasses {
+		if priority == nil && (class.Name == pod.PriorityClass || (pod.PriorityClass == "" && class.GlobalDefault)) {
+			priority, policy, pod.PriorityClass = &class.Value, cmp.Or(policy, class.PreemptionPolicy), class.Name
+		}
+	}
+	if priority != nil {
+		pod.Priority = *priority
+	}
+	pod.NeverPreempts = policy != nil && *policy == corev1.PreemptNever
 }
 
 // Quota is the CPU and memory part of a ResourceQuota.

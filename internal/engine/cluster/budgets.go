@@ -10,6 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// Budget is a PodDisruptionBudget.
+type Budget struct {
+	Name string
+	// Allowed is how many of its pods may be disrupted now.
+	Allowed int
+}
+
 // attachBudgets pins the pods that the Eviction API would refuse to evict.
 // A budget that allows one disruption allows a whole drain, a pod at a time.
 func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
@@ -28,7 +35,12 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 		pods := index.Select(budget.Namespace, selector)
 		health := b.healthOf(budget, pods)
 		pin := Pin{Rule: RuleBudget, Object: Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: budget.Namespace, Name: budget.Name}}
+		allowance := &Budget{Name: budget.Name, Allowed: health.allowed}
 		for _, pod := range pods {
+			// To preemption, unlike to eviction, an empty selector matches nothing.
+			if !selector.Empty() && len(pod.Labels) > 0 {
+				pod.Budgets = append(pod.Budgets, allowance)
+			}
 			other := covering[pod]
 			covering[pod] = budget.Name
 			switch {

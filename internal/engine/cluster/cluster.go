@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -42,8 +43,9 @@ type Namespace struct {
 // builder holds the indexes that are needed only while a Cluster is built.
 type builder struct {
 	*Cluster
-	storage  *storage
-	services map[string][]*corev1.Service
+	storage         *storage
+	services        map[string][]*corev1.Service
+	priorityClasses []*schedulingv1.PriorityClass
 	// latest is the pod last built for each direct owner. Its siblings are
 	// usually identical, and then share its Shape and Constraints.
 	latest map[owner]builtPod
@@ -60,9 +62,10 @@ func Build(objects *Objects) *Cluster {
 			owners:     newOwners(objects.Controllers),
 			workloads:  map[owner]*Workload{},
 		},
-		storage:  newStorage(objects),
-		services: map[string][]*corev1.Service{},
-		latest:   map[owner]builtPod{},
+		storage:         newStorage(objects),
+		services:        map[string][]*corev1.Service{},
+		priorityClasses: sorted(objects.PriorityClasses),
+		latest:          map[owner]builtPod{},
 	}
 	b.addNamespaces(objects)
 	b.addNodes(objects)

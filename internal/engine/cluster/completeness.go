@@ -29,12 +29,12 @@ func (b *builder) missingPods(controllers []*Controller) string {
 			counted = max(counted, ready[part])
 		}
 		if w.Declared > 0 && !w.RunsToCompletion && w.Kind != "DaemonSet" {
-			return fmt.Sprintf("%s asks for %d pods, and none was read", w.Ref, w.Declared)
+			return fmt.Sprintf("%s asks for pods, and none was read", w.Ref)
 		}
 		if counted <= len(w.Pods) {
 			continue
 		}
-		gap := fmt.Sprintf("%s has %d ready pods, and %d were read", w.Ref, counted, len(w.Pods))
+		gap := fmt.Sprintf("%s counts more pods (%d) than were read (%d)", w.Ref, counted, len(w.Pods))
 		if len(w.Pods) == 0 {
 			return gap
 		}

@@ -24,7 +24,7 @@ const defaultHeapFraction = 0.25
 
 var (
 	fixedHeap    = regexp.MustCompile(`(?:-Xmx|-XX:MaxHeapSize=)(\d{1,13})([kKmMgGtT]?)\b`)
-	heapPercent  = regexp.MustCompile(`-XX:MaxRAMPercentage=(\d+(?:\.\d+)?)`)
+	heapPercent  = regexp.MustCompile(`-XX:(?:Max|Initial)RAMPercentage=(\d+(?:\.\d+)?)`)
 	heapDivisor  = regexp.MustCompile(`-XX:MaxRAMFraction=([1-9]\d*)`)
 	jvmFlag      = regexp.MustCompile(`(^|[\s"'=])-(Xm[sx]|XX:)|(^|[\s/])java\s+-`)
 	jvmVariable  = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
@@ -48,6 +48,7 @@ func heapOf(c *corev1.Container) *Heap {
 		if jvmVariable.MatchString(v.Name) {
 			jvm, hidden = true, hidden || v.ValueFrom != nil
 		}
+		hidden = hidden || strings.Contains(v.Name, "HEAP") || strings.Contains(v.Name, "XMX") // a start-up script reads it
 		texts = append(texts, v.Value)
 	}
 	options := strings.Join(slices.Concat(texts, c.Command, c.Args), " ")
@@ -75,8 +76,11 @@ func heapOf(c *corev1.Container) *Heap {
 		divisor, _ := strconv.ParseFloat(match[1], 64)
 		heap.Fraction = max(heap.Fraction, 1/divisor)
 	}
-	// An -Xmx that did not parse has its value in a variable.
-	if heap.Fraction == 0 && !hidden && !strings.Contains(options, "-Xmx") {
+	// An -Xmx that did not parse has its value in a variable, and an initial heap lifts the default bound.
+	if strings.Contains(options, "-Xmx") || strings.Contains(options, "-Xms") || strings.Contains(options, "-XX:InitialHeapSize") {
+		return &Heap{}
+	}
+	if heap.Fraction == 0 && !hidden {
 		heap.Fraction = defaultHeapFraction
 	}
 	return &heap

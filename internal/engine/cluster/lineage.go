@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ type Lineage struct {
 	cluster *Cluster
 	// owners maps every known controller, direct or top, to its workload.
 	owners map[owner]*Workload
+	// kinds maps lower-case kinds to their real spelling.
+	kinds map[string]string
 	// truncated maps the start of a long controller name to its workload, or to
 	// nil if several start so.
 	truncated map[name]*Workload
@@ -24,9 +27,10 @@ const maxGeneratedPrefix = 58
 // NewLineage indexes the cluster's controllers.
 func NewLineage(c *Cluster) *Lineage {
 	l := &Lineage{cluster: c, owners: map[owner]*Workload{}, truncated: map[name]*Workload{}}
+	l.kinds = map[string]string{"replicaset": "ReplicaSet", "job": "Job"}
 	for _, w := range c.Workloads {
 		for _, part := range w.parts {
-			l.owners[part] = w
+			l.owners[part], l.kinds[strings.ToLower(part.kind)] = w, part.kind
 			if prefix := part.name + "-"; len(prefix) >= minTruncatedPrefix && part.kind != "Pod" {
 				key := name{part.namespace, prefix[:min(len(prefix), maxGeneratedPrefix)]}
 				if known, seen := l.truncated[key]; seen && known != w {
@@ -53,6 +57,7 @@ func (l *Lineage) Find(namespace, pod, ownerKind, ownerName string) (w *Workload
 	if ownerName == "" || ownerKind == "" {
 		return l.byPodName(namespace, pod), true
 	}
+	ownerKind = cmp.Or(l.kinds[strings.ToLower(ownerKind)], ownerKind)
 	if w := l.owners[owner{namespace, ownerKind, ownerName}]; w != nil {
 		return w, false
 	}

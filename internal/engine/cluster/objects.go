@@ -6,6 +6,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,20 +16,21 @@ import (
 // Objects is what a source hands to Build. Order does not matter, but each
 // object must appear once, and a namespaced one must have its namespace set.
 type Objects struct {
-	Nodes          []*corev1.Node
-	Pods           []*corev1.Pod
-	Namespaces     []*corev1.Namespace
-	Controllers    []*Controller
-	Services       []*corev1.Service
-	Budgets        []*policyv1.PodDisruptionBudget
-	HPAs           []*autoscalingv2.HorizontalPodAutoscaler
-	VPAs           []*VPA
-	LimitRanges    []*corev1.LimitRange
-	Quotas         []*corev1.ResourceQuota
-	Claims         []*corev1.PersistentVolumeClaim
-	Volumes        []*corev1.PersistentVolume
-	StorageClasses []*storagev1.StorageClass
-	CSINodes       []*storagev1.CSINode
+	Nodes           []*corev1.Node
+	Pods            []*corev1.Pod
+	Namespaces      []*corev1.Namespace
+	Controllers     []*Controller
+	Services        []*corev1.Service
+	Budgets         []*policyv1.PodDisruptionBudget
+	HPAs            []*autoscalingv2.HorizontalPodAutoscaler
+	VPAs            []*VPA
+	LimitRanges     []*corev1.LimitRange
+	Quotas          []*corev1.ResourceQuota
+	Claims          []*corev1.PersistentVolumeClaim
+	Volumes         []*corev1.PersistentVolume
+	StorageClasses  []*storagev1.StorageClass
+	CSINodes        []*storagev1.CSINode
+	PriorityClasses []*schedulingv1.PriorityClass
 
 	// Autoscaler names a node autoscaler that the source saw a sign of.
 	Autoscaler string

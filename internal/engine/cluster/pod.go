@@ -34,9 +34,13 @@ type Pod struct {
 	PerNode       bool
 	Priority      int32
 	PriorityClass string
+	// NeverPreempts is whether its preemptionPolicy is Never.
+	NeverPreempts bool
 	// Deadline is whether activeDeadlineSeconds is set, which quotas can select on.
 	Deadline bool
 	Created  time.Time
+	// Started is zero until a kubelet has started the pod.
+	Started time.Time
 
 	QoS         corev1.PodQOSClass
 	Shape       *Shape
@@ -44,6 +48,8 @@ type Pod struct {
 	Volumes     []Volume
 	// Pins lists what forbids moving the pod.
 	Pins []Pin
+	// Budgets lists those that preemption tries to respect for the pod.
+	Budgets []*Budget
 	// OOMKilled gives the time of the last OOM kill, by container. The time is
 	// zero if the status does not say.
 	OOMKilled map[string]time.Time
@@ -82,25 +88,25 @@ func (b *builder) addPod(object *corev1.Pod) {
 	_, mirror := object.Annotations[corev1.MirrorPodAnnotationKey]
 	chain := b.owners.chainOf(object)
 	pod := &Pod{
-		Index:         len(b.Pods),
-		Namespace:     object.Namespace,
-		Name:          object.Name,
-		Labels:        object.Labels,
-		NodeName:      object.Spec.NodeName,
-		Node:          b.nodes[object.Spec.NodeName],
-		Phase:         object.Status.Phase,
-		Ready:         isReady(object),
-		Terminating:   object.DeletionTimestamp != nil,
-		PerNode:       mirror || chain.static,
-		PriorityClass: object.Spec.PriorityClassName,
-		Deadline:      object.Spec.ActiveDeadlineSeconds != nil,
-		Created:       object.CreationTimestamp.Time,
-		OOMKilled:     oomKills(&object.Status),
-		class:         classOf(&object.ObjectMeta),
+		Index:       len(b.Pods),
+		Namespace:   object.Namespace,
+		Name:        object.Name,
+		Labels:      object.Labels,
+		NodeName:    object.Spec.NodeName,
+		Node:        b.nodes[object.Spec.NodeName],
+		Phase:       object.Status.Phase,
+		Ready:       isReady(object),
+		Terminating: object.DeletionTimestamp != nil,
+		PerNode:     mirror || chain.static,
+		Deadline:    object.Spec.ActiveDeadlineSeconds != nil,
+		Created:     object.CreationTimestamp.Time,
+		OOMKilled:   oomKills(&object.Status),
+		class:       classOf(&object.ObjectMeta),
 	}
-	if object.Spec.Priority != nil {
-		pod.Priority = *object.Spec.Priority
+	if object.Status.StartTime != nil {
+		pod.Started = object.Status.StartTime.Time
 	}
+	b.prioritise(pod, &object.Spec)
 	if len(chain.links) > 0 {
 		pod.Controller = chain.links[0]
 		pod.PerNode = pod.Controller.Kind == "DaemonSet"
@@ -148,7 +154,9 @@ func (b *builder) describe(pod *Pod, object *corev1.Pod) {
 func sameResources(a, b *corev1.Pod) bool {
 	same := func(x, y corev1.Container) bool {
 		return x.Name == y.Name && x.Image == y.Image && reflect.DeepEqual(x.Resources, y.Resources) &&
-			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy)
+			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy) &&
+			// These decide a JVM's heap.
+			slices.Equal(x.Command, y.Command) && slices.Equal(x.Args, y.Args) && reflect.DeepEqual(x.Env, y.Env) && len(x.EnvFrom) == len(y.EnvFrom)
 	}
 	return slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, same) &&
 		slices.EqualFunc(a.Spec.InitContainers, b.Spec.InitContainers, same) &&

@@ -27,8 +27,10 @@ type Workload struct {
 	Shape   *Shape
 	// Injected names the containers that admission adds to the template's.
 	Injected []string
-	// Mixed is whether an operator runs pods of several sizes under this owner.
+	// Mixed is whether a custom owner runs pods of several sizes.
 	Mixed bool
+	// Drifted is whether the template asks for other sizes than the newest pod has.
+	Drifted bool
 
 	// Operated is whether an operator writes the pod template from fields of its own.
 	Operated bool
@@ -143,12 +145,14 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	object := admit(&corev1.Pod{Spec: template.Spec}, b.Namespaces[w.Namespace])
 	pod := &Pod{
 		Index: -1, Namespace: w.Namespace, Name: w.Name, Labels: template.Labels, Workload: w,
-		PriorityClass: object.Spec.PriorityClassName,
-		Shape:         newShape(object, b.Minor),
-		class:         classOf(&template.ObjectMeta),
-		template:      template,
+		Shape:    newShape(object, b.Minor),
+		class:    classOf(&template.ObjectMeta),
+		template: template,
 	}
+	b.prioritise(pod, &object.Spec)
 	pod.QoS, pod.Constraints = pod.Shape.QoS, b.newConstraints(pod, object)
+	pod.pinByUnknowns(&object.Spec, template)
+	b.storage.attach(pod, object)
 	return pod
 }
 
@@ -165,7 +169,8 @@ func (w *Workload) describeFrom(pods []*Pod) {
 		}
 	}
 	sameSizes := func(x, y Container) bool { return x.Name == y.Name && x.Size == y.Size }
-	w.Mixed = w.Operated && slices.ContainsFunc(pods, func(p *Pod) bool {
+	w.Drifted = newest.driftedFromTemplate()
+	w.Mixed = !isBuiltInController(w.Kind) && slices.ContainsFunc(pods, func(p *Pod) bool {
 		return !slices.EqualFunc(p.Shape.Containers, w.Shape.Containers, sameSizes)
 	})
 }
@@ -182,6 +187,24 @@ func (p *Pod) followsTemplate() int {
 		}
 	}
 	return count
+}
+
+// driftedFromTemplate compares only what the template sets: admission may add the rest.
+func (p *Pod) driftedFromTemplate() bool {
+	return p.template != nil && slices.ContainsFunc(allContainers(&p.template.Spec), func(spec *corev1.Container) bool {
+		c := p.Shape.Container(spec.Name)
+		if c == nil {
+			return true
+		}
+		requests, limits := AmountsOf(spec.Resources.Requests), AmountsOf(spec.Resources.Limits)
+		for r := range Resources {
+			if (requests[r] > 0 && requests[r] != c.Requests[r]) || (limits[r] > 0 && limits[r] != c.Limits[r]) {
+				return true
+			}
+		}
+		heap := heapOf(spec)
+		return heap != nil && (c.Heap == nil || heap.Bytes > c.Heap.Bytes || heap.Fraction > c.Heap.Fraction)
+	})
 }
 
 // injected reports whether the container is missing from the pod's template.

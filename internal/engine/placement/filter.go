@@ -130,25 +130,24 @@ func (c *cycle) hasSpreadLabels(n NodeID, hard bool) bool {
 	return true
 }
 
-// filter runs the filters in the scheduler's order, whatever the node's status.
-func (c *cycle) filter(id NodeID) Reason {
-	n, static := &c.nodes[id], &c.static.nodes[id]
-	switch {
-	case static.early != Fits:
-		return static.early
-	case len(n.ports) > 0 && n.portsTaken(c.pod):
-		return HostPorts
-	case !n.hasRoom(c.pod):
-		return Resources
-	case len(c.pod.Volumes) > 0 && n.attachesTooMany(c.pod):
-		return AttachLimit
-	case static.volumes != Fits:
-		return static.volumes
-	}
-	if reason := c.filterTopology(id); reason != Fits {
-		return reason
-	}
-	return c.filterCaps(n)
+// fits reports whether a node passes every filter, whatever its status. Most
+// nodes that do not are ruled out by the two cheapest.
+func (c *cycle) fits(id NodeID) bool {
+	return c.static.nodes[id].failed == 0 && c.nodes[id].hasRoom(c.pod) && c.filter(id) == 0
+}
+
+// filter returns every filter that a node fails, whatever its status.
+func (c *cycle) filter(id NodeID) Reasons {
+	n := &c.nodes[id]
+	return c.static.nodes[id].failed |
+		HostPorts.when(len(n.ports) > 0 && n.portsTaken(c.pod)) |
+		Resources.when(!n.hasRoom(c.pod)) |
+		AttachLimit.when(len(c.pod.Volumes) > 0 && n.attachesTooMany(c.pod)) |
+		c.filterSpread(id) |
+		PodAffinity.when(!c.findsCompany(id)) |
+		PodAntiAffinity.when(c.avoided.at(id) > 0) |
+		ExistingAntiAffinity.when(c.avoiding.at(id) > 0) |
+		c.filterCaps(n)
 }
 
 func (n *node) portsTaken(p *pod) bool {
@@ -194,25 +193,17 @@ func (n *node) attachesTooMany(p *pod) bool {
 	return false
 }
 
-func (c *cycle) filterTopology(n NodeID) Reason {
+// filterSpread gives the verdict of the first constraint that fails, as the scheduler does.
+func (c *cycle) filterSpread(n NodeID) Reasons {
 	for _, s := range c.skews {
 		if s.counts.topology.domain[n] == noDomain {
-			return SpreadLabel
+			return SpreadLabel.when(true)
 		}
 		if s.counts.at(n) > s.most {
-			return Spread
+			return Spread.when(true)
 		}
 	}
-	switch {
-	case !c.findsCompany(n):
-		return PodAffinity
-	case c.avoided.at(n) > 0:
-		return PodAntiAffinity
-	case c.avoiding.at(n) > 0:
-		return ExistingAntiAffinity
-	default:
-		return Fits
-	}
+	return 0
 }
 
 func (c *cycle) findsCompany(n NodeID) bool {
@@ -224,24 +215,18 @@ func (c *cycle) findsCompany(n NodeID) bool {
 	return true
 }
 
-func (c *cycle) filterCaps(n *node) Reason {
-	if c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods {
-		return PodCap
-	}
+func (c *cycle) filterCaps(n *node) Reasons {
+	failed := PodCap.when(c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods)
 	for r := range cluster.Resources {
 		request, ceiling := c.pod.Shape.Requests[r], c.Caps.Commitment[r]
-		if ceiling > 0 && request > 0 && float64(n.allocated[r]+request) > ceiling*float64(n.Allocatable[r]) {
-			return CommitmentCap
-		}
-		if c.Caps.Load && c.pod.Load[r] > 0 && n.load[r]+c.pod.Load[r] > n.Allocatable[r] {
-			return LoadCap
-		}
+		failed |= CommitmentCap.when(ceiling > 0 && request > 0 && float64(n.allocated[r]+request) > ceiling*float64(n.Allocatable[r])) |
+			LoadCap.when(c.Caps.Load && c.pod.Load[r] > 0 && n.load[r]+c.pod.Load[r] > n.Allocatable[r])
 	}
-	return Fits
+	return failed
 }
 
-// Check returns the verdict on one node for an unbound pod, as if the node were open.
-func (m *Model) Check(p PodID, n NodeID) Reason {
+// Check returns the filters that a node would fail for an unbound pod if it were open.
+func (m *Model) Check(p PodID, n NodeID) Reasons {
 	c := m.begin(p)
 	defer c.end()
 	return c.filter(n)
@@ -253,7 +238,7 @@ func (m *Model) FirstFit(p PodID, nodes []NodeID, skip func(NodeID) bool) NodeID
 	c := m.begin(p)
 	defer c.end()
 	for _, n := range nodes {
-		if c.filter(n) == Fits && (skip == nil || !skip(n)) {
+		if c.fits(n) && (skip == nil || !skip(n)) {
 			return n
 		}
 	}
@@ -262,8 +247,7 @@ func (m *Model) FirstFit(p PodID, nodes []NodeID, skip func(NodeID) bool) NodeID
 
 // Eligible reports whether a node could take the pod if no other pod were in the way.
 func (m *Model) Eligible(p PodID, n NodeID) bool {
-	static := &m.staticOf(&m.pods[p]).nodes[n]
-	return static.early == Fits && static.volumes == Fits
+	return m.staticOf(&m.pods[p]).nodes[n].failed == 0
 }
 
 // Accompanied reports whether a bound pod has the neighbours that its required

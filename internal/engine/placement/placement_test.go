@@ -153,7 +153,7 @@ func TestSchedule(t *testing.T) {
 			for i, node := range b.Nodes {
 				if n := placement.NodeID(i); n == chosen {
 					got = slices.Insert(got, 0, node.Name)
-				} else if m.Check(pod, n) == placement.Fits {
+				} else if m.Check(pod, n) == 0 {
 					got = append(got, node.Name)
 				}
 			}

@@ -9,14 +9,28 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// The default profile's weights.
-const (
-	weightTaints   = 3
-	weightAffinity = 2
-	weightSpread   = 2
-	weightPods     = 2
-	weightOthers   = 1 // resource fit, balance and image locality
-)
+// plugin is one of the scheduler's scoring plugins.
+type plugin struct {
+	name   string
+	weight int64
+	// score fills in the cycle's scores. If it has nothing to tell the nodes
+	// apart by, it returns false instead, and they all score flat.
+	score func(*cycle) bool
+	flat  int64
+}
+
+// plugins returns the default profile.
+func plugins() [7]plugin {
+	return [...]plugin{
+		{"TaintToleration", 3, (*cycle).scoreTaints, maxScore},
+		{"NodeAffinity", 2, (*cycle).scoreNodeAffinity, 0},
+		{"NodeResourcesFit", 1, (*cycle).scoreLeastAllocated, 0},
+		{"PodTopologySpread", 2, (*cycle).scoreSpread, 0},
+		{"InterPodAffinity", 2, (*cycle).scorePodAffinity, 0},
+		{"NodeResourcesBalancedAllocation", 1, (*cycle).scoreBalance, 0},
+		{"ImageLocality", 1, (*cycle).scoreImages, 0},
+	}
+}
 
 const maxScore = 100
 
@@ -47,7 +61,7 @@ func (c *cycle) findFeasible() {
 	enough := max(minFeasible, all*max(5, 50-all/125)/100)
 	c.feasible = c.feasible[:0]
 	for tried := 0; tried < all && len(c.feasible) < enough; tried++ {
-		if n := NodeID(c.next); c.nodes[n].status == Open && c.filter(n) == Fits {
+		if n := NodeID(c.next); c.nodes[n].status == Open && c.fits(n) {
 			c.feasible = append(c.feasible, n)
 		}
 		if c.next++; c.next == all {
@@ -56,30 +70,60 @@ func (c *cycle) findFeasible() {
 	}
 }
 
-// score fills in the totals of the feasible nodes.
+// score fills in the totals of the feasible nodes, leaving out what all of them score alike.
 func (c *cycle) score() {
 	c.totals = slices.Grow(c.totals[:0], len(c.feasible))[:len(c.feasible)]
 	c.scores = slices.Grow(c.scores[:0], len(c.feasible))[:len(c.feasible)]
 	clear(c.totals)
-	for _, plugin := range [...]struct {
-		weight int64
-		// score fills in c.scores, or returns false if it has nothing to tell the nodes apart by.
-		score func(*cycle) bool
-	}{
-		{weightTaints, (*cycle).scoreTaints},
-		{weightAffinity, (*cycle).scoreNodeAffinity},
-		{weightOthers, (*cycle).scoreLeastAllocated},
-		{weightSpread, (*cycle).scoreSpread},
-		{weightPods, (*cycle).scorePodAffinity},
-		{weightOthers, (*cycle).scoreBalance},
-		{weightOthers, (*cycle).scoreImages},
-	} {
+	for _, plugin := range plugins() {
 		if plugin.score(c) {
 			for i, score := range c.scores {
 				c.totals[i] += plugin.weight * score
 			}
 		}
 	}
+}
+
+// Judgement is all that the scheduler makes of one node for one pod.
+type Judgement struct {
+	Node   NodeID
+	Failed Reasons
+	// Scores holds each plugin's weighted score, if the node failed no filter.
+	Scores map[string]int64
+	Total  int64
+}
+
+// Judge filters and scores every open node for an unbound pod.
+func (m *Model) Judge(p PodID) []Judgement {
+	c := m.begin(p)
+	defer c.end()
+	var all []Judgement
+	var feasible []int
+	c.feasible = c.feasible[:0]
+	for i := range m.nodes {
+		if n := NodeID(i); m.nodes[i].status == Open {
+			if all = append(all, Judgement{Node: n, Failed: c.filter(n)}); all[len(all)-1].Failed == 0 {
+				all[len(all)-1].Scores = map[string]int64{}
+				c.feasible, feasible = append(c.feasible, n), append(feasible, len(all)-1)
+			}
+		}
+	}
+	if len(feasible) == 0 {
+		return all
+	}
+	c.scores = make([]int64, len(feasible))
+	for _, plugin := range plugins() {
+		ranks := plugin.score(c)
+		for i, at := range feasible {
+			score := plugin.flat
+			if ranks {
+				score = c.scores[i]
+			}
+			all[at].Scores[plugin.name] = plugin.weight * score
+			all[at].Total += plugin.weight * score
+		}
+	}
+	return all
 }
 
 func (c *cycle) scoreTaints() bool {

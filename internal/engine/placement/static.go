@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,9 +22,8 @@ type static struct {
 }
 
 type staticResult struct {
-	// early is the verdict of the filters that the scheduler runs before it
-	// looks at other pods, and volumes that of the ones it runs after.
-	early, volumes Reason
+	// failed holds the filters that the node fails whatever runs on it.
+	failed Reasons
 	// selected and tolerated say whether topology spread may count the node.
 	selected, tolerated bool
 	preference          int32
@@ -75,8 +75,7 @@ func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *sta
 		n, result := &m.nodes[i], &s.nodes[i]
 		result.selected, _ = required.Match(n.object) // terms that do not parse match nothing
 		result.tolerated, result.softTaints = checkTaints(n.Taints, c.Tolerations)
-		result.early = earlyVerdict(n.Node, c.Tolerations, result)
-		result.volumes = volumeVerdict(n, volumes, reach)
+		result.failed = nodeVerdict(n.Node, c, result) | volumeVerdict(n, volumes, reach)
 		if preferred != nil {
 			result.preference = int32(preferred.Score(n.object))
 		}
@@ -85,17 +84,35 @@ func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *sta
 	return s
 }
 
-func earlyVerdict(n *cluster.Node, tolerations []corev1.Toleration, result *staticResult) Reason {
-	switch {
-	case n.Cordoned && !tolerates(tolerations, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}):
-		return Unschedulable
-	case !result.tolerated || !n.Ready: // a node that is not Ready is about to be tainted, if it is not yet
-		return UntoleratedTaint
-	case !result.selected:
-		return NodeAffinity
-	default:
-		return Fits
+func nodeVerdict(n *cluster.Node, c *cluster.Constraints, result *staticResult) Reasons {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return NotNamed.when(!result.selected && namesOthers(c.NodeAffinity, n.Name)) |
+		Unschedulable.when(n.Cordoned && !tolerates(c.Tolerations, cordon)) |
+		UntoleratedTaint.when(!result.tolerated || !n.Ready) | // a node that is not Ready is about to be tainted, if it is not yet
+		NodeAffinity.when(!result.selected)
+}
+
+// namesOthers reports whether every term of a required affinity asks for a
+// node by name, as a DaemonSet's pod does, and none for this one.
+func namesOthers(affinity *corev1.NodeAffinity, name string) bool {
+	if affinity == nil || affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return false
 	}
+	for _, term := range affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		if !slices.ContainsFunc(term.MatchFields, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Operator == corev1.NodeSelectorOpIn && !slices.Contains(r.Values, name)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+// UntoleratedTaints returns the hard taints of a node that a pod does not tolerate.
+func (m *Model) UntoleratedTaints(p PodID, n NodeID) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(m.nodes[n].Taints), func(t corev1.Taint) bool {
+		return t.Effect == corev1.TaintEffectPreferNoSchedule || tolerates(m.pods[p].Constraints.Tolerations, t)
+	})
 }
 
 // checkTaints reports whether every hard taint is tolerated, and counts the soft ones that are not.
@@ -118,26 +135,16 @@ func tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
 	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Logger{}, &taint, true) })
 }
 
-func volumeVerdict(n *node, volumes []cluster.Volume, reach []*nodeaffinity.LazyErrorNodeSelector) Reason {
-	for _, selector := range reach {
-		if selector == nil {
-			continue
+func volumeVerdict(n *node, volumes []cluster.Volume, reach []*nodeaffinity.LazyErrorNodeSelector) (failed Reasons) {
+	region := cmp.Or(n.Labels[corev1.LabelTopologyRegion], n.Labels[corev1.LabelFailureDomainBetaRegion])
+	for i, v := range volumes {
+		if reach[i] != nil {
+			matches, _ := reach[i].Match(n.object)
+			failed |= VolumeNodeAffinity.when(!matches)
 		}
-		if matches, _ := selector.Match(n.object); !matches {
-			return VolumeNodeAffinity
-		}
+		elsewhere := (len(v.Zones) > 0 && !slices.Contains(v.Zones, n.Zone)) || (len(v.Regions) > 0 && !slices.Contains(v.Regions, region))
+		// The scheduler takes a node with neither label to be in every zone.
+		failed |= VolumeZone.when(elsewhere && (n.Zone != "" || region != ""))
 	}
-	region := n.Labels[corev1.LabelTopologyRegion]
-	if region == "" {
-		region = n.Labels[corev1.LabelFailureDomainBetaRegion]
-	}
-	if n.Zone == "" && region == "" {
-		return Fits // the scheduler takes an unlabelled node to be in every zone
-	}
-	for _, v := range volumes {
-		if (len(v.Zones) > 0 && !slices.Contains(v.Zones, n.Zone)) || (len(v.Regions) > 0 && !slices.Contains(v.Regions, region)) {
-			return VolumeZone
-		}
-	}
-	return Fits
+	return failed
 }

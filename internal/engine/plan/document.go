@@ -17,21 +17,22 @@ import (
 func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 	before, after := p.totals()
 	doc := &v1alpha1.Plan{
-		TypeMeta:  v1alpha1.NewTypeMeta(v1alpha1.KindPlan),
-		Cluster:   p.info,
-		Scope:     p.policy.Scope,
-		Policy:    p.policy.Policy,
-		Before:    p.footprint(before, func(int) bool { return true }),
-		After:     p.footprint(after, func(n int) bool { return !p.nodes.Nodes[n].Retired() }),
-		Saving:    p.saving(),
-		Backtest:  p.sizes.Backtest,
-		Replay:    replay,
-		Workloads: []v1alpha1.WorkloadPlan{},
-		Nodes:     p.nodePlans(after),
-		Moves:     p.moves(),
-		Unplaced:  p.unplaced(),
-		Blockers:  p.blockers(),
-		Findings:  audit.Findings(p.cluster, p.usage, p.policy),
+		TypeMeta:   v1alpha1.NewTypeMeta(v1alpha1.KindPlan),
+		Cluster:    p.info,
+		Scope:      p.policy.Scope,
+		Policy:     p.policy.Policy,
+		Before:     p.footprint(before, func(int) bool { return true }),
+		After:      p.footprint(after, func(n int) bool { return !p.nodes.Nodes[n].Retired() }),
+		Saving:     p.saving(),
+		Backtest:   p.sizes.Backtest,
+		Replay:     replay,
+		Workloads:  []v1alpha1.WorkloadPlan{},
+		Nodes:      p.nodePlans(after),
+		Moves:      p.moves(),
+		Unplaced:   p.unplaced(),
+		Shortfalls: p.nodes.Shortfalls,
+		Blockers:   p.blockers(),
+		Findings:   audit.Findings(p.cluster, p.usage, p.policy),
 	}
 	if p.usage != nil {
 		doc.Coverage = &p.usage.Coverage
@@ -124,7 +125,7 @@ func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
 	for i, node := range p.cluster.Nodes {
 		verdict := p.nodes.Nodes[i]
 		plans[i] = v1alpha1.NodePlan{
-			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason,
+			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied,
 			Pool: p.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
 			MonthlyCost: policy.Cents(p.policy.NodeCost(node)),
 		}

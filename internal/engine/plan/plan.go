@@ -95,29 +95,9 @@ func (p *Plan) podsToPlace() []placement.Pod {
 		pods = append(pods, placed)
 	}
 	for _, w := range p.sizes.Workloads {
-		for range extraReplicas(w) {
+		for range w.ExtraReplicas() {
 			pods = append(pods, placement.Pod{Pod: w.Replica, Shape: w.After, Extra: true})
 		}
 	}
 	return pods
-}
-
-// extraReplicas counts the pods that a workload is known to need at times and
-// does not have now. A plan made at night must leave room for the day.
-func extraReplicas(w *sizing.Workload) int {
-	most, seen := 0, false
-	for _, c := range w.Containers {
-		if c.Profile != nil {
-			most, seen = max(most, c.Profile.MostPods), true
-		}
-	}
-	switch {
-	case w.MaxReplicas > 0:
-		most = min(most, w.MaxReplicas)
-	case w.Kind == "CronJob" && seen && !w.Suspended:
-		most = max(most, 1)
-	default:
-		return 0
-	}
-	return max(0, most-len(w.LivePods()))
 }

@@ -145,9 +145,10 @@ func TestPlansPassANaiveChecker(t *testing.T) {
 			retired += plan.Saving.Nodes
 			resized += checkSizes(t, w, plan)
 
-			warnings := strings.Join(plan.Warnings, " ")
 			for _, node := range plan.Nodes {
-				admitted := strings.Contains(warnings, "node "+node.Name+" failed") || strings.Contains(warnings, "The same holds")
+				admitted := slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool {
+					return pod.Spec.NodeName == node.Name && strings.Contains(strings.Join(plan.Shortfalls, " "), "/"+pod.Labels["app"]+"-")
+				})
 				if node.Action == v1alpha1.ActionKeep && w.Policy.Nodes.Survive != v1alpha1.SurviveNone && !admitted {
 					if failures++; !c.survives(node.Name) {
 						t.Errorf("the pods of %s do not fit on the other kept nodes, and the plan does not say so", node.Name)

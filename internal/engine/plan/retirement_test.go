@@ -114,7 +114,15 @@ func TestNodesKept(t *testing.T) {
 				b.Record(usage.Series{Namespace: fx.Namespace, Pod: fmt.Sprint("old", i), Container: "app", OwnerKind: "Deployment", OwnerName: "web"},
 					fx.Flat(0, 0).Between(fx.Day, fx.Day+3*time.Hour, fx.Sample{Cores: 4, MiB: 1000}))
 			}
-		}, 3, "more pods than it does now"},
+		}, 3, "runs at other times"},
+		{"room is kept for a CronJob", func(b *fx.Builder) {
+			b.Deploy("web", small(), "n1")
+			spec := small()
+			spec.NodeSelector = map[string]string{corev1.LabelHostname: "n5"}
+			b.Add("CronJob", "report", spec).Schedule = "@daily"
+			b.Deploy("anchor", small(), "n1").Budget("1")
+		}, 2, "CronJob shop/report"},
+		{"the last node stays", func(b *fx.Builder) { b.Add("DaemonSet", "agent", small(), everywhere()...) }, 1, "no node"},
 		{"pods that are left alone count at what they use", func(b *fx.Builder) {
 			b.Deploy("kube-system/web", small(), everywhere()...).Use(fx.Flat(0.5, 15*1024))
 		}, 3, "measured usage"},
@@ -226,6 +234,20 @@ func TestDrainFollowsTheSchedulersScoring(t *testing.T) {
 	b.Deploy("small", fx.Spec("3/30Gi", "-/-"), "n3", "n3")
 	if got := makePlan(t, b); got.Nodes[2].Cause != v1alpha1.CauseNoFit {
 		t.Errorf("n3 should be kept:\n%s", verdicts(got))
+	}
+}
+
+// Only the other large node can take the database, so the small pods must not fill it.
+func TestDrainLeavesTheRoomThatAFailureHasToday(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(6, "4/16Gi")
+	b.AddNodes(2, "16/64Gi")
+	b.Policy.Nodes.Keep = []string{corev1.LabelHostname + " in (n7, n8)"}
+	b.Deploy("db", fx.Spec("12/8Gi", "-/-"), "n7")
+	b.Deploy("web", fx.Spec("2/1Gi", "-/-"), everywhere()...)
+	got := makePlan(t, b)
+	if c := checkPlan(t, b, got); !c.survives("n7") || len(got.Shortfalls) > 0 || got.Saving.Nodes == 0 {
+		t.Errorf("%v\n%s", got.Shortfalls, verdicts(got))
 	}
 }
 

@@ -31,11 +31,11 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 			}
 		}
 	}
-	if r := doc.Replay; r != nil && r.Overloaded.Memory != nil && *r.Peak.Memory > 1 {
+	if r := doc.Replay; r != nil && r.Peak.Memory != nil && *r.Peak.Memory > 1 {
 		warn("With the history replayed on the planned placement, a node's memory use reaches %.0f%% of allocatable.", 100**r.Peak.Memory)
 	}
 	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.Zone == "" }) {
 		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
 	}
-	return append(warnings, p.nodes.Shortfalls...)
+	return warnings
 }

@@ -138,6 +138,15 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 			unused = append(unused, fmt.Sprintf("The policy's nodes.keep[%d] matches no node.", i))
 		}
 	}
+	if key := p.Nodes.PoolLabel; key != "" && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return n.Labels[key] != "" }) {
+		unused = append(unused, "No node has the policy's nodes.poolLabel.")
+	}
+	if len(p.Prices.InstanceTypes) > 0 && !slices.ContainsFunc(c.Nodes, p.hasListedPrice) {
+		unused = append(unused, "No node has any of the policy's prices.instanceTypes.")
+	}
+	if p.Prices.Currency != "USD" && p.PriceBasis(c).Default {
+		unused = append(unused, fmt.Sprintf("The policy's currency is %s, but the default prices that it leaves in use are in USD.", p.Prices.Currency))
+	}
 	return unused
 }
 

@@ -34,12 +34,17 @@ func (p *Policy) NodeCost(node *cluster.Node) float64 {
 	return p.MonthlyCost(node.Capacity) + hoursPerMonth*gpu*float64(node.GPUs)
 }
 
+func (p *Policy) hasListedPrice(node *cluster.Node) bool {
+	_, listed := p.Prices.InstanceTypes[node.InstanceType]
+	return listed
+}
+
 // PriceBasis says whether any of the cluster's money rests on default prices.
 func (p *Policy) PriceBasis(c *cluster.Cluster) v1alpha1.PriceBasis {
 	unitDefaults := p.Prices.CoreHour == nil || p.Prices.GiBHour == nil
 	basis := v1alpha1.PriceBasis{Currency: p.Prices.Currency, Default: unitDefaults && len(c.Nodes) == 0}
 	for _, node := range c.Nodes {
-		if _, listed := p.Prices.InstanceTypes[node.InstanceType]; !listed {
+		if !p.hasListedPrice(node) {
 			basis.Default = basis.Default || unitDefaults || (node.GPUs > 0 && p.Prices.GPUHour == nil)
 		}
 	}

@@ -35,6 +35,8 @@ type stuck struct {
 	node nodeID
 	// abandoned is set instead if the pod was placed, but away from this pod, which requires its company.
 	abandoned *podID
+	// intrudes is set instead if the pod was placed, in room that another needs.
+	intrudes bool
 }
 
 // empty closes the nodes and evicts their pods, largest first. It goes on past
@@ -199,7 +201,7 @@ func (d *drain) clear(p podID, n nodeID) (c clearing, possible bool) {
 	for _, v := range c.victims {
 		d.model.Bind(v, nowhere)
 	}
-	return c, len(c.victims) > 0 && d.model.Check(p, n) == placement.Fits
+	return c, len(c.victims) > 0 && d.model.Check(p, n) == 0
 }
 
 // demand sums the requests of the pods that need a node wherever they are.

@@ -35,7 +35,8 @@ type Result struct {
 	Unplaced map[placement.PodID]string
 	// Displaced holds the pods that left a node which raised requests had overfilled.
 	Displaced map[placement.PodID]bool
-	// Shortfalls describes the room that is lacking even though no retired node could supply it.
+	// Shortfalls describes the room that is lacking even though no retired node could
+	// supply it, once for each workload.
 	Shortfalls []string
 }
 
@@ -72,6 +73,9 @@ type Search struct {
 	// cost and room are indexed by node. Room is allocatable less the per-node pods' requests.
 	cost []float64
 	room []cluster.Amounts
+
+	// lacking holds the room that is missing even with every node kept. It is worked out when first needed.
+	lacking map[need]bool
 
 	// effort counts the pods tried, and bounds the search without a clock.
 	effort int
@@ -191,8 +195,12 @@ func (s *Search) Run(incomplete string) *Result {
 	for _, n := range candidates {
 		verdicts[n] = best.verdicts[n]
 	}
-	return &Result{
-		Nodes: verdicts, Placement: best.placement, Unplaced: best.unplaced,
-		Displaced: s.displaced, Shortfalls: best.shortfalls,
+	result := &Result{Nodes: verdicts, Placement: best.placement, Unplaced: best.unplaced, Displaced: s.displaced}
+	reported := map[need]bool{}
+	for _, short := range best.shortfalls {
+		if !reported[short.need] {
+			reported[short.need], result.Shortfalls = true, append(result.Shortfalls, short.because)
+		}
 	}
+	return result
 }

@@ -183,7 +183,9 @@ func (g *growth) shrink() {
 		var short cluster.Amounts
 		holding := map[nodeID]bool{}
 		for _, s := range g.best.stuck {
-			short, holding[s.node] = short.Plus(g.model.Pod(s.pod).Shape.Requests), true
+			if holding[s.node] = true; !s.intrudes {
+				short = short.Plus(g.model.Pod(s.pod).Shape.Requests)
+			}
 		}
 		for i, given := len(set)-1, 0; i >= 0 && (given < least || !short.Within(cluster.Amounts{})); i-- {
 			if n := set[i]; holding[n] {
@@ -267,7 +269,7 @@ func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
 	case len(result.stuck) > 0:
 		return Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with the retired nodes gone, " + result.stuckBecause}, false
 	case len(result.spares) > 0:
-		return Verdict{Cause: v1alpha1.CauseSpare, Reason: result.needs[result.spares[0]]}, false
+		return Verdict{Cause: v1alpha1.CauseSpare, Reason: "with it retired too, " + result.needs[result.spares[0]]}, false
 	default:
 		return Verdict{Cause: v1alpha1.CauseUnproven, Reason: "retiring it would save nothing"}, false
 	}
@@ -283,7 +285,7 @@ func (g *growth) simplify() {
 		result := g.attempt(slices.Concat(g.best.retired, g.best.spares[:count]))
 		if len(result.stuck) == 0 && result.saving > g.best.saving-epsilon {
 			for _, n := range g.best.spares {
-				g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: g.best.needs[n]}
+				g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n]}
 			}
 			g.best = result
 			return
@@ -299,7 +301,7 @@ func (g *growth) conclude() *outcome {
 		}
 	}
 	for _, n := range g.best.spares {
-		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: g.best.needs[n], Emptied: len(g.travellersOn(n)) > 0}
+		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n], Emptied: len(g.travellersOn(n)) > 0}
 	}
 	for _, n := range g.best.retired {
 		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseDrained, Reason: describeDrain(len(g.travellersOn(n)))}

@@ -1,6 +1,7 @@
 package retirement
 
 import (
+	"cmp"
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -9,24 +10,31 @@ import (
 
 // Settle brings the cluster to where it would be once the new sizes are rolled
 // out, with every node still there: no node is overfilled by a raise, and each
-// Pending pod that fits has a place. It returns the workloads whose raises found no room.
+// Pending pod that fits has a place. These pods have to run, so the policy's caps
+// hold only where they can. It returns the workloads whose raises found no room.
 func (s *Search) Settle() []*cluster.Workload {
-	// These pods have to run whatever the policy would prefer.
-	s.model.Caps = placement.Caps{}
-	defer func() { s.model.Caps = s.caps }()
-
 	var crowded []*cluster.Workload
-	d := &drain{Search: s}
-	for i := range s.cluster.Nodes {
-		if n := nodeID(i); !d.relieve(n) {
-			for _, p := range s.model.PodsOn(n) {
-				if w := s.model.Pod(p).Workload; s.grown[p] && !slices.Contains(crowded, w) {
-					crowded = append(crowded, w)
-				}
+	blame := func(pods ...podID) {
+		for _, p := range pods {
+			if w := s.model.Pod(p).Workload; s.grown[p] && !slices.Contains(crowded, w) {
+				crowded = append(crowded, w)
 			}
 		}
 	}
-	s.waiting = slices.DeleteFunc(s.waiting, func(p podID) bool { return s.placeable(p) && d.placeWithinCapsIfPossible(p) })
+	capped, uncapped := &drain{Search: s}, &drain{Search: s}
+	for i := range s.cluster.Nodes {
+		if n := nodeID(i); !capped.relieve(n, s.caps) && !uncapped.relieve(n, placement.Caps{}) {
+			blame(s.model.PodsOn(n)...)
+		}
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, func(p podID) bool {
+		return s.placeable(p) && (capped.placeWithin(s.caps, p) || uncapped.placeWithin(placement.Caps{}, p))
+	})
+	for _, p := range slices.Concat(s.waiting, s.extras) {
+		if s.grown[p] && !s.fitsAnEmptyNode(p) {
+			blame(p)
+		}
+	}
 
 	for i := range s.pins {
 		p := podID(i)
@@ -37,6 +45,15 @@ func (s *Search) Settle() []*cluster.Workload {
 	return crowded
 }
 
+func (s *Search) fitsAnEmptyNode(p podID) bool {
+	for n, room := range s.room {
+		if s.model.Pod(p).Shape.Requests.Within(room) && s.model.Eligible(p, nodeID(n)) {
+			return true
+		}
+	}
+	return false
+}
+
 // placeable reports whether the model knows all that decides where a pod can run.
 func (s *Search) placeable(p podID) bool { return !s.pinnedBy(p, cluster.RuleUnknownConstraint) }
 
@@ -44,11 +61,13 @@ func seeksCompany(c *cluster.Constraints) bool {
 	return slices.ContainsFunc(c.Terms, func(t cluster.Term) bool { return !t.Anti && t.Weight == 0 })
 }
 
-// overfilled reports whether a node lacks room for a resource that the plan raised on it.
-func (s *Search) overfilled(n nodeID) bool {
+// overfilled reports whether a node is past its allocatable, or the cap on its
+// commitment, in a resource that the plan raised on it.
+func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free := s.model.Free(n)
 	for r := range cluster.Resources {
-		if free[r] < 0 && slices.ContainsFunc(s.model.PodsOn(n), func(p podID) bool {
+		reserved := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(s.cluster.Nodes[n].Allocatable[r])
+		if float64(free[r]) < reserved && slices.ContainsFunc(s.model.PodsOn(n), func(p podID) bool {
 			pod := s.model.Pod(p)
 			return pod.Shape.Requests[r] > pod.Pod.Shape.Requests[r]
 		}) {
@@ -60,8 +79,8 @@ func (s *Search) overfilled(n nodeID) bool {
 
 // relieve moves pods off an overfilled node: first those that grew, since a
 // rollout replaces them anyway, then others. It reports whether that sufficed.
-func (d *drain) relieve(n nodeID) bool {
-	if !d.overfilled(n) {
+func (d *drain) relieve(n nodeID, caps placement.Caps) bool {
+	if !d.overfilled(n, caps) {
 		return true
 	}
 	mark := d.model.Mark()
@@ -73,11 +92,11 @@ func (d *drain) relieve(n nodeID) bool {
 	var moved []podID
 	for _, p := range slices.Concat(grown, others) {
 		d.model.Bind(p, nowhere)
-		if !d.placeWithinCapsIfPossible(p) {
+		if !d.placeWithin(caps, p) {
 			d.model.Bind(p, n)
 			continue
 		}
-		if moved = append(moved, p); !d.overfilled(n) {
+		if moved = append(moved, p); !d.overfilled(n, caps) {
 			d.model.SetStatus(n, placement.Open)
 			for _, p := range moved {
 				d.displaced[p] = true
@@ -89,9 +108,8 @@ func (d *drain) relieve(n nodeID) bool {
 	return false
 }
 
-func (d *drain) placeWithinCapsIfPossible(p podID) bool {
-	d.model.Caps = d.caps
-	placed := d.schedule(p)
-	d.model.Caps = placement.Caps{}
-	return placed || d.place(p)
+func (d *drain) placeWithin(caps placement.Caps, p podID) bool {
+	defer func(before placement.Caps) { d.model.Caps = before }(d.model.Caps)
+	d.model.Caps = caps
+	return d.place(p)
 }

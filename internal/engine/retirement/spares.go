@@ -11,69 +11,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// outcome is what comes of emptying a set of nodes.
-type outcome struct {
-	// stuck is not empty if the drain failed. Nothing else is then set.
-	stuck []stuck
-	// stuckBecause describes the first of them.
-	stuckBecause string
-
-	retired []nodeID
-	saving  float64
-	// spares are the emptied nodes that turned out to be needed, and needs says what for.
-	spares []nodeID
-	needs  map[nodeID]string
-
-	placement  []nodeID
-	unplaced   map[podID]string
-	shortfalls []string
-	verdicts   map[nodeID]Verdict
-}
-
-// attempt empties the nodes, reopens those that are still needed, and leaves the model as it found it.
-func (s *Search) attempt(nodes []nodeID) *outcome {
-	mark := s.model.Mark()
-	defer s.model.Undo(mark)
-	if stuck := (&drain{Search: s}).empty(nodes); len(stuck) > 0 {
-		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
-	}
-	for _, n := range nodes {
-		s.model.SetStatus(n, placement.Gone)
-	}
-
-	// From here on, pods have to run whatever the policy would prefer.
-	s.model.Caps = placement.Caps{}
-	defer func() { s.model.Caps = s.caps }()
-	r := &reserve{Search: s, outcome: &outcome{retired: slices.Clone(nodes), needs: map[nodeID]string{}, unplaced: map[podID]string{}}}
-	slices.SortFunc(r.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
-	r.placeWaiting()
-	r.placeExtras()
-	for _, domain := range r.failureDomains() {
-		r.absorb(domain)
-	}
-
-	r.placement = make([]nodeID, len(s.pins))
-	for i := range r.placement {
-		n := s.model.NodeOf(podID(i))
-		if n != nowhere && (s.model.Pod(podID(i)).Extra || s.model.Status(n) == placement.Gone) {
-			n = nowhere
-		}
-		r.placement[i] = n
-	}
-	for _, n := range r.retired {
-		r.saving += s.cost[n]
-	}
-	return r.outcome
-}
-
 // reserve checks that the kept nodes have room for more than today's pods.
 type reserve struct {
 	*Search
 	*outcome
 	// open lists the kept nodes, emptiest first.
 	open []nodeID
-	// exposed counts the failures that cannot be absorbed.
-	exposed int
 }
 
 // spareFor returns the cheapest retired node that can take a pod, or nowhere.
@@ -86,21 +29,21 @@ func (r *reserve) spareFor(p podID, room cluster.Amounts, skip func(nodeID) bool
 	return r.model.FirstFit(p, r.retired, skip)
 }
 
-func (r *reserve) reopen(n nodeID, need string) {
+func (r *reserve) reopen(n nodeID, otherwise string) {
 	r.model.SetStatus(n, placement.Open)
 	r.retired = slices.DeleteFunc(r.retired, func(other nodeID) bool { return other == n })
-	r.spares, r.needs[n] = append(r.spares, n), need
+	r.spares, r.needs[n] = append(r.spares, n), otherwise
 	r.open = slices.Insert(r.open, 0, n)
 }
 
 // placeOrReopen schedules a pod, on a spare if need be.
-func (r *reserve) placeOrReopen(p podID, need string) bool {
+func (r *reserve) placeOrReopen(p podID, otherwise string) bool {
 	if r.schedule(p) {
 		return true
 	}
 	n := r.spareFor(p, cluster.Amounts{}, nil)
 	if n != nowhere {
-		r.reopen(n, need)
+		r.reopen(n, otherwise)
 		r.model.Bind(p, n)
 	}
 	return n != nowhere
@@ -108,28 +51,45 @@ func (r *reserve) placeOrReopen(p podID, need string) bool {
 
 func (r *reserve) placeWaiting() {
 	for _, p := range r.waiting {
-		switch pod := r.model.Pod(p); {
-		case !r.placeable(p):
-			i := slices.IndexFunc(r.pins[p], func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint })
-			r.unplaced[p] = r.pins[p][i].Message
-		case pod.PerNode && !r.hasEligibleNode(p): // its node is retired
-		case !r.placeOrReopen(p, fmt.Sprintf("Pending pod %s needs its room", pod)):
+		pod := r.model.Pod(p)
+		if pod.PerNode && slices.ContainsFunc(r.retired, func(n nodeID) bool { return r.model.Eligible(p, n) }) {
+			continue // its node is retired
+		}
+		if !r.placeOrReopen(p, fmt.Sprintf("Pending pod %s would have nowhere to go", pod)) {
 			r.unplaced[p] = r.model.Explain(p).String()
+		}
+		// Room is kept for such a pod, but the plan cannot promise that it will be placed there.
+		if i := slices.IndexFunc(r.pins[p], func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }); i >= 0 {
+			r.unplaced[p] = r.pins[p][i].Message
 		}
 	}
 }
 
-func (r *reserve) hasEligibleNode(p podID) bool {
-	return !slices.ContainsFunc(r.retired, func(n nodeID) bool { return r.model.Eligible(p, n) })
-}
-
+// placeExtras keeps room for every service's peak at once, and beside that for
+// any one batch workload. Batch can wait its turn, but must be able to run.
 func (r *reserve) placeExtras() {
-	short := map[*cluster.Workload]bool{}
+	byWorkload := map[*cluster.Workload][]podID{}
+	var services, batch []*cluster.Workload
 	for _, p := range r.extras {
 		w := r.model.Pod(p).Workload
-		if !short[w] && !r.placeOrReopen(p, fmt.Sprintf("%s needs its room when it runs more pods than it does now", w.Ref)) {
-			short[w] = true
-			r.shortfalls = append(r.shortfalls, fmt.Sprintf("%s has no room for as many pods as it has run before: %s.", w.Ref, r.model.Explain(p)))
+		if byWorkload[w] = append(byWorkload[w], p); len(byWorkload[w]) > 1 {
+			continue
+		}
+		if w.RunsToCompletion {
+			batch = append(batch, w)
+		} else {
+			services = append(services, w)
+		}
+	}
+	for _, w := range slices.Concat(services, batch) {
+		otherwise := fmt.Sprintf("%s would have no room for the pods that it runs at other times", w.Ref)
+		if i := slices.IndexFunc(byWorkload[w], func(p podID) bool { return !r.placeOrReopen(p, otherwise) }); i >= 0 {
+			r.shortfalls = append(r.shortfalls, shortfall{need{workload: w}, byWorkload[w][i], otherwise})
+		}
+		for _, p := range byWorkload[w] {
+			if w.RunsToCompletion {
+				r.model.Bind(p, nowhere)
+			}
 		}
 	}
 }
@@ -177,21 +137,21 @@ func (r *reserve) failureDomains() []domain {
 // absorb reopens nodes until the pods of a failed domain fit on the others, or
 // until no retired node would help.
 func (r *reserve) absorb(d domain) {
-	for {
-		spare, stranded := r.fail(d)
-		if spare == nowhere {
-			if stranded != nil {
-				r.expose(d, *stranded)
-			}
-			return
-		}
-		r.reopen(spare, fmt.Sprintf("if %s failed, pod %s would have nowhere to go without it", d.name, r.model.Pod(*stranded)))
+	because := func(p podID) string {
+		return fmt.Sprintf("pod %s would have nowhere to go if %s failed", r.model.Pod(p), d.name)
+	}
+	spare, stranded := r.fail(d)
+	for ; spare != nowhere; spare, stranded = r.fail(d) {
+		r.reopen(spare, because(stranded[0]))
+	}
+	for _, p := range stranded {
+		r.shortfalls = append(r.shortfalls, shortfall{need{r.model.Pod(p).Workload, true}, p, because(p)})
 	}
 }
 
-// fail tries a failure and undoes it. It returns the first pod left without a
-// node that a spare could take, with that spare, or else any pod left without one.
-func (r *reserve) fail(d domain) (spare nodeID, stranded *podID) {
+// fail tries a failure and undoes it. It returns a spare with the pod that
+// needs it, or if none would help, all the pods that are left without a node.
+func (r *reserve) fail(d domain) (spare nodeID, stranded []podID) {
 	mark := r.model.Mark()
 	defer r.model.Undo(mark)
 	lost := func(n nodeID) bool { return d.zone != "" && r.cluster.Nodes[n].Zone == d.zone }
@@ -216,26 +176,8 @@ func (r *reserve) fail(d domain) (spare nodeID, stranded *podID) {
 	}
 	for _, p := range queue {
 		if n := r.spareFor(p, r.room[d.nodes[0]], lost); n != nowhere {
-			return n, &p
+			return n, []podID{p}
 		}
 	}
-	if len(queue) > 0 {
-		return nowhere, &queue[0]
-	}
-	return nowhere, nil
-}
-
-// expose notes a failure that cannot be absorbed. After a few, they are only counted.
-func (r *reserve) expose(d domain, p podID) {
-	const listed = 3
-	switch r.exposed++; {
-	case r.exposed <= listed:
-		r.shortfalls = append(r.shortfalls, fmt.Sprintf(
-			"If %s failed, pod %s would have nowhere to go. No node that the plan retires could take it.", d.name, r.model.Pod(p)))
-	case r.exposed == listed+1:
-		r.shortfalls = append(r.shortfalls, "")
-		fallthrough
-	default:
-		r.shortfalls[len(r.shortfalls)-1] = fmt.Sprintf("The same holds for %d more.", r.exposed-listed)
-	}
+	return nowhere, queue
 }

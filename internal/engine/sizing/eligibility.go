@@ -15,8 +15,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// minSamples is the fewest that a container that runs only briefly is sized on.
-const minSamples = 3
+// The fewest samples that a container is sized on, and one that runs only briefly.
+const (
+	minSamples      = 12
+	minBriefSamples = 3
+)
 
 // exempt returns why a workload is left as it is whatever its usage, or "".
 func (s *Sizes) exempt(w *Workload) string {
@@ -40,9 +43,23 @@ func (s *Sizes) exempt(w *Workload) string {
 		return "it sets pod-level resources, which override the containers'"
 	case w.Mixed:
 		return fmt.Sprintf("%s runs pods of several sizes", w.Ref)
+	case w.Drifted && w.VPA.Name == "":
+		return "its template and its newest pod have different sizes, so a rollout is pending or something else sets them"
 	default:
+		return w.unseenMember
+	}
+}
+
+// findUnseenMember returns why a StatefulSet cannot be sized, or "". Its pods
+// hold different data, so one pod's history says little about another.
+func (s *Sizes) findUnseenMember(w *cluster.Workload) string {
+	if w.Replica.Controller.Kind != "StatefulSet" || !slices.ContainsFunc(w.Pods, s.usage.Covers) {
 		return ""
 	}
+	if i := slices.IndexFunc(w.Pods, func(p *cluster.Pod) bool { return p.Bound() && !s.usage.Covers(p) }); i >= 0 {
+		return fmt.Sprintf("too little history: none of pod %s, and a StatefulSet's pods differ", w.Pods[i].Name)
+	}
+	return ""
 }
 
 // lacksHistory returns why a container's history of a resource is too little to size it on, or "".
@@ -50,13 +67,14 @@ func (s *Sizes) lacksHistory(w *Workload, c *Container, r cluster.Resource) stri
 	if c.Profile == nil || c.Profile.All[r].Steps == 0 {
 		return "too little history: no samples"
 	}
+	if why := s.usage.Implausible(c.Profile, r); why != "" {
+		return why
+	}
 	steps, needed := c.Profile.All[r].Steps, time.Duration(s.policy.Sizing.MinHistory)
 	seen := s.usage.Grid.Span(steps + 1) // a sample at each end of the span counts
+	fewest := minSamples
 	if w.RunsToCompletion || c.Type == v1alpha1.ContainerInit {
-		if steps < minSamples {
-			return fmt.Sprintf("too little history: %d samples, and it takes %d", steps, minSamples)
-		}
-		seen = s.usage.Window() + s.usage.Grid.Step
+		seen, fewest = s.usage.Window()+s.usage.Grid.Step, minBriefSamples
 	}
 	if w.Schedule != "" {
 		period, err := longestPeriod(w.Schedule, s.usage.Coverage.To)
@@ -69,6 +87,9 @@ func (s *Sizes) lacksHistory(w *Workload, c *Container, r cluster.Resource) stri
 	}
 	if seen < needed {
 		return fmt.Sprintf("too little history: %s, and it takes %s", Span(seen-s.usage.Grid.Step), Span(needed))
+	}
+	if steps < fewest {
+		return fmt.Sprintf("too little history: it takes %d samples, and has %d", fewest, steps)
 	}
 	return ""
 }

@@ -35,7 +35,11 @@ func (s *Sizes) fitNamespace(quotas []*cluster.Quota, workloads []*Workload) boo
 				if w == nil {
 					continue
 				}
-				w.ceilings[r] = ceiling{why: fmt.Sprintf("ResourceQuota %q has no room for more", quota.Name), limits: limits || w.ceilings[r].limits}
+				why := fmt.Sprintf("ResourceQuota %q has no room for more", quota.Name)
+				if c := w.ceilings[r]; c.why != "" && (c.limits || !limits) {
+					w.frozen = why // a later constraint brings the raise back
+				}
+				w.ceilings[r] = ceiling{why: why, limits: limits || w.ceilings[r].limits}
 				s.size(w)
 				return true
 			}
@@ -44,8 +48,8 @@ func (s *Sizes) fitNamespace(quotas []*cluster.Quota, workloads []*Workload) boo
 	return false
 }
 
-// overQuota returns the workload with the largest raise that can still be
-// taken back, if the plan takes the quota's requests or limits past the ceiling.
+// overQuota returns the workload with the largest raise, if the plan
+// takes the quota's requests or limits past the ceiling.
 func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, limits bool) *Workload {
 	hard, amount := quota.Requests[r], func(s cluster.Size) int64 { return s.Requests[r] }
 	if limits {
@@ -54,7 +58,7 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 	if hard == nil {
 		return nil
 	}
-	var charged, change int64
+	var charged, later, change int64
 	raises := map[*Workload]int64{}
 	var raised []*Workload
 	for _, w := range workloads {
@@ -64,16 +68,16 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 				raises[w] += amount(w.ShapeOf(pod.Shape).Size) - amount(pod.Shape.Size)
 			}
 		}
-		// A workload with no pod today still has to be admitted when it next runs.
-		if len(w.LivePods()) == 0 && quota.Charges(w.Replica) {
-			raises[w] += max(0, amount(w.After.Size)-amount(w.Shape.Size))
+		// The pods that it has at other times have to be admitted too.
+		if absent := int64(max(w.ExtraReplicas(), w.Declared)); quota.Charges(w.Replica) {
+			later += absent * amount(w.Shape.Size)
+			raises[w] += absent * max(0, amount(w.After.Size)-amount(w.Shape.Size))
 		}
-		change += raises[w]
-		if c := w.ceilings[r]; raises[w] > 0 && (c.why == "" || (limits && !c.limits)) {
+		if change += raises[w]; raises[w] > 0 {
 			raised = append(raised, w)
 		}
 	}
-	if change <= 0 || max(charged, amount(quota.Used))+change <= *hard || len(raised) == 0 {
+	if change <= 0 || max(charged, amount(quota.Used))+later+change <= *hard {
 		return nil
 	}
 	return slices.MaxFunc(raised, func(x, y *Workload) int { return cmp.Compare(raises[x], raises[y]) })

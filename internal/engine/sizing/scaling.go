@@ -30,9 +30,10 @@ func (p *proposal) coverScaling() {
 		}
 		threshold := p.todayRequest * float64(t.Percent) / 100
 		floor := p.todayRequest * float64(t.Percent) / float64(max(highestTarget, t.Percent))
-		p.raiseRequest(floor, fmt.Sprintf("HPA %q scales at %s a pod", t.HPA, p.r.Format(threshold)))
-		if p.limit > 0 && p.r == cluster.Memory {
-			p.raiseLimit(min(p.todayLimit, floor), "it must reach that load alive")
+		p.raiseRequest(floor, fmt.Sprintf("HPA %q scales when a pod's %s use is %s", t.HPA, p.r, p.r.Format(threshold)))
+		if reachable := min(p.todayLimit, threshold*100/highestTarget); p.limit > 0 {
+			p.raiseLimit(reachable, "pods must be able to reach that")
+			p.leastLimit = max(p.leastLimit, int64(min(reachable, threshold)))
 		}
 	}
 }

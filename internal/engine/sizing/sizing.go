@@ -50,7 +50,8 @@ type Workload struct {
 	// ceilings holds back raises that the cluster turned out to have no room for.
 	ceilings [cluster.Resources]ceiling
 	// frozen is why the workload may not change at all, if holding back its raises was not enough.
-	frozen string
+	frozen       string
+	unseenMember string
 }
 
 // Container is the outcome for one container. The embedded one has today's size.
@@ -99,7 +100,7 @@ func Choose(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sizes, error
 }
 
 func (s *Sizes) newWorkload(w *cluster.Workload) *Workload {
-	sized := &Workload{Workload: w, Classification: Classify(s.cluster, s.policy, w)}
+	sized := &Workload{Workload: w, Classification: Classify(s.cluster, s.policy, w), unseenMember: s.findUnseenMember(w)}
 	for i := range w.Shape.Containers {
 		c := &w.Shape.Containers[i]
 		sized.Containers = append(sized.Containers, &Container{Container: c, Profile: s.usage.Profile(w, c.Name)})
@@ -134,10 +135,10 @@ func (s *Sizes) sizeAs(w *Workload, class v1alpha1.Class) {
 	if class == v1alpha1.ClassCritical {
 		w.tieTheRest()
 	}
+	w.deferToOwners()
 	w.applyCeilings(w.ceilings)
 	s.fitNode(w)
 	s.fitLimitRanges(w)
-	w.deferToOwners()
 	w.retarget()
 	s.keepQoS(w, class)
 }
@@ -228,10 +229,37 @@ func (w *Workload) Load() cluster.Amounts {
 	load := w.After.Requests
 	for _, c := range w.Containers {
 		for r := range cluster.Resources {
-			if v := c.Values[r]; v.held && c.Profile != nil && c.Type != v1alpha1.ContainerInit {
-				load[r] += max(0, int64(c.Profile.All[r].High)-v.Request)
+			v := c.Values[r]
+			if !v.held || c.Profile == nil || c.Type == v1alpha1.ContainerInit {
+				continue
 			}
+			// No backtest has shown that neighbours absorb its peaks, and running out of memory kills.
+			level := c.Profile.All[r].High
+			if r == cluster.Memory {
+				level = c.Profile.All[r].Peak
+			}
+			load[r] += max(0, int64(level)-v.Request)
 		}
 	}
 	return load
+}
+
+// ExtraReplicas counts the pods that a workload needs at times and does not
+// have now. A plan made at night must leave room for the day.
+func (w *Workload) ExtraReplicas() int {
+	most := 0
+	for _, c := range w.Containers {
+		if c.Profile != nil {
+			most = max(most, c.Profile.MostPods)
+		}
+	}
+	switch {
+	case w.MaxReplicas > 0:
+		most = min(most, w.MaxReplicas)
+	case w.Kind == "CronJob" && !w.Suspended:
+		most = max(most, 1)
+	default:
+		return 0
+	}
+	return max(0, most-len(w.LivePods()))
 }

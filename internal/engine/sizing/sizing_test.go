@@ -171,6 +171,25 @@ func TestRules(t *testing.T) {
 		}, "230m/4Gi -/4Gi", "would grow with it"},
 		{"an unknown heap keeps its limit", func(b *fx.Builder) { b.Deploy("web", withEnv(roomy(), "JAVA_OPTS", "-Xmx$(HEAP)"), "n1").Use(idle) },
 			"230m/4Gi -/4Gi", "cannot be read"},
+		{"an initial heap is not cut", func(b *fx.Builder) { b.Deploy("web", withEnv(roomy(), "JAVA_OPTS", "-Xms3g"), "n1").Use(idle) },
+			"230m/4Gi -/4Gi", "cannot be read"},
+		{"a heap that a script sets is not cut", func(b *fx.Builder) { b.Deploy("web", withEnv(roomy(), "MAX_HEAP_SIZE", "3G"), "n1").Use(idle) },
+			"230m/4Gi -/4Gi", "cannot be read"},
+		{"a template that is not rolled out is left alone", func(b *fx.Builder) {
+			b.Deploy("web", roomy(), "n1").Use(idle).Template.Spec = withEnv(roomy(), "JAVA_OPTS", "-Xmx3g")
+		}, "2/4Gi -/4Gi", "rollout is pending"},
+		{"memory in the wrong unit is not trusted", func(b *fx.Builder) { b.Deploy("web", roomy(), "n1").Use(fx.Flat(0.2, 0.001)) },
+			"230m/4Gi -/4Gi", "never passes 1049 bytes"},
+		{"CPU in the wrong unit is not trusted", func(b *fx.Builder) { b.Deploy("web", roomy(), "n1").Use(fx.Flat(200, 400)) },
+			"2/460Mi -/520Mi", "several times what any node has"},
+		{"one member does not speak for a StatefulSet", func(b *fx.Builder) {
+			b.Add("StatefulSet", "web", roomy(), "n1", "n1")
+			b.Record(usage.Series{Namespace: fx.Namespace, Pod: "web-0", Container: "app"}, idle)
+		}, "2/4Gi -/4Gi", "none of pod web-1"},
+		{"a custom owner's different pods are left alone", func(b *fx.Builder) {
+			w := b.Add("RayCluster", "web", roomy(), "n1", "n1").Use(idle)
+			w.Template, w.Pods[1].Spec.Containers = nil, fx.Spec("1/1Gi", "-/-").Containers
+		}, "2/4Gi -/4Gi", "several sizes"},
 		{"an OOM kill in the history raises memory", func(b *fx.Builder) {
 			b.Deploy("web", fx.Spec("2/1000Mi", "-/1000Mi"), "n1").Use(idle.Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.2, MiB: 400, Kills: 1}))
 		}, "230m/1152Mi -/1304Mi", "lower bound"},
@@ -187,7 +206,10 @@ func TestRules(t *testing.T) {
 		}, "230m/1Gi -/4Gi", "grows by about 24"},
 
 		{"an HPA scales at the same load", func(b *fx.Builder) { b.Deploy("web", roomy(), "n1").Use(idle).Autoscale(corev1.ResourceCPU, 20) },
-			"500m/460Mi -/520Mi, hpa 80%", "scales at 400m"},
+			"500m/460Mi -/520Mi, hpa 80%", "CPU use is 400m"},
+		{"an HPA's load stays within the limit", func(b *fx.Builder) {
+			b.Deploy("web", fx.Spec("1/4Gi", "2/4Gi"), "n1").Use(idle).Autoscale(corev1.ResourceCPU, 64)
+		}, "800m/460Mi 800m/520Mi, hpa 80%", "able to reach"},
 		{"an HPA follows a raise", func(b *fx.Builder) {
 			b.Deploy("web", fx.Spec("115m/4Gi", "-/4Gi"), "n1").Use(idle).Autoscale(corev1.ResourceCPU, 80)
 		}, "230m/460Mi -/520Mi, hpa 40%", ""},
@@ -227,6 +249,11 @@ func TestRules(t *testing.T) {
 			limitRange(b, corev1.LimitRangeItem{Type: corev1.LimitTypePod, Min: fx.List("1/-")})
 			b.Deploy("web", roomy(), "n1").Use(idle)
 		}, "2/460Mi -/520Mi", "would refuse"},
+		{"a raise that a LimitRange forces fits the quota", func(b *fx.Builder) {
+			limitRange(b, corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, MaxLimitRequestRatio: fx.List("2/-")})
+			b.Quotas = []*corev1.ResourceQuota{{ObjectMeta: fx.Meta("team"), Spec: corev1.ResourceQuotaSpec{Hard: fx.List("500m/-")}}}
+			b.Deploy("web", fx.Spec("500m/4Gi", "1/4Gi"), "n1").Use(fx.Flat(1, 400))
+		}, "500m/4Gi 1/4Gi", `ResourceQuota "team"`},
 		{"a raise fits the quota", func(b *fx.Builder) {
 			b.Quotas = []*corev1.ResourceQuota{{ObjectMeta: fx.Meta("team"), Spec: corev1.ResourceQuotaSpec{Hard: fx.List("300m/8Gi")}}}
 			b.Deploy("web", fx.Spec("100m/4Gi", "-/4Gi"), "n1", "n1").Use(idle)

@@ -26,7 +26,10 @@ type Usage struct {
 	history  History
 	origins  []origin // by series
 	profiles []*Profile
-	byKey    map[profileKey]int
+	covered  []bool // by pod
+	// largestNode holds the most of each resource that any node has.
+	largestNode cluster.Amounts
+	byKey       map[profileKey]int
 }
 
 type profileKey struct {
@@ -52,6 +55,11 @@ func Measure(c *cluster.Cluster, h History, window time.Duration) (*Usage, error
 		u.From = max(0, u.Grid.Steps-u.Grid.StepsIn(window))
 	}
 	u.Split = u.From + (u.Grid.Steps-u.From)*2/3
+	for _, node := range c.Nodes {
+		for r := range cluster.Resources {
+			u.largestNode[r] = max(u.largestNode[r], node.Capacity[r])
+		}
+	}
 	u.match()
 
 	s := newSurvey(u)
@@ -132,6 +140,20 @@ func (u *Usage) match() {
 	}
 }
 
+// Implausible returns why a container's use of a resource cannot be what was
+// measured, or "". A column in the wrong unit is the usual cause.
+func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
+	const leastWorkingSet, nodes = 64 << 10, 4
+	switch levels := p.All[r]; {
+	case levels.Steps == 0:
+	case r == cluster.Memory && levels.Peak < leastWorkingSet:
+		return fmt.Sprintf("its memory never passes %.0f bytes, which no running container is as small as", levels.Peak)
+	case u.largestNode[r] > 0 && levels.Median > nodes*float64(u.largestNode[r]):
+		return fmt.Sprintf("its usual %s use of %s is several times what any node has", r, r.Format(levels.Median))
+	}
+	return ""
+}
+
 // Unmeasured returns the requests of a pod's long-running containers that have
 // no history, and whether any of its containers has some.
 func (u *Usage) Unmeasured(pod *cluster.Pod, shape *cluster.Shape) (requests cluster.Amounts, measured [cluster.Resources]bool) {
@@ -156,7 +178,34 @@ func (u *Usage) Unmeasured(pod *cluster.Pod, shape *cluster.Shape) (requests clu
 	return requests, measured
 }
 
+// Covers reports whether the history describes a pod of today. Its samples must
+// fill half of the time since the first, or it must have none and have taken
+// over from a pod whose samples reach the end. It works on a nil *Usage.
+func (u *Usage) Covers(pod *cluster.Pod) bool {
+	return u != nil && pod.Index >= 0 && u.covered[pod.Index]
+}
+
+func (u *Usage) findCovered(s *survey) {
+	u.covered = make([]bool, len(u.cluster.Pods))
+	sampled := float64(s.sampledSteps()) / float64(u.Grid.Steps-u.From)
+	seen, succeeded := make([]bool, len(u.cluster.Pods)), map[*cluster.Workload]bool{}
+	for i, o := range u.origins {
+		switch t := s.tracks[i]; {
+		case t.samples == 0 || o.profile < 0:
+		case o.pod != nil:
+			seen[o.pod.Index] = true
+			u.covered[o.pod.Index] = u.covered[o.pod.Index] || 2*float64(t.samples) >= sampled*float64(u.Grid.Steps-t.first)
+		case u.Grid.Span(u.Grid.Steps-1-t.last) <= sustained:
+			succeeded[u.profiles[o.profile].Workload] = true
+		}
+	}
+	for i, pod := range u.cluster.Pods {
+		u.covered[i] = u.covered[i] || (!seen[i] && succeeded[pod.Workload])
+	}
+}
+
 func (u *Usage) cover(s *survey) {
+	u.findCovered(s)
 	var pods, measuredPods int
 	var requests, unmeasured cluster.Amounts
 	listed := map[string]bool{}
@@ -165,11 +214,12 @@ func (u *Usage) cover(s *survey) {
 		if !pod.Bound() {
 			continue
 		}
-		missing, measured := u.Unmeasured(pod, pod.Shape)
-		pods, requests, unmeasured = pods+1, requests.Plus(pod.Shape.Requests), unmeasured.Plus(missing)
-		if measured[cluster.CPU] || measured[cluster.Memory] {
+		missing := pod.Shape.Requests
+		if u.Covers(pod) {
+			missing, _ = u.Unmeasured(pod, pod.Shape)
 			measuredPods++
 		}
+		pods, requests, unmeasured = pods+1, requests.Plus(pod.Shape.Requests), unmeasured.Plus(missing)
 	}
 	share := func(part, whole int) float64 { return *cluster.Ratio(float64(part), float64(max(1, whole))) }
 	u.Coverage.From, u.Coverage.To = u.Began().UTC(), u.Grid.Time(u.Grid.Steps-1).UTC()

@@ -49,7 +49,7 @@ func decodeController(v *value) (*entry, error) {
 		ObjectMeta: object.Metadata,
 		Replicas:   cmp.Or(spec.Replicas, spec.Parallelism),
 		Selector:   selectorOf(v.Kind, spec.Selector),
-		Observed:   object.Metadata.UID != "" || object.Status.ObservedGeneration > 0 || object.Status.ReadyReplicas > 0,
+		Observed:   object.Status.ObservedGeneration > 0 || object.Status.ReadyReplicas > 0 || (object.Metadata.UID != "" && spec.Replicas == nil),
 		Ready:      max(object.Status.ReadyReplicas, object.Status.NumberReady),
 		Schedule:   object.Spec.Schedule,
 		Suspended:  object.Spec.Suspend,

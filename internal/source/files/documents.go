@@ -61,6 +61,9 @@ func (f *file) resemblesObjects() bool {
 func (f *file) documents(visit func(document) error) error {
 	for start, end := range sections(f.data) {
 		section := f.data[start:end]
+		if said := kubectlSaid.FindSubmatch(section); said != nil {
+			return fmt.Errorf("%s:%d: this starts with kubectl's %q message; save its output without stderr, and check that it succeeded", f.name, f.line(start), said[1])
+		}
 		documents, err := f.jsonDocuments(section, start)
 		if err != nil {
 			return err
@@ -105,6 +108,7 @@ func sections(data []byte) iter.Seq2[int, int] {
 var (
 	// jsonStart tells JSON from YAML's flow style, whose first key has no quotes.
 	jsonStart    = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
+	kubectlSaid  = regexp.MustCompile(`^(Error from server|Warning:|error: )`)
 	onlyComments = regexp.MustCompile(`^(\s*#[^\n]*)+\s*$`)
 )
 
@@ -183,8 +187,11 @@ func (f *file) yamlError(err error, offset int) error {
 	match := yamlProblem.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1]) // zero if there is none
 	cause := "invalid YAML: " + strings.TrimSpace(match[2])
-	if bytes.Contains(f.data, []byte("{{")) {
+	if braces := bytes.Index(f.data[offset:], []byte("{{")); braces >= 0 {
 		cause += " (if this is a Helm template, render it first)"
+		if line == 0 {
+			offset += braces
+		}
 	}
 	return &syntaxError{f.name, f.line(offset) + max(0, line-1), cause}
 }
@@ -196,18 +203,18 @@ var (
 
 // blankLogs removes the pod logs from the output of kubectl cluster-info dump,
 // and keeps the lines' numbers. A log can hold anything, even other markers, so
-// it ends only at the marker that names its own container.
-func blankLogs(data []byte) []byte {
+// it ends only at the marker that names its own container. It reports whether one never ends.
+func blankLogs(data []byte) (cut bool) {
 	for at := 0; ; {
 		start := indexAtLineStart(data, logStart, at)
 		if start < 0 {
-			return data
+			return cut
 		}
 		header, _, _ := bytes.Cut(data[start+len(logStart):], []byte("\n"))
 		closing := slices.Concat(logEnd, bytes.TrimSpace(header))
-		at = len(data)
-		if end := bytes.Index(data[start:], closing); end >= 0 {
-			at = start + end + len(closing)
+		end := bytes.Index(data[start:], closing)
+		if at, cut = start+end+len(closing), end < 0; cut {
+			at = len(data)
 		}
 		for i := start; i < at; i++ {
 			if data[i] != '\n' {

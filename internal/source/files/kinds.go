@@ -7,6 +7,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,6 +39,8 @@ var decoders = sync.OnceValue(func() map[string]decoder {
 		"StorageClass":          {storage, true, typed(func(o *cluster.Objects) *[]*storagev1.StorageClass { return &o.StorageClasses }, nil)},
 		"CSINode":               {storage, true, typed(func(o *cluster.Objects) *[]*storagev1.CSINode { return &o.CSINodes }, nil)},
 
+		"PriorityClass": {[]string{"scheduling.k8s.io"}, true,
+			typed(func(o *cluster.Objects) *[]*schedulingv1.PriorityClass { return &o.PriorityClasses }, nil)},
 		"PodDisruptionBudget": {[]string{"policy"}, false,
 			typed(func(o *cluster.Objects) *[]*policyv1.PodDisruptionBudget { return &o.Budgets }, upgradeBudget)},
 		"HorizontalPodAutoscaler": {[]string{"autoscaling"}, false,

@@ -26,7 +26,7 @@ func ReadObjects(paths []string, stdin io.Reader) (*cluster.Objects, error) {
 	for _, path := range paths {
 		before := r.found
 		if info, err := os.Stat(path); path != text.Stdin && err == nil && info.IsDir() {
-			if err := r.readFolder(path); err != nil {
+			if err := r.readFolder(path, info); err != nil {
 				return nil, err
 			}
 		} else if err := r.readFile(path, false); err != nil {
@@ -44,40 +44,46 @@ type reader struct {
 	stdin io.Reader
 	// found counts the objects and lists seen, whatever their kind.
 	found int
+	// above holds the folders that are being read.
+	above []fs.FileInfo
 }
 
-func (r *reader) readFolder(root string) error {
-	// The separator makes a root that is a symbolic link count as the folder it points to.
-	return filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		switch hidden := err == nil && strings.HasPrefix(entry.Name(), ".") && filepath.Clean(path) != filepath.Clean(root); {
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, text.Cause(err))
-		case entry.IsDir() && hidden:
-			return filepath.SkipDir
-		case entry.IsDir():
-			return nil
-		case hidden || !mayHoldObjects(path):
-			r.objects.SkippedFiles++
-			return nil
+// readFolder follows symbolic links, but not in circles.
+func (r *reader) readFolder(folder string, info fs.FileInfo) error {
+	if slices.ContainsFunc(r.above, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
+		return nil
+	}
+	r.above = append(r.above, info)
+	defer func() { r.above = r.above[:len(r.above)-1] }()
+
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return fmt.Errorf("%s: %w", folder, text.Cause(err))
+	}
+	for _, entry := range entries {
+		path, before := filepath.Join(folder, entry.Name()), r.found
+		info, statErr := os.Stat(path)
+		isFolder := statErr == nil && info.IsDir()
+		switch {
+		case strings.HasPrefix(entry.Name(), "."):
+		case isFolder:
+			err = r.readFolder(path, info)
+		case mayHoldObjects(path) && (statErr != nil || info.Mode().IsRegular()): // reading names the error; a pipe would hang
+			err = r.readFile(path, true)
 		}
-		before := r.found
-		if err := r.readFile(path, true); err != nil {
+		if err != nil {
 			return err
 		}
-		if r.found == before {
+		if !isFolder && r.found == before {
 			r.objects.SkippedFiles++
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func mayHoldObjects(path string) bool {
 	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
-	if !slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml"}, extension) {
-		return false
-	}
-	info, err := os.Stat(path)
-	return err != nil || info.Mode().IsRegular() // reading will name the error; a pipe would hang
+	return slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml"}, extension)
 }
 
 func (r *reader) readFile(path string, inFolder bool) error {
@@ -88,7 +94,13 @@ func (r *reader) readFile(path string, inFolder bool) error {
 	if inFolder && strings.HasPrefix(filepath.Base(path), "pods-errors") && len(bytes.Trim(data, "[]{} \r\n")) > 0 {
 		r.objects.Incomplete = "the support bundle records an error in listing pods"
 	}
-	file := &file{name: text.Name(path), data: blankLogs(data), kind: kindFromPath(path)}
+	file := &file{name: text.Name(path), data: data, kind: kindFromPath(path)}
+	if blankLogs(data) {
+		r.objects.Incomplete = "the dump is cut short inside a log"
+	}
+	if inFolder && file.kind == "Pod" && len(bytes.TrimSpace(data)) == 0 {
+		r.objects.Incomplete = "a file of pods is empty"
+	}
 	err = file.documents(func(d document) error { return r.readDocument(d, inFolder) })
 	if _, garbled := errors.AsType[*syntaxError](err); garbled && inFolder && !file.resemblesObjects() {
 		return nil // a broken file that was never meant for us

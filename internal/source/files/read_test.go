@@ -95,6 +95,7 @@ func TestErrorsNameThePlaceAndTheCauseButNoValue(t *testing.T) {
 		list[:len(list)-20]:                             ":2: the JSON is cut short",
 		node + "\n{\"a\": " + secret + "}":              ":2: invalid JSON at column 7",
 		nodeYAML + "---\na: b\n\tc: d\n":                ":7: invalid YAML",
+		"Error from server (Forbidden): no":             `kubectl's "Error from server" message`,
 		"password: *" + secret:                          ":1: invalid YAML: unknown anchor",
 		"a: {{ ." + secret + " }}":                      "Helm template",
 		zipped[:len(zipped)-12]:                         "the gzip data is damaged or cut short",
@@ -127,6 +128,7 @@ func TestSignsOfMissingPods(t *testing.T) {
 	const dumped = `{"apiVersion": "v1", "kind": "ReplicationControllerList", "items": []}`
 	for text, incomplete := range map[string]bool{
 		list:                             false,
+		podList + logs[:70]:              true,
 		list + strings.Repeat(dumped, 2): true,
 		list + strings.Repeat(dumped, 4): false,
 		`{"kind": "PodList", "metadata": {"continue": "abc"}, "items": []}`: true,

@@ -106,10 +106,35 @@ func typicalInterval(times []int64) time.Duration {
 	if len(intervals) == 0 {
 		return 0
 	}
+	if pair := alternation(intervals); pair > 0 {
+		return time.Duration(pair) * time.Millisecond
+	}
 	slices.Sort(intervals)
 	twice, _ := slices.BinarySearch(intervals, intervals[(len(intervals)-1)*3/4]/5)
 	intervals = intervals[twice:]
 	return time.Duration(intervals[(len(intervals)-1)/2]) * time.Millisecond
+}
+
+// alternation returns the length of a pair of intervals if short and long ones
+// take turns, as they do when two scrapers record one container. Otherwise it returns zero.
+func alternation(intervals []int64) int64 {
+	if len(intervals) < 8 {
+		return 0
+	}
+	median := func(of func(i int) int64) int64 {
+		values := make([]int64, len(intervals)-2)
+		for i := range values {
+			values[i] = max(of(i), -of(i))
+		}
+		slices.Sort(values)
+		return values[len(values)/2]
+	}
+	pair := median(func(i int) int64 { return intervals[i] + intervals[i+1] })
+	if median(func(i int) int64 { return intervals[i] - intervals[i+1] }) > pair/5 &&
+		median(func(i int) int64 { return intervals[i] - intervals[i+2] }) < pair/20 {
+		return pair
+	}
+	return 0
 }
 
 // roundStep returns the step that people would have configured, if one is near.

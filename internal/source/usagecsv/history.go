@@ -95,10 +95,12 @@ func layOut(r *rows, budget int) (*History, error) {
 	}
 
 	h := &History{grid: g.Grid}
-	b := blockBuilder{history: h, rows: r, grid: g, rank: make([]int32, len(order)), offsets: make([]int, len(order))}
+	b := blockBuilder{history: h, rows: r, grid: g, rank: make([]int32, len(order)), offsets: make([]int, len(order)), merges: make([]bool, len(order))}
 	for rank, id := range order {
 		has := r.series[id].has
 		has[cpuValue], has[memoryValue] = true, true
+		// More rows than duplicates explain are samples finer than the grid.
+		b.merges[rank] = g.merges || 2*r.series[id].samples > 5*(g.stepOf(r.series[id].last)-g.stepOf(r.series[id].first)+1)
 		b.rank[id], h.series, h.has = int32(rank), append(h.series, r.series[id].Series), append(h.has, has)
 	}
 	length := min(max(blockSamples/max(1, r.count/g.Steps), shortestBlock), longestBlock)
@@ -125,6 +127,8 @@ type blockBuilder struct {
 	// rank gives a series' position by name, and offsets, by rank, where its columns start in the block.
 	rank    []int32
 	offsets []int
+	// merges marks, by rank, the series with several samples in a step.
+	merges []bool
 }
 
 // each visits the rows that fall in a block, with their step within it.
@@ -159,13 +163,13 @@ func (b *blockBuilder) build(first, steps int) (block, error) {
 		}
 	}
 
-	cells := newCells(size, b.grid.merges)
+	cells := newCells(size, slices.Contains(b.merges, true))
 	err := b.each(first, steps, func(r *row, step int) {
 		rank := b.rank[r.series]
 		at := b.offsets[rank] + step
 		for i, has := range b.history.has[rank] {
 			if has {
-				cells.add(at, i, r.values[i])
+				cells.add(at, i, r.values[i], b.merges[rank])
 				at += steps
 			}
 		}
@@ -191,10 +195,10 @@ func newCells(size int, merges bool) *cells {
 	return c
 }
 
-func (c *cells) add(at, kind int, v float32) {
+func (c *cells) add(at, kind int, v float32, merges bool) {
 	switch {
 	case usage.IsGap(v):
-	case c.sums == nil || kind == memoryValue:
+	case !merges || kind == memoryValue:
 		if usage.IsGap(c.values[at]) || v > c.values[at] {
 			c.values[at] = v
 		}

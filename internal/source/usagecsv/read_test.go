@@ -72,6 +72,16 @@ func TestFineSamplesAreMerged(t *testing.T) {
 	}
 }
 
+func TestTwoScrapersMakeOneSeries(t *testing.T) {
+	text := header
+	for i := range 20 {
+		text += fmt.Sprintf("%d,shop,web,app,1,1\n%d,shop,web,app,1,1\n", 1767571200+300*i, 1767571270+300*i)
+	}
+	if got, err := samples(text, memoryBudget); err != nil || len(got) != 20 || got[1] != "web 05T00:05:00 1000 1" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 	const good = "1767571200,shop,web,app,1,1\n"
 	for text, want := range map[string]string{

@@ -56,6 +56,8 @@ type seriesKey struct{ namespace, pod, container string }
 type seriesInfo struct {
 	usage.Series
 	samples int
+	// first and last bound their times.
+	first, last int64
 	// The node and the owner are those of the latest rows that give them.
 	nodeAt, ownerAt int64
 	// has marks the values that any row gives.
@@ -116,7 +118,7 @@ func (r *rows) identify(s usage.Series) int32 {
 
 // note breaks ties in time by name, so that the order of rows decides nothing.
 func (s *seriesInfo) note(given usage.Series, sample row) {
-	s.samples++
+	s.samples, s.first, s.last = s.samples+1, min(cmp.Or(s.first, sample.millis), sample.millis), max(s.last, sample.millis)
 	for i, v := range sample.values {
 		s.has[i] = s.has[i] || !usage.IsGap(v)
 	}

@@ -1,0 +1,63 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Warnings describes the gaps in the input that limit what can be said about it.
+func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
+	warnings := p.Unused(c)
+	if incomplete := Info(c, u).Incomplete; incomplete != "" {
+		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are and none is retired: "+incomplete+".")
+	}
+	astray := 0
+	for _, pod := range c.Pods {
+		if pod.Bound() && pod.Node == nil {
+			astray++
+		}
+	}
+	if astray > 0 && len(c.Nodes) > 0 {
+		warnings = append(warnings, fmt.Sprintf("Pods on nodes that were not read are left out of the totals: %d.", astray))
+	}
+	if u == nil {
+		return warnings
+	}
+	const little = 0.9
+	coverage := u.Coverage
+	if stray := u.Stray; coverage.Unmatched > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
+			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod))
+	}
+	if coverage.Pods < little && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
+		warnings = append(warnings, fmt.Sprintf("The history covers only %.0f%% of the running pods.", 100*coverage.Pods))
+	}
+	if u.Grid.Step > time.Hour {
+		warnings = append(warnings, fmt.Sprintf("The history has one sample every %s, which hides shorter peaks of CPU.", coverage.Step))
+	}
+	if example := implausible(c, u); example != "" {
+		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it in cores and bytes? "+example+".")
+	}
+	if coverage.Sampled < little {
+		warnings = append(warnings, fmt.Sprintf("The history has gaps: %.0f%% of its steps hold no sample.", 100*(1-coverage.Sampled)))
+	}
+	return warnings
+}
+
+func implausible(c *cluster.Cluster, u *usage.Usage) string {
+	for _, w := range c.Workloads {
+		for _, container := range w.Shape.Containers {
+			for r := range cluster.Resources {
+				if p := u.Profile(w, container.Name); p != nil && u.Implausible(p, r) != "" {
+					return fmt.Sprintf("Container %q of %s: %s", container.Name, w.Ref, u.Implausible(p, r))
+				}
+			}
+		}
+	}
+	return ""
+}

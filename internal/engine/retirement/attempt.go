@@ -1,0 +1,110 @@
+package retirement
+
+import (
+	"cmp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// outcome is what comes of emptying a set of nodes.
+type outcome struct {
+	// stuck is not empty if the drain failed. Nothing else is then set.
+	stuck []stuck
+	// stuckBecause describes the first of them.
+	stuckBecause string
+
+	retired []nodeID
+	saving  float64
+	// spares are the emptied nodes that turned out to be needed, and needs says what would happen without each.
+	spares []nodeID
+	needs  map[nodeID]string
+
+	placement  []nodeID
+	unplaced   map[podID]string
+	shortfalls []shortfall
+	verdicts   map[nodeID]Verdict
+}
+
+// need is room for a workload's pods: for more of them, or after a failure.
+type need struct {
+	workload *cluster.Workload
+	failure  bool
+}
+
+// shortfall is a need that no retired node could meet.
+type shortfall struct {
+	need
+	pod     podID
+	because string
+}
+
+// attempt tries to retire the nodes. It fails if their pods do not drain, or
+// take room that other pods have today and that no spare can give back.
+func (s *Search) attempt(nodes []nodeID) *outcome {
+	result := s.rehearse(nodes)
+	if len(result.shortfalls) == 0 || len(nodes) == 0 {
+		return result
+	}
+	if s.lacking == nil {
+		s.lacking = map[need]bool{}
+		for _, short := range s.rehearse(nil).shortfalls {
+			s.lacking[short.need] = true
+		}
+	}
+	for _, short := range result.shortfalls {
+		if s.lacking[short.need] {
+			continue
+		}
+		var intruders []stuck
+		for _, p := range s.travellersOn(nodes...) {
+			if to := result.placement[p]; to != nowhere && s.model.Eligible(short.pod, to) {
+				intruders = append(intruders, stuck{pod: p, node: s.model.NodeOf(p), intrudes: true})
+			}
+		}
+		if len(intruders) > 0 {
+			return &outcome{stuck: intruders, stuckBecause: short.because}
+		}
+	}
+	return result
+}
+
+// rehearse empties the nodes, reopens those that are still needed, and leaves the model as it found it.
+func (s *Search) rehearse(nodes []nodeID) *outcome {
+	mark := s.model.Mark()
+	defer s.model.Undo(mark)
+	if stuck := (&drain{Search: s}).empty(nodes); len(stuck) > 0 {
+		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
+	}
+	for _, n := range nodes {
+		s.model.SetStatus(n, placement.Gone)
+	}
+
+	// From here on, pods have to run whatever the policy would prefer.
+	s.model.Caps = placement.Caps{}
+	defer func() { s.model.Caps = s.caps }()
+	r := &reserve{Search: s, outcome: &outcome{retired: slices.Clone(nodes), needs: map[nodeID]string{}, unplaced: map[podID]string{}}}
+	slices.SortFunc(r.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
+	if len(nodes) > 0 && len(nodes) == len(s.cluster.Nodes) {
+		r.reopen(r.retired[0], "the cluster would have no node")
+	}
+	r.placeWaiting()
+	r.placeExtras()
+	for _, domain := range r.failureDomains() {
+		r.absorb(domain)
+	}
+
+	r.placement = make([]nodeID, len(s.pins))
+	for i := range r.placement {
+		n := s.model.NodeOf(podID(i))
+		if n != nowhere && (s.model.Pod(podID(i)).Extra || r.unplaced[podID(i)] != "" || s.model.Status(n) == placement.Gone) {
+			n = nowhere
+		}
+		r.placement[i] = n
+	}
+	for _, n := range r.retired {
+		r.saving += s.cost[n]
+	}
+	return r.outcome
+}
