@@ -16,6 +16,9 @@ const (
 	KindPlan                = "Plan"
 	KindWorkloadExplanation = "WorkloadExplanation"
 	KindNodeExplanation     = "NodeExplanation"
+	KindPodExplanation      = "PodExplanation"
+	KindFit                 = "Fit"
+	KindDiagnosis           = "Diagnosis"
 )
 
 // ClassKey is the label or annotation that sets a workload's Class. It is read
@@ -104,7 +107,7 @@ type Ratios struct {
 type ClusterInfo struct {
 	// ID is the UID of the kube-system namespace, when that was read.
 	ID string `json:"id,omitempty"`
-	// Version is the newest kubelet's version.
+	// Version is the API server's, or else the newest kubelet's.
 	Version string `json:"version,omitempty"`
 	// Synthetic marks generated data.
 	Synthetic bool `json:"synthetic,omitempty"`
@@ -117,6 +120,8 @@ type ClusterInfo struct {
 
 	// Incomplete says why the pod list is known to lack pods.
 	Incomplete string `json:"incomplete,omitempty"`
+	// Forbidden lists the kinds that could not be read.
+	Forbidden []string `json:"forbidden,omitempty"`
 	// SkippedKinds counts the objects that were not needed, by kind.
 	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`
 	// SkippedFiles counts the files in folders that hold no objects.

@@ -118,6 +118,14 @@ type NodePolicy struct {
 	// PoolLabel is the node label that names a pool. By default the labels of
 	// the usual clouds and of Karpenter are tried.
 	PoolLabel string `json:"poolLabel,omitempty"`
+	// Groups bounds the number of nodes in pools, by name, as an autoscaler's node groups do.
+	Groups map[string]GroupBounds `json:"groups,omitempty"`
+}
+
+// GroupBounds is the fewest nodes that a plan leaves in a pool, and the most that it may grow to.
+type GroupBounds struct {
+	Min int  `json:"min,omitempty"`
+	Max *int `json:"max,omitempty"`
 }
 
 // Prices turns capacity into money. A month is 730 hours.

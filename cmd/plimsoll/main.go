@@ -2,11 +2,12 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"plimsoll.dev/plimsoll/internal/cli"
 )
 
 func main() {
-	os.Exit(cli.Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cli.Main(context.Background(), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

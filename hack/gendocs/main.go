@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -54,7 +55,7 @@ func update(path string, generate func() (string, error), check bool) error {
 
 func run(args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	if code := cli.Main(append([]string{"plimsoll"}, args...), nil, &stdout, &stderr); code != 0 {
+	if code := cli.Main(context.Background(), append([]string{"plimsoll"}, args...), nil, &stdout, &stderr); code != 0 {
 		return "", fmt.Errorf("running %v: %s", args, &stderr)
 	}
 	return stdout.String(), nil

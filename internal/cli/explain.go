@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/fit"
 	"plimsoll.dev/plimsoll/internal/engine/plan"
 	"plimsoll.dev/plimsoll/internal/render"
 )
@@ -16,12 +18,12 @@ import (
 func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
-		Short: "Show why a workload gets its size, or why a node stays or goes",
+		Short: "Show why a workload gets its size, a node stays or goes, or a pod is Pending",
 		Example: `  plimsoll explain workload shop/checkout --demo
   plimsoll explain node node-01 --demo`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to explain: workload NAMESPACE/NAME, or node NAME")
+			return errors.New("say what to explain: workload NAMESPACE/NAME, pod NAMESPACE/NAME, or node NAME")
 		},
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 	}
@@ -31,21 +33,26 @@ func newExplainCommand() *cobra.Command {
 			Short: "Show the samples, formula and constraints behind a workload's sizes",
 			Example: `  plimsoll explain workload shop/checkout --demo
   plimsoll explain workload postgres -n data -f cluster.json --usage usage.csv`,
-		}, explainWorkload),
+		}, explainWorkload, inputFlags{}),
 		explainer(&cobra.Command{
 			Use:   "node NAME",
 			Short: "Show why a node stays or goes, and what becomes of its pods",
 			Example: `  plimsoll explain node node-01 --demo
   plimsoll explain node worker-3 -f cluster.json --usage usage.csv --plan plan.json`,
-		}, explainNode),
+		}, explainNode, inputFlags{}),
+		explainer(&cobra.Command{
+			Use:   "pod [NAMESPACE/]NAME",
+			Short: "Show why a pod is Pending and what would place it, or how each node scores for it",
+			Example: `  plimsoll explain pod data/postgres-0 --demo
+  plimsoll explain pod checkout-7d9f8b6c5-x2x4p -n shop`,
+		}, explainPod, inputFlags{noHistory: true}),
 	)
 	return cmd
 }
 
 type explainFunc func(cmd *cobra.Command, in *input, name string, output render.Options) error
 
-func explainer(cmd *cobra.Command, explain explainFunc) *cobra.Command {
-	var flags inputFlags
+func explainer(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra.Command {
 	var output render.Options
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
@@ -57,7 +64,7 @@ func explainer(cmd *cobra.Command, explain explainFunc) *cobra.Command {
 		return flags.with(cmd, func(in *input) error { return explain(cmd, in, args[0], output) })
 	}
 	flags.register(cmd)
-	cmd.Flags().StringVar(&flags.plan, "plan", "", "`FILE` of a saved plan: use its policy and scope, and say where it differs")
+	flags.registerPlan(cmd)
 	registerOutput(cmd, &output)
 	return cmd
 }
@@ -92,6 +99,28 @@ func explainNode(cmd *cobra.Command, in *input, name string, output render.Optio
 		return err
 	}
 	return render.Node(cmd.OutOrStdout(), explanation, output)
+}
+
+func explainPod(cmd *cobra.Command, in *input, query string, output render.Options) error {
+	namespace, name, qualified := strings.Cut(query, "/")
+	if !qualified || namespace == "pod" {
+		namespace, name = cmd.Flag("namespace").Value.String(), cmp.Or(name, query)
+	}
+	var found []*cluster.Pod
+	var all []string
+	for _, pod := range in.cluster.Pods {
+		if all = append(all, pod.String()); pod.Name == name && (namespace == "" || namespace == pod.Namespace) {
+			found = append(found, pod)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return notFound("pod", query, all)
+	case 1:
+		return render.Pod(cmd.OutOrStdout(), fit.ExplainPod(in.cluster, found[0]), output)
+	default:
+		return fmt.Errorf("%q could be any of %v", query, found)
+	}
 }
 
 // findWorkload takes its name or one of its pods', with its namespace, its kind or both before it.

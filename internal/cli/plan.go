@@ -16,8 +16,10 @@ func newPlanCommand() *cobra.Command {
 		Long: `Choose requests and limits for every container, test them on the cluster's own
 history, and find the nodes that can then be retired. Nothing is changed.
 
-Without --usage, sizes stay as they are and today's requests are packed.`,
+With no flags it reads the current kubeconfig context and the Prometheus in it.
+Without a history, sizes stay as they are and today's requests are packed.`,
 		Example: `  plimsoll plan --demo
+  plimsoll plan
   plimsoll plan -f cluster.json --usage usage.csv --preset safe
   plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
 		Args: noArgs,

@@ -16,7 +16,7 @@ func newReportCommand() *cobra.Command {
 		Long: `Show what is requested, limited and used, for the cluster and for each pool,
 node, namespace, workload and QoS class, with the largest waste in money.
 
-Without --usage, everything that needs no history is still reported.`,
+Without a history, everything that needs none is still reported.`,
 		Example: `  plimsoll report --demo
   kubectl get nodes,pods -A -o json | plimsoll report -f -
   plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv`,

@@ -2,6 +2,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -12,22 +14,30 @@ import (
 
 // The exit codes.
 const (
-	exitDone  = 0
-	exitError = 2
+	exitDone        = 0
+	exitCheckFailed = 1
+	exitError       = 2
 )
 
+// errCheckFailed is returned by a command whose output has already said what failed.
+var errCheckFailed = errors.New("a check failed")
+
 // Main runs the command line, whose first argument is the program's name, and returns the exit code.
-func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := NewCommand(args[0])
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := root.Execute(); err != nil {
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, errCheckFailed):
+		return exitCheckFailed
+	default:
 		root.PrintErrln("plimsoll:", err)
 		return exitError
 	}
-	return exitDone
 }
 
 // NewCommand returns the root command. A program named kubectl-plimsoll calls itself "kubectl plimsoll".
@@ -39,10 +49,11 @@ func NewCommand(program string) *cobra.Command {
 limits, tests them on the cluster's own history, and finds the nodes that it
 can then do without.
 
-Results go to stdout and progress to stderr. The exit code is 0 when done, and
-2 for bad input or any other error.`,
+Results go to stdout and progress to stderr. The exit code is 0 when done, 1 if
+a check failed, and 2 for bad input or any other error.`,
 		Example: `  plimsoll plan --demo
-  plimsoll plan -f cluster.json --usage usage.csv`,
+  plimsoll doctor
+  plimsoll plan`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -52,6 +63,6 @@ Results go to stdout and progress to stderr. The exit code is 0 when done, and
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand())
+	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newCollectCommand(), newDoctorCommand())
 	return root
 }

@@ -72,7 +72,7 @@ func (p *page) planSteps(plan *v1alpha1.Plan) {
 	}
 	steps = append(steps, p.drainSteps(plan)...)
 	if plan.Coverage == nil {
-		steps = append(steps, "Add --usage to right-size as well. Without a history, today's requests are packed as they are.")
+		steps = append(steps, "Add --prometheus or --usage to right-size as well. Without a history, today's requests are packed as they are.")
 	}
 	if len(steps) > 0 {
 		p.heading("What to do")

@@ -36,7 +36,7 @@ func (p *page) report(r *v1alpha1.Report) {
 			c.From.Format(minute), c.To.Format(minute), c.Step, percent(c.Requests.CPU), percent(c.Requests.Memory),
 			count(c.Series, "container"), number(c.Gone), number(c.Guessed), number(c.Unmatched))
 	} else {
-		p.paragraph("Add --usage to see what is used and what is wasted.")
+		p.paragraph("Add --prometheus or --usage to see what is used and what is wasted.")
 	}
 }
 

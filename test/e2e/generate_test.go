@@ -75,7 +75,7 @@ func (g generator) container(name string) corev1.Container {
 func (g generator) plainPod(name string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: g.namespace(), Name: name, Labels: map[string]string{"app": g.app(), "tier": pick(g, "front", "back")}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{g.container("app")}, TerminationGracePeriodSeconds: new(int64(0))},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{g.container("app")}},
 	}
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -122,8 +124,8 @@ func newDuel(t *testing.T, seed int, seen tally) *duel {
 	check(t, d.cp.Create(t.Context(), &d.objects.Objects))
 	d.addResidents()
 
-	// With asynchronous preemption, a pod whose victims go at once can miss that and wait for minutes.
-	scheduler := must(d.cp.StartScheduler(t.Context(), "--vmodule=schedule_one=10", "--feature-gates=SchedulerAsyncPreemption=false"))(t)
+	// Synchronous preemption has marked every victim by the time that it nominates a node.
+	scheduler := must(d.cp.StartScheduler(t.Context(), "--vmodule=schedule_one=10,eventhandlers=3", "--feature-gates=SchedulerAsyncPreemption=false"))(t)
 	log := must(os.Open(scheduler.Log))(t)
 	t.Cleanup(func() { check(t, log.Close()) })
 	d.log = bufio.NewReader(log)
@@ -183,22 +185,21 @@ func (d *duel) run() {
 		d.objects.Pods = append(d.objects.Pods, pod)
 		p := d.predict(pod)
 
-		var message string
-		check(d, lab.Eventually(d.Context(), func(ctx context.Context) error {
-			now, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
-			if err != nil || (now.Spec.NodeName == "" && (len(now.Status.Conditions) == 0 || now.Status.NominatedNodeName != "")) {
-				return errors.Join(err, fmt.Errorf("%s is not settled", pod.Name))
+		var now *corev1.Pod
+		check(d, lab.Eventually(d.Context(), func(ctx context.Context) (err error) {
+			if now, err = pods.Get(ctx, pod.Name, metav1.GetOptions{}); err == nil && len(now.Status.Conditions) == 0 {
+				return fmt.Errorf("the scheduler has not tried %s", pod.Name)
 			}
-			pod.Spec.NodeName, message = now.Spec.NodeName, now.Status.Conditions[0].Message
-			return nil
+			return err
 		}))
+		pod.Spec.NodeName = now.Spec.NodeName
 		switch scores := d.loggedScores(pod); {
-		case len(p.scores) > 0:
+		case len(p.scores) > 0 || pod.Spec.NodeName != "":
 			d.comparePlacement(p, pod, scores)
-		case pod.Spec.NodeName != "":
-			d.comparePreemption(p, pod)
+		case now.Status.NominatedNodeName != "":
+			d.comparePreemption(p, pod, now.Status.NominatedNodeName)
 		default:
-			d.comparePending(p, pod, message)
+			d.comparePending(p, pod, now.Status.Conditions[0].Message)
 		}
 		if d.Failed() {
 			d.Fatalf("the pod was:\n%s", must(yaml.Marshal(pod.Spec))(d))
@@ -265,7 +266,10 @@ func (d *duel) loggedScores(pod *corev1.Pod) map[string]map[string]int64 {
 }
 
 func (d *duel) comparePlacement(p prediction, pod *corev1.Pod, logged map[string]map[string]int64) {
-	d.seen["placed"]++
+	if d.seen["placed"]++; len(p.scores) == 0 {
+		d.Errorf("the scheduler chose %s, and the model says: %s", pod.Spec.NodeName, p.Explain(p.pod))
+		return
+	}
 	if len(logged) == 0 && len(p.scores) == 1 {
 		logged = p.scores // one feasible node is not scored
 	}
@@ -286,17 +290,38 @@ func (d *duel) comparePlacement(p prediction, pod *corev1.Pod, logged map[string
 	}
 }
 
-func (d *duel) comparePreemption(p prediction, pod *corev1.Pod) {
-	left := must(d.cp.Client.CoreV1().Pods("").List(d.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + pod.Spec.NodeName}))(d).Items
-	var victims []string
-	d.objects.Pods = slices.DeleteFunc(d.objects.Pods, func(other *corev1.Pod) bool {
-		gone := other.Spec.NodeName == pod.Spec.NodeName && !slices.ContainsFunc(left, func(l corev1.Pod) bool { return l.Name == other.Name })
-		if gone {
+// finishPreemption plays the kubelet and removes the victims, which it returns.
+// It binds the pod by hand, because a retry would race with their removal.
+func (d *duel) finishPreemption(pod *corev1.Pod, node string) (victims []string) {
+	pods, atOnce := d.cp.Client.CoreV1().Pods, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
+	check(d, pods(pod.Namespace).Delete(d.Context(), pod.Name, atOnce))
+	for _, other := range must(pods("").List(d.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}))(d).Items {
+		if other.DeletionTimestamp != nil && len(other.Finalizers) == 0 {
 			victims = append(victims, other.Name)
+			check(d, pods(other.Namespace).Delete(d.Context(), other.Name, atOnce))
 		}
-		return gone
-	})
+	}
+	d.objects.Pods = slices.DeleteFunc(d.objects.Pods, func(other *corev1.Pod) bool { return slices.Contains(victims, other.Name) })
 
+	pod.Spec.NodeName, pod.ResourceVersion, pod.UID = node, "", ""
+	// The API server has merged these into the selectors, and refuses to do so twice.
+	text := regexp.MustCompile(`,"(mis)?matchLabelKeys":\["tier"\]`).ReplaceAll(must(json.Marshal(pod))(d), nil)
+	again := &corev1.Pod{}
+	check(d, json.Unmarshal(text, again))
+	must(pods(pod.Namespace).Create(d.Context(), again, metav1.CreateOptions{}))(d)
+	check(d, lab.Eventually(d.Context(), func(context.Context) error {
+		for {
+			line, err := d.log.ReadString('\n')
+			if err != nil || (strings.Contains(line, "Add event for scheduled pod") && strings.Contains(line, "/"+pod.Name+`"`)) {
+				return err
+			}
+		}
+	}))
+	return victims
+}
+
+func (d *duel) comparePreemption(p prediction, pod *corev1.Pod, node string) {
+	victims := d.finishPreemption(pod, node)
 	options, _ := p.Preemptions(p.pod)
 	i := slices.IndexFunc(options, func(o placement.Preemption) bool { return p.cluster.Nodes[o.Node].Name == pod.Spec.NodeName })
 	if i < 0 || p.ComparePreemptions(options[i], options[0]) != 0 || p.Pod(p.pod).NeverPreempts {

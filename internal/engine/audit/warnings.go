@@ -3,6 +3,7 @@ package audit
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -12,7 +13,10 @@ import (
 
 // Warnings describes the gaps in the input that limit what can be said about it.
 func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
-	warnings := p.Unused(c)
+	warnings := slices.Concat(c.Notes, p.Unused(c))
+	if kinds := c.Info.Forbidden; len(kinds) > 0 {
+		warnings = append(warnings, "Listing these kinds is forbidden, so whatever depends on them is left alone: "+strings.Join(kinds, ", ")+".")
+	}
 	if incomplete := Info(c, u).Incomplete; incomplete != "" {
 		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are and none is retired: "+incomplete+".")
 	}

@@ -21,8 +21,12 @@ type Cluster struct {
 	Workloads []*Workload
 	// Namespaces holds every namespace that any object is in.
 	Namespaces map[string]*Namespace
-	// Minor is the newest kubelet's minor version, or 0 if none is known.
+	// Minor is the API server's minor version, else the newest kubelet's, else 0.
 	Minor int
+	// Notes are the source's sentences about gaps in the input.
+	Notes []string
+	// Candidates holds a pod of each of Objects.Candidates.
+	Candidates []*Pod
 
 	nodes     map[string]*Node
 	pods      map[name]*Pod
@@ -80,8 +84,34 @@ func Build(objects *Objects) *Cluster {
 	b.Info.Synthetic = objects.Synthetic
 	b.Info.SkippedKinds, b.Info.SkippedFiles = objects.SkippedKinds, objects.SkippedFiles
 	b.Info.Autoscaler = cmp.Or(b.autoscaler(), objects.Autoscaler)
-	b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers))
+	b.Info.Forbidden, b.Info.Incomplete, b.Notes = objects.Forbidden, objects.Incomplete, objects.Notes
+	if !objects.Whole {
+		b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers))
+	}
+	b.pinByForbidden()
+	for _, candidate := range objects.Candidates {
+		b.namespace(candidate.Namespace)
+		b.Candidates = append(b.Candidates, b.podFrom(&Workload{Ref: candidate.ref()}, candidate.Template))
+	}
 	return b.Cluster
+}
+
+// Forbidden returns the first of the kinds that could not be read, or "".
+func (c *Cluster) Forbidden(kinds ...string) string {
+	if i := slices.IndexFunc(kinds, func(kind string) bool { return slices.Contains(c.Info.Forbidden, kind) }); i >= 0 {
+		return kinds[i]
+	}
+	return ""
+}
+
+// WithNodes returns the cluster with more nodes after its own, and numbers them.
+func (c *Cluster) WithNodes(nodes []*Node) *Cluster {
+	grown := *c
+	grown.Nodes = slices.Concat(c.Nodes, nodes)
+	for i, node := range nodes {
+		node.Index = len(c.Nodes) + i
+	}
+	return &grown
 }
 
 // Node returns the node of that name, or nil.

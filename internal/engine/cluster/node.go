@@ -65,6 +65,9 @@ func (b *builder) addNodes(objects *Objects) {
 			newest, b.Info.Version, b.Minor = v, kubelet, int(v.Minor())
 		}
 	}
+	if v, err := version.ParseGeneric(objects.ServerVersion); err == nil {
+		b.Info.Version, b.Minor = objects.ServerVersion, int(v.Minor())
+	}
 }
 
 func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {

@@ -32,15 +32,30 @@ type Objects struct {
 	CSINodes        []*storagev1.CSINode
 	PriorityClasses []*schedulingv1.PriorityClass
 
+	// Candidates are workloads that are not in the cluster, but might be added to it.
+	Candidates []*Controller
+
+	Provenance
+}
+
+// Provenance is what a source knows about its objects as a whole. Snapshots store it.
+type Provenance struct {
 	// Autoscaler names a node autoscaler that the source saw a sign of.
-	Autoscaler string
-	// Incomplete says why the source knows that it lacks pods.
-	Incomplete string
+	Autoscaler string `json:"autoscaler,omitempty"`
+	// ServerVersion is the API server's.
+	ServerVersion string `json:"serverVersion,omitempty"`
+	// Incomplete says why the source knows that it lacks pods, and Whole is set if it knows that it does not.
+	Incomplete string `json:"incomplete,omitempty"`
+	Whole      bool   `json:"whole,omitempty"`
+	// Forbidden lists the kinds that may exist but could not be read.
+	Forbidden []string `json:"forbidden,omitempty"`
+	// Notes are whole sentences about gaps in the objects or in the history that came with them.
+	Notes []string `json:"notes,omitempty"`
 	// Synthetic marks generated objects.
-	Synthetic bool
+	Synthetic bool `json:"synthetic,omitempty"`
 	// SkippedKinds and SkippedFiles count what the source had no use for.
-	SkippedKinds map[string]int
-	SkippedFiles int
+	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`
+	SkippedFiles int            `json:"skippedFiles,omitempty"`
 }
 
 // Controller is any object that may own pods, directly or through others. For

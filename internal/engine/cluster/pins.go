@@ -11,7 +11,7 @@ import (
 // Pin is a reason not to disturb a pod or a node.
 type Pin struct {
 	Rule string
-	// Object is what to change to lift the pin. It is zero for a node's own pins.
+	// Object is what to change to lift the pin. It is zero if no one object is.
 	Object  Ref
 	Message string
 	Fix     string
@@ -133,5 +133,20 @@ func (p *Pod) pinByUnknowns(spec *corev1.PodSpec, template *corev1.PodTemplateSp
 	}
 	if problem := p.Constraints.invalid; problem != "" {
 		p.pin(RuleUnknownConstraint, problem, "correct the selector")
+	}
+}
+
+// pinByForbidden holds the pods whose moves depend on a kind that could not be read.
+func (b *builder) pinByForbidden() {
+	selectsNamespaces := func(t Term) bool { return t.NamespaceLabels != nil && !t.NamespaceLabels.Empty() }
+	for _, pod := range b.Pods {
+		pin := func(applies bool, rule, kind, consequence string) {
+			if applies && pod.Live() && !pod.PerNode && b.Forbidden(kind) != "" {
+				pod.Pins = append(pod.Pins, Pin{Rule: rule, Message: "listing " + kind + "s is forbidden, so " + consequence, Fix: "grant that"})
+			}
+		}
+		pin(true, RuleBudget, "PodDisruptionBudget", "no drain can be promised")
+		pin(len(pod.Volumes) > 0, RuleUnknownConstraint, "CSINode", "attach limits are unknown")
+		pin(slices.ContainsFunc(pod.Constraints.Terms, selectsNamespaces), RuleUnknownConstraint, "Namespace", "what a pod's affinity selects is unknown")
 	}
 }

@@ -149,6 +149,9 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 		class:    classOf(&template.ObjectMeta),
 		template: template,
 	}
+	if pod.Controller = w.Ref; w.Kind == "Deployment" {
+		pod.Controller = Ref{Kind: "ReplicaSet"} // one that is not there yet
+	}
 	b.prioritise(pod, &object.Spec)
 	pod.QoS, pod.Constraints = pod.Shape.QoS, b.newConstraints(pod, object)
 	pod.pinByUnknowns(&object.Spec, template)

@@ -135,6 +135,14 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 // Pod returns a pod as it was given to New, with its load at least its requests.
 func (m *Model) Pod(p PodID) *Pod { return &m.pods[p].Pod }
 
+// Replicate adds an unbound copy of a pod. Undo unbinds it, but does not remove it.
+func (m *Model) Replicate(p PodID) PodID {
+	replica := m.pods[p]
+	replica.node, replica.Extra = Nowhere, true
+	m.pods = append(m.pods, replica)
+	return PodID(len(m.pods) - 1)
+}
+
 // NodeOf returns where a pod is bound.
 func (m *Model) NodeOf(p PodID) NodeID { return m.pods[p].node }
 

@@ -31,6 +31,21 @@ func (p *Plan) ExplainWorkload(workload *cluster.Workload, saved *v1alpha1.Plan)
 	return e
 }
 
+// Differences says whether a saved plan, which may be nil, has other sizes or verdicts than this one.
+func (p *Plan) Differences(saved *v1alpha1.Plan) []string {
+	if saved == nil {
+		return nil
+	}
+	same := slices.EqualFunc(saved.Nodes, p.Document.Nodes, func(a, b v1alpha1.NodePlan) bool { return a.Name == b.Name && a.Action == b.Action }) &&
+		slices.EqualFunc(saved.Workloads, p.Document.Workloads, func(a, b v1alpha1.WorkloadPlan) bool {
+			return differences(b, &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{a}}) == nil
+		})
+	if same {
+		return nil
+	}
+	return []string{"The saved plan is not the one that its policy gives for this input. The figures are for the latter."}
+}
+
 func differences(now v1alpha1.WorkloadPlan, saved *v1alpha1.Plan) []string {
 	i := slices.IndexFunc(saved.Workloads, func(w v1alpha1.WorkloadPlan) bool {
 		return w.Namespace == now.Namespace && w.Kind == now.Kind && w.Name == now.Name

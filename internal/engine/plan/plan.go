@@ -50,6 +50,9 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
 	return plan, nil
 }
 
+// Placement returns the pods at their planned sizes, and where the plan leaves them.
+func (p *Plan) Placement() ([]placement.Pod, *retirement.Result) { return p.pods, p.nodes }
+
 // settle rolls the sizes out in the model, and takes back the raises that no node has room for.
 func (p *Plan) settle() *retirement.Search {
 	for {

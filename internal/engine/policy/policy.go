@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -136,6 +137,11 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 	for i, selector := range p.keptNodes {
 		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return selector.Matches(labels.Set(n.Labels)) }) {
 			unused = append(unused, fmt.Sprintf("The policy's nodes.keep[%d] matches no node.", i))
+		}
+	}
+	for _, pool := range slices.Sorted(maps.Keys(p.Nodes.Groups)) {
+		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
+			unused = append(unused, fmt.Sprintf("The policy's nodes.groups.%s is no node's pool.", pool))
 		}
 	}
 	if key := p.Nodes.PoolLabel; key != "" && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return n.Labels[key] != "" }) {

@@ -76,6 +76,10 @@ func (v *validator) rule(field string, rule v1alpha1.WorkloadRule) labels.Select
 func (v *validator) nodes(n v1alpha1.NodePolicy) {
 	oneOf(v, "nodes.survive", n.Survive, v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone)
 	v.require(n.MaxPods >= 0, "nodes.maxPods", "must not be negative")
+	for _, pool := range slices.Sorted(maps.Keys(n.Groups)) {
+		bounds := n.Groups[pool]
+		v.require(bounds.Min >= 0 && (bounds.Max == nil || *bounds.Max >= bounds.Min), "nodes.groups."+pool, "min must be between 0 and max")
+	}
 	if ceiling := n.MaxCommitment.CPU; ceiling != nil {
 		v.between("nodes.maxCommitment.cpu", *ceiling, 0.01, 1)
 	}

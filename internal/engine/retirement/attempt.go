@@ -86,9 +86,7 @@ func (s *Search) rehearse(nodes []nodeID) *outcome {
 	defer func() { s.model.Caps = s.caps }()
 	r := &reserve{Search: s, outcome: &outcome{retired: slices.Clone(nodes), needs: map[nodeID]string{}, unplaced: map[podID]string{}}}
 	slices.SortFunc(r.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
-	if len(nodes) > 0 && len(nodes) == len(s.cluster.Nodes) {
-		r.reopen(r.retired[0], "the cluster would have no node")
-	}
+	r.keepMinimums()
 	r.placeWaiting()
 	r.placeExtras()
 	for _, domain := range r.failureDomains() {

@@ -242,7 +242,7 @@ func (g *growth) screen(candidates []nodeID) []nodeID {
 		mark := g.model.Mark()
 		stuck := (&drain{Search: g.Search, impatient: true, failures: roomFailures}).empty([]nodeID{n})
 		if len(stuck) > 0 {
-			g.verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with the retired nodes gone, " + g.describeStuck(stuck[0])}
+			g.verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with it retired too, " + g.describeStuck(stuck[0])}
 			g.model.Undo(mark)
 		}
 		return len(stuck) > 0
@@ -267,7 +267,7 @@ func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
 		g.best = result
 		return Verdict{}, true
 	case len(result.stuck) > 0:
-		return Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with the retired nodes gone, " + result.stuckBecause}, false
+		return Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with it retired too, " + result.stuckBecause}, false
 	case len(result.spares) > 0:
 		return Verdict{Cause: v1alpha1.CauseSpare, Reason: "with it retired too, " + result.needs[result.spares[0]]}, false
 	default:

@@ -49,6 +49,25 @@ func (r *reserve) placeOrReopen(p podID, otherwise string) bool {
 	return n != nowhere
 }
 
+// keepMinimums leaves each pool its group's minimum, and the cluster one node.
+func (r *reserve) keepMinimums() {
+	kept := map[string]int{}
+	for i, node := range r.cluster.Nodes {
+		if len(r.policy.Nodes.Groups) > 0 && r.model.Status(nodeID(i)) == placement.Open {
+			kept[r.policy.Pool(node)]++
+		}
+	}
+	for _, n := range slices.Clone(r.retired) {
+		if pool := r.policy.Pool(r.cluster.Nodes[n]); kept[pool] < r.policy.Nodes.Groups[pool].Min {
+			kept[pool]++
+			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", pool))
+		}
+	}
+	if len(r.retired) > 0 && len(r.retired) == len(r.cluster.Nodes) {
+		r.reopen(r.retired[0], "the cluster would have no node")
+	}
+}
+
 func (r *reserve) placeWaiting() {
 	for _, p := range r.waiting {
 		pod := r.model.Pod(p)

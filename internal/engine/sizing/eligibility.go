@@ -24,6 +24,8 @@ const (
 // exempt returns why a workload is left as it is whatever its usage, or "".
 func (s *Sizes) exempt(w *Workload) string {
 	_, excluded := s.policy.Override(w.Workload)
+	// A workload that was not read may have an operator above it.
+	unread := s.cluster.Forbidden("HorizontalPodAutoscaler", "VerticalPodAutoscaler", "LimitRange", w.Kind)
 	switch {
 	case s.usage == nil:
 		return "no usage history was given"
@@ -33,6 +35,8 @@ func (s *Sizes) exempt(w *Workload) string {
 		return "the policy excludes it"
 	case s.policy.IsSystem(w.Namespace):
 		return "it is in a system namespace"
+	case unread != "":
+		return "listing " + unread + "s is forbidden, so a change might be refused, undone or alter its scaling"
 	case w.frozen != "":
 		return w.frozen
 	case w.Invalid:

@@ -105,6 +105,10 @@ func (s *Sizes) newWorkload(w *cluster.Workload) *Workload {
 		c := &w.Shape.Containers[i]
 		sized.Containers = append(sized.Containers, &Container{Container: c, Profile: s.usage.Profile(w, c.Name)})
 	}
+	if s.cluster.Forbidden("ResourceQuota") != "" {
+		unknown := ceiling{why: "listing ResourceQuotas is forbidden, so more might be refused", limits: true}
+		sized.ceilings = [cluster.Resources]ceiling{unknown, unknown}
+	}
 	for _, pod := range w.Pods {
 		if pod.Node != nil && (sized.node == cluster.Amounts{} || pod.Node.Allocatable.Within(sized.node)) {
 			sized.node = pod.Node.Allocatable

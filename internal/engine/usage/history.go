@@ -7,7 +7,9 @@
 package usage
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -40,11 +42,17 @@ func (g Grid) Span(steps int) time.Duration { return time.Duration(steps) * g.St
 // StepsIn returns how many steps it takes to cover a duration, and at least one.
 func (g Grid) StepsIn(d time.Duration) int { return max(1, int((d+g.Step-1)/g.Step)) }
 
-// Series identifies the samples of one container of one pod. The node and the owner are optional.
+// Series identifies the samples of one container of one pod, or with no
+// container, of the whole pod. The node and the owner are optional.
 type Series struct {
 	Namespace, Pod, Container string
 	Node                      string
 	OwnerKind, OwnerName      string
+}
+
+// CompareSeries orders series by name.
+func CompareSeries(a, b Series) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Node, b.Node))
 }
 
 // Block holds the steps in [First, First+Len) of the series that have a sample there.
@@ -63,6 +71,17 @@ type Row struct {
 	// OOMKills are nil if they were not recorded.
 	Throttled, OOMKills []float32
 }
+
+// Batch is a stretch of history that names its own series, as a source delivers it.
+type Batch struct {
+	Grid Grid
+	// Rows refers to Series by position, and spans the whole grid.
+	Series []Series
+	Rows   []Row
+}
+
+// Gaps returns a column with no samples.
+func Gaps(steps int) []float32 { return slices.Repeat([]float32{Gap()}, steps) }
 
 // Gap returns the value that stands for no sample.
 func Gap() float32 { return float32(math.NaN()) }

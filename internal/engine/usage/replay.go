@@ -115,7 +115,7 @@ func (r *replayer) filled(column []float32, res cluster.Resource, steps int, don
 		return column
 	}
 	if column == nil {
-		column = slices.Repeat([]float32{Gap()}, steps)
+		column = Gaps(steps)
 	} else {
 		column = slices.Clone(column)
 	}

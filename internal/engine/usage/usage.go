@@ -3,6 +3,7 @@ package usage
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -118,6 +119,9 @@ func (u *Usage) match() {
 		}
 		u.Coverage.Series++
 		w, guessed := lineage.Find(s.Namespace, s.Pod, s.OwnerKind, s.OwnerName)
+		if w != nil && s.Container == "" {
+			s.Container = soleContainer(w.Shape)
+		}
 		if w == nil || (w.Shape.Container(s.Container) == nil && (o.pod == nil || o.pod.Shape.Container(s.Container) == nil)) {
 			u.Stray = cmp.Or(u.Stray, s)
 			u.Coverage.Unmatched++
@@ -138,6 +142,15 @@ func (u *Usage) match() {
 		o.profile = u.byKey[key]
 		u.origins = append(u.origins, o)
 	}
+}
+
+// soleContainer returns the container that a whole pod's usage is that of, or "" if several run.
+func soleContainer(shape *cluster.Shape) string {
+	running := slices.DeleteFunc(slices.Clone(shape.Containers), func(c cluster.Container) bool { return c.Type == v1alpha1.ContainerInit })
+	if len(running) != 1 {
+		return ""
+	}
+	return running[0].Name
 }
 
 // Implausible returns why a container's use of a resource cannot be what was

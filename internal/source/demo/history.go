@@ -195,4 +195,4 @@ func (g *generator) level(from, to int, cpu, memory float64) usage.Row {
 	return row
 }
 
-func gaps() []float32 { return slices.Repeat([]float32{usage.Gap()}, steps) }
+func gaps() []float32 { return usage.Gaps(steps) }

@@ -25,7 +25,7 @@ const (
 )
 
 func (g *generator) objects() *cluster.Objects {
-	o := &cluster.Objects{Synthetic: true}
+	o := &cluster.Objects{Provenance: cluster.Provenance{Synthetic: true}}
 	for i := range nodeCount {
 		o.Nodes = append(o.Nodes, node(i))
 	}

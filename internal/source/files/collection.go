@@ -35,7 +35,7 @@ type entry struct {
 }
 
 func newCollection() *collection {
-	return &collection{objects: &cluster.Objects{SkippedKinds: map[string]int{}}, entries: map[key][]*entry{}}
+	return &collection{objects: &cluster.Objects{Provenance: cluster.Provenance{SkippedKinds: map[string]int{}}}, entries: map[key][]*entry{}}
 }
 
 // noteList looks for signs that the input lacks pods.
@@ -79,7 +79,9 @@ func (c *collection) add(v *value) error {
 	if err != nil {
 		return err
 	}
-	e.source, e.custom = v, !known
+	if e.custom = !known; version(e) == 0 {
+		e.source = v // only a manifest can be in conflict, and this keeps its file's text alive
+	}
 	e.object.SetName(name)
 	e.object.SetManagedFields(nil)
 	if d.global {
@@ -104,7 +106,8 @@ func misspelt(kind, group string) string {
 	return ""
 }
 
-func (c *collection) finish() (*cluster.Objects, error) {
+// Objects returns all that was read. It may be called only once.
+func (c *collection) Objects() (*cluster.Objects, error) {
 	keys := slices.SortedFunc(maps.Keys(c.entries), func(a, b key) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind), cmp.Compare(a.group, b.group))
 	})
@@ -129,10 +132,6 @@ func (c *collection) finish() (*cluster.Objects, error) {
 // manifest last. Copies that differ with nothing to rank them by are an error,
 // since the choice would depend on the order of the input.
 func newest(copies []*entry) (*entry, error) {
-	version := func(e *entry) uint64 {
-		v, _ := strconv.ParseUint(e.object.GetResourceVersion(), 10, 64) // zero for a manifest
-		return v
-	}
 	best := slices.MaxFunc(copies, func(a, b *entry) int { return cmp.Compare(version(a), version(b)) })
 	for _, other := range copies {
 		if other != best && version(best) == 0 && !best.custom && !reflect.DeepEqual(best.object, other.object) {
@@ -140,4 +139,9 @@ func newest(copies []*entry) (*entry, error) {
 		}
 	}
 	return best, nil
+}
+
+func version(e *entry) uint64 {
+	v, _ := strconv.ParseUint(e.object.GetResourceVersion(), 10, 64) // zero for a manifest
+	return v
 }

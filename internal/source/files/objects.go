@@ -152,7 +152,7 @@ func expectation(t reflect.Type) string {
 
 // readDocument reads an object, a list, or a bare array of objects. Lax is
 // whether a value that is none of those is skipped instead of refused.
-func (r *reader) readDocument(d document, lax bool) error {
+func (r *Reader) readDocument(d document, lax bool) error {
 	v := &value{document: d, end: len(d.json)}
 	if d.json.Kind() != '[' {
 		return r.readValue(v, header{}, lax)
@@ -165,7 +165,7 @@ func (r *reader) readDocument(d document, lax bool) error {
 }
 
 // readValue takes from the enclosing list what a typed list leaves out of its items.
-func (r *reader) readValue(v *value, list header, lax bool) error {
+func (r *Reader) readValue(v *value, list header, lax bool) error {
 	if jsontext.Value(v.text()).Kind() != '{' {
 		if lax {
 			return nil
@@ -199,7 +199,7 @@ func (r *reader) readValue(v *value, list header, lax bool) error {
 	return r.add(v)
 }
 
-func (r *reader) readItems(list *value, inherited header, lax bool) error {
+func (r *Reader) readItems(list *value, inherited header, lax bool) error {
 	if list.Items == nil {
 		return nil
 	}

@@ -19,27 +19,46 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// ReadObjects reads files, folders and, for "-", stdin. A file that is named
-// must hold objects. In a folder, those that do not are skipped and counted.
+// ReadObjects reads the paths, as Reader.ReadPath does.
 func ReadObjects(paths []string, stdin io.Reader) (*cluster.Objects, error) {
-	r := &reader{stdin: stdin, collection: newCollection()}
+	r := NewReader()
 	for _, path := range paths {
-		before := r.found
-		if info, err := os.Stat(path); path != text.Stdin && err == nil && info.IsDir() {
-			if err := r.readFolder(path, info); err != nil {
-				return nil, err
-			}
-		} else if err := r.readFile(path, false); err != nil {
+		if err := r.ReadPath(path, stdin); err != nil {
 			return nil, err
 		}
-		if r.found == before {
-			return nil, fmt.Errorf("%s: no Kubernetes objects found; expected the output of kubectl get -o json or -o yaml, or manifests", text.Name(path))
-		}
 	}
-	return r.finish()
+	return r.Objects()
 }
 
-type reader struct {
+// NewReader returns a reader that has no objects yet.
+func NewReader() *Reader { return &Reader{collection: newCollection()} }
+
+// ReadPath reads a file, a folder or, for "-", stdin. A file that is named
+// must hold objects. In a folder, those that do not are skipped and counted.
+func (r *Reader) ReadPath(path string, stdin io.Reader) (err error) {
+	r.stdin = stdin
+	before := r.found
+	if info, statErr := os.Stat(path); path != text.Stdin && statErr == nil && info.IsDir() {
+		err = r.readFolder(path, info)
+	} else {
+		err = r.readFile(path, false)
+	}
+	if err == nil && r.found == before {
+		return fmt.Errorf("%s: no Kubernetes objects found; expected the output of kubectl get -o json or -o yaml, or manifests", text.Name(path))
+	}
+	return err
+}
+
+// ReadList reads a JSON list whose source vouches for it: the list's being one
+// of several pages, or of a certain kind, is no sign that pods are missing.
+func (r *Reader) ReadList(name string, data []byte) error {
+	incomplete, dumped := r.objects.Incomplete, r.dumpedNamespaces
+	defer func() { r.objects.Incomplete, r.dumpedNamespaces = incomplete, dumped }()
+	return r.readDocument(document{file: &file{name: name, data: data}, json: bytes.TrimSpace(data)}, false)
+}
+
+// Reader gathers objects from any number of places, each object once.
+type Reader struct {
 	*collection
 	stdin io.Reader
 	// found counts the objects and lists seen, whatever their kind.
@@ -49,7 +68,7 @@ type reader struct {
 }
 
 // readFolder follows symbolic links, but not in circles.
-func (r *reader) readFolder(folder string, info fs.FileInfo) error {
+func (r *Reader) readFolder(folder string, info fs.FileInfo) error {
 	if slices.ContainsFunc(r.above, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
 		return nil
 	}
@@ -86,7 +105,7 @@ func mayHoldObjects(path string) bool {
 	return slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml"}, extension)
 }
 
-func (r *reader) readFile(path string, inFolder bool) error {
+func (r *Reader) readFile(path string, inFolder bool) error {
 	data, err := text.ReadAll(path, r.stdin)
 	if err != nil {
 		return fmt.Errorf("%s: %w", text.Name(path), err)

@@ -1,7 +1,6 @@
 package usagecsv
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -85,10 +84,7 @@ func layOut(r *rows, budget int) (*History, error) {
 	for i := range order {
 		order[i] = int32(i)
 	}
-	slices.SortFunc(order, func(a, b int32) int {
-		x, y := &r.series[a], &r.series[b]
-		return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Pod, y.Pod), cmp.Compare(x.Container, y.Container))
-	})
+	slices.SortFunc(order, func(a, b int32) int { return usage.CompareSeries(r.series[a].Series, r.series[b].Series) })
 	g, err := inferGrid(r, order)
 	if err != nil {
 		return nil, err
@@ -188,7 +184,7 @@ type cells struct {
 }
 
 func newCells(size int, merges bool) *cells {
-	c := &cells{values: slices.Repeat([]float32{usage.Gap()}, size)}
+	c := &cells{values: usage.Gaps(size)}
 	if merges {
 		c.sums, c.counts = make([]float64, size), make([]int32, size)
 	}

@@ -1,0 +1,203 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Trim returns copies of the objects with only the fields that Build reads, so
+// that they build the same cluster and can be stored. Each field is kept by
+// name: whatever Kubernetes adds later, secret or not, is left out.
+func Trim(o *Objects) *Objects {
+	return &Objects{
+		Provenance: o.Provenance,
+		VPAs:       o.VPAs,
+		Nodes:      each(o.Nodes, trimNode),
+		Pods:       each(o.Pods, trimPod),
+		Volumes:    each(o.Volumes, trimPersistentVolume),
+		HPAs:       each(o.HPAs, trimHPA),
+		Controllers: each(o.Controllers, func(c *Controller) *Controller {
+			trimmed := *c
+			if trimmed.ObjectMeta = trimMeta(c.ObjectMeta); c.Template != nil {
+				trimmed.Template = &corev1.PodTemplateSpec{ObjectMeta: trimMeta(c.Template.ObjectMeta), Spec: trimPodSpec(&c.Template.Spec)}
+			}
+			return &trimmed
+		}),
+		Namespaces: each(o.Namespaces, func(n *corev1.Namespace) *corev1.Namespace {
+			return &corev1.Namespace{ObjectMeta: trimMeta(n.ObjectMeta)}
+		}),
+		Services: each(o.Services, func(s *corev1.Service) *corev1.Service {
+			return &corev1.Service{ObjectMeta: trimMeta(s.ObjectMeta), Spec: corev1.ServiceSpec{Selector: s.Spec.Selector}}
+		}),
+		Budgets: each(o.Budgets, func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+			status := b.Status
+			status.Conditions, status.DisruptedPods = nil, nil
+			return &policyv1.PodDisruptionBudget{ObjectMeta: trimMeta(b.ObjectMeta), Spec: b.Spec, Status: status}
+		}),
+		LimitRanges: each(o.LimitRanges, func(l *corev1.LimitRange) *corev1.LimitRange {
+			return &corev1.LimitRange{ObjectMeta: trimMeta(l.ObjectMeta), Spec: l.Spec}
+		}),
+		Quotas: each(o.Quotas, func(q *corev1.ResourceQuota) *corev1.ResourceQuota {
+			return &corev1.ResourceQuota{ObjectMeta: trimMeta(q.ObjectMeta), Spec: q.Spec, Status: corev1.ResourceQuotaStatus{Used: q.Status.Used}}
+		}),
+		Claims: each(o.Claims, func(c *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+			return &corev1.PersistentVolumeClaim{ObjectMeta: trimMeta(c.ObjectMeta), Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes: c.Spec.AccessModes, VolumeName: c.Spec.VolumeName, StorageClassName: new(volumehelper.GetPersistentVolumeClaimClass(c)),
+			}}
+		}),
+		StorageClasses: each(o.StorageClasses, func(c *storagev1.StorageClass) *storagev1.StorageClass {
+			return &storagev1.StorageClass{
+				ObjectMeta: trimMeta(c.ObjectMeta), Provisioner: c.Provisioner, VolumeBindingMode: c.VolumeBindingMode, AllowedTopologies: c.AllowedTopologies,
+			}
+		}),
+		CSINodes: each(o.CSINodes, func(n *storagev1.CSINode) *storagev1.CSINode {
+			drivers := each(n.Spec.Drivers, func(d storagev1.CSINodeDriver) storagev1.CSINodeDriver {
+				return storagev1.CSINodeDriver{Name: d.Name, Allocatable: d.Allocatable}
+			})
+			return &storagev1.CSINode{ObjectMeta: trimMeta(n.ObjectMeta), Spec: storagev1.CSINodeSpec{Drivers: drivers}}
+		}),
+		PriorityClasses: each(o.PriorityClasses, func(c *schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
+			return &schedulingv1.PriorityClass{ObjectMeta: trimMeta(c.ObjectMeta), Value: c.Value, GlobalDefault: c.GlobalDefault, PreemptionPolicy: c.PreemptionPolicy}
+		}),
+	}
+}
+
+func each[T any](items []T, trim func(T) T) []T {
+	var trimmed []T
+	for _, item := range items {
+		trimmed = append(trimmed, trim(item))
+	}
+	return trimmed
+}
+
+// blank keeps whether something is set, and nothing of what it says.
+func blank[T any](value *T) *T {
+	if value == nil {
+		return nil
+	}
+	return new(T)
+}
+
+func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
+	annotations := maps.Clone(m.Annotations)
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return !slices.Contains([]string{
+			v1alpha1.ClassKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
+		}, key)
+	})
+	return metav1.ObjectMeta{
+		Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion, Generation: m.Generation,
+		Labels: m.Labels, Annotations: annotations, OwnerReferences: m.OwnerReferences,
+		CreationTimestamp: m.CreationTimestamp, DeletionTimestamp: m.DeletionTimestamp,
+	}
+}
+
+func trimNode(n *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: trimMeta(n.ObjectMeta),
+		Spec:       corev1.NodeSpec{Unschedulable: n.Spec.Unschedulable, Taints: n.Spec.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: n.Status.Capacity, Allocatable: n.Status.Allocatable, Images: n.Status.Images,
+			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: n.Status.NodeInfo.KubeletVersion},
+		},
+	}
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status}}
+		}
+	}
+	return trimmed
+}
+
+func trimPod(p *corev1.Pod) *corev1.Pod {
+	status := corev1.PodStatus{
+		Phase: p.Status.Phase, QOSClass: p.Status.QOSClass, StartTime: p.Status.StartTime,
+		ContainerStatuses: each(p.Status.ContainerStatuses, trimContainerStatus), InitContainerStatuses: each(p.Status.InitContainerStatuses, trimContainerStatus),
+	}
+	for _, c := range p.Status.Conditions {
+		if c.Type == corev1.PodReady || c.Type == corev1.PodResizePending {
+			status.Conditions = append(status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+		}
+	}
+	return &corev1.Pod{ObjectMeta: trimMeta(p.ObjectMeta), Spec: trimPodSpec(&p.Spec), Status: status}
+}
+
+func trimContainerStatus(s corev1.ContainerStatus) corev1.ContainerStatus {
+	end := func(state corev1.ContainerState) corev1.ContainerState {
+		if state.Terminated == nil {
+			return corev1.ContainerState{}
+		}
+		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: state.Terminated.Reason, FinishedAt: state.Terminated.FinishedAt}}
+	}
+	return corev1.ContainerStatus{
+		Name: s.Name, AllocatedResources: s.AllocatedResources, Resources: s.Resources,
+		State: end(s.State), LastTerminationState: end(s.LastTerminationState),
+	}
+}
+
+func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
+	volumes := slices.DeleteFunc(each(s.Volumes, trimVolume), func(v corev1.Volume) bool { return v.VolumeSource == corev1.VolumeSource{} })
+	return corev1.PodSpec{
+		Containers: each(s.Containers, trimContainer), InitContainers: each(s.InitContainers, trimContainer), Volumes: volumes,
+		Resources: s.Resources, Overhead: s.Overhead, ResourceClaims: s.ResourceClaims, ActiveDeadlineSeconds: s.ActiveDeadlineSeconds,
+		NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, HostNetwork: s.HostNetwork,
+		TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulerName: s.SchedulerName, SchedulingGates: s.SchedulingGates,
+		Priority: s.Priority, PriorityClassName: s.PriorityClassName, PreemptionPolicy: s.PreemptionPolicy,
+	}
+}
+
+// trimContainer replaces the environment and arguments with one option that gives the same heap.
+func trimContainer(c corev1.Container) corev1.Container {
+	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+	if heap := heapOf(&c); heap != nil {
+		option := "-Xmx" // with no size, it reads as unknown
+		if heap.Bytes > 0 {
+			option += strconv.FormatInt(heap.Bytes, 10)
+		} else if heap.Fraction > 0 {
+			option = "-XX:MaxRAMPercentage=" + strconv.FormatFloat(100*heap.Fraction, 'f', -1, 64)
+		}
+		trimmed.Args = []string{option}
+	}
+	return trimmed
+}
+
+func trimVolume(v corev1.Volume) corev1.Volume {
+	source := corev1.VolumeSource{
+		PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: blank(v.HostPath), Ephemeral: blank(v.Ephemeral),
+		AWSElasticBlockStore: blank(v.AWSElasticBlockStore), GCEPersistentDisk: blank(v.GCEPersistentDisk), AzureDisk: blank(v.AzureDisk),
+		Cinder: blank(v.Cinder), ISCSI: blank(v.ISCSI), RBD: blank(v.RBD), FC: blank(v.FC),
+		VsphereVolume: blank(v.VsphereVolume), PortworxVolume: blank(v.PortworxVolume),
+	}
+	return corev1.Volume{Name: v.Name, VolumeSource: source}
+}
+
+func trimPersistentVolume(v *corev1.PersistentVolume) *corev1.PersistentVolume {
+	source := corev1.PersistentVolumeSource{Local: blank(v.Spec.Local), HostPath: blank(v.Spec.HostPath)}
+	if driver := driverOf(v); driver != "" {
+		source.CSI = &corev1.CSIPersistentVolumeSource{Driver: driver}
+	}
+	return &corev1.PersistentVolume{
+		ObjectMeta: trimMeta(v.ObjectMeta),
+		Spec:       corev1.PersistentVolumeSpec{NodeAffinity: v.Spec.NodeAffinity, PersistentVolumeSource: source},
+	}
+}
+
+func trimHPA(h *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
+	metrics := each(h.Spec.Metrics, func(m autoscalingv2.MetricSpec) autoscalingv2.MetricSpec {
+		return autoscalingv2.MetricSpec{Type: m.Type, Resource: m.Resource, ContainerResource: m.ContainerResource}
+	})
+	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: trimMeta(h.ObjectMeta), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+		ScaleTargetRef: h.Spec.ScaleTargetRef, MinReplicas: h.Spec.MinReplicas, MaxReplicas: h.Spec.MaxReplicas, Metrics: metrics,
+	}}
+}

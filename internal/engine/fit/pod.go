@@ -1,0 +1,61 @@
+package fit
+
+import (
+	"cmp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// ExplainPod judges every node for a pod. If the pod is Pending, it adds why and what would place it.
+func ExplainPod(c *cluster.Cluster, pod *cluster.Pod) *v1alpha1.PodExplanation {
+	scene := Today(c)
+	scene.pods = slices.DeleteFunc(scene.pods, func(p placement.Pod) bool { return p.Pod == pod })
+	m, p := scene.model(c, placement.Pod{Pod: pod, Shape: pod.Shape, Extra: true}), placement.PodID(len(scene.pods))
+	e := &v1alpha1.PodExplanation{
+		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindPodExplanation), Cluster: c.Info,
+		Namespace: pod.Namespace, Name: pod.Name, Node: pod.NodeName, Priority: pod.Priority, Requests: pod.Shape.Requests.Total(),
+		Nodes: []v1alpha1.NodeJudgement{}, Warnings: unknowns(pod),
+	}
+	if c.Info.Incomplete != "" {
+		e.Warnings = append(e.Warnings, "The pod list is incomplete, so nodes look emptier than they are: "+c.Info.Incomplete+".")
+	}
+
+	judgements := m.Judge(p)
+	slices.SortStableFunc(judgements, func(a, b placement.Judgement) int {
+		return cmp.Or(cmp.Compare(count(a.Failed), count(b.Failed)), cmp.Compare(b.Total, a.Total))
+	})
+	for _, j := range judgements {
+		e.Nodes = append(e.Nodes, describe(c, m, p, j))
+	}
+	if !pod.Waiting() || (len(judgements) > 0 && judgements[0].Failed == 0) {
+		return e
+	}
+
+	e.Message, e.Fixes = m.FailureMessage(p), fixes(c, m, p, judgements)
+	if options, _ := m.Preemptions(p); len(options) > 0 && !pod.NeverPreempts {
+		e.Preemption = &v1alpha1.Preemption{Node: c.Nodes[options[0].Node].Name, BudgetViolations: options[0].Violations}
+		for _, v := range options[0].Victims {
+			victim := m.Pod(v)
+			e.Preemption.Victims = append(e.Preemption.Victims, cluster.Ref{APIVersion: "v1", Kind: "Pod", Namespace: victim.Namespace, Name: victim.Name})
+		}
+	}
+	return e
+}
+
+func count(reasons placement.Reasons) int { return len(slices.Collect(reasons.All())) }
+
+func describe(c *cluster.Cluster, m *placement.Model, p placement.PodID, j placement.Judgement) v1alpha1.NodeJudgement {
+	node := v1alpha1.NodeJudgement{Name: c.Nodes[j.Node].Name, Scores: j.Scores}
+	if j.Failed == 0 {
+		node.Score = &j.Total
+	}
+	for reason := range j.Failed.All() {
+		for _, message := range m.Messages(p, j.Node, reason) {
+			node.Failures = append(node.Failures, v1alpha1.FilterFailure{Plugin: reason.Plugin(), Message: message})
+		}
+	}
+	return node
+}

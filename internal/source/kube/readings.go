@@ -1,0 +1,157 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Reading is one container's use at one moment.
+type Reading struct {
+	usage.Series
+	Millicores, Bytes float64
+}
+
+// Meter takes one reading of every container.
+type Meter struct {
+	// Name says where the readings come from.
+	Name string
+	// Read may return readings together with an error about the rest.
+	Read func(ctx context.Context, nodes []*corev1.Node) ([]Reading, error)
+}
+
+// Meter returns metrics-server if it answers, and otherwise the kubelets if any does.
+func (c *Client) Meter(ctx context.Context, nodes []*corev1.Node) (Meter, error) {
+	_, metricsErr := c.readMetrics(ctx, nil)
+	if metricsErr == nil {
+		return Meter{"metrics-server", c.readMetrics}, nil
+	}
+	const tried = 3
+	readings, kubeletErr := c.readKubelets(ctx, nodes[:min(len(nodes), tried)])
+	if len(readings) > 0 || (kubeletErr == nil && len(nodes) > 0) {
+		return Meter{"the kubelets", c.readKubelets}, nil
+	}
+	if len(nodes) == 0 {
+		kubeletErr = errors.New("no node was read")
+	}
+	return Meter{}, fmt.Errorf("neither metrics-server (%w) nor the kubelets (%w) give usage", metricsErr, kubeletErr)
+}
+
+func (c *Client) readMetrics(ctx context.Context, _ []*corev1.Node) ([]Reading, error) {
+	var list struct {
+		Items []struct {
+			Metadata   metav1.ObjectMeta
+			Containers []struct {
+				Name  string
+				Usage corev1.ResourceList
+			}
+		}
+	}
+	if err := c.getJSON(ctx, "/apis/metrics.k8s.io/v1beta1/pods", &list); err != nil {
+		return nil, err
+	}
+	var readings []Reading
+	for _, pod := range list.Items {
+		for _, container := range pod.Containers {
+			cpu, hasCPU := container.Usage[corev1.ResourceCPU]
+			memory, hasMemory := container.Usage[corev1.ResourceMemory]
+			if hasCPU && hasMemory && cpu.Sign() >= 0 && memory.Sign() > 0 {
+				series := usage.Series{Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Container: container.Name}
+				readings = append(readings, Reading{series, 1000 * cpu.AsApproximateFloat64(), memory.AsApproximateFloat64()})
+			}
+		}
+	}
+	return readings, nil
+}
+
+// summary is the part of a kubelet's /stats/summary that is needed.
+type summary struct {
+	Pods []struct {
+		PodRef     struct{ Namespace, Name string }
+		Containers []struct {
+			Name   string
+			CPU    struct{ UsageNanoCores *uint64 }
+			Memory struct{ WorkingSetBytes *uint64 }
+		}
+	}
+}
+
+// readKubelets asks several at a time, and does not let one that hangs hold up the rest.
+func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Reading, error) {
+	const atOnce, patience = 16, 10 * time.Second
+	summaries, failures := make([]summary, len(nodes)), make([]error, len(nodes))
+	slots := make(chan struct{}, atOnce)
+	var group sync.WaitGroup
+	for i, node := range nodes {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			failures[i] = c.getJSON(ctx, "/api/v1/nodes/"+node.Name+"/proxy/stats/summary", &summaries[i])
+		})
+	}
+	group.Wait()
+
+	var readings []Reading
+	for i, s := range summaries {
+		for _, pod := range s.Pods {
+			for _, container := range pod.Containers {
+				// A container that has just started has no rate yet.
+				if cpu, memory := container.CPU.UsageNanoCores, container.Memory.WorkingSetBytes; cpu != nil && memory != nil {
+					series := usage.Series{Namespace: pod.PodRef.Namespace, Pod: pod.PodRef.Name, Container: container.Name, Node: nodes[i].Name}
+					readings = append(readings, Reading{series, float64(*cpu) / 1e6, float64(*memory)})
+				}
+			}
+		}
+	}
+	if failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil }); len(failures) > 0 {
+		return readings, fmt.Errorf("%d of %d did not answer: %w", len(failures), len(nodes), failures[0])
+	}
+	return readings, nil
+}
+
+// Tally turns the readings of one step into its samples: the mean CPU and the peak memory.
+type Tally map[usage.Series]tally
+
+type tally struct {
+	readings          int
+	millicores, bytes float64
+}
+
+// Add counts readings.
+func (t Tally) Add(readings []Reading) {
+	for _, r := range readings {
+		sum := t[r.Series]
+		t[r.Series] = tally{sum.readings + 1, sum.millicores + r.Millicores, max(sum.bytes, r.Bytes)}
+	}
+}
+
+// Batch returns the step that ends at a time. It names the owners of the pods that are known, for when they are gone.
+func (t Tally) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usage.Batch {
+	batch := usage.Batch{Grid: usage.Grid{Start: end, Step: step, Steps: 1}}
+	for _, series := range slices.SortedFunc(maps.Keys(t), usage.CompareSeries) {
+		sum := t[series]
+		if last := len(batch.Series) - 1; last >= 0 && series.Pod == batch.Series[last].Pod &&
+			series.Namespace == batch.Series[last].Namespace && series.Container == batch.Series[last].Container {
+			continue // a StatefulSet's pod that changed nodes within the step
+		}
+		if pod := c.Pod(series.Namespace, series.Pod); pod != nil {
+			series.OwnerKind, series.OwnerName, series.Node = pod.Workload.Kind, pod.Workload.Name, cmp.Or(series.Node, pod.NodeName)
+		}
+		use := [cluster.Resources][]float32{{float32(sum.millicores / float64(sum.readings))}, {usage.Sample(sum.bytes)}}
+		batch.Series, batch.Rows = append(batch.Series, series), append(batch.Rows, usage.Row{Series: len(batch.Series), Use: use})
+	}
+	return batch
+}

@@ -1,0 +1,225 @@
+package prometheus
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	// attempts is how often a query is sent before its failure is final.
+	attempts = 6
+	// longestWait bounds a Retry-After.
+	longestWait = time.Minute
+	// After each query the client rests for this share of the time that it took.
+	restShare = 0.2
+	// maxAnswer is far above what a bounded query returns.
+	maxAnswer = 1 << 30
+)
+
+// Client sends one query at a time to one store.
+type Client struct {
+	// Name is what messages call the store. It holds no credentials.
+	Name string
+	// Queries counts the requests sent.
+	Queries int
+
+	http    *http.Client
+	base    *url.URL
+	header  http.Header
+	options Options
+	// backoff is the first wait before a retry, and ready when the next query may be sent.
+	backoff time.Duration
+	ready   time.Time
+	// proven is whether the store has ever answered. Until then, a failure to connect is not worth retrying.
+	proven bool
+	// hasty is whether it is one of several guesses, so that until then no failure is.
+	hasty bool
+}
+
+var (
+	// errTooLarge is a query that the store refused for its size, and that may pass in parts.
+	errTooLarge = errors.New("the query is too large")
+	// errPartial is an answer that lacks some of the store's data.
+	errPartial = errors.New("the answer is partial")
+
+	// tooLarge matches how Prometheus, Thanos, Mimir and VictoriaMetrics word their limits.
+	tooLarge = regexp.MustCompile(`(?i)too many (samples|points|series|chunks|timeseries)|exceeded maximum resolution|timed out|timeout|deadline exceeded|` +
+		`err-mimir-max-|exceed(s|ed)? .*(limit|maximum|-search\.max)|limit .*(exceeded|violated)|cannot select more than|not enough memory`)
+)
+
+// series is one result of a query. An instant query fills in Value, and a range query Values.
+type series struct {
+	Metric map[string]string `json:"metric"`
+	Value  point             `json:"value"`
+	Values []point           `json:"values"`
+}
+
+type point struct{ seconds, value float64 }
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom for [time, "value"].
+func (p *point) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	for _, want := range []jsontext.Kind{'[', '0', '"', ']'} {
+		token, err := decoder.ReadToken()
+		switch {
+		case err != nil:
+		case token.Kind() != want:
+			err = errors.New("not a sample")
+		case want == '0':
+			p.seconds, err = strconv.ParseFloat(token.String(), 64)
+		case want == '"':
+			p.value, err = strconv.ParseFloat(token.String(), 64)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type answer struct {
+	Status    string   `json:"status"`
+	Error     string   `json:"error"`
+	Warnings  []string `json:"warnings"`
+	IsPartial bool     `json:"isPartial"`
+	Data      struct {
+		Result []series `json:"result"`
+	} `json:"data"`
+}
+
+func unix(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
+
+func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) + "s" }
+
+func (c *Client) instant(ctx context.Context, query string, at time.Time) ([]series, error) {
+	return c.ask(ctx, "query", url.Values{"query": {query}, "time": {unix(at)}})
+}
+
+func (c *Client) over(ctx context.Context, query string, from, to time.Time, step time.Duration) ([]series, error) {
+	return c.ask(ctx, "query_range", url.Values{"query": {query}, "start": {unix(from)}, "end": {unix(to)}, "step": {seconds(step)}})
+}
+
+// ask sends a query, and again with growing waits while the store is busy or away.
+func (c *Client) ask(ctx context.Context, endpoint string, params url.Values) ([]series, error) {
+	// Stores ignore the parameters of others. These ask Thanos and VictoriaMetrics for whole, raw, unaligned answers.
+	for key, value := range map[string]string{
+		"partial_response": "false", "dedup": "true", "max_source_resolution": "0s", "deny_partial_response": "1", "nocache": "1",
+	} {
+		params.Set(key, value)
+	}
+	address := c.base.JoinPath("api/v1", endpoint)
+	query := address.Query()
+	maps.Copy(query, params)
+	address.RawQuery = query.Encode()
+
+	for attempt := 1; ; attempt++ {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(time.Until(c.ready)):
+		}
+		began := time.Now()
+		result, wait, err := c.send(ctx, address.String())
+		c.ready = time.Now().Add(time.Duration(restShare * float64(time.Since(began))))
+		switch {
+		case wait < 0:
+			return result, err
+		case attempt == attempts:
+			return nil, fmt.Errorf("%w (tried %d times)", err, attempts)
+		}
+		c.ready = time.Now().Add(min(longestWait, max(wait, c.backoff<<(attempt-1))))
+	}
+}
+
+// final is the wait of an outcome that a retry would not change.
+const final = -1
+
+// send makes one request. Unless the outcome is final, it returns the least wait before another.
+func (c *Client) send(ctx context.Context, address string) (result []series, wait time.Duration, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, final, err
+	}
+	request.Header = c.header.Clone()
+	c.Queries++
+	response, err := c.http.Do(request)
+	var body []byte
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+		err = errors.Join(err, response.Body.Close())
+	}
+	if err != nil {
+		wait, err := c.unreachable(ctx, err)
+		return nil, wait, err
+	}
+
+	var a answer
+	parseErr := json.Unmarshal(body, &a, jsontext.AllowInvalidUTF8(true))
+	if response.StatusCode != http.StatusOK || parseErr != nil || a.Status != "success" {
+		wait, err := c.refusal(response, a.Error)
+		return nil, wait, err
+	}
+	c.proven = true
+	// Prometheus 3 also warns about the style of a query, which says nothing of the data.
+	if a.IsPartial || slices.ContainsFunc(a.Warnings, func(w string) bool { return !strings.HasPrefix(w, "PromQL ") }) {
+		return nil, final, errPartial
+	}
+	return a.Data.Result, final, nil
+}
+
+func (c *Client) unreachable(ctx context.Context, err error) (time.Duration, error) {
+	timedOut := false
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err, timedOut = failure.Err, failure.Timeout() // without the URL, which is long
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case ctx.Err() != nil:
+		return final, context.Cause(ctx)
+	case untrusted:
+		return final, fmt.Errorf("%w; pass --prometheus-ca", err)
+	case !c.proven:
+		return final, err
+	case timedOut:
+		return final, fmt.Errorf("%w: no answer in time", errTooLarge)
+	default:
+		return 0, fmt.Errorf("it stopped answering: %w", err)
+	}
+}
+
+// refusal judges an answer that is no success. It quotes only the query API's
+// own error field: a proxy's page could echo our credentials.
+func (c *Client) refusal(response *http.Response, message string) (time.Duration, error) {
+	code, err := response.StatusCode, fmt.Errorf("it answered %s", response.Status)
+	if message != "" {
+		err = fmt.Errorf("%w: %.300s", err, message)
+	}
+	switch {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return final, fmt.Errorf("it answered %s; check the credentials, or through the API server, the right to get services/proxy", response.Status)
+	case code == http.StatusTooManyRequests:
+		after, _ := strconv.Atoi(response.Header.Get("Retry-After")) // without one, the back-off decides
+		return time.Duration(min(max(0, after), 3600)) * time.Second, err
+	case tooLarge.MatchString(message) || code == http.StatusRequestEntityTooLarge || code == http.StatusGatewayTimeout:
+		return final, fmt.Errorf("%w: %w", errTooLarge, err)
+	case code >= http.StatusInternalServerError && (c.proven || message != "" || !c.hasty):
+		return 0, err
+	case message == "" && code < http.StatusInternalServerError:
+		return final, fmt.Errorf("%w, but not as Prometheus does; check the URL and its path prefix", err)
+	default:
+		return final, err
+	}
+}

@@ -1,0 +1,203 @@
+package prometheus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Queries are bounded before they are sent, and split further only if the store refuses them.
+const (
+	// A batch spans at most a day of 5-minute steps, and holds about this many samples.
+	longestBatch = 288
+	batchSamples = 6_000_000
+	// A query covers about this many containers, and names its namespaces in at most this many bytes.
+	shardContainers = 2000
+	shardBytes      = 1200
+	// fewSteps is where a refused query is split by namespace instead of by time.
+	fewSteps = 12
+)
+
+// Request is a stretch of history to read.
+type Request struct {
+	Grid usage.Grid
+	// Containers counts today's containers by namespace.
+	Containers map[string]int
+	// Deliver takes each batch, in order of time.
+	Deliver func(usage.Batch) error
+	// Progress is told how many steps are done after each.
+	Progress func(done int)
+}
+
+// Collect reads the history, and returns sentences about what it lacks.
+func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) {
+	total := 0
+	for _, containers := range request.Containers {
+		total += containers
+	}
+	c := &collector{Store: s, request: request, longest: map[string]int{}}
+	length := min(longestBatch, max(fewSteps, batchSamples/max(1, total)))
+	for first := 0; first < request.Grid.Steps; first += length {
+		grid := usage.Grid{Start: request.Grid.Time(first), Step: request.Grid.Step, Steps: min(length, request.Grid.Steps-first)}
+		c.batch = newBatch(grid)
+		for _, shard := range c.shards() {
+			if err := c.read(ctx, part{steps: grid.Steps, namespaces: shard}); err != nil {
+				return nil, s.failed(err)
+			}
+		}
+		if err := request.Deliver(c.batch.finish()); err != nil {
+			return nil, err
+		}
+		request.Progress(first + grid.Steps)
+	}
+	return c.notes(), nil
+}
+
+type collector struct {
+	*Store
+	request Request
+	batch   *batch
+	// longest holds, by query, the most steps that the store has not been seen to refuse.
+	longest map[string]int
+	partial int
+	// answered marks the queries that have returned anything.
+	answered []string
+}
+
+// part is some steps of the batch, in some namespaces or, with none, in all.
+type part struct {
+	first, steps int
+	namespaces   []string
+}
+
+func (p part) pattern() string {
+	quoted := make([]string, len(p.namespaces))
+	for i, namespace := range p.namespaces {
+		quoted[i] = regexp.QuoteMeta(namespace)
+	}
+	return strings.Join(quoted, "|")
+}
+
+// shards groups the namespaces so that the number of queries follows the size of the data.
+func (c *collector) shards() [][]string {
+	var shards [][]string
+	containers, bytes := 0, 0
+	for _, namespace := range slices.Sorted(maps.Keys(c.request.Containers)) {
+		containers, bytes = containers+c.request.Containers[namespace], bytes+len(namespace)+1
+		if len(shards) == 0 || containers > shardContainers || bytes > shardBytes {
+			shards, containers, bytes = append(shards, nil), c.request.Containers[namespace], len(namespace)+1
+		}
+		shards[len(shards)-1] = append(shards[len(shards)-1], namespace)
+	}
+	if len(shards) <= 1 {
+		return [][]string{nil}
+	}
+	return shards
+}
+
+// read asks for memory first. Where there is none, as before the store's retention, it asks for nothing else.
+func (c *collector) read(ctx context.Context, whole part) error {
+	before := len(c.batch.rows)
+	for _, q := range c.queries() {
+		if q.needed != nil && !q.needed() {
+			continue
+		}
+		if err := c.fetch(ctx, q, whole); err != nil {
+			return fmt.Errorf("asking for %s: %w", q.name, err)
+		}
+		if len(c.batch.rows) == before {
+			return nil
+		}
+	}
+	return nil
+}
+
+// fetch runs a query, in smaller and smaller parts for as long as it is refused.
+func (c *collector) fetch(ctx context.Context, q query, p part) error {
+	if longest := c.longest[q.name]; longest > 0 && p.steps > longest {
+		return c.fetchAll(ctx, q, p.halveTime())
+	}
+	result, err := c.run(ctx, q, p)
+	switch {
+	case errors.Is(err, errPartial):
+		c.partial++ // what it lacks is unknown, so all of it is a gap
+		return nil
+	case errors.Is(err, errTooLarge):
+		namespaces := p.namespaces
+		if namespaces == nil {
+			namespaces = slices.Sorted(maps.Keys(c.request.Containers))
+		}
+		if p.steps <= fewSteps && len(namespaces) > 1 {
+			half := len(namespaces) / 2
+			return c.fetchAll(ctx, q, [2]part{{p.first, p.steps, namespaces[:half]}, {p.first, p.steps, namespaces[half:]}})
+		}
+		if p.steps > 1 {
+			c.longest[q.name] = max(fewSteps, (p.steps+1)/2)
+			return c.fetchAll(ctx, q, p.halveTime())
+		}
+		return fmt.Errorf("even for one namespace and one step, %w", err)
+	case err != nil:
+		return err
+	}
+	if len(result) > 0 && !slices.Contains(c.answered, q.name) {
+		c.answered = append(c.answered, q.name)
+	}
+	// The order of a store's results is not defined.
+	slices.SortFunc(result, func(a, b series) int { return strings.Compare(fmt.Sprint(a.Metric), fmt.Sprint(b.Metric)) })
+	for i := range result {
+		q.store(&result[i])
+	}
+	return nil
+}
+
+func (p part) halveTime() [2]part {
+	half := (p.steps + 1) / 2
+	return [2]part{{p.first, half, p.namespaces}, {p.first + half, p.steps - half, p.namespaces}}
+}
+
+func (c *collector) fetchAll(ctx context.Context, q query, parts [2]part) error {
+	if err := c.fetch(ctx, q, parts[0]); err != nil {
+		return err
+	}
+	return c.fetch(ctx, q, parts[1])
+}
+
+func (c *collector) run(ctx context.Context, q query, p part) ([]series, error) {
+	grid := c.batch.grid
+	last := grid.Time(p.first + p.steps - 1)
+	if q.once {
+		return c.instant(ctx, q.text(p.pattern(), grid.Span(p.steps)), last)
+	}
+	return c.over(ctx, q.text(p.pattern(), grid.Step), grid.Time(p.first), last, grid.Step)
+}
+
+func (c *collector) notes() []string {
+	var notes []string
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	lacks := func(name string) bool { return len(c.answered) > 0 && !slices.Contains(c.answered, name) }
+	note(c.partial > 0, "Prometheus gave %d partial answers. What they cover is left as gaps.", c.partial)
+	note(c.PodLevel, "Prometheus has no container names, as with cri-dockerd. Whole pods were read, so only pods of one container are sized.")
+	note(lacks(queryCPU), "Prometheus has no %s, so CPU is not sized.", CPUMetric)
+	note(lacks(queryPodOwners) && lacks(queryRuleOwners),
+		"Prometheus has no %s from kube-state-metrics, so pods that are gone are matched by name, and only each pod's last OOM kill is seen.", PodOwnerMetric)
+	note(c.Scrape > time.Minute+time.Minute/2, "Prometheus scrapes containers only every %s, so shorter peaks are unseen.", c.Scrape)
+	return notes
+}
+
+// Window returns the grid of whole steps that reaches back from now. It stops
+// short of the last minute, which a store may not have yet.
+func Window(now time.Time, history, step time.Duration) usage.Grid {
+	steps := max(1, int(history/step))
+	return usage.Grid{Start: now.Add(-time.Minute).Truncate(step).Add(-time.Duration(steps-1) * step).UTC(), Step: step, Steps: steps}
+}

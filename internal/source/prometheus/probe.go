@@ -1,0 +1,161 @@
+package prometheus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The metrics that are read.
+const (
+	MemoryMetric    = "container_memory_working_set_bytes"
+	CPUMetric       = "container_cpu_usage_seconds_total"
+	ThrottledMetric = "container_cpu_cfs_throttled_periods_total"
+	PeriodsMetric   = "container_cpu_cfs_periods_total"
+	RestartsMetric  = "kube_pod_container_status_restarts_total"
+	ReasonMetric    = "kube_pod_container_status_last_terminated_reason"
+	PodOwnerMetric  = "kube_pod_owner"
+	PodInfoMetric   = "kube_pod_info"
+
+	replicaSetOwnerMetric = "kube_replicaset_owner"
+	jobOwnerMetric        = "kube_job_owner"
+	ownerRule             = "namespace_workload_pod:kube_pod_owner:relabel"
+)
+
+// Store is a client together with what probing found out about its series.
+type Store struct {
+	*Client
+	// Scrape is the usual time between a container's samples.
+	Scrape time.Duration
+	// Seen is the latest of the probed times at which there were samples.
+	Seen time.Time
+	// PodLevel is whether the runtime leaves containers unnamed, so that only whole pods can be read.
+	PodLevel bool
+
+	// The names of cAdvisor's labels. Those of kube-state-metrics are fixed.
+	cluster, namespace, pod, container string
+}
+
+// ErrSeveralClusters is returned for a store in which pods of one name could be different pods.
+var ErrSeveralClusters = errors.New("it holds several clusters")
+
+// Identity returns text that is the same for the same series of the same store.
+func (s *Store) Identity() string {
+	return fmt.Sprint(s.base, s.options.Headers, s.options.Cluster, s.cluster, s.namespace, s.pod, s.container, s.PodLevel)
+}
+
+// probeWindow is long enough to hold a few of the rarest scrapes.
+const probeWindow = 30 * time.Minute
+
+// Probe finds how the store labels container metrics, and checks that it has
+// one cluster's. It looks back in growing strides, in case scraping has stopped.
+func (c *Client) Probe(ctx context.Context, now time.Time) (*Store, error) {
+	label := func(role, usual string) string { return cmp.Or(c.options.Labels[role], usual) }
+	usual := Store{Client: c, cluster: label("cluster", "cluster"), namespace: label("namespace", "namespace"),
+		pod: label("pod", "pod"), container: label("container", "container")}
+	older, podLevel := usual, usual
+	older.pod, older.container, podLevel.PodLevel = label("pod", "pod_name"), label("container", "container_name"), true
+
+	const day = 24 * time.Hour
+	for _, ago := range []time.Duration{0, 2 * time.Hour, 12 * time.Hour, day, 3 * day, 7 * day, 13 * day} {
+		for _, s := range []Store{usual, older, podLevel} {
+			s.Seen = now.Add(-ago)
+			// The median series tells the scrape interval, whatever has just started or stopped.
+			query := fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, ""), seconds(probeWindow))
+			result, err := c.instant(ctx, query, s.Seen)
+			if err != nil && !errors.Is(err, errPartial) {
+				return nil, c.failed(err)
+			}
+			if len(result) > 0 {
+				return &s, s.accept(result)
+			}
+		}
+	}
+	return nil, c.failed(usual.explainAbsence(ctx, now))
+}
+
+func (c *Client) failed(err error) error {
+	return fmt.Errorf("reading Prometheus at %s: %w", c.Name, err)
+}
+
+func (s *Store) accept(byCluster []series) error {
+	if len(byCluster) > 1 {
+		return s.failed(fmt.Errorf("%w (%s); choose one with --prometheus-cluster", ErrSeveralClusters, labelValues(byCluster, s.cluster)))
+	}
+	s.Scrape = time.Duration(float64(probeWindow) / max(1, byCluster[0].Value.value)).Round(time.Second)
+	return nil
+}
+
+func labelValues(result []series, label string) string {
+	const most = 10
+	var values []string
+	for _, s := range result {
+		values = append(values, strconv.Quote(s.Metric[label]))
+	}
+	slices.Sort(values)
+	return strings.Join(values[:min(len(values), most)], ", ")
+}
+
+// explainAbsence tells a metric that is missing from one that is labelled in some other way.
+func (s *Store) explainAbsence(ctx context.Context, now time.Time) error {
+	recent := fmt.Sprintf("count_over_time(%s[%s])", MemoryMetric, seconds(probeWindow))
+	clusters, err := s.instant(ctx, fmt.Sprintf("count by (%s) (%s)", s.cluster, recent), now)
+	switch {
+	case err != nil:
+		return err
+	case len(clusters) == 0:
+		return fmt.Errorf("it has no %s; have it scrape the kubelets' /metrics/cadvisor", MemoryMetric)
+	case s.options.Cluster != "" && !slices.ContainsFunc(clusters, func(c series) bool { return c.Metric[s.cluster] == s.options.Cluster }):
+		return fmt.Errorf("it has no cluster %q; its label %q has %s", s.options.Cluster, s.cluster, labelValues(clusters, s.cluster))
+	}
+	example, err := s.instant(ctx, "topk(1, "+recent+")", now)
+	if err != nil || len(example) == 0 {
+		return cmp.Or(err, errPartial)
+	}
+	return fmt.Errorf("its %s lacks the labels %s, %s and %s; name its own with --prometheus-label, such as pod=k8s_pod_name (one series has: %s)",
+		MemoryMetric, s.namespace, s.pod, s.container, strings.Join(slices.Sorted(maps.Keys(example[0].Metric)), ", "))
+}
+
+// cadvisor selects a metric's series for containers. An empty container is a
+// pod's or a parent's cgroup, and "POD" is the sandbox.
+func (s *Store) cadvisor(metric, namespaces string) string {
+	matchers := []string{s.container + `!=""`, s.container + `!="POD"`}
+	if s.PodLevel {
+		matchers = nil // the pod's own cgroup is the largest of its series, and the largest is taken
+	}
+	return s.selector(metric, s.namespace, namespaces, append(matchers, s.pod+`!=""`, s.namespace+`!=""`)...)
+}
+
+// state selects a metric of kube-state-metrics.
+func (s *Store) state(metric, namespaces string, matchers ...string) string {
+	return s.selector(metric, "namespace", namespaces, matchers...)
+}
+
+func (s *Store) selector(metric, namespaceLabel, namespaces string, matchers ...string) string {
+	if namespaces != "" {
+		matchers = append(matchers, namespaceLabel+"=~"+strconv.Quote(namespaces))
+	}
+	if s.options.Cluster != "" {
+		matchers = append(matchers, s.cluster+"="+strconv.Quote(s.options.Cluster))
+	}
+	return metric + "{" + strings.Join(matchers, ",") + "}"
+}
+
+// Has reports whether a metric had any series in the half hour before a time.
+func (s *Store) Has(ctx context.Context, metric string, at time.Time) (bool, error) {
+	selector := s.state(metric, "")
+	if strings.HasPrefix(metric, "container_") {
+		selector = s.cadvisor(metric, "")
+	}
+	result, err := s.instant(ctx, fmt.Sprintf("count(count_over_time(%s[%s]))", selector, seconds(probeWindow)), at)
+	if err != nil {
+		return false, s.failed(err)
+	}
+	return len(result) > 0, nil
+}

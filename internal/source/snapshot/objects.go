@@ -1,0 +1,66 @@
+package snapshot
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// storedObjects is an objects frame. The objects are an ordinary List, which is read as any file is.
+type storedObjects[List any] struct {
+	Provenance cluster.Provenance `json:"provenance"`
+	Objects    List               `json:"objects"`
+}
+
+type fields = map[string]any
+
+// list takes trimmed copies, and gives them their kinds.
+func list(o *cluster.Objects) fields {
+	items := []any{}
+	items = appendKind(items, "v1", "Namespace", o.Namespaces)
+	items = appendKind(items, "v1", "Node", o.Nodes)
+	items = appendKind(items, "v1", "Pod", o.Pods)
+	items = appendKind(items, "v1", "Service", o.Services)
+	items = appendKind(items, "v1", "LimitRange", o.LimitRanges)
+	items = appendKind(items, "v1", "ResourceQuota", o.Quotas)
+	items = appendKind(items, "v1", "PersistentVolumeClaim", o.Claims)
+	items = appendKind(items, "v1", "PersistentVolume", o.Volumes)
+	items = appendKind(items, "policy/v1", "PodDisruptionBudget", o.Budgets)
+	items = appendKind(items, "autoscaling/v2", "HorizontalPodAutoscaler", o.HPAs)
+	items = appendKind(items, "storage.k8s.io/v1", "StorageClass", o.StorageClasses)
+	items = appendKind(items, "storage.k8s.io/v1", "CSINode", o.CSINodes)
+	items = appendKind(items, "scheduling.k8s.io/v1", "PriorityClass", o.PriorityClasses)
+	for _, c := range o.Controllers {
+		items = append(items, controller(c))
+	}
+	for _, vpa := range o.VPAs {
+		items = append(items, fields{
+			"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
+			"metadata": fields{"namespace": vpa.Namespace, "name": vpa.Name},
+			"spec":     fields{"targetRef": fields{"kind": vpa.TargetKind, "name": vpa.TargetName}},
+		})
+	}
+	return fields{"apiVersion": "v1", "kind": "List", "items": items}
+}
+
+func appendKind[T runtime.Object](items []any, apiVersion, kind string, objects []T) []any {
+	for _, object := range objects {
+		object.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(apiVersion, kind))
+		items = append(items, object)
+	}
+	return items
+}
+
+// controller writes every kind of controller with the fields that a Deployment would have them in.
+func controller(c *cluster.Controller) fields {
+	spec := fields{"replicas": c.Replicas, "selector": c.Selector, "template": c.Template, "schedule": c.Schedule, "suspend": c.Suspended}
+	if c.Kind == "ReplicationController" && c.Selector != nil {
+		spec["selector"] = c.Selector.MatchLabels
+	}
+	object := fields{"apiVersion": c.APIVersion, "kind": c.Kind, "metadata": c.ObjectMeta, "spec": spec}
+	if c.Observed {
+		object["status"] = fields{"observedGeneration": max(1, c.Generation), "readyReplicas": c.Ready}
+	}
+	return object
+}

@@ -1,0 +1,228 @@
+package snapshot
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/source/files"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+// Bounds far above any real snapshot's.
+const (
+	maxFrameBytes = 4 << 30
+	maxSteps      = 1 << 22
+)
+
+// Snapshot is an open file. It is a usage.History, which may have no steps.
+type Snapshot struct {
+	name    string
+	file    *os.File
+	header  header
+	decoder *zstd.Decoder
+
+	objects frame
+	series  []usage.Series
+	blocks  []block
+	grid    usage.Grid
+}
+
+// frame locates compressed data in the file.
+type frame struct{ offset, length int64 }
+
+type block struct {
+	frame
+	first, steps int
+}
+
+// Open checks a whole snapshot against its checksum, and indexes it. Name is what errors call it.
+func Open(path, name string) (*Snapshot, error) { return open(path, name, os.O_RDONLY) }
+
+func open(path, name string, flag int) (*Snapshot, error) {
+	file, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, text.Cause(err))
+	}
+	s := &Snapshot{name: name, file: file}
+	if s.decoder, err = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrameBytes)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	if err = s.verify(); err == nil {
+		err = s.index(int64(headerSize))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), s.Close())
+	}
+	return s, nil
+}
+
+// Close releases the file.
+func (s *Snapshot) Close() error {
+	s.decoder.Close()
+	return s.file.Close()
+}
+
+func (s *Snapshot) verify() (err error) {
+	r := bufio.NewReaderSize(s.file, 1<<20)
+	if s.header, err = readHeader(r); err != nil {
+		return err
+	}
+	sum := crc32.New(castagnoli)
+	switch n, err := io.CopyN(sum, r, s.header.length); {
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, int64(headerSize)+n, int64(headerSize)+s.header.length)
+	case err != nil:
+		return text.Cause(err)
+	case sum.Sum32() != s.header.checksum:
+		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
+	default:
+		return nil
+	}
+}
+
+// index takes note of the frames from an offset on.
+func (s *Snapshot) index(from int64) error {
+	end := int64(headerSize) + s.header.length
+	for at := from; at < end; {
+		var head [frameHeaderSize]byte
+		if _, err := s.file.ReadAt(head[:], at); err != nil {
+			return errDamaged
+		}
+		f := frame{offset: at + frameHeaderSize, length: int64(order.Uint32(head[1:]))}
+		if at = f.offset + f.length; at > end {
+			return errDamaged
+		}
+		var err error
+		switch head[0] { // a type from a later release holds only what can be done without
+		case frameObjects:
+			s.objects = f
+		case frameSeries:
+			err = s.indexSeries(f)
+		case frameBlock:
+			err = s.indexBlock(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) indexSeries(f frame) error {
+	var stored []storedSeries
+	if err := s.decodeJSON(f, &stored); err != nil {
+		return err
+	}
+	for _, entry := range stored {
+		switch {
+		case entry.ID == len(s.series):
+			s.series = append(s.series, entry.series())
+		case entry.ID >= 0 && entry.ID < len(s.series):
+			s.series[entry.ID] = entry.series()
+		default:
+			return errDamaged
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) indexBlock(f frame) error {
+	var head [blockHeaderSize]byte
+	if _, err := s.file.ReadAt(head[:], f.offset); err != nil || f.length < blockHeaderSize {
+		return errDamaged
+	}
+	start := time.Unix(int64(order.Uint64(head[:])), 0).UTC()
+	step, steps := time.Duration(order.Uint32(head[8:]))*time.Second, int(order.Uint32(head[12:]))
+	if len(s.blocks) == 0 {
+		s.grid = usage.Grid{Start: start, Step: step}
+	}
+	if step == 0 || step != s.grid.Step {
+		return errDamaged
+	}
+	first := int(start.Sub(s.grid.Start) / step)
+	if first < s.grid.Steps || steps == 0 || first+steps > maxSteps {
+		return errDamaged
+	}
+	s.grid.Steps = first + steps
+	s.blocks = append(s.blocks, block{frame{f.offset + blockHeaderSize, f.length - blockHeaderSize}, first, steps})
+	return nil
+}
+
+func (s *Snapshot) decompress(f frame, into []byte) ([]byte, error) {
+	compressed := make([]byte, f.length)
+	if _, err := s.file.ReadAt(compressed, f.offset); err != nil {
+		return nil, text.Cause(err)
+	}
+	data, err := s.decoder.DecodeAll(compressed, into[:0])
+	if err != nil {
+		return nil, errDamaged
+	}
+	return data, nil
+}
+
+func (s *Snapshot) decodeJSON(f frame, into any) error {
+	data, err := s.decompress(f, nil)
+	if err == nil && json.Unmarshal(data, into) != nil {
+		return errDamaged
+	}
+	return err
+}
+
+// ReadObjects gives the newest stored objects to a reader, and returns what is known about them.
+func (s *Snapshot) ReadObjects(into *files.Reader) (cluster.Provenance, error) {
+	var stored storedObjects[json.RawMessage]
+	if err := s.decodeJSON(s.objects, &stored); err != nil {
+		return cluster.Provenance{}, fmt.Errorf("%s: %w", s.name, err)
+	}
+	return stored.Provenance, into.ReadList(s.name, stored.Objects)
+}
+
+// Grid implements usage.History.
+func (s *Snapshot) Grid() usage.Grid { return s.grid }
+
+// Series implements usage.History.
+func (s *Snapshot) Series() []usage.Series { return s.series }
+
+// Scan implements usage.History. It holds one block in memory at a time.
+func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) (err error) {
+	var data []byte
+	var decoder rowDecoder
+	for _, b := range s.blocks {
+		if b.first >= to || b.first+b.steps <= from {
+			continue
+		}
+		var rows []usage.Row
+		if data, err = s.decompress(b.frame, data); err == nil {
+			rows, err = decoder.decode(data, b.steps, len(s.series))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		visit(usage.Block{First: b.first, Len: b.steps, Rows: rows})
+	}
+	return nil
+}
+
+// Is reports whether a path is a regular file that starts as a snapshot does.
+func Is(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	head := make([]byte, len(Magic))
+	_, err = io.ReadFull(file, head)
+	return errors.Join(err, file.Close()) == nil && string(head) == Magic
+}

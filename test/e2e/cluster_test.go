@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"context"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	fx "plimsoll.dev/plimsoll/internal/fixture"
+	"plimsoll.dev/plimsoll/internal/source/kube"
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+// liveCluster starts a control plane with four nodes, and replicas of one small Deployment spread over them.
+func liveCluster(t *testing.T, replicas int, flags ...string) *lab.ControlPlane {
+	t.Helper()
+	cp := must(newLab(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context(), flags...))(t)
+	b := fx.New()
+	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fx.Namespace}}}
+	b.AddNodes(4, "8/32Gi")
+	spec := fx.Spec("10m/10Mi", "-/-")
+	spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "sesame"}}
+	for i, pod := range b.Deploy("web", spec, make([]string, replicas)...).Pods {
+		pod.Spec.NodeName, pod.Status.Phase, pod.OwnerReferences[0].APIVersion = b.Nodes[i%4].Name, corev1.PodRunning, "apps/v1"
+	}
+	check(t, cp.Create(t.Context(), &b.Objects))
+	return cp
+}
+
+// frontOf returns the flags that reach the API server through a proxy.
+func frontOf(t *testing.T, cp *lab.ControlPlane, intercept interceptor) []string {
+	t.Helper()
+	server := inFrontOf(t, cp.Config.Host, must(rest.TransportFor(cp.Config))(t), intercept)
+	server.StartTLS()
+	ca := writeFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	return []string{"--kubeconfig", cp.Kubeconfig, "--server", server.URL, "--certificate-authority", ca}
+}
+
+// userWith returns the kubeconfig of an account that has the shipped role, less some resources.
+func userWith(t *testing.T, cp *lab.ControlPlane, without ...string) string {
+	t.Helper()
+	ctx, meta, create := t.Context(), metav1.ObjectMeta{Name: "reader" + strings.Join(without, "")}, metav1.CreateOptions{}
+	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(t)), "\n---")
+	var role rbacv1.ClusterRole
+	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
+	for i, rule := range role.Rules {
+		role.Rules[i].Resources = slices.DeleteFunc(rule.Resources, func(resource string) bool { return slices.Contains(without, resource) })
+	}
+	role.ObjectMeta, role.Rules = meta, slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return len(rule.Resources) == 0 })
+	must(cp.Client.RbacV1().ClusterRoles().Create(ctx, &role, create))(t)
+	accounts := cp.Client.CoreV1().ServiceAccounts(fx.Namespace)
+	must(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, create))(t)
+	must(cp.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
+		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: fx.Namespace, Name: meta.Name}},
+	}, create))(t)
+	token := must(accounts.CreateToken(ctx, meta.Name, &authenticationv1.TokenRequest{}, create))(t).Status.Token
+
+	config := *cp.Config
+	config.BearerToken = token
+	client := must(kubernetes.NewForConfig(&config))(t)
+	check(t, lab.Eventually(ctx, func(ctx context.Context) error { // until the authorizer has seen the binding
+		_, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		return err
+	}))
+	return must(cp.KubeconfigFor(cp.Config.Host, token))(t)
+}
+
+func TestPermissions(t *testing.T) {
+	cp := liveCluster(t, 8)
+
+	plan := document[v1alpha1.Plan](t, "plan", "--kubeconfig", userWith(t, cp))
+	if len(plan.Cluster.Forbidden) > 0 || plan.Cluster.Pods != 8 || plan.Saving.Nodes != 2 {
+		t.Errorf("with the shipped role, got %+v and %+v", plan.Cluster, plan.Saving)
+	}
+	contains(t, strings.Join(plan.Warnings, " "), "no Service looks like Prometheus")
+
+	blind := userWith(t, cp, "poddisruptionbudgets", "verticalpodautoscalers")
+	plan = document[v1alpha1.Plan](t, "plan", "--kubeconfig", blind)
+	// The second is not installed, so nothing is hidden by its being forbidden.
+	if !slices.Equal(plan.Cluster.Forbidden, []string{"PodDisruptionBudget"}) || plan.Saving.Nodes != 0 {
+		t.Errorf("without budgets, got %+v and %+v", plan.Cluster, plan.Saving)
+	}
+	contains(t, plan.Nodes[0].Reason, "listing PodDisruptionBudgets is forbidden")
+	stdout, _ := plimsoll(t, 1, "doctor", "--kubeconfig", blind)
+	contains(t, stdout, "failed permission: listing poddisruptionbudgets.policy in all namespaces is forbidden. Fix: grant list")
+
+	_, stderr := plimsoll(t, 2, "plan", "--kubeconfig", userWith(t, cp, "pods"))
+	contains(t, stderr, "listing pods in all namespaces is forbidden")
+}
+
+func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
+	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(t)), "\n---")
+	var role rbacv1.ClusterRole
+	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
+	want := []string{"[list] metrics.k8s.io/pods"}
+	for _, kind := range kube.Kinds() {
+		want = append(want, "[list] "+kind.Group+"/"+kind.Resource)
+	}
+	var got []string
+	for _, rule := range role.Rules {
+		for _, resource := range rule.Resources {
+			got = append(got, fmt.Sprintf("%v %s/%s", rule.Verbs, rule.APIGroups[0], resource))
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAnExpiredListStartsAgain(t *testing.T) {
+	cp := liveCluster(t, 520, "--watch-cache=false")
+	var continued, writes atomic.Int32
+	report := document[v1alpha1.Report](t, append(frontOf(t, cp, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method != http.MethodGet {
+			writes.Add(1)
+		}
+		if r.FormValue("continue") != "" && continued.Add(1) == 1 {
+			if err := cp.Compact(r.Context()); err != nil {
+				t.Error(err)
+			}
+		}
+		if r.URL.Path == "/api/v1/pods" && r.FormValue("limit") == "1000" {
+			continued.Add(100) // the list has started again, with larger pages
+		}
+		return false
+	}), "report")...)
+	if len(report.Pods) != 520 || report.Cluster.Incomplete != "" || continued.Load() != 101 || writes.Load() > 0 {
+		t.Errorf("read %d pods (%q) with %d continuations and %d writes", len(report.Pods), report.Cluster.Incomplete, continued.Load(), writes.Load())
+	}
+}
+
+// Neither metrics-server nor a kubelet runs in the lab, so their answers are canned.
+func TestWatchAppends(t *testing.T) {
+	cp := liveCluster(t, 1)
+	out := filepath.Join(t.TempDir(), "watch.snapshot")
+	watch := []string{"collect", "--watch", "--out", out, "--step", "1s", "--duration", "2s"}
+	_, stderr := plimsoll(t, 2, append(watch, "--kubeconfig", cp.Kubeconfig)...)
+	contains(t, stderr, "neither metrics-server")
+
+	_, stderr = plimsoll(t, 0, append(watch, frontOf(t, cp, func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/") {
+			return false
+		}
+		_, err := fmt.Fprint(w, `{"items": [{"metadata": {"namespace": "shop", "name": "web-0"},
+			"containers": [{"name": "app", "usage": {"cpu": "250000000n", "memory": "102400Ki"}}]}]}`)
+		return err == nil
+	})...)...)
+	contains(t, stderr, "Sampling metrics-server")
+	first := document[v1alpha1.Report](t, "report", "-f", out)
+
+	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, `{"pods": [{"podRef": {"namespace": "shop", "name": "web-0"}, "containers": [
+			{"name": "app", "cpu": {"usageNanoCores": 500000000}, "memory": {"workingSetBytes": 209715200}}, {"name": "new", "cpu": {}}]}]}`)
+	}))
+	defer kubelet.Close()
+	node := must(cp.Client.CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{}))(t)
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: cp.Route(kubelet.Listener.Addr().String())}}
+	must(cp.Client.CoreV1().Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{}))(t)
+	_, stderr = plimsoll(t, 0, append(watch, "--kubeconfig", cp.Kubeconfig)...)
+	contains(t, stderr, "Sampling the kubelets", "3 of 4 did not answer")
+	second := document[v1alpha1.Report](t, "report", "-f", out)
+
+	got := fmt.Sprint(first.Total.CPU.Peak, first.Total.Memory.Peak, second.Total.CPU.Peak, second.Total.Memory.Peak, second.Coverage.Series)
+	if got != "250m 100Mi 500m 200Mi 1" || !second.Coverage.From.Equal(first.Coverage.From) || !second.Coverage.To.After(first.Coverage.To) {
+		t.Errorf("got %s, with %+v and then %+v", got, first.Coverage, second.Coverage)
+	}
+}

@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"plimsoll.dev/plimsoll/internal/cli"
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+// isolate keeps a test from the user's kubeconfig, cloud credentials and cache.
+func isolate(t *testing.T) {
+	t.Helper()
+	home := t.TempDir()
+	if cache, err := os.UserCacheDir(); err == nil {
+		t.Setenv("PATH", os.Getenv("PATH")+string(os.PathListSeparator)+filepath.Join(cache, "plimsoll", "lab", "bin"))
+	}
+	for _, name := range []string{"HOME", "XDG_CACHE_HOME"} {
+		t.Setenv(name, home)
+	}
+	for _, name := range []string{"KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"} {
+		t.Setenv(name, filepath.Join(home, "none"))
+	}
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+}
+
+func newLab(t *testing.T, programs ...string) *lab.Lab {
+	t.Helper()
+	isolate(t)
+	return lab.ForTest(t, programs...)
+}
+
+// plimsoll runs the command line, and requires an exit code.
+func plimsoll(t *testing.T, want int, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	if code := cli.Main(t.Context(), append([]string{"plimsoll"}, args...), nil, &out, &errs); code != want {
+		t.Fatalf("plimsoll %v exits with %d, want %d\n%s%s", args, code, want, &out, &errs)
+	}
+	return out.String(), errs.String()
+}
+
+func document[T any](t *testing.T, args ...string) *T {
+	t.Helper()
+	stdout, _ := plimsoll(t, 0, append(args, "-o", "json")...)
+	var doc T
+	check(t, json.Unmarshal([]byte(stdout), &doc))
+	return &doc
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	text = strings.Join(strings.Fields(text), " ")
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from: %s", part, text)
+		}
+	}
+}
+
+// interceptor sees a request before a real server does, and reports whether it has answered it.
+type interceptor func(w http.ResponseWriter, r *http.Request) (answered bool)
+
+// inFrontOf returns a proxy that has not been started. The transport may be nil.
+func inFrontOf(t *testing.T, target string, transport http.RoundTripper, intercept interceptor) *httptest.Server {
+	t.Helper()
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(target))(t))
+	proxy.Transport, proxy.ErrorHandler = transport, func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !intercept(w, r) {
+			proxy.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server
+}
+
+func writeFile(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	check(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}

@@ -1,0 +1,61 @@
+// Demolab runs the demo cluster on a real control plane, with its history in
+// Prometheus, until it is interrupted.
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/source/demo"
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+func main() {
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	l, err := lab.New()
+	if err == nil {
+		err = errors.Join(run(ctx, l), l.Close())
+	}
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, l *lab.Lab) error {
+	log.Print("Starting the lab. That takes about a minute.")
+	objects, history := demo.Generate()
+	cp, err := l.StartControlPlane(ctx)
+	if err != nil {
+		return err
+	}
+	store, err := l.StartPrometheus(ctx)
+	if err != nil {
+		return err
+	}
+	for _, step := range []func() error{
+		func() error { return cp.Create(ctx, objects) },
+		func() error {
+			return cp.Expose(ctx, metav1.ObjectMeta{Namespace: "monitoring", Name: "prometheus"}, 9090, store.Address)
+		},
+		func() error { _, err := cp.StartScheduler(ctx); return err },
+		func() error { _, err := cp.StartControllers(ctx); return err },
+		func() error {
+			return store.Load(ctx, lab.Scrape{History: history, End: time.Now().Truncate(history.Grid().Step), Twice: "none"})
+		},
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	log.Printf("The demo cluster is running, and Prometheus is at %s. In another terminal:\n\n"+
+		"  export KUBECONFIG=%s\n  bin/plimsoll doctor\n  bin/plimsoll plan\n\nCtrl-C ends it and removes its files.", store.URL, cp.Kubeconfig)
+	return cp.PlayKubelets(ctx)
+}
