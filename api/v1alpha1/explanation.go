@@ -27,6 +27,8 @@ type ContainerExplanation struct {
 	Pods     int      `json:"pods"`
 	History  Duration `json:"history"`
 	OOMKills int      `json:"oomKills"`
+	// PeakRSS is the most memory that was not page cache. Sizes follow the working set, which includes active cache.
+	PeakRSS *resource.Quantity `json:"peakRSS,omitempty"`
 	// Throttled is the mean share of CFS periods that were throttled.
 	Throttled *float64 `json:"throttled,omitempty"`
 

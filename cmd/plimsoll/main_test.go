@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
@@ -19,9 +21,10 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
+			env.Setenv("XDG_CACHE_HOME", env.WorkDir+"/.cache")
 			return os.CopyFS(env.WorkDir, os.DirFS("testdata/common"))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused, "unpack": unpack},
 	})
 }
 
@@ -42,4 +45,22 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 	if err := ts.Exec("plimsoll", args...); err == nil || err.Error() != "exit status 2" || ts.ReadFile("stdout") != "" {
 		ts.Fatalf("got %v, want exit status 2 and no output", err)
 	}
+}
+
+// unpack writes a snapshot's JSON frames as text: unpack SNAPSHOT FILE
+func unpack(ts *testscript.TestScript, _ bool, args []string) {
+	const headerSize = 28
+	decoder, err := zstd.NewReader(nil)
+	ts.Check(err)
+	defer decoder.Close()
+	var text []byte
+	for rest := []byte(ts.ReadFile(args[0]))[headerSize:]; len(rest) > 0; {
+		end := 5 + binary.LittleEndian.Uint32(rest[1:])
+		if rest[0] != 'B' {
+			text, err = decoder.DecodeAll(rest[5:end], text)
+			ts.Check(err)
+		}
+		rest = rest[end:]
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), text, 0o600))
 }

@@ -47,6 +47,9 @@ func (p *page) container(plan v1alpha1.ContainerPlan, e v1alpha1.ContainerExplan
 	if e.Throttled != nil {
 		evidence += fmt.Sprintf(" Throttled in %s of periods.", percent(e.Throttled))
 	}
+	if e.PeakRSS != nil {
+		evidence += fmt.Sprintf(" Without page cache, memory peaks at %s.", memory(e.PeakRSS))
+	}
 	if e.Samples > 0 {
 		p.note("%s", evidence)
 	}

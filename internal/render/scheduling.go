@@ -80,8 +80,10 @@ func (p *page) judgements(e *v1alpha1.PodExplanation) {
 		}
 		if node.Score == nil {
 			var failures []string
-			for _, f := range node.Failures {
-				failures = append(failures, f.Plugin+": "+strings.TrimPrefix(f.Message, "node(s) "))
+			for i, f := range node.Failures {
+				if failures = append(failures, strings.TrimPrefix(f.Message, "node(s) ")); i == 0 || f.Plugin != node.Failures[i-1].Plugin {
+					failures[i] = f.Plugin + ": " + failures[i]
+				}
 			}
 			refused = append(refused, append(row, strings.Join(failures, "; ")))
 			continue

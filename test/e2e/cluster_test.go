@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,6 +25,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/cli"
 	fx "plimsoll.dev/plimsoll/internal/fixture"
 	"plimsoll.dev/plimsoll/internal/source/kube"
 	"plimsoll.dev/plimsoll/test/lab"
@@ -150,19 +154,37 @@ func TestAnExpiredListStartsAgain(t *testing.T) {
 func TestWatchAppends(t *testing.T) {
 	cp := liveCluster(t, 1)
 	out := filepath.Join(t.TempDir(), "watch.snapshot")
-	watch := []string{"collect", "--watch", "--out", out, "--step", "1s", "--duration", "2s"}
-	_, stderr := plimsoll(t, 2, append(watch, "--kubeconfig", cp.Kubeconfig)...)
+	args := []string{"plimsoll", "collect", "--watch", "--out", out, "--step", "1s"}
+	_, stderr := plimsoll(t, 2, append(args[1:], "--kubeconfig", cp.Kubeconfig)...)
 	contains(t, stderr, "neither metrics-server")
 
-	_, stderr = plimsoll(t, 0, append(watch, frontOf(t, cp, func(w http.ResponseWriter, r *http.Request) bool {
+	// watchUntil stops the watch once the file, read while it is being written, has a peak.
+	watchUntil := func(peak string, flags ...string) string {
+		ctx, stop := context.WithCancel(t.Context())
+		var log bytes.Buffer
+		code := make(chan int)
+		go func() { code <- cli.Main(ctx, append(args, flags...), nil, io.Discard, &log) }()
+		err := lab.Eventually(ctx, func(ctx context.Context) error {
+			var report bytes.Buffer
+			if cli.Main(ctx, []string{"plimsoll", "report", "-f", out, "-o", "yaml"}, nil, &report, &report); !strings.Contains(report.String(), "peak: "+peak) {
+				return errors.New(report.String())
+			}
+			return nil
+		})
+		if stop(); <-code != 0 || err != nil {
+			t.Fatalf("%v\n%s", err, &log)
+		}
+		return log.String()
+	}
+
+	contains(t, watchUntil("100Mi", frontOf(t, cp, func(w http.ResponseWriter, r *http.Request) bool {
 		if !strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/") {
 			return false
 		}
 		_, err := fmt.Fprint(w, `{"items": [{"metadata": {"namespace": "shop", "name": "web-0"},
 			"containers": [{"name": "app", "usage": {"cpu": "250000000n", "memory": "102400Ki"}}]}]}`)
 		return err == nil
-	})...)...)
-	contains(t, stderr, "Sampling metrics-server")
+	})...), "Sampling metrics-server")
 	first := document[v1alpha1.Report](t, "report", "-f", out)
 
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -173,8 +195,8 @@ func TestWatchAppends(t *testing.T) {
 	node := must(cp.Client.CoreV1().Nodes().Get(t.Context(), "n1", metav1.GetOptions{}))(t)
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: cp.Route(kubelet.Listener.Addr().String())}}
 	must(cp.Client.CoreV1().Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{}))(t)
-	_, stderr = plimsoll(t, 0, append(watch, "--kubeconfig", cp.Kubeconfig)...)
-	contains(t, stderr, "Sampling the kubelets", "3 of 4 did not answer")
+	contains(t, watchUntil("200Mi", "--kubeconfig", cp.Kubeconfig), "Sampling the kubelets", "3 of 4 did not answer")
+	plimsoll(t, 0, append(args[1:], "--kubeconfig", cp.Kubeconfig, "--duration", "1s")...)
 	second := document[v1alpha1.Report](t, "report", "-f", out)
 
 	got := fmt.Sprint(first.Total.CPU.Peak, first.Total.Memory.Peak, second.Total.CPU.Peak, second.Total.Memory.Peak, second.Coverage.Series)

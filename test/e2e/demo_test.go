@@ -29,19 +29,20 @@ func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
 	t.Setenv("KUBECONFIG", cp.Kubeconfig)
 	want := document[v1alpha1.Plan](t, "plan", "--demo")
 
+	const whole = "--history=15d" // so that the time that passes here drops no sample
 	load := func(store *lab.Store) {
 		end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
 		check(t, store.Load(t.Context(), lab.Scrape{
-			History: history, End: end.Time(end.Steps - 1), Twice: "node-03", Restarts: "search", GapFrom: 1500, GapTo: 1524,
+			Pods: objects.Pods, History: history, End: end.Time(end.Steps - 1), Twice: "node-03", Restarts: "search", GapFrom: 1500, GapTo: 1524,
 		}))
 	}
 
-	t.Run("Prometheus, found with no flags", func(t *testing.T) {
+	t.Run("Prometheus, found in the cluster", func(t *testing.T) {
 		store := must(l.StartPrometheus(t.Context()))(t)
 		defer store.Stop()
 		check(t, cp.Expose(t.Context(), metav1.ObjectMeta{Namespace: "monitoring", Name: "prometheus-k8s"}, 9090, store.Address))
 		load(store)
-		comparePlans(t, want, document[v1alpha1.Plan](t, "plan"))
+		comparePlans(t, want, document[v1alpha1.Plan](t, "plan", whole))
 		stdout, _ := plimsoll(t, 0, "doctor")
 		contains(t, stdout, "ok prometheus: Service monitoring/prometheus-k8s", "ok metric: kube_pod_owner", "ok history")
 	})
@@ -51,8 +52,8 @@ func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
 		defer store.Stop()
 		load(store)
 		out := filepath.Join(t.TempDir(), "demo.snapshot")
-		_, stderr := plimsoll(t, 0, "collect", "--out", out, "--prometheus", store.URL)
-		t.Log(stderr)
+		_, stderr := plimsoll(t, 0, "collect", "--out", out, "--prometheus", store.URL, whole)
+		contains(t, stderr, "100%", "14 days of usage")
 		comparePlans(t, want, document[v1alpha1.Plan](t, "plan", "-f", out))
 	})
 }

@@ -50,7 +50,7 @@ func (s *small) record(labels lab.Labels, namespaceLabel string, scale float64) 
 			cpu.Samples = append(cpu.Samples, lab.Sample{Time: at, Value: scale * at.Sub(began).Seconds() / 2})
 			memory.Samples = append(memory.Samples, lab.Sample{Time: at, Value: scale * (100 << 20)})
 		}
-		check(s, s.store.Write(s.Context(), []lab.Series{cpu, memory}))
+		check(s, s.store.Write(s.Context(), []lab.Series{cpu, memory, {Labels: memory.Labels.With("__name__", "container_memory_rss"), Samples: []lab.Sample{{Time: time.Now().Add(-time.Hour), Value: 60 << 20}}}}))
 	}
 }
 
@@ -98,8 +98,8 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	}))...))
-	// There are nine queries for each day, however many containers there are.
-	if n := requests.Load(); n < 10 || n > 35 {
+	// There are at most ten queries for each day, however many containers there are.
+	if n := requests.Load(); n < 10 || n > 45 {
 		t.Errorf("sent %d requests", n)
 	}
 }
@@ -150,6 +150,8 @@ func TestCollectResumesAfterPrometheusDies(t *testing.T) {
 		t.Errorf("the second run asked for %d days, and only one was missing", asked)
 	}
 	s.expectWhole(document[v1alpha1.Report](t, "report", "-f", out))
+	stdout, _ := plimsoll(t, 0, "explain", "workload", "a/web", "-f", out)
+	contains(t, stdout, "Without page cache, memory peaks at 60Mi")
 }
 
 func TestCredentials(t *testing.T) {

@@ -3,6 +3,8 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -80,6 +82,7 @@ func inFrontOf(t *testing.T, target string, transport http.RoundTripper, interce
 			proxy.ServeHTTP(w, r)
 		}
 	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // tests provoke failed handshakes
 	t.Cleanup(server.Close)
 	return server
 }

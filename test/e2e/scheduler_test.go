@@ -98,6 +98,7 @@ type duel struct {
 	objects *fx.Builder
 	queue   []*corev1.Pod
 	log     *bufio.Reader
+	partial string
 	seen    tally
 }
 
@@ -237,13 +238,22 @@ func (d *duel) predict(pod *corev1.Pod) prediction {
 	return p
 }
 
+// readLine holds back a line that the scheduler is still writing.
+func (d *duel) readLine() (line string, err error) {
+	line, err = d.log.ReadString('\n')
+	if line, d.partial = d.partial+line, ""; err != nil {
+		d.partial = line
+	}
+	return line, err
+}
+
 var scoreLine = regexp.MustCompile(`"Plugin scored node for pod" .*pod="\w+/(\w+)" plugin="(\w+)" node="(\w+)" score=(\d+)`)
 
 // loggedScores reads the log up to its end. A plugin that had nothing to score scores zero.
 func (d *duel) loggedScores(pod *corev1.Pod) map[string]map[string]int64 {
 	scores := map[string]map[string]int64{}
 	for {
-		line, err := d.log.ReadString('\n')
+		line, err := d.readLine()
 		if errors.Is(err, io.EOF) {
 			return scores
 		}
@@ -311,7 +321,7 @@ func (d *duel) finishPreemption(pod *corev1.Pod, node string) (victims []string)
 	must(pods(pod.Namespace).Create(d.Context(), again, metav1.CreateOptions{}))(d)
 	check(d, lab.Eventually(d.Context(), func(context.Context) error {
 		for {
-			line, err := d.log.ReadString('\n')
+			line, err := d.readLine()
 			if err != nil || (strings.Contains(line, "Add event for scheduled pod") && strings.Contains(line, "/"+pod.Name+`"`)) {
 				return err
 			}

@@ -70,7 +70,7 @@ func (cp *ControlPlane) startAPIServer(ctx context.Context, port int, flags []st
 		return err
 	}
 	cp.Config = &rest.Config{
-		Host: fmt.Sprintf("https://127.0.0.1:%d", port), BearerToken: token, QPS: -1,
+		Host: fmt.Sprintf("https://127.0.0.1:%d", port), BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{},
 		TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(l.Dir, "certs", "apiserver.crt")},
 	}
 	ready := func(ctx context.Context) (err error) {

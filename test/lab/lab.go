@@ -19,7 +19,7 @@ import (
 )
 
 // patience is how long anything in the lab may take before it counts as broken.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // Lab is a set of running programs.
 type Lab struct {

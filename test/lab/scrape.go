@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
@@ -20,6 +22,8 @@ const (
 // Scrape says how a history would have been recorded by scraping cAdvisor and kube-state-metrics.
 type Scrape struct {
 	History usage.History
+	// Pods gives the owners of the pods whose series name none.
+	Pods []*corev1.Pod
 	// End is the time that the history's last step is moved to.
 	End time.Time
 	// Twice is a node whose kubelet two Services point at.
@@ -34,6 +38,9 @@ type Scrape struct {
 func (s *Store) Load(ctx context.Context, scrape Scrape) (err error) {
 	containers := make([]container, len(scrape.History.Series()))
 	for i, series := range scrape.History.Series() {
+		if at := slices.IndexFunc(scrape.Pods, func(p *corev1.Pod) bool { return p.Name == series.Pod }); at >= 0 && series.OwnerName == "" {
+			series.OwnerKind, series.OwnerName = scrape.Pods[at].OwnerReferences[0].Kind, scrape.Pods[at].OwnerReferences[0].Name
+		}
 		containers[i] = container{Scrape: &scrape, Series: series}
 	}
 	scanErr := scrape.History.Scan(0, scrape.History.Grid().Steps, func(b usage.Block) {
@@ -79,7 +86,7 @@ func (c *container) record(row usage.Row, first int) (all []Series) {
 		if killed {
 			c.kills++
 		}
-		c.scrapeState(end.Add(-time.Second), state)
+		c.scrapeState(end.Add(-time.Second), row.OOMKills != nil, state)
 	}
 	return slices.Concat(all, c.cadvisor(now), c.stateMetrics(state))
 }
@@ -103,12 +110,13 @@ func (c *container) scrapeStep(row usage.Row, i int, end time.Time, into incarna
 	}
 }
 
-func (c *container) scrapeState(at time.Time, into incarnation) {
-	if c.OwnerName != "" && c.Container == "app" {
+func (c *container) scrapeState(at time.Time, recordsKills bool, into incarnation) {
+	// These never change, so a few samples an hour are as good as all.
+	if c.OwnerName != "" && c.Container == "app" && (len(into) == 0 || at.Minute()%15 == 14) {
 		into.add("kube_pod_owner", at, 1)
 		into.add("kube_pod_info", at, 1)
 	}
-	if c.Namespace == c.Restarts || c.Node != "" {
+	if c.Namespace == c.Restarts || recordsKills {
 		into.add("kube_pod_container_status_restarts_total", at, float64(c.restarts))
 	}
 	if c.kills > 0 {

@@ -79,6 +79,9 @@ func (p *Plan) explainContainer(w *sizing.Workload, c *sizing.Container) v1alpha
 	}
 	e.Samples, e.Pods = profile.Samples, profile.Pods
 	e.History = v1alpha1.Duration(p.usage.Grid.Span(max(profile.All[cluster.CPU].Steps, profile.All[cluster.Memory].Steps)))
+	if profile.PeakRSS > 0 {
+		e.PeakRSS = cluster.Memory.Measured(float64(profile.PeakRSS))
+	}
 	if profile.Throttling.Samples > 0 {
 		e.Throttled = cluster.Ratio(profile.Throttling.Mean(), 1)
 	}

@@ -232,6 +232,17 @@ func TestOrderOfObjectsDoesNotMatter(t *testing.T) {
 	}
 }
 
+func TestTrimmedObjectsGiveTheSamePlan(t *testing.T) {
+	for seed := range seeds / 3 {
+		w := newWorld(t, seed)
+		want := makePlan(t, w.Builder)
+		w.Objects = *cluster.Trim(&w.Objects)
+		if diff := cmp.Diff(want, makePlan(t, w.Builder)); diff != "" {
+			t.Fatalf("seed %d gives another plan when trimmed:\n%s", seed, diff)
+		}
+	}
+}
+
 // A large cluster takes the search's other path, which screens nodes instead of trying each.
 func TestLargeClusterIsPackedTightly(t *testing.T) {
 	b, random := fx.New(), rand.New(rand.NewPCG(1, 1))

@@ -122,6 +122,10 @@ func TestNodesKept(t *testing.T) {
 			b.Add("CronJob", "report", spec).Schedule = "@daily"
 			b.Deploy("anchor", small(), "n1").Budget("1")
 		}, 2, "CronJob shop/report"},
+		{"a group keeps its minimum", func(b *fx.Builder) {
+			b.Policy.Nodes.Groups = map[string]v1alpha1.GroupBounds{"default": {Min: 4}}
+			b.Deploy("web", small(), everywhere()...)
+		}, 4, "under its minimum"},
 		{"the last node stays", func(b *fx.Builder) { b.Add("DaemonSet", "agent", small(), everywhere()...) }, 1, "no node"},
 		{"pods that are left alone count at what they use", func(b *fx.Builder) {
 			b.Deploy("kube-system/web", small(), everywhere()...).Use(fx.Flat(0.5, 15*1024))

@@ -231,6 +231,14 @@ func TestRules(t *testing.T) {
 			w.Pods[0].Spec.Containers = append(w.Pods[0].Spec.Containers, fx.Container("istio-proxy", "1/1Gi", "-/1Gi"))
 		}, "230m/460Mi -/520Mi, 1/1Gi -/1Gi", "sidecar.istio.io/proxyCPU"},
 
+		{"HPAs that cannot be read may exist", func(b *fx.Builder) {
+			b.Forbidden = []string{"HorizontalPodAutoscaler"}
+			b.Deploy("web", roomy(), "n1").Use(idle)
+		}, "2/4Gi -/4Gi", "listing HorizontalPodAutoscalers is forbidden"},
+		{"quotas that cannot be read may be full", func(b *fx.Builder) {
+			b.Forbidden = []string{"ResourceQuota"}
+			b.Deploy("web", fx.Spec("100m/4Gi", "-/4Gi"), "n1").Use(idle)
+		}, "100m/460Mi -/520Mi", "listing ResourceQuotas is forbidden"},
 		{"a size fits a node", func(b *fx.Builder) { b.Deploy("web", fx.Spec("2/4Gi", "-/-"), "n1").Use(fx.Flat(15, 400)) },
 			"16/460Mi -/-", "no node has more than 16"},
 		{"a LimitRange's minimum and ratio hold", func(b *fx.Builder) {

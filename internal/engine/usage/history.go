@@ -48,6 +48,8 @@ type Series struct {
 	Namespace, Pod, Container string
 	Node                      string
 	OwnerKind, OwnerName      string
+	// PeakRSS is the most memory that was not page cache, or 0 if that is unknown.
+	PeakRSS int64
 }
 
 // CompareSeries orders series by name.

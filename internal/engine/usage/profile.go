@@ -44,6 +44,8 @@ type Profile struct {
 	LatePeak float64
 	// PeakEver is the highest memory use, in the window or before it.
 	PeakEver float64
+	// PeakRSS is the most memory that was not page cache, or 0 if that is unknown.
+	PeakRSS int64
 	// StartupCPU is the highest use in any pod's first minutes.
 	StartupCPU float64
 

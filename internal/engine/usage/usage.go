@@ -140,6 +140,7 @@ func (u *Usage) match() {
 			u.profiles = append(u.profiles, &Profile{Workload: w, Container: s.Container})
 		}
 		o.profile = u.byKey[key]
+		u.profiles[o.profile].PeakRSS = max(u.profiles[o.profile].PeakRSS, s.PeakRSS)
 		u.origins = append(u.origins, o)
 	}
 }

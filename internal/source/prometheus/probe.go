@@ -23,6 +23,7 @@ const (
 	PodOwnerMetric  = "kube_pod_owner"
 	PodInfoMetric   = "kube_pod_info"
 
+	residentMetric        = "container_memory_rss"
 	replicaSetOwnerMetric = "kube_replicaset_owner"
 	jobOwnerMetric        = "kube_job_owner"
 	ownerRule             = "namespace_workload_pod:kube_pod_owner:relabel"
@@ -66,14 +67,12 @@ func (c *Client) Probe(ctx context.Context, now time.Time) (*Store, error) {
 	for _, ago := range []time.Duration{0, 2 * time.Hour, 12 * time.Hour, day, 3 * day, 7 * day, 13 * day} {
 		for _, s := range []Store{usual, older, podLevel} {
 			s.Seen = now.Add(-ago)
-			// The median series tells the scrape interval, whatever has just started or stopped.
-			query := fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, ""), seconds(probeWindow))
-			result, err := c.instant(ctx, query, s.Seen)
+			result, err := s.countScrapes(ctx, s.Seen)
 			if err != nil && !errors.Is(err, errPartial) {
 				return nil, c.failed(err)
 			}
 			if len(result) > 0 {
-				return &s, s.accept(result)
+				return &s, s.accept(ctx, result)
 			}
 		}
 	}
@@ -84,11 +83,25 @@ func (c *Client) failed(err error) error {
 	return fmt.Errorf("reading Prometheus at %s: %w", c.Name, err)
 }
 
-func (s *Store) accept(byCluster []series) error {
+// countScrapes returns, for each cluster, the samples that the median series has in a probe's window.
+func (s *Store) countScrapes(ctx context.Context, at time.Time) ([]series, error) {
+	return s.instant(ctx, fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, ""), seconds(probeWindow)), at)
+}
+
+func (s *Store) accept(ctx context.Context, byCluster []series) error {
 	if len(byCluster) > 1 {
 		return s.failed(fmt.Errorf("%w (%s); choose one with --prometheus-cluster", ErrSeveralClusters, labelValues(byCluster, s.cluster)))
 	}
-	s.Scrape = time.Duration(float64(probeWindow) / max(1, byCluster[0].Value.value)).Round(time.Second)
+	// A store that lags has only part of the latest window, so the one before counts too.
+	earlier, err := s.countScrapes(ctx, s.Seen.Add(-probeWindow))
+	if err != nil && !errors.Is(err, errPartial) {
+		return s.failed(err)
+	}
+	scrapes := 1.0
+	for _, result := range append(earlier, byCluster...) {
+		scrapes = max(scrapes, result.Value.value)
+	}
+	s.Scrape = time.Duration(float64(probeWindow) / scrapes).Round(time.Second)
 	return nil
 }
 

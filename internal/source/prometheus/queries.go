@@ -54,6 +54,9 @@ func (c *collector) queries() []query {
 		{name: "throttling", store: b.column(labels, 1, throttledColumn), text: func(namespaces string, step time.Duration) string {
 			return fmt.Sprintf("%s (%s / %s)", by, rate(ThrottledMetric, namespaces, step), rate(PeriodsMetric, namespaces, step))
 		}},
+		{name: "resident memory", once: true, store: b.resident(labels), text: func(namespaces string, span time.Duration) string {
+			return fmt.Sprintf("%s (max_over_time(%s[%s]))", by, c.cadvisor(residentMetric, namespaces), seconds(span))
+		}},
 		{name: "OOM kills", store: b.column([3]string{"namespace", "pod", "container"}, 1, killsColumn), text: c.killsQuery},
 	}, c.ownerQueries()...)
 }
@@ -110,10 +113,11 @@ type batch struct {
 	rows   map[usage.Series]*usage.Row
 	owners map[object]object
 	nodes  map[object]string
+	rss    map[usage.Series]float64
 }
 
 func newBatch(grid usage.Grid) *batch {
-	return &batch{grid: grid, rows: map[usage.Series]*usage.Row{}, owners: map[object]object{}, nodes: map[object]string{}}
+	return &batch{grid: grid, rows: map[usage.Series]*usage.Row{}, owners: map[object]object{}, nodes: map[object]string{}, rss: map[usage.Series]float64{}}
 }
 
 func cpuColumn(row *usage.Row) *[]float32       { return &row.Use[cluster.CPU] }
@@ -121,10 +125,22 @@ func memoryColumn(row *usage.Row) *[]float32    { return &row.Use[cluster.Memory
 func throttledColumn(row *usage.Row) *[]float32 { return &row.Throttled }
 func killsColumn(row *usage.Row) *[]float32     { return &row.OOMKills }
 
+func (s *series) container(labels [3]string) usage.Series {
+	return usage.Series{Namespace: s.Metric[labels[0]], Pod: s.Metric[labels[1]], Container: s.Metric[labels[2]]}
+}
+
+func (b *batch) resident(labels [3]string) func(*series) {
+	return func(s *series) {
+		if key := s.container(labels); s.Value.value > b.rss[key] && s.Value.value < 1<<50 {
+			b.rss[key] = s.Value.value
+		}
+	}
+}
+
 // column returns a function that stores a series' points in one column of its container's row.
 func (b *batch) column(labels [3]string, scale float64, of func(*usage.Row) *[]float32) func(*series) {
 	return func(s *series) {
-		key := usage.Series{Namespace: s.Metric[labels[0]], Pod: s.Metric[labels[1]], Container: s.Metric[labels[2]]}
+		key := s.container(labels)
 		row := cmp.Or(b.rows[key], b.rows[usage.Series{Namespace: key.Namespace, Pod: key.Pod}])
 		if row == nil {
 			row = &usage.Row{Use: [cluster.Resources][]float32{usage.Gaps(b.grid.Steps), usage.Gaps(b.grid.Steps)}}
@@ -158,6 +174,7 @@ func (b *batch) finish() usage.Batch {
 		if parent, known := b.owners[owner]; known {
 			owner = parent
 		}
+		series.PeakRSS = int64(b.rss[series])
 		series.OwnerKind, series.OwnerName, series.Node = owner.kind, owner.name, b.nodes[pod]
 		row.Series = len(result.Series)
 		result.Series, result.Rows = append(result.Series, series), append(result.Rows, row)

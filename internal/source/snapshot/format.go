@@ -83,14 +83,17 @@ type storedSeries struct {
 	Node      string `json:"node,omitempty"`
 	OwnerKind string `json:"ownerKind,omitempty"`
 	OwnerName string `json:"ownerName,omitempty"`
+	PeakRSS   int64  `json:"peakRSS,omitempty"`
 }
 
 func store(id int, s usage.Series) storedSeries {
-	return storedSeries{id, s.Namespace, s.Pod, s.Container, s.Node, s.OwnerKind, s.OwnerName}
+	return storedSeries{id, s.Namespace, s.Pod, s.Container, s.Node, s.OwnerKind, s.OwnerName, s.PeakRSS}
 }
 
 func (s storedSeries) series() usage.Series {
-	return usage.Series{Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName}
+	return usage.Series{
+		Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
+	}
 }
 
 // columnsOf lists a row's columns in the order of their flag bits.

@@ -87,13 +87,10 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 	for _, row := range batch.Rows {
 		series := batch.Series[row.Series]
 		id, known := w.ids[keyOf(series)]
-		if !known {
-			id, added = len(w.series)+added, added+1
-		} else if old := w.series[id]; series.OwnerName == "" {
-			series.OwnerKind, series.OwnerName = old.OwnerKind, old.OwnerName
-		}
 		if known {
-			series.Node = cmp.Or(series.Node, w.series[id].Node)
+			series = updated(w.series[id], series)
+		} else {
+			id, added = len(w.series)+added, added+1
 		}
 		if !known || series != w.series[id] {
 			changed = append(changed, store(id, series))
@@ -124,6 +121,15 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 		w.ids[keyOf(entry.series())] = entry.ID
 	}
 	return nil
+}
+
+// updated keeps what was known of a series where a later batch does not say.
+func updated(old, now usage.Series) usage.Series {
+	if now.OwnerName == "" {
+		now.OwnerKind, now.OwnerName = old.OwnerKind, old.OwnerName
+	}
+	now.Node, now.PeakRSS = cmp.Or(now.Node, old.Node), max(now.PeakRSS, old.PeakRSS)
+	return now
 }
 
 // sampledSteps returns the bounds of the steps in which a batch has any sample.

@@ -48,7 +48,7 @@ func run(ctx context.Context, l *lab.Lab) error {
 		func() error { _, err := cp.StartScheduler(ctx); return err },
 		func() error { _, err := cp.StartControllers(ctx); return err },
 		func() error {
-			return store.Load(ctx, lab.Scrape{History: history, End: time.Now().Truncate(history.Grid().Step), Twice: "none"})
+			return store.Load(ctx, lab.Scrape{Pods: objects.Pods, History: history, End: time.Now().Truncate(history.Grid().Step), Twice: "none"})
 		},
 	} {
 		if err := step(); err != nil {
