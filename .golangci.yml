@@ -50,6 +50,7 @@ linters:
             - iter$
             - maps$
             - math$
+            - math/bits$
             - math/rand/v2$
             - path$
             - reflect$

@@ -80,6 +80,9 @@ func (f *watchFlags) run(s *sources, out, namespace string) (err error) {
 	}
 	progress(s.cmd, "Sampling %s into %s in steps of %s. Stop with Ctrl-C at any time.", w.meter.Name, out, v1alpha1.Duration(w.step))
 	for ctx.Err() == nil {
+		if err := w.refresh(ctx); err != nil {
+			return err
+		}
 		if err := w.takeStep(ctx); err != nil {
 			return err
 		}
@@ -150,15 +153,10 @@ func (w *watcher) takeStep(ctx context.Context) error {
 	if failure != nil {
 		progress(w.cmd, "Some readings up to %s are missing: %v", end.Format(time.TimeOnly), failure)
 	}
-	if end.After(w.writer.End()) { // an earlier run may have stored this step as it stopped
-		if err := w.writer.WriteBatch(tally.Batch(end.UTC(), w.step, w.cluster)); err != nil {
-			return err
-		}
+	if !end.After(w.writer.End()) {
+		return nil // an earlier run stored this step as it stopped
 	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return w.refresh(ctx)
+	return w.writer.WriteBatch(tally.Batch(end.UTC(), w.step, w.cluster))
 }
 
 // refresh reads and stores the objects again if that is due.

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,12 +12,13 @@ import (
 // PlayKubelets does the part of a kubelet's work that controllers wait for,
 // until the context ends: it marks bound pods Ready, and finishes deletions.
 func (cp *ControlPlane) PlayKubelets(ctx context.Context) error {
-	for ctx.Err() == nil { // the API server ends a watch now and then
+	for { // the API server ends a watch now and then
 		pods, err := cp.Client.CoreV1().Pods("").Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
-		if err != nil && ctx.Err() == nil {
+		if errors.Is(err, context.Canceled) || (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) {
+			return nil
+		}
+		if err != nil {
 			return err
-		} else if err != nil {
-			break
 		}
 		for event := range pods.ResultChan() {
 			if pod, ok := event.Object.(*corev1.Pod); ok && event.Type != watch.Deleted {
@@ -24,7 +26,6 @@ func (cp *ControlPlane) PlayKubelets(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
 }
 
 // tend ignores errors: a write fails because the pod has changed, and that brings another event.

@@ -103,12 +103,13 @@ func TestCount(t *testing.T) {
 }
 
 func describe(room v1alpha1.Room) string {
-	text := fmt.Sprint(room.Replicas)
+	var text strings.Builder
+	fmt.Fprint(&text, room.Replicas)
 	for _, add := range room.Add {
-		text += fmt.Sprintf(" +%d %s", add.Nodes, add.Pool)
+		fmt.Fprintf(&text, " +%d %s", add.Nodes, add.Pool)
 	}
 	if room.Unmet > 0 {
-		text += fmt.Sprintf(", %d unmet", room.Unmet)
+		fmt.Fprintf(&text, ", %d unmet", room.Unmet)
 	}
-	return text
+	return text.String()
 }

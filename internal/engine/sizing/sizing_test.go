@@ -56,10 +56,7 @@ func limitRange(b *fx.Builder, item corev1.LimitRangeItem) {
 	b.LimitRanges = append(b.LimitRanges, &corev1.LimitRange{ObjectMeta: fx.Meta("bounds"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{item}}})
 }
 
-func critical(w *fx.Workload) *fx.Workload {
-	w.Labels = map[string]string{v1alpha1.ClassKey: "critical"}
-	return w
-}
+func critical(w *fx.Workload) { w.Labels = map[string]string{v1alpha1.ClassKey: "critical"} }
 
 func cronJob(b *fx.Builder, schedule string, spec corev1.PodSpec) {
 	b.Add("CronJob", "web", spec).Schedule = schedule
@@ -112,8 +109,8 @@ func TestRules(t *testing.T) {
 			b.Policy.Workloads = []v1alpha1.WorkloadRule{{Name: "w*", Exclude: new(true)}}
 			b.Deploy("web", roomy(), "n1").Use(idle)
 		}, "2/4Gi -/4Gi", "excludes"},
-		{"a misspelt class is left alone", func(b *fx.Builder) {
-			b.Deploy("web", roomy(), "n1").Use(idle).Labels = map[string]string{v1alpha1.ClassKey: "crtical"}
+		{"an unknown class is left alone", func(b *fx.Builder) {
+			b.Deploy("web", roomy(), "n1").Use(idle).Labels = map[string]string{v1alpha1.ClassKey: "vital"}
 		}, "2/4Gi -/4Gi", "not one of"},
 		{"pod-level resources are left alone", func(b *fx.Builder) {
 			spec := roomy()
@@ -273,10 +270,11 @@ func TestRules(t *testing.T) {
 			b.AddNodes(1, "16/64Gi")
 			tt.setUp(b)
 			w := choose(t, b).Workloads[0]
-			var reasons string
+			var lines []string
 			for _, c := range w.Containers {
-				reasons += c.Reason() + "\n"
+				lines = append(lines, c.Reason())
 			}
+			reasons := strings.Join(lines, "\n")
 			if got := describe(w); got != tt.want || !strings.Contains(reasons, tt.reason) {
 				t.Errorf("got %s, want %s and a reason with %q\n%s", got, tt.want, tt.reason, reasons)
 			}

@@ -28,12 +28,13 @@ func dump(path string) (string, error) {
 	if err := errors.Join(readErr, objectsErr); err != nil {
 		return "", errors.Join(err, s.Close())
 	}
-	text := fmt.Sprintln(provenance.Notes, s.Grid(), s.Series())
+	var text strings.Builder
+	fmt.Fprintln(&text, provenance.Notes, s.Grid(), s.Series())
 	for _, pod := range cluster.Build(objects).Pods {
-		text += fmt.Sprintln(pod, pod.Workload.Ref, pod.Shape.Requests, pod.Shape.Containers[0].Heap)
+		fmt.Fprintln(&text, pod, pod.Workload.Ref, pod.Shape.Requests, pod.Shape.Containers[0].Heap)
 	}
-	err = s.Scan(0, s.Grid().Steps, func(b usage.Block) { text += fmt.Sprintln(b) })
-	return text, errors.Join(err, s.Close())
+	err = s.Scan(0, s.Grid().Steps, func(b usage.Block) { fmt.Fprintln(&text, b) })
+	return text.String(), errors.Join(err, s.Close())
 }
 
 const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} [{shop web-0 app n1 StatefulSet web 900} {shop api-1 app    0}]

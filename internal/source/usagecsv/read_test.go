@@ -63,21 +63,21 @@ func TestDialects(t *testing.T) {
 }
 
 func TestFineSamplesAreMerged(t *testing.T) {
-	text := header
+	var text strings.Builder
 	for i, use := range []string{"1,10", "2,40", "3,20", "6,30"} {
-		text += fmt.Sprintf("%d,shop,web,app,%s\n", 1767571215+15*i, use)
+		fmt.Fprintf(&text, "%d,shop,web,app,%s\n", 1767571215+15*i, use)
 	}
-	if got, err := samples(text, memoryBudget); err != nil || !slices.Equal(got, []string{"web 05T00:01:00 3000 40"}) {
+	if got, err := samples(header+text.String(), memoryBudget); err != nil || !slices.Equal(got, []string{"web 05T00:01:00 3000 40"}) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestTwoScrapersMakeOneSeries(t *testing.T) {
-	text := header
+	var text strings.Builder
 	for i := range 20 {
-		text += fmt.Sprintf("%d,shop,web,app,1,1\n%d,shop,web,app,1,1\n", 1767571200+300*i, 1767571270+300*i)
+		fmt.Fprintf(&text, "%d,shop,web,app,1,1\n%d,shop,web,app,1,1\n", 1767571200+300*i, 1767571270+300*i)
 	}
-	if got, err := samples(text, memoryBudget); err != nil || len(got) != 20 || got[1] != "web 05T00:05:00 1000 1" {
+	if got, err := samples(header+text.String(), memoryBudget); err != nil || len(got) != 20 || got[1] != "web 05T00:05:00 1000 1" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
