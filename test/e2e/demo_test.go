@@ -18,7 +18,7 @@ import (
 )
 
 // tolerance bounds how far a live plan's size may be from the one made from the history itself.
-const tolerance = 0.05
+const tolerance = 0.02
 
 // The demo's history has a rollout. The scrape adds restarts, a kubelet that is scraped twice, and a gap.
 func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {

@@ -25,6 +25,9 @@ type Cluster struct {
 	Minor int
 	// Notes are the source's sentences about gaps in the input.
 	Notes []string
+	// MayLackBudgets and MayLackHPAs are set when files hold none of the kind.
+	// The cluster may have none, or they may not have been saved.
+	MayLackBudgets, MayLackHPAs bool
 	// Candidates holds a pod of each of Objects.Candidates.
 	Candidates []*Pod
 
@@ -87,6 +90,7 @@ func Build(objects *Objects) *Cluster {
 	b.Info.Forbidden, b.Info.Incomplete, b.Notes = objects.Forbidden, objects.Incomplete, objects.Notes
 	if !objects.Whole {
 		b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers))
+		b.MayLackBudgets, b.MayLackHPAs = len(objects.Budgets) == 0, len(objects.HPAs) == 0
 	}
 	b.pinByForbidden()
 	for _, candidate := range objects.Candidates {

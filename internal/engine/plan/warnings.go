@@ -24,6 +24,12 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.Span(u.Window()))
 	}
 	changed := slices.ContainsFunc(doc.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	if p.cluster.MayLackBudgets && len(doc.Moves) > 0 {
+		warn("The input has no PodDisruptionBudget. If the cluster has any, include them: they can block a drain.")
+	}
+	if p.cluster.MayLackHPAs && changed {
+		warn("The input has no HorizontalPodAutoscaler. If the cluster has any, include them: their targets must move with requests.")
+	}
 	if b := doc.Backtest; b != nil && changed {
 		for r, m := range []*v1alpha1.Margin{b.CPU, b.Memory} {
 			if m != nil && !m.Held {
