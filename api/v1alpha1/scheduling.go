@@ -33,7 +33,8 @@ type Preemption struct {
 
 // Fix is a set of changes that together let a pod onto a node.
 type Fix struct {
-	Node    string   `json:"node"`
+	// Node is absent if the changes come before any node is tried.
+	Node    string   `json:"node,omitempty"`
 	Changes []string `json:"changes"`
 }
 
@@ -67,7 +68,7 @@ type Fit struct {
 	// Room is today's.
 	Room
 	AfterPlan Room `json:"afterPlan"`
-	// QuotaReplicas is how many the namespace's quotas admit today, if it has any on CPU or memory.
+	// QuotaReplicas is how many the namespace's quotas admit today, if it has any on pods, CPU or memory.
 	QuotaReplicas *int     `json:"quotaReplicas,omitempty"`
 	Warnings      []string `json:"warnings,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
 	"plimsoll.dev/plimsoll/internal/source/snapshot"
@@ -77,6 +78,7 @@ func collect(s *sources, out string) (err error) {
 		return err
 	}
 	if store != nil {
+		s.objects.Notes = append(s.objects.Notes, draft.Notes()...)
 		err = s.fetch(store, draft.Writer)
 	} else if s.history != nil {
 		err = draft.WriteHistory(s.history)
@@ -87,7 +89,9 @@ func collect(s *sources, out string) (err error) {
 	grid := draft.Grid()
 	switch {
 	case err != nil && store != nil && grid.Steps > 0:
-		return errors.Join(fmt.Errorf("%w; %s was not written, and the same command will resume", err, out), draft.Close())
+		// The run that resumes has to know what this one found lacking.
+		noteErr := draft.WriteObjects(&cluster.Objects{Provenance: cluster.Provenance{Notes: s.objects.Notes}})
+		return errors.Join(fmt.Errorf("%w; %s was not written, and the same command will resume", err, out), noteErr, draft.Close())
 	case err != nil:
 		return errors.Join(err, draft.Discard())
 	}

@@ -39,13 +39,13 @@ func newExplainCommand() *cobra.Command {
 			Short: "Show why a node stays or goes, and what becomes of its pods",
 			Example: `  plimsoll explain node node-01 --demo
   plimsoll explain node worker-3 -f cluster.json --usage usage.csv --plan plan.json`,
-		}, explainNode, inputFlags{}),
+		}, explainNode, inputFlags{needsNodes: true}),
 		explainer(&cobra.Command{
 			Use:   "pod [NAMESPACE/]NAME",
 			Short: "Show why a pod is Pending and what would place it, or how each node scores for it",
 			Example: `  plimsoll explain pod data/postgres-0 --demo
   plimsoll explain pod checkout-7d9f8b6c5-x2x4p -n shop`,
-		}, explainPod, inputFlags{noHistory: true}),
+		}, explainPod, inputFlags{noHistory: true, needsNodes: true}),
 	)
 	return cmd
 }
@@ -61,6 +61,9 @@ func explainer(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra
 		return nil
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if namespace, _, qualified := strings.Cut(args[0], "/"); qualified && flags.scope.Namespace == "" {
+			flags.home = namespace
+		}
 		return flags.with(cmd, func(in *input) error { return explain(cmd, in, args[0], output) })
 	}
 	flags.register(cmd)

@@ -44,7 +44,7 @@ and -n gives it a namespace.`,
 				return err
 			}
 			candidate.Namespace, flags.scope.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace), ""
-			flags.candidates = []*cluster.Controller{candidate}
+			flags.candidates, flags.home, flags.needsNodes = []*cluster.Controller{candidate}, candidate.Namespace, true
 			return flags.with(cmd, func(in *input) error {
 				made, err := plan.Make(in.cluster, in.usage, in.policy)
 				if err != nil {

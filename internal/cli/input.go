@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +29,9 @@ type inputFlags struct {
 
 	// A command sets these itself. One that needs no history does not wait for it.
 	noHistory  bool
+	needsNodes bool
+	// home is the namespace that an argument names.
+	home       string
 	candidates []*cluster.Controller
 }
 
@@ -64,7 +69,10 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 	if longer := in.policy.Sizing.History; longer > 0 && !cmd.Flags().Changed("history") {
 		f.live.history = longer
 	}
-	return f.withSources(cmd, f.scope.Namespace, func(s *sources) (err error) {
+	return f.withSources(cmd, cmp.Or(f.home, f.scope.Namespace), func(s *sources) (err error) {
+		if f.needsNodes && slices.Contains(s.objects.Forbidden, "Node") {
+			return errors.New("listing nodes is forbidden, and the answer depends on them; grant what deploy/rbac.yaml does")
+		}
 		if !f.noHistory {
 			if err := s.openHistory(); err != nil {
 				return err

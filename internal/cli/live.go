@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -113,14 +114,16 @@ func (f *liveFlags) store(ctx context.Context, client *kube.Client, services []*
 }
 
 // findStore returns nil if there is to be no history from Prometheus. Not
-// finding one is a note in the output, unless the user named it.
+// finding one is a note in the output, unless the flags show that one is expected.
 func (s *sources) findStore() (*prometheus.Store, error) {
 	if !s.live.hasURL() && (s.client == nil || s.live.url == noPrometheus) {
 		return nil, nil
 	}
 	ctx := s.cmd.Context()
 	store, err := s.live.store(ctx, s.client, s.objects.Services)
-	if err != nil && !s.live.hasURL() && ctx.Err() == nil && !errors.Is(err, prometheus.ErrSeveralClusters) {
+	p := s.live.prometheus
+	expected := s.live.hasURL() || p.Cluster != "" || len(p.Labels)+len(p.Headers) > 0
+	if err != nil && !expected && ctx.Err() == nil && !errors.Is(err, prometheus.ErrSeveralClusters) {
 		s.objects.Notes = append(s.objects.Notes, fmt.Sprintf(
 			"There is no usage history: %v. Pass --prometheus URL, or gather one with collect --watch.", err))
 		return nil, nil
@@ -164,6 +167,6 @@ func (s *sources) fetch(store *prometheus.Store, into *snapshot.Writer) error {
 		notes = append(notes, fmt.Sprintf("Prometheus has %s of the %s that were asked for.",
 			sizing.Span(got.Span(got.Steps)), sizing.Span(time.Duration(s.live.history))))
 	}
-	s.objects.Notes = append(s.objects.Notes, notes...)
+	s.objects.Notes = slices.Compact(slices.Sorted(slices.Values(append(s.objects.Notes, notes...))))
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,6 +95,15 @@ func (s *sources) readFiles() error {
 	reader, stdin := files.NewReader(), bufio.NewReader(s.cmd.InOrStdin())
 	var stored *cluster.Provenance
 	for _, path := range s.files {
+		stdin := stdin
+		// A pipe, as from <(...), can be looked into only once, just as stdin.
+		if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+			pipe, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			path, stdin, s.closers = text.Stdin, bufio.NewReader(pipe), append(s.closers, pipe.Close)
+		}
 		snap, err := s.openSnapshot(path, stdin)
 		switch {
 		case err != nil:
@@ -176,6 +186,7 @@ func (s *sources) openHistory() error {
 	if err != nil {
 		return err
 	}
+	_ = os.RemoveAll(folder) // where an open file can go at once, even a crash leaves nothing
 	s.history, s.closers = nil, append(s.closers, writer.Close)
 	if err = s.fetch(store, writer); err == nil && writer.Grid().Steps > 0 {
 		s.history = writer

@@ -46,7 +46,7 @@ func (p *page) pod(e *v1alpha1.PodExplanation) {
 		p.note("%s", e.Message)
 	default:
 		p.heading("%s has no node yet.", title)
-		if len(e.Nodes) > 0 && e.Nodes[0].Score != nil {
+		if len(e.Nodes) > 0 && e.Nodes[0].Score != nil && len(e.Warnings) == 0 {
 			p.note("It passes every filter that is modelled, and would go to %s.", e.Nodes[0].Name)
 		}
 	}
@@ -63,7 +63,7 @@ func (p *page) pod(e *v1alpha1.PodExplanation) {
 		p.heading("Any one of these would place it, smallest first")
 	}
 	for _, fix := range e.Fixes {
-		p.bullets(fmt.Sprintf("For %s: %s.", fix.Node, strings.Join(fix.Changes, ", and ")))
+		p.bullets(fmt.Sprintf("For %s: %s.", cmp.Or(fix.Node, "any node"), strings.Join(fix.Changes, ", and ")))
 	}
 	p.judgements(e)
 }

@@ -19,6 +19,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -107,6 +108,35 @@ func TestPermissions(t *testing.T) {
 
 	_, stderr := plimsoll(t, 2, "plan", "--kubeconfig", userWith(t, cp, "pods"))
 	contains(t, stderr, "listing pods in all namespaces is forbidden")
+}
+
+func TestExplainPodRepeatsTheScheduler(t *testing.T) {
+	cp := liveCluster(t, 1)
+	must(cp.StartScheduler(t.Context()))(t)
+	core, create := cp.Client.CoreV1(), metav1.CreateOptions{}
+	must(core.PersistentVolumeClaims(fx.Namespace).Create(t.Context(), &corev1.PersistentVolumeClaim{ObjectMeta: fx.Meta("unbound"), Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+	}}, create))(t)
+	for _, name := range []string{"large", "gated", "unbound", "missing"} {
+		pod := &corev1.Pod{ObjectMeta: fx.Meta(name), Spec: fx.Spec("9/-", "-/-")}
+		if name == "gated" {
+			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "wait"}}
+		} else if name != "large" {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+			}}}
+		}
+		must(core.Pods(fx.Namespace).Create(t.Context(), pod, create))(t)
+		e := document[v1alpha1.PodExplanation](t, "explain", "pod", "shop/"+name, "--kubeconfig", cp.Kubeconfig)
+		check(t, lab.Eventually(t.Context(), func(ctx context.Context) error {
+			pod, err := core.Pods(fx.Namespace).Get(ctx, name, metav1.GetOptions{})
+			if err == nil && (len(pod.Status.Conditions) == 0 || pod.Status.Conditions[0].Message != e.Message || len(e.Fixes) == 0) {
+				return fmt.Errorf("the scheduler has %+v, and we say %q with %v", pod.Status.Conditions, e.Message, e.Fixes)
+			}
+			return err
+		}))
+	}
 }
 
 func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {

@@ -106,9 +106,10 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 
 func TestPartialAnswersAreGaps(t *testing.T) {
 	s := newSmall(t).recordUsual()
-	var memoryQueries atomic.Int32
+	// The second day's OOM kills are partial, and again when they are retried.
+	var killQueries atomic.Int32
 	report := document[v1alpha1.Report](t, s.args("report", s.proxy(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.FormValue("query"), "max_over_time("+prometheus.MemoryMetric) || memoryQueries.Add(1) != 2 {
+		if !strings.Contains(r.FormValue("query"), "OOMKilled") || killQueries.Add(1)/2 != 1 {
 			return false
 		}
 		_, err := fmt.Fprint(w, `{"status": "success", "warnings": ["a store is down"], "data": {"result": []}}`)
@@ -117,7 +118,7 @@ func TestPartialAnswersAreGaps(t *testing.T) {
 	if sampled := report.Coverage.Sampled; sampled < 0.66 || sampled > 0.67 {
 		t.Errorf("%g of the steps have samples, want two days of three", sampled)
 	}
-	contains(t, strings.Join(report.Warnings, " "), "1 partial answers")
+	contains(t, strings.Join(report.Warnings, " "), "partial answers")
 }
 
 func TestCollectResumesAfterPrometheusDies(t *testing.T) {

@@ -118,11 +118,12 @@ func (b *builder) prioritise(pod *Pod, spec *corev1.PodSpec) {
 	pod.NeverPreempts = policy != nil && *policy == corev1.PreemptNever
 }
 
-// Quota is the CPU and memory part of a ResourceQuota.
+// Quota is the part of a ResourceQuota that bounds pods, CPU and memory.
 type Quota struct {
 	Name string
 	// Requests and Limits hold the ceilings that are set.
 	Requests, Limits [Resources]*int64
+	Pods             *int64
 	// Used is what the quota's status reports as charged.
 	Used Size
 
@@ -140,6 +141,11 @@ func newQuota(object *corev1.ResourceQuota) *Quota {
 		read(r.Name(), &quota.Requests[r], &quota.Used.Requests[r])
 		read("requests."+r.Name(), &quota.Requests[r], &quota.Used.Requests[r])
 		read("limits."+r.Name(), &quota.Limits[r], &quota.Used.Limits[r])
+	}
+	for _, key := range []corev1.ResourceName{corev1.ResourcePods, "count/pods"} {
+		if q, ok := object.Spec.Hard[key]; ok && (quota.Pods == nil || q.Value() < *quota.Pods) {
+			quota.Pods = new(q.Value())
+		}
 	}
 	for _, scope := range object.Spec.Scopes {
 		quota.scopes = append(quota.scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})

@@ -127,6 +127,7 @@ func (p *Pod) pinByUnknowns(spec *corev1.PodSpec, template *corev1.PodTemplateSp
 	}
 	if len(spec.SchedulingGates) > 0 {
 		p.pin(RuleUnknownConstraint, "a scheduling gate holds it", "")
+		p.Obstacle = &Obstacle{Message: "Scheduling is blocked due to non-empty scheduling gates", Fix: "remove its scheduling gates", Gated: true}
 	}
 	if template != nil && template.Spec.NodeName != "" {
 		p.pin(RuleUnknownConstraint, "its template sets nodeName, which bypasses the scheduler", "use node affinity instead")

@@ -48,6 +48,8 @@ type Pod struct {
 	Volumes     []Volume
 	// Pins lists what forbids moving the pod.
 	Pins []Pin
+	// Obstacle is set if the scheduler turns a Pending pod away before it looks at any node.
+	Obstacle *Obstacle
 	// Budgets lists those that preemption tries to respect for the pod.
 	Budgets []*Budget
 	// OOMKilled gives the time of the last OOM kill, by container. The time is
@@ -56,6 +58,14 @@ type Pod struct {
 
 	class    v1alpha1.Class
 	template *corev1.PodTemplateSpec // dropped once the cluster is built
+}
+
+// Obstacle is why no node is even tried for a pod.
+type Obstacle struct {
+	// Message is in the scheduler's words.
+	Message, Fix string
+	// Gated is whether the pod has not reached the scheduler at all.
+	Gated bool
 }
 
 // Finished reports whether the pod has ended, and so holds nothing.

@@ -57,10 +57,15 @@ type storage struct {
 	claims  map[name]*corev1.PersistentVolumeClaim
 	volumes map[name]*corev1.PersistentVolume
 	classes map[name]*storagev1.StorageClass
+	// allClaims is whether a claim that was not read does not exist.
+	allClaims bool
 }
 
 func newStorage(objects *Objects) *storage {
-	return &storage{claims: byName(objects.Claims), volumes: byName(objects.Volumes), classes: byName(objects.StorageClasses)}
+	return &storage{
+		claims: byName(objects.Claims), volumes: byName(objects.Volumes), classes: byName(objects.StorageClasses),
+		allClaims: len(objects.Claims) > 0 || (objects.Whole && !slices.Contains(objects.Forbidden, "PersistentVolumeClaim")),
+	}
 }
 
 // attach resolves the pod's volumes, and pins it where one cannot be resolved.
@@ -88,6 +93,11 @@ func (s *storage) attach(pod *Pod, object *corev1.Pod) {
 func (s *storage) attachClaim(pod *Pod, claimName string) {
 	const fix = "include PersistentVolumeClaims, PersistentVolumes and StorageClasses in the input"
 	claim := s.claims[name{pod.Namespace, claimName}]
+	if claim == nil && s.allClaims && pod.Waiting() {
+		pod.pin(RuleUnknownConstraint, "its PersistentVolumeClaim does not exist", "")
+		pod.Obstacle = cmp.Or(pod.Obstacle, &Obstacle{Message: fmt.Sprintf("persistentvolumeclaim %q not found", claimName), Fix: "create the claim " + claimName})
+		return
+	}
 	if claim == nil {
 		pod.pin(RuleUnknownConstraint, "its PersistentVolumeClaim was not read, so which nodes reach the volume is not known", fix)
 		return
@@ -114,6 +124,12 @@ func (s *storage) attachClaim(pod *Pod, claimName string) {
 		volume.Driver, volume.Nodes = class.Provisioner, allowedNodes(class)
 	case claim.Spec.VolumeName == "" && pod.Waiting():
 		pod.pin(RuleUnknownConstraint, "its PersistentVolumeClaim is not bound", "")
+		if class == nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode == storagev1.VolumeBindingImmediate {
+			pod.Obstacle = cmp.Or(pod.Obstacle, &Obstacle{
+				Message: "pod has unbound immediate PersistentVolumeClaims",
+				Fix:     fmt.Sprintf("give the claim %s a volume, or a StorageClass that provisions one", claimName),
+			})
+		}
 	default:
 		pod.pin(RuleUnknownConstraint, "its PersistentVolume was not read, so which nodes reach it is not known", fix)
 	}

@@ -14,16 +14,12 @@ import (
 // Count says how many pods like the candidate fit today and after a plan,
 // without preempting any. If wanted is more than that, it says which nodes to add.
 func Count(c *cluster.Cluster, p *policy.Policy, planned Scene, candidate *cluster.Pod, wanted int) *v1alpha1.Fit {
-	fit := &v1alpha1.Fit{
+	return &v1alpha1.Fit{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindFit), Cluster: c.Info, Prices: p.PriceBasis(c),
 		Workload: candidate.Workload.Ref, Requests: candidate.Shape.Requests.Total(), Wanted: wanted,
 		Room: room(c, p, Today(c), candidate, wanted), AfterPlan: room(c, p, planned, candidate, wanted),
-		QuotaReplicas: quotaReplicas(c, candidate), Warnings: slices.Concat(c.Notes, unknowns(candidate)),
+		QuotaReplicas: quotaReplicas(c, candidate), Warnings: slices.Concat(c.Notes, caveats(c), unknowns(candidate)),
 	}
-	if c.Info.Incomplete != "" {
-		fit.Warnings = append(fit.Warnings, "The pod list is incomplete, so fewer may fit: "+c.Info.Incomplete+".")
-	}
-	return fit
 }
 
 func room(c *cluster.Cluster, p *policy.Policy, scene Scene, candidate *cluster.Pod, wanted int) v1alpha1.Room {
@@ -93,8 +89,10 @@ func quotaReplicas(c *cluster.Cluster, candidate *cluster.Pod) (replicas *int) {
 			continue
 		}
 		var charged cluster.Size
+		var pods int64
 		for _, pod := range c.Pods {
 			if pod.Namespace == candidate.Namespace && !pod.Finished() && quota.Charges(pod) {
+				pods++
 				charged = cluster.Size{Requests: charged.Requests.Plus(pod.Shape.Requests), Limits: charged.Limits.Plus(pod.Shape.Limits)}
 			}
 		}
@@ -108,6 +106,7 @@ func quotaReplicas(c *cluster.Cluster, candidate *cluster.Pod) (replicas *int) {
 			}
 			replicas = new(min(admitted, *cmp.Or(replicas, &admitted)))
 		}
+		bound(quota.Pods, pods, 1)
 		for r := range cluster.Resources {
 			bound(quota.Requests[r], max(charged.Requests[r], quota.Used.Requests[r]), candidate.Shape.Requests[r])
 			bound(quota.Limits[r], max(charged.Limits[r], quota.Used.Limits[r]), candidate.Shape.Limits[r])

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -17,11 +18,13 @@ func ExplainPod(c *cluster.Cluster, pod *cluster.Pod) *v1alpha1.PodExplanation {
 	e := &v1alpha1.PodExplanation{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindPodExplanation), Cluster: c.Info,
 		Namespace: pod.Namespace, Name: pod.Name, Node: pod.NodeName, Priority: pod.Priority, Requests: pod.Shape.Requests.Total(),
-		Nodes: []v1alpha1.NodeJudgement{}, Warnings: unknowns(pod),
+		Nodes: []v1alpha1.NodeJudgement{}, Warnings: caveats(c),
 	}
-	if c.Info.Incomplete != "" {
-		e.Warnings = append(e.Warnings, "The pod list is incomplete, so nodes look emptier than they are: "+c.Info.Incomplete+".")
+	if obstacle := pod.Obstacle; obstacle != nil && pod.Waiting() {
+		e.Message, e.Fixes = obstacleMessage(c, obstacle), []v1alpha1.Fix{{Changes: []string{obstacle.Fix}}}
+		return e
 	}
+	e.Warnings = append(e.Warnings, unknowns(pod)...)
 
 	judgements := m.Judge(p)
 	slices.SortStableFunc(judgements, func(a, b placement.Judgement) int {
@@ -43,6 +46,17 @@ func ExplainPod(c *cluster.Cluster, pod *cluster.Pod) *v1alpha1.PodExplanation {
 		}
 	}
 	return e
+}
+
+func obstacleMessage(c *cluster.Cluster, obstacle *cluster.Obstacle) string {
+	if obstacle.Gated {
+		return obstacle.Message
+	}
+	message := fmt.Sprintf("0/%d nodes are available: %s. ", len(c.Nodes), obstacle.Message)
+	if c.Minor == 34 {
+		return message + "not found" // the device plugin fails here, and preemption is not tried
+	}
+	return fmt.Sprintf("%spreemption: 0/%d nodes are available: %[2]d Preemption is not helpful for scheduling.", message, len(c.Nodes))
 }
 
 func count(reasons placement.Reasons) int { return len(slices.Collect(reasons.All())) }

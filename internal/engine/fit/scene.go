@@ -4,6 +4,7 @@ package fit
 
 import (
 	"slices"
+	"strings"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
@@ -51,6 +52,17 @@ func (s Scene) model(c *cluster.Cluster, more ...placement.Pod) *placement.Model
 		m.SetStatus(n, placement.Gone)
 	}
 	return m
+}
+
+// caveats describes the gaps in the input that make a cluster look roomier than it is.
+func caveats(c *cluster.Cluster) (warnings []string) {
+	if c.Info.Incomplete != "" {
+		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are: "+c.Info.Incomplete+".")
+	}
+	if len(c.Info.Forbidden) > 0 {
+		warnings = append(warnings, "Listing these kinds is forbidden, so the answer leaves them out: "+strings.Join(c.Info.Forbidden, ", ")+".")
+	}
+	return warnings
 }
 
 // unknowns warns of what decides a pod's placement and is not in the model.

@@ -22,6 +22,8 @@ import (
 const (
 	// attempts is how often a query is sent before its failure is final.
 	attempts = 6
+	// partialAttempts is fewer, since a store with a part missing answers every query so.
+	partialAttempts = 2
 	// longestWait bounds a Retry-After.
 	longestWait = time.Minute
 	// After each query the client rests for this share of the time that it took.
@@ -137,7 +139,7 @@ func (c *Client) ask(ctx context.Context, endpoint string, params url.Values) ([
 		switch {
 		case wait < 0:
 			return result, err
-		case attempt == attempts:
+		case attempt == attempts || (attempt == partialAttempts && errors.Is(err, errPartial)):
 			return nil, fmt.Errorf("%w (tried %d times)", err, attempts)
 		}
 		c.ready = time.Now().Add(min(longestWait, max(wait, c.backoff<<(attempt-1))))
@@ -175,7 +177,7 @@ func (c *Client) send(ctx context.Context, address string) (result []series, wai
 	c.proven = true
 	// Prometheus 3 also warns about the style of a query, which says nothing of the data.
 	if a.IsPartial || slices.ContainsFunc(a.Warnings, func(w string) bool { return !strings.HasPrefix(w, "PromQL ") }) {
-		return nil, final, errPartial
+		return nil, 0, errPartial
 	}
 	return a.Data.Result, final, nil
 }
@@ -205,7 +207,7 @@ func (c *Client) unreachable(ctx context.Context, err error) (time.Duration, err
 func (c *Client) refusal(response *http.Response, message string) (time.Duration, error) {
 	code, err := response.StatusCode, fmt.Errorf("it answered %s", response.Status)
 	if message != "" {
-		err = fmt.Errorf("%w: %.300s", err, message)
+		err = fmt.Errorf("%w: %.300s", err, c.redact(message))
 	}
 	switch {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
@@ -222,4 +224,23 @@ func (c *Client) refusal(response *http.Response, message string) (time.Duration
 	default:
 		return final, err
 	}
+}
+
+// redact takes out of a message whatever of our headers the store repeats in it.
+func (c *Client) redact(message string) string {
+	secrets := []string{}
+	if _, password, ok := (&http.Request{Header: c.header}).BasicAuth(); ok && password != "" {
+		secrets = append(secrets, password)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.header)) {
+		for _, value := range c.header[name] {
+			if words := strings.Fields(value); len(words) > 0 {
+				secrets = append(secrets, words[len(words)-1]) // after any scheme, such as Bearer
+			}
+		}
+	}
+	for _, secret := range secrets {
+		message = strings.ReplaceAll(message, secret, "***")
+	}
+	return message
 }

@@ -36,7 +36,7 @@ type Request struct {
 	Progress func(done int)
 }
 
-// Collect reads the history, and returns sentences about what it lacks.
+// Collect reads the history, and returns sentences about what it lacks, even with an error.
 func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) {
 	total := 0
 	for _, containers := range request.Containers {
@@ -49,11 +49,11 @@ func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) 
 		c.batch = newBatch(grid)
 		for _, shard := range c.shards() {
 			if err := c.read(ctx, part{steps: grid.Steps, namespaces: shard}); err != nil {
-				return nil, s.failed(err)
+				return c.partialNote(), s.failed(err)
 			}
 		}
 		if err := request.Deliver(c.batch.finish()); err != nil {
-			return nil, err
+			return c.partialNote(), err
 		}
 		request.Progress(first + grid.Steps)
 	}
@@ -65,8 +65,8 @@ type collector struct {
 	request Request
 	batch   *batch
 	// longest holds, by query, the most steps that the store has not been seen to refuse.
-	longest map[string]int
-	partial int
+	longest          map[string]int
+	partial, sampled bool
 	// answered marks the queries that have returned anything.
 	answered []string
 }
@@ -115,6 +115,7 @@ func (c *collector) read(ctx context.Context, whole part) error {
 		if len(c.batch.rows) == before {
 			return nil
 		}
+		c.sampled = true
 	}
 	return nil
 }
@@ -127,7 +128,11 @@ func (c *collector) fetch(ctx context.Context, q query, p part) error {
 	result, err := c.run(ctx, q, p)
 	switch {
 	case errors.Is(err, errPartial):
-		c.partial++ // what it lacks is unknown, so all of it is a gap
+		// Memory without its kills, or CPU without its throttling, would pass for the whole demand.
+		if c.partial = true; !q.once {
+			c.batch.doubtful = append(c.batch.doubtful, p)
+		}
+		c.answered = append(c.answered, q.name)
 		return nil
 	case errors.Is(err, errTooLarge):
 		namespaces := p.namespaces
@@ -178,15 +183,21 @@ func (c *collector) run(ctx context.Context, q query, p part) ([]series, error) 
 	return c.over(ctx, q.text(p.pattern(), grid.Step), grid.Time(p.first), last, grid.Step)
 }
 
+func (c *collector) partialNote() []string {
+	if !c.partial {
+		return nil
+	}
+	return []string{"Prometheus gave partial answers. The usage that they concern is left as gaps."}
+}
+
 func (c *collector) notes() []string {
-	var notes []string
+	notes := c.partialNote()
 	note := func(applies bool, format string, args ...any) {
 		if applies {
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	lacks := func(name string) bool { return len(c.answered) > 0 && !slices.Contains(c.answered, name) }
-	note(c.partial > 0, "Prometheus gave %d partial answers. What they cover is left as gaps.", c.partial)
+	lacks := func(name string) bool { return c.sampled && !slices.Contains(c.answered, name) }
 	note(c.PodLevel, "Prometheus has no container names, as with cri-dockerd. Whole pods were read, so only pods of one container are sized.")
 	note(lacks(queryCPU), "Prometheus has no %s, so CPU is not sized.", CPUMetric)
 	note(lacks(queryPodOwners) && lacks(queryRuleOwners),

@@ -85,7 +85,20 @@ func (c *Client) failed(err error) error {
 
 // countScrapes returns, for each cluster, the samples that the median series has in a probe's window.
 func (s *Store) countScrapes(ctx context.Context, at time.Time) ([]series, error) {
-	return s.instant(ctx, fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, ""), seconds(probeWindow)), at)
+	return s.sample(ctx, at, func(namespaces string) string {
+		return fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, namespaces), seconds(probeWindow))
+	})
+}
+
+// sample asks about all namespaces, or if that is too much, about one that every cluster has.
+func (s *Store) sample(ctx context.Context, at time.Time, query func(namespaces string) string) ([]series, error) {
+	result, err := s.instant(ctx, query(""), at)
+	if errors.Is(err, errTooLarge) {
+		if some, narrowErr := s.instant(ctx, query("kube-system"), at); narrowErr == nil && len(some) > 0 {
+			return some, nil
+		}
+	}
+	return result, err
 }
 
 func (s *Store) accept(ctx context.Context, byCluster []series) error {
@@ -162,11 +175,13 @@ func (s *Store) selector(metric, namespaceLabel, namespaces string, matchers ...
 
 // Has reports whether a metric had any series in the half hour before a time.
 func (s *Store) Has(ctx context.Context, metric string, at time.Time) (bool, error) {
-	selector := s.state(metric, "")
-	if strings.HasPrefix(metric, "container_") {
-		selector = s.cadvisor(metric, "")
-	}
-	result, err := s.instant(ctx, fmt.Sprintf("count(count_over_time(%s[%s]))", selector, seconds(probeWindow)), at)
+	result, err := s.sample(ctx, at, func(namespaces string) string {
+		selector := s.state(metric, namespaces)
+		if strings.HasPrefix(metric, "container_") {
+			selector = s.cadvisor(metric, namespaces)
+		}
+		return fmt.Sprintf("count(count_over_time(%s[%s]))", selector, seconds(probeWindow))
+	})
 	if err != nil {
 		return false, s.failed(err)
 	}

@@ -109,11 +109,13 @@ type object struct{ namespace, kind, name string }
 
 // batch gathers the answers for one stretch of time.
 type batch struct {
-	grid   usage.Grid
-	rows   map[usage.Series]*usage.Row
-	owners map[object]object
-	nodes  map[object]string
-	rss    map[usage.Series]float64
+	grid usage.Grid
+	// doubtful lists the parts for which some answer was partial.
+	doubtful []part
+	rows     map[usage.Series]*usage.Row
+	owners   map[object]object
+	nodes    map[object]string
+	rss      map[usage.Series]float64
 }
 
 func newBatch(grid usage.Grid) *batch {
@@ -163,6 +165,11 @@ func (b *batch) finish() usage.Batch {
 	result := usage.Batch{Grid: b.grid}
 	for _, series := range slices.SortedFunc(maps.Keys(b.rows), usage.CompareSeries) {
 		row := *b.rows[series]
+		for _, p := range b.doubtful {
+			if p.namespaces == nil || slices.Contains(p.namespaces, series.Namespace) {
+				copy(row.Use[cluster.Memory][p.first:], usage.Gaps(p.steps))
+			}
+		}
 		// A rate's window outlasts its container, and would trail off as ever lower use.
 		for i, memory := range row.Use[cluster.Memory] {
 			if usage.IsGap(memory) {

@@ -21,6 +21,7 @@ const draftLife = 24 * time.Hour
 type Draft struct {
 	*Writer
 	path, destination string
+	replacesHistory   bool
 }
 
 // NewDraft opens the draft that an interrupted run with the same destination
@@ -32,6 +33,10 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 	}
 	if info, err := os.Stat(destination); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", destination)
+	}
+	replaces, err := inspect(destination)
+	if err != nil {
+		return nil, err
 	}
 	// Find out now, and not after an hour's work, whether the folder can be written.
 	probe, err := tempBeside(destination)
@@ -47,11 +52,29 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 		return nil, err
 	}
 	name := sha256.Sum256([]byte(strings.Join(append(settings, destination), "\x00")))
-	d := &Draft{path: filepath.Join(folder, fmt.Sprintf("%x", name[:12])), destination: destination}
+	d := &Draft{path: filepath.Join(folder, fmt.Sprintf("%x", name[:12])), destination: destination, replacesHistory: replaces}
 	if d.Writer, err = Append(d.path); errors.Is(err, errDamaged) && os.Remove(d.path) == nil {
 		d.Writer, err = Append(d.path)
 	}
 	return d, err
+}
+
+// inspect reports whether a destination holds a history, and fails if something is writing one there.
+func inspect(destination string) (hasHistory bool, err error) {
+	if !Is(destination) {
+		return false, nil
+	}
+	existing, err := Open(destination, destination)
+	if errors.Is(err, errDamaged) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if err = lock(existing.file); err != nil {
+		err = fmt.Errorf("%s: %w", destination, err)
+	}
+	return existing.grid.Steps > 0, errors.Join(err, existing.Close())
 }
 
 // draftFolder also clears out the drafts that are too old to resume.
@@ -81,8 +104,12 @@ func tempBeside(path string) (*os.File, error) {
 	return file, nil
 }
 
-// Publish closes the draft and puts it in place in one step.
+// Publish closes the draft and puts it in place in one step. A history may be
+// impossible to gather again, so a draft with none does not replace one.
 func (d *Draft) Publish() error {
+	if d.replacesHistory && d.grid.Steps == 0 {
+		return errors.Join(errors.New("it holds a usage history and this run found none; remove it first, or choose another name"), d.Discard())
+	}
 	if err := d.Close(); err != nil {
 		return err
 	}
@@ -106,6 +133,15 @@ func (d *Draft) Publish() error {
 		return errors.Join(err, os.Remove(to.Name()))
 	}
 	return os.Remove(d.path)
+}
+
+// Notes returns those that an interrupted run stored.
+func (d *Draft) Notes() []string {
+	var stored storedObjects[any]
+	if d.objects.length == 0 || d.decodeJSON(d.objects, &stored) != nil {
+		return nil
+	}
+	return stored.Provenance.Notes
 }
 
 // Discard closes the draft and deletes it.

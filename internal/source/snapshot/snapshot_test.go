@@ -76,6 +76,9 @@ func write(t *testing.T) string {
 		if _, err := snapshot.Append(path); err == nil {
 			t.Error("a second writer was let in")
 		}
+		if _, err := snapshot.NewDraft(path); err == nil {
+			t.Error("a snapshot that is being written could be replaced")
+		}
 		if err := errors.Join(w.WriteObjects(objects), w.WriteBatch(batch)); err != nil {
 			t.Fatal(err)
 		}
