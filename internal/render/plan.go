@@ -190,7 +190,7 @@ func describeSurvival(plan *v1alpha1.Plan) string {
 			text = "Otherwise r" + text[1:]
 		}
 	}
-	if limits, allocatable := plan.After.Limits.Memory, plan.After.Allocatable.Memory; limits.Cmp(*allocatable) > 0 {
+	if limits, allocatable := plan.After.Limits.Memory, plan.After.Allocatable.Memory; plan.After.Commitment.Memory != nil && limits.Cmp(*allocatable) > 0 {
 		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(new(limits.AsApproximateFloat64()/allocatable.AsApproximateFloat64())))
 	}
 	return text

@@ -44,6 +44,8 @@ type account struct {
 	pods      int
 	size      cluster.Size
 	unbounded [cluster.Resources]bool
+	// roomUnknown is whether a pod is on a node that does not report its allocatable.
+	roomUnknown bool
 	// unmeasured is the requests that have no history, and unmeasuredPods the pods that have none.
 	unmeasured     cluster.Amounts
 	unmeasuredPods [cluster.Resources]int
@@ -182,6 +184,7 @@ func (l *ledger) count() {
 // history of the pod's predecessors, which then stands for a pod with none.
 func (l *ledger) enter(a *account, pod *cluster.Pod, represented bool) {
 	a.pods++
+	a.roomUnknown = a.roomUnknown || onUnsizedNode(pod)
 	a.size = cluster.Size{Requests: a.size.Requests.Plus(pod.Shape.Requests), Limits: a.size.Limits.Plus(pod.Shape.Limits)}
 	unmeasured, measured := l.usage.Unmeasured(pod, pod.Shape)
 	for r := range cluster.Resources {
@@ -198,6 +201,10 @@ func (l *ledger) enter(a *account, pod *cluster.Pod, represented bool) {
 		}
 		a.unmeasured[r] += unmeasured[r]
 	}
+}
+
+func onUnsizedNode(pod *cluster.Pod) bool {
+	return pod.Bound() && pod.Node != nil && !pod.Node.Sized()
 }
 
 func (l *ledger) load(a *account) v1alpha1.Load {
@@ -217,9 +224,13 @@ func (l *ledger) load(a *account) v1alpha1.Load {
 }
 
 func (l *ledger) resourceLoad(a *account, r cluster.Resource) (load v1alpha1.ResourceLoad, p99 float64) {
-	requests, allocatable := float64(a.size.Requests[r]), float64(l.total.allocatable[r])
+	room := l.total
 	if a.nodes > 0 {
-		allocatable, load.Allocatable = float64(a.allocatable[r]), r.Quantity(a.allocatable[r])
+		room, load.Allocatable = a, r.Quantity(a.allocatable[r])
+	}
+	requests, allocatable := float64(a.size.Requests[r]), float64(room.allocatable[r])
+	if room.roomUnknown {
+		allocatable = 0 // A ratio to zero is absent.
 	}
 	load.Requests, load.Limits, load.Unbounded = *r.Quantity(a.size.Requests[r]), *r.Quantity(a.size.Limits[r]), a.unbounded[r]
 	load.Commitment = cluster.Ratio(requests, allocatable)
@@ -237,7 +248,7 @@ func (l *ledger) resourceLoad(a *account, r cluster.Resource) (load v1alpha1.Res
 	if a.pods > 0 {
 		load.Inflation = cluster.Ratio(requests, p99)
 	}
-	if a.nodes > 0 {
+	if a.nodes > 0 && allocatable > 0 {
 		load.Headroom = cluster.Ratio(allocatable, a.padded[r])
 	}
 	return load, p99

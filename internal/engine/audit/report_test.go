@@ -2,7 +2,10 @@ package audit_test
 
 import (
 	"math"
+	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/audit"
@@ -90,5 +93,24 @@ func TestPodsThatAreGoneCountWhereTheyRan(t *testing.T) {
 	expect(t, "the workload's inflation", r.Workloads[0].CPU.Inflation, 2.0/9)
 	if f := r.Findings; len(f) != 1 || f[0].Rule != audit.RuleHotNode || f[0].Object.Name != "n2" || r.Coverage.Guessed != 1 {
 		t.Errorf("want n2 hot and one series matched by name; got %+v and %+v", f, r.Coverage)
+	}
+}
+
+func TestMissingAllocatableIsNeverZero(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(2, "10/32Gi")[1].Status = corev1.NodeStatus{}
+	b.Deploy("web", fx.Spec("6/1Gi", "8/2Gi"), "n1", "n2").Use(fx.Flat(5, 100))
+	r := report(t, b)
+	expect(t, "n1's commitment", r.Nodes[0].CPU.Commitment, 0.6)
+	for name, l := range map[string]v1alpha1.ResourceLoad{
+		"n2": r.Nodes[1].CPU, "the pool": r.Pools[0].CPU, "the cluster": r.Total.CPU, "the workload": r.Workloads[0].CPU,
+	} {
+		if l.Commitment != nil || l.LimitOvercommit != nil || l.Utilization != nil || l.Headroom != nil {
+			t.Errorf("the room of %s is unknown, but it has %+v", name, l)
+		}
+		expect(t, "the inflation of "+name, l.Inflation, 1.2)
+	}
+	if !strings.Contains(strings.Join(r.Warnings, " "), "Node n2 ") {
+		t.Errorf("no warning names n2: %q", r.Warnings)
 	}
 }

@@ -29,6 +29,9 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	if astray > 0 && len(c.Nodes) > 0 {
 		warnings = append(warnings, fmt.Sprintf("Pods on nodes that were not read are left out of the totals: %d.", astray))
 	}
+	if i := slices.IndexFunc(c.Pods, onUnsizedNode); i >= 0 {
+		warnings = append(warnings, "Node "+c.Pods[i].NodeName+" has pods but reports no allocatable, so the room in its pool and in the cluster is unknown.")
+	}
 	if u == nil {
 		return warnings
 	}

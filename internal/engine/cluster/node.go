@@ -134,3 +134,8 @@ func (b *builder) autoscaler() string {
 	}
 	return ""
 }
+
+// Sized is whether the node reports how much CPU and memory it has.
+func (n *Node) Sized() bool {
+	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
+}

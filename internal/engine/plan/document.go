@@ -106,17 +106,21 @@ func (p *Plan) footprint(totals []total, includes func(node int) bool) v1alpha1.
 	var footprint v1alpha1.Footprint
 	var allocatable cluster.Amounts
 	var sum total
+	roomUnknown := false
 	for i, node := range p.cluster.Nodes {
 		if includes(i) {
 			footprint.Nodes++
 			footprint.MonthlyCost += p.policy.NodeCost(node)
 			allocatable = allocatable.Plus(node.Allocatable)
 			sum.add(totals[i].Size)
+			roomUnknown = roomUnknown || totals[i].pods > 0 && !node.Sized()
 		}
 	}
 	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)
-	footprint.Allocatable, footprint.Requests = allocatable.Total(), sum.Requests.Total()
-	footprint.Commitment, footprint.Limits = sum.Requests.Over(allocatable), sum.Limits.Total()
+	footprint.Allocatable, footprint.Requests, footprint.Limits = allocatable.Total(), sum.Requests.Total(), sum.Limits.Total()
+	if !roomUnknown {
+		footprint.Commitment = sum.Requests.Over(allocatable)
+	}
 	return footprint
 }
 

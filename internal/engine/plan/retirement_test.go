@@ -291,3 +291,12 @@ func TestSaving(t *testing.T) {
 		t.Errorf("the autoscaler is %q, and the saving differs (-want +got):\n%s", got.Cluster.Autoscaler, diff)
 	}
 }
+
+func TestCommitmentIsUnknownWithANodeOfUnknownSize(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(2, "8/32Gi")[1].Status = corev1.NodeStatus{}
+	b.Deploy("web", small(), "n1", "n2")
+	if got := makePlan(t, b).Before.Commitment; got != (v1alpha1.Ratios{}) {
+		t.Errorf("got %+v, want no ratios", got)
+	}
+}
