@@ -18,6 +18,9 @@ const (
 	KindNodeExplanation     = "NodeExplanation"
 	KindPodExplanation      = "PodExplanation"
 	KindFit                 = "Fit"
+	KindScenario            = "Scenario"
+	KindRehearsal           = "Rehearsal"
+	KindSweep               = "Sweep"
 	KindDiagnosis           = "Diagnosis"
 	KindColocationStatus    = "ColocationStatus"
 )

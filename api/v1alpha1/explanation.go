@@ -75,8 +75,31 @@ type NodeExplanation struct {
 	Real     Ratios    `json:"real"`
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Pods lists those on the node today, then those that move to it.
-	Pods     []NodePod `json:"pods"`
-	Warnings []string  `json:"warnings,omitempty"`
+	Pods []NodePod `json:"pods"`
+	// EvictionOrder is the order in which the kubelet would evict today's pods
+	// under memory pressure, by their last samples. It leaves out those that it never evicts.
+	EvictionOrder []EvictionCandidate `json:"evictionOrder"`
+	// OOMAdjustments covers every container on the node today.
+	OOMAdjustments []OOMAdjustment `json:"oomAdjustments"`
+	Warnings       []string        `json:"warnings,omitempty"`
+}
+
+// EvictionCandidate is a pod, with what the kubelet ranks it by.
+type EvictionCandidate struct {
+	Namespace string            `json:"namespace"`
+	Name      string            `json:"name"`
+	Priority  int32             `json:"priority"`
+	Request   resource.Quantity `json:"request"`
+	// Use is absent if it is unknown. The pod is then ranked as if it used its request.
+	Use *resource.Quantity `json:"use,omitempty"`
+}
+
+// OOMAdjustment is a container's oom_score_adj.
+type OOMAdjustment struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	Container string `json:"container"`
+	Value     int    `json:"value"`
 }
 
 // NodePod is what a plan does with one pod of a node.

@@ -19,6 +19,8 @@ type Plan struct {
 	Backtest *Backtest `json:"backtest,omitempty"`
 	// Replay is absent when there is no usage history.
 	Replay *Replay `json:"replay,omitempty"`
+	// Rehearsal is absent when there is no usage history or no node, or it was switched off.
+	Rehearsal *HeldOut `json:"rehearsal,omitempty"`
 
 	// Workloads lists every workload in scope, changed or not.
 	Workloads []WorkloadPlan `json:"workloads"`

@@ -172,9 +172,7 @@ func (a *agent) kill(victim colocation.Verdict) {
 }
 
 func (a *agent) act(orders *colocation.Orders) {
-	if a.known.Spec.Mode == v1alpha1.ModeObserve || !a.kernel.Pressure {
-		orders.SoftLimits, orders.Lifted = nil, nil
-	}
+	orders.Narrow(a.known.Spec.Mode, a.kernel)
 	a.orders.put(orders)
 	if len(orders.Reclaim) > 0 && a.kernel.Reclaim {
 		a.reclaims.put(orders.Reclaim)

@@ -10,28 +10,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// publish makes a Node show a decision. In Observe mode it shows only what running batch still holds.
+// publish makes a Node show a decision.
 func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission) error {
-	acting, amounts := mode != v1alpha1.ModeObserve, cluster.AmountsIn(a.Allocated)
-	if acting {
-		amounts = cluster.AmountsIn(a.Capacity)
-	}
-	offer := corev1.ResourceList{}
-	if acting || amounts != (cluster.Amounts{}) {
-		offer[v1alpha1.ResourceBatchCPU] = colocation.BatchQuantity(cluster.CPU, amounts[cluster.CPU])
-		offer[v1alpha1.ResourceBatchMemory] = colocation.BatchQuantity(cluster.Memory, amounts[cluster.Memory])
-	}
-	if acting && a.State.Admits() {
-		offer[v1alpha1.ResourceBatchPods] = node.Status.Capacity[corev1.ResourcePods]
-	}
+	offer, tainted := colocation.Publish(mode, a, node.Status.Capacity[corev1.ResourcePods])
 	if err := r.setResources(ctx, node, offer); err != nil {
 		return fmt.Errorf("publishing batch resources: %w", err)
 	}
-	if err := r.setTaint(ctx, node, acting && a.State == v1alpha1.StateHot); err != nil {
+	if err := r.setTaint(ctx, node, tainted); err != nil {
 		return fmt.Errorf("setting the taint: %w", err)
 	}
 	return nil
@@ -41,7 +29,7 @@ func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1
 func (r *nodeReconciler) setResources(ctx context.Context, node *corev1.Node, offer corev1.ResourceList) error {
 	before := node.DeepCopy()
 	for _, list := range []*corev1.ResourceList{&node.Status.Capacity, &node.Status.Allocatable} {
-		for _, name := range []corev1.ResourceName{v1alpha1.ResourceBatchCPU, v1alpha1.ResourceBatchMemory, v1alpha1.ResourceBatchPods} {
+		for _, name := range colocation.BatchResources() {
 			amount, offered := offer[name]
 			switch {
 			case !offered:

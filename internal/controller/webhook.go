@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +28,7 @@ func (c *converter) Handle(ctx context.Context, request admission.Request) admis
 	if len(pod.Spec.Containers) == 0 {
 		return admission.Allowed("") // the API server has the right words for that
 	}
-	if !slices.ContainsFunc(pools.Items, func(p v1alpha1.ColocationPool) bool { return p.Spec.Mode != v1alpha1.ModeObserve }) {
+	if !colocation.Converts(pools.Items) {
 		return admission.Allowed("").WithWarnings("no ColocationPool is in Enforce mode, so this batch pod runs as an ordinary one")
 	}
 

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"cmp"
+	"time"
+
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 )
@@ -16,6 +19,29 @@ type Target struct {
 	Owner Ref
 }
 
+// Scaling is how an HPA moves between its bounds.
+type Scaling struct {
+	MinReplicas int
+	// Blind is whether it also has a metric that is not a Target.
+	Blind bool
+	// It scales up to the least that it wanted during UpWindow, and down to the most during DownWindow.
+	UpWindow, DownWindow time.Duration
+}
+
+func scalingOf(hpa *autoscalingv2.HorizontalPodAutoscaler, targets int) Scaling {
+	s := Scaling{MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))), Blind: len(hpa.Spec.Metrics) > targets, DownWindow: 5 * time.Minute}
+	read := func(rules *autoscalingv2.HPAScalingRules, window *time.Duration) {
+		if rules != nil && rules.StabilizationWindowSeconds != nil {
+			*window = time.Duration(max(0, *rules.StabilizationWindowSeconds)) * time.Second
+		}
+	}
+	if behavior := hpa.Spec.Behavior; behavior != nil {
+		read(behavior.ScaleUp, &s.UpWindow)
+		read(behavior.ScaleDown, &s.DownWindow)
+	}
+	return s
+}
+
 func (b *builder) attachAutoscalers(objects *Objects) {
 	byPart := map[owner]*Workload{}
 	for _, w := range b.Workloads {
@@ -26,7 +52,8 @@ func (b *builder) attachAutoscalers(objects *Objects) {
 	for _, hpa := range sorted(objects.HPAs) {
 		target := hpa.Spec.ScaleTargetRef
 		if w := byPart[owner{hpa.Namespace, target.Kind, target.Name}]; w != nil {
-			w.Targets = append(w.Targets, targetsOf(hpa)...)
+			targets := targetsOf(hpa)
+			w.Targets, w.Scaling = append(w.Targets, targets...), scalingOf(hpa, len(targets))
 			w.MaxReplicas = max(w.MaxReplicas, int(hpa.Spec.MaxReplicas))
 		}
 	}

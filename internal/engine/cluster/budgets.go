@@ -15,6 +15,43 @@ type Budget struct {
 	Name string
 	// Allowed is how many of its pods may be disrupted now.
 	Allowed int
+	// Blanket is whether its selector is empty. To eviction that matches every pod, and to preemption none.
+	Blanket bool
+
+	spec *policyv1.PodDisruptionBudgetSpec
+	// scalable is whether all of its pods' owners have a scale.
+	scalable bool
+}
+
+// Health is a budget's count of its pods.
+type Health struct{ Healthy, Desired, Allowed int }
+
+// Health counts as the disruption controller does, given the summed scale of the pods' owners.
+func (b *Budget) Health(healthy, expected int) Health {
+	h, counted := Health{Healthy: healthy}, b.scalable
+	scaled := func(value *intstr.IntOrString) int {
+		count, err := intstr.GetScaledValueFromIntOrPercent(value, expected, true)
+		counted = counted && err == nil
+		return count
+	}
+	switch least, most := b.spec.MinAvailable, b.spec.MaxUnavailable; {
+	case most != nil:
+		h.Desired = max(0, expected-scaled(most))
+	case least != nil && least.Type == intstr.Int:
+		h.Desired, counted = least.IntValue(), true
+	case least != nil:
+		h.Desired = scaled(least)
+	}
+	if counted {
+		h.Allowed = max(0, h.Healthy-h.Desired)
+	}
+	return h
+}
+
+// Lets reports whether the Eviction API would take a running pod.
+func (b *Budget) Lets(h Health, ready bool) bool {
+	always := b.spec.UnhealthyPodEvictionPolicy != nil && *b.spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
+	return h.Allowed > 0 || (!ready && (always || (h.Healthy >= h.Desired && h.Desired > 0)))
 }
 
 // attachBudgets pins the pods that the Eviction API would refuse to evict.
@@ -33,14 +70,11 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 			selector = labels.Everything() // which pods it guards is unknown, so it guards all
 		}
 		pods := index.Select(budget.Namespace, selector)
-		health := b.healthOf(budget, pods)
+		allowance, health := b.newBudget(budget, pods)
+		allowance.Blanket = selector.Empty()
 		pin := Pin{Rule: RuleBudget, Object: Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: budget.Namespace, Name: budget.Name}}
-		allowance := &Budget{Name: budget.Name, Allowed: health.allowed}
 		for _, pod := range pods {
-			// To preemption, unlike to eviction, an empty selector matches nothing.
-			if !selector.Empty() && len(pod.Labels) > 0 {
-				pod.Budgets = append(pod.Budgets, allowance)
-			}
+			pod.Budgets = append(pod.Budgets, allowance)
 			other := covering[pod]
 			covering[pod] = budget.Name
 			switch {
@@ -49,8 +83,8 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 			case other != "":
 				pin.Message = fmt.Sprintf("it covers the same pods as %q, and the API refuses to evict a pod that has two budgets", other)
 				pin.Fix = "keep one budget for those pods"
-			case !health.allowsEvicting(pod, budget):
-				pin.Message = fmt.Sprintf("it allows no disruption (healthy pods: %d, required: %d)", health.healthy, health.desired)
+			case !allowance.letsGo(health, pod):
+				pin.Message = fmt.Sprintf("it allows no disruption (healthy pods: %d, required: %d)", health.Healthy, health.Desired)
 				pin.Fix = "add a replica, repair the unready pods, or relax the budget"
 			default:
 				continue
@@ -60,53 +94,28 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 	}
 }
 
-type health struct{ healthy, desired, allowed int }
-
-func (h health) allowsEvicting(pod *Pod, budget *policyv1.PodDisruptionBudget) bool {
-	if h.allowed > 0 {
-		return true
-	}
-	// A waiting pod is judged as it will be once placed: healthy, and one more.
-	if pod.Waiting() {
-		return h.healthy+1 > h.desired
-	}
-	if pod.Ready {
-		return false
-	}
-	always := budget.Spec.UnhealthyPodEvictionPolicy != nil && *budget.Spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
-	return always || (h.healthy >= h.desired && h.desired > 0)
-}
-
-// healthOf takes the disruption controller's own count where it is current,
-// and otherwise counts as that controller would.
-func (b *builder) healthOf(budget *policyv1.PodDisruptionBudget, pods []*Pod) health {
-	if s := budget.Status; (s.ObservedGeneration > 0 || s.ExpectedPods > 0) && s.ObservedGeneration >= budget.Generation {
-		return health{healthy: int(s.CurrentHealthy), desired: int(s.DesiredHealthy), allowed: int(s.DisruptionsAllowed)}
-	}
-	var h health
+// newBudget takes the disruption controller's own count where it is current.
+func (b *builder) newBudget(object *policyv1.PodDisruptionBudget, pods []*Pod) (*Budget, Health) {
+	expected, scalable := b.expectedPods(pods)
+	budget, ready := &Budget{Name: object.Name, spec: &object.Spec, scalable: scalable}, 0
 	for _, pod := range pods {
 		if pod.Ready {
-			h.healthy++
+			ready++
 		}
 	}
-	expected, scalable := b.expectedPods(pods)
-	scaled := func(value *intstr.IntOrString) int {
-		count, err := intstr.GetScaledValueFromIntOrPercent(value, expected, true)
-		scalable = scalable && err == nil
-		return count
+	h := budget.Health(ready, expected)
+	if s := object.Status; (s.ObservedGeneration > 0 || s.ExpectedPods > 0) && s.ObservedGeneration >= object.Generation {
+		h = Health{Healthy: int(s.CurrentHealthy), Desired: int(s.DesiredHealthy), Allowed: int(s.DisruptionsAllowed)}
 	}
-	switch least, most := budget.Spec.MinAvailable, budget.Spec.MaxUnavailable; {
-	case most != nil:
-		h.desired = max(0, expected-scaled(most))
-	case least != nil && least.Type == intstr.Int:
-		h.desired, scalable = least.IntValue(), true
-	case least != nil:
-		h.desired = scaled(least)
+	budget.Allowed = h.Allowed
+	return budget, h
+}
+
+func (b *Budget) letsGo(h Health, pod *Pod) bool {
+	if pod.Waiting() { // it is judged as it will be once placed: healthy, and one more
+		return h.Allowed > 0 || h.Healthy+1 > h.Desired
 	}
-	if scalable {
-		h.allowed = max(0, h.healthy-h.desired)
-	}
-	return h
+	return b.Lets(h, pod.Ready)
 }
 
 // expectedPods sums the scale of the pods' owners. The controller gives up, and

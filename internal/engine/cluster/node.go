@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
 // The node autoscalers that are recognised.
@@ -34,6 +37,10 @@ type Node struct {
 	// Other is what is allocatable of the remaining resources.
 	Other map[corev1.ResourceName]int64
 	GPUs  int64
+	// Disk is the capacity for ephemeral storage, or 0 if that is unknown.
+	Disk int64
+	// Kubelet is nil if its settings were not read.
+	Kubelet *v1alpha1.Kubelet
 	// AttachLimits is the most volumes that each CSI driver can attach.
 	AttachLimits map[string]int
 	// Images gives the size in bytes of each image on the node, by name.
@@ -56,7 +63,7 @@ func (b *builder) addNodes(objects *Objects) {
 	var newest *version.Version
 	for i, object := range sorted(objects.Nodes) {
 		node := newNode(object, drivers[name{name: object.Name}])
-		node.Index = i
+		node.Index, node.Kubelet = i, objects.Kubelets[object.Name]
 		b.Nodes = append(b.Nodes, node)
 		b.nodes[node.Name] = node
 
@@ -88,6 +95,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		Allocatable:  AmountsOf(allocatable),
 		PodSlots:     defaultMaxPods,
 		Other:        others(allocatable),
+		Disk:         capacity.StorageEphemeral().Value(),
 		AttachLimits: attachLimits(allocatable, drivers),
 		Taints:       object.Spec.Taints,
 		Cordoned:     object.Spec.Unschedulable,
@@ -138,4 +146,27 @@ func (b *builder) autoscaler() string {
 // Sized is whether the node reports how much CPU and memory it has.
 func (n *Node) Sized() bool {
 	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
+}
+
+// Sibling returns an empty node of another name, such as the same group would supply.
+func (n *Node) Sibling(name string) *Node {
+	node := *n
+	node.Name, node.Cordoned, node.Ready, node.Images, node.Pods, node.Pins = name, false, true, nil, nil, nil
+	node.Labels = map[string]string{}
+	maps.Copy(node.Labels, n.Labels)
+	node.Labels[corev1.LabelHostname] = name
+	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), func(t corev1.Taint) bool {
+		// These describe the state of one node, not its group.
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") || t.Key == "karpenter.sh/disrupted"
+	})
+	return &node
+}
+
+// Advertising returns a copy of the node that offers the scheduler a multiple of its allocatable.
+func (n *Node) Advertising(ratios [Resources]float64) *Node {
+	node := *n
+	for r, ratio := range ratios {
+		node.Allocatable[r] = int64(float64(n.Allocatable[r]) * ratio)
+	}
+	return &node
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -51,6 +52,8 @@ type Provenance struct {
 	Forbidden []string `json:"forbidden,omitempty"`
 	// Notes are whole sentences about gaps in the objects or in the history that came with them.
 	Notes []string `json:"notes,omitempty"`
+	// Kubelets holds the settings of those that could be read, by node.
+	Kubelets map[string]*v1alpha1.Kubelet `json:"kubelets,omitempty"`
 	// Synthetic marks generated objects.
 	Synthetic bool `json:"synthetic,omitempty"`
 	// SkippedKinds and SkippedFiles count what the source had no use for.
@@ -75,6 +78,8 @@ type Controller struct {
 	// Schedule and Suspended are a CronJob's.
 	Schedule  string
 	Suspended bool
+	// Strategy is a Deployment's.
+	Strategy *appsv1.DeploymentStrategy
 }
 
 // VPA is a VerticalPodAutoscaler that sets its target's requests.

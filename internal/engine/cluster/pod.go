@@ -38,7 +38,9 @@ type Pod struct {
 	NeverPreempts bool
 	// Deadline is whether activeDeadlineSeconds is set, which quotas can select on.
 	Deadline bool
-	Created  time.Time
+	// NeverRestarts is whether the pod fails when a container does.
+	NeverRestarts bool
+	Created       time.Time
 	// Started is zero until a kubelet has started the pod.
 	Started time.Time
 
@@ -50,7 +52,7 @@ type Pod struct {
 	Pins []Pin
 	// Obstacle is set if the scheduler turns a Pending pod away before it looks at any node.
 	Obstacle *Obstacle
-	// Budgets lists those that preemption tries to respect for the pod.
+	// Budgets lists those that select the pod.
 	Budgets []*Budget
 	// OOMKilled gives the time of the last OOM kill, by container. The time is
 	// zero if the status does not say.
@@ -116,6 +118,7 @@ func (b *builder) addPod(object *corev1.Pod) {
 	if object.Status.StartTime != nil {
 		pod.Started = object.Status.StartTime.Time
 	}
+	pod.NeverRestarts = object.Spec.RestartPolicy == corev1.RestartPolicyNever
 	b.prioritise(pod, &object.Spec)
 	if len(chain.links) > 0 {
 		pod.Controller = chain.links[0]

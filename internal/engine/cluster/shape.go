@@ -25,7 +25,9 @@ type Shape struct {
 	Scored Amounts
 	// Other holds the requests for every other resource.
 	Other map[corev1.ResourceName]int64
-	QoS   corev1.PodQOSClass
+	// DiskLimit is the summed limit on ephemeral storage, or 0.
+	DiskLimit int64
+	QoS       corev1.PodQOSClass
 	// PodLevel is whether spec.resources is set, which overrides the containers'.
 	PodLevel bool
 
@@ -52,6 +54,17 @@ func (s *Shape) Container(name string) *Container {
 	}
 	return nil
 }
+
+// PodLevelSize returns spec.resources, which is zero unless PodLevel is set.
+func (s *Shape) PodLevelSize() Size {
+	if s.spec.Resources == nil {
+		return Size{}
+	}
+	return Size{Requests: AmountsOf(s.spec.Resources.Requests), Limits: AmountsOf(s.spec.Resources.Limits)}
+}
+
+// Overhead returns what the runtime class adds to the requests.
+func (s *Shape) Overhead() Amounts { return AmountsOf(s.spec.Overhead) }
 
 // Resized returns the shape that results when the named containers take new sizes.
 func (s *Shape) Resized(sizes map[string]Size) *Shape {
@@ -115,7 +128,8 @@ func (s *Shape) aggregate(status corev1.PodStatus) {
 	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(status.ContainerStatuses) > 0}
 	requests := resourcehelper.PodRequests(pod, options)
 	s.Requests, s.Other = AmountsOf(requests), others(requests)
-	s.Limits = AmountsOf(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}))
+	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
+	s.Limits, s.DiskLimit = AmountsOf(limits), limits.StorageEphemeral().Value()
 	s.PodLevel = resourcehelper.IsPodLevelResourcesSet(pod)
 	s.QoS = qos.ComputePodQOS(pod)
 

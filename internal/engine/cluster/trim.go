@@ -153,7 +153,7 @@ func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
 		Resources: s.Resources, Overhead: s.Overhead, ResourceClaims: s.ResourceClaims, ActiveDeadlineSeconds: s.ActiveDeadlineSeconds,
 		NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, HostNetwork: s.HostNetwork,
 		TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulerName: s.SchedulerName, SchedulingGates: s.SchedulingGates,
-		Priority: s.Priority, PriorityClassName: s.PriorityClassName, PreemptionPolicy: s.PreemptionPolicy,
+		Priority: s.Priority, PriorityClassName: s.PriorityClassName, PreemptionPolicy: s.PreemptionPolicy, RestartPolicy: s.RestartPolicy,
 	}
 }
 
@@ -198,6 +198,6 @@ func trimHPA(h *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.Horizontal
 		return autoscalingv2.MetricSpec{Type: m.Type, Resource: m.Resource, ContainerResource: m.ContainerResource}
 	})
 	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: trimMeta(h.ObjectMeta), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: h.Spec.ScaleTargetRef, MinReplicas: h.Spec.MinReplicas, MaxReplicas: h.Spec.MaxReplicas, Metrics: metrics,
+		ScaleTargetRef: h.Spec.ScaleTargetRef, MinReplicas: h.Spec.MinReplicas, MaxReplicas: h.Spec.MaxReplicas, Metrics: metrics, Behavior: h.Spec.Behavior,
 	}}
 }

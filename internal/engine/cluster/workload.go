@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -48,6 +49,10 @@ type Workload struct {
 	Targets []Target
 	// MaxReplicas is the most that an HPA may scale to, or 0 without one.
 	MaxReplicas int
+	// Scaling is the rest of what its HPA says.
+	Scaling Scaling
+	// Strategy is a Deployment's, if it gives one.
+	Strategy *appsv1.DeploymentStrategy
 	// VPA is the VerticalPodAutoscaler that sets the requests, if any.
 	VPA Ref
 
@@ -129,7 +134,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	maps.Copy(w.Labels, top.Labels)
 	w.APIVersion = top.APIVersion
 	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
-	w.Schedule, w.Suspended = top.Schedule, top.Suspended
+	w.Schedule, w.Suspended, w.Strategy = top.Schedule, top.Suspended, top.Strategy
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
 		w.Declared = 1
 		if top.Replicas != nil {
@@ -152,6 +157,7 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	if pod.Controller = w.Ref; w.Kind == "Deployment" {
 		pod.Controller = Ref{Kind: "ReplicaSet"} // one that is not there yet
 	}
+	pod.NeverRestarts = object.Spec.RestartPolicy == corev1.RestartPolicyNever
 	b.prioritise(pod, &object.Spec)
 	pod.QoS, pod.Constraints = pod.Shape.QoS, b.newConstraints(pod, object)
 	pod.pinByUnknowns(&object.Spec, template)

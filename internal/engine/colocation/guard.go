@@ -54,7 +54,7 @@ type Orders struct {
 	MemoryCap int64
 	// Batch has the limits of each batch pod: those it declared, or less CPU while it is throttled.
 	Batch []Hold
-	// SoftLimits are for online pods. They are to be set only in Enforce and Evacuate mode.
+	// SoftLimits are for online pods. They are to be set only after Narrow.
 	SoftLimits []Hold
 
 	// What follows is done once.

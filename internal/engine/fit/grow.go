@@ -3,11 +3,7 @@ package fit
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -90,7 +86,7 @@ func (g *growth) setUp(c *cluster.Cluster, scene Scene, candidate *cluster.Pod, 
 		own := slices.DeleteFunc(slices.Clone(scene.pods), func(p placement.Pod) bool { return !p.PerNode || p.Node != group.template || p.Terminating })
 		for range perGroup {
 			id := placement.NodeID(len(c.Nodes) + len(nodes))
-			nodes, group.unused = append(nodes, newNodeLike(group.template, id)), append(group.unused, id)
+			nodes, group.unused = append(nodes, group.template.Sibling(fmt.Sprint("new-node-", id))), append(group.unused, id)
 			for _, pod := range own {
 				pod.Extra = true
 				daemons, homes = append(daemons, pod), append(homes, id)
@@ -102,19 +98,6 @@ func (g *growth) setUp(c *cluster.Cluster, scene Scene, candidate *cluster.Pod, 
 	for i, home := range homes {
 		g.model.Bind(placement.PodID(len(scene.pods)+1+i), home)
 	}
-}
-
-func newNodeLike(template *cluster.Node, id placement.NodeID) *cluster.Node {
-	node := *template
-	node.Name, node.Cordoned, node.Images, node.Pods = fmt.Sprint("new-node-", id), false, nil, nil
-	node.Labels = map[string]string{}
-	maps.Copy(node.Labels, template.Labels)
-	node.Labels[corev1.LabelHostname] = node.Name
-	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), func(t corev1.Taint) bool {
-		// These describe the state of one node, not its group.
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") || t.Key == "karpenter.sh/disrupted"
-	})
-	return &node
 }
 
 // scaleUp opens a group's new nodes one by one for as long as each takes a replica, and returns how many.

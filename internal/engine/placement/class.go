@@ -18,7 +18,6 @@ type class struct {
 	namespace   string
 	labels      labels.Set
 	constraints *cluster.Constraints
-	terminating bool
 	// on counts the class's pods by node, in order of node.
 	on []count
 
@@ -33,7 +32,8 @@ type class struct {
 
 type count struct {
 	node NodeID
-	pods int32
+	// terminating is the part of pods that topology spread leaves out.
+	pods, terminating int32
 }
 
 // term is a pod affinity term, shared by all the classes that carry it.
@@ -51,10 +51,13 @@ type spread struct {
 	matches  []*class
 }
 
-func (c *class) count(n NodeID, delta int32) {
+func (c *class) count(n NodeID, delta int32, terminating bool) {
 	at, found := slices.BinarySearchFunc(c.on, n, func(c count, n NodeID) int { return cmp.Compare(c.node, n) })
 	if !found {
 		c.on = slices.Insert(c.on, at, count{node: n})
+	}
+	if terminating {
+		c.on[at].terminating += delta
 	}
 	if c.on[at].pods += delta; c.on[at].pods == 0 {
 		c.on = slices.Delete(c.on, at, at+1)
@@ -77,10 +80,6 @@ type termKey struct {
 }
 
 func (m *Model) classify() {
-	type key struct {
-		constraints *cluster.Constraints // shared only by pods with equal labels
-		terminating bool
-	}
 	x := classifier{
 		Model:      m,
 		namespaces: slices.Sorted(maps.Keys(m.cluster.Namespaces)),
@@ -88,17 +87,15 @@ func (m *Model) classify() {
 		selected:   map[string][]*class{},
 		shared:     map[termKey]*term{},
 	}
-	byKey := map[key]*class{}
 	var classes []*class
 	for i := range m.pods {
 		p := &m.pods[i]
-		k := key{p.Constraints, p.Terminating}
-		if byKey[k] == nil {
-			c := &class{namespace: p.Namespace, labels: p.Labels, constraints: p.Constraints, terminating: p.Terminating}
-			byKey[k], classes = c, append(classes, c)
+		if m.classes[p.Constraints] == nil {
+			c := &class{namespace: p.Namespace, labels: p.Labels, constraints: p.Constraints}
+			m.classes[p.Constraints], classes = c, append(classes, c)
 			x.index.Add(c, c.namespace, c.labels)
 		}
-		p.class = byKey[k]
+		p.class = m.classes[p.Constraints]
 	}
 	for _, c := range classes {
 		x.resolve(c)

@@ -99,12 +99,9 @@ func (c *cycle) newSkew(s *spread) skew {
 func (c *cycle) countPeers(s *spread) *tally {
 	counts := s.topology.borrow()
 	for _, peers := range s.matches {
-		if peers.terminating {
-			continue
-		}
 		for _, on := range peers.on {
-			if c.counts(s, on.node) {
-				counts.add(on.node, int64(on.pods))
+			if on.pods > on.terminating && c.counts(s, on.node) {
+				counts.add(on.node, int64(on.pods-on.terminating))
 			}
 		}
 	}

@@ -59,6 +59,8 @@ type Caps struct {
 type Model struct {
 	// Caps applies to every later query.
 	Caps Caps
+	// Allowed, if set, gives the disruptions that a budget allows now, instead of those that it was read with.
+	Allowed func(*cluster.Budget) int
 
 	cluster *cluster.Cluster
 	nodes   []node
@@ -68,6 +70,11 @@ type Model struct {
 	// it rotates so that a large cluster's nodes are all tried in turn.
 	next int
 
+	// vacant lists the IDs that Remove has freed.
+	vacant []PodID
+
+	// classes is by constraints, which only pods with equal labels share.
+	classes    map[*cluster.Constraints]*class
 	topologies map[string]*topology
 	statics    map[string]*static
 	images     images
@@ -92,9 +99,10 @@ type node struct {
 
 type pod struct {
 	Pod
-	node   NodeID
-	class  *class
-	static *static
+	node        NodeID
+	class       *class
+	static      *static
+	terminating bool
 }
 
 // change records what one call altered: a pod's node, or if pod is negative, a node's status.
@@ -110,18 +118,15 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 		cluster:    c,
 		nodes:      make([]node, len(c.Nodes)),
 		pods:       make([]pod, len(pods)),
+		classes:    map[*cluster.Constraints]*class{},
 		topologies: map[string]*topology{},
 		statics:    map[string]*static{},
 	}
 	for i, n := range c.Nodes {
-		m.nodes[i] = node{Node: n, object: &corev1.Node{}}
-		m.nodes[i].object.Name, m.nodes[i].object.Labels = n.Name, n.Labels
+		m.nodes[i] = newNode(n)
 	}
 	for i, p := range pods {
-		for r := range cluster.Resources {
-			p.Load[r] = max(p.Load[r], p.Shape.Requests[r])
-		}
-		m.pods[i] = pod{Pod: p, node: Nowhere}
+		m.pods[i] = newPod(p)
 	}
 	m.classify()
 	for i, p := range pods {
@@ -130,6 +135,19 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 		}
 	}
 	return m
+}
+
+func newNode(n *cluster.Node) node {
+	object := &corev1.Node{}
+	object.Name, object.Labels = n.Name, n.Labels
+	return node{Node: n, object: object}
+}
+
+func newPod(p Pod) pod {
+	for r := range cluster.Resources {
+		p.Load[r] = max(p.Load[r], p.Shape.Requests[r])
+	}
+	return pod{Pod: p, node: Nowhere, terminating: p.Terminating}
 }
 
 // Pod returns a pod as it was given to New, with its load at least its requests.
@@ -194,14 +212,14 @@ func (m *Model) move(id PodID, to NodeID) {
 		at, _ := slices.BinarySearch(n.pods, id)
 		n.pods = slices.Delete(n.pods, at, at+1)
 		n.account(p, -1)
-		p.class.count(p.node, -1)
+		p.class.count(p.node, -1, p.terminating)
 	}
 	if p.node = to; to != Nowhere {
 		n := &m.nodes[to]
 		at, _ := slices.BinarySearch(n.pods, id)
 		n.pods = slices.Insert(n.pods, at, id)
 		n.account(p, +1)
-		p.class.count(to, +1)
+		p.class.count(to, +1, p.terminating)
 	}
 }
 

@@ -123,8 +123,15 @@ func (m *Model) splitByBudgets(pods []PodID) (guarded, others []PodID) {
 	for _, p := range pods {
 		overdrawn := false
 		for _, budget := range m.pods[p].Budgets {
+			if budget.Blanket || len(m.pods[p].Labels) == 0 {
+				continue
+			}
+			allowed := budget.Allowed
+			if m.Allowed != nil {
+				allowed = m.Allowed(budget)
+			}
 			spent[budget]++
-			overdrawn = overdrawn || spent[budget] > budget.Allowed
+			overdrawn = overdrawn || spent[budget] > allowed
 		}
 		if overdrawn {
 			guarded = append(guarded, p)

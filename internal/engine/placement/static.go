@@ -17,8 +17,15 @@ import (
 // can change. Pods that ask the same of nodes share one.
 type static struct {
 	nodes []staticResult
-	// ranks is whether any node has a score that another lacks.
+	// ranks is whether any node may have a score that another lacks.
 	ranks bool
+
+	constraints *cluster.Constraints
+	volumes     []cluster.Volume
+	required    nodeaffinity.RequiredNodeAffinity
+	// preferred may be nil, and so may each of reach, which runs parallel to volumes.
+	preferred *nodeaffinity.PreferredSchedulingTerms
+	reach     []*nodeaffinity.LazyErrorNodeSelector
 }
 
 type staticResult struct {
@@ -57,31 +64,35 @@ func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
 }
 
 func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *static {
-	required := nodeaffinity.NewRequiredNodeAffinity(c.NodeSelector, &corev1.Affinity{NodeAffinity: c.NodeAffinity})
-	var preferred *nodeaffinity.PreferredSchedulingTerms
+	s := &static{
+		nodes: make([]staticResult, len(m.nodes)), constraints: c, volumes: volumes,
+		required: nodeaffinity.NewRequiredNodeAffinity(c.NodeSelector, &corev1.Affinity{NodeAffinity: c.NodeAffinity}),
+		reach:    make([]*nodeaffinity.LazyErrorNodeSelector, len(volumes)),
+	}
 	if c.NodeAffinity != nil {
 		// Terms that do not parse score nothing.
-		preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(c.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+		s.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(c.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
-	reach := make([]*nodeaffinity.LazyErrorNodeSelector, len(volumes))
 	for i, v := range volumes {
 		if v.Nodes != nil {
-			reach[i] = nodeaffinity.NewLazyErrorNodeSelector(v.Nodes)
+			s.reach[i] = nodeaffinity.NewLazyErrorNodeSelector(v.Nodes)
 		}
 	}
-
-	s := &static{nodes: make([]staticResult, len(m.nodes))}
 	for i := range m.nodes {
-		n, result := &m.nodes[i], &s.nodes[i]
-		result.selected, _ = required.Match(n.object) // terms that do not parse match nothing
-		result.tolerated, result.softTaints = checkTaints(n.Taints, c.Tolerations)
-		result.failed = nodeVerdict(n.Node, c, result) | volumeVerdict(n, volumes, reach)
-		if preferred != nil {
-			result.preference = int32(preferred.Score(n.object))
-		}
-		s.ranks = s.ranks || result.preference > 0 || result.softTaints > 0
+		s.judge(NodeID(i), &m.nodes[i])
 	}
 	return s
+}
+
+func (s *static) judge(id NodeID, n *node) {
+	result := &s.nodes[id]
+	result.selected, _ = s.required.Match(n.object) // terms that do not parse match nothing
+	result.tolerated, result.softTaints = checkTaints(n.Taints, s.constraints.Tolerations)
+	result.failed = nodeVerdict(n.Node, s.constraints, result) | volumeVerdict(n, s.volumes, s.reach)
+	if s.preferred != nil {
+		result.preference = int32(s.preferred.Score(n.object))
+	}
+	s.ranks = s.ranks || result.preference > 0 || result.softTaints > 0
 }
 
 func nodeVerdict(n *cluster.Node, c *cluster.Constraints, result *staticResult) Reasons {

@@ -5,6 +5,7 @@ type topology struct {
 	// domain is indexed by node, and is noDomain where the label is missing.
 	domain  []int32
 	domains int
+	numbers map[string]int32
 	// spare holds tallies that are not in use.
 	spare []*tally
 }
@@ -15,22 +16,25 @@ func (m *Model) topology(key string) *topology {
 	if t := m.topologies[key]; t != nil {
 		return t
 	}
-	t := &topology{domain: make([]int32, len(m.nodes))}
-	numbers := map[string]int32{}
+	t := &topology{numbers: map[string]int32{}}
 	for i := range m.nodes {
-		value, labelled := m.nodes[i].Labels[key]
-		if !labelled {
-			t.domain[i] = noDomain
-			continue
-		}
-		if _, known := numbers[value]; !known {
-			numbers[value] = int32(len(numbers))
-		}
-		t.domain[i] = numbers[value]
+		t.addNode(m.nodes[i].Labels, key)
 	}
-	t.domains = len(numbers)
 	m.topologies[key] = t
 	return t
+}
+
+func (t *topology) addNode(labels map[string]string, key string) {
+	value, labelled := labels[key]
+	if !labelled {
+		t.domain = append(t.domain, noDomain)
+		return
+	}
+	if _, known := t.numbers[value]; !known {
+		t.numbers[value], t.spare = int32(t.domains), nil // the spare tallies are now too short
+		t.domains++
+	}
+	t.domain = append(t.domain, t.numbers[value])
 }
 
 // tally is a number for each domain of a topology. Clearing it costs only as

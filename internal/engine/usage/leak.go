@@ -29,11 +29,11 @@ const (
 
 // stretch fits a line to one pod's memory since its last restart.
 type stretch struct {
-	first, last         int
-	n, t, tt, y, ty, yy float64
-	previous            float64
-	mark                float64
-	markStep            int
+	first, last int
+	regression
+	previous float64
+	mark     float64
+	markStep int
 }
 
 // ramps collects the stretches of a profile's pods.
@@ -51,8 +51,7 @@ func (s *stretch) add(step int, y float64, grid Grid, into *ramps) {
 	if s.n == 0 {
 		s.first = step
 	}
-	t := float64(step - s.first)
-	s.n, s.t, s.tt, s.y, s.ty, s.yy = s.n+1, s.t+t, s.tt+t*t, s.y+y, s.ty+t*y, s.yy+y*y
+	s.regression.add(float64(step-s.first), y)
 	s.last, s.previous = step, y
 	if y > s.mark*markStep {
 		s.mark, s.markStep = y, step
@@ -77,15 +76,14 @@ func (s *stretch) end(grid Grid, into *ramps, ongoing bool) {
 
 // rise returns the growth per step, and whether the stretch is a ramp.
 func (s *stretch) rise() (slope float64, rising bool) {
-	varT, varY, cov := s.n*s.tt-s.t*s.t, s.n*s.yy-s.y*s.y, s.n*s.ty-s.t*s.y
-	if s.n < 6 || cov <= 0 || varY <= 0 {
+	m := s.moments()
+	if s.n < 6 || !m.rises(minFit) {
 		return 0, false
 	}
-	slope = cov / varT
+	slope = m.xy / m.xx
 	steps := float64(s.last - s.first)
-	start := (s.y - slope*s.t) / s.n
-	return slope, cov*cov >= minFit*varT*varY &&
-		slope*steps >= max(minGrowthAbs, (minGrowth-1)*start) &&
+	start := (s.y - slope*s.x) / s.n
+	return slope, slope*steps >= max(minGrowthAbs, (minGrowth-1)*start) &&
 		float64(s.markStep-s.first) >= stillRising*steps
 }
 

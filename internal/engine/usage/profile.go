@@ -63,6 +63,8 @@ type Profile struct {
 	meters [cluster.Resources]meter
 	crowd  crowd
 	ramps  ramps
+	// coupling sums the moments of each pod's memory against its own CPU.
+	coupling moments
 }
 
 // Throttling summarises the throttled share of CFS periods.
@@ -105,6 +107,16 @@ func (p *Profile) Throttled(limit int64) bool {
 		return true
 	}
 	return p.All[cluster.CPU].Steps > 0 && p.Quantile(cluster.CPU, 0.99) >= 0.95*float64(limit)
+}
+
+// MemoryPerCPU returns the bytes by which a pod's memory rises with each
+// millicore of use, or 0 if its load explains under a quarter of its memory's swings.
+func (p *Profile) MemoryPerCPU() float64 {
+	const leastFit = 0.25
+	if !p.coupling.rises(leastFit) {
+		return 0
+	}
+	return p.coupling.xy / p.coupling.xx
 }
 
 // meter accumulates one resource's Levels.

@@ -17,6 +17,8 @@ type Lane struct {
 	// Profile is nil for use that belongs to no container of today's workloads.
 	Profile *Profile
 	Use     [cluster.Resources][]float32
+	// Throttled and OOMKills are the pod's own, or nil. Its forerunners may have had other limits.
+	Throttled, OOMKills []float32
 }
 
 // Fill says what stands in for a pod at the steps where it has no sample.
@@ -34,7 +36,34 @@ const (
 
 // Replay visits the window block by block. The lanes are valid only during the call.
 func (u *Usage) Replay(fill Fill, visit func(first, steps int, lanes []Lane)) error {
-	r := replayer{Usage: u, fill: fill, rows: make(rowsByProfile, len(u.profiles)), seats: make([][]*cluster.Pod, len(u.profiles))}
+	return u.replay(fill, u.From, func(b Block, r *replayer) { visit(b.First, b.Len, r.lanes) })
+}
+
+// Crowd is all the pods that ran one container of a workload during a block, whether or not they remain.
+type Crowd struct {
+	Profile *Profile
+	// Pods counts those with a sample at each step. CPU is their sum, and Memory the fullest one's.
+	Pods   []int32
+	CPU    []float64
+	Memory []float32
+}
+
+// ReplayFrom is Replay with FromSiblings, from a step of the window on. It also gives each profile's crowd.
+func (u *Usage) ReplayFrom(from int, visit func(steps int, lanes []Lane, crowds []Crowd)) error {
+	crowds, columns := make([]Crowd, len(u.profiles)), make([][cluster.Resources]column, len(u.profiles))
+	return u.replay(FromSiblings, from, func(b Block, r *replayer) {
+		for i, p := range u.profiles {
+			cpu, memory := &columns[i][cluster.CPU], &columns[i][cluster.Memory]
+			cpu.combine(r.rows[i], cluster.CPU, b.Len)
+			memory.combine(r.rows[i], cluster.Memory, b.Len)
+			crowds[i] = Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak}
+		}
+		visit(b.Len, r.lanes, crowds)
+	})
+}
+
+func (u *Usage) replay(fill Fill, from int, visit func(Block, *replayer)) error {
+	r := &replayer{Usage: u, fill: fill, rows: make(rowsByProfile, len(u.profiles)), seats: make([][]*cluster.Pod, len(u.profiles))}
 	for i, p := range u.profiles {
 		for _, pod := range p.Workload.Pods {
 			if (pod.Bound() || (fill == FromSiblings && pod.Live())) && pod.Shape.Container(p.Container) != nil {
@@ -43,7 +72,7 @@ func (u *Usage) Replay(fill Fill, visit func(first, steps int, lanes []Lane)) er
 		}
 	}
 	own := make([]*Row, len(u.cluster.Pods))
-	err := scan(u.history, u.From, u.Grid.Steps, func(b Block) {
+	err := scan(u.history, from, u.Grid.Steps, func(b Block) {
 		r.lanes = r.lanes[:0]
 		r.rows.fill(u, b)
 		for i := range u.profiles {
@@ -54,7 +83,7 @@ func (u *Usage) Replay(fill Fill, visit func(first, steps int, lanes []Lane)) er
 				r.lanes = append(r.lanes, Lane{Node: o.node, Use: row.Use})
 			}
 		}
-		visit(b.First, b.Len, r.lanes)
+		visit(b, r)
 	})
 	if err != nil {
 		return fmt.Errorf("replaying the usage history: %w", err)
@@ -94,7 +123,7 @@ func (r *replayer) stitch(profile, steps int, own []*Row) {
 	for _, pod := range r.seats[profile] {
 		lane := Lane{Pod: pod, Node: pod.Node, Profile: p}
 		if row := own[pod.Index]; row != nil {
-			lane.Use, own[pod.Index] = row.Use, nil
+			lane.Use, lane.Throttled, lane.OOMKills, own[pod.Index] = row.Use, row.Throttled, row.OOMKills, nil
 		} else if len(donors) == 0 {
 			continue
 		}

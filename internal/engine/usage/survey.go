@@ -28,6 +28,8 @@ type track struct {
 	samples     int
 	first, last int
 	stretch     stretch
+	// pairs relates the memory samples to those of CPU.
+	pairs regression
 }
 
 func newSurvey(u *Usage) *survey {
@@ -37,6 +39,7 @@ func newSurvey(u *Usage) *survey {
 		tracks:  make([]track, len(u.origins)),
 		sampled: make([]bool, u.Grid.Steps),
 	}
+	u.latest = Gaps(len(u.origins))
 	hour, perDay := u.Grid.StepsIn(sustained), u.Grid.StepsIn(day)
 	days := (u.Grid.Steps - u.From + perDay - 1) / perDay
 	for r := range cluster.Resources {
@@ -127,6 +130,10 @@ func (s *survey) observeSeries(row *Row, first int) {
 		}
 		if !IsGap(memory) {
 			t.stretch.add(step, float64(memory), s.Grid, &p.ramps)
+			s.latest[row.Series] = memory
+		}
+		if !IsGap(cpu) && !IsGap(memory) {
+			t.pairs.add(float64(cpu), float64(memory))
 		}
 	}
 	for _, share := range row.Throttled {
@@ -183,7 +190,17 @@ func (s *survey) finish() {
 		if t := &s.tracks[i]; origin.profile >= 0 && t.samples > 0 {
 			p := s.profiles[origin.profile]
 			p.Pods, p.Samples = p.Pods+1, p.Samples+t.samples
-			t.stretch.end(s.Grid, &p.ramps, s.Grid.Span(s.Grid.Steps-1-t.last) <= sustained)
+			ongoing := s.Grid.Span(s.Grid.Steps-1-t.last) <= sustained
+			t.stretch.end(s.Grid, &p.ramps, ongoing)
+			p.coupling.add(t.pairs.moments())
+			if !ongoing {
+				s.latest[i] = Gap()
+			}
+		}
+	}
+	for step := s.From; step < s.Grid.Steps; step++ {
+		if totals := s.totals[cluster.CPU]; step == s.From || totals[step] > totals[s.Busiest] {
+			s.Busiest = step
 		}
 	}
 	for _, p := range s.profiles {

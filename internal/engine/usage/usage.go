@@ -16,7 +16,9 @@ type Usage struct {
 	Grid Grid
 	// The window is the steps in [From, Grid.Steps). Its early part ends before Split.
 	From, Split int
-	Coverage    v1alpha1.Coverage
+	// Busiest is the step at which the cluster's summed CPU use is highest.
+	Busiest  int
+	Coverage v1alpha1.Coverage
 	// Unread is a pod that has a sample in the last step, from a namespace in
 	// which no pod was read. It shows that the pod list is incomplete.
 	Unread string
@@ -27,7 +29,10 @@ type Usage struct {
 	history  History
 	origins  []origin // by series
 	profiles []*Profile
-	covered  []bool // by pod
+	covered  []bool    // by pod
+	latest   []float32 // by series: the last sample of memory, or a Gap
+	// cut is whether the history goes on past the grid, and nothing of that may be known.
+	cut bool
 	// largestNode holds the most of each resource that any node has.
 	largestNode cluster.Amounts
 	byKey       map[profileKey]int
@@ -51,12 +56,23 @@ type origin struct {
 // Measure matches a history to the cluster's workloads and summarises its last
 // stretch, or all of it if window is zero. It reads the history twice.
 func Measure(c *cluster.Cluster, h History, window time.Duration) (*Usage, error) {
-	u := &Usage{Grid: h.Grid(), cluster: c, history: h, byKey: map[profileKey]int{}}
+	return measure(&Usage{Grid: h.Grid(), cluster: c, history: h}, window)
+}
+
+// Before measures again, knowing only what came before a step.
+func (u *Usage) Before(step int, window time.Duration) (*Usage, error) {
+	grid := u.Grid
+	grid.Steps = step
+	return measure(&Usage{Grid: grid, cluster: u.cluster, history: u.history, cut: true}, window)
+}
+
+func measure(u *Usage, window time.Duration) (*Usage, error) {
+	u.byKey = map[profileKey]int{}
 	if window > 0 {
 		u.From = max(0, u.Grid.Steps-u.Grid.StepsIn(window))
 	}
 	u.Split = u.From + (u.Grid.Steps-u.From)*2/3
-	for _, node := range c.Nodes {
+	for _, node := range u.cluster.Nodes {
 		for r := range cluster.Resources {
 			u.largestNode[r] = max(u.largestNode[r], node.Capacity[r])
 		}
@@ -94,7 +110,7 @@ func (u *Usage) Began() time.Time { return u.Grid.Time(u.From - 1) }
 func (u *Usage) OOMKills(w *cluster.Workload, container string) (all, live int) {
 	for _, pod := range w.Pods {
 		at, killed := pod.OOMKilled[container]
-		if killed && (u == nil || at.IsZero() || !at.Before(u.Began())) {
+		if killed && (u == nil || at.IsZero() || u.spans(at)) {
 			all++
 			if c := pod.Shape.Container(container); c != nil && w.Shape.Container(container) != nil &&
 				c.Limits[cluster.Memory] >= w.Shape.Container(container).Limits[cluster.Memory] {
@@ -106,6 +122,29 @@ func (u *Usage) OOMKills(w *cluster.Workload, container string) (all, live int) 
 		return max(all, p.OOMKills), max(live, p.LiveOOMKills)
 	}
 	return all, live
+}
+
+// spans takes what came after the last sample as part of the window, unless the history was cut there.
+func (u *Usage) spans(at time.Time) bool {
+	return !at.Before(u.Began()) && (!u.cut || !at.After(u.Grid.Time(u.Grid.Steps-1)))
+}
+
+// LatestMemory sums the last samples of the containers of a node's pods. It leaves
+// out the pods that have none in the history's last hour, and works on a nil *Usage.
+func (u *Usage) LatestMemory(node *cluster.Node) map[*cluster.Pod]float64 {
+	if u == nil {
+		return nil
+	}
+	sums := map[*cluster.Pod]float64{}
+	for i, o := range u.origins {
+		if o.pod == nil || o.pod.Node != node || IsGap(u.latest[i]) {
+			continue
+		}
+		if c := o.pod.Shape.Container(u.profiles[o.profile].Container); c != nil && c.Type != v1alpha1.ContainerInit {
+			sums[o.pod] += float64(u.latest[i])
+		}
+	}
+	return sums
 }
 
 func (u *Usage) match() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,8 +17,9 @@ type controller struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		controllerSpec
-		Schedule    string `json:"schedule"`
-		Suspend     bool   `json:"suspend"`
+		Schedule    string         `json:"schedule"`
+		Suspend     bool           `json:"suspend"`
+		Strategy    jsontext.Value `json:"strategy"`
 		JobTemplate *struct {
 			Spec controllerSpec `json:"spec"`
 		} `json:"jobTemplate"`
@@ -53,6 +55,7 @@ func decodeController(v *value) (*entry, error) {
 		Ready:      max(object.Status.ReadyReplicas, object.Status.NumberReady),
 		Schedule:   object.Spec.Schedule,
 		Suspended:  object.Spec.Suspend,
+		Strategy:   strategyOf(object.Spec.Strategy),
 	}
 	if c.Replicas != nil && (*c.Replicas < 0 || *c.Replicas > maxReplicas) {
 		return nil, v.errorf("spec.replicas: must be between 0 and %d", maxReplicas)
@@ -104,4 +107,13 @@ func selectorOf(kind string, text jsontext.Value) *metav1.LabelSelector {
 		return nil
 	}
 	return &selector
+}
+
+// strategyOf returns nil for a strategy that is absent or not of a Deployment's form.
+func strategyOf(text jsontext.Value) *appsv1.DeploymentStrategy {
+	var strategy appsv1.DeploymentStrategy
+	if json.Unmarshal(text, &strategy, lenient()) != nil || strategy == (appsv1.DeploymentStrategy{}) {
+		return nil
+	}
+	return &strategy
 }

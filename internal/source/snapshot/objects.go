@@ -55,6 +55,9 @@ func appendKind[T runtime.Object](items []any, apiVersion, kind string, objects 
 // controller writes every kind of controller with the fields that a Deployment would have them in.
 func controller(c *cluster.Controller) fields {
 	spec := fields{"replicas": c.Replicas, "selector": c.Selector, "template": c.Template, "schedule": c.Schedule, "suspend": c.Suspended}
+	if c.Strategy != nil {
+		spec["strategy"] = c.Strategy
+	}
 	if c.Kind == "ReplicationController" && c.Selector != nil {
 		spec["selector"] = c.Selector.MatchLabels
 	}

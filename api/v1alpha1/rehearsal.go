@@ -1,0 +1,226 @@
+package v1alpha1
+
+import "time"
+
+// Rehearsal is a scenario played on today's cluster and on the planned one.
+type Rehearsal struct {
+	TypeMeta
+
+	Cluster ClusterInfo `json:"cluster"`
+	Scope   Scope       `json:"scope,omitzero"`
+	// Coverage is absent when there is no usage history.
+	Coverage *Coverage  `json:"coverage,omitempty"`
+	Scenario Scenario   `json:"scenario"`
+	Prices   PriceBasis `json:"prices"`
+	// Played is the virtual time. It passes the history's length if the scenario does.
+	Played Duration `json:"played"`
+
+	// Judgement is the planned cluster's.
+	Judgement
+	Today   Outcome `json:"today"`
+	Planned Outcome `json:"planned"`
+	// Unseen says what no replay can show.
+	Unseen   []string `json:"unseen"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Verdict is the answer of a rehearsal.
+type Verdict string
+
+// The verdicts.
+const (
+	VerdictSafe Verdict = "safe"
+	// VerdictUnsafe means an incident that today's cluster does not have under the history as it was.
+	VerdictUnsafe Verdict = "unsafe"
+	// VerdictNotEnoughData means no such incident, on too little history to rely on that.
+	VerdictNotEnoughData Verdict = "not-enough-data"
+)
+
+// Judgement is a verdict and its grounds.
+type Judgement struct {
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+	// FirstVictim is the first new incident.
+	FirstVictim *Event `json:"firstVictim,omitempty"`
+}
+
+// Outcome is what became of one cluster.
+type Outcome struct {
+	Judgement
+	Totals Totals `json:"totals"`
+	// Batch is set if the scenario has a flood.
+	Batch *BatchOutcome `json:"batch,omitempty"`
+	// Workloads lists those that had an incident or lost a replica.
+	Workloads []WorkloadOutcome `json:"workloads,omitempty"`
+	// Timeline has the first 500 events of each kind, and as many new incidents. Omitted counts the rest.
+	Timeline []Event `json:"timeline"`
+	Omitted  int     `json:"omitted,omitempty"`
+}
+
+// Totals sum up an Outcome. Colocated batch is left out of all but the nodes' figures.
+type Totals struct {
+	// Nodes counts them at the start, MostNodes at their peak and FinalNodes at the end.
+	Nodes      int `json:"nodes"`
+	MostNodes  int `json:"mostNodes"`
+	FinalNodes int `json:"finalNodes"`
+	// MonthlyCost is the mean over the time played.
+	MonthlyCost float64 `json:"monthlyCost"`
+	// Peak is the most that any node's pods asked of its allocatable.
+	Peak Ratios `json:"peak"`
+
+	Casualties
+	// The next three are summed over pods. A pod is throttled by its own limit, and starved by its neighbours.
+	ThrottledSeconds float64 `json:"throttledSeconds"`
+	StarvedSeconds   float64 `json:"starvedSeconds"`
+	PendingSeconds   float64 `json:"pendingSeconds"`
+	// LowestReady is the workload that lost the largest share of its replicas, if any lost one.
+	LowestReady *Readiness `json:"lowestReady,omitempty"`
+	// Recovery is the longest that a workload took to get its replicas back, and Unrecovered counts those that never did.
+	Recovery    Duration `json:"recovery"`
+	Unrecovered int      `json:"unrecovered"`
+}
+
+// Casualties counts incidents.
+type Casualties struct {
+	// OOMKills are at a pod's own limit, and KernelKills on a node that ran out.
+	OOMKills    int `json:"oomKills"`
+	KernelKills int `json:"kernelKills"`
+	// Evictions are the kubelet's, under pressure.
+	Evictions   int `json:"evictions"`
+	Preemptions int `json:"preemptions"`
+	// Incidents counts those of every kind, and NewIncidents those of them that make a verdict unsafe.
+	Incidents    int `json:"incidents"`
+	NewIncidents int `json:"newIncidents"`
+}
+
+// Readiness is a workload's ready replicas at one moment.
+type Readiness struct {
+	Workload ObjectRef `json:"workload"`
+	Ready    int       `json:"ready"`
+	Wanted   int       `json:"wanted"`
+}
+
+// WorkloadOutcome is what became of one workload.
+type WorkloadOutcome struct {
+	ObjectRef
+	Casualties
+	// LowestReady is absent if it lost no replica.
+	LowestReady *int     `json:"lowestReady,omitempty"`
+	Recovery    Duration `json:"recovery,omitzero"`
+	// The rest count its pods at the end.
+	Wanted      int `json:"wanted"`
+	Ready       int `json:"ready"`
+	Pending     int `json:"pending"`
+	Terminating int `json:"terminating"`
+}
+
+// BatchOutcome is what a flood gained and lost.
+type BatchOutcome struct {
+	Finished   int `json:"finished"`
+	Unfinished int `json:"unfinished"`
+	// Interrupted counts the runs that were evicted or killed. Each starts again from nothing.
+	Interrupted int `json:"interrupted"`
+	// Lasted is the time until the last job finished, or the flood was called off.
+	Lasted Duration `json:"lasted"`
+	// DoneCoreHours went into finished jobs, and LostCoreHours into interrupted runs.
+	DoneCoreHours float64 `json:"doneCoreHours"`
+	LostCoreHours float64 `json:"lostCoreHours"`
+	// OnlineCPU is the mean use of allocatable during the flood without batch, and TotalCPU with it.
+	OnlineCPU *float64 `json:"onlineCPU,omitempty"`
+	TotalCPU  *float64 `json:"totalCPU,omitempty"`
+}
+
+// Event is one entry of a timeline.
+type Event struct {
+	// After is the time since the history began. Time is absent without a history.
+	After Duration  `json:"after"`
+	Time  time.Time `json:"time,omitzero"`
+	Kind  EventKind `json:"kind"`
+	// Object is the pod, workload or node that it happened to.
+	Object    ObjectRef `json:"object,omitzero"`
+	Container string    `json:"container,omitempty"`
+	Node      string    `json:"node,omitempty"`
+	Cause     string    `json:"cause"`
+	// New marks an incident that makes the verdict unsafe.
+	New bool `json:"new,omitempty"`
+}
+
+// EventKind is a stable name for what happened.
+type EventKind string
+
+// The kinds of incident.
+const (
+	EventOOMKilled    EventKind = "OOMKilled"    // a container reached a memory limit of its own
+	EventKernelKilled EventKind = "KernelKilled" // the node ran out before the kubelet could act
+	EventEvicted      EventKind = "Evicted"      // by the kubelet
+	EventPreempted    EventKind = "Preempted"    // by the scheduler
+	EventStarved      EventKind = "Starved"      // a pod was short of CPU for longer than the patience
+	EventStranded     EventKind = "Stranded"     // a pod was Pending or out of reach for longer than the patience
+	EventOutage       EventKind = "Outage"       // a workload lost all of several replicas, or its only one for good
+	EventDrainBlocked EventKind = "DrainBlocked" // a drain was given up after an hour
+)
+
+// The other kinds of event.
+const (
+	EventScenario    EventKind = "Scenario"    // a part of the scenario began or ended
+	EventPending     EventKind = "Pending"     // no node takes a pod
+	EventPlaced      EventKind = "Placed"      // a replacement, or a pod that had been Pending, got a node
+	EventWaiting     EventKind = "Waiting"     // as Stranded, but not for lack of room, and within a disruption budget
+	EventDrained     EventKind = "Drained"     // a pod was evicted through the Eviction API
+	EventDeleted     EventKind = "Deleted"     // a pod went with its node, or for a NoExecute taint
+	EventRecovered   EventKind = "Recovered"   // a workload has its replicas back
+	EventScaled      EventKind = "Scaled"      // by an HPA
+	EventTainted     EventKind = "Tainted"     // a node was tainted or cordoned
+	EventUntainted   EventKind = "Untainted"   // that ended
+	EventNodeDown    EventKind = "NodeDown"    // a node stopped
+	EventNodeUp      EventKind = "NodeUp"      // a node began to take pods
+	EventNodeOrdered EventKind = "NodeOrdered" // a node began to boot
+	EventNodeRemoved EventKind = "NodeRemoved" // a node left the cluster
+	EventBatchLost   EventKind = "BatchLost"   // a batch run was interrupted
+)
+
+// Incident reports whether an event of this kind is harm.
+func (k EventKind) Incident() bool {
+	switch k {
+	case EventOOMKilled, EventKernelKilled, EventEvicted, EventPreempted, EventStarved, EventStranded, EventOutage, EventDrainBlocked:
+		return true
+	default:
+		return false
+	}
+}
+
+// HeldOut is a plan's rehearsal of its own method: a plan made without the last
+// slice of the history, and today's cluster, under that slice.
+type HeldOut struct {
+	Fitted   Duration `json:"fitted"`
+	Replayed Duration `json:"replayed"`
+	Judgement
+	// Today and Planned are absent if the history is too short to be split.
+	Today   *Totals `json:"today,omitempty"`
+	Planned *Totals `json:"planned,omitempty"`
+}
+
+// Sweep is a scenario played on a cluster that is packed ever more tightly.
+type Sweep struct {
+	TypeMeta
+
+	Cluster  ClusterInfo `json:"cluster"`
+	Coverage *Coverage   `json:"coverage,omitempty"`
+	Scenario Scenario    `json:"scenario"`
+	Prices   PriceBasis  `json:"prices"`
+	// Points is ordered by memory ratio, and then by CPU ratio.
+	Points []SweepPoint `json:"points"`
+	// Highest is the cheapest point that was safe, with every point under it in
+	// both ratios. Among equals it has the lowest ratios. It is absent if none was safe.
+	Highest  *SweepPoint `json:"highest,omitempty"`
+	Unseen   []string    `json:"unseen"`
+	Warnings []string    `json:"warnings,omitempty"`
+}
+
+// SweepPoint is the outcome of one pair of overcommit ratios: advertised allocatable over real.
+type SweepPoint struct {
+	CPU    float64 `json:"cpu"`
+	Memory float64 `json:"memory"`
+	Judgement
+	Totals Totals `json:"totals"`
+}
