@@ -44,7 +44,7 @@ stopped, and appends each step to the file.`,
 				return errors.New("--out must name the file to write")
 			}
 			return f.withSources(cmd, f.namespace, func(s *sources) error {
-				if f.watch.enabled {
+				if s.readKubelets(); f.watch.enabled {
 					return f.watch.run(s, f.out, f.namespace)
 				}
 				return collect(s, f.out)

@@ -28,8 +28,9 @@ type inputFlags struct {
 	plan string
 
 	// A command sets these itself. One that needs no history does not wait for it.
-	noHistory  bool
-	needsNodes bool
+	noHistory     bool
+	needsNodes    bool
+	needsKubelets bool
 	// home is the namespace that an argument names.
 	home       string
 	candidates []*cluster.Controller
@@ -77,6 +78,9 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 			if err := s.openHistory(); err != nil {
 				return err
 			}
+		}
+		if f.needsKubelets {
+			s.readKubelets()
 		}
 		s.objects.Candidates = f.candidates
 		in.cluster = cluster.Build(s.objects)

@@ -86,6 +86,13 @@ func (s *sources) readLive(namespace string) (err error) {
 	return err
 }
 
+// readKubelets adds the settings of a live cluster's kubelets, where they can be read.
+func (s *sources) readKubelets() {
+	if s.client != nil {
+		s.objects.Kubelets = s.client.Kubelets(s.cmd.Context(), s.objects.Nodes)
+	}
+}
+
 // errNoStore is returned when a cluster has no Service that looks like Prometheus.
 var errNoStore = errors.New("no Service looks like Prometheus")
 

@@ -10,6 +10,7 @@ import (
 func newPlanCommand() *cobra.Command {
 	var flags inputFlags
 	var output render.Options
+	var rehearse bool
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Right-size a cluster's workloads, and find the nodes that this frees",
@@ -24,8 +25,12 @@ Without a history, sizes stay as they are and today's requests are packed.`,
   plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			flags.needsKubelets = rehearse
 			return flags.with(cmd, func(in *input) error {
 				made, err := plan.Make(in.cluster, in.usage, in.policy)
+				if err == nil && rehearse {
+					err = made.Rehearse()
+				}
 				if err != nil {
 					return err
 				}
@@ -34,6 +39,7 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "test the method by planning without the last quarter of the history, and replaying that")
 	registerOutput(cmd, &output, render.CSV)
 	return cmd
 }

@@ -165,6 +165,7 @@ func (w *watcher) refresh(ctx context.Context) error {
 		if objects, err := w.client.Objects(ctx, w.namespace); err != nil {
 			progress(w.cmd, "Keeping the objects that were read before: %v", err)
 		} else {
+			objects.Kubelets = w.objects.Kubelets
 			w.objects, w.cluster, w.read = objects, cluster.Build(objects), time.Now()
 		}
 	}

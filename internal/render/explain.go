@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -119,5 +120,36 @@ func (p *page) node(e *v1alpha1.NodeExplanation) {
 	if len(rows) > 0 {
 		p.heading("Pods")
 		p.table("POD|QOS|CPU|MEMORY|OUTCOME", rows)
+	}
+	p.pressure(e)
+}
+
+// pressure lists the pods as the kubelet would evict them, and then those that it never would.
+func (p *page) pressure(e *v1alpha1.NodeExplanation) {
+	var pods []string
+	adjustments := map[string][]string{}
+	for _, a := range e.OOMAdjustments {
+		pod := a.Namespace + "/" + a.Pod
+		if adjustments[pod] == nil {
+			pods = append(pods, pod)
+		}
+		adjustments[pod] = append(adjustments[pod], fmt.Sprintf("%s %d", a.Container, a.Value))
+	}
+	var rows [][]string
+	for i, c := range e.EvictionOrder {
+		pod := c.Namespace + "/" + c.Name
+		rows = append(rows, []string{number(i + 1), pod, memory(c.Use), memory(&c.Request), fmt.Sprint(c.Priority), strings.Join(adjustments[pod], ", ")})
+		delete(adjustments, pod)
+	}
+	for _, pod := range pods {
+		if adjustments[pod] != nil {
+			rows = append(rows, []string{"never", pod, "", "", "", strings.Join(adjustments[pod], ", ")})
+		}
+	}
+	if len(rows) > 0 {
+		p.heading("Under memory pressure today")
+		p.table(">EVICTED|POD|>USE|>REQUEST|>PRIORITY|OOM ADJUSTMENT", rows)
+		p.note("The kubelet takes pods that are over their request first, then the lowest priority, then the most over. " +
+			"If a spike outruns it, the kernel kills by use plus the adjustment, in thousandths of the node.")
 	}
 }

@@ -14,6 +14,9 @@ import (
 func (p *page) plan(plan *v1alpha1.Plan) {
 	p.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	p.planHeadline(plan)
+	if plan.Rehearsal != nil {
+		p.heldOut(plan.Rehearsal)
+	}
 	p.planSteps(plan)
 	p.planRisks(plan)
 	if plan.Before.Nodes > 0 {

@@ -147,6 +147,17 @@ func (a Amounts) Declared() v1alpha1.Resources {
 	return declared
 }
 
+// List returns the amounts that are not zero as a resource list.
+func (a Amounts) List() corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for r := range Resources {
+		if a[r] != 0 {
+			list[r.Name()] = *r.Quantity(a[r])
+		}
+	}
+	return list
+}
+
 // Over returns a / whole for a document.
 func (a Amounts) Over(whole Amounts) v1alpha1.Ratios {
 	return v1alpha1.Ratios{

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/klog/v2"
 )
 
 // Constraints says where a pod may run and where it would like to, resources
@@ -26,6 +27,17 @@ type Constraints struct {
 	DefaultSpreads bool
 
 	invalid string
+}
+
+// Tolerating returns the first toleration that matches a taint, or nil.
+func (c *Constraints) Tolerating(taint corev1.Taint) *corev1.Toleration {
+	for i := range c.Tolerations {
+		// The zero logger discards. A pod only has a Gt or Lt toleration if its cluster enables them.
+		if c.Tolerations[i].ToleratesTaint(klog.Logger{}, &taint, true) {
+			return &c.Tolerations[i]
+		}
+	}
+	return nil
 }
 
 // HostPort is a port that a pod opens on its node.

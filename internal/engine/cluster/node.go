@@ -126,7 +126,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 // autoscaler looks for the marks that node autoscalers leave on a cluster.
 func (b *builder) autoscaler() string {
 	for _, node := range b.Nodes {
-		if node.Labels["karpenter.sh/nodepool"] != "" || node.Labels["karpenter.sh/provisioner-name"] != "" {
+		if node.FromKarpenter() {
 			return Karpenter
 		}
 	}
@@ -141,6 +141,11 @@ func (b *builder) autoscaler() string {
 		}
 	}
 	return ""
+}
+
+// FromKarpenter reports whether Karpenter made the node.
+func (n *Node) FromKarpenter() bool {
+	return n.Labels["karpenter.sh/nodepool"] != "" || n.Labels["karpenter.sh/provisioner-name"] != ""
 }
 
 // Sized is whether the node reports how much CPU and memory it has.

@@ -169,15 +169,7 @@ func containers(pod *corev1.Pod) (all []*corev1.Container) {
 
 // asDeclared returns a pod that has only the containers and sizes of a declaration.
 func asDeclared(pod *corev1.Pod, declared *v1alpha1.Declaration) *corev1.Pod {
-	list := func(amounts v1alpha1.Resources) corev1.ResourceList {
-		list := corev1.ResourceList{}
-		for r, amount := range cluster.AmountsIn(amounts) {
-			if amount != 0 {
-				list[cluster.Resource(r).Name()] = *cluster.Resource(r).Quantity(amount)
-			}
-		}
-		return list
-	}
+	list := func(amounts v1alpha1.Resources) corev1.ResourceList { return cluster.AmountsIn(amounts).List() }
 	plain := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: slices.Clone(pod.Spec.InitContainers), Containers: slices.Clone(pod.Spec.Containers)}}
 	for _, c := range containers(plain) {
 		size := declared.Containers[c.Name]

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
@@ -87,7 +86,7 @@ func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *sta
 func (s *static) judge(id NodeID, n *node) {
 	result := &s.nodes[id]
 	result.selected, _ = s.required.Match(n.object) // terms that do not parse match nothing
-	result.tolerated, result.softTaints = checkTaints(n.Taints, s.constraints.Tolerations)
+	result.tolerated, result.softTaints = checkTaints(n.Taints, s.constraints)
 	result.failed = nodeVerdict(n.Node, s.constraints, result) | volumeVerdict(n, s.volumes, s.reach)
 	if s.preferred != nil {
 		result.preference = int32(s.preferred.Score(n.object))
@@ -98,7 +97,7 @@ func (s *static) judge(id NodeID, n *node) {
 func nodeVerdict(n *cluster.Node, c *cluster.Constraints, result *staticResult) Reasons {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	return NotNamed.when(!result.selected && namesOthers(c.NodeAffinity, n.Name)) |
-		Unschedulable.when(n.Cordoned && !tolerates(c.Tolerations, cordon)) |
+		Unschedulable.when(n.Cordoned && c.Tolerating(cordon) == nil) |
 		UntoleratedTaint.when(!result.tolerated || !n.Ready) | // a node that is not Ready is about to be tainted, if it is not yet
 		NodeAffinity.when(!result.selected)
 }
@@ -122,16 +121,16 @@ func namesOthers(affinity *corev1.NodeAffinity, name string) bool {
 // UntoleratedTaints returns the hard taints of a node that a pod does not tolerate.
 func (m *Model) UntoleratedTaints(p PodID, n NodeID) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(m.nodes[n].Taints), func(t corev1.Taint) bool {
-		return t.Effect == corev1.TaintEffectPreferNoSchedule || tolerates(m.pods[p].Constraints.Tolerations, t)
+		return t.Effect == corev1.TaintEffectPreferNoSchedule || m.pods[p].Constraints.Tolerating(t) != nil
 	})
 }
 
 // checkTaints reports whether every hard taint is tolerated, and counts the soft ones that are not.
-func checkTaints(taints []corev1.Taint, tolerations []corev1.Toleration) (tolerated bool, soft int32) {
+func checkTaints(taints []corev1.Taint, c *cluster.Constraints) (tolerated bool, soft int32) {
 	tolerated = true
 	for _, taint := range taints {
 		switch {
-		case tolerates(tolerations, taint):
+		case c.Tolerating(taint) != nil:
 		case taint.Effect == corev1.TaintEffectPreferNoSchedule:
 			soft++
 		default:
@@ -139,11 +138,6 @@ func checkTaints(taints []corev1.Taint, tolerations []corev1.Toleration) (tolera
 		}
 	}
 	return tolerated, soft
-}
-
-func tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
-	// The zero logger discards. A pod only has a Gt or Lt toleration if its cluster enables them.
-	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Logger{}, &taint, true) })
 }
 
 func volumeVerdict(n *node, volumes []cluster.Volume, reach []*nodeaffinity.LazyErrorNodeSelector) (failed Reasons) {

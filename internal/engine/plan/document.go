@@ -14,8 +14,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// changes returns the part of the document that says what to change.
+func (p *Plan) changes() *v1alpha1.Plan {
+	_, after := p.totals()
+	doc := &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{}, Nodes: p.nodePlans(after), Moves: p.moves()}
+	for _, w := range p.sizes.Workloads {
+		// What has finished and will not run again has nothing to plan.
+		over := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
+		if p.policy.Shows(w.Workload) && (!over || w.Changed()) {
+			doc.Workloads = append(doc.Workloads, p.workloadPlan(w))
+		}
+	}
+	return doc
+}
+
 func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 	before, after := p.totals()
+	changes := p.changes()
 	doc := &v1alpha1.Plan{
 		TypeMeta:   v1alpha1.NewTypeMeta(v1alpha1.KindPlan),
 		Cluster:    p.info,
@@ -26,9 +41,9 @@ func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 		Saving:     p.saving(),
 		Backtest:   p.sizes.Backtest,
 		Replay:     replay,
-		Workloads:  []v1alpha1.WorkloadPlan{},
-		Nodes:      p.nodePlans(after),
-		Moves:      p.moves(),
+		Workloads:  changes.Workloads,
+		Nodes:      changes.Nodes,
+		Moves:      changes.Moves,
 		Unplaced:   p.unplaced(),
 		Shortfalls: p.nodes.Shortfalls,
 		Blockers:   p.blockers(),
@@ -36,13 +51,6 @@ func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 	}
 	if p.usage != nil {
 		doc.Coverage = &p.usage.Coverage
-	}
-	for _, w := range p.sizes.Workloads {
-		// What has finished and will not run again has nothing to plan.
-		over := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
-		if p.policy.Shows(w.Workload) && (!over || w.Changed()) {
-			doc.Workloads = append(doc.Workloads, p.workloadPlan(w))
-		}
 	}
 	doc.Warnings = p.warnings(doc)
 	return doc

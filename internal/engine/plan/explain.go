@@ -136,6 +136,7 @@ func (p *Plan) ExplainNode(node *cluster.Node, saved *v1alpha1.Plan) (*v1alpha1.
 	if saved != nil && !slices.ContainsFunc(saved.Nodes, func(n v1alpha1.NodePlan) bool { return n.Name == node.Name && n.Action == e.Verdict.Action }) {
 		e.Warnings = []string{"The saved plan does not have this verdict on this node. It was made from other input."}
 	}
+	p.explainPressure(node, e)
 	return e, nil
 }
 

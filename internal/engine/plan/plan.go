@@ -35,18 +35,27 @@ type Plan struct {
 
 // Make plans a cluster. Usage may be nil, and then today's requests are packed.
 func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
-	sizes, err := sizing.Choose(c, u, p)
+	plan, err := decide(c, u, p, audit.Info(c, u))
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{cluster: c, usage: u, policy: p, info: audit.Info(c, u), sizes: sizes}
-	plan.nodes = plan.settle().Run(plan.info.Incomplete)
 	plan.packed = plan.packToday()
 	replay, err := plan.replay()
 	if err != nil {
 		return nil, err
 	}
 	plan.Document = plan.document(replay)
+	return plan, nil
+}
+
+// decide chooses the sizes and the nodes, and nothing that only describes them.
+func decide(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.ClusterInfo) (*Plan, error) {
+	sizes, err := sizing.Choose(c, u, p)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{cluster: c, usage: u, policy: p, info: info, sizes: sizes, peaks: make([]v1alpha1.Ratios, len(c.Nodes))}
+	plan.nodes = plan.settle().Run(info.Incomplete)
 	return plan, nil
 }
 

@@ -20,7 +20,6 @@ type nodeReplay struct {
 
 // replay lays the history over the planned placement. It returns nil if there is nothing to lay.
 func (p *Plan) replay() (*v1alpha1.Replay, error) {
-	p.peaks = make([]v1alpha1.Ratios, len(p.cluster.Nodes))
 	if p.usage == nil {
 		return nil, nil //nolint:nilnil // no history, no replay
 	}

@@ -13,8 +13,8 @@ const (
 	// startup is how long after its first sample a container counts as starting.
 	startup = 10 * time.Minute
 	day     = 24 * time.Hour
-	// heavyThrottling is the share of throttled periods that makes a step count as throttled.
-	heavyThrottling = 0.25
+	// HeavyThrottling is the share of throttled periods that makes a step count as throttled.
+	HeavyThrottling = 0.25
 )
 
 // Levels summarises a container's use of one resource over a stretch of history.

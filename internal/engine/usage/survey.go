@@ -18,9 +18,8 @@ type survey struct {
 	rows   rowsByProfile
 	column column
 	tracks []track // by series
-	// totals and sampled are indexed by step.
-	totals  [cluster.Resources][]float64
-	sampled []bool
+	// totals is indexed by step.
+	totals [cluster.Resources][]float64
 }
 
 // track follows one series.
@@ -34,12 +33,11 @@ type track struct {
 
 func newSurvey(u *Usage) *survey {
 	s := &survey{
-		Usage:   u,
-		rows:    make(rowsByProfile, len(u.profiles)),
-		tracks:  make([]track, len(u.origins)),
-		sampled: make([]bool, u.Grid.Steps),
+		Usage:  u,
+		rows:   make(rowsByProfile, len(u.profiles)),
+		tracks: make([]track, len(u.origins)),
 	}
-	u.latest = Gaps(len(u.origins))
+	u.latest, u.sampled = Gaps(len(u.origins)), make([]bool, u.Grid.Steps)
 	hour, perDay := u.Grid.StepsIn(sustained), u.Grid.StepsIn(day)
 	days := (u.Grid.Steps - u.From + perDay - 1) / perDay
 	for r := range cluster.Resources {
@@ -140,7 +138,7 @@ func (s *survey) observeSeries(row *Row, first int) {
 		if !IsGap(share) {
 			p.Throttling.Samples++
 			p.Throttling.sum += float64(share)
-			if share >= heavyThrottling {
+			if share >= HeavyThrottling {
 				p.Throttling.Heavy++
 			}
 		}
@@ -214,9 +212,10 @@ func (s *survey) finish() {
 	}
 }
 
-func (s *survey) sampledSteps() int {
+// SampledSince counts the steps of the window, from one on, that hold any sample.
+func (u *Usage) SampledSince(step int) int {
 	count := 0
-	for _, sampled := range s.sampled {
+	for _, sampled := range u.sampled[step:] {
 		if sampled {
 			count++
 		}

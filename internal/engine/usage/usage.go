@@ -30,6 +30,7 @@ type Usage struct {
 	origins  []origin // by series
 	profiles []*Profile
 	covered  []bool    // by pod
+	sampled  []bool    // by step
 	latest   []float32 // by series: the last sample of memory, or a Gap
 	// cut is whether the history goes on past the grid, and nothing of that may be known.
 	cut bool
@@ -240,7 +241,7 @@ func (u *Usage) Covers(pod *cluster.Pod) bool {
 
 func (u *Usage) findCovered(s *survey) {
 	u.covered = make([]bool, len(u.cluster.Pods))
-	sampled := float64(s.sampledSteps()) / float64(u.Grid.Steps-u.From)
+	sampled := float64(u.SampledSince(u.From)) / float64(u.Grid.Steps-u.From)
 	seen, succeeded := make([]bool, len(u.cluster.Pods)), map[*cluster.Workload]bool{}
 	for i, o := range u.origins {
 		switch t := s.tracks[i]; {
@@ -277,7 +278,7 @@ func (u *Usage) cover(s *survey) {
 	share := func(part, whole int) float64 { return *cluster.Ratio(float64(part), float64(max(1, whole))) }
 	u.Coverage.From, u.Coverage.To = u.Began().UTC(), u.Grid.Time(u.Grid.Steps-1).UTC()
 	u.Coverage.Step = v1alpha1.Duration(u.Grid.Step)
-	u.Coverage.Sampled = share(s.sampledSteps(), u.Grid.Steps-u.From)
+	u.Coverage.Sampled = share(u.SampledSince(u.From), u.Grid.Steps-u.From)
 	u.Coverage.Pods = share(measuredPods, pods)
 	u.Coverage.Requests = requests.Minus(unmeasured).Over(requests)
 

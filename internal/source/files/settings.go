@@ -14,24 +14,32 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// ReadPolicy reads a policy. An unknown or repeated key is an error: a
-// misspelt safeguard must not be dropped in silence.
+// ReadPolicy reads a policy.
 func ReadPolicy(path string, stdin io.Reader) (v1alpha1.Policy, error) {
-	var policy v1alpha1.Policy
-	v, err := readOne(path, stdin, v1alpha1.KindPolicy)
+	return readStrictly[v1alpha1.Policy](path, stdin, v1alpha1.KindPolicy)
+}
+
+// ReadScenario reads a scenario.
+func ReadScenario(path string, stdin io.Reader) (v1alpha1.Scenario, error) {
+	return readStrictly[v1alpha1.Scenario](path, stdin, v1alpha1.KindScenario)
+}
+
+// readStrictly makes an unknown or repeated key an error: a misspelt safeguard must not be dropped in silence.
+func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T, err error) {
+	v, err := readOne(path, stdin, kind)
 	if err != nil {
-		return policy, err
+		return settings, err
 	}
 	if _, err := yaml.YAMLToJSONStrict(v.data[v.offset:]); err != nil {
-		return policy, fmt.Errorf("%s: %w", v.name, err)
+		return settings, fmt.Errorf("%s: %w", v.name, err)
 	}
-	err = json.Unmarshal(v.text(), &policy, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(v.text(), &settings, json.RejectUnknownMembers(true))
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil:
-		return policy, nil
+		return settings, nil
 	case !ok:
-		return policy, fmt.Errorf("%s: %w", v.name, err)
+		return settings, fmt.Errorf("%s: %w", v.name, err)
 	}
 	cause := expectation(semantic.GoType)
 	if errors.Is(err, json.ErrUnknownName) {
@@ -39,7 +47,7 @@ func ReadPolicy(path string, stdin io.Reader) (v1alpha1.Policy, error) {
 	} else if semantic.GoType == reflect.TypeFor[v1alpha1.Duration]() {
 		cause = "must be a duration such as 14d, 36h or 90m"
 	}
-	return policy, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)
+	return settings, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)
 }
 
 func keysOf(t reflect.Type) []string {

@@ -87,22 +87,29 @@ type summary struct {
 	}
 }
 
-// readKubelets asks several at a time, and does not let one that hangs hold up the rest.
-func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Reading, error) {
+// askEach asks several nodes at a time, and does not let one that hangs hold up the rest. It returns their errors.
+func askEach(ctx context.Context, nodes []*corev1.Node, ask func(ctx context.Context, i int) error) []error {
 	const atOnce, patience = 16, 10 * time.Second
-	summaries, failures := make([]summary, len(nodes)), make([]error, len(nodes))
-	slots := make(chan struct{}, atOnce)
+	failures, slots := make([]error, len(nodes)), make(chan struct{}, atOnce)
 	var group sync.WaitGroup
-	for i, node := range nodes {
+	for i := range nodes {
 		slots <- struct{}{}
 		group.Go(func() {
 			defer func() { <-slots }()
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
-			failures[i] = c.getJSON(ctx, "/api/v1/nodes/"+node.Name+"/proxy/stats/summary", &summaries[i])
+			failures[i] = ask(ctx, i)
 		})
 	}
 	group.Wait()
+	return slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+}
+
+func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Reading, error) {
+	summaries := make([]summary, len(nodes))
+	failures := askEach(ctx, nodes, func(ctx context.Context, i int) error {
+		return c.getJSON(ctx, proxyPath(nodes[i].Name, "stats/summary"), &summaries[i])
+	})
 
 	var readings []Reading
 	for i, s := range summaries {
@@ -116,7 +123,7 @@ func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Read
 			}
 		}
 	}
-	if failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil }); len(failures) > 0 {
+	if len(failures) > 0 {
 		return readings, fmt.Errorf("%d of %d did not answer: %w", len(failures), len(nodes), failures[0])
 	}
 	return readings, nil

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/plan"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+type rehearseFlags struct {
+	inputFlags
+	scenario scenarioFlags
+	output   render.Options
+	failOn   v1alpha1.Verdict
+	sweep    bool
+	ratios   [cluster.Resources][]float64
+}
+
+func newRehearseCommand() *cobra.Command {
+	f := rehearseFlags{inputFlags: inputFlags{needsNodes: true, needsKubelets: true}}
+	cmd := &cobra.Command{
+		Use:   "rehearse",
+		Short: "Replay the history, or a failure, on today's cluster and on the planned one",
+		Long: `Replay the usage history in virtual time on today's cluster and on the planned
+one, and say what would have been throttled, killed, evicted or left Pending.
+Nothing is changed.
+
+The plan is the one that --plan names, as it is written, or else a new one. The
+scenario's flags add events to the history, at its busiest moment by default.
+A verdict is unsafe if there is an incident that today's cluster does not have
+under the history as it was.`,
+		Example: `  plimsoll rehearse --demo
+  plimsoll rehearse --demo --lose-zone zone-a
+  plimsoll rehearse -f prod.snapshot --plan plan.json --traffic 1.5 --fail-on unsafe
+  plimsoll rehearse -f prod.snapshot --scenario sale.yaml -o json
+  plimsoll rehearse --demo --sweep`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	f.register(cmd)
+	f.scenario.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.plan, "plan", "", "`FILE` of a saved plan to rehearse, with its policy and scope")
+	choice[v1alpha1.Verdict]{&f.failOn, []v1alpha1.Verdict{v1alpha1.VerdictUnsafe, v1alpha1.VerdictNotEnoughData}}.
+		register(cmd, "fail-on", "", "exit with 1 on this verdict or a worse one")
+	flags.BoolVar(&f.sweep, "sweep", false, "find how far the nodes can be overcommitted, with today's sizes or those of --plan")
+	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", nil, "CPU `RATIOS` to sweep (default 1,1.25,1.5,2,3,4)")
+	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", nil, "memory `RATIOS` to sweep (default 1,1.1,1.2,1.3,1.5,1.8,2.2)")
+	registerOutput(cmd, &f.output)
+	return cmd
+}
+
+func (f *rehearseFlags) run(cmd *cobra.Command) error {
+	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep()); err != nil {
+		return err
+	}
+	scenario, err := f.scenario.read(cmd)
+	if err != nil {
+		return err
+	}
+	return f.with(cmd, func(in *input) error {
+		verdict, err := f.rehearse(cmd, in, rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario})
+		if _, bad := errors.AsType[*rehearsal.ScenarioError](err); bad && f.scenario.file != "" {
+			// Each line is a problem of its own.
+			return fmt.Errorf("%s: %s", text.Name(f.scenario.file), strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		}
+		if err == nil && f.failOn != "" && (verdict == f.failOn || verdict == v1alpha1.VerdictUnsafe) {
+			return errCheckFailed
+		}
+		return err
+	})
+}
+
+func (f *rehearseFlags) checkSweep() error {
+	const highest = 100
+	given := slices.Concat(f.ratios[:]...)
+	if slices.ContainsFunc(given, func(ratio float64) bool { return !(ratio >= 1 && ratio <= highest) }) {
+		return fmt.Errorf("a ratio to sweep must be between 1 and %d", highest)
+	}
+	f.sweep = f.sweep || len(given) > 0
+	for r, defaults := range [...][]float64{{1, 1.25, 1.5, 2, 3, 4}, {1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2}} {
+		if len(f.ratios[r]) == 0 {
+			f.ratios[r] = defaults
+		}
+	}
+	return nil
+}
+
+// rehearse writes the result, and returns its verdict. A sweep's is that of its lowest ratios.
+func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Input) (v1alpha1.Verdict, error) {
+	if f.sweep {
+		sweep, err := rehearsal.Sweep(of, in.saved, f.ratios)
+		if err != nil {
+			return "", err
+		}
+		return sweep.Points[0].Verdict, render.Sweep(cmd.OutOrStdout(), sweep, f.output)
+	}
+	made := &plan.Plan{}
+	if in.saved == nil {
+		var err error
+		if made, err = plan.Make(in.cluster, in.usage, in.policy); err != nil {
+			return "", err
+		}
+	}
+	result, err := rehearsal.Run(of, cmp.Or(in.saved, made.Document))
+	if err != nil {
+		return "", err
+	}
+	return result.Verdict, render.Rehearsal(cmd.OutOrStdout(), result, f.output)
+}

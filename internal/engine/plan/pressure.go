@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+)
+
+// explainPressure says whom the kubelet and the kernel would pick on a node as it is today.
+func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) {
+	type ranked struct {
+		v1alpha1.EvictionCandidate
+		kubelet.Standing
+	}
+	var order []ranked
+	latest, unknown := p.usage.LatestMemory(node), 0
+	e.EvictionOrder, e.OOMAdjustments = []v1alpha1.EvictionCandidate{}, []v1alpha1.OOMAdjustment{}
+	for _, pod := range node.Pods {
+		for i, c := range pod.Shape.Containers {
+			adjustment := kubelet.OOMAdjustment(pod, pod.Shape, &pod.Shape.Containers[i], node.Capacity[cluster.Memory], p.cluster.Minor)
+			e.OOMAdjustments = append(e.OOMAdjustments, v1alpha1.OOMAdjustment{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, Value: adjustment})
+		}
+		if !kubelet.Evictable(pod) {
+			continue
+		}
+		use, measured := latest[pod]
+		r := ranked{Standing: kubelet.StandingOf(pod, pod.Shape, kubelet.Memory, use)}
+		r.EvictionCandidate = v1alpha1.EvictionCandidate{
+			Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority, Request: *cluster.Memory.Quantity(int64(r.Standing.Request)),
+		}
+		if measured {
+			r.EvictionCandidate.Use = cluster.Memory.Measured(use)
+		} else {
+			r.Standing.Use, unknown = max(1, r.Standing.Request), unknown+1 // with no request, any use is over it
+		}
+		order = append(order, r)
+	}
+	slices.SortStableFunc(order, func(a, b ranked) int { return a.Compare(b.Standing) })
+	for _, r := range order {
+		e.EvictionOrder = append(e.EvictionOrder, r.EvictionCandidate)
+	}
+	if unknown > 0 {
+		e.Warnings = append(e.Warnings, fmt.Sprintf("Pods with no recent sample are ranked for eviction as if they used their requests: %d.", unknown))
+	}
+}

@@ -1,0 +1,92 @@
+package rehearsal
+
+import (
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// fed is the share of its demand under which a pod is short of CPU.
+const fed = 0.9
+
+// appetite is a pod's CPU, in millicores: its demand, what its limits let it want, and what it gets.
+type appetite struct {
+	demand, want, got float64
+	throttled         bool
+	// hungry is how long it has been short without a break.
+	hungry  time.Duration
+	episode *episode
+}
+
+// aimCPU gives each container its seat's use, scaled by the share of the workload's load that falls to a replica.
+func (s *sim) aimCPU(p *pod) {
+	factor := 1.0
+	if p.ready {
+		factor = p.workload.factor
+	}
+	p.demand, p.want, p.throttled = 0, 0, false
+	for i := range p.containers {
+		c := &p.containers[i]
+		if c.cpu = 0; !c.up {
+			continue
+		}
+		demand := float64(c.sample.use[cpu]) * factor
+		if usage.IsGap(c.sample.use[cpu]) {
+			demand = float64(c.Requests[cpu])
+		}
+		c.cpu = min(demand, c.limits[cpu])
+		p.demand, p.want = p.demand+demand, p.want+c.cpu
+		p.throttled = p.throttled || (c.sample.throttled && c.Limits[cpu] > 0 && c.Limits[cpu] <= c.today[cpu])
+	}
+	p.want = min(p.want, p.limits[cpu])
+	p.got, p.throttled = p.want, p.throttled || p.want < p.demand
+}
+
+// shareCPU divides allocatable, as if the system used all that is reserved for it.
+func (s *sim) shareCPU(n *node, want float64) {
+	s.notePeak(n, cpu, want)
+	capacity := float64(n.spec.Allocatable[cpu])
+	if want <= capacity || !n.spec.Sized() {
+		return
+	}
+	claims := make([]kubelet.Claim, len(n.pods))
+	for i, p := range n.pods {
+		claims[i] = kubelet.Claim{QoS: p.shape.QoS, Request: p.shape.Requests[cpu], Want: p.want}
+	}
+	kubelet.ShareCPU(capacity, claims)
+	for i, p := range n.pods {
+		p.got = claims[i].Got
+	}
+}
+
+func (s *sim) accountHunger(p *pod, elapsed time.Duration) {
+	if p.workload.colocated {
+		return
+	}
+	if p.throttled {
+		s.totals.ThrottledSeconds += elapsed.Seconds()
+	}
+	starved := p.got < fed*p.want
+	if starved {
+		s.totals.StarvedSeconds += elapsed.Seconds()
+	}
+	if p.got >= fed*p.demand || p.workload.RunsToCompletion { // a Job only takes longer
+		p.hungry, p.episode = 0, nil
+		return
+	}
+	if p.hungry += elapsed; p.hungry < s.patience || (p.episode != nil && p.episode.step == s.stepEnd) {
+		return
+	}
+	if p.episode == nil {
+		p.episode = &episode{}
+	}
+	why := "its limit allows no more"
+	if starved {
+		why = "the node's CPU is used up, and is shared by requests"
+	}
+	p.episode.step = s.stepEnd
+	s.harm(v1alpha1.EventStarved, p, "short of CPU for %s: it gets %s of the %s that it needs, as %s",
+		v1alpha1.Duration(p.hungry.Round(time.Second)), cpu.Format(p.got), cpu.Format(p.demand), why).episode = p.episode
+}

@@ -1,0 +1,204 @@
+package rehearsal
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// schedule sets the scenario's events to happen in a sim.
+func (s *sim) schedule() {
+	for i := range s.Events {
+		e := &s.Events[i]
+		s.at(time.Duration(*e.At), func() {
+			s.noteScenario("%s", Describe(e))
+			if undo := s.begin(e); undo != nil && e.For > 0 {
+				s.after(time.Duration(e.For), undo)
+			}
+		})
+		if e.Batch != nil {
+			s.prepareFlood(e)
+		}
+	}
+}
+
+// begin starts an event, and returns what ends it, if anything has to.
+func (s *sim) begin(e *v1alpha1.ScenarioEvent) (undo func()) {
+	switch {
+	case e.Traffic != nil:
+		return s.beginTraffic(e.Traffic)
+	case e.Leak != nil:
+		return s.beginLeak(e.Leak)
+	case e.LoseNode != "":
+		for _, n := range s.pick(e.LoseNode) {
+			s.lose(n, e, "the scenario loses it")
+		}
+	case e.LoseZone != "":
+		return s.loseZone(e)
+	case len(e.Drain) > 0:
+		return s.beginDrain(s.pick(e.Drain...))
+	case e.Taint != nil:
+		return s.beginTaint(e.Taint)
+	case e.Upgrade != nil:
+		s.beginUpgrade(e.Upgrade)
+	case e.Rollout != "":
+		for _, w := range s.matching(e.Rollout, rollsOut) {
+			s.beginRollout(w)
+		}
+	}
+	return nil
+}
+
+func (s *sim) matching(glob string, eligible func(*cluster.Workload) bool) []*workload {
+	return slices.DeleteFunc(slices.Clone(s.workloads), func(w *workload) bool { return !names(glob, w.Workload) || !eligible(w.Workload) })
+}
+
+// pick finds nodes that are up. The fullest stands in for one that is not, since a
+// plan must not come through the loss of a node merely by having retired it.
+func (s *sim) pick(names ...string) (picked []*node) {
+	running := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.state != up })
+	for _, name := range names {
+		if i := slices.IndexFunc(running, func(n *node) bool { return n.spec.Name == name }); i >= 0 {
+			picked = append(picked, running[i])
+		}
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		others := slices.DeleteFunc(slices.Clone(running), func(n *node) bool { return slices.Contains(picked, n) || !n.worker() })
+		if len(others) == 0 || slices.ContainsFunc(running, func(n *node) bool { return n.spec.Name == name }) {
+			continue
+		}
+		n := slices.MaxFunc(others, func(a, b *node) int {
+			return cmp.Compare(a.view.Allocatable.Minus(s.model.Free(a.id)).Share(s.allocatable), b.view.Allocatable.Minus(s.model.Free(b.id)).Share(s.allocatable))
+		})
+		if picked = append(picked, n); name != v1alpha1.FullestNode {
+			s.noteScenario("%s is not in this cluster now, so the fullest node, %s, stands in", name, n.spec.Name)
+		}
+	}
+	return slices.Compact(picked)
+}
+
+func (s *sim) beginTraffic(t *v1alpha1.Traffic) (undo func()) {
+	multiply := func(factor float64) {
+		for _, w := range s.matching(cmp.Or(t.Workload, "*"), takesTraffic) {
+			if w.traffic *= factor; w.traffic > 1-roundoff && w.traffic < 1+roundoff {
+				w.traffic = 1
+			}
+			s.touch(w)
+		}
+	}
+	multiply(t.Factor)
+	return func() {
+		multiply(1 / t.Factor)
+		s.noteScenario("traffic is back to what it was")
+	}
+}
+
+func (s *sim) beginLeak(spec *v1alpha1.Leak) (undo func()) {
+	workloads := s.matching(spec.Workload, takesTraffic)
+	set := func(w *workload, l *leak) {
+		for _, p := range w.pods {
+			if p.running {
+				s.stir(p.node)
+			}
+		}
+		w.leak, w.culprit = l, true
+	}
+	for _, w := range workloads {
+		l := &leak{began: s.now, rate: spec.PerHour.AsApproximateFloat64() / time.Hour.Seconds(), disk: spec.Disk, seats: map[*seat]bool{}}
+		for _, seat := range w.seats[:min(len(w.seats), cmp.Or(spec.Pods, len(w.seats)))] {
+			l.seats[seat] = true
+		}
+		set(w, l)
+	}
+	return func() {
+		for _, w := range workloads {
+			set(w, nil)
+		}
+		s.noteScenario("the leak is fixed")
+	}
+}
+
+func (s *sim) loseZone(e *v1alpha1.ScenarioEvent) (undo func()) {
+	if s.outages.zones == nil {
+		s.outages.zones = map[string]int{}
+	}
+	s.outages.zones[e.LoseZone]++
+	for _, n := range s.nodes {
+		if n.spec.Zone == e.LoseZone && n.present() {
+			s.lose(n, e, "its zone is lost")
+		}
+	}
+	return func() {
+		s.outages.zones[e.LoseZone]--
+		s.retry = true
+	}
+}
+
+func (s *sim) beginDrain(nodes []*node) (undo func()) {
+	over := false
+	for _, n := range nodes {
+		s.drain(n, "by the scenario", func(blocker string) {
+			if blocker != "" {
+				s.blocked(n, blocker)
+			}
+			s.setCordon(n, !over)
+		})
+	}
+	return func() {
+		over = true
+		for _, n := range nodes {
+			if !slices.ContainsFunc(s.drains, func(d *drain) bool { return d.node == n }) {
+				s.setCordon(n, false)
+			}
+		}
+		s.noteScenario("the nodes that have been drained are uncordoned")
+	}
+}
+
+func (s *sim) beginTaint(spec *v1alpha1.NodeTaint) (undo func()) {
+	nodes, taint := s.pick(spec.Node), corev1.Taint{Key: spec.Key, Value: spec.Value, Effect: spec.Effect}
+	set := func(kind v1alpha1.EventKind, cause string) {
+		for _, n := range nodes {
+			s.setTaint(n, taint, kind == v1alpha1.EventTainted)
+			s.noteNode(kind, n, "the scenario %s %s", cause, taint.ToString())
+		}
+	}
+	set(v1alpha1.EventTainted, "sets")
+	return func() { set(v1alpha1.EventUntainted, "removes") }
+}
+
+// Describe puts an event of a Rehearsal's scenario into words.
+func Describe(e *v1alpha1.ScenarioEvent) string {
+	var text string
+	switch {
+	case e.Traffic != nil:
+		text = fmt.Sprintf("traffic x %g on %s", e.Traffic.Factor, cmp.Or(e.Traffic.Workload, "every workload"))
+	case e.Leak != nil:
+		what := map[bool]string{false: "memory", true: "disk"}[e.Leak.Disk]
+		text = fmt.Sprintf("%s leaks %s of %s an hour", e.Leak.Workload, e.Leak.PerHour, what)
+	case e.LoseNode != "":
+		text = "the loss of node " + e.LoseNode
+	case e.LoseZone != "":
+		text = "the loss of zone " + e.LoseZone
+	case len(e.Drain) > 0:
+		text = fmt.Sprintf("a drain of %v", e.Drain)
+	case e.Taint != nil:
+		text = fmt.Sprintf("the taint %s:%s on node %s", e.Taint.Key, e.Taint.Effect, e.Taint.Node)
+	case e.Upgrade != nil:
+		text = fmt.Sprintf("a rolling upgrade, %s at a time", plural(e.Upgrade.AtOnce, "node"))
+	case e.Rollout != "":
+		text = "a rollout of " + e.Rollout
+	case e.Batch != nil:
+		text = fmt.Sprintf("a flood of %s of %s each", plural(e.Batch.Pods, "batch job"), e.Batch.Work)
+	}
+	if e.For > 0 {
+		text += " for " + e.For.String()
+	}
+	return text
+}

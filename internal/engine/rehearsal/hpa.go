@@ -1,0 +1,142 @@
+package rehearsal
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+const (
+	// scalerLag is how long an HPA takes to see a change: a scrape of metrics, and then a sync.
+	scalerLag = 30 * time.Second
+	// tolerance is how far use may be from its target before an HPA acts.
+	tolerance = 0.1
+)
+
+// scaler is a workload's HPA.
+type scaler struct {
+	// percents replaces those of the workload's Targets, unless it is nil.
+	percents []int32
+	alerted  bool
+	// wishes are what it has wanted lately, oldest first.
+	wishes []wish
+}
+
+type wish struct {
+	replicas int
+	// ended is when another took its place.
+	ended time.Duration
+}
+
+// scalers are the workloads whose HPAs have something to look at. They sync together.
+type scalers []*workload
+
+func (s *sim) alertScaler(w *workload) {
+	if w.scaler == nil || w.scaler.alerted {
+		return
+	}
+	w.scaler.alerted = true
+	if s.scalers = append(s.scalers, w); len(s.scalers) > 1 {
+		return
+	}
+	s.after(scalerLag, func() {
+		alerted := s.scalers
+		s.scalers = nil
+		for _, w := range alerted {
+			w.scaler.alerted = false
+			s.scale(w)
+		}
+	})
+}
+
+func (s *sim) scale(w *workload) {
+	wished, why := s.wish(w)
+	wished = min(max(wished, w.Scaling.MinReplicas, 1), w.MaxReplicas)
+	replicas := min(w.scaler.stabilise(s.now, w, wished), max(2*w.wanted, w.wanted+4))
+	if replicas != wished {
+		s.alertScaler(w)
+	}
+	if replicas != w.wanted {
+		s.noteWorkload(v1alpha1.EventScaled, w, "from %d to %d replicas, as %s", w.wanted, replicas, why)
+		w.wanted, s.retryDrain = replicas, true
+		s.touch(w)
+	}
+}
+
+// wish returns the most replicas that any metric asks for. One that is unknown forbids scaling down.
+func (s *sim) wish(w *workload) (replicas int, why string) {
+	why = "its HPA's bounds demand"
+	for i, t := range w.Targets {
+		if w.scaler.percents != nil {
+			t.Percent = w.scaler.percents[i]
+		}
+		if asked, use := s.replicasFor(w, t); asked > replicas {
+			if replicas = asked; use > 0 && asked != w.wanted {
+				why = fmt.Sprintf("%s use is %.0f%% of requests against a target of %d%%", t.Resource, 100*use, t.Percent)
+			}
+		}
+	}
+	// A metric that is not in the history is known only by the replicas that it led to.
+	if recorded := int(math.Ceil(float64(w.recorded) * w.traffic)); w.Scaling.Blind && recorded == 0 {
+		replicas = max(replicas, w.wanted)
+	} else if w.Scaling.Blind && recorded > replicas {
+		replicas, why = recorded, fmt.Sprintf("the history has %d at this time", w.recorded)
+	}
+	return replicas, why
+}
+
+// replicasFor also returns the ready pods' use as a share of their requests, or 0 if that is unknown.
+func (s *sim) replicasFor(w *workload, t cluster.Target) (replicas int, use float64) {
+	var used, requested float64
+	for _, p := range w.pods {
+		for i := range p.containers {
+			c := &p.containers[i]
+			if !p.ready || (t.Container != "" && t.Container != c.Name) {
+				continue
+			}
+			if c.Requests[t.Resource] == 0 || usage.IsGap(c.sample.use[t.Resource]) {
+				return w.wanted, 0
+			}
+			if requested += float64(c.Requests[t.Resource]); t.Resource == memory {
+				used += c.memory.in(s.now - p.node.clock)
+			} else if p.want > 0 {
+				used += c.cpu * p.got / p.want
+			}
+		}
+	}
+	if requested == 0 {
+		return w.wanted, 0
+	}
+	// Pods that are not ready count as idle before a step up.
+	ratio := used / requested / (float64(t.Percent) / 100)
+	if damped := ratio * float64(w.ready) / float64(max(w.ready, w.active)); ratio >= 1-tolerance && damped <= 1+tolerance {
+		return w.wanted, used / requested
+	}
+	return max(1, int(math.Ceil(ratio*float64(w.ready)-roundoff))), used / requested
+}
+
+// stabilise goes up only to the least, and down only to the most, that was wished for in each window.
+func (h *scaler) stabilise(now time.Duration, w *workload, wished int) int {
+	if len(h.wishes) == 0 {
+		h.wishes = []wish{{w.wanted, never}}
+	}
+	if last := &h.wishes[len(h.wishes)-1]; last.replicas != wished {
+		last.ended, h.wishes = now, append(h.wishes, wish{wished, never})
+	}
+	h.wishes = slices.DeleteFunc(h.wishes, func(x wish) bool { return now-x.ended >= max(w.Scaling.UpWindow, w.Scaling.DownWindow) })
+	least, most := wished, wished
+	for _, x := range h.wishes {
+		if now-x.ended < w.Scaling.UpWindow {
+			least = min(least, x.replicas)
+		}
+		if now-x.ended < w.Scaling.DownWindow {
+			most = max(most, x.replicas)
+		}
+	}
+	return min(max(w.wanted, least), most)
+}

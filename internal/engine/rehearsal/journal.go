@@ -1,0 +1,187 @@
+package rehearsal
+
+import (
+	"fmt"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// mostOfAKind bounds a timeline, without letting routine events crowd out rare ones.
+const mostOfAKind = 500
+
+// journal is a sim's timeline and totals. An event is held back for a step, until the baseline has been past it.
+type journal struct {
+	// fresh holds the events of this step, and held those of the last.
+	fresh, held []*entry
+	// tallies counts the incidents of this step and of the two before.
+	tallies [3]map[harm]int
+
+	timeline []v1alpha1.Event
+	listed   map[listing]int
+	omitted  int
+	first    *v1alpha1.Event
+
+	totals v1alpha1.Totals
+	peak   [cluster.Resources]float64
+	// spending is the nodes' monthly cost now, and spent its sum over time until billed.
+	spending, spent float64
+	billed          time.Duration
+}
+
+type entry struct {
+	v1alpha1.Event
+	// workload is nil for what happens to a node.
+	workload *workload
+	// excused marks an incident that the input itself shows, or that the scenario is meant to cause.
+	excused bool
+	episode *episode
+}
+
+// episode is an incident that lasts. It is judged in each step, and listed once, or again when it becomes new.
+type episode struct {
+	step        time.Duration
+	listed, new bool
+}
+
+// harm is what the baseline must have had as often, within a step either way, for an incident not to be new.
+type harm struct {
+	workload *demand
+	kind     v1alpha1.EventKind
+}
+
+type listing struct {
+	kind v1alpha1.EventKind
+	new  bool
+}
+
+func newJournal() journal { return journal{listed: map[listing]int{}} }
+
+func (s *sim) since(then time.Duration) v1alpha1.Duration {
+	return v1alpha1.Duration((s.now - then).Round(time.Second))
+}
+
+func (s *sim) record(w *workload, event v1alpha1.Event) *entry {
+	if event.After = s.since(0); s.usage != nil {
+		event.Time = s.origin.Add(time.Duration(event.After))
+	}
+	e := &entry{Event: event, workload: w, excused: w != nil && w.culprit}
+	s.fresh = append(s.fresh, e)
+	return e
+}
+
+// harm records an incident. For batch it is none.
+func (s *sim) harm(kind v1alpha1.EventKind, p *pod, format string, args ...any) *entry {
+	if p.workload.colocated {
+		kind = v1alpha1.EventBatchLost
+	}
+	event := v1alpha1.Event{Kind: kind, Object: p.ref(), Cause: fmt.Sprintf(format, args...)}
+	if p.node != nil {
+		event.Node = p.node.spec.Name
+	}
+	return s.record(p.workload, event)
+}
+
+func (s *sim) note(kind v1alpha1.EventKind, p *pod, format string, args ...any) {
+	s.harm(kind, p, format, args...)
+}
+
+func (s *sim) noteWorkload(kind v1alpha1.EventKind, w *workload, format string, args ...any) {
+	s.record(w, v1alpha1.Event{Kind: kind, Object: w.Ref, Cause: fmt.Sprintf(format, args...)})
+}
+
+func (s *sim) noteNode(kind v1alpha1.EventKind, n *node, format string, args ...any) {
+	s.record(nil, v1alpha1.Event{Kind: kind, Object: n.spec.Ref(), Node: n.spec.Name, Cause: fmt.Sprintf(format, args...)})
+}
+
+func (s *sim) noteScenario(format string, args ...any) {
+	s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventScenario, Cause: fmt.Sprintf(format, args...)})
+}
+
+func (s *sim) notePeak(n *node, r cluster.Resource, use float64) {
+	if allocatable := float64(n.spec.Allocatable[r]); use > s.peak[r]*allocatable && allocatable > 0 {
+		s.peak[r] = use / allocatable
+	}
+}
+
+func (s *sim) bill() {
+	s.spent, s.billed = s.spent+s.spending*(s.now-s.billed).Seconds(), s.now
+}
+
+// tally counts the incidents of the step that has just been played.
+func (j *journal) tally() {
+	var counts map[harm]int
+	for _, e := range j.fresh {
+		if e.judged() {
+			if counts == nil {
+				counts = map[harm]int{}
+			}
+			counts[e.harm()]++
+		}
+	}
+	j.tallies = [...]map[harm]int{counts, j.tallies[0], j.tallies[1]}
+}
+
+func (e *entry) judged() bool { return e.Kind.Incident() && !e.excused }
+
+func (e *entry) harm() harm {
+	if e.workload == nil {
+		return harm{kind: e.Kind}
+	}
+	return harm{e.workload.demand, e.Kind}
+}
+
+// judge lists the events of the step before the last. The baseline must have been tallied.
+func (j *journal) judge(baseline *journal) {
+	seen := map[harm]int{}
+	for _, e := range j.held {
+		if key := e.harm(); e.judged() {
+			seen[key]++
+			e.New = seen[key] > baseline.tallies[0][key]+baseline.tallies[1][key]+baseline.tallies[2][key]
+		}
+		if lasting := e.episode; lasting != nil {
+			if lasting.new || (lasting.listed && !e.New) {
+				continue
+			}
+			lasting.listed, lasting.new = true, e.New
+		}
+		j.list(e)
+	}
+	j.held, j.fresh = j.fresh, j.held[:0]
+}
+
+func (j *journal) list(e *entry) {
+	if count(&j.totals.Casualties, e); e.workload != nil {
+		count(&e.workload.casualties, e)
+	}
+	if e.New && j.first == nil {
+		j.first = &e.Event
+	}
+	if key := (listing{e.Kind, e.New}); j.listed[key] < mostOfAKind {
+		j.listed[key]++
+		j.timeline = append(j.timeline, e.Event)
+	} else {
+		j.omitted++
+	}
+}
+
+func count(c *v1alpha1.Casualties, e *entry) {
+	switch e.Kind {
+	case v1alpha1.EventOOMKilled:
+		c.OOMKills++
+	case v1alpha1.EventKernelKilled:
+		c.KernelKills++
+	case v1alpha1.EventEvicted:
+		c.Evictions++
+	case v1alpha1.EventPreempted:
+		c.Preemptions++
+	default:
+	}
+	if e.Kind.Incident() {
+		c.Incidents++
+	}
+	if e.New {
+		c.NewIncidents++
+	}
+}

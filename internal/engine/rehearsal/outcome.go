@@ -1,0 +1,141 @@
+package rehearsal
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+)
+
+// What a verdict of safe has to rest on.
+const (
+	leastHistory  = 24 * time.Hour
+	leastMeasured = 0.9
+)
+
+// close ends what is still open when the play does.
+func (s *sim) close() {
+	if s.flood != nil {
+		s.endFlood()
+	}
+	for _, p := range s.pending {
+		s.dequeue(p)
+	}
+	for _, w := range s.workloads {
+		if w.perNode {
+			w.wanted = 0
+		}
+	}
+	for _, n := range s.nodes {
+		for _, seat := range n.daemons {
+			if n.present() {
+				s.workloads[seat.demand.Index].wanted++
+			}
+		}
+	}
+	s.bill()
+}
+
+func (s *sim) outcome() v1alpha1.Outcome {
+	o := v1alpha1.Outcome{Judgement: s.judgement(), Totals: s.totals, Timeline: append([]v1alpha1.Event{}, s.timeline...), Omitted: s.omitted}
+	t := &o.Totals
+	t.MonthlyCost = policy.Cents(s.spent / s.now.Seconds())
+	t.Peak = v1alpha1.Ratios{CPU: cluster.Ratio(s.peak[cpu], 1), Memory: cluster.Ratio(s.peak[memory], 1)}
+	if s.usage == nil {
+		t.Peak = v1alpha1.Ratios{}
+	}
+	t.ThrottledSeconds, t.StarvedSeconds, t.PendingSeconds = math.Round(t.ThrottledSeconds), math.Round(t.StarvedSeconds), math.Round(t.PendingSeconds)
+	for _, w := range s.workloads {
+		if w.short {
+			t.Unrecovered++
+		}
+		if w.lowest != nil && lower(w.lowest, t.LowestReady) {
+			t.LowestReady = w.lowest
+		}
+		if w.lowest != nil || w.casualties.Incidents > 0 {
+			o.Workloads = append(o.Workloads, w.outcome())
+			t.Recovery = max(t.Recovery, o.Workloads[len(o.Workloads)-1].Recovery)
+		}
+	}
+	if s.flood != nil {
+		o.Batch = &s.flood.outcome
+	}
+	return o
+}
+
+func (w *workload) outcome() v1alpha1.WorkloadOutcome {
+	o := v1alpha1.WorkloadOutcome{
+		ObjectRef: w.Ref, Casualties: w.casualties, Recovery: v1alpha1.Duration(w.recovery.Round(time.Second)),
+		Wanted: w.wanted, Ready: w.ready, Terminating: len(w.pods) - w.active,
+	}
+	if w.lowest != nil {
+		o.LowestReady = &w.lowest.Ready
+	}
+	for _, p := range w.pods {
+		if p.phase == pending {
+			o.Pending++
+		}
+	}
+	return o
+}
+
+// judgement lets an incident outweigh a lack of data: what was seen to fail has failed.
+func (s *sim) judgement() v1alpha1.Judgement {
+	if s.first != nil {
+		hit := len(slices.DeleteFunc(slices.Clone(s.workloads), func(w *workload) bool { return w.casualties.NewIncidents == 0 }))
+		reason := plural(s.totals.NewIncidents, "new incident")
+		if hit > 0 {
+			reason += " in " + plural(hit, "workload")
+		}
+		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictUnsafe, Reason: reason, FirstVictim: s.first}
+	}
+	if lack := s.lack(); lack != "" {
+		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictNotEnoughData, Reason: "no new incident, but " + lack}
+	}
+	if known := s.totals.Incidents; known > 0 {
+		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "no new incident, beside " + plural(known, "expected one")}
+	}
+	return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "no incident"}
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// lack says why the input cannot show that anything is safe, or "".
+func (s *script) lack() string {
+	u := s.usage
+	switch {
+	case s.info.Incomplete != "":
+		return "the pod list is incomplete"
+	case u == nil:
+		return "there is no usage history, so each pod was taken to use its requests"
+	case s.feed.measured < leastMeasured:
+		return fmt.Sprintf("only %.0f%% of what runs has a usable history", math.Floor(100*s.feed.measured))
+	}
+	if sampled := u.Grid.Span(u.SampledSince(s.from)); sampled < leastHistory {
+		return fmt.Sprintf("%s of usage is less than a day's cycle", sizing.Span(sampled))
+	}
+	return ""
+}
+
+// unseen lists what no replay can show.
+func (s *script) unseen() []string {
+	spikes := "Usage, of which there is no history."
+	if s.usage != nil {
+		spikes = fmt.Sprintf("Spikes between samples, which are %s apart. Memory is taken to move steadily from one to the next.", v1alpha1.Duration(s.stride))
+	}
+	return []string{
+		spikes,
+		"Demand above an old limit. A container that was throttled or killed recorded only what it was allowed.",
+		"Latency. The replay shows when a pod is short of CPU, not what its callers feel.",
+	}
+}

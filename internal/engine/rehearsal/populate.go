@@ -1,0 +1,106 @@
+package rehearsal
+
+import (
+	"cmp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// newSim builds a cluster as it stands once its setup has been carried out.
+func newSim(script *script, setup *setup) *sim {
+	s := &sim{script: script, setup: setup, budgets: map[*cluster.Budget]*budget{}, journal: newJournal()}
+	var patterns []placement.Pod
+	for _, d := range script.demands() {
+		s.workloads = append(s.workloads, s.newWorkload(d))
+		for _, seat := range d.seats {
+			patterns = append(patterns, placement.Pod{Pod: seat.pod, Shape: seat.pod.Shape, Extra: true})
+			s.lowest = min(s.lowest, seat.pod.Priority)
+		}
+	}
+	advertised := s.cluster.Advertising(setup.ratios)
+	s.model, s.pods = placement.New(advertised, patterns), make([]*pod, len(patterns))
+	s.model.Allowed = func(b *cluster.Budget) int { return s.budgets[b].health().Allowed }
+	for i := range patterns {
+		s.model.Remove(placement.PodID(len(patterns) - 1 - i))
+	}
+	for i, spec := range s.cluster.Nodes {
+		n := s.newNode(placement.NodeID(i), spec, advertised.Nodes[i], s.daemonsOn(spec))
+		switch {
+		case setup.retired[spec]:
+			s.setState(n, absent)
+		case spec.Ready:
+			s.setState(n, up)
+		default:
+			s.setState(n, down)
+		}
+	}
+	s.totals.Nodes = s.totals.FinalNodes
+	s.seatPods()
+	s.startFleet()
+	return s
+}
+
+func (s *sim) daemonsOn(spec *cluster.Node) (daemons []*seat) {
+	for _, pod := range spec.Pods {
+		if seat := s.feed.seats[pod.Index]; seat != nil && pod.PerNode {
+			daemons = append(daemons, seat)
+		}
+	}
+	return daemons
+}
+
+// seatPods puts each pod where it is today, or where the setup moves it. Any
+// that has no such place, or no longer fits there, is placed by the scheduler.
+func (s *sim) seatPods() {
+	var changed, homeless []*pod
+	for _, seat := range s.feed.seats {
+		if seat == nil || (seat.pod.PerNode && (seat.pod.Node == nil || s.setup.retired[seat.pod.Node])) {
+			continue
+		}
+		p := s.newPod(seat, seat.pod)
+		p.ailing = !seat.pod.Ready
+		if p.workload.wanted++; !p.PerNode && (s.setup.moves[p.Pod] != nil || !p.shape.Requests.Within(p.Shape.Requests)) {
+			changed = append(changed, p)
+		} else if !s.seatAt(p, p.Node) {
+			homeless = append(homeless, p)
+		}
+	}
+	for _, p := range changed {
+		to := cmp.Or(s.setup.moves[p.Pod], p.Node)
+		if to == nil || s.model.Check(p.id, placement.NodeID(to.Index)).Has(placement.Resources) || !s.seatAt(p, to) {
+			homeless = append(homeless, p)
+		}
+	}
+	s.largestFirst(homeless)
+	for _, p := range homeless {
+		if id := s.model.Schedule(p.id); p.Waiting() || id == placement.Nowhere || !s.seatAt(p, s.nodes[id].spec) {
+			s.enqueue(p)
+		}
+	}
+}
+
+// seatAt starts a pod as one that has been running. It reports whether the node is there.
+func (s *sim) seatAt(p *pod, spec *cluster.Node) bool {
+	if spec == nil || s.setup.retired[spec] {
+		return false
+	}
+	n := s.nodes[spec.Index]
+	s.bind(p, n)
+	if p.ran = true; n.state != up {
+		return true
+	}
+	p.phase, p.running, p.ailing = started, true, p.ailing && !p.Waiting()
+	for i := range p.containers {
+		p.containers[i].up, p.containers[i].warm = true, true
+	}
+	s.setReady(p, !p.ailing)
+	return true
+}
+
+func (s *sim) largestFirst(pods []*pod) {
+	slices.SortStableFunc(pods, func(a, b *pod) int {
+		return cmp.Compare(b.shape.Requests.Share(s.allocatable), a.shape.Requests.Share(s.allocatable))
+	})
+}

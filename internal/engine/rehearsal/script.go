@@ -1,0 +1,137 @@
+package rehearsal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// script is what every sim of a rehearsal shares: a valid scenario with its defaults filled in, and its stage.
+type script struct {
+	v1alpha1.Scenario
+	podStart, podStop, nodeBoot, patience time.Duration
+	// kubelets runs parallel to Assume.Kubelets.
+	kubelets []labels.Selector
+	// pool and queue are set if there is a flood.
+	pool  *v1alpha1.ColocationPoolSpec
+	queue *demand
+
+	cluster     *cluster.Cluster
+	usage       *usage.Usage
+	policy      *policy.Policy
+	info        v1alpha1.ClusterInfo
+	allocatable cluster.Amounts
+	feed        *feed
+	// The history is played from a step, which begins at origin, for length, in steps of stride.
+	from           int
+	origin         time.Time
+	length, stride time.Duration
+
+	notes   []string
+	inspect func(*sim)
+}
+
+func newScript(in Input) (*script, error) {
+	s := &script{
+		Scenario: in.Scenario, cluster: in.Cluster, usage: in.Usage, policy: in.Policy, inspect: in.inspect,
+		info: audit.Info(in.Cluster, in.Usage), notes: audit.Warnings(in.Cluster, in.Usage, in.Policy),
+		origin: time.Unix(0, 0).UTC(), stride: 5 * time.Minute,
+	}
+	if len(s.cluster.Nodes) == 0 {
+		return nil, errors.New("the input has no nodes, so there is nothing to rehearse on")
+	}
+	for _, node := range s.cluster.Nodes {
+		s.allocatable = s.allocatable.Plus(node.Allocatable)
+	}
+	if u := s.usage; u != nil {
+		s.from, s.stride = u.From+in.Skip, u.Grid.Step
+		s.origin, s.length = u.Grid.Time(s.from-1).UTC(), u.Grid.Span(u.Grid.Steps-s.from)
+	}
+
+	s.TypeMeta, s.Events = v1alpha1.NewTypeMeta(v1alpha1.KindScenario), slices.Clone(s.Events)
+	problems := []error{s.assume()}
+	for i := range s.Events {
+		if err := s.resolve(&s.Events[i]); err != nil && len(s.Events) > 1 {
+			problems = append(problems, fmt.Errorf("event %d: %w", i+1, err))
+		} else {
+			problems = append(problems, err)
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return nil, &ScenarioError{err}
+	}
+	s.noteGuesses()
+	return s, nil
+}
+
+// ScenarioError names everything that is wrong with a scenario, on a line each.
+type ScenarioError struct{ error }
+
+// demands returns the feed's, and then the flood's.
+func (s *script) demands() []*demand {
+	if s.queue == nil {
+		return s.feed.demands
+	}
+	return append(slices.Clone(s.feed.demands), s.queue)
+}
+
+// settings returns what is known of a node's kubelet, or nil.
+func (s *script) settings(node *cluster.Node) *v1alpha1.Kubelet {
+	for i, selector := range slices.Backward(s.kubelets) {
+		if selector.Matches(labels.Set(node.Labels)) {
+			return &s.Assume.Kubelets[i].Kubelet
+		}
+	}
+	return node.Kubelet
+}
+
+// thresholds takes the defaults for settings that were read and cannot be understood.
+func (s *script) thresholds(node *cluster.Node) kubelet.Thresholds {
+	t, err := kubelet.ThresholdsOf(node, s.settings(node))
+	if err != nil {
+		t, _ = kubelet.ThresholdsOf(node, nil) // the defaults are valid
+	}
+	return t
+}
+
+// noteGuesses warns of what the model had to assume about this cluster.
+func (s *script) noteGuesses() {
+	note := func(count int, format string) {
+		if count > 0 {
+			s.notes = append(s.notes, fmt.Sprintf(format, count))
+		}
+	}
+	unread, diskless, unmodelled := 0, 0, 0
+	fillsDisk := slices.ContainsFunc(s.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Leak != nil && e.Leak.Disk })
+	for _, node := range s.cluster.Nodes {
+		settings := s.settings(node)
+		if _, err := kubelet.ThresholdsOf(node, settings); settings == nil || err != nil {
+			unread++
+		}
+		if fillsDisk && (node.Disk == 0 || cmp.Or(settings, &v1alpha1.Kubelet{}).DiskUsed == nil) {
+			diskless++
+		}
+	}
+	for _, pod := range s.cluster.Pods {
+		if pod.Bound() && slices.ContainsFunc(pod.Pins, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }) {
+			unmodelled++
+		}
+	}
+	note(unread, "Nodes whose kubelet settings are not known evict at the default thresholds: %d.")
+	note(diskless, "Disks whose size or use is not known are taken to have 100Gi, or to be half full: %d.")
+	note(unmodelled, "Pods with a constraint that is not modelled are placed as if they did not have it: %d.")
+	if s.cluster.Forbidden("PodDisruptionBudget") == "" && s.cluster.MayLackBudgets && len(s.Events) > 0 {
+		s.notes = append(s.notes, "The input has no PodDisruptionBudget. If the cluster has any, include them: they pace drains.")
+	}
+}

@@ -1,0 +1,106 @@
+package rehearsal
+
+import (
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// sim is one cluster in virtual time.
+//
+// Whatever changes its state only marks what that concerns. Settle then lets
+// each controller react, until none has anything left to do at this moment.
+type sim struct {
+	*script
+	clock
+	journal
+	setup *setup
+	model *placement.Model
+	// stepEnd is when the feed's present samples end.
+	stepEnd time.Duration
+
+	// nodes and pods are indexed by the model's IDs.
+	nodes     []*node
+	pods      []*pod
+	workloads []*workload
+	budgets   map[*cluster.Budget]*budget
+	// lowest is the lowest priority of any pod.
+	lowest int32
+
+	pending []*pod
+	drains  []*drain
+	scalers scalers
+	outages outages
+	fleet   fleet
+	// flood is nil unless the scenario has one.
+	flood *flood
+	// tasks counts the upgrades and rollouts that are under way.
+	tasks int
+	// named counts the pods and the nodes that have been given a name.
+	named struct{ pods, nodes int }
+
+	// What is marked: workloads, nodes, the Pending pods and the drains.
+	touched           []*workload
+	stirred           []*node
+	retry, retryDrain bool
+}
+
+// step plays one step of the feed.
+func (s *sim) step() {
+	s.stepEnd = s.now + s.stride
+	for _, w := range s.workloads {
+		if w.runs {
+			w.wanted = w.recorded
+		}
+		s.touch(w)
+	}
+	for _, n := range s.nodes {
+		s.stir(n)
+	}
+	for s.settle(); s.tick(s.stepEnd); {
+		s.settle()
+	}
+	s.advanceAll()
+}
+
+func (s *sim) advanceAll() {
+	for _, n := range s.nodes {
+		s.advance(n)
+	}
+}
+
+func (s *sim) settle() {
+	for len(s.touched) > 0 || s.retry || s.retryDrain {
+		s.runControllers()
+		s.runDrains()
+		s.runScheduler()
+	}
+	for _, n := range s.stirred {
+		s.refresh(n)
+	}
+	s.stirred = s.stirred[:0]
+	s.model.Commit()
+	if s.inspect != nil {
+		s.inspect(s)
+	}
+}
+
+func (s *sim) touch(w *workload) {
+	if !w.touched {
+		w.touched, s.touched = true, append(s.touched, w)
+	}
+}
+
+// stir brings a node up to the present, so that what runs on it can change.
+func (s *sim) stir(n *node) {
+	if !n.stirred && n.state != absent {
+		s.advance(n)
+		n.stirred, s.stirred = true, append(s.stirred, n)
+	}
+}
+
+// busy reports whether something that the scenario began has yet to end.
+func (s *sim) busy() bool {
+	return s.tasks > 0 || len(s.drains) > 0 || (s.flood != nil && !s.flood.over)
+}
