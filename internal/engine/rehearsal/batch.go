@@ -44,7 +44,11 @@ type flood struct {
 // job is one run. Its work is in millicore-seconds.
 type job struct{ done, needed float64 }
 
-const coreHour = cluster.Core * 3600
+const (
+	coreHour = cluster.Core * 3600
+	// queueHead is the most of a flood's pods that are Pending at once.
+	queueHead = 16
+)
 
 func (f *flood) equip(p *pod) {
 	p.job = &job{needed: float64(cluster.AmountsIn(f.Use)[cpu]) * time.Duration(f.Work).Seconds()}

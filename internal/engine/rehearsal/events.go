@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -183,13 +184,13 @@ func Describe(e *v1alpha1.ScenarioEvent) string {
 		what := map[bool]string{false: "memory", true: "disk"}[e.Leak.Disk]
 		text = fmt.Sprintf("%s leaks %s of %s an hour", e.Leak.Workload, e.Leak.PerHour, what)
 	case e.LoseNode != "":
-		text = "the loss of node " + e.LoseNode
+		text = "the loss of " + nodeWords(e.LoseNode)
 	case e.LoseZone != "":
 		text = "the loss of zone " + e.LoseZone
 	case len(e.Drain) > 0:
-		text = fmt.Sprintf("a drain of %v", e.Drain)
+		text = "a drain of " + nodeWords(e.Drain...)
 	case e.Taint != nil:
-		text = fmt.Sprintf("the taint %s:%s on node %s", e.Taint.Key, e.Taint.Effect, e.Taint.Node)
+		text = fmt.Sprintf("the taint %s:%s on %s", e.Taint.Key, e.Taint.Effect, nodeWords(e.Taint.Node))
 	case e.Upgrade != nil:
 		text = fmt.Sprintf("a rolling upgrade, %s at a time", plural(e.Upgrade.AtOnce, "node"))
 	case e.Rollout != "":
@@ -201,4 +202,11 @@ func Describe(e *v1alpha1.ScenarioEvent) string {
 		text += " for " + e.For.String()
 	}
 	return text
+}
+
+func nodeWords(names ...string) string {
+	if slices.Equal(names, []string{v1alpha1.FullestNode}) {
+		return "the fullest node"
+	}
+	return strings.Join(names, ", ")
 }

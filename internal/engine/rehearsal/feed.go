@@ -40,7 +40,7 @@ type demand struct {
 type seat struct {
 	pod    *cluster.Pod
 	demand *demand
-	// position is its place among the workload's seats, from 0 to under 1.
+	// position is its place among the workload's seats, between 0 and 1.
 	position float64
 	// samples runs parallel to the pod's containers, and cpu sums those that are known.
 	samples []sample
@@ -70,7 +70,7 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 			f.addSeat(d, w.Replica)
 		}
 		for i, s := range d.seats {
-			s.position = float64(i) / float64(len(d.seats))
+			s.position = (float64(i) + 0.5) / float64(len(d.seats))
 		}
 		d.sumLoad()
 		f.demands = append(f.demands, d)

@@ -85,7 +85,7 @@ func (s *sim) wish(w *workload) (replicas int, why string) {
 	if recorded := int(math.Ceil(float64(w.recorded) * w.traffic)); w.Scaling.Blind && recorded == 0 {
 		replicas = max(replicas, w.wanted)
 	} else if w.Scaling.Blind && recorded > replicas {
-		replicas, why = recorded, fmt.Sprintf("the history has %d at this time", w.recorded)
+		replicas, why = recorded, fmt.Sprintf("its other metrics led to %d at this time, and traffic is x %g", w.recorded, w.traffic)
 	}
 	return replicas, why
 }
@@ -126,7 +126,8 @@ func (h *scaler) stabilise(now time.Duration, w *workload, wished int) int {
 		h.wishes = []wish{{w.wanted, never}}
 	}
 	if last := &h.wishes[len(h.wishes)-1]; last.replicas != wished {
-		last.ended, h.wishes = now, append(h.wishes, wish{wished, never})
+		last.ended = now
+		h.wishes = append(h.wishes, wish{wished, never})
 	}
 	h.wishes = slices.DeleteFunc(h.wishes, func(x wish) bool { return now-x.ended >= max(w.Scaling.UpWindow, w.Scaling.DownWindow) })
 	least, most := wished, wished

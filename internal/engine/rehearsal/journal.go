@@ -66,7 +66,8 @@ func (s *sim) record(w *workload, event v1alpha1.Event) *entry {
 	if event.After = s.since(0); s.usage != nil {
 		event.Time = s.origin.Add(time.Duration(event.After))
 	}
-	e := &entry{Event: event, workload: w, excused: w != nil && w.culprit}
+	lacksRoom := event.Kind == v1alpha1.EventStranded || event.Kind == v1alpha1.EventPreempted // no leak does that
+	e := &entry{Event: event, workload: w, excused: w != nil && w.culprit && !lacksRoom}
 	s.fresh = append(s.fresh, e)
 	return e
 }

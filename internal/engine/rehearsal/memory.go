@@ -31,7 +31,7 @@ func (s *sim) aimMemory(p *pod) time.Duration {
 		}
 		goal := c.demand(p.node)
 		if c.sample.killed && c.killedIn != s.stepEnd {
-			goal = max(goal, float64(c.today[memory])*(1+10*roundoff))
+			goal = max(goal, float64(c.today[memory])*(1+1.1*roundoff))
 		}
 		if c.warm { // what its request guarantees was certainly there
 			c.warm, c.memory.level = false, min(goal, float64(c.Requests[memory]))

@@ -140,10 +140,13 @@ func (s *sim) timeToleration(p *pod) {
 	if p.expires != 0 && p.expires <= expires {
 		return
 	}
-	p.expires = expires
+	cause := "it does not tolerate its node's NoExecute taint"
+	if p.expires = expires; stay > 0 {
+		cause = "it tolerates its node's NoExecute taint for only " + v1alpha1.Duration(stay).String()
+	}
 	s.after(stay, func() {
 		if p.expires == expires && p.phase < leaving {
-			s.note(v1alpha1.EventDeleted, p, "it tolerates its node's NoExecute taint for %s", v1alpha1.Duration(stay))
+			s.note(v1alpha1.EventDeleted, p, "%s", cause)
 			s.stop(p, s.podStop, "was deleted from "+p.node.spec.Name)
 		}
 	})

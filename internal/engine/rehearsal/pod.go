@@ -196,6 +196,7 @@ func (s *sim) setReady(p *pod, ready bool) {
 	p.workload.ready += delta
 	for _, b := range p.Budgets {
 		s.budgets[b].healthy += delta
+		s.fleetChanged()
 	}
 	s.touch(p.workload)
 	s.stir(p.node)

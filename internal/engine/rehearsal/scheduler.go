@@ -13,12 +13,15 @@ import (
 func (s *sim) enqueue(p *pod) {
 	at, _ := slices.BinarySearchFunc(s.pending, p, func(queued, p *pod) int { return cmp.Or(cmp.Compare(p.Priority, queued.Priority), -1) })
 	s.pending, s.retry = slices.Insert(s.pending, at, p), true
+	p.workload.queued++
 	s.watch(p)
 }
 
 // dequeue accounts for a pod's wait.
 func (s *sim) dequeue(p *pod) {
-	if !p.workload.colocated {
+	if p.workload.queued--; p.workload.colocated {
+		s.touch(p.workload)
+	} else {
 		s.totals.PendingSeconds += (s.now - p.created).Seconds()
 	}
 }

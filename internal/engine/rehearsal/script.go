@@ -60,16 +60,17 @@ func newScript(in Input) (*script, error) {
 	}
 
 	s.TypeMeta, s.Events = v1alpha1.NewTypeMeta(v1alpha1.KindScenario), slices.Clone(s.Events)
-	problems := []error{s.assume()}
+	wrong := s.assume()
 	for i := range s.Events {
-		if err := s.resolve(&s.Events[i]); err != nil && len(s.Events) > 1 {
-			problems = append(problems, fmt.Errorf("event %d: %w", i+1, err))
-		} else {
-			problems = append(problems, err)
+		for _, err := range s.resolve(&s.Events[i]) {
+			if len(s.Events) > 1 {
+				err = fmt.Errorf("event %d: %w", i+1, err)
+			}
+			wrong = append(wrong, err)
 		}
 	}
-	if err := errors.Join(problems...); err != nil {
-		return nil, &ScenarioError{err}
+	if len(wrong) > 0 {
+		return nil, &ScenarioError{errors.Join(wrong...)}
 	}
 	s.noteGuesses()
 	return s, nil

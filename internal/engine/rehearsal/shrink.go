@@ -113,7 +113,7 @@ func (s *sim) scaleDown() {
 		s.fleetChanged()
 		if s.fleet.removals == 0 && s.now-max(n.unneeded, s.fleet.ordered) >= unneededFor {
 			s.fleet.removals++
-			s.retire(n, fmt.Sprintf("only %.0f%% of it has been requested for %s, and its pods fit elsewhere", 100*s.fullness(n), s.since(n.unneeded)))
+			s.retire(n, fmt.Sprintf("it is %.0f%% requested, and for %s its pods have fitted elsewhere", 100*s.fullness(n), s.since(n.unneeded)))
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (p *problems) duration(name string, value *v1alpha1.Duration, otherwise tim
 }
 
 // assume fills in the assumptions and checks them.
-func (s *script) assume() error {
+func (s *script) assume() problems {
 	var p problems
 	a := &s.Assume
 	s.podStart, s.podStop = p.duration("assume.podStart", &a.PodStart, 30*time.Second), p.duration("assume.podStop", &a.PodStop, 10*time.Second)
@@ -75,15 +75,15 @@ func (s *script) assume() error {
 		p.unless(err == nil, "assume.kubelets[%d]: %w", i, err)
 		s.kubelets = append(s.kubelets, selector)
 	}
-	return errors.Join(p...)
+	return p
 }
 
 // resolve fills in an event's defaults, on copies of what it points to, and checks it against the cluster.
-func (s *script) resolve(e *v1alpha1.ScenarioEvent) error {
+func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	var p problems
 	given := []bool{e.Traffic != nil, e.Leak != nil, e.LoseNode != "", e.LoseZone != "", len(e.Drain) > 0, e.Taint != nil, e.Upgrade != nil, e.Rollout != "", e.Batch != nil}
 	if len(slices.DeleteFunc(given, func(set bool) bool { return !set })) != 1 {
-		return errors.New("an event needs exactly one of traffic, leak, loseNode, loseZone, drain, taint, upgrade, rollout and batch")
+		return problems{errors.New("an event needs exactly one of traffic, leak, loseNode, loseZone, drain, taint, upgrade, rollout and batch")}
 	}
 	lasts := time.Hour
 	switch {
@@ -119,7 +119,7 @@ func (s *script) resolve(e *v1alpha1.ScenarioEvent) error {
 			"node %q not found; the input has, for example, %s, or say %q", name, s.cluster.Nodes[0].Name, v1alpha1.FullestNode)
 	}
 	s.resolveTimes(&p, e, lasts)
-	return errors.Join(p...)
+	return p
 }
 
 func (s *script) resolveTimes(p *problems, e *v1alpha1.ScenarioEvent, lasts time.Duration) {

@@ -21,8 +21,8 @@ type workload struct {
 
 	pods   []*pod
 	seated map[*seat]int
-	// active counts the pods that are not leaving.
-	wanted, active, ready int
+	// active counts the pods that are not leaving, and queued those of them that are Pending.
+	wanted, active, queued, ready int
 	// losses describes the pods that have yet to be replaced.
 	losses  []string
 	touched bool
@@ -92,7 +92,11 @@ func (s *sim) reconcile(w *workload) {
 		s.roll(w)
 		return
 	}
-	s.grow(w, w.wanted-w.occupied())
+	missing := w.wanted - w.occupied()
+	if w.demand == s.queue { // its jobs are all alike, so only the head of the queue needs pods
+		missing = min(missing, queueHead-w.queued)
+	}
+	s.grow(w, missing)
 	w.losses = w.losses[:min(len(w.losses), max(0, w.wanted-w.active))]
 	if surplus := w.active - w.wanted; surplus > 0 {
 		for _, p := range w.leastValued()[:surplus] {
