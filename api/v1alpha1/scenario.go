@@ -103,7 +103,7 @@ type Assumptions struct {
 	// Autoscaler defaults to the one that the cluster shows signs of.
 	Autoscaler Autoscaler        `json:"autoscaler,omitempty"`
 	Karpenter  KarpenterSettings `json:"karpenter,omitzero"`
-	// Kubelets replace the settings that were read. Of the rules that match a node, the last wins.
+	// Kubelets replace the settings that were read, field by field. Of the rules that match a node, later ones win.
 	Kubelets []KubeletRule `json:"kubelets,omitempty"`
 	// Colocation is the pool that batch runs in. The default is every node, in Enforce mode.
 	Colocation *ColocationPoolSpec `json:"colocation,omitempty"`

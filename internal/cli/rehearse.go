@@ -61,7 +61,7 @@ under the history as it was.`,
 }
 
 func (f *rehearseFlags) run(cmd *cobra.Command) error {
-	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep()); err != nil {
+	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep(), checkEmpty(cmd)); err != nil {
 		return err
 	}
 	scenario, err := f.scenario.read(cmd)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -44,6 +45,9 @@ func (f *scenarioFlags) register(cmd *cobra.Command) {
 }
 
 func (f *scenarioFlags) read(cmd *cobra.Command) (scenario v1alpha1.Scenario, err error) {
+	if cmd.Flags().Changed("for") && f.lasts <= 0 {
+		return scenario, errors.New("--for must be over zero")
+	}
 	if f.file != "" {
 		if scenario, err = files.ReadScenario(f.file, cmd.InOrStdin()); err != nil {
 			return scenario, err
@@ -94,11 +98,15 @@ func (f *scenarioFlags) events(cmd *cobra.Command) (events []v1alpha1.ScenarioEv
 	add("rollout", v1alpha1.ScenarioEvent{Rollout: f.rollout})
 	add("batch-flood", v1alpha1.ScenarioEvent{Batch: &v1alpha1.BatchFlood{Pods: f.batch}})
 
-	// A script's unset variable must not turn a failure into a quiet history.
-	for flag, empty := range map[string]bool{"lose-node": len(f.loseNodes) == 0, "lose-zone": len(f.loseZones) == 0, "scenario": f.file == ""} {
-		if empty && cmd.Flags().Changed(flag) {
-			return nil, errors.New("--lose-node, --lose-zone and --scenario cannot be empty")
+	return events, nil
+}
+
+// checkEmpty keeps a script's unset variable from turning a failure into a quiet history.
+func checkEmpty(cmd *cobra.Command) error {
+	for _, name := range []string{"scenario", "plan", "leak", "rollout", "lose-node", "lose-zone", "drain"} {
+		if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[]") == "" {
+			return fmt.Errorf("--%s is empty", name)
 		}
 	}
-	return events, nil
+	return nil
 }

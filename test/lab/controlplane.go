@@ -153,10 +153,15 @@ func (cp *ControlPlane) StartScheduler(ctx context.Context, flags ...string) (*P
 
 // StartControllers starts the controller manager, without the controllers that would miss the kubelets.
 func (cp *ControlPlane) StartControllers(ctx context.Context) (*Process, error) {
+	return cp.StartControllersWith(ctx, "--controllers=*,-node-lifecycle-controller")
+}
+
+// StartControllersWith starts the controller manager with flags. With every controller, its nodes need PlayNodes.
+func (cp *ControlPlane) StartControllersWith(ctx context.Context, flags ...string) (*Process, error) {
 	return cp.lab.start(ctx, ControllerManager, func(ctx context.Context) error {
 		_, err := cp.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		return err
-	}, cp.componentFlags([]string{"--controllers=*,-node-lifecycle-controller", "--flex-volume-plugin-dir=plugins", "--root-ca-file=" + cp.Config.CAFile})...)
+	}, cp.componentFlags(append(flags, "--flex-volume-plugin-dir=plugins", "--root-ca-file="+cp.Config.CAFile))...)
 }
 
 func (cp *ControlPlane) componentFlags(extra []string) []string {

@@ -43,9 +43,21 @@ type site struct {
 	tree    *cgroup.Tree
 	// online are the pods that nothing may harm.
 	online *[]string
+	// colocated is whether the chart has been installed.
+	colocated bool
 }
 
 func boot(t *testing.T, driver string) *site {
+	t.Helper()
+	s := bootStock(t, driver)
+	s.install()
+	s.CreatePool("mixed", poolSpec)
+	s.colocated = true
+	return s
+}
+
+// bootStock starts a cluster with nothing of Plimsoll in it.
+func bootStock(t *testing.T, driver string) *site {
 	t.Helper()
 	cluster, err := lab.ForTest(t).StartCluster(t.Context(), driver)
 	if err != nil {
@@ -57,8 +69,6 @@ func boot(t *testing.T, driver string) *site {
 		s.tree.Pods += ".slice"
 	}
 	t.Cleanup(s.explain)
-	s.install()
-	s.CreatePool("mixed", poolSpec)
 	return s
 }
 
@@ -145,12 +155,21 @@ func workload(name, requests, limits string, orders ...string) *corev1.Pod {
 func (s *site) start(pod *corev1.Pod) *corev1.Pod {
 	s.Helper()
 	s.Await(func() error { return s.API.Create(s.Context(), pod.DeepCopy()) }) // the webhook may be a moment behind
+	return s.awaitRunning(pod.Name)
+}
+
+func (s *site) awaitRunning(name string) (pod *corev1.Pod) {
+	s.Helper()
 	s.Await(func() error {
-		if pod = s.Pod(pod.Name); pod.Status.Phase != corev1.PodRunning {
+		switch pod = s.Pod(name); {
+		case pod.Status.Phase == corev1.PodRunning:
+			_, err := s.tryOrder(pod, "limits")
+			return err
+		case s.colocated:
 			return fmt.Errorf("%s is not running: %+v\n%+v", pod.Name, pod.Status, s.Twin(lab.NodeName).Status.Admission)
+		default:
+			return fmt.Errorf("%s is not running: %+v", pod.Name, pod.Status)
 		}
-		_, err := s.tryOrder(pod, "limits")
-		return err
 	})
 	return pod
 }

@@ -23,23 +23,41 @@ type Target struct {
 type Scaling struct {
 	MinReplicas int
 	// Blind is whether it also has a metric that is not a Target.
-	Blind bool
-	// It scales up to the least that it wanted during UpWindow, and down to the most during DownWindow.
-	UpWindow, DownWindow time.Duration
+	Blind    bool
+	Up, Down ScalingRules
+}
+
+// ScalingRules are an HPA's for one direction, with their defaults.
+type ScalingRules struct {
+	// Window is how long it must have wanted to go that way.
+	Window time.Duration
+	// Policies each bound the pace. The laxest applies, or with Strictest the strictest. Without any it never goes that way.
+	Policies  []autoscalingv2.HPAScalingPolicy
+	Strictest bool
 }
 
 func scalingOf(hpa *autoscalingv2.HorizontalPodAutoscaler, targets int) Scaling {
-	s := Scaling{MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))), Blind: len(hpa.Spec.Metrics) > targets, DownWindow: 5 * time.Minute}
-	read := func(rules *autoscalingv2.HPAScalingRules, window *time.Duration) {
-		if rules != nil && rules.StabilizationWindowSeconds != nil {
-			*window = time.Duration(max(0, *rules.StabilizationWindowSeconds)) * time.Second
-		}
+	double := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PercentScalingPolicy, Value: 100, PeriodSeconds: 15}
+	four := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: 15}
+	behavior := cmp.Or(hpa.Spec.Behavior, &autoscalingv2.HorizontalPodAutoscalerBehavior{})
+	return Scaling{
+		MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))), Blind: len(hpa.Spec.Metrics) > targets,
+		Up: rulesOf(behavior.ScaleUp, 0, double, four), Down: rulesOf(behavior.ScaleDown, 5*time.Minute, double),
 	}
-	if behavior := hpa.Spec.Behavior; behavior != nil {
-		read(behavior.ScaleUp, &s.UpWindow)
-		read(behavior.ScaleDown, &s.DownWindow)
+}
+
+func rulesOf(given *autoscalingv2.HPAScalingRules, window time.Duration, policies ...autoscalingv2.HPAScalingPolicy) ScalingRules {
+	given = cmp.Or(given, &autoscalingv2.HPAScalingRules{})
+	if given.StabilizationWindowSeconds != nil {
+		window = time.Duration(max(0, *given.StabilizationWindowSeconds)) * time.Second
 	}
-	return s
+	choice := *cmp.Or(given.SelectPolicy, new(autoscalingv2.MaxChangePolicySelect))
+	if choice == autoscalingv2.DisabledPolicySelect {
+		policies = nil
+	} else if len(given.Policies) > 0 {
+		policies = given.Policies
+	}
+	return ScalingRules{Window: window, Policies: policies, Strictest: choice == autoscalingv2.MinChangePolicySelect}
 }
 
 func (b *builder) attachAutoscalers(objects *Objects) {

@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"math"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -8,14 +9,18 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// fed is the share of its demand under which a pod is short of CPU.
-const fed = 0.9
+const (
+	// fed is the share of its demand under which a pod is short of CPU.
+	fed = 0.9
+	// relief is how many seconds of plenty make up for one of hunger, so that a shortage that comes and goes adds up too.
+	relief = 4
+)
 
 // appetite is a pod's CPU, in millicores: its demand, what its limits let it want, and what it gets.
 type appetite struct {
 	demand, want, got float64
 	throttled         bool
-	// hungry is how long it has been short without a break.
+	// hungry is how long it has been short, less its relief since.
 	hungry  time.Duration
 	episode *episode
 }
@@ -73,10 +78,12 @@ func (s *sim) accountHunger(p *pod, elapsed time.Duration) {
 		s.totals.StarvedSeconds += elapsed.Seconds()
 	}
 	if p.got >= fed*p.demand || p.workload.RunsToCompletion { // a Job only takes longer
-		p.hungry, p.episode = 0, nil
+		if p.hungry = max(0, p.hungry-elapsed/relief); p.hungry == 0 {
+			p.episode = nil
+		}
 		return
 	}
-	if p.hungry += elapsed; p.hungry < s.patience || (p.episode != nil && p.episode.step == s.stepEnd) {
+	if p.hungry = min(p.hungry+elapsed, s.patience); p.hungry < s.patience || (p.episode != nil && p.episode.step == s.stepEnd) {
 		return
 	}
 	if p.episode == nil {
@@ -87,6 +94,7 @@ func (s *sim) accountHunger(p *pod, elapsed time.Duration) {
 		why = "the node's CPU is used up, and is shared by requests"
 	}
 	p.episode.step = s.stepEnd
-	s.harm(v1alpha1.EventStarved, p, "short of CPU for %s: it gets %s of the %s that it needs, as %s",
-		v1alpha1.Duration(p.hungry.Round(time.Second)), cpu.Format(p.got), cpu.Format(p.demand), why).episode = p.episode
+	e := s.harm(v1alpha1.EventStarved, p, "short of CPU for %s: it gets %s of the %s that it needs, as %s",
+		s.Assume.Patience, cpu.Format(math.Round(p.got)), cpu.Format(math.Round(p.demand)), why)
+	e.episode, e.served = p.episode, p.got/p.demand
 }

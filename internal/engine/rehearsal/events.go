@@ -60,28 +60,30 @@ func (s *sim) matching(glob string, eligible func(*cluster.Workload) bool) []*wo
 	return slices.DeleteFunc(slices.Clone(s.workloads), func(w *workload) bool { return !names(glob, w.Workload) || !eligible(w.Workload) })
 }
 
-// pick finds nodes that are up. The fullest stands in for one that is not, since a
-// plan must not come through the loss of a node merely by having retired it.
+// pick finds those of the nodes that are up. The fullest stands in for one that is absent,
+// since a plan must not come through the loss of a node merely by having retired it.
 func (s *sim) pick(names ...string) (picked []*node) {
-	running := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.state != up })
-	for _, name := range names {
-		if i := slices.IndexFunc(running, func(n *node) bool { return n.spec.Name == name }); i >= 0 {
-			picked = append(picked, running[i])
+	var missing []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		switch spec := s.cluster.Node(name); {
+		case spec == nil || s.nodes[spec.Index].state == absent:
+			missing = append(missing, name)
+		case s.nodes[spec.Index].state == up:
+			picked = append(picked, s.nodes[spec.Index])
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		others := slices.DeleteFunc(slices.Clone(running), func(n *node) bool { return slices.Contains(picked, n) || !n.worker() })
-		if len(others) == 0 || slices.ContainsFunc(running, func(n *node) bool { return n.spec.Name == name }) {
-			continue
+	requested := func(n *node) float64 { return n.view.Allocatable.Minus(s.model.Free(n.id)).Share(s.allocatable) }
+	for _, name := range missing {
+		others := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.state != up || !n.worker() || slices.Contains(picked, n) })
+		if len(others) == 0 {
+			break
 		}
-		n := slices.MaxFunc(others, func(a, b *node) int {
-			return cmp.Compare(a.view.Allocatable.Minus(s.model.Free(a.id)).Share(s.allocatable), b.view.Allocatable.Minus(s.model.Free(b.id)).Share(s.allocatable))
-		})
+		n := slices.MaxFunc(others, func(a, b *node) int { return cmp.Compare(requested(a), requested(b)) })
 		if picked = append(picked, n); name != v1alpha1.FullestNode {
 			s.noteScenario("%s is not in this cluster now, so the fullest node, %s, stands in", name, n.spec.Name)
 		}
 	}
-	return slices.Compact(picked)
+	return picked
 }
 
 func (s *sim) beginTraffic(t *v1alpha1.Traffic) (undo func()) {
@@ -108,7 +110,7 @@ func (s *sim) beginLeak(spec *v1alpha1.Leak) (undo func()) {
 				s.stir(p.node)
 			}
 		}
-		w.leak, w.culprit = l, true
+		w.leak = l
 	}
 	for _, w := range workloads {
 		l := &leak{began: s.now, rate: spec.PerHour.AsApproximateFloat64() / time.Hour.Seconds(), disk: spec.Disk, seats: map[*seat]bool{}}
@@ -182,7 +184,7 @@ func Describe(e *v1alpha1.ScenarioEvent) string {
 		text = fmt.Sprintf("traffic x %g on %s", e.Traffic.Factor, cmp.Or(e.Traffic.Workload, "every workload"))
 	case e.Leak != nil:
 		what := map[bool]string{false: "memory", true: "disk"}[e.Leak.Disk]
-		text = fmt.Sprintf("%s leaks %s of %s an hour", e.Leak.Workload, e.Leak.PerHour, what)
+		text = fmt.Sprintf("%s leaks %s of %s an hour", e.Leak.Workload, memory.Format(e.Leak.PerHour.AsApproximateFloat64()), what)
 	case e.LoseNode != "":
 		text = "the loss of " + nodeWords(e.LoseNode)
 	case e.LoseZone != "":

@@ -125,7 +125,7 @@ func (s *sim) observe(n *node, signal kubelet.Signal) (cause string, grace time.
 }
 
 func (s *sim) evict(p *pod, grace time.Duration, cause string) {
-	s.harm(v1alpha1.EventEvicted, p, "%s", cause)
+	s.harm(v1alpha1.EventEvicted, p, "%s", cause).excused = p.leaker() != nil
 	p.node.manager.victim = p
 	s.stop(p, grace, "was evicted from "+p.node.spec.Name)
 }

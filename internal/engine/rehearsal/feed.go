@@ -19,8 +19,6 @@ type feed struct {
 	// demands is indexed like Cluster.Workloads, and seats like Cluster.Pods.
 	demands []*demand
 	seats   []*seat
-	// measured is the least share that has history: of the running pods, or of either of their requests.
-	measured float64
 }
 
 // demand is one workload's.
@@ -32,7 +30,7 @@ type demand struct {
 	// recorded is how many pods ran at this step, or 0 if that is not known.
 	recorded int
 	crowds   []*usage.Crowd
-	// runs marks Jobs with a history, whose pods come and go as they did. They share one seat.
+	// runs marks Jobs, and autoscaled workloads that now have no pods. Their pods come and go as the history's did, and share one seat.
 	runs bool
 }
 
@@ -53,14 +51,17 @@ type sample struct {
 	use [cluster.Resources]float32
 	// killed and throttled say that its demand was over today's limit, by an unknown amount.
 	killed, throttled bool
-	memoryPerCPU      float64
+	// seen is whether any step that was played had a value.
+	seen         [cluster.Resources]bool
+	memoryPerCPU float64
 }
 
 func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 	f := &feed{usage: u, seats: make([]*seat, len(c.Pods))}
 	for _, w := range c.Workloads {
 		d := &demand{Workload: w}
-		d.runs = w.RunsToCompletion && slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return u.Profile(w, c.Name) != nil })
+		d.runs = (w.RunsToCompletion || (w.MaxReplicas > 0 && len(w.LivePods()) == 0)) &&
+			slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return u.Profile(w, c.Name) != nil })
 		for _, pod := range w.Pods {
 			if !d.runs && (pod.Waiting() || (pod.Live() && pod.Node != nil)) {
 				f.seats[pod.Index] = f.addSeat(d, pod)
@@ -75,7 +76,6 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 		d.sumLoad()
 		f.demands = append(f.demands, d)
 	}
-	f.measure()
 	return f
 }
 
@@ -94,25 +94,26 @@ func (f *feed) addSeat(d *demand, pod *cluster.Pod) *seat {
 	return s
 }
 
-func (f *feed) measure() {
+// measured returns the least share that had history in what was played: of the running pods, or of either of their requests.
+func (f *feed) measured() float64 {
 	var requests, unknown cluster.Amounts
 	pods, blind := 0, 0
 	for _, s := range f.seats {
 		if s == nil || s.pod.Node == nil {
 			continue
 		}
-		if pods++; !f.usage.Covers(s.pod) {
+		if pods++; !f.usage.Covers(s.pod) || !slices.ContainsFunc(s.samples, func(s sample) bool { return s.seen[memory] }) {
 			blind++
 		}
 		for i, c := range s.pod.Shape.Containers {
 			for r := range cluster.Resources {
-				if requests[r] += c.Requests[r]; c.Type != v1alpha1.ContainerInit && usage.IsGap(s.samples[i].use[r]) {
+				if requests[r] += c.Requests[r]; c.Type != v1alpha1.ContainerInit && !s.samples[i].seen[r] {
 					unknown[r] += c.Requests[r]
 				}
 			}
 		}
 	}
-	f.measured = 1 - max(unknown.Share(requests), float64(blind)/float64(max(1, pods)))
+	return 1 - max(unknown.Share(requests), float64(blind)/float64(max(1, pods)))
 }
 
 // play visits each step of the history from one on, with the feed set to it.
@@ -172,7 +173,7 @@ func (s *seat) sample(container string) *sample {
 
 func (s *sample) set(r cluster.Resource, v float32) {
 	if !usage.IsGap(v) && !usage.IsGap(s.use[r]) {
-		s.use[r] = v
+		s.use[r], s.seen[r] = v, true
 	}
 }
 
@@ -194,6 +195,8 @@ func (d *demand) read(step int) {
 			s := d.seats[0].sample(crowd.Profile.Container)
 			s.set(cpu, float32(crowd.CPU[step]/float64(count)))
 			s.set(memory, crowd.Memory[step])
+		} else if count > 1 {
+			d.raise(crowd.Profile.Container, crowd.Memory[step])
 		}
 	}
 	load := d.load
@@ -204,6 +207,17 @@ func (d *demand) read(step int) {
 	if d.MaxReplicas > 0 && d.recorded > 0 {
 		d.load = load
 	}
+}
+
+// raise gives the fullest seat the memory of a pod that is gone and was fuller still: the same size had to hold it.
+func (d *demand) raise(container string, peak float32) {
+	var fullest *sample
+	for _, seat := range d.seats {
+		if s := seat.sample(container); s != nil && (fullest == nil || s.use[memory] > fullest.use[memory]) {
+			fullest = s
+		}
+	}
+	fullest.set(memory, max(peak, fullest.use[memory]))
 }
 
 func (d *demand) sumLoad() {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
@@ -25,6 +27,8 @@ type scaler struct {
 	alerted  bool
 	// wishes are what it has wanted lately, oldest first.
 	wishes []wish
+	// moves are the changes of replicas that a policy's period can still reach.
+	moves []move
 }
 
 type wish struct {
@@ -33,36 +37,55 @@ type wish struct {
 	ended time.Duration
 }
 
-// scalers are the workloads whose HPAs have something to look at. They sync together.
-type scalers []*workload
+type move struct {
+	at    time.Duration
+	delta int
+}
+
+// scalers are the HPAs that have something to look at. They sync together.
+type scalers struct {
+	alerted []*workload
+	due     bool
+}
 
 func (s *sim) alertScaler(w *workload) {
 	if w.scaler == nil || w.scaler.alerted {
 		return
 	}
 	w.scaler.alerted = true
-	if s.scalers = append(s.scalers, w); len(s.scalers) > 1 {
+	if s.scalers.alerted = append(s.scalers.alerted, w); len(s.scalers.alerted) == 1 {
+		s.after(scalerLag, func() { s.scalers.due = true })
+	}
+}
+
+// runScalers reads pods' use, so no node may be stirred.
+func (s *sim) runScalers() {
+	if !s.scalers.due {
 		return
 	}
-	s.after(scalerLag, func() {
-		alerted := s.scalers
-		s.scalers = nil
-		for _, w := range alerted {
-			w.scaler.alerted = false
-			s.scale(w)
-		}
-	})
+	alerted := s.scalers.alerted
+	s.scalers = scalers{}
+	for _, w := range alerted {
+		w.scaler.alerted = false
+		s.scale(w)
+	}
 }
 
 func (s *sim) scale(w *workload) {
 	wished, why := s.wish(w)
 	wished = min(max(wished, w.Scaling.MinReplicas, 1), w.MaxReplicas)
-	replicas := min(w.scaler.stabilise(s.now, w, wished), max(2*w.wanted, w.wanted+4))
+	replicas := w.scaler.stabilise(s.now, w, wished)
+	if replicas > w.wanted {
+		replicas = min(replicas, w.wanted+w.scaler.pace(s.now, w.wanted, w.Scaling.Up, +1))
+	} else {
+		replicas = max(replicas, w.wanted-w.scaler.pace(s.now, w.wanted, w.Scaling.Down, -1))
+	}
 	if replicas != wished {
 		s.alertScaler(w)
 	}
 	if replicas != w.wanted {
 		s.noteWorkload(v1alpha1.EventScaled, w, "from %d to %d replicas, as %s", w.wanted, replicas, why)
+		w.scaler.moves = append(w.scaler.moves, move{s.now, replicas - w.wanted})
 		w.wanted, s.retryDrain = replicas, true
 		s.touch(w)
 	}
@@ -129,15 +152,37 @@ func (h *scaler) stabilise(now time.Duration, w *workload, wished int) int {
 		last.ended = now
 		h.wishes = append(h.wishes, wish{wished, never})
 	}
-	h.wishes = slices.DeleteFunc(h.wishes, func(x wish) bool { return now-x.ended >= max(w.Scaling.UpWindow, w.Scaling.DownWindow) })
+	h.wishes = slices.DeleteFunc(h.wishes, func(x wish) bool { return now-x.ended >= max(w.Scaling.Up.Window, w.Scaling.Down.Window) })
 	least, most := wished, wished
 	for _, x := range h.wishes {
-		if now-x.ended < w.Scaling.UpWindow {
+		if now-x.ended < w.Scaling.Up.Window {
 			least = min(least, x.replicas)
 		}
-		if now-x.ended < w.Scaling.DownWindow {
+		if now-x.ended < w.Scaling.Down.Window {
 			most = max(most, x.replicas)
 		}
 	}
 	return min(max(w.wanted, least), most)
+}
+
+// pace returns how many replicas the rules let it add now, or with a direction of -1 remove.
+func (h *scaler) pace(now time.Duration, replicas int, rules cluster.ScalingRules, direction int) (allowed int) {
+	const longestPeriod = 30 * time.Minute // the API admits no more
+	h.moves = slices.DeleteFunc(h.moves, func(m move) bool { return now-m.at >= longestPeriod })
+	for i, policy := range rules.Policies {
+		start := replicas
+		for _, m := range h.moves {
+			if now-m.at < time.Duration(policy.PeriodSeconds)*time.Second {
+				start -= m.delta
+			}
+		}
+		change := int(policy.Value)
+		if policy.Type == autoscalingv2.PercentScalingPolicy {
+			change = (start*change + 99) / 100
+		}
+		if left := max(0, change-direction*(replicas-start)); i == 0 || (left < allowed) == rules.Strictest {
+			allowed = left
+		}
+	}
+	return allowed
 }

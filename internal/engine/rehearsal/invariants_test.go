@@ -51,7 +51,7 @@ func checkCounts(p *problems, s *sim) {
 		}
 		p.unless(active == w.active && ready == w.ready, "%s has %d active and %d ready pods, and counts %d and %d", w.Ref, active, ready, w.active, w.ready)
 		if !w.perNode && !w.bare && w.rollout == nil && w.demand != s.queue {
-			p.unless(w.occupied() >= w.wanted && w.active <= w.wanted, "%s has %d pods and wants %d", w.Ref, w.active, w.wanted)
+			p.unless(w.occupied() >= w.wanted && (w.active <= w.wanted || (w.runs && w.active-w.queued <= w.wanted)), "%s has %d pods and wants %d", w.Ref, w.active, w.wanted)
 		}
 	}
 	for spec, b := range s.budgets {

@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -15,8 +16,8 @@ const mostOfAKind = 500
 type journal struct {
 	// fresh holds the events of this step, and held those of the last.
 	fresh, held []*entry
-	// tallies counts the incidents of this step and of the two before.
-	tallies [3]map[harm]int
+	// credits counts the baseline's incidents that have excused none yet: of two steps ago, of the last, and of this one.
+	credits [3]map[harm]int
 
 	timeline []v1alpha1.Event
 	listed   map[listing]int
@@ -37,6 +38,8 @@ type entry struct {
 	// excused marks an incident that the input itself shows, or that the scenario is meant to cause.
 	excused bool
 	episode *episode
+	// served is the share of its demand that a starved pod gets.
+	served float64
 }
 
 // episode is an incident that lasts. It is judged in each step, and listed once, or again when it becomes new.
@@ -45,11 +48,15 @@ type episode struct {
 	listed, new bool
 }
 
-// harm is what the baseline must have had as often, within a step either way, for an incident not to be new.
+// harm is a kind of incident. Each one of the baseline's excuses one like it, within a step either way.
 type harm struct {
 	workload *demand
 	kind     v1alpha1.EventKind
+	// grade tells starvation apart by how severe it is.
+	grade int
 }
+
+func gradeOf(served float64) int { return int(3 * (1 - served/fed)) }
 
 type listing struct {
 	kind v1alpha1.EventKind
@@ -66,8 +73,7 @@ func (s *sim) record(w *workload, event v1alpha1.Event) *entry {
 	if event.After = s.since(0); s.usage != nil {
 		event.Time = s.origin.Add(time.Duration(event.After))
 	}
-	lacksRoom := event.Kind == v1alpha1.EventStranded || event.Kind == v1alpha1.EventPreempted // no leak does that
-	e := &entry{Event: event, workload: w, excused: w != nil && w.culprit && !lacksRoom}
+	e := &entry{Event: event, workload: w, excused: event.Kind == v1alpha1.EventOutage && w.leak != nil}
 	s.fresh = append(s.fresh, e)
 	return e
 }
@@ -110,37 +116,52 @@ func (s *sim) bill() {
 	s.spent, s.billed = s.spent+s.spending*(s.now-s.billed).Seconds(), s.now
 }
 
-// tally counts the incidents of the step that has just been played.
-func (j *journal) tally() {
-	var counts map[harm]int
+// tally counts the incidents of the step that has just been played. Starvation also counts in every milder grade.
+func (j *journal) tally() (counts map[harm]int) {
+	const slack = 0.85 // so that a hair's difference is no worse grade
 	for _, e := range j.fresh {
-		if e.judged() {
-			if counts == nil {
-				counts = map[harm]int{}
-			}
-			counts[e.harm()]++
+		if !e.judged() {
+			continue
+		}
+		if counts == nil {
+			counts = map[harm]int{}
+		}
+		for key := e.harm(slack); key.grade >= 0; key.grade-- {
+			counts[key]++
 		}
 	}
-	j.tallies = [...]map[harm]int{counts, j.tallies[0], j.tallies[1]}
+	return counts
 }
 
 func (e *entry) judged() bool { return e.Kind.Incident() && !e.excused }
 
-func (e *entry) harm() harm {
-	if e.workload == nil {
-		return harm{kind: e.Kind}
+func (e *entry) harm(slack float64) harm {
+	key := harm{kind: e.Kind}
+	if e.workload != nil {
+		key.workload = e.workload.demand
 	}
-	return harm{e.workload.demand, e.Kind}
+	if e.Kind == v1alpha1.EventStarved {
+		key.grade = gradeOf(e.served * slack)
+	}
+	return key
 }
 
-// judge lists the events of the step before the last. The baseline must have been tallied.
-func (j *journal) judge(baseline *journal) {
-	seen := map[harm]int{}
-	for _, e := range j.held {
-		if key := e.harm(); e.judged() {
-			seen[key]++
-			e.New = seen[key] > baseline.tallies[0][key]+baseline.tallies[1][key]+baseline.tallies[2][key]
+// spend uses up the oldest credit for an incident, and reports whether there was one.
+func (j *journal) spend(key harm) bool {
+	for _, credits := range j.credits {
+		if credits[key] > 0 {
+			credits[key]--
+			return true
 		}
+	}
+	return false
+}
+
+// judge takes the baseline's tally of the step that has just been played, and lists the events of the one before.
+func (j *journal) judge(baseline map[harm]int) {
+	j.credits = [...]map[harm]int{j.credits[1], j.credits[2], maps.Clone(baseline)}
+	for _, e := range j.held {
+		e.New = e.judged() && !j.spend(e.harm(1))
 		if lasting := e.episode; lasting != nil {
 			if lasting.new || (lasting.listed && !e.New) {
 				continue

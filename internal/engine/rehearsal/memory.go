@@ -134,15 +134,19 @@ func (s *sim) overLimit(p *pod, c *container) string {
 	switch {
 	case s.recordedKill(c):
 		return cause + ", as the history records"
-	case c == p.leaker() && !p.workload.leak.disk:
+	case c == p.leaker() && !p.workload.leak.disk && c.fitsAsRecorded():
 		return cause + ", as it leaks"
-	case c.cpu > float64(c.sample.use[cpu]) && float64(c.sample.use[memory]) <= c.limits[memory]:
+	case c.cpu > float64(c.sample.use[cpu]) && c.fitsAsRecorded():
 		return fmt.Sprintf("%s, under %.3g times its recorded load", cause, c.cpu/float64(c.sample.use[cpu]))
 	case c.today[memory] != c.Limits[memory] && c.today[memory] > 0:
 		return fmt.Sprintf("%s (today %s), and needs %s", cause, memory.Format(float64(c.today[memory])), memory.Format(c.goal))
 	default:
 		return fmt.Sprintf("%s, and needs %s", cause, memory.Format(c.goal))
 	}
+}
+
+func (c *container) fitsAsRecorded() bool {
+	return usage.IsGap(c.sample.use[memory]) || float64(c.sample.use[memory]) <= c.limits[memory]
 }
 
 // recordedKill reports whether a kill in the history is still to come in this step, at the limit that the container still has.
@@ -184,7 +188,8 @@ func (s *sim) afterArrival(n *node) string {
 func (s *sim) kill(p *pod, c *container, kind v1alpha1.EventKind, cause string) {
 	e := s.harm(kind, p, "%s", cause)
 	recorded := kind == v1alpha1.EventOOMKilled && s.recordedKill(c)
-	e.Container, e.excused, c.killedIn = c.Name, e.excused || recorded, s.stepEnd
+	leaked := c == p.leaker() && !p.workload.leak.disk && c.fitsAsRecorded()
+	e.Container, e.excused, c.killedIn = c.Name, recorded || leaked, s.stepEnd
 	if p.NeverRestarts || p.job != nil || p.phase == leaving {
 		s.stop(p, 0, "was killed")
 		s.halt(p)

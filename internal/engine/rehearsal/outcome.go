@@ -111,15 +111,18 @@ func plural(count int, noun string) string {
 }
 
 // lack says why the input cannot show that anything is safe, or "".
-func (s *script) lack() string {
+func (s *sim) lack() string {
 	u := s.usage
 	switch {
+	case s.setup.stale:
+		return "the cluster has changed since the plan, so not all of that could be rehearsed"
 	case s.info.Incomplete != "":
 		return "the pod list is incomplete"
 	case u == nil:
 		return "there is no usage history, so each pod was taken to use its requests"
-	case s.feed.measured < leastMeasured:
-		return fmt.Sprintf("only %.0f%% of what runs has a usable history", math.Floor(100*s.feed.measured))
+	}
+	if measured := s.feed.measured(); measured < leastMeasured {
+		return fmt.Sprintf("only %.0f%% of what runs has a usable history", math.Floor(100*measured))
 	}
 	if sampled := u.Grid.Span(u.SampledSince(s.from)); sampled < leastHistory {
 		return fmt.Sprintf("%s of usage is less than a day's cycle", sizing.Span(sampled))

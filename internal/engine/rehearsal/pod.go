@@ -261,23 +261,35 @@ func (s *sim) watch(p *pod) {
 	if p.changed = since; w.colocated || w.perNode || (p.phase == leaving && !w.stateful) {
 		return
 	}
-	s.after(s.patience, func() {
+	var look func()
+	look = func() {
 		replaced := p.phase == gone || (p.phase == leaving && !w.stateful)
 		if p.changed != since || p.ready || replaced || (p.node != nil && p.node.state == up) {
 			return
 		}
 		cause, cramped := s.whyStuck(p)
-		if !cramped && s.withinBudgets(p) {
-			s.note(v1alpha1.EventWaiting, p, "%s; its disruption budget allows for that", cause)
+		if cramped || !s.withinBudgets(p) || !s.disrupted() {
+			s.harm(v1alpha1.EventStranded, p, "%s", cause).excused = p.ailing && p.Waiting()
 			return
 		}
-		s.harm(v1alpha1.EventStranded, p, "%s", cause).excused = p.ailing
+		if s.now == since+s.patience {
+			s.note(v1alpha1.EventWaiting, p, "%s; its disruption budget allows for that", cause)
+		}
+		s.after(s.patience, look)
+	}
+	s.after(s.patience, look)
+}
+
+// disrupted reports whether something has taken nodes away for a while. A budget allows for that, and not for a lasting loss.
+func (s *sim) disrupted() bool {
+	return slices.ContainsFunc(s.nodes, func(n *node) bool {
+		return n.state == booting || (n.state == down && n.spec.Ready) || (n.present() && len(n.view.Taints) > len(n.spec.Taints))
 	})
 }
 
 // whyStuck also reports whether the pod lacks only room.
 func (s *sim) whyStuck(p *pod) (cause string, cramped bool) {
-	waited := v1alpha1.Duration(s.patience)
+	waited := s.since(p.changed)
 	switch {
 	case p.phase == leaving:
 		return fmt.Sprintf("out of reach for %s; a StatefulSet replaces it only once its node is back or deleted", waited), false

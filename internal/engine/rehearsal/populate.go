@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
@@ -52,24 +53,35 @@ func (s *sim) daemonsOn(spec *cluster.Node) (daemons []*seat) {
 }
 
 // seatPods puts each pod where it is today, or where the setup moves it. Any
-// that has no such place, or no longer fits there, is placed by the scheduler.
+// that has no such place, or is not welcome there, is placed by the scheduler.
 func (s *sim) seatPods() {
-	var changed, homeless []*pod
+	var daemons, changed, homeless []*pod
 	for _, seat := range s.feed.seats {
 		if seat == nil || (seat.pod.PerNode && (seat.pod.Node == nil || s.setup.retired[seat.pod.Node])) {
 			continue
 		}
 		p := s.newPod(seat, seat.pod)
 		p.ailing = !seat.pod.Ready
-		if p.workload.wanted++; !p.PerNode && (s.setup.moves[p.Pod] != nil || !p.shape.Requests.Within(p.Shape.Requests)) {
+		p.workload.wanted++
+		switch grown := !p.shape.Requests.Within(p.Shape.Requests); {
+		case irreplaceable(p.Pod) && p.Node != nil && (s.setup.retired[p.Node] || s.setup.moves[p.Pod] != nil):
+			s.turnAway(p, v1alpha1.EventOutage, "it has to leave "+p.NodeName+", and no controller replaces it")
+		case grown && p.PerNode:
+			daemons = append(daemons, p)
+		case grown || s.setup.moves[p.Pod] != nil:
 			changed = append(changed, p)
-		} else if !s.seatAt(p, p.Node) {
+		case !s.seatAt(p, p.Node):
 			homeless = append(homeless, p)
 		}
 	}
+	for _, p := range daemons {
+		if !s.welcome(p, p.Node) || !s.seatAt(p, p.Node) {
+			s.nodes[p.Node.Index].manager.lacksDaemon = true
+			s.turnAway(p, v1alpha1.EventStranded, "its new requests do not fit on "+p.NodeName)
+		}
+	}
 	for _, p := range changed {
-		to := cmp.Or(s.setup.moves[p.Pod], p.Node)
-		if to == nil || s.model.Check(p.id, placement.NodeID(to.Index)).Has(placement.Resources) || !s.seatAt(p, to) {
+		if to := cmp.Or(s.setup.moves[p.Pod], p.Node); to == nil || !s.welcome(p, to) || !s.seatAt(p, to) {
 			homeless = append(homeless, p)
 		}
 	}
@@ -79,6 +91,27 @@ func (s *sim) seatPods() {
 			s.enqueue(p)
 		}
 	}
+}
+
+// irreplaceable reports whether the pod has no controller, and does not say that it may be lost.
+func irreplaceable(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(pod.Pins, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleBarePod })
+}
+
+func (s *sim) turnAway(p *pod, kind v1alpha1.EventKind, cause string) {
+	s.harm(kind, p, "%s", cause)
+	p.workload.queued++ // as stop expects of a pod with no node
+	s.stop(p, 0, "")
+}
+
+// welcome asks only for room on a pod's own node. On another it leaves out the filters that pods yet to be seated could satisfy.
+func (s *sim) welcome(p *pod, spec *cluster.Node) bool {
+	for reason := range s.model.Check(p.id, placement.NodeID(spec.Index)).All() {
+		if reason == placement.Resources || (spec != p.Node && reason != placement.Spread && reason != placement.PodAffinity) {
+			return false
+		}
+	}
+	return true
 }
 
 // seatAt starts a pod as one that has been running. It reports whether the node is there.

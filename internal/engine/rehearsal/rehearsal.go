@@ -67,9 +67,9 @@ func (s *script) play(setups ...*setup) ([]*sim, error) {
 		all = append(slices.Clone(sims), baseline)
 	}
 	judge := func() {
-		baseline.tally()
+		tally := baseline.tally()
 		for _, sim := range all {
-			sim.judge(&baseline.journal)
+			sim.judge(tally)
 		}
 	}
 	step := func() {
@@ -103,9 +103,7 @@ func (s *script) end() time.Duration {
 		end = s.patience + s.stride
 	}
 	for _, e := range s.Events {
-		if e.Traffic == nil || e.For > 0 {
-			end = max(end, time.Duration(*e.At+e.For)+s.patience+s.stride)
-		}
+		end = max(end, time.Duration(*e.At+e.For)+s.patience+s.stride)
 	}
 	return end
 }

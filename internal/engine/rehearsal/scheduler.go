@@ -19,9 +19,8 @@ func (s *sim) enqueue(p *pod) {
 
 // dequeue accounts for a pod's wait.
 func (s *sim) dequeue(p *pod) {
-	if p.workload.queued--; p.workload.colocated {
-		s.touch(p.workload)
-	} else {
+	s.touch(p.workload)
+	if p.workload.queued--; !p.workload.colocated {
 		s.totals.PendingSeconds += (s.now - p.created).Seconds()
 	}
 }

@@ -87,14 +87,32 @@ func (s *script) demands() []*demand {
 	return append(slices.Clone(s.feed.demands), s.queue)
 }
 
-// settings returns what is known of a node's kubelet, or nil.
+// settings lays the scenario's rules over what was read of a node's kubelet. It returns nil if there is neither.
 func (s *script) settings(node *cluster.Node) *v1alpha1.Kubelet {
-	for i, selector := range slices.Backward(s.kubelets) {
+	settings := node.Kubelet
+	for i, selector := range s.kubelets {
 		if selector.Matches(labels.Set(node.Labels)) {
-			return &s.Assume.Kubelets[i].Kubelet
+			settings = overlay(*cmp.Or(settings, &v1alpha1.Kubelet{}), &s.Assume.Kubelets[i].Kubelet)
 		}
 	}
-	return node.Kubelet
+	return settings
+}
+
+func overlay(k v1alpha1.Kubelet, rule *v1alpha1.Kubelet) *v1alpha1.Kubelet {
+	replace := func(old *map[string]string, given map[string]string) {
+		if given != nil {
+			*old = given
+		}
+	}
+	replace(&k.EvictionHard, rule.EvictionHard)
+	replace(&k.EvictionSoft, rule.EvictionSoft)
+	replace(&k.EvictionSoftGracePeriod, rule.EvictionSoftGracePeriod)
+	replace(&k.EvictionMinimumReclaim, rule.EvictionMinimumReclaim)
+	k.EvictionMaxPodGracePeriod = cmp.Or(rule.EvictionMaxPodGracePeriod, k.EvictionMaxPodGracePeriod)
+	k.EvictionPressureTransitionPeriod = cmp.Or(rule.EvictionPressureTransitionPeriod, k.EvictionPressureTransitionPeriod)
+	k.MergeDefaultEvictionSettings = rule.MergeDefaultEvictionSettings || k.MergeDefaultEvictionSettings
+	k.SystemMemory, k.DiskUsed = cmp.Or(rule.SystemMemory, k.SystemMemory), cmp.Or(rule.DiskUsed, k.DiskUsed)
+	return &k
 }
 
 // thresholds takes the defaults for settings that were read and cannot be understood.

@@ -21,6 +21,8 @@ type setup struct {
 	// shapes remembers the results of shapeOf.
 	shapes   map[*cluster.Shape]*cluster.Shape
 	warnings []string
+	// stale is whether some of a plan's changes could not be made.
+	stale bool
 }
 
 func today() *setup {
@@ -56,6 +58,8 @@ func planned(c *cluster.Cluster, plan *v1alpha1.Plan) (*setup, error) {
 			s.retired[node] = true
 		}
 	}
+	// Those that are missing because the plan has been carried out leave no more nodes than it keeps.
+	s.stale = s.stale || (len(missing) > 0 && len(c.Nodes) > len(plan.Nodes)-len(missing))
 	s.warn(missing, "Nodes that the plan retires are not in the cluster")
 	for _, move := range plan.Moves {
 		if pod, to := c.Pod(move.Namespace, move.Pod), c.Node(move.To); pod != nil && to != nil && !pod.PerNode {
@@ -92,8 +96,8 @@ func (s *setup) resize(c *cluster.Cluster, plans []v1alpha1.WorkloadPlan) error 
 			s.percents[w] = percentsOf(w, plan.HPAs)
 		case has(w, plan, func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous }):
 			s.sizes[w], s.percents[w] = sizes, percentsOf(w, plan.HPAs)
-		default:
-			stale = append(stale, plan.String())
+		case slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool { return sizes[c.Name] != sizeOf(c.Previous) }):
+			stale, s.stale = append(stale, plan.String()), true
 		}
 	}
 	s.warn(missing, "Workloads of the plan are not in the cluster")

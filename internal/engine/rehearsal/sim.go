@@ -71,20 +71,25 @@ func (s *sim) advanceAll() {
 }
 
 func (s *sim) settle() {
-	for len(s.touched) > 0 || s.retry || s.retryDrain {
-		s.runControllers()
-		s.runDrains()
-		s.runScheduler()
+	for again := true; again; again = s.marked() {
+		for s.marked() {
+			s.runControllers()
+			s.runDrains()
+			s.runScheduler()
+		}
+		for _, n := range s.stirred {
+			s.refresh(n)
+		}
+		s.stirred = s.stirred[:0]
+		s.runScalers()
 	}
-	for _, n := range s.stirred {
-		s.refresh(n)
-	}
-	s.stirred = s.stirred[:0]
 	s.model.Commit()
 	if s.inspect != nil {
 		s.inspect(s)
 	}
 }
+
+func (s *sim) marked() bool { return len(s.touched) > 0 || s.retry || s.retryDrain }
 
 func (s *sim) touch(w *workload) {
 	if !w.touched {

@@ -49,7 +49,7 @@ func Sweep(in Input, plan *v1alpha1.Plan, ratios [cluster.Resources][]float64) (
 
 func (s *script) overcommit(sized *setup, ratios [cluster.Resources]float64) *setup {
 	packed := today()
-	packed.sizes, packed.percents, packed.ratios = sized.sizes, sized.percents, ratios
+	packed.sizes, packed.percents, packed.stale, packed.ratios = sized.sizes, sized.percents, sized.stale, ratios
 	var pods []placement.Pod
 	for _, pod := range s.cluster.Pods {
 		if pod.Waiting() || (pod.Live() && pod.Node != nil) {

@@ -3,6 +3,8 @@ package rehearsal
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
 	"plimsoll.dev/plimsoll/internal/fixture"
 	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/text"
@@ -32,7 +35,7 @@ import (
 // A workload's options are in the function workloadOptions. Its use is CPU/MEMORY and then
 // any TIME:CPU/MEMORY, each the sample of every step that ends after that time.
 //
-// "rehearse [retire=NODE,...] [resize=NAME,REQUESTS,LIMITS] [hide=KIND,...]" plays the
+// "rehearse [retire=NODE,...] [resize=NAME,REQUESTS,LIMITS] [move=POD,NODE] [hide=KIND,...]" plays the
 // scenario in its input on the cluster with those changes, and prints what became of it.
 // A new incident is marked "!".
 func TestScenarios(t *testing.T) {
@@ -115,8 +118,8 @@ func addWorkload(b *fixture.Builder, kind, name string, o options) {
 	if kind == "Pod" {
 		w.Pods[0].OwnerReferences, b.Controllers = nil, b.Controllers[:len(b.Controllers)-1]
 	}
-	for key, value := range o {
-		workloadOptions(b, w, key, value)
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		workloadOptions(b, w, key, o[key])
 	}
 }
 
@@ -139,6 +142,16 @@ func workloadOptions(b *fixture.Builder, w *fixture.Workload, key, value string)
 		if hpa.Spec.MaxReplicas = number(second); first == "0" {
 			hpa.Spec.Metrics = []autoscalingv2.MetricSpec{{Type: autoscalingv2.ExternalMetricSourceType}}
 		}
+	case "pace": // the HPA adds one pod in this many seconds, or with 0 never
+		rules := &autoscalingv2.HPAScalingRules{Policies: []autoscalingv2.HPAScalingPolicy{{Type: autoscalingv2.PodsScalingPolicy, Value: 1, PeriodSeconds: number(value)}}}
+		if value == "0" {
+			rules.SelectPolicy = new(autoscalingv2.DisabledPolicySelect)
+		}
+		b.HPAs[len(b.HPAs)-1].Spec.Behavior = &autoscalingv2.HorizontalPodAutoscalerBehavior{ScaleUp: rules}
+	case "gone": // the use of a replica that no longer exists
+		b.Record(usage.Series{Namespace: w.Namespace, Pod: w.Name + "-gone", Container: "app", OwnerKind: w.Kind, OwnerName: w.Name}, curve(value))
+	case "apart":
+		each(func(p *corev1.Pod) { p.Spec.Affinity = fixture.Apart(w.Name, corev1.LabelHostname) })
 	case "spread":
 		each(func(p *corev1.Pod) {
 			p.Spec.TopologySpreadConstraints = fixture.Spread(w.Name, corev1.LabelTopologyZone)
@@ -197,6 +210,9 @@ func rehearse(t *testing.T, b *fixture.Builder, args options, input string) stri
 	plan := &v1alpha1.Plan{}
 	for _, node := range args.list("retire") {
 		plan.Nodes = append(plan.Nodes, v1alpha1.NodePlan{Name: node, Action: v1alpha1.ActionRetire})
+	}
+	if move := args.list("move"); len(move) > 0 {
+		plan.Moves = []v1alpha1.Move{{Namespace: fixture.Namespace, Pod: move[0], To: move[1]}}
 	}
 	for _, w := range in.Cluster.Workloads {
 		if resize := args.list("resize"); len(resize) > 0 && resize[0] == w.Name {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -26,6 +27,8 @@ import (
 const (
 	longest     = v1alpha1.Duration(365 * 24 * time.Hour)
 	mostTraffic = 1000
+	mostBytes   = 1 << 50
+	mostCores   = 1 << 20
 	mostJobs    = 100_000
 )
 
@@ -45,6 +48,15 @@ func (p *problems) duration(name string, value *v1alpha1.Duration, otherwise tim
 	return time.Duration(*value)
 }
 
+// amounts checks what a conversion to integers would wrap around.
+func (p *problems) amounts(name string, lists ...v1alpha1.Resources) {
+	within := func(q *resource.Quantity, most float64) bool {
+		return q == nil || (q.Sign() >= 0 && q.AsApproximateFloat64() <= most)
+	}
+	p.unless(!slices.ContainsFunc(lists, func(r v1alpha1.Resources) bool { return !within(r.CPU, mostCores) || !within(r.Memory, mostBytes) }),
+		"%s: an amount is negative, or more than any machine has", name)
+}
+
 // assume fills in the assumptions and checks them.
 func (s *script) assume() problems {
 	var p problems
@@ -61,6 +73,7 @@ func (s *script) assume() problems {
 		p.unless(err == nil && nodes >= 0, "assume.karpenter.budget must be a number of nodes or a percentage")
 		p.duration("assume.karpenter.consolidateAfter", &k.ConsolidateAfter, 0)
 		for _, name := range slices.Sorted(maps.Keys(k.Shapes)) {
+			p.amounts("assume.karpenter.shapes."+name, k.Shapes[name])
 			p.unless(cluster.Amounts{1, 1}.Within(cluster.AmountsIn(k.Shapes[name])), "assume.karpenter.shapes.%s needs cpu and memory", name)
 		}
 	}
@@ -73,6 +86,7 @@ func (s *script) assume() problems {
 			p.unless(matches, "assume.kubelets[%d] matches no node", i)
 		}
 		p.unless(err == nil, "assume.kubelets[%d]: %w", i, err)
+		p.amounts(fmt.Sprintf("assume.kubelets[%d]", i), v1alpha1.Resources{Memory: rule.SystemMemory}, v1alpha1.Resources{Memory: rule.DiskUsed})
 		s.kubelets = append(s.kubelets, selector)
 	}
 	return p
@@ -94,7 +108,8 @@ func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	case e.Leak != nil:
 		lasts, e.Leak = 24*time.Hour, new(*e.Leak)
 		e.Leak.PerHour = cmp.Or(e.Leak.PerHour, memory.Quantity(cluster.GiB))
-		p.unless(e.Leak.PerHour.Cmp(*memory.Quantity(cluster.MiB)) >= 0, "leak: it must be at least 1Mi an hour; is its unit missing?")
+		rate := e.Leak.PerHour.AsApproximateFloat64()
+		p.unless(rate >= cluster.MiB && rate <= mostBytes, "leak: it must be between 1Mi and 1Pi an hour; is its unit right?")
 		p.unless(e.Leak.Pods >= 0, "leak: pods must not be negative")
 		s.checkWorkloads(&p, "leak", e.Leak.Workload, takesTraffic)
 	case e.LoseZone != "":
@@ -185,6 +200,7 @@ func (s *script) checkWorkloads(p *problems, event, glob string, eligible func(*
 }
 
 func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
+	p.amounts("batch", f.Requests, f.Limits, f.Use)
 	size := sizeOf(v1alpha1.Size{Requests: f.Requests, Limits: f.Limits})
 	use := cluster.AmountsIn(f.Use)
 	for r, otherwise := range (cluster.Amounts{cluster.Core, 2 * cluster.GiB}) {
@@ -195,7 +211,7 @@ func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 	p.duration("batch: work", &f.Work, 30*time.Minute)
 	p.unless(f.Pods > 0 && f.Pods <= mostJobs, "batch: pods must be between 1 and %d", mostJobs)
 	p.unless(s.queue == nil, "a scenario can have only one batch event")
-	err := errors.Join(checkSize(size), checkSize(cluster.Size{Requests: use}))
+	err := checkSize(size)
 	if err == nil {
 		s.queue, err = queueDemand(f, len(s.cluster.Workloads))
 	}

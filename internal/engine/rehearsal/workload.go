@@ -30,10 +30,8 @@ type workload struct {
 	// traffic is the scenario's multiple of its load, and factor a ready pod's multiple of its seat's use.
 	traffic, factor float64
 	leak            *leak
-	// culprit marks one that the scenario has made leak. What that does to itself is expected.
-	culprit bool
-	rollout *rollout
-	scaler  *scaler
+	rollout         *rollout
+	scaler          *scaler
 	record
 }
 
@@ -68,7 +66,7 @@ func (s *sim) newWorkload(d *demand) *workload {
 }
 
 // serves reports whether its replicas share a load, and so whether losing one matters to the others.
-func (w *workload) serves() bool { return !w.perNode && !w.RunsToCompletion && !w.colocated }
+func (w *workload) serves() bool { return !w.perNode && !w.RunsToCompletion && !w.runs && !w.colocated }
 
 func (s *sim) runControllers() {
 	for len(s.touched) > 0 {
@@ -98,10 +96,13 @@ func (s *sim) reconcile(w *workload) {
 	}
 	s.grow(w, missing)
 	w.losses = w.losses[:min(len(w.losses), max(0, w.wanted-w.active))]
-	if surplus := w.active - w.wanted; surplus > 0 {
-		for _, p := range w.leastValued()[:surplus] {
-			s.stop(p, w.grace(s.podStop), "")
-		}
+	if w.active <= w.wanted {
+		return
+	}
+	// A run that has found no node is not over when the history's was.
+	pods := slices.DeleteFunc(w.leastValued(), func(p *pod) bool { return w.runs && p.phase == pending && s.now-p.created <= s.patience })
+	for _, p := range pods[:max(0, len(pods)-w.wanted)] {
+		s.stop(p, w.grace(s.podStop), "")
 	}
 }
 
@@ -182,7 +183,7 @@ func (s *sim) review(w *workload) {
 		s.noteWorkload(v1alpha1.EventRecovered, w, "%d of %d replicas are ready, after %s", w.ready, w.wanted, s.since(w.since))
 		w.short, w.out, w.recovery = false, false, max(w.recovery, s.now-w.since)
 	case w.ready > 0 || w.out:
-	case w.bare && w.active == 0:
+	case w.bare && w.active == 0 && irreplaceable(w.seats[0].pod):
 		w.out = true
 		s.noteWorkload(v1alpha1.EventOutage, w, "no controller replaces it")
 	case w.goal > 1:

@@ -47,6 +47,7 @@ func (c *Client) kubelet(ctx context.Context, node string) (*v1alpha1.Kubelet, e
 	if config.KubeletConfig.EvictionHard == nil {
 		config.KubeletConfig.EvictionHard = map[string]string{}
 	}
+	// The summary also gives the system's memory, but one reading of that can lag by hundreds of MiB.
 	var stats struct {
 		Node struct {
 			FS struct{ CapacityBytes, AvailableBytes int64 }
