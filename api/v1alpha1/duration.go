@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -10,7 +11,7 @@ import (
 
 const day = 24 * time.Hour
 
-// Duration is a length of time, written as Go writes one ("90m") or in days ("14d").
+// Duration is a length of time, written as Go writes one ("90m") or with days ("14d", "4d18h").
 type Duration time.Duration
 
 // String returns the duration in the largest unit that divides it.
@@ -33,17 +34,17 @@ func (d Duration) MarshalText() ([]byte, error) {
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
-	if count, inDays := strings.CutSuffix(string(text), "d"); inDays {
-		days, err := strconv.ParseFloat(count, 64)
-		if err == nil && math.Abs(days) < math.MaxInt64/float64(day) {
-			*d = Duration(days * float64(day))
-			return nil
+	var whole time.Duration
+	rest := string(text)
+	if count, after, inDays := strings.Cut(rest, "d"); inDays && !strings.ContainsAny(after, "+-") {
+		if days, err := strconv.ParseFloat(count, 64); err == nil && math.Abs(days) < math.MaxInt64/float64(day) && (days >= 0 || after == "") {
+			whole, rest = time.Duration(days*float64(day)), cmp.Or(after, "0")
 		}
 	}
-	parsed, err := time.ParseDuration(string(text))
-	if err != nil {
+	parsed, err := time.ParseDuration(rest)
+	if err != nil || (whole > 0 && whole+parsed < whole) {
 		return fmt.Errorf("%q is not a duration such as 14d, 36h or 90m", text)
 	}
-	*d = Duration(parsed)
+	*d = Duration(whole + parsed)
 	return nil
 }

@@ -15,10 +15,13 @@ type Rehearsal struct {
 	// Played is the virtual time. It passes the history's length if the scenario does.
 	Played Duration `json:"played"`
 
-	// Judgement is the planned cluster's.
+	// Judgement is the planned cluster's, unless only HeldOut is unsafe.
 	Judgement
-	Today   Outcome `json:"today"`
-	Planned Outcome `json:"planned"`
+	// HeldOut is the plan's own rehearsal. It is set for a scenario with no events, on a history
+	// that the plan was made from: fitting that shows little, so its method must have held too.
+	HeldOut *HeldOut `json:"heldOut,omitempty"`
+	Today   Outcome  `json:"today"`
+	Planned Outcome  `json:"planned"`
 	// Unseen says what no replay can show.
 	Unseen   []string `json:"unseen"`
 	Warnings []string `json:"warnings,omitempty"`

@@ -24,7 +24,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("XDG_CACHE_HOME", env.WorkDir+"/.cache")
 			return os.CopyFS(env.WorkDir, os.DirFS("testdata/common"))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused, "unpack": unpack},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused, "failed": failed, "unpack": unpack},
 	})
 }
 
@@ -44,6 +44,13 @@ func history(ts *testscript.TestScript, _ bool, args []string) {
 func refused(ts *testscript.TestScript, _ bool, args []string) {
 	if err := ts.Exec("plimsoll", args...); err == nil || err.Error() != "exit status 2" || ts.ReadFile("stdout") != "" {
 		ts.Fatalf("got %v, want exit status 2 and no output", err)
+	}
+}
+
+// failed runs plimsoll, and requires exit code 1.
+func failed(ts *testscript.TestScript, _ bool, args []string) {
+	if err := ts.Exec("plimsoll", args...); err == nil || err.Error() != "exit status 1" {
+		ts.Fatalf("got %v, want exit status 1", err)
 	}
 }
 

@@ -108,7 +108,10 @@ func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Inp
 	made := &plan.Plan{}
 	if in.saved == nil {
 		var err error
-		if made, err = plan.Make(in.cluster, in.usage, in.policy); err != nil {
+		if made, err = plan.Make(in.cluster, in.usage, in.policy); err == nil && len(of.Scenario.Events) == 0 {
+			err = made.Rehearse()
+		}
+		if err != nil {
 			return "", err
 		}
 	}

@@ -15,7 +15,7 @@ func (p *page) plan(plan *v1alpha1.Plan) {
 	p.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	p.planHeadline(plan)
 	if plan.Rehearsal != nil {
-		p.heldOut(plan.Rehearsal)
+		p.heldOut("Rehearsal", plan.Rehearsal)
 	}
 	p.planSteps(plan)
 	p.planRisks(plan)

@@ -20,10 +20,10 @@ func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o Options) error {
 func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	p.opening(r.Cluster, r.Scope, r.Coverage)
 	p.scenario(r.Scenario)
-	p.heading("%s with the plan: %s.", verdictWord(r.Verdict), r.Reason)
+	p.paragraph("%s with the plan: %s.", verdictWord(r.Verdict), r.Reason)
 	p.victim(r.FirstVictim)
 	if len(r.Scenario.Events) > 0 {
-		p.heading("%s today: %s.", verdictWord(r.Today.Verdict), r.Today.Reason)
+		p.paragraph("%s today: %s.", verdictWord(r.Today.Verdict), r.Today.Reason)
 		p.victim(r.Today.FirstVictim)
 	}
 
@@ -35,6 +35,9 @@ func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	p.table("|TODAY|PLANNED", rows)
 	p.note("An incident is expected, and not new, if today's cluster has it under the history as it was, or a scenario's leak does it to its own workload.")
 
+	if r.HeldOut != nil {
+		p.heldOut("On history that was held out", r.HeldOut)
+	}
 	p.casualties(&r.Planned)
 	p.timeline("Timeline with the plan", &r.Planned)
 	if p.all {
@@ -219,13 +222,13 @@ func (p *page) timeline(title string, o *v1alpha1.Outcome) {
 	}
 }
 
-// heldOut is a plan's rehearsal, beside its saving.
-func (p *page) heldOut(h *v1alpha1.HeldOut) {
+// heldOut is a plan's own rehearsal.
+func (p *page) heldOut(title string, h *v1alpha1.HeldOut) {
 	if h.Planned == nil {
-		p.heading("Rehearsal: not enough data; %s.", h.Reason)
+		p.paragraph("%s: not enough data; %s.", title, h.Reason)
 		return
 	}
-	p.heading("Rehearsal: %s; %s.", strings.ToLower(verdictWord(h.Verdict)), h.Reason)
+	p.heading("%s: %s; %s.", title, strings.ToLower(verdictWord(h.Verdict)), h.Reason)
 	p.note("The same method, given only the first %s, was played on the last %s:", span(h.Fitted), span(h.Replayed))
 	row := func(label string, t *v1alpha1.Totals) []string {
 		return []string{

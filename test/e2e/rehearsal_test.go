@@ -187,6 +187,12 @@ func (th *theatre) drain(nodes []string) {
 	want, drained := th.rehearse("--drain="+strings.Join(nodes, ","), "--for=30d"), map[string]int{}
 	cordon(true)
 	defer cordon(false)
+	th.Await(func() error { // a scheduler that had yet to see the cordon would send pods back, to be evicted twice
+		if slices.ContainsFunc(nodes, func(name string) bool { return len(th.Node(name).Spec.Taints) == 0 }) {
+			return errors.New("the cordon has not been noticed")
+		}
+		return nil
+	})
 	th.awaitEnding(want, func(pods []corev1.Pod) (map[string]int, error) {
 		var err error
 		for _, pod := range pods {
@@ -262,7 +268,8 @@ func (th *theatre) budgetsCurrent(pods []corev1.Pod) error {
 	for _, budget := range budgets.Items {
 		selector := labels.SelectorFromSet(budget.Spec.Selector.MatchLabels)
 		healthy := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !isReady(&pod) || !selector.Matches(labels.Set(pod.Labels)) })
-		if int(budget.Status.CurrentHealthy) != len(healthy) {
+		// Of two budgets on a pod the controller updates only one, and the API asks neither.
+		if int(budget.Status.CurrentHealthy) != len(healthy) && budget.Spec.Selector.MatchLabels["app"] != "twice" {
 			return fmt.Errorf("budget %s has not caught up: %+v", budget.Name, budget.Status)
 		}
 	}

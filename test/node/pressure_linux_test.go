@@ -24,6 +24,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/cli"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/fixture"
+	"plimsoll.dev/plimsoll/internal/source/files"
+	"plimsoll.dev/plimsoll/internal/source/snapshot"
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
@@ -90,6 +92,17 @@ func TestPressureGoesAsRehearsed(t *testing.T) {
 		{"low", "-/20Mi", "-/-", "low", 180}, {"high", "-/20Mi", "-/-", "high", 200}, critical,
 	}}
 	s.step("a soft threshold evicts with the node far from full", soft.run)
+	s.step("a snapshot keeps the kubelet's settings", func(s *site) {
+		path := filepath.Join(s.TempDir(), "snapshot")
+		s.Check(lab.Lacks(s.plimsoll("collect", "--out", path), "Wrote"))
+		stored, err := snapshot.Open(path, path)
+		s.Check(err)
+		provenance, err := stored.ReadObjects(files.NewReader())
+		s.Check(errors.Join(err, stored.Close()))
+		if k := provenance.Kubelets[lab.NodeName]; k == nil || k.EvictionSoftGracePeriod["memory.available"] != "15s" || k.DiskUsed == nil {
+			s.Errorf("got %+v", k)
+		}
+	})
 }
 
 func (s *site) configureKubelet(extra string) {

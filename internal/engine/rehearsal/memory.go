@@ -139,10 +139,9 @@ func (s *sim) overLimit(p *pod, c *container) string {
 	case c.cpu > float64(c.sample.use[cpu]) && c.fitsAsRecorded():
 		return fmt.Sprintf("%s, under %.3g times its recorded load", cause, c.cpu/float64(c.sample.use[cpu]))
 	case c.today[memory] != c.Limits[memory] && c.today[memory] > 0:
-		return fmt.Sprintf("%s (today %s), and needs %s", cause, memory.Format(float64(c.today[memory])), memory.Format(c.goal))
-	default:
-		return fmt.Sprintf("%s, and needs %s", cause, memory.Format(c.goal))
+		cause += " (today " + memory.Format(float64(c.today[memory])) + ")"
 	}
+	return fmt.Sprintf("%s, and needs %s more", cause, memory.Format(max(1, c.goal-float64(c.Limits[memory]))))
 }
 
 func (c *container) fitsAsRecorded() bool {

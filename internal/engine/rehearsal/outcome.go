@@ -140,6 +140,6 @@ func (s *script) unseen() []string {
 		spikes,
 		"Demand above an old limit. A container that was throttled or killed recorded only what it was allowed.",
 		"Latency. The replay shows when a pod is short of CPU, not what its callers feel.",
-		"Load to come. A plan fits the history that it was made from; plan itself tests its method on history that it held out.",
+		"Load to come, which may differ from any in the history.",
 	}
 }

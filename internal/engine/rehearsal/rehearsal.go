@@ -50,6 +50,13 @@ func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
 		Unseen: script.unseen(), Warnings: slices.Concat(script.warnings(sims[0].now), after.warnings),
 	}
 	doc.Judgement = doc.Planned.Judgement
+	if seen := plan.Coverage; len(script.Events) == 0 && seen != nil && doc.Coverage != nil && !doc.Coverage.To.After(seen.To) {
+		doc.HeldOut = plan.Rehearsal
+	}
+	if h := doc.HeldOut; h != nil && h.Verdict == v1alpha1.VerdictUnsafe && doc.Verdict != v1alpha1.VerdictUnsafe {
+		doc.Judgement = h.Judgement
+		doc.Reason = "it fits the history that it was made from, but on history that was held out its method has " + h.Reason
+	}
 	return doc, nil
 }
 
