@@ -33,6 +33,9 @@ import (
 const (
 	hardThreshold = 350
 	softThreshold = 1000
+	// endless is growth that, spread over a sample's minute, fills the node in two seconds. Had it an
+	// end, the number of kills would be a race: the kernel can pick again before a victim's memory is free.
+	endless = 60_000
 )
 
 // tenant is a pod of a set-up. Sizes are written as for fixture.List, and hold is in MiB.
@@ -76,10 +79,10 @@ func TestPressureGoesAsRehearsed(t *testing.T) {
 		{name: "pods within their requests go last but do go", mark: allocatable, past: 160, victims: 2, tenants: []tenant{
 			{"over", "-/50Mi", "-/-", "high", 90}, {"guaranteed", "500m/200Mi", "500m/200Mi", "", 130}, {"within", "-/200Mi", "-/-", "low", 150}, critical,
 		}},
-		{name: "a limit kills only its own container", mark: func(*measurement) int { return 0 }, past: 400, spike: true, victims: 1, tenants: []tenant{
+		{name: "a limit kills only its own container", mark: allocatable, past: endless, spike: true, victims: 1, tenants: []tenant{
 			{"best-effort", "-/-", "-/-", "", 100}, {"grower", "-/100Mi", "-/200Mi", "high", 0},
 		}},
-		{name: "a spike is the kernel's", mark: func(m *measurement) int { return m.allocatable + hardThreshold }, past: 320, spike: true, victims: 2, tenants: []tenant{
+		{name: "a spike is the kernel's", mark: allocatable, past: endless, spike: true, victims: 4, tenants: []tenant{
 			{"best-effort", "-/-", "-/-", "", 120}, {"large", "-/100Mi", "-/-", "high", 260}, {"well-requested", "-/400Mi", "-/-", "", 200},
 			{"grower", "-/20Mi", "-/-", "system-node-critical", 0},
 		}},
@@ -232,10 +235,6 @@ func (p *pressure) settleIn(s *site) (pods []*corev1.Pod, m *measurement) {
 
 // history writes ten samples, in which the last tenant grows from the seventh on. A spike lasts for that one.
 func (p *pressure) history(s *site, m *measurement, growth int) string {
-	step := time.Minute
-	if p.spike {
-		step = 2 * time.Second
-	}
 	csv := bytes.NewBufferString("timestamp,namespace,pod,container,cpu_cores,memory_bytes\n")
 	for sample := range 10 {
 		for i, t := range p.tenants {
@@ -243,7 +242,7 @@ func (p *pressure) history(s *site, m *measurement, growth int) string {
 			if i == len(p.tenants)-1 && (sample == 6 || (sample > 6 && !p.spike)) {
 				use += growth
 			}
-			fmt.Fprintf(csv, "%s,default,%s,app,0.01,%d\n", time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC).Add(time.Duration(sample)*step).Format(time.RFC3339), t.name, use*cluster.MiB)
+			fmt.Fprintf(csv, "%s,default,%s,app,0.01,%d\n", time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC).Add(time.Duration(sample)*time.Minute).Format(time.RFC3339), t.name, use*cluster.MiB)
 		}
 	}
 	path := filepath.Join(s.TempDir(), "usage.csv")
@@ -257,8 +256,7 @@ func (p *pressure) press(s *site, pods []*corev1.Pod, grower *corev1.Pod, growth
 	began := s.memoryPressure().LastTransitionTime
 	if p.spike {
 		s.shell("systemctl kill --signal=STOP kubelet")
-		_, _ = s.tryOrder(grower, fmt.Sprint("hold ", growth)) // it may be the one that is killed
-		_, _ = s.tryOrder(grower, "hold 0")
+		_, _ = s.tryOrder(grower, fmt.Sprint("hold ", growth)) // it ends when the pod is killed
 		s.shell("systemctl kill --signal=CONT kubelet")
 	} else {
 		s.order(grower, fmt.Sprint("hold ", growth))
