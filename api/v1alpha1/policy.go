@@ -12,6 +12,8 @@ type Policy struct {
 	// workload, later ones win.
 	Workloads []WorkloadRule `json:"workloads,omitempty"`
 	Nodes     NodePolicy     `json:"nodes,omitzero"`
+	Pools     PoolPolicy     `json:"pools,omitzero"`
+	Audit     AuditPolicy    `json:"audit,omitzero"`
 	Prices    Prices         `json:"prices,omitzero"`
 }
 

@@ -24,7 +24,9 @@ type Report struct {
 	QoS        []GroupReport    `json:"qos"`
 	Pods       []PodReport      `json:"pods"`
 	Findings   []Finding        `json:"findings"`
-	Warnings   []string         `json:"warnings,omitempty"`
+	// IgnoredFindings counts those that an annotation or the policy hides.
+	IgnoredFindings int      `json:"ignoredFindings,omitempty"`
+	Warnings        []string `json:"warnings,omitempty"`
 }
 
 // Load is what a set of pods asks for and uses.

@@ -43,6 +43,7 @@ type input struct {
 	usage  *usage.Usage
 	policy *policy.Policy
 	saved  *v1alpha1.Plan
+	places map[cluster.Ref]cluster.Place
 }
 
 func (f *inputFlags) register(cmd *cobra.Command) {
@@ -83,7 +84,7 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 			s.readKubelets()
 		}
 		s.objects.Candidates = f.candidates
-		in.cluster = cluster.Build(s.objects)
+		in.cluster, in.places = cluster.Build(s.objects), s.objects.Places
 		if s.history != nil && !f.noHistory {
 			if in.usage, err = usage.Measure(in.cluster, s.history, time.Duration(in.policy.Sizing.History)); err != nil {
 				return err

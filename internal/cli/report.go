@@ -3,23 +3,27 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/audit"
 	"plimsoll.dev/plimsoll/internal/render"
 )
 
 func newReportCommand() *cobra.Command {
-	var flags inputFlags
+	flags := inputFlags{needsKubelets: true}
+	var failOn v1alpha1.Severity
 	var output render.Options
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Show where a cluster's capacity goes, and what is risky today",
 		Long: `Show what is requested, limited and used, for the cluster and for each pool,
-node, namespace, workload and QoS class, with the largest waste in money.
+node, namespace, workload and QoS class, with the largest waste in money. Then
+list what is risky, on a cluster or in plain manifests.
 
 Without a history, everything that needs none is still reported.`,
 		Example: `  plimsoll report --demo
   kubectl get nodes,pods -A -o json | plimsoll report -f -
-  plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv`,
+  plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv
+  plimsoll report -f manifests/ --fail-on error -o sarif`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
@@ -27,11 +31,22 @@ Without a history, everything that needs none is still reported.`,
 				if err != nil {
 					return err
 				}
-				return render.Report(cmd.OutOrStdout(), report, output)
+				if output.Format == render.SARIF {
+					err = render.Findings(cmd.OutOrStdout(), report, in.places)
+				} else {
+					err = render.Report(cmd.OutOrStdout(), report, output)
+				}
+				// The worst finding comes first.
+				if f := report.Findings; err == nil && failOn != "" && len(f) > 0 && (f[0].Severity == failOn || f[0].Severity == v1alpha1.SeverityError) {
+					return errCheckFailed
+				}
+				return err
 			})
 		},
 	}
 	flags.register(cmd)
-	registerOutput(cmd, &output, render.CSV)
+	choice[v1alpha1.Severity]{&failOn, []v1alpha1.Severity{v1alpha1.SeverityError, v1alpha1.SeverityWarning}}.
+		register(cmd, "fail-on", "", "exit with 1 on a finding of this severity or a worse one")
+	registerOutput(cmd, &output, render.CSV, render.SARIF)
 	return cmd
 }

@@ -21,6 +21,7 @@ const (
 	YAML     Format = "yaml"
 	CSV      Format = "csv"
 	Markdown Format = "markdown"
+	SARIF    Format = "sarif"
 )
 
 // Options steers the formats that people read.

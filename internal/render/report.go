@@ -27,7 +27,9 @@ func (p *page) report(r *v1alpha1.Report) {
 	}
 	p.groups("Workloads", "WORKLOAD", workloads, currency)
 	p.groups("QoS classes", "CLASS", r.QoS, currency)
-	p.findings(r.Findings)
+	if p.findings(r.Findings); r.IgnoredFindings > 0 {
+		p.paragraph("Findings that an annotation or the policy ignores: %s.", number(r.IgnoredFindings))
+	}
 
 	if c := r.Coverage; c != nil {
 		p.heading("History")

@@ -126,12 +126,18 @@ func (p *page) findings(findings []v1alpha1.Finding) {
 	if len(findings) == 0 {
 		return
 	}
-	p.heading("Findings")
-	shown, more := few(p, findings, fewRows)
-	for _, f := range shown {
-		p.bullets(fmt.Sprintf("%s: %s: %s. %s", f.Rule, f.Object, f.Message, f.Fix))
+	p.heading("Findings, worst first")
+	const eachRule = 2
+	shown := map[string]int{}
+	for i, f := range findings {
+		if shown[f.Rule]++; p.all || shown[f.Rule] <= eachRule {
+			p.bullets(fmt.Sprintf("%s: %s: %s. %s", f.Rule, f.Object, f.Message, f.Fix))
+		}
+		if more := shown[f.Rule] - eachRule; !p.all && more > 0 && (i+1 == len(findings) || findings[i+1].Rule != f.Rule) {
+			p.bullets(fmt.Sprintf("%s: ... and %s more (--all lists them)", f.Rule, number(more)))
+			shown[f.Rule] = 0
+		}
 	}
-	p.more(more)
 }
 
 func (p *page) warnings(warnings []string) {

@@ -12,84 +12,137 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// The rules. Their names are part of the report's format.
 const (
-	RuleHotNode      = "hot-node"
-	RuleMemoryLeak   = "memory-leak"
-	RuleOOMKilled    = "oom-killed"
-	RuleCPUThrottled = "cpu-throttled"
-	RuleUnknownClass = "unknown-class"
+	severe  = v1alpha1.SeverityError
+	warning = v1alpha1.SeverityWarning
 )
 
-// Findings lists what is wrong with the workloads in scope, worst first.
-func Findings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []v1alpha1.Finding {
-	var findings []v1alpha1.Finding
-	for _, w := range c.Workloads {
-		if !p.Shows(w) {
-			continue
-		}
-		if class := sizing.Classify(c, p, w); class.Invalid {
-			findings = append(findings, v1alpha1.Finding{
-				Rule: RuleUnknownClass, Severity: v1alpha1.SeverityWarning, Object: w.Ref,
-				Message: class.Reason, Fix: "Correct the value. Until then the workload is not resized.",
-			})
-		}
-		for i := range w.Shape.Containers {
-			findings = append(findings, containerFindings(u, w, &w.Shape.Containers[i])...)
-		}
-	}
-	sortFindings(findings)
-	return findings
+// auditor collects findings, but for those that are ignored.
+type auditor struct {
+	cluster  *cluster.Cluster
+	usage    *usage.Usage
+	policy   *policy.Policy
+	findings []v1alpha1.Finding
+	ignored  int
 }
 
-func containerFindings(u *usage.Usage, w *cluster.Workload, c *cluster.Container) []v1alpha1.Finding {
-	var findings []v1alpha1.Finding
-	add := func(rule string, severity v1alpha1.Severity, message, fix string) {
-		findings = append(findings, v1alpha1.Finding{
-			Rule: rule, Severity: severity, Object: w.Ref, Message: fmt.Sprintf("container %q: %s", c.Name, message), Fix: fix,
-		})
-	}
-	profile := u.Profile(w, c.Name)
-	kills, _ := u.OOMKills(w, c.Name)
-	switch {
-	case profile != nil && profile.Leak != nil:
-		message := sizing.DescribeLeak(profile.Leak)
-		if kills > 0 {
-			message += fmt.Sprintf(" (OOM kills seen: %d)", kills)
-		}
-		add(RuleMemoryLeak, v1alpha1.SeverityError, message, "Find the leak. A higher limit would only delay the kill.")
-	case kills > 0:
-		add(RuleOOMKilled, v1alpha1.SeverityError, fmt.Sprintf("it was OOM-killed (kills seen: %d)", kills), "Give it more memory.")
-	}
-	if limit := c.Limits[cluster.CPU]; profile != nil && profile.Throttled(limit) {
-		add(RuleCPUThrottled, v1alpha1.SeverityWarning,
-			fmt.Sprintf("it is throttled at its CPU limit of %s", cluster.CPU.Format(float64(limit))), "Raise or remove the CPU limit.")
-	}
-	return findings
+// subject is what findings are about.
+type subject struct {
+	*auditor
+	ref cluster.Ref
+	// ignores holds the rules that its annotations hide.
+	ignores []string
 }
 
-func hotNodes(nodes []v1alpha1.NodeReport) []v1alpha1.Finding {
-	findings := []v1alpha1.Finding{}
-	for _, node := range nodes {
-		for r, load := range []v1alpha1.ResourceLoad{node.CPU, node.Memory} {
-			if !isHot(load) {
-				continue
-			}
-			findings = append(findings, v1alpha1.Finding{
-				Rule: RuleHotNode, Severity: v1alpha1.SeverityWarning,
-				Object: cluster.Ref{APIVersion: "v1", Kind: "Node", Name: node.Name},
-				Message: fmt.Sprintf("%s use reaches %.0f%% of allocatable, and %.0f%% is requested",
-					cluster.Resource(r), 100**load.Utilization, 100**load.Commitment),
-				Fix: "Raise the requests of the pods that use more than they ask for, or move some away.",
-			})
-		}
+func (a *auditor) about(ref cluster.Ref, ignores ...[]string) subject {
+	if ns := a.cluster.Namespaces[ref.Namespace]; ns != nil {
+		ignores = append(ignores, ns.Ignores)
 	}
-	return findings
+	return subject{a, ref, slices.Concat(ignores...)}
 }
 
-func sortFindings(findings []v1alpha1.Finding) {
+func (a *auditor) aboutWorkload(w *cluster.Workload) subject { return a.about(w.Ref, w.Ignores) }
+
+// heeds reports whether a finding under a rule is wanted, and counts it as ignored if not.
+func (s subject) heeds(rule string) bool {
+	if slices.Contains(s.ignores, rule) || slices.Contains(s.ignores, "*") || s.policy.Ignores(rule, s.ref) {
+		s.ignored++
+		return false
+	}
+	return true
+}
+
+func (s subject) find(rule string, severity v1alpha1.Severity, fix, format string, args ...any) {
+	if s.heeds(rule) {
+		s.findings = append(s.findings, v1alpha1.Finding{Rule: rule, Severity: severity, Object: s.ref, Message: fmt.Sprintf(format, args...), Fix: fix})
+	}
+}
+
+func (a *auditor) sorted() []v1alpha1.Finding {
 	// "error" sorts before "warning".
-	slices.SortStableFunc(findings, func(a, b v1alpha1.Finding) int {
-		return cmp.Or(cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Rule, b.Rule), cluster.CompareRefs(a.Object, b.Object))
+	slices.SortStableFunc(a.findings, func(x, y v1alpha1.Finding) int {
+		return cmp.Or(cmp.Compare(x.Severity, y.Severity), cmp.Compare(x.Rule, y.Rule), cluster.CompareRefs(x.Object, y.Object))
 	})
+	return a.findings
+}
+
+// Findings lists what stands in the way of sizing the workloads in scope, worst first. A report has these and more.
+func Findings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []v1alpha1.Finding {
+	a := &auditor{cluster: c, usage: u, policy: p}
+	for _, w := range c.Workloads {
+		if p.Shows(w) {
+			a.checkHealth(w)
+		}
+	}
+	return a.sorted()
+}
+
+// audit fills in a report's findings.
+func (l *ledger) audit(report *v1alpha1.Report) {
+	a := &auditor{cluster: l.cluster, usage: l.usage, policy: l.policy, findings: []v1alpha1.Finding{}}
+	// What is advice is not given about workloads that have ended, nor about those that users do not write.
+	var current, own []*cluster.Workload
+	for _, w := range l.cluster.Workloads {
+		if l.shown[w.Index] {
+			a.checkHealth(w)
+		}
+		if w.Replicas() > 0 || (w.Kind == "CronJob" && !w.Suspended) {
+			if current = append(current, w); !l.policy.IsSystem(w.Namespace) && !w.Static {
+				own = append(own, w)
+			}
+		}
+	}
+	ranks, domains := a.rank(own), newDomains(l.cluster, own)
+	for _, w := range current {
+		if l.shown[w.Index] {
+			a.checkPriorityClass(w)
+			a.checkBudgets(w)
+		}
+	}
+	for i, w := range own {
+		if l.shown[w.Index] {
+			a.checkSizes(w)
+			a.checkPriority(w, ranks)
+			a.checkReplicas(w)
+			a.checkAntiAffinity(w, domains.of(i))
+		}
+	}
+	a.checkNamespaces(slices.DeleteFunc(slices.Clone(own), func(w *cluster.Workload) bool { return !l.shown[w.Index] }))
+	if l.policy.Scope == (v1alpha1.Scope{}) {
+		a.checkRanks(own, ranks)
+	}
+	for i, node := range l.cluster.Nodes {
+		a.checkLoad(node, &report.Nodes[i], &l.nodes[i])
+	}
+	a.checkPools()
+	a.checkKubelets()
+	report.Findings, report.IgnoredFindings = a.sorted(), a.ignored
+}
+
+func (a *auditor) checkHealth(w *cluster.Workload) {
+	s := a.aboutWorkload(w)
+	if class := sizing.Classify(a.cluster, a.policy, w); class.Invalid {
+		s.find(v1alpha1.RuleUnknownClass, warning, "Correct the value. Until then the workload is not resized.", "%s", class.Reason)
+	}
+	for _, c := range w.Shape.Containers {
+		profile := a.usage.Profile(w, c.Name)
+		switch kills, _ := a.usage.OOMKills(w, c.Name); {
+		case profile != nil && profile.Leak != nil:
+			message := sizing.DescribeLeak(profile.Leak)
+			if kills > 0 {
+				message += fmt.Sprintf(" (OOM kills seen: %d)", kills)
+			}
+			s.find(v1alpha1.RuleMemoryLeak, severe, "Find the leak. A higher limit would only delay the kill.", "container %q: %s", c.Name, message)
+		case kills > 0:
+			s.find(v1alpha1.RuleOOMKilled, severe, "Give it more memory.", "container %q: it was OOM-killed (kills seen: %d)", c.Name, kills)
+		}
+		if limit := c.Limits[cluster.CPU]; profile != nil && profile.Throttled(limit) {
+			evidence := ""
+			if t := profile.Throttling; t.Heavy > 0 {
+				evidence = fmt.Sprintf(", by 25%% or more for %.1f%% of the time", 100*float64(t.Heavy)/float64(t.Samples))
+			}
+			s.find(v1alpha1.RuleCPUThrottled, warning, "Raise or remove the CPU limit.",
+				"container %q: it is throttled at its CPU limit of %s%s", c.Name, cluster.CPU.Format(float64(limit)), evidence)
+		}
+	}
 }

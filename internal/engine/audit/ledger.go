@@ -24,10 +24,21 @@ func headroomMargin(r cluster.Resource) float64 {
 type meter struct {
 	sum        usage.Sum
 	histograms [cluster.Resources]usage.Histogram
+	// hotAbove is set for a node. It has used more CPU for hot steps in a row, and for longestHot at most.
+	hotAbove        float64
+	hot, longestHot int
 }
 
 func (m *meter) flush() {
-	m.sum.Flush(func(r cluster.Resource, total float64) { m.histograms[r].Add(usage.Sample(total)) })
+	m.sum.Flush(func(r cluster.Resource, total float64) {
+		if m.histograms[r].Add(usage.Sample(total)); r != cluster.CPU || m.hotAbove == 0 {
+			return
+		}
+		if m.hot++; total <= m.hotAbove {
+			m.hot = 0
+		}
+		m.longestHot = max(m.longestHot, m.hot)
+	})
 }
 
 func (m *meter) measured() bool {
@@ -80,6 +91,7 @@ func newLedger(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *ledger {
 		elsewhere: make([]bool, len(c.Workloads)),
 	}
 	for _, node := range c.Nodes {
+		l.nodes[node.Index].hotAbove = hotUtilization * float64(node.Allocatable[cluster.CPU])
 		l.poolOf = append(l.poolOf, open(l.pools, p.Pool(node)))
 		for _, a := range append(l.ofNode(node), l.total) {
 			a.nodes, a.allocatable, a.cost = a.nodes+1, a.allocatable.Plus(node.Allocatable), a.cost+p.NodeCost(node)

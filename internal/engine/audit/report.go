@@ -45,8 +45,7 @@ func Report(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*v1alpha1.Rep
 	if u != nil {
 		report.Coverage = &u.Coverage
 	}
-	report.Findings = append(hotNodes(report.Nodes), Findings(c, u, p)...)
-	sortFindings(report.Findings)
+	l.audit(report)
 	return report, nil
 }
 

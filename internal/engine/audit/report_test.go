@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,7 +92,7 @@ func TestPodsThatAreGoneCountWhereTheyRan(t *testing.T) {
 	expect(t, "n1's utilization", r.Nodes[0].CPU.Utilization, 0.1)
 	expect(t, "n2's utilization", r.Nodes[1].CPU.Utilization, 0.9)
 	expect(t, "the workload's inflation", r.Workloads[0].CPU.Inflation, 2.0/9)
-	if f := r.Findings; len(f) != 1 || f[0].Rule != audit.RuleHotNode || f[0].Object.Name != "n2" || r.Coverage.Guessed != 1 {
+	if f := r.Findings; !slices.Equal(found(r, v1alpha1.RuleHotNode), []string{"warning n2"}) || r.Coverage.Guessed != 1 {
 		t.Errorf("want n2 hot and one series matched by name; got %+v and %+v", f, r.Coverage)
 	}
 }

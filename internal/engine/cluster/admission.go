@@ -103,6 +103,10 @@ func admit(pod *corev1.Pod, ns *Namespace) *corev1.Pod {
 	return pod
 }
 
+func builtInPriorities() map[string]int32 {
+	return map[string]int32{"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+}
+
 // prioritise gives a pod the priority that it has, or that admission would give it.
 func (b *builder) prioritise(pod *Pod, spec *corev1.PodSpec) {
 	priority, policy := spec.Priority, spec.PreemptionPolicy
@@ -112,9 +116,7 @@ func (b *builder) prioritise(pod *Pod, spec *corev1.PodSpec) {
 			priority, policy, pod.PriorityClass = &class.Value, cmp.Or(policy, class.PreemptionPolicy), class.Name
 		}
 	}
-	if priority != nil {
-		pod.Priority = *priority
-	}
+	pod.Priority = *cmp.Or(priority, new(builtInPriorities()[pod.PriorityClass]))
 	pod.NeverPreempts = policy != nil && *policy == corev1.PreemptNever
 }
 

@@ -17,6 +17,8 @@ type Budget struct {
 	Allowed int
 	// Blanket is whether its selector is empty. To eviction that matches every pod, and to preemption none.
 	Blanket bool
+	// Replicas sums those of the workloads that it selects.
+	Replicas int
 
 	spec *policyv1.PodDisruptionBudgetSpec
 	// scalable is whether all of its pods' owners have a scale.
@@ -63,6 +65,10 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 			index.Add(pod, pod.Namespace, pod.Labels)
 		}
 	}
+	owners := NewLabelIndex[*Workload]()
+	for _, w := range b.Workloads {
+		owners.Add(w, w.Namespace, w.Replica.Labels)
+	}
 	covering := map[*Pod]string{}
 	for _, budget := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
@@ -72,6 +78,7 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 		pods := index.Select(budget.Namespace, selector)
 		allowance, health := b.newBudget(budget, pods)
 		allowance.Blanket = selector.Empty()
+		allowance.guard(owners.Select(budget.Namespace, selector))
 		pin := Pin{Rule: RuleBudget, Object: Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: budget.Namespace, Name: budget.Name}}
 		for _, pod := range pods {
 			pod.Budgets = append(pod.Budgets, allowance)
@@ -109,6 +116,12 @@ func (b *builder) newBudget(object *policyv1.PodDisruptionBudget, pods []*Pod) (
 	}
 	budget.Allowed = h.Allowed
 	return budget, h
+}
+
+func (b *Budget) guard(workloads []*Workload) {
+	for _, w := range workloads {
+		w.Budgets, b.Replicas = append(w.Budgets, b), b.Replicas+w.Replicas()
+	}
 }
 
 func (b *Budget) letsGo(h Health, pod *Pod) bool {

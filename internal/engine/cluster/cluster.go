@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -31,10 +32,17 @@ type Cluster struct {
 	// Candidates holds a pod of each of Objects.Candidates.
 	Candidates []*Pod
 
-	nodes     map[string]*Node
-	pods      map[name]*Pod
-	owners    *owners
-	workloads map[owner]*Workload
+	// KubeletConfigs are those that were read from files.
+	KubeletConfigs []*KubeletConfig
+
+	// lacking holds the kinds of which the input has no object.
+	lacking         map[string]bool
+	whole           bool
+	priorityClasses []*schedulingv1.PriorityClass
+	nodes           map[string]*Node
+	pods            map[name]*Pod
+	owners          *owners
+	workloads       map[owner]*Workload
 }
 
 // Namespace holds what admission applies to a namespace's pods.
@@ -42,7 +50,9 @@ type Namespace struct {
 	Name   string
 	Labels map[string]string
 	// Class is the value of the class label or annotation.
-	Class       v1alpha1.Class
+	Class v1alpha1.Class
+	// Ignores holds the rules that its annotation hides.
+	Ignores     []string
 	LimitRanges []*LimitRange
 	Quotas      []*Quota
 }
@@ -50,9 +60,8 @@ type Namespace struct {
 // builder holds the indexes that are needed only while a Cluster is built.
 type builder struct {
 	*Cluster
-	storage         *storage
-	services        map[string][]*corev1.Service
-	priorityClasses []*schedulingv1.PriorityClass
+	storage  *storage
+	services map[string][]*corev1.Service
 	// latest is the pod last built for each direct owner. Its siblings are
 	// usually identical, and then share its Shape and Constraints.
 	latest map[owner]builtPod
@@ -68,11 +77,16 @@ func Build(objects *Objects) *Cluster {
 			pods:       make(map[name]*Pod, len(objects.Pods)),
 			owners:     newOwners(objects.Controllers),
 			workloads:  map[owner]*Workload{},
+
+			KubeletConfigs: objects.KubeletConfigs, priorityClasses: sorted(objects.PriorityClasses), whole: objects.Whole,
+			lacking: map[string]bool{
+				"LimitRange": len(objects.LimitRanges) == 0, "ResourceQuota": len(objects.Quotas) == 0,
+				"PriorityClass": len(objects.PriorityClasses) == 0, "PodDisruptionBudget": len(objects.Budgets) == 0,
+			},
 		},
-		storage:         newStorage(objects),
-		services:        map[string][]*corev1.Service{},
-		priorityClasses: sorted(objects.PriorityClasses),
-		latest:          map[owner]builtPod{},
+		storage:  newStorage(objects),
+		services: map[string][]*corev1.Service{},
+		latest:   map[owner]builtPod{},
 	}
 	b.addNamespaces(objects)
 	b.addNodes(objects)
@@ -108,6 +122,23 @@ func (c *Cluster) Forbidden(kinds ...string) string {
 	return ""
 }
 
+// WouldShow reports whether an object of a kind that is not in the input can be taken not to exist.
+// Manifests are judged as they are, but a dump with none of a kind was probably made without it.
+func (c *Cluster) WouldShow(kind string) bool {
+	return c.Forbidden(kind) == "" && (c.whole || c.Info.Synthetic || len(c.Pods) == 0 || !c.lacking[kind])
+}
+
+// HasPriorityClass reports whether one was read, or is built in.
+func (c *Cluster) HasPriorityClass(name string) bool {
+	_, builtIn := builtInPriorities()[name]
+	return builtIn || slices.ContainsFunc(c.priorityClasses, func(class *schedulingv1.PriorityClass) bool { return class.Name == name })
+}
+
+// KnowsPriority is false for a pod that was never admitted, and names a class that was not read.
+func (c *Cluster) KnowsPriority(pod *Pod) bool {
+	return pod.Priority != 0 || pod.PriorityClass == "" || c.HasPriorityClass(pod.PriorityClass)
+}
+
 // WithNodes returns the cluster with more nodes after its own, and numbers them.
 func (c *Cluster) WithNodes(nodes []*Node) *Cluster {
 	grown := *c
@@ -136,7 +167,7 @@ func (b *builder) addNamespaces(objects *Objects) {
 	for _, object := range objects.Namespaces {
 		ns := b.namespace(object.Name)
 		maps.Copy(ns.Labels, object.Labels)
-		ns.Class = classOf(&object.ObjectMeta)
+		ns.Class, ns.Ignores = classOf(&object.ObjectMeta), ignoresOf(&object.ObjectMeta)
 		if object.Name == metav1.NamespaceSystem {
 			b.Info.ID = string(object.UID)
 		}
@@ -165,6 +196,13 @@ func (b *builder) namespace(name string) *Namespace {
 
 func classOf(meta *metav1.ObjectMeta) v1alpha1.Class {
 	return v1alpha1.Class(cmp.Or(meta.Annotations[v1alpha1.ClassKey], meta.Labels[v1alpha1.ClassKey]))
+}
+
+func ignoresOf(meta *metav1.ObjectMeta) []string {
+	if list := meta.Annotations[v1alpha1.IgnoreKey]; list != "" {
+		return strings.Fields(strings.ReplaceAll(list, ",", " "))
+	}
+	return nil
 }
 
 func sorted[T metav1.Object](objects []T) []T {

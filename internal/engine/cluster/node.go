@@ -46,6 +46,9 @@ type Node struct {
 	// Images gives the size in bytes of each image on the node, by name.
 	Images map[string]int64
 
+	// Ignores holds the rules that its annotation hides.
+	Ignores []string
+
 	Taints   []corev1.Taint
 	Cordoned bool
 	Ready    bool
@@ -53,6 +56,8 @@ type Node struct {
 	Pins []Pin
 	// Pods lists those that hold room here.
 	Pods []*Pod
+
+	reported bool
 }
 
 // Ref returns a reference to the node.
@@ -98,6 +103,8 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		Disk:         capacity.StorageEphemeral().Value(),
 		AttachLimits: attachLimits(allocatable, drivers),
 		Taints:       object.Spec.Taints,
+		Ignores:      ignoresOf(&object.ObjectMeta),
+		reported:     len(object.Status.Capacity) > 0 && len(object.Status.Allocatable) > 0 && object.Status.NodeInfo.KubeletVersion != "",
 		Cordoned:     object.Spec.Unschedulable,
 		Ready: !slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
@@ -146,6 +153,11 @@ func (b *builder) autoscaler() string {
 // FromKarpenter reports whether Karpenter made the node.
 func (n *Node) FromKarpenter() bool {
 	return n.Labels["karpenter.sh/nodepool"] != "" || n.Labels["karpenter.sh/provisioner-name"] != ""
+}
+
+// Real reports whether a kubelet on a machine gave the node's capacity and allocatable, so that their difference means something.
+func (n *Node) Real() bool {
+	return n.reported && !slices.ContainsFunc(n.Pins, func(pin Pin) bool { return pin.Rule == RuleNotAMachine })
 }
 
 // Sized is whether the node reports how much CPU and memory it has.

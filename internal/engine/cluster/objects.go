@@ -33,10 +33,29 @@ type Objects struct {
 	CSINodes        []*storagev1.CSINode
 	PriorityClasses []*schedulingv1.PriorityClass
 
+	// KubeletConfigs and Places come only from files. Places has the manifests, by references with no APIVersion.
+	KubeletConfigs []*KubeletConfig
+	Places         map[Ref]Place
+
 	// Candidates are workloads that are not in the cluster, but might be added to it.
 	Candidates []*Controller
 
 	Provenance
+}
+
+// Place is where an object starts in a file.
+type Place struct {
+	File string
+	Line int
+}
+
+// KubeletConfig is a KubeletConfiguration. Which nodes have it is not known, so it is only audited.
+type KubeletConfig struct {
+	// Ref has the file's name.
+	Ref Ref `json:"-"`
+	v1alpha1.Kubelet
+	KubeReserved   map[string]string `json:"kubeReserved"`
+	SystemReserved map[string]string `json:"systemReserved"`
 }
 
 // Provenance is what a source knows about its objects as a whole. Snapshots store it.

@@ -59,6 +59,7 @@ type Pod struct {
 	OOMKilled map[string]time.Time
 
 	class    v1alpha1.Class
+	ignores  []string
 	template *corev1.PodTemplateSpec // dropped once the cluster is built
 }
 
@@ -114,6 +115,7 @@ func (b *builder) addPod(object *corev1.Pod) {
 		Created:     object.CreationTimestamp.Time,
 		OOMKilled:   oomKills(&object.Status),
 		class:       classOf(&object.ObjectMeta),
+		ignores:     ignoresOf(&object.ObjectMeta),
 	}
 	if object.Status.StartTime != nil {
 		pod.Started = object.Status.StartTime.Time

@@ -63,6 +63,9 @@ func (s *Shape) PodLevelSize() Size {
 	return Size{Requests: AmountsOf(s.spec.Resources.Requests), Limits: AmountsOf(s.spec.Resources.Limits)}
 }
 
+// Colocated reports whether the pod has been converted to run as batch.
+func (s *Shape) Colocated() bool { return s.Other[v1alpha1.ResourceBatchCPU] > 0 }
+
 // Overhead returns what the runtime class adds to the requests.
 func (s *Shape) Overhead() Amounts { return AmountsOf(s.spec.Overhead) }
 

@@ -93,7 +93,7 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	annotations := maps.Clone(m.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !slices.Contains([]string{
-			v1alpha1.ClassKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
+			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
 		}, key)
 	})
 	return metav1.ObjectMeta{

@@ -20,6 +20,12 @@ type Workload struct {
 	Labels map[string]string
 	// LabelledClass is the value of the class label or annotation, on the workload or its pods.
 	LabelledClass v1alpha1.Class
+	// Ignores holds the rules that an annotation on the workload or its pods hides.
+	Ignores []string
+	// TemplatePriorityClass is the one that its next pod would name, if a template was read.
+	TemplatePriorityClass string
+	// Budgets lists those that select its Replica.
+	Budgets []*Budget
 	// Pods lists them in every phase.
 	Pods []*Pod
 	// Replica is what the workload's next pod would be like: its newest live
@@ -63,6 +69,14 @@ type Workload struct {
 // LivePods returns the pods that run or wait to.
 func (w *Workload) LivePods() []*Pod {
 	return slices.DeleteFunc(slices.Clone(w.Pods), func(p *Pod) bool { return !p.Live() })
+}
+
+// Replicas counts the pods that run or wait to, or that a manifest asks for.
+func (w *Workload) Replicas() int {
+	if w.Declared > 0 {
+		return max(w.Declared, w.Scaling.MinReplicas)
+	}
+	return len(w.LivePods())
 }
 
 func (b *builder) workloadOf(pod *Pod, c chain) *Workload {
@@ -127,12 +141,15 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 		w.describeFrom(w.Pods)
 	}
 
+	if template != nil {
+		w.TemplatePriorityClass = template.Spec.PriorityClassName
+	}
 	top := b.owners.controllers[ownerOf(w.Ref)]
 	if top == nil {
 		return
 	}
 	maps.Copy(w.Labels, top.Labels)
-	w.APIVersion = top.APIVersion
+	w.APIVersion, w.Ignores = top.APIVersion, slices.Concat(w.Ignores, ignoresOf(&top.ObjectMeta))
 	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
 	w.Schedule, w.Suspended, w.Strategy = top.Schedule, top.Suspended, top.Strategy
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
@@ -152,6 +169,7 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 		Index: -1, Namespace: w.Namespace, Name: w.Name, Labels: template.Labels, Workload: w,
 		Shape:    newShape(object, b.Minor),
 		class:    classOf(&template.ObjectMeta),
+		ignores:  ignoresOf(&template.ObjectMeta),
 		template: template,
 	}
 	if pod.Controller = w.Ref; w.Kind == "Deployment" {
@@ -170,7 +188,7 @@ func (w *Workload) describeFrom(pods []*Pod) {
 	newest := slices.MaxFunc(pods, func(x, y *Pod) int {
 		return cmp.Or(x.Created.Compare(y.Created), cmp.Compare(x.followsTemplate(), y.followsTemplate()))
 	})
-	w.Replica, w.Shape, w.LabelledClass = newest, newest.Shape, newest.class
+	w.Replica, w.Shape, w.LabelledClass, w.Ignores = newest, newest.Shape, newest.class, newest.ignores
 	maps.Copy(w.Labels, newest.Labels)
 	for _, c := range w.Shape.Containers {
 		if newest.injected(c.Name) {

@@ -175,3 +175,14 @@ func (r *reader) fail(format string, args ...any) {
 		r.problems = append(r.problems, err)
 	}
 }
+
+// DroppedDefaults returns the signals whose default hard threshold the settings, which may be nil,
+// lose by leaving them out. One that is set to 0% was switched off on purpose.
+func DroppedDefaults(settings *v1alpha1.Kubelet) (dropped []string) {
+	if settings == nil || settings.EvictionHard == nil || settings.MergeDefaultEvictionSettings {
+		return nil
+	}
+	// Few distributions set a threshold on the images' inodes, which has had a default only since 1.30.
+	signals := append(slices.Sorted(maps.Keys(defaultHard())), "nodefs.inodesFree")
+	return slices.DeleteFunc(signals, func(signal string) bool { return settings.EvictionHard[signal] != "" })
+}

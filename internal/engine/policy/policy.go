@@ -48,6 +48,8 @@ func New(spec v1alpha1.Policy) (*Policy, error) {
 	for i, selector := range p.Nodes.Keep {
 		p.keptNodes = append(p.keptNodes, v.selector(fmt.Sprintf("nodes.keep[%d]", i), selector))
 	}
+	v.pools(p.Pools)
+	v.audit(p.Audit)
 	v.prices(p.Prices)
 	if err := errors.Join(v.problems...); err != nil {
 		return nil, err
@@ -142,6 +144,11 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 	for _, pool := range slices.Sorted(maps.Keys(p.Nodes.Groups)) {
 		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
 			unused = append(unused, fmt.Sprintf("The policy's nodes.groups.%s is no node's pool.", pool))
+		}
+	}
+	for _, pool := range slices.Sorted(maps.Keys(p.Pools.Ceilings)) {
+		if _, usual := defaultCeilings()[pool]; !usual && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
+			unused = append(unused, fmt.Sprintf("The policy's pools.ceilings.%s is no node's pool.", pool))
 		}
 	}
 	if key := p.Nodes.PoolLabel; key != "" && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return n.Labels[key] != "" }) {

@@ -55,7 +55,7 @@ func (s *sim) newWorkload(d *demand) *workload {
 	}
 	first := d.seats[0].pod
 	w.stateful, w.bare, w.perNode = first.Controller.Kind == "StatefulSet", first.Controller.Kind == "", first.PerNode
-	w.colocated = first.Shape.Other[v1alpha1.ResourceBatchCPU] > 0
+	w.colocated = first.Shape.Colocated()
 	for _, seat := range d.seats {
 		s.join(w, seat.pod.Budgets)
 	}

@@ -48,10 +48,10 @@ func TestDemoIsFullByRequestsAndIdleByUsage(t *testing.T) {
 		t.Error("no pod is Pending")
 	}
 	var rules []string
-	for _, finding := range report.Findings {
+	for _, finding := range audit.Findings(c, u, p) {
 		rules = append(rules, finding.Rule)
 	}
-	if want := []string{audit.RuleMemoryLeak, audit.RuleOOMKilled, audit.RuleCPUThrottled}; !slices.Equal(rules, want) {
+	if want := []string{v1alpha1.RuleMemoryLeak, v1alpha1.RuleOOMKilled, v1alpha1.RuleCPUThrottled}; !slices.Equal(rules, want) {
 		t.Errorf("the findings are %v, want %v", rules, want)
 	}
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
 // collection gathers objects from any number of files, each object once.
@@ -54,6 +56,9 @@ func (c *collection) add(v *value) error {
 	if !grouped {
 		group = ""
 	}
+	if v.Kind == "KubeletConfiguration" && c.addKubeletConfig(v) {
+		return nil
+	}
 	d, known := decoders()[v.Kind]
 	if !known && misspelt(v.Kind, group) != "" {
 		return v.errorf("no such kind; did you mean %s?", misspelt(v.Kind, group))
@@ -91,7 +96,31 @@ func (c *collection) add(v *value) error {
 	}
 	k := key{group, v.Kind, e.object.GetNamespace(), name}
 	c.entries[k] = append(c.entries[k], e)
+	if e.source != nil && len(e.object.GetOwnerReferences()) == 0 { // what has an owner is not edited
+		c.notePlace(cluster.Ref{Kind: k.kind, Namespace: k.namespace, Name: k.name}, v)
+	}
 	return nil
+}
+
+// addKubeletConfig reports whether the value could be read. One that cannot, such as a template, is skipped as any unknown kind is.
+func (c *collection) addKubeletConfig(v *value) bool {
+	config := &cluster.KubeletConfig{Ref: cluster.Ref{Kind: v.Kind, Name: fmt.Sprintf("%s:%d", v.name, v.lineAt(0))}}
+	if v.decode(config) != nil {
+		return false
+	}
+	c.objects.KubeletConfigs = append(c.objects.KubeletConfigs, config)
+	c.notePlace(config.Ref, v)
+	return true
+}
+
+func (c *collection) notePlace(ref cluster.Ref, v *value) {
+	if v.name == text.Name(text.Stdin) {
+		return
+	}
+	if c.objects.Places == nil {
+		c.objects.Places = map[cluster.Ref]cluster.Place{}
+	}
+	c.objects.Places[ref] = cluster.Place{File: v.name, Line: v.lineAt(0)}
 }
 
 // misspelt returns the known kind that differs from the given one only in case

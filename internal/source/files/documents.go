@@ -27,6 +27,8 @@ type file struct {
 	data []byte
 	// kind is what its path suggests that it holds, if anything.
 	kind string
+	// The bytes up to counted hold that many newlines, so that numbering objects in order reads the file once.
+	counted, newlines int
 }
 
 // document is one top-level value of a file, as JSON.
@@ -49,7 +51,11 @@ type syntaxError struct {
 func (e *syntaxError) Error() string { return fmt.Sprintf("%s:%d: %s", e.file, e.line, e.cause) }
 
 func (f *file) line(offset int) int {
-	return 1 + bytes.Count(f.data[:min(offset, len(f.data))], []byte("\n"))
+	if offset = min(offset, len(f.data)); offset < f.counted {
+		f.counted, f.newlines = 0, 0
+	}
+	f.counted, f.newlines = offset, f.newlines+bytes.Count(f.data[f.counted:offset], []byte("\n"))
+	return 1 + f.newlines
 }
 
 func (f *file) resemblesObjects() bool {

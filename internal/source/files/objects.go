@@ -62,14 +62,17 @@ type value struct {
 
 func (v *value) text() []byte { return v.json[v.start:v.end] }
 
+// lineAt returns the line of the byte at an offset within the value. In YAML it is that of the whole document.
+func (v *value) lineAt(offset int) int {
+	if v.converted {
+		return v.line(v.offset)
+	}
+	return v.line(v.offset + v.start + offset)
+}
+
 // place says where the value, or the byte at an offset within it, is.
 func (v *value) place(offset int) string {
-	if v.converted {
-		offset = 0
-	} else {
-		offset += v.start
-	}
-	place := fmt.Sprintf("%s:%d", v.name, v.line(v.offset+offset))
+	place := fmt.Sprintf("%s:%d", v.name, v.lineAt(offset))
 	if v.path != "" {
 		place += ": " + v.path
 	}

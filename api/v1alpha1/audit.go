@@ -1,0 +1,96 @@
+package v1alpha1
+
+// IgnoreKey is the annotation that hides findings: rule names separated by commas, or "*".
+// It is read from a workload, its pods, a node, and a namespace for all that is in it.
+const IgnoreKey = "plimsoll.dev/ignore"
+
+// AuditPolicy steers findings.
+type AuditPolicy struct {
+	// Strict lowers every pool's ceilings to 1.5 for CPU and 1.1 for memory.
+	Strict bool         `json:"strict,omitempty"`
+	Ignore []IgnoreRule `json:"ignore,omitempty"`
+}
+
+// IgnoreRule hides the findings that match all of its globs. An empty one matches everything.
+type IgnoreRule struct {
+	Rule      string `json:"rule,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Name      string `json:"name,omitempty"`
+}
+
+// PoolPolicy says how far pools may be overcommitted.
+type PoolPolicy struct {
+	// Ceilings bounds summed limits over allocatable, by the pool's name. A
+	// container with no limit counts at its peak. A pool with none has those of "general".
+	Ceilings map[string]Ratios `json:"ceilings,omitempty"`
+}
+
+// The pools that have ceilings of their own by default.
+const (
+	PoolGeneral     = "general"
+	PoolMemoryHeavy = "mem-heavy"
+	PoolIsolated    = "isolated"
+)
+
+// The rules of findings.
+const (
+	RuleMissingRequests         = "missing-requests"
+	RuleMissingMemoryLimit      = "missing-memory-limit"
+	RuleOverRequested           = "over-requested"
+	RuleUnderRequested          = "under-requested"
+	RuleCPUThrottled            = "cpu-throttled"
+	RuleOOMKilled               = "oom-killed"
+	RuleMemoryLeak              = "memory-leak"
+	RuleUnknownClass            = "unknown-class"
+	RuleLimitOvercommit         = "limit-overcommit"
+	RuleHotNode                 = "hot-node"
+	RuleHiddenLoad              = "hidden-load"
+	RuleCPUSaturated            = "cpu-saturated"
+	RuleWeakQoS                 = "weak-qos"
+	RuleBatchOutranksOnline     = "batch-outranks-online"
+	RuleSinglePriority          = "single-priority"
+	RuleUnknownPriorityClass    = "unknown-priority-class"
+	RuleNoBudget                = "no-disruption-budget"
+	RuleBlockingBudget          = "blocking-disruption-budget"
+	RuleOverlappingBudgets      = "overlapping-disruption-budgets"
+	RuleOneNode                 = "replicas-on-one-node"
+	RuleOneZone                 = "replicas-in-one-zone"
+	RuleTooFewDomains           = "too-few-domains"
+	RuleNoLimitRange            = "no-limit-range"
+	RuleNoQuota                 = "no-resource-quota"
+	RuleNoSystemReservation     = "no-system-reservation"
+	RuleDroppedEvictionDefaults = "dropped-eviction-defaults"
+)
+
+// Rules gives the name of every rule, and what it finds.
+func Rules() map[string]string {
+	return map[string]string{
+		RuleMissingRequests:         "A container has no CPU or memory request.",
+		RuleMissingMemoryLimit:      "A container has no memory limit.",
+		RuleOverRequested:           "A container requests far more than it uses.",
+		RuleUnderRequested:          "A container uses far more than it requests.",
+		RuleCPUThrottled:            "A container is held back by its CPU limit.",
+		RuleOOMKilled:               "A container was killed at a memory limit that is too low.",
+		RuleMemoryLeak:              "A container's memory grows and does not level off.",
+		RuleUnknownClass:            "A workload is labelled with a class that does not exist.",
+		RuleLimitOvercommit:         "A pool's limits add up to more than its ceiling.",
+		RuleHotNode:                 "A node is nearly used up.",
+		RuleHiddenLoad:              "A hot node looks empty by its requests.",
+		RuleCPUSaturated:            "A node's CPU is nearly used up for hours.",
+		RuleWeakQoS:                 "A pod of high priority is not protected from the kernel.",
+		RuleBatchOutranksOnline:     "Batch has a higher priority than an online workload.",
+		RuleSinglePriority:          "Every workload has the same priority.",
+		RuleUnknownPriorityClass:    "A workload names a PriorityClass that does not exist.",
+		RuleNoBudget:                "A workload with several replicas has no disruption budget.",
+		RuleBlockingBudget:          "A disruption budget blocks every drain.",
+		RuleOverlappingBudgets:      "A pod has two disruption budgets.",
+		RuleOneNode:                 "All of a workload's replicas are on one node.",
+		RuleOneZone:                 "All of a workload's replicas are in one zone.",
+		RuleTooFewDomains:           "A required anti-affinity has too few nodes or zones.",
+		RuleNoLimitRange:            "A namespace has no LimitRange.",
+		RuleNoQuota:                 "A namespace has no ResourceQuota.",
+		RuleNoSystemReservation:     "A node reserves no memory for the system.",
+		RuleDroppedEvictionDefaults: "Setting one eviction threshold has switched off the others.",
+	}
+}

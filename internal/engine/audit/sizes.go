@@ -1,0 +1,82 @@
+package audit
+
+import (
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// A request is far from usage by a factor, and by an amount that is worth a rollout.
+const overFactor, underFactor = 3, 1.5
+
+func leastGap() cluster.Amounts { return cluster.Amounts{250, 256 * cluster.MiB} }
+
+func (a *auditor) checkSizes(w *cluster.Workload) {
+	if w.Shape.Colocated() { // its sizes are elsewhere, and the agent holds it to them
+		return
+	}
+	s, podLevel := a.aboutWorkload(w), w.Shape.PodLevelSize()
+	for _, c := range w.Shape.Containers {
+		if c.Type == v1alpha1.ContainerInit {
+			continue
+		}
+		var missing string
+		for r := range cluster.Resources {
+			if c.Requests[r] > 0 {
+				a.checkRequest(s, w, &c, r)
+			} else if podLevel.Requests[r] == 0 && missing == "" {
+				missing = r.String()
+			} else if podLevel.Requests[r] == 0 {
+				missing += " or " + r.String()
+			}
+		}
+		if missing != "" {
+			s.find(v1alpha1.RuleMissingRequests, warning, "Set one; plan gives a value. Without it the scheduler counts the container as free.",
+				"container %q: it has no %s request", c.Name, missing)
+		}
+		if c.Limits[cluster.Memory] == 0 && podLevel.Limits[cluster.Memory] == 0 {
+			s.find(v1alpha1.RuleMissingMemoryLimit, warning, "Set one; plan gives a value with sizing.memoryLimits: add.",
+				"container %q: it has no memory limit, so a leak in it can fill the node", c.Name)
+		}
+	}
+}
+
+// checkRequest goes by the sustained high for CPU, which can wait, and for memory by the peak when it looks for waste.
+func (a *auditor) checkRequest(s subject, w *cluster.Workload, c *cluster.Container, r cluster.Resource) {
+	p := a.usage.Profile(w, c.Name)
+	if p == nil || p.All[r].Steps == 0 || a.usage.Implausible(p, r) != "" {
+		return
+	}
+	request, high, most, gap := float64(c.Requests[r]), p.All[r].High, p.All[r].High, float64(leastGap()[r])
+	if r == cluster.Memory {
+		most = p.All[r].Peak
+	}
+	const fix = "Take the size that plan gives."
+	switch seen := a.usage.Grid.Span(p.All[r].Steps); {
+	case high > underFactor*request && high-request >= gap:
+		s.find(v1alpha1.RuleUnderRequested, warning, fix, "container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(high))
+	case request > overFactor*most && request-most >= gap && seen >= time.Duration(a.policy.Sizing.MinHistory):
+		s.find(v1alpha1.RuleOverRequested, warning, fix, "container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(most))
+	}
+}
+
+// checkNamespaces takes the workloads in scope.
+func (a *auditor) checkNamespaces(workloads []*cluster.Workload) {
+	counts := map[string]int{}
+	for _, w := range workloads {
+		counts[w.Namespace]++
+	}
+	for name, count := range counts {
+		ns := a.cluster.Namespaces[name]
+		s := a.about(cluster.Ref{APIVersion: "v1", Kind: "Namespace", Name: name}, ns.Ignores)
+		if len(ns.LimitRanges) == 0 && a.cluster.WouldShow("LimitRange") {
+			s.find(v1alpha1.RuleNoLimitRange, warning, "Add a LimitRange with default requests and a default memory limit.",
+				"nothing gives a size to a container that forgets its own (workloads: %d)", count)
+		}
+		if len(ns.Quotas) == 0 && a.cluster.WouldShow("ResourceQuota") {
+			s.find(v1alpha1.RuleNoQuota, warning, "Add a ResourceQuota, with room for HPAs and rollouts.",
+				"nothing bounds how much of the cluster it can request (workloads: %d)", count)
+		}
+	}
+}

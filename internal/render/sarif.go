@@ -1,0 +1,63 @@
+package render
+
+import (
+	"io"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// object is a part of a SARIF log, of which only a few fields are needed.
+type object = map[string]any
+
+// Findings writes a report's findings as SARIF 2.1.0. Places, which may be nil, says where objects were read.
+func Findings(w io.Writer, report *v1alpha1.Report, places map[cluster.Ref]cluster.Place) error {
+	summaries := v1alpha1.Rules()
+	names := slices.Sorted(maps.Keys(summaries))
+	rules, results := []object{}, []object{}
+	for _, name := range names {
+		rules = append(rules, object{"id": name, "shortDescription": object{"text": summaries[name]}})
+	}
+	for _, f := range report.Findings {
+		location := object{"logicalLocations": []object{{"fullyQualifiedName": f.Object.String(), "kind": "resource"}}}
+		if place, known := placeOf(f.Object, places); known {
+			location["physicalLocation"] = object{
+				"artifactLocation": object{"uri": uriOf(place.File)}, "region": object{"startLine": place.Line},
+			}
+		}
+		results = append(results, object{
+			"ruleId": f.Rule, "ruleIndex": slices.Index(names, f.Rule), "level": f.Severity,
+			"message": object{"text": f.Object.String() + ": " + f.Message + ". " + f.Fix}, "locations": []object{location},
+		})
+	}
+	return write(w, object{
+		"version": "2.1.0",
+		"runs":    []object{{"tool": object{"driver": object{"name": "plimsoll", "rules": rules}}, "results": results}},
+	}, Options{Format: JSON}, nil)
+}
+
+// placeOf gives what has no manifest the first place in its namespace, since code scanning shows no result without one.
+func placeOf(ref cluster.Ref, places map[cluster.Ref]cluster.Place) (cluster.Place, bool) {
+	ref.APIVersion = ""
+	if place, known := places[ref]; known || (ref.Kind != "Namespace" && ref.Kind != "Cluster") {
+		return place, known
+	}
+	for _, other := range slices.SortedFunc(maps.Keys(places), cluster.CompareRefs) {
+		if other.Namespace == ref.Name || ref.Kind == "Cluster" {
+			return places[other], true
+		}
+	}
+	return cluster.Place{}, false
+}
+
+func uriOf(path string) string {
+	uri := url.URL{Path: filepath.ToSlash(filepath.Clean(path))}
+	if filepath.IsAbs(path) {
+		uri.Scheme = "file"
+	}
+	return uri.String()
+}
