@@ -20,6 +20,7 @@ const (
 	KindFit                 = "Fit"
 	KindScenario            = "Scenario"
 	KindRehearsal           = "Rehearsal"
+	KindJournal             = "Journal"
 	KindSweep               = "Sweep"
 	KindDiagnosis           = "Diagnosis"
 	KindColocationStatus    = "ColocationStatus"

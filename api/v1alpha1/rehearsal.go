@@ -55,9 +55,17 @@ type Outcome struct {
 	Batch *BatchOutcome `json:"batch,omitempty"`
 	// Workloads lists those that had an incident or lost a replica.
 	Workloads []WorkloadOutcome `json:"workloads,omitempty"`
+	// StandIns lists the nodes that the scenario did not name, and hit: the fullest, also for one that this cluster lacks.
+	StandIns []StandIn `json:"standIns,omitempty"`
 	// Timeline has the first 500 events of each kind, and as many new incidents. Omitted counts the rest.
 	Timeline []Event `json:"timeline"`
 	Omitted  int     `json:"omitted,omitempty"`
+}
+
+// StandIn is the node that was picked for a name in a scenario.
+type StandIn struct {
+	Named string `json:"named"`
+	Node  string `json:"node"`
 }
 
 // Totals sum up an Outcome. Colocated batch is left out of all but the nodes' figures.
@@ -91,6 +99,11 @@ type Casualties struct {
 	// Evictions are the kubelet's, under pressure.
 	Evictions   int `json:"evictions"`
 	Preemptions int `json:"preemptions"`
+	// The next four count the incidents of those kinds.
+	Starved       int `json:"starved"`
+	Stranded      int `json:"stranded"`
+	Outages       int `json:"outages"`
+	BlockedDrains int `json:"blockedDrains"`
 	// Incidents counts those of every kind, and NewIncidents those of them that make a verdict unsafe.
 	Incidents    int `json:"incidents"`
 	NewIncidents int `json:"newIncidents"`
@@ -123,6 +136,8 @@ type BatchOutcome struct {
 	Unfinished int `json:"unfinished"`
 	// Interrupted counts the runs that were evicted or killed. Each starts again from nothing.
 	Interrupted int `json:"interrupted"`
+	// Waiting says why jobs had no node when the flood was called off, if any had none.
+	Waiting string `json:"waiting,omitempty"`
 	// Lasted is the time until the last job finished, or the flood was called off.
 	Lasted Duration `json:"lasted"`
 	// DoneCoreHours went into finished jobs, and LostCoreHours into interrupted runs.

@@ -33,6 +33,14 @@ type liveFlags struct {
 }
 
 func (f *liveFlags) register(cmd *cobra.Command) {
+	f.registerAccess(cmd)
+	flags := cmd.Flags()
+	flags.TextVar(&f.history, "history", v1alpha1.Duration(14*24*time.Hour), "`DURATION` of history to ask Prometheus for")
+	flags.TextVar(&f.step, "step", v1alpha1.Duration(5*time.Minute), "`DURATION` between the samples that are taken")
+}
+
+// registerAccess adds only the flags that reach the cluster and Prometheus.
+func (f *liveFlags) registerAccess(cmd *cobra.Command) {
 	flags, p := cmd.Flags(), &f.prometheus
 	f.kube.Register(flags)
 	flags.StringVar(&f.url, "prometheus", "", "`URL` of Prometheus, or none; by default one is looked for in a live cluster")
@@ -47,15 +55,12 @@ func (f *liveFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&p.SigV4Region, "prometheus-sigv4-region", "", "AWS `REGION` to sign requests for")
 	flags.StringVar(&p.Cluster, "prometheus-cluster", "", "`NAME` of this cluster in a store that holds several")
 	flags.StringToStringVar(&p.Labels, "prometheus-label", nil, "`ROLE=LABEL` where the cluster, namespace, pod or container label has another name")
-	flags.TextVar(&f.history, "history", v1alpha1.Duration(14*24*time.Hour), "`DURATION` of history to ask Prometheus for")
-	flags.TextVar(&f.step, "step", v1alpha1.Duration(5*time.Minute), "`DURATION` between the samples that are taken")
 }
 
 func (f *liveFlags) hasURL() bool { return f.url != "" && f.url != noPrometheus }
 
 func (f *liveFlags) check() error {
 	const mostSteps = 200_000
-	p := f.prometheus
 	switch step := time.Duration(f.step); {
 	case step < time.Second || step%time.Second != 0:
 		return errors.New("--step must be a whole number of seconds, such as 5m")
@@ -63,11 +68,16 @@ func (f *liveFlags) check() error {
 		return errors.New("--history must be at least one --step")
 	case f.hasURL() && f.history/f.step > mostSteps:
 		return fmt.Errorf("--history is over %d steps; shorten it or lengthen --step", mostSteps)
-	case !f.hasURL() && (p.TokenFile+p.Username+p.PasswordFile+p.CAFile+p.CertFile+p.KeyFile+p.SigV4Region != "" || p.Insecure):
-		return errors.New("credentials for Prometheus need its URL: pass --prometheus")
 	default:
-		return nil
+		return f.checkAccess()
 	}
+}
+
+func (f *liveFlags) checkAccess() error {
+	if p := f.prometheus; !f.hasURL() && (p.TokenFile+p.Username+p.PasswordFile+p.CAFile+p.CertFile+p.KeyFile+p.SigV4Region != "" || p.Insecure) {
+		return errors.New("credentials for Prometheus need its URL: pass --prometheus")
+	}
+	return nil
 }
 
 func progress(cmd *cobra.Command, format string, args ...any) { cmd.PrintErrf(format+"\n", args...) }
@@ -118,6 +128,18 @@ func (f *liveFlags) store(ctx context.Context, client *kube.Client, services []*
 		first = cmp.Or(first, err)
 	}
 	return nil, cmp.Or(first, errNoStore)
+}
+
+// anyStore is store, but one at a URL need not have container metrics.
+func (f *liveFlags) anyStore(ctx context.Context, client *kube.Client, services []*corev1.Service) (*prometheus.Client, error) {
+	if f.hasURL() {
+		return prometheus.New(f.url, f.prometheus)
+	}
+	store, err := f.store(ctx, client, services)
+	if err != nil {
+		return nil, err
+	}
+	return store.Client, nil
 }
 
 // findStore returns nil if there is to be no history from Prometheus. Not

@@ -54,14 +54,17 @@ under the history as it was.`,
 	choice[v1alpha1.Verdict]{&f.failOn, []v1alpha1.Verdict{v1alpha1.VerdictUnsafe, v1alpha1.VerdictNotEnoughData}}.
 		register(cmd, "fail-on", "", "exit with 1 on this verdict or a worse one")
 	flags.BoolVar(&f.sweep, "sweep", false, "find how far the nodes can be overcommitted, with today's sizes or those of --plan")
-	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", nil, "CPU `RATIOS` to sweep (default 1,1.25,1.5,2,3,4)")
-	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", nil, "memory `RATIOS` to sweep (default 1,1.1,1.2,1.3,1.5,1.8,2.2)")
+	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", []float64{1, 1.25, 1.5, 2, 3, 4}, "CPU `RATIOS` to sweep; implies --sweep")
+	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", []float64{1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2}, "memory `RATIOS` to sweep; implies --sweep")
+	for r, name := range []string{"sweep-cpu", "sweep-memory"} { // the flag would print six decimals
+		flags.Lookup(name).DefValue = strings.ReplaceAll(strings.Trim(fmt.Sprint(f.ratios[r]), "[]"), " ", ",")
+	}
 	registerOutput(cmd, &f.output)
 	return cmd
 }
 
 func (f *rehearseFlags) run(cmd *cobra.Command) error {
-	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep(), checkEmpty(cmd)); err != nil {
+	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep(cmd), checkEmpty(cmd)); err != nil {
 		return err
 	}
 	scenario, err := f.scenario.read(cmd)
@@ -81,18 +84,12 @@ func (f *rehearseFlags) run(cmd *cobra.Command) error {
 	})
 }
 
-func (f *rehearseFlags) checkSweep() error {
+func (f *rehearseFlags) checkSweep(cmd *cobra.Command) error {
 	const highest = 100
-	given := slices.Concat(f.ratios[:]...)
-	if slices.ContainsFunc(given, func(ratio float64) bool { return !(ratio >= 1 && ratio <= highest) }) {
+	if slices.ContainsFunc(slices.Concat(f.ratios[:]...), func(ratio float64) bool { return !(ratio >= 1 && ratio <= highest) }) {
 		return fmt.Errorf("a ratio to sweep must be between 1 and %d", highest)
 	}
-	f.sweep = f.sweep || len(given) > 0
-	for r, defaults := range [...][]float64{{1, 1.25, 1.5, 2, 3, 4}, {1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2}} {
-		if len(f.ratios[r]) == 0 {
-			f.ratios[r] = defaults
-		}
-	}
+	f.sweep = f.sweep || cmd.Flags().Changed("sweep-cpu") || cmd.Flags().Changed("sweep-memory")
 	return nil
 }
 

@@ -63,7 +63,7 @@ a check failed, and 2 for bad input or any other error.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newRehearseCommand(), newCollectCommand(),
+	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newRehearseCommand(), newApplyCommand(), newCollectCommand(),
 		newDoctorCommand(), newStatusCommand(), newControllerCommand(), newAgentCommand())
 	return root
 }

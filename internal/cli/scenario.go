@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,25 +20,26 @@ type scenarioFlags struct {
 	at, lasts  v1alpha1.Duration
 	autoscaler v1alpha1.Autoscaler
 
-	traffic                 float64
-	leak, leakRate, rollout string
-	loseNodes, loseZones    []string
-	drain                   []string
-	upgrade                 bool
-	batch                   int
+	traffic              float64
+	leakRate             string
+	leaks, rollouts      []string
+	loseNodes, loseZones []string
+	drain                []string
+	upgrade              bool
+	batch                int
 }
 
 func (f *scenarioFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.file, "scenario", "", "`FILE` of events and assumptions")
 	flags.Float64Var(&f.traffic, "traffic", 0, "multiply every service's load by this `FACTOR`")
-	flags.StringVar(&f.leak, "leak", "", "make a `WORKLOAD` leak memory; NAMESPACE/NAME, or a glob")
+	flags.StringSliceVar(&f.leaks, "leak", nil, "make a `WORKLOAD` leak memory: NAMESPACE/NAME, or a glob; repeatable")
 	flags.StringVar(&f.leakRate, "leak-rate", "", "`AMOUNT` that each of its pods leaks in an hour (default 1Gi)")
 	flags.StringSliceVar(&f.loseNodes, "lose-node", nil, "lose a `NODE`, or the one that is \""+v1alpha1.FullestNode+"\"; repeatable")
 	flags.StringSliceVar(&f.loseZones, "lose-zone", nil, "lose a `ZONE`; repeatable")
 	flags.StringSliceVar(&f.drain, "drain", nil, "drain a `NODE`; repeatable")
-	flags.BoolVar(&f.upgrade, "upgrade", false, "drain and restart every node, one at a time")
-	flags.StringVar(&f.rollout, "rollout", "", "replace the pods of a `WORKLOAD`; NAMESPACE/NAME, or a glob")
+	flags.BoolVar(&f.upgrade, "upgrade", false, "drain and restart every worker node, one at a time")
+	flags.StringSliceVar(&f.rollouts, "rollout", nil, "replace the pods of a `WORKLOAD`: NAMESPACE/NAME, or a glob; repeatable")
 	flags.IntVar(&f.batch, "batch-flood", 0, "queue `N` batch jobs of one CPU, 2Gi and 30 minutes under colocation")
 	flags.Func("at", "`DURATION` into the history at which those events begin", func(text string) error { return f.at.UnmarshalText([]byte(text)) })
 	flags.Func("for", "`DURATION` that they last", func(text string) error { return f.lasts.UnmarshalText([]byte(text)) })
@@ -61,7 +63,8 @@ func (f *scenarioFlags) read(cmd *cobra.Command) (scenario v1alpha1.Scenario, er
 		if cmd.Flags().Changed("at") {
 			e.At = &f.at
 		}
-		if (e.Upgrade == nil && e.Rollout == "") || len(events) == 1 {
+		// An upgrade or a rollout has no length. It gets one only to be refused, if nothing else could take it.
+		if timed := func(e v1alpha1.ScenarioEvent) bool { return e.Upgrade == nil && e.Rollout == "" }; timed(e) || !slices.ContainsFunc(events, timed) {
 			e.For = f.lasts
 		}
 		scenario.Events = append(scenario.Events, e)
@@ -76,15 +79,20 @@ func (f *scenarioFlags) events(cmd *cobra.Command) (events []v1alpha1.ScenarioEv
 			events = append(events, e)
 		}
 	}
-	leak := &v1alpha1.Leak{Workload: f.leak}
+	var perHour *resource.Quantity
 	if f.leakRate != "" {
 		rate, err := resource.ParseQuantity(f.leakRate)
-		if leak.PerHour = &rate; err != nil || f.leak == "" {
-			return nil, fmt.Errorf("--leak-rate goes with --leak, and is an amount such as 500Mi; got %q", f.leakRate)
+		if perHour = &rate; err != nil {
+			return nil, fmt.Errorf("--leak-rate is an amount such as 500Mi; got %q", f.leakRate)
+		}
+		if len(f.leaks) == 0 {
+			return nil, errors.New("--leak-rate needs --leak, to name what leaks")
 		}
 	}
 	add("traffic", v1alpha1.ScenarioEvent{Traffic: &v1alpha1.Traffic{Factor: f.traffic}})
-	add("leak", v1alpha1.ScenarioEvent{Leak: leak})
+	for _, workload := range f.leaks {
+		add("leak", v1alpha1.ScenarioEvent{Leak: &v1alpha1.Leak{Workload: workload, PerHour: perHour}})
+	}
 	for _, node := range f.loseNodes {
 		add("lose-node", v1alpha1.ScenarioEvent{LoseNode: node})
 	}
@@ -95,7 +103,9 @@ func (f *scenarioFlags) events(cmd *cobra.Command) (events []v1alpha1.ScenarioEv
 	if f.upgrade {
 		add("upgrade", v1alpha1.ScenarioEvent{Upgrade: &v1alpha1.Upgrade{}})
 	}
-	add("rollout", v1alpha1.ScenarioEvent{Rollout: f.rollout})
+	for _, workload := range f.rollouts {
+		add("rollout", v1alpha1.ScenarioEvent{Rollout: workload})
+	}
 	add("batch-flood", v1alpha1.ScenarioEvent{Batch: &v1alpha1.BatchFlood{Pods: f.batch}})
 
 	return events, nil

@@ -1,4 +1,4 @@
-// Package eviction is the one way in which the controller and the agent remove a pod, and say so.
+// Package eviction is the one way in which Plimsoll removes a pod.
 package eviction
 
 import (
@@ -41,24 +41,32 @@ func (e *Evictor) Evict(ctx context.Context, pod *colocation.Pod, cause string) 
 	if !pod.Batch {
 		return fmt.Errorf("evicting %s: it is not batch", pod.NamespacedName)
 	}
-	eviction := &policyv1.Eviction{
-		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	}
-	err := e.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Timeout(10 * time.Second).Do(ctx).Error()
+	err := Request(ctx, e.core, pod.NamespacedName, pod.UID)
 	switch _, answered := errors.AsType[*apierrors.StatusError](err); {
 	case err == nil:
 		e.Events.Eventf(Pod(pod), corev1.EventTypeWarning, "BatchEvicted", "Evicted because %s", cause)
 		return nil
-	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
+	case Gone(err):
 		return nil
 	case answered:
 		e.Events.Eventf(Pod(pod), corev1.EventTypeWarning, "EvictionRefused", "It should leave because %s. %v", cause, err)
 	}
 	return fmt.Errorf("evicting %s: %w", pod.NamespacedName, err)
 }
+
+// Request asks the Eviction API once for exactly that pod.
+func Request(ctx context.Context, core typedcorev1.CoreV1Interface, pod types.NamespacedName, uid types.UID) error {
+	eviction := &policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}},
+	}
+	return core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Timeout(10 * time.Second).Do(ctx).Error()
+}
+
+// Gone reports whether a Request failed because the pod has gone, or another has its name.
+func Gone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
 // Pod returns what an Event about a pod refers to.
 func Pod(pod *colocation.Pod) *corev1.ObjectReference {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -20,6 +21,8 @@ func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o Options) error {
 func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	p.opening(r.Cluster, r.Scope, r.Coverage)
 	p.scenario(r.Scenario)
+	p.standIns("Today", r.Today.StandIns)
+	p.standIns("With the plan", r.Planned.StandIns)
 	p.paragraph("%s with the plan: %s.", verdictWord(r.Verdict), r.Reason)
 	p.victim(r.FirstVictim)
 	if len(r.Scenario.Events) > 0 {
@@ -33,14 +36,20 @@ func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	}
 	p.gap()
 	p.table("|TODAY|PLANNED", rows)
+	for i, b := range []*v1alpha1.BatchOutcome{r.Today.Batch, r.Planned.Batch} {
+		if b != nil && b.Waiting != "" {
+			p.note("%s jobs still wait at the end, as %s.", []string{"Today", "With the plan"}[i], b.Waiting)
+		}
+	}
 	p.note("An incident is expected, and not new, if today's cluster has it under the history as it was, or a scenario's leak does it to its own workload.")
 
 	if r.HeldOut != nil {
 		p.heldOut("On history that was held out", r.HeldOut)
 	}
-	p.casualties(&r.Planned)
+	p.casualties("Incidents with the plan", &r.Planned)
 	p.timeline("Timeline with the plan", &r.Planned)
-	if p.all {
+	if p.all || (r.Today.FirstVictim != nil && r.Planned.FirstVictim == nil) {
+		p.casualties("Incidents today", &r.Today)
 		p.timeline("Timeline today", &r.Today)
 	}
 	p.warnings(r.Warnings)
@@ -52,7 +61,7 @@ func (p *page) scenario(s v1alpha1.Scenario) {
 	var events []string
 	for i, e := range s.Events {
 		if events = append(events, rehearsal.Describe(&s.Events[i])); *e.At > 0 {
-			events[i] += ", from " + lapse(*e.At) + " in"
+			events[i] += ", from " + lapseIn(4, *e.At) + " in"
 		}
 	}
 	text := "Scenario: the history as it was."
@@ -63,6 +72,16 @@ func (p *page) scenario(s v1alpha1.Scenario) {
 		text += fmt.Sprintf(" Nodes follow %s.", s.Assume.Autoscaler)
 	}
 	p.note("%s", text)
+}
+
+func (p *page) standIns(when string, picked []v1alpha1.StandIn) {
+	for _, s := range picked {
+		if s.Named == v1alpha1.FullestNode {
+			p.note("%s the fullest node is %s.", when, s.Node)
+		} else {
+			p.note("%s there is no %s, so the fullest node, %s, stands in.", when, s.Named, s.Node)
+		}
+	}
 }
 
 func verdictWord(v v1alpha1.Verdict) string {
@@ -98,18 +117,19 @@ func moment(e *v1alpha1.Event) string {
 }
 
 // lapse returns a time in its two largest units.
-func lapse(d v1alpha1.Duration) string {
+func lapse(d v1alpha1.Duration) string { return lapseIn(2, d) }
+
+func lapseIn(units int, d v1alpha1.Duration) (text string) {
 	seconds := int(time.Duration(d).Round(time.Second).Seconds())
-	units := []int{24 * 3600, 3600, 60, 1}
-	i := slices.IndexFunc(units[:3], func(unit int) bool { return seconds >= unit })
-	if i < 0 {
-		return fmt.Sprintf("%ds", seconds)
+	for i, unit := range []int{24 * 3600, 3600, 60, 1} {
+		if seconds >= unit && units > 0 {
+			text, seconds = text+fmt.Sprintf("%d%c", seconds/unit, "dhms"[i]), seconds%unit
+		}
+		if text != "" {
+			units--
+		}
 	}
-	text := fmt.Sprintf("%d%c", seconds/units[i], "dhms"[i])
-	if rest := seconds % units[i] / units[i+1]; rest > 0 {
-		text += fmt.Sprintf("%d%c", rest, "dhms"[i+1])
-	}
-	return text
+	return cmp.Or(text, "0s")
 }
 
 func podTime(seconds float64) string {
@@ -134,10 +154,11 @@ func sideBySide[T any](today, planned T, labels []string, cells func(T) []string
 
 func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
 	labels := []string{
-		"Nodes", "Cost a month", "Fullest node", "Incidents", "  OOM kills at a limit", "  Kills by a full node", "  Evictions", "  Preemptions",
-		"Throttled", "Starved of CPU", "Pending", "Lowest ready", "Time to recover",
+		"Nodes", "Cost a month", "Most asked of a node", "Incidents", "  OOM kills at a limit", "  Kills by a full node", "  Evictions", "  Preemptions",
+		"  Starved pods", "  Stranded pods", "  Outages", "  Blocked drains",
+		"Throttled by a limit", "Squeezed by neighbours", "Pending", "Lowest ready", "Time to recover",
 	}
-	return sideBySide(today, planned, labels, func(t *v1alpha1.Totals) []string {
+	rows := sideBySide(today, planned, labels, func(t *v1alpha1.Totals) []string {
 		nodes := change(number(t.Nodes), number(t.FinalNodes))
 		if t.MostNodes > max(t.Nodes, t.FinalNodes) {
 			nodes += fmt.Sprintf(", at most %s", number(t.MostNodes))
@@ -152,8 +173,13 @@ func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
 		return []string{
 			nodes, money(t.MonthlyCost, currency), fmt.Sprintf("%s CPU, %s memory", percent(t.Peak.CPU), percent(t.Peak.Memory)),
 			fmt.Sprintf("%s, %s new", number(t.Incidents), number(t.NewIncidents)), number(t.OOMKills), number(t.KernelKills), number(t.Evictions), number(t.Preemptions),
+			number(t.Starved), number(t.Stranded), number(t.Outages), number(t.BlockedDrains),
 			podTime(t.ThrottledSeconds), podTime(t.StarvedSeconds), podTime(t.PendingSeconds), lowest, recovery,
 		}
+	})
+	// Kills and evictions are listed even as zeros, since those are what a reader looks for.
+	return slices.DeleteFunc(rows, func(row []string) bool {
+		return (slices.Contains(labels[8:12], row[0]) && row[1] == "0" && row[2] == "0") || (row[0] == labels[2] && today.Peak.CPU == nil)
 	})
 }
 
@@ -167,7 +193,7 @@ func batchRows(today, planned *v1alpha1.BatchOutcome) [][]string {
 	})
 }
 
-func (p *page) casualties(o *v1alpha1.Outcome) {
+func (p *page) casualties(title string, o *v1alpha1.Outcome) {
 	hit := slices.DeleteFunc(slices.Clone(o.Workloads), func(w v1alpha1.WorkloadOutcome) bool { return w.Incidents == 0 })
 	if len(hit) == 0 {
 		return
@@ -185,7 +211,7 @@ func (p *page) casualties(o *v1alpha1.Outcome) {
 			lowest, fmt.Sprintf("%d of %d", w.Ready, w.Wanted),
 		})
 	}
-	p.heading("Incidents with the plan")
+	p.heading("%s", title)
 	p.table("WORKLOAD|>INCIDENTS|>NEW|>KILLED|>EVICTED|>LOWEST READY|>READY AT THE END", rows)
 	p.more(more)
 }
@@ -236,6 +262,6 @@ func (p *page) heldOut(title string, h *v1alpha1.HeldOut) {
 			podTime(t.ThrottledSeconds), podTime(t.StarvedSeconds), podTime(t.PendingSeconds),
 		}
 	}
-	p.table("|>NODES|>KILLED|>EVICTED|>THROTTLED|>STARVED OF CPU|>PENDING", [][]string{row("Today", h.Today), row("Planned", h.Planned)})
+	p.table("|>NODES|>KILLED|>EVICTED|>THROTTLED|>SQUEEZED|>PENDING", [][]string{row("Today", h.Today), row("Planned", h.Planned)})
 	p.victim(h.FirstVictim)
 }

@@ -160,6 +160,9 @@ func (c *Cluster) Advertising(ratios [Resources]float64) *Cluster {
 // Node returns the node of that name, or nil.
 func (c *Cluster) Node(name string) *Node { return c.nodes[name] }
 
+// Workload returns the one that a reference names, whatever its API version, or nil.
+func (c *Cluster) Workload(ref Ref) *Workload { return c.workloads[ownerOf(ref)] }
+
 // Pod returns the pod of that name, or nil.
 func (c *Cluster) Pod(namespace, pod string) *Pod { return c.pods[name{namespace, pod}] }
 

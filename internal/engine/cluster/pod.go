@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
@@ -16,6 +17,7 @@ type Pod struct {
 	// Index is the pod's position in Cluster.Pods.
 	Index           int
 	Namespace, Name string
+	UID             types.UID
 	Labels          map[string]string
 	Workload        *Workload
 	// Controller is the direct owner. It is zero for a bare pod.
@@ -57,6 +59,8 @@ type Pod struct {
 	// OOMKilled gives the time of the last OOM kill, by container. The time is
 	// zero if the status does not say.
 	OOMKilled map[string]time.Time
+	// CrashLooping is whether a container waits to be restarted yet again.
+	CrashLooping bool
 
 	class    v1alpha1.Class
 	ignores  []string
@@ -101,21 +105,23 @@ func (b *builder) addPod(object *corev1.Pod) {
 	_, mirror := object.Annotations[corev1.MirrorPodAnnotationKey]
 	chain := b.owners.chainOf(object)
 	pod := &Pod{
-		Index:       len(b.Pods),
-		Namespace:   object.Namespace,
-		Name:        object.Name,
-		Labels:      object.Labels,
-		NodeName:    object.Spec.NodeName,
-		Node:        b.nodes[object.Spec.NodeName],
-		Phase:       object.Status.Phase,
-		Ready:       isReady(object),
-		Terminating: object.DeletionTimestamp != nil,
-		PerNode:     mirror || chain.static,
-		Deadline:    object.Spec.ActiveDeadlineSeconds != nil,
-		Created:     object.CreationTimestamp.Time,
-		OOMKilled:   oomKills(&object.Status),
-		class:       classOf(&object.ObjectMeta),
-		ignores:     ignoresOf(&object.ObjectMeta),
+		Index:        len(b.Pods),
+		Namespace:    object.Namespace,
+		Name:         object.Name,
+		UID:          object.UID,
+		CrashLooping: slices.ContainsFunc(slices.Concat(object.Status.InitContainerStatuses, object.Status.ContainerStatuses), crashLooping),
+		Labels:       object.Labels,
+		NodeName:     object.Spec.NodeName,
+		Node:         b.nodes[object.Spec.NodeName],
+		Phase:        object.Status.Phase,
+		Ready:        isReady(object),
+		Terminating:  object.DeletionTimestamp != nil,
+		PerNode:      mirror || chain.static,
+		Deadline:     object.Spec.ActiveDeadlineSeconds != nil,
+		Created:      object.CreationTimestamp.Time,
+		OOMKilled:    oomKills(&object.Status),
+		class:        classOf(&object.ObjectMeta),
+		ignores:      ignoresOf(&object.ObjectMeta),
 	}
 	if object.Status.StartTime != nil {
 		pod.Started = object.Status.StartTime.Time
@@ -187,6 +193,10 @@ func isReady(pod *corev1.Pod) bool {
 		}
 	}
 	return pod.Spec.NodeName != "" && (pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == "")
+}
+
+func crashLooping(c corev1.ContainerStatus) bool {
+	return c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff"
 }
 
 func oomKills(status *corev1.PodStatus) map[string]time.Time {

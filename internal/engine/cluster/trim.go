@@ -135,6 +135,9 @@ func trimPod(p *corev1.Pod) *corev1.Pod {
 
 func trimContainerStatus(s corev1.ContainerStatus) corev1.ContainerStatus {
 	end := func(state corev1.ContainerState) corev1.ContainerState {
+		if state.Waiting != nil {
+			return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: state.Waiting.Reason}}
+		}
 		if state.Terminated == nil {
 			return corev1.ContainerState{}
 		}

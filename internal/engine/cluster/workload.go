@@ -48,6 +48,8 @@ type Workload struct {
 	// Schedule and Suspended are a CronJob's.
 	Schedule  string
 	Suspended bool
+	// Wanted is the number of replicas in its spec, or 0 if that has none.
+	Wanted int
 	// Declared is the number of replicas that a manifest with no pods asks for.
 	Declared int
 
@@ -152,6 +154,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	w.APIVersion, w.Ignores = top.APIVersion, slices.Concat(w.Ignores, ignoresOf(&top.ObjectMeta))
 	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
 	w.Schedule, w.Suspended, w.Strategy = top.Schedule, top.Suspended, top.Strategy
+	w.Wanted = int(*cmp.Or(top.Replicas, new(int32)))
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
 		w.Declared = 1
 		if top.Replicas != nil {

@@ -1,7 +1,10 @@
 package rehearsal
 
 import (
+	"cmp"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,6 +81,9 @@ func (s *sim) endFlood() {
 	f.outcome.Unfinished, f.outcome.Lasted = f.workload.wanted, s.since(f.began)
 	f.outcome.OnlineCPU, f.outcome.TotalCPU = cluster.Ratio(f.online, f.allocatable), cluster.Ratio(f.online+f.batch, f.allocatable)
 	f.outcome.DoneCoreHours, f.outcome.LostCoreHours = *cluster.Ratio(f.outcome.DoneCoreHours, 1), *cluster.Ratio(f.outcome.LostCoreHours, 1)
+	if f.workload.queued > 0 {
+		f.outcome.Waiting = s.whyBatchWaits()
+	}
 	f.workload.wanted = 0
 	s.touch(f.workload)
 	s.noteScenario("the batch queue closes with %d of %d jobs finished", f.outcome.Finished, f.Pods)
@@ -88,6 +94,31 @@ func (s *sim) endFlood() {
 			n.agent = nil
 		}
 	}
+}
+
+// whyBatchWaits sorts the pool's nodes by what keeps one more job off them.
+func (s *sim) whyBatchWaits() string {
+	counts, job := map[string]int{}, cluster.AmountsIn(s.flood.Requests)
+	for _, n := range s.nodes {
+		if n.agent == nil || n.agent.twin.Status.Admission == nil {
+			continue
+		}
+		switch a := n.agent.twin.Status.Admission; {
+		case a.State == v1alpha1.StateHot:
+			counts["over the pool's evictAbovePercent"]++
+		case !a.State.Admits():
+			counts["in the state "+string(a.State)]++
+		case !job.Within(cluster.AmountsIn(a.Capacity)):
+			counts["with less to offer than a job requests"]++
+		default:
+			counts["full of batch, or tainted"]++
+		}
+	}
+	var parts []string
+	for _, why := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, plural(counts[why], "node")+" "+why)
+	}
+	return "the pool has " + cmp.Or(strings.Join(parts, "; "), "no node")
 }
 
 func (f *flood) account(n *node, elapsed time.Duration) {

@@ -74,12 +74,15 @@ func (s *sim) pick(names ...string) (picked []*node) {
 	}
 	requested := func(n *node) float64 { return n.view.Allocatable.Minus(s.model.Free(n.id)).Share(s.allocatable) }
 	for _, name := range missing {
-		others := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.state != up || !n.worker() || slices.Contains(picked, n) })
+		others := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool {
+			return n.state != up || pinned(n.spec.Pins, cluster.RuleNotAMachine) || slices.Contains(picked, n)
+		})
 		if len(others) == 0 {
 			break
 		}
 		n := slices.MaxFunc(others, func(a, b *node) int { return cmp.Compare(requested(a), requested(b)) })
-		if picked = append(picked, n); name != v1alpha1.FullestNode {
+		picked, s.standIns = append(picked, n), append(s.standIns, v1alpha1.StandIn{Named: name, Node: n.spec.Name})
+		if name != v1alpha1.FullestNode {
 			s.noteScenario("%s is not in this cluster now, so the fullest node, %s, stands in", name, n.spec.Name)
 		}
 	}

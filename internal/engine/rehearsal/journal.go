@@ -23,6 +23,8 @@ type journal struct {
 	listed   map[listing]int
 	omitted  int
 	first    *v1alpha1.Event
+	// leaked counts the incidents of workloads that the scenario makes leak.
+	leaked int
 
 	totals v1alpha1.Totals
 	peak   [cluster.Resources]float64
@@ -36,8 +38,8 @@ type entry struct {
 	// workload is nil for what happens to a node.
 	workload *workload
 	// excused marks an incident that the input itself shows, or that the scenario is meant to cause.
-	excused bool
-	episode *episode
+	excused, leaking bool
+	episode          *episode
 	// served is the share of its demand that a starved pod gets.
 	served float64
 }
@@ -73,7 +75,8 @@ func (s *sim) record(w *workload, event v1alpha1.Event) *entry {
 	if event.After = s.since(0); s.usage != nil {
 		event.Time = s.origin.Add(time.Duration(event.After))
 	}
-	e := &entry{Event: event, workload: w, excused: event.Kind == v1alpha1.EventOutage && w.leak != nil}
+	e := &entry{Event: event, workload: w, leaking: w != nil && w.leak != nil}
+	e.excused = e.leaking && event.Kind == v1alpha1.EventOutage
 	s.fresh = append(s.fresh, e)
 	return e
 }
@@ -177,6 +180,9 @@ func (j *journal) list(e *entry) {
 	if count(&j.totals.Casualties, e); e.workload != nil {
 		count(&e.workload.casualties, e)
 	}
+	if e.Kind.Incident() && e.leaking {
+		j.leaked++
+	}
 	if e.New && j.first == nil {
 		j.first = &e.Event
 	}
@@ -198,6 +204,14 @@ func count(c *v1alpha1.Casualties, e *entry) {
 		c.Evictions++
 	case v1alpha1.EventPreempted:
 		c.Preemptions++
+	case v1alpha1.EventStarved:
+		c.Starved++
+	case v1alpha1.EventStranded:
+		c.Stranded++
+	case v1alpha1.EventOutage:
+		c.Outages++
+	case v1alpha1.EventDrainBlocked:
+		c.BlockedDrains++
 	default:
 	}
 	if e.Kind.Incident() {

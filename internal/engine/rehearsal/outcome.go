@@ -42,7 +42,7 @@ func (s *sim) close() {
 }
 
 func (s *sim) outcome() v1alpha1.Outcome {
-	o := v1alpha1.Outcome{Judgement: s.judgement(), Totals: s.totals, Timeline: append([]v1alpha1.Event{}, s.timeline...), Omitted: s.omitted}
+	o := v1alpha1.Outcome{Judgement: s.judgement(), Totals: s.totals, Timeline: append([]v1alpha1.Event{}, s.timeline...), Omitted: s.omitted, StandIns: s.standIns}
 	t := &o.Totals
 	t.MonthlyCost = policy.Cents(s.spent / s.now.Seconds())
 	t.Peak = v1alpha1.Ratios{CPU: cluster.Ratio(s.peak[cpu], 1), Memory: cluster.Ratio(s.peak[memory], 1)}
@@ -96,6 +96,9 @@ func (s *sim) judgement() v1alpha1.Judgement {
 	}
 	if lack := s.lack(); lack != "" {
 		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictNotEnoughData, Reason: "no new incident, but " + lack}
+	}
+	if s.leaked > 0 {
+		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "the leak harms nothing else, though what leaks has " + plural(s.leaked, "incident")}
 	}
 	if known := s.totals.Incidents; known > 0 {
 		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "no new incident, beside " + plural(known, "expected one")}

@@ -94,9 +94,7 @@ func (s *sim) seatPods() {
 }
 
 // irreplaceable reports whether the pod has no controller, and does not say that it may be lost.
-func irreplaceable(pod *cluster.Pod) bool {
-	return slices.ContainsFunc(pod.Pins, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleBarePod })
-}
+func irreplaceable(pod *cluster.Pod) bool { return pinned(pod.Pins, cluster.RuleBarePod) }
 
 func (s *sim) turnAway(p *pod, kind v1alpha1.EventKind, cause string) {
 	s.harm(kind, p, "%s", cause)
@@ -121,10 +119,15 @@ func (s *sim) seatAt(p *pod, spec *cluster.Node) bool {
 	}
 	n := s.nodes[spec.Index]
 	s.bind(p, n)
+	if p.Waiting() { // it has yet to start, as it would in today's cluster
+		p.ailing = false
+		s.launch(p)
+		return true
+	}
 	if p.ran = true; n.state != up {
 		return true
 	}
-	p.phase, p.running, p.ailing = started, true, p.ailing && !p.Waiting()
+	p.phase, p.running = started, true
 	for i := range p.containers {
 		p.containers[i].up, p.containers[i].warm = true, true
 	}

@@ -51,6 +51,9 @@ func newScript(in Input) (*script, error) {
 	if len(s.cluster.Nodes) == 0 {
 		return nil, errors.New("the input has no nodes, so there is nothing to rehearse on")
 	}
+	if scope := s.policy.Scope; scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(s.cluster.Workloads, s.policy.Shows) {
+		return nil, errors.New("no workload is in the namespace and selector given, so a plan would change none")
+	}
 	for _, node := range s.cluster.Nodes {
 		s.allocatable = s.allocatable.Plus(node.Allocatable)
 	}
@@ -131,7 +134,8 @@ func (s *script) noteGuesses() {
 			s.notes = append(s.notes, fmt.Sprintf(format, count))
 		}
 	}
-	unread, diskless, unmodelled := 0, 0, 0
+	unread, diskless, unmodelled, spared := 0, 0, 0, 0
+	upgrades := slices.ContainsFunc(s.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Upgrade != nil })
 	fillsDisk := slices.ContainsFunc(s.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Leak != nil && e.Leak.Disk })
 	for _, node := range s.cluster.Nodes {
 		settings := s.settings(node)
@@ -141,14 +145,18 @@ func (s *script) noteGuesses() {
 		if fillsDisk && (node.Disk == 0 || cmp.Or(settings, &v1alpha1.Kubelet{}).DiskUsed == nil) {
 			diskless++
 		}
+		if upgrades && !worker(node) {
+			spared++
+		}
 	}
 	for _, pod := range s.cluster.Pods {
-		if pod.Bound() && slices.ContainsFunc(pod.Pins, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }) {
+		if pod.Bound() && pinned(pod.Pins, cluster.RuleUnknownConstraint) {
 			unmodelled++
 		}
 	}
 	note(unread, "Nodes whose kubelet settings are not known evict at the default thresholds: %d.")
 	note(diskless, "Disks whose size or use is not known are taken to have 100Gi, or to be half full: %d.")
+	note(spared, "The upgrade leaves out the nodes that run the control plane, or are not machines: %d.")
 	note(unmodelled, "Pods with a constraint that is not modelled are placed as if they did not have it: %d.")
 	if s.cluster.Forbidden("PodDisruptionBudget") == "" && s.cluster.MayLackBudgets && len(s.Events) > 0 {
 		s.notes = append(s.notes, "The input has no PodDisruptionBudget. If the cluster has any, include them: they pace drains.")

@@ -1,9 +1,7 @@
 package rehearsal
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -76,68 +74,29 @@ func (s *setup) warn(names []string, text string) {
 }
 
 func (s *setup) resize(c *cluster.Cluster, plans []v1alpha1.WorkloadPlan) error {
-	key := func(ref cluster.Ref) cluster.Ref {
-		ref.APIVersion = ""
-		return ref
-	}
-	workloads := map[cluster.Ref]*cluster.Workload{}
-	for _, w := range c.Workloads {
-		workloads[key(w.Ref)] = w
-	}
 	var missing, stale []string
-	for _, plan := range plans {
-		sizes, err := sizesOf(plan)
-		switch w := workloads[key(plan.ObjectRef)]; {
-		case err != nil:
-			return fmt.Errorf("the plan for %s: %w", plan.ObjectRef, err)
-		case w == nil:
+	for i, plan := range plans {
+		sizes, changed, err := cluster.PlannedSizes(&plans[i])
+		if err != nil {
+			return err
+		}
+		w := c.Workload(plan.ObjectRef)
+		if w == nil {
 			missing = append(missing, plan.String())
-		case has(w, plan, func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Size }):
+			continue
+		}
+		switch previous, planned := w.Has(&plans[i]); {
+		case planned:
 			s.percents[w] = percentsOf(w, plan.HPAs)
-		case has(w, plan, func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous }):
+		case previous:
 			s.sizes[w], s.percents[w] = sizes, percentsOf(w, plan.HPAs)
-		case slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool { return sizes[c.Name] != sizeOf(c.Previous) }):
+		case changed:
 			stale, s.stale = append(stale, plan.String()), true
 		}
 	}
 	s.warn(missing, "Workloads of the plan are not in the cluster")
 	s.warn(stale, "Workloads whose sizes have changed since the plan keep those of today")
 	return nil
-}
-
-func sizeOf(size v1alpha1.Size) cluster.Size {
-	return cluster.Size{Requests: cluster.AmountsIn(size.Requests), Limits: cluster.AmountsIn(size.Limits)}
-}
-
-func sizesOf(plan v1alpha1.WorkloadPlan) (map[string]cluster.Size, error) {
-	sizes := map[string]cluster.Size{}
-	for _, c := range plan.Containers {
-		sizes[c.Name] = sizeOf(c.Size)
-		if err := checkSize(sizes[c.Name]); err != nil {
-			return nil, fmt.Errorf("container %q: %w", c.Name, err)
-		}
-	}
-	return sizes, nil
-}
-
-func checkSize(size cluster.Size) error {
-	for r := range cluster.Resources {
-		switch request, limit := size.Requests[r], size.Limits[r]; {
-		case request < 0 || limit < 0:
-			return errors.New("an amount is negative")
-		case limit > 0 && request > limit:
-			return fmt.Errorf("its %s request is over its limit", r)
-		}
-	}
-	return nil
-}
-
-// has reports whether a workload has one of the two sizes that its plan gives for each container.
-func has(w *cluster.Workload, plan v1alpha1.WorkloadPlan, pick func(v1alpha1.ContainerPlan) v1alpha1.Size) bool {
-	return !slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
-		now := w.Shape.Container(c.Name)
-		return now == nil || now.Size != sizeOf(pick(c))
-	})
 }
 
 func percentsOf(w *cluster.Workload, plans []v1alpha1.HPATarget) (percents []int32) {

@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"time"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
@@ -35,6 +36,8 @@ type sim struct {
 	fleet   fleet
 	// flood is nil unless the scenario has one.
 	flood *flood
+	// standIns lists the nodes that were picked for names in the scenario.
+	standIns []v1alpha1.StandIn
 	// tasks counts the upgrades and rollouts that are under way.
 	tasks int
 	// named counts the pods and the nodes that have been given a name.

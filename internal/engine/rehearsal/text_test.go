@@ -254,6 +254,9 @@ func describeOutcome(o *v1alpha1.Outcome, hidden string) string {
 	if b := o.Batch; b != nil {
 		fmt.Fprintf(&out, "\n   batch: %d finished, %d not, %d interrupted; %.2f core-hours done, %.2f lost; CPU %.0f%% -> %.0f%%",
 			b.Finished, b.Unfinished, b.Interrupted, b.DoneCoreHours, b.LostCoreHours, 100**b.OnlineCPU, 100**b.TotalCPU)
+		if b.Waiting != "" {
+			out.WriteString("; " + b.Waiting)
+		}
 	}
 	return out.String()
 }

@@ -122,6 +122,7 @@ func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	case e.Upgrade != nil:
 		lasts, e.Upgrade = 0, &v1alpha1.Upgrade{AtOnce: cmp.Or(e.Upgrade.AtOnce, 1), Surge: e.Upgrade.Surge}
 		p.unless(e.Upgrade.AtOnce > 0, "upgrade: atOnce must be at least 1")
+		p.unless(slices.ContainsFunc(s.cluster.Nodes, worker), "upgrade: it takes only worker nodes, and there is none; drain a node instead")
 	case e.Rollout != "":
 		lasts = 0
 		s.checkWorkloads(&p, "rollout", e.Rollout, rollsOut)
@@ -201,7 +202,7 @@ func (s *script) checkWorkloads(p *problems, event, glob string, eligible func(*
 
 func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 	p.amounts("batch", f.Requests, f.Limits, f.Use)
-	size := sizeOf(v1alpha1.Size{Requests: f.Requests, Limits: f.Limits})
+	size := cluster.SizeIn(v1alpha1.Size{Requests: f.Requests, Limits: f.Limits})
 	use := cluster.AmountsIn(f.Use)
 	for r, otherwise := range (cluster.Amounts{cluster.Core, 2 * cluster.GiB}) {
 		size.Requests[r] = cmp.Or(size.Requests[r], size.Limits[r], otherwise)
@@ -211,7 +212,7 @@ func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 	p.duration("batch: work", &f.Work, 30*time.Minute)
 	p.unless(f.Pods > 0 && f.Pods <= mostJobs, "batch: pods must be between 1 and %d", mostJobs)
 	p.unless(s.queue == nil, "a scenario can have only one batch event")
-	err := checkSize(size)
+	err := size.Check()
 	if err == nil {
 		s.queue, err = queueDemand(f, len(s.cluster.Workloads))
 	}

@@ -2,13 +2,12 @@ package rehearsal
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 // workload is a controller and its pods.
@@ -30,7 +29,7 @@ type workload struct {
 	// traffic is the scenario's multiple of its load, and factor a ready pod's multiple of its seat's use.
 	traffic, factor float64
 	leak            *leak
-	rollout         *rollout
+	rollout         *cluster.Pace
 	scaler          *scaler
 	record
 }
@@ -180,7 +179,11 @@ func (s *sim) review(w *workload) {
 	}
 	switch {
 	case w.ready >= min(w.goal, w.wanted):
-		s.noteWorkload(v1alpha1.EventRecovered, w, "%d of %d replicas are ready, after %s", w.ready, w.wanted, s.since(w.since))
+		ready := fmt.Sprintf("%d of %d replicas are ready", w.ready, w.wanted)
+		if w.ready < w.wanted {
+			ready += ", which is as many as before"
+		}
+		s.noteWorkload(v1alpha1.EventRecovered, w, "%s, after %s", ready, s.since(w.since))
 		w.short, w.out, w.recovery = false, false, max(w.recovery, s.now-w.since)
 	case w.ready > 0 || w.out:
 	case w.bare && w.active == 0 && irreplaceable(w.seats[0].pod):
@@ -193,69 +196,3 @@ func (s *sim) review(w *workload) {
 }
 
 func lower(a, b *v1alpha1.Readiness) bool { return b == nil || a.Ready*b.Wanted < b.Ready*a.Wanted }
-
-// rollout is how far a workload may stray from its replicas while they are replaced.
-type rollout struct {
-	surge, unavailable int
-	recreate           bool
-}
-
-func (s *sim) beginRollout(w *workload) {
-	if w.rollout == nil {
-		s.tasks++
-	}
-	w.rollout = rolloutOf(w)
-	for _, p := range w.pods {
-		p.outdated = true
-	}
-	s.touch(w)
-}
-
-func rolloutOf(w *workload) *rollout {
-	strategy := cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{})
-	switch {
-	case w.stateful:
-		return &rollout{unavailable: 1}
-	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		return &rollout{unavailable: w.wanted, recreate: true}
-	}
-	scaled := func(value *intstr.IntOrString, roundUp bool) int {
-		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), w.wanted, roundUp) // one that is not valid is 0
-		return max(0, count)
-	}
-	update := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
-	r := &rollout{surge: scaled(update.MaxSurge, true), unavailable: scaled(update.MaxUnavailable, false)}
-	if r.surge == 0 {
-		r.unavailable = max(1, r.unavailable)
-	}
-	return r
-}
-
-// roll follows the Deployment controller: old pods go only while enough of the rest are ready, or could be.
-func (s *sim) roll(w *workload) {
-	r, old, freshUnready := w.rollout, 0, 0
-	for _, p := range w.pods {
-		if p.outdated && (p.phase != leaving || r.recreate) {
-			old++
-		} else if !p.outdated && !p.ready && p.phase != leaving {
-			freshUnready++
-		}
-	}
-	if old == 0 && freshUnready == 0 && w.active >= w.wanted {
-		s.noteWorkload(v1alpha1.EventScenario, w, "its rollout has finished")
-		w.rollout, s.tasks = nil, s.tasks-1
-		s.reconcile(w)
-		return
-	}
-	least := w.wanted - r.unavailable
-	for _, p := range w.leastValued() {
-		if p.outdated && w.active-freshUnready > least && (!p.ready || w.ready > least) {
-			if s.stop(p, s.podStop, ""); !r.recreate {
-				old--
-			}
-		}
-	}
-	if !r.recreate || !slices.ContainsFunc(w.pods, func(p *pod) bool { return p.outdated }) {
-		s.grow(w, min(w.wanted+r.surge-w.occupied(), w.wanted-(w.active-old)))
-	}
-}

@@ -127,6 +127,8 @@ func fieldPath(pointer jsontext.Pointer) string {
 	return path.String()
 }
 
+const anObject = "must be an object"
+
 func expectation(t reflect.Type) string {
 	for t != nil && t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -145,7 +147,7 @@ func expectation(t reflect.Type) string {
 	case t.Kind() == reflect.Bool:
 		return "must be true or false"
 	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
-		return "must be an object"
+		return anObject
 	case t.Kind() == reflect.Float64:
 		return "must be a number"
 	default:

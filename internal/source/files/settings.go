@@ -46,11 +46,21 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 		cause = fmt.Sprintf("unknown key; the keys here are %v", keysOf(semantic.GoType))
 	} else if semantic.GoType == reflect.TypeFor[v1alpha1.Duration]() {
 		cause = "must be a duration such as 14d, 36h or 90m"
+	} else if cause == anObject && len(keysOf(semantic.GoType)) > 0 {
+		cause += fmt.Sprintf(" with any of the keys %v", keysOf(semantic.GoType))
+	} else if semantic.JSONKind == '[' && semantic.GoType.Kind() == reflect.String {
+		cause = "must be one value, not a list"
 	}
 	return settings, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)
 }
 
 func keysOf(t reflect.Type) []string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
 	var keys []string
 	for _, field := range reflect.VisibleFields(t) {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
@@ -104,4 +114,9 @@ func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 		err = fmt.Errorf("%s: the file is empty; expected a %s", text.Name(path), kind)
 	}
 	return v, err
+}
+
+// ReadJournal reads what apply has recorded. A field that it does not know may be a change that it could not undo.
+func ReadJournal(path string) (v1alpha1.Journal, error) {
+	return readStrictly[v1alpha1.Journal](path, nil, v1alpha1.KindJournal)
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // The metrics that are read.
@@ -186,4 +188,16 @@ func (s *Store) Has(ctx context.Context, metric string, at time.Time) (bool, err
 		return false, s.failed(err)
 	}
 	return len(result) > 0, nil
+}
+
+// Firing runs a query as an alerting rule would. It describes one of its results, or returns "" if it has none.
+func (c *Client) Firing(ctx context.Context, query string, at time.Time) (string, error) {
+	result, err := c.instant(ctx, query, at)
+	if err != nil {
+		return "", c.failed(err)
+	}
+	if len(result) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("{%s} is %g", labels.Set(result[0].Metric), result[0].Value.value), nil
 }

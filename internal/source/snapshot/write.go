@@ -16,6 +16,7 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/filelock"
 )
 
 // Writer appends to a snapshot. Each call either takes full effect or none.
@@ -51,6 +52,14 @@ func Append(path string) (*Writer, error) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
 	return w, nil
+}
+
+// lock keeps a second writer out until the file is closed.
+func lock(file *os.File) error {
+	if !filelock.TryLock(file) {
+		return errors.New("another process is writing this snapshot")
+	}
+	return nil
 }
 
 // End returns the time of the last step that is stored, or the zero time.

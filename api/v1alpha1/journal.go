@@ -1,0 +1,45 @@
+package v1alpha1
+
+// Journal is apply's record of what it has changed. Each edit is in it before it is made.
+type Journal struct {
+	TypeMeta
+
+	// Cluster is the UID of the kube-system namespace, and Plan a digest of the plan's changes.
+	Cluster string `json:"cluster"`
+	Plan    string `json:"plan"`
+	// Edits is in order of time. One that has been taken back is no longer listed.
+	Edits []Edit `json:"edits"`
+	// Done lists the workloads whose rollouts have finished.
+	Done []ObjectRef `json:"done,omitempty"`
+}
+
+// Edit is one write to one object.
+type Edit struct {
+	Purpose Purpose   `json:"purpose"`
+	Object  ObjectRef `json:"object"`
+	// Workload is the one that it is made for. It is absent for a node.
+	Workload ObjectRef `json:"workload,omitzero"`
+	Fields   []Field   `json:"fields"`
+}
+
+// Field is a part of an object, with its values before and after. A null value is an absent field.
+type Field struct {
+	// Path leads to it. A list's item is picked by its name.
+	Path []string `json:"path"`
+	Old  any      `json:"old"`
+	New  any      `json:"new"`
+}
+
+// Purpose says why an edit is made.
+type Purpose string
+
+// The purposes. The first three last, and apply takes the others back by itself.
+const (
+	PurposeResize   Purpose = "resize"   // a pod template's sizes
+	PurposeRetarget Purpose = "retarget" // an HPA's targets
+	PurposeRetire   Purpose = "retire"   // a cordon
+	PurposePace     Purpose = "pace"     // a rollout's strategy, narrowed to its disruption budget
+	PurposeSurge    Purpose = "surge"    // a second replica, while the only one moves
+	PurposeSpare    Purpose = "spare"    // a cordon on a node that is emptied to stand by
+	PurposeRoom     Purpose = "room"     // a cordon on a node while room is made there for a large pod
+)

@@ -1,0 +1,191 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
+)
+
+type wave = []*v1alpha1.WorkloadPlan
+
+// resize rolls the plan's sizes out wave by wave, beginning with any that an earlier run left under way.
+func (r *run) resize(ctx context.Context, plan *v1alpha1.Plan) error {
+	done := func(ref cluster.Ref) bool { return slices.Contains(r.journal.Done, ref) }
+	begun := func(ref cluster.Ref) bool {
+		return done(ref) || slices.ContainsFunc(r.journal.Edits, func(e v1alpha1.Edit) bool { return e.Workload == ref && e.Purpose != v1alpha1.PurposeSurge })
+	}
+	var next wave
+	for i, w := range plan.Workloads {
+		if begun(w.ObjectRef) && !done(w.ObjectRef) && r.cluster.Workload(w.ObjectRef) != nil {
+			next = append(next, &plan.Workloads[i])
+		}
+	}
+	for number := 1; ; number, next = number+1, nil {
+		if err := r.release(ctx, func(e v1alpha1.Edit) bool { return e.Purpose == v1alpha1.PurposePace && done(e.Workload) }); err != nil {
+			return err
+		}
+		changes, skipped, err := rollout.Changes(r.cluster, plan, begun)
+		if err != nil {
+			return err
+		}
+		if len(next) == 0 {
+			next = r.nextWave(changes)
+		}
+		if len(next) == 0 {
+			return r.concludeResizing(plan, changes, skipped)
+		}
+		say(r.Out, "Wave %d", number)
+		if err := r.rollOut(ctx, next); err != nil {
+			return err
+		}
+	}
+}
+
+// concludeResizing returns an error unless the room that the plan's nodes depend on has been freed.
+func (r *run) concludeResizing(plan *v1alpha1.Plan, left []rollout.Change, skipped []rollout.Skip) error {
+	for _, skip := range skipped {
+		say(r.Out, "Skipped %s: %s.", skip.Workload, skip.Why)
+	}
+	holder := slices.IndexFunc(skipped, func(skip rollout.Skip) bool { return skip.HoldsRoom })
+	switch {
+	case len(left) > 0:
+		return &StoppedError{fmt.Sprintf("no node has room for a new pod of %s, and its strategy lets no old one go first", left[0].Ref)}
+	case holder >= 0 && plan.Saving.Nodes > 0:
+		return &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free; plan again, and exclude it if it cannot change", skipped[holder].Workload)}
+	default:
+		return nil
+	}
+}
+
+func (r *run) nextWave(changes []rollout.Change) (next wave) {
+	chosen := rollout.NextWave(r.cluster, changes, r.WaveSize)
+	if len(chosen) == 0 && !r.Confirm { // the waves before have freed no room, as they were not made
+		chosen = changes[:min(len(changes), r.WaveSize)]
+	}
+	for _, change := range chosen {
+		next = append(next, change.Plan)
+	}
+	return next
+}
+
+func (r *run) rollOut(ctx context.Context, next wave) error {
+	var refs []cluster.Ref
+	for _, w := range next {
+		refs = append(refs, w.ObjectRef)
+		r.watch.Touch(w.ObjectRef)
+		// While old and new pods mix, an HPA has the lower of its two targets, which errs towards more replicas.
+		err := inTurn(
+			func() error { return r.warn(ctx, w.ObjectRef) },
+			func() error { return r.pace(ctx, w.ObjectRef) },
+			func() error { return r.retarget(ctx, w, true) },
+			func() error {
+				return r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: w.ObjectRef, Workload: w.ObjectRef}, sizes(w))
+			})
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.awaitRollouts(ctx, refs); err != nil {
+		return err
+	}
+	for _, w := range next {
+		if err := r.retarget(ctx, w, false); err != nil {
+			return err
+		}
+	}
+	if r.Confirm {
+		if err := r.soak(ctx); err != nil {
+			return err
+		}
+	}
+	r.journal.Done = append(r.journal.Done, refs...)
+	return r.journal.save()
+}
+
+// inTurn stops at the first error.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) warn(ctx context.Context, ref cluster.Ref) error {
+	live, err := r.get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if tool := owner(live); tool != "" {
+		say(r.Out, "Warning: %s manages %s, and will undo this unless its source changes too.", tool, ref)
+	}
+	if vpa := r.cluster.Workload(ref).VPA; vpa.Name != "" {
+		say(r.Out, "Warning: %s sets the requests of %s, and will override these.", vpa, ref)
+	}
+	if why := manual(live.Object); why != "" {
+		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, why)
+	}
+	return nil
+}
+
+// pace keeps a Deployment's rollout within its disruption budgets.
+func (r *run) pace(ctx context.Context, ref cluster.Ref) error {
+	w := r.cluster.Workload(ref)
+	if w == nil {
+		return nil
+	}
+	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposePace, Object: ref, Workload: ref}
+	pace, possible := rollout.Paced(w)
+	if (!possible || pace == w.Pace(w.Wanted)) && len(r.journal.edits(same(edit))) == 0 {
+		return nil
+	}
+	return r.ensure(ctx, edit, setting("spec.strategy.rollingUpdate", object{"maxSurge": int64(pace.Surge), "maxUnavailable": int64(pace.Unavailable)}))
+}
+
+// retarget moves the targets of the workload's HPAs: early, only of those whose targets all fall.
+func (r *run) retarget(ctx context.Context, w *v1alpha1.WorkloadPlan, early bool) error {
+	for i, first := range w.HPAs {
+		own := slices.DeleteFunc(slices.Clone(w.HPAs), func(t v1alpha1.HPATarget) bool { return t.Name != first.Name })
+		moves := slices.ContainsFunc(own, func(t v1alpha1.HPATarget) bool { return t.TargetPercent != t.PreviousTargetPercent })
+		falls := !slices.ContainsFunc(own, func(t v1alpha1.HPATarget) bool { return t.TargetPercent > t.PreviousTargetPercent })
+		if !moves || falls != early || own[0] != w.HPAs[i] {
+			continue
+		}
+		hpa := cluster.Ref{APIVersion: "autoscaling/v2", Kind: "HorizontalPodAutoscaler", Namespace: w.Namespace, Name: first.Name}
+		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeRetarget, Object: hpa, Workload: w.ObjectRef}, targets(own)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) awaitRollouts(ctx context.Context, refs []cluster.Ref) error {
+	if !r.Confirm {
+		return nil
+	}
+	err := r.await(ctx, r.Timeout, func() (string, error) {
+		for _, ref := range refs {
+			live, err := r.get(ctx, ref)
+			switch {
+			case apierrors.IsNotFound(err):
+			case err != nil:
+				return "", err
+			case !rolledOut(live.Object):
+				return fmt.Sprintf("the rollout of %s has not finished", ref), nil
+			}
+		}
+		return "", nil
+	})
+	if err != nil {
+		return err
+	}
+	// The last reading is older than that news, and the next step is decided on it.
+	return r.await(ctx, r.Timeout, func() (string, error) { return "", nil })
+}

@@ -1,0 +1,180 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
+	"plimsoll.dev/plimsoll/internal/eviction"
+)
+
+// retire cordons all of the plan's nodes, so that no pod moves twice, and then empties them. It deletes none.
+func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy) error {
+	retiring, spares, skipped := rollout.Nodes(r.cluster, p, plan)
+	for _, why := range skipped {
+		say(r.Out, "Skipped %s.", why)
+	}
+	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
+	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {
+		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(slices.Concat(retiring, spares)))
+		if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, spares...)); err != nil {
+			return err
+		}
+	}
+	if !r.Confirm {
+		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
+		return nil
+	}
+	if err := r.drain(ctx, p, retiring); err != nil {
+		return err
+	}
+	if err := r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom)); err != nil {
+		return err
+	}
+	say(r.Out, "Done. Workloads resized: %d.", len(r.journal.Done))
+	if len(retiring) > 0 {
+		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(retiring, ", "))
+	}
+	return nil
+}
+
+// occupied counts the pods that a drain of the nodes has to wait for.
+func (r *run) occupied(nodes []string) (pods int) {
+	for _, name := range nodes {
+		if node := r.cluster.Node(name); node != nil {
+			pods += len(slices.DeleteFunc(slices.Clone(node.Pods), func(p *cluster.Pod) bool { return p.PerNode }))
+		}
+	}
+	return pods
+}
+
+func (r *run) cordon(ctx context.Context, why v1alpha1.Purpose, nodes ...string) error {
+	for _, name := range nodes {
+		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: why, Object: r.cluster.Node(name).Ref()}, setting("spec.unschedulable", true)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// drain decides each step on a fresh reading, once the last step's pods have been replaced.
+func (r *run) drain(ctx context.Context, p *policy.Policy, retiring []string) error {
+	for len(retiring) > 0 {
+		if err := r.release(ctx, purpose(v1alpha1.PurposeRoom)); err != nil {
+			return err
+		}
+		var spares []string
+		for _, edit := range r.journal.edits(purpose(v1alpha1.PurposeSpare)) {
+			spares = append(spares, edit.Object.Name)
+		}
+		var step rollout.Step
+		err := r.await(ctx, r.Timeout, func() (string, error) {
+			if i := slices.IndexFunc(retiring, func(name string) bool { n := r.cluster.Node(name); return n != nil && !n.Cordoned }); i >= 0 {
+				return "", &StoppedError{fmt.Sprintf("someone has uncordoned node %s", retiring[i])}
+			}
+			if moving := rollout.Moving(r.cluster, r.watch); moving != "" {
+				return moving, nil
+			}
+			step = rollout.NextStep(r.cluster, p, retiring, spares, r.EvictAtOnce)
+			if len(step.Evict) == 0 && step.Release == nil && step.Stuck+step.Wait == "" && r.occupied(retiring) > 0 {
+				return "pods on the retiring nodes have yet to end", nil
+			}
+			return step.Wait, nil
+		})
+		switch {
+		case err != nil:
+		case step.Stuck != "":
+			err = &StoppedError{step.Stuck}
+		case step.Release != nil:
+			err = r.release(ctx, same(v1alpha1.Edit{Purpose: v1alpha1.PurposeSpare, Object: step.Release.Ref()}))
+		case len(step.Evict) == 0:
+			return nil
+		default:
+			err = r.move(ctx, step)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// move evicts a step's pods, and waits for their replacements.
+func (r *run) move(ctx context.Context, step rollout.Step) error {
+	if step.Hold != nil {
+		if err := r.cordon(ctx, v1alpha1.PurposeRoom, step.Hold.Name); err != nil {
+			return err
+		}
+	}
+	var surged []cluster.Ref
+	for _, pod := range step.Evict {
+		edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeSurge, Object: pod.Workload.Ref, Workload: pod.Workload.Ref}
+		if r.watch.Touch(edit.Workload); rollout.Surges(pod) || len(r.journal.edits(same(edit))) > 0 {
+			if err := r.ensure(ctx, edit, setting("spec.replicas", int64(2))); err != nil {
+				return err
+			}
+			surged = append(surged, edit.Object)
+		}
+	}
+	if len(surged) > 0 {
+		if err := r.awaitRollouts(ctx, surged); err != nil {
+			return err
+		}
+	}
+
+	var evicted []*cluster.Pod
+	for _, pod := range step.Evict {
+		switch err := eviction.Request(ctx, r.core, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.UID); {
+		case err == nil:
+			evicted = append(evicted, pod)
+			say(r.Out, "Evicted %s from %s", pod, pod.NodeName)
+		case !eviction.Gone(err) && !apierrors.IsTooManyRequests(err): // the budget has been spent since the reading
+			return fmt.Errorf("evicting %s: %w", pod, err)
+		}
+	}
+	if err := r.refusedFor(len(evicted) == 0, step.Evict[0]); err != nil {
+		return err
+	}
+	// A second replica stays until its workload has no other pod on a cordoned node.
+	err := r.release(ctx, func(e v1alpha1.Edit) bool {
+		w := r.cluster.Workload(e.Workload)
+		stays := func(pod *cluster.Pod) bool {
+			return pod.Node != nil && pod.Node.Cordoned && !slices.ContainsFunc(evicted, func(gone *cluster.Pod) bool { return gone.UID == pod.UID })
+		}
+		return e.Purpose == v1alpha1.PurposeSurge && (w == nil || !slices.ContainsFunc(w.LivePods(), stays))
+	})
+	if err != nil {
+		return err
+	}
+	return r.await(ctx, r.Timeout, func() (string, error) {
+		if !rollout.Settled(r.cluster, evicted) {
+			return "the pods that were evicted have not all been replaced", nil
+		}
+		return "", nil
+	})
+}
+
+// refusedFor bounds the time for which the API may refuse every eviction that seemed allowed.
+func (r *run) refusedFor(refused bool, pod *cluster.Pod) error {
+	switch {
+	case !refused:
+		r.refusedSince = time.Time{}
+	case r.refusedSince.IsZero():
+		r.refusedSince = time.Now()
+	case time.Since(r.refusedSince) > r.Timeout:
+		return &StoppedError{fmt.Sprintf("the API has refused to evict pod %s for %s", pod, r.Timeout)}
+	default:
+		time.Sleep(r.rest)
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/apply"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/source/files"
+	"plimsoll.dev/plimsoll/internal/source/kube"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+type applyFlags struct {
+	apply.Options
+	live        liveFlags
+	plan, check string
+	undo        bool
+}
+
+func newApplyCommand() *cobra.Command {
+	var f applyFlags
+	cmd := &cobra.Command{
+		Use:   "apply --plan FILE",
+		Short: "Carry a plan out on the cluster, or undo that",
+		Long: `Resize a saved plan's workloads in small waves, and then cordon and drain the
+nodes that it retires. No node is deleted. Without --confirm it is a server-side
+dry run that prints each change.
+
+It stops, with exit code 1, on a new OOM kill, a crash loop, a pod that stays
+Pending, or a result of --check. The same command resumes from the journal, and
+--undo restores the specs and cordons that it changed.`,
+		Example: `  plimsoll plan -o json > plan.json
+  plimsoll apply --plan plan.json
+  plimsoll apply --plan plan.json --confirm --check 'slo:errors:ratio_rate5m > 0.01'
+  plimsoll apply --plan plan.json --undo --confirm`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	f.live.registerAccess(cmd)
+	flags.StringVar(&f.plan, "plan", "", "`FILE` of the saved plan")
+	flags.BoolVar(&f.Confirm, "confirm", false, "make the changes")
+	flags.BoolVar(&f.undo, "undo", false, "take back what the journal records")
+	flags.StringVar(&f.Journal, "journal", "", "`FILE` that records each change; by default the plan's, with .journal added")
+	flags.StringVar(&f.check, "check", "", "PromQL `QUERY` that, like an alerting rule, has a result when something is wrong")
+	flags.IntVar(&f.WaveSize, "wave-size", 5, "roll out at most `N` workloads at once")
+	flags.IntVar(&f.EvictAtOnce, "evict-at-once", 10, "move at most `N` pods at once")
+	flags.DurationVar(&f.Soak, "soak", 2*time.Minute, "`DURATION` for which each wave is watched once it is ready")
+	flags.DurationVar(&f.Patience, "patience", 5*time.Minute, "`DURATION` after which a Pending pod is stuck")
+	flags.DurationVar(&f.Timeout, "timeout", 30*time.Minute, "longest `DURATION` to wait for a rollout or a disruption budget")
+	return cmd
+}
+
+func (f *applyFlags) validate(cmd *cobra.Command) error {
+	switch {
+	case f.plan == "" && (!f.undo || f.Journal == ""):
+		return errors.New("--plan is missing; save one with plimsoll plan -o json")
+	case f.plan == text.Stdin && f.Journal == "":
+		return errors.New("a plan from stdin needs --journal")
+	case f.Journal == text.Stdin || (f.Journal != "" && f.Journal == f.plan):
+		return errors.New("--journal must be a file of its own")
+	case f.WaveSize < 1 || f.EvictAtOnce < 1:
+		return errors.New("--wave-size and --evict-at-once must be at least 1")
+	case f.Soak < 0 || f.Patience <= 0 || f.Timeout <= 0:
+		return errors.New("--patience and --timeout must be over zero, and --soak not under")
+	case cmd.Flags().Changed("check") && (strings.TrimSpace(f.check) == "" || f.undo || f.live.url == noPrometheus):
+		return errors.New("--check needs a query and a Prometheus, and does not go with --undo")
+	default:
+		return f.live.checkAccess()
+	}
+}
+
+func (f *applyFlags) run(cmd *cobra.Command) error {
+	if err := f.validate(cmd); err != nil {
+		return err
+	}
+	f.Journal, f.Out, f.Progress = cmp.Or(f.Journal, f.plan+".journal"), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	do := apply.Undo
+	if !f.undo {
+		plan, err := files.ReadPlan(f.plan, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		do = func(ctx context.Context, o apply.Options) error { return apply.Apply(ctx, o, plan) }
+	}
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	if err := f.connect(ctx, cmd); err != nil {
+		return err
+	}
+	err := do(ctx, f.Options)
+	if _, stopped := errors.AsType[*apply.StoppedError](err); stopped {
+		progress(cmd, "plimsoll: %v. The same command resumes, and --undo takes back what was changed.", err)
+		return errCheckFailed
+	}
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("interrupted; the same command resumes from %s", f.Journal)
+	}
+	return err
+}
+
+func (f *applyFlags) connect(ctx context.Context, cmd *cobra.Command) error {
+	client, err := f.live.kube.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	progress(cmd, "Reading %s", client.Server)
+	f.Read = func(ctx context.Context) (*cluster.Objects, error) { return client.Objects(ctx, "") }
+	if f.Config, err = f.live.kube.Config(); err != nil || f.check == "" {
+		return err
+	}
+	return f.connectCheck(ctx, client)
+}
+
+func (f *applyFlags) connectCheck(ctx context.Context, client *kube.Client) error {
+	objects, err := f.Read(ctx)
+	if err != nil {
+		return err
+	}
+	store, err := f.live.anyStore(ctx, client, objects.Services)
+	if err != nil {
+		return fmt.Errorf("--check: %w", err)
+	}
+	f.Check = func(ctx context.Context) (string, error) { return store.Firing(ctx, f.check, time.Now()) }
+	return nil
+}

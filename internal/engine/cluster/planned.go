@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// SizeIn reads a document's size.
+func SizeIn(size v1alpha1.Size) Size {
+	return Size{Requests: AmountsIn(size.Requests), Limits: AmountsIn(size.Limits)}
+}
+
+// Has reports whether the workload has the sizes that a plan was made against, and whether it has the planned ones.
+func (w *Workload) Has(plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
+	has := func(pick func(v1alpha1.ContainerPlan) v1alpha1.Size) bool {
+		return !slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
+			now := w.Shape.Container(c.Name)
+			return now == nil || now.Size != SizeIn(pick(c))
+		})
+	}
+	return has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous }), has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Size })
+}
+
+// PlannedSizes returns a plan's sizes by container, and whether any differs from the
+// previous one. It does not go by the plan's own word for that, which an edit may have outdated.
+func PlannedSizes(plan *v1alpha1.WorkloadPlan) (sizes map[string]Size, changed bool, err error) {
+	sizes = map[string]Size{}
+	for _, c := range plan.Containers {
+		if sizes[c.Name] = SizeIn(c.Size); sizes[c.Name] == SizeIn(c.Previous) {
+			continue // an old API server may have taken what a new one would not
+		}
+		changed = true
+		if err := sizes[c.Name].Check(); err != nil {
+			return nil, false, fmt.Errorf("the plan for %s: container %q: %w", plan.ObjectRef, c.Name, err)
+		}
+	}
+	return sizes, changed, nil
+}
+
+// Check returns why an API server would refuse a size.
+func (s Size) Check() error {
+	for r := range Resources {
+		switch request, limit := s.Requests[r], s.Limits[r]; {
+		case request < 0 || limit < 0:
+			return errors.New("an amount is negative")
+		case limit > 0 && request > limit:
+			return fmt.Errorf("its %s request is over its limit", r)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+package cluster
+
+import (
+	"cmp"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Pace is how far a workload may stray from its replicas while they are replaced.
+type Pace struct {
+	Surge, Unavailable int
+	// Recreate is whether all the old pods go before any new one is made.
+	Recreate bool
+}
+
+// Pace returns that of a rollout of so many replicas.
+func (w *Workload) Pace(replicas int) Pace {
+	strategy := cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{})
+	switch {
+	case w.Replica.Controller.Kind == "StatefulSet" || w.Kind == "StatefulSet" || w.Kind == "DaemonSet":
+		return Pace{Unavailable: 1}
+	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return Pace{Unavailable: replicas, Recreate: true}
+	}
+	scaled := func(value *intstr.IntOrString, roundUp bool) int {
+		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), replicas, roundUp) // one that is not valid is 0
+		return max(0, count)
+	}
+	update := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
+	pace := Pace{Surge: scaled(update.MaxSurge, true), Unavailable: scaled(update.MaxUnavailable, false)}
+	if pace.Surge == 0 {
+		pace.Unavailable = max(1, pace.Unavailable)
+	}
+	return pace
+}

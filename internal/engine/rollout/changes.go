@@ -1,0 +1,194 @@
+// Package rollout decides each next step of carrying a plan out, from the cluster as it is at that moment.
+//
+// No step depends on an earlier one: one that was interrupted is decided again from what it left.
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// Change is a workload that is to get a plan's sizes.
+type Change struct {
+	*cluster.Workload
+	Plan *v1alpha1.WorkloadPlan
+	// After is the shape of its new pods.
+	After *cluster.Shape
+}
+
+// Skip is a workload that a plan changes, and that is passed over.
+type Skip struct {
+	Workload cluster.Ref
+	Why      string
+	// HoldsRoom is whether it asks for more than the plan, and so the plan's nodes, counted on.
+	HoldsRoom bool
+}
+
+// CheckCluster returns an error if the plan was made for another one.
+func CheckCluster(c *cluster.Cluster, plan *v1alpha1.Plan) error {
+	if was, is := plan.Cluster.ID, c.Info.ID; was != "" && is != "" {
+		if was != is {
+			return fmt.Errorf("the plan is for cluster %s, and this is %s", was, is)
+		}
+		return nil
+	}
+	// Without both IDs, the nodes are all there is to go by.
+	missing := slices.DeleteFunc(slices.Clone(plan.Nodes), func(n v1alpha1.NodePlan) bool { return n.Action != v1alpha1.ActionKeep || c.Node(n.Name) != nil })
+	if 2*len(missing) > plan.After.Nodes {
+		return fmt.Errorf("the plan seems to be for another cluster: %d of the nodes that it keeps are not here, such as %s", len(missing), missing[0].Name)
+	}
+	return nil
+}
+
+// Changes returns those of a plan's that are still to be made, and says why it passes over any other.
+// It leaves out the workloads that underWay reports, whose sizes are between the two.
+func Changes(c *cluster.Cluster, plan *v1alpha1.Plan, underWay func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
+	for i := range plan.Workloads {
+		p := &plan.Workloads[i]
+		sizes, changed, err := cluster.PlannedSizes(p)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !changed || underWay(p.ObjectRef) {
+			continue
+		}
+		w := c.Workload(p.ObjectRef)
+		if why, done := obstacle(w, p); why != "" {
+			skipped = append(skipped, Skip{p.ObjectRef, why, w != nil && exceeds(w.Shape.Requests, w.Shape.Resized(sizes).Requests)})
+		} else if !done {
+			changes = append(changes, Change{w, p, w.Shape.Resized(sizes)})
+		}
+	}
+	return changes, skipped, nil
+}
+
+func exceeds(a, b cluster.Amounts) bool {
+	return a[cluster.CPU] > b[cluster.CPU] || a[cluster.Memory] > b[cluster.Memory]
+}
+
+func obstacle(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, done bool) {
+	if w == nil {
+		return "it no longer exists", false
+	}
+	previous, planned := w.Has(plan)
+	switch _, paced := Paced(w); {
+	case planned && !w.Drifted:
+		return "", true
+	case !previous || w.Drifted:
+		return "the plan is stale for it, as its sizes have changed since", false
+	case slices.ContainsFunc(plan.HPAs, func(t v1alpha1.HPATarget) bool { return !hasTarget(w, t) }) || len(w.Targets) > len(plan.HPAs):
+		return "the plan is stale for it, as its HPA has changed since", false
+	case !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, w.Kind):
+		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand", false
+	case !paced:
+		return "its rollout would break its disruption budget", false
+	default:
+		return "", false
+	}
+}
+
+func hasTarget(w *cluster.Workload, plan v1alpha1.HPATarget) bool {
+	return slices.ContainsFunc(w.Targets, func(t cluster.Target) bool {
+		return t.HPA == plan.Name && t.Resource.Name() == plan.Resource && t.Container == plan.Container && t.Percent == plan.PreviousTargetPercent
+	})
+}
+
+// Paced returns a workload's pace, narrowed to what its disruption budgets allow: a
+// controller does not ask them. It is not possible where the strategy cannot be narrowed.
+func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
+	own := w.Pace(w.Wanted)
+	if pace = own; w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.Wanted == 0 {
+		return pace, true
+	}
+	for _, b := range w.Budgets {
+		pace.Unavailable = min(pace.Unavailable, b.Health(b.Replicas, b.Replicas).Allowed)
+	}
+	if pace.Unavailable == 0 {
+		pace.Surge = max(1, pace.Surge)
+	}
+	return pace, pace == own || (w.Kind == "Deployment" && !pace.Recreate && (own.Surge > 0 || pace.Surge == 0 || !hasOneNodeVolume(w.Replica)))
+}
+
+func hasOneNodeVolume(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(pod.Volumes, func(v cluster.Volume) bool { return v.OneNode })
+}
+
+// NextWave returns up to size changes whose rollouts can run together. Those that free
+// the most come first, to make room for the rest. It is empty if none could move at all.
+func NextWave(c *cluster.Cluster, changes []Change, size int) (wave []Change) {
+	s := newScene(c, changes)
+	freed := func(change Change) float64 {
+		return (change.Shape.Requests.Share(s.allocatable) - change.After.Requests.Share(s.allocatable)) * float64(change.Replicas())
+	}
+	changes = slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int { return cmp.Compare(freed(b), freed(a)) })
+	var cramped []Change
+	for _, change := range changes {
+		shares := func(other Change) bool {
+			return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(change.Budgets, b) })
+		}
+		if len(wave) == size || slices.ContainsFunc(wave, shares) {
+			continue
+		}
+		pace, _ := Paced(change.Workload)
+		mark, surge := s.model.Mark(), min(pace.Surge, change.Wanted)
+		placed := s.surge(change, surge)
+		if placed == surge {
+			wave = append(wave, change)
+			continue
+		}
+		if s.model.Undo(mark); placed > 0 || pace.Unavailable > 0 {
+			cramped = append(cramped, change)
+		}
+	}
+	if len(wave) == 0 { // alone, a rollout gets by on part of its surge, or on the room that its old pods leave
+		return cramped[:min(len(cramped), 1)]
+	}
+	return wave
+}
+
+// surge returns how many of a change's new pods it could place.
+func (s *scene) surge(change Change, pods int) int {
+	for placed := range pods {
+		if !s.schedule(s.model.Add(placement.Pod{Pod: change.Replica, Shape: change.After})) {
+			return placed
+		}
+	}
+	return pods
+}
+
+// scene is the cluster in the placement model.
+type scene struct {
+	model       *placement.Model
+	allocatable cluster.Amounts
+	// pods holds those that hold room, by their IDs.
+	pods []placement.Pod
+}
+
+func newScene(c *cluster.Cluster, changes []Change) *scene {
+	s := &scene{}
+	for _, node := range c.Nodes {
+		s.allocatable = s.allocatable.Plus(node.Allocatable)
+		for _, pod := range node.Pods {
+			s.pods = append(s.pods, placement.Pod{Pod: pod, Shape: pod.Shape})
+		}
+	}
+	all := slices.Clone(s.pods)
+	for _, change := range changes {
+		all = append(all, placement.Pod{Pod: change.Replica, Shape: change.After, Extra: true})
+	}
+	s.model = placement.New(c, all)
+	return s
+}
+
+// schedule moves a pod to where the scheduler would put it now, and reports whether there is such a place.
+func (s *scene) schedule(p placement.PodID) bool {
+	s.model.Bind(p, placement.Nowhere)
+	to := s.model.Schedule(p)
+	s.model.Bind(p, to)
+	return to != placement.Nowhere
+}

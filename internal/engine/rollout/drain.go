@@ -1,0 +1,194 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+// Nodes returns those that a plan retires and those that it empties to stand by, and says why it passes over any.
+func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (retiring, spares []string, skipped []string) {
+	for _, verdict := range plan.Nodes {
+		node := c.Node(verdict.Name)
+		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied) {
+			continue
+		}
+		switch why := blocker(node, p); {
+		case node.FromKarpenter() || c.Info.Autoscaler == cluster.ClusterAutoscaler:
+			skipped = append(skipped, fmt.Sprintf("Node %s: it is left to %s", node.Name, c.Info.Autoscaler))
+		case why != "":
+			skipped = append(skipped, fmt.Sprintf("Node %s: %s", node.Name, why))
+		case verdict.Action == v1alpha1.ActionRetire:
+			retiring = append(retiring, node.Name)
+		default:
+			spares = append(spares, node.Name)
+		}
+	}
+	if len(retiring) == 0 {
+		spares = nil
+	}
+	return retiring, spares, skipped
+}
+
+// blocker says what forbids draining a node, apart from budgets, which come and go.
+func blocker(node *cluster.Node, p *policy.Policy) string {
+	if len(node.Pins) > 0 {
+		return node.Pins[0].Message
+	}
+	for _, pod := range node.Pods {
+		if pin := pinOf(pod, p); pin != "" {
+			return fmt.Sprintf("pod %s holds it: %s", pod, pin)
+		}
+	}
+	return ""
+}
+
+func pinOf(pod *cluster.Pod, p *policy.Policy) string {
+	for _, pin := range pod.Pins {
+		if pin.Rule != cluster.RuleBudget && (pin.Rule != cluster.RuleLocalStorage || !p.Nodes.EvictLocalStorage) {
+			return pin.Message
+		}
+	}
+	return ""
+}
+
+// Step is what a drain does next. The zero value means that it is done.
+type Step struct {
+	// Evict lists pods that each have somewhere to go.
+	Evict []*cluster.Pod
+	// Hold is set if they are leaving a kept node to make room there. It must be cordoned until they have gone.
+	Hold *cluster.Node
+	// Release is a spare that has to take pods again before the drain can go on.
+	Release *cluster.Node
+	// Wait says what is in the way for now, and Stuck what will stay in the way.
+	Wait, Stuck string
+}
+
+// drain is one decision in the making.
+type drain struct {
+	*scene
+	policy *policy.Policy
+	// spent counts the evictions under each budget, and disturbed marks the workloads with none that lose a pod.
+	spent     map[*cluster.Budget]int
+	disturbed map[*cluster.Workload]bool
+}
+
+// NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
+func NextStep(c *cluster.Cluster, p *policy.Policy, retiring, spares []string, size int) (step Step) {
+	d := &drain{scene: newScene(c, nil), policy: p, spent: map[*cluster.Budget]int{}, disturbed: map[*cluster.Workload]bool{}}
+	leaving := d.largestFirst(func(pod *cluster.Pod) bool {
+		return slices.Contains(retiring, pod.NodeName) || (slices.Contains(spares, pod.NodeName) && pinOf(pod, p) == "")
+	})
+	for _, id := range leaving {
+		pod, mark := d.pods[id].Pod, d.model.Mark()
+		switch pin := pinOf(pod, p); {
+		case len(step.Evict) == size:
+			return step
+		case pin != "":
+			return Step{Stuck: fmt.Sprintf("pod %s holds node %s: %s", pod, pod.NodeName, pin)}
+		case pod.Shape.Colocated() || d.schedule(id): // batch waits for room, as it always may
+			if d.spend(pod) {
+				step.Evict, step.Wait = append(step.Evict, pod), ""
+			} else if len(step.Evict) == 0 {
+				step.Wait = cmp.Or(step.Wait, fmt.Sprintf("the disruption budget of pod %s allows no eviction", pod))
+			}
+		case len(step.Evict) > 0 || step.Wait != "": // smaller pods must not take the room that it will need
+			return step
+		default:
+			d.model.Undo(mark)
+			if step, found := d.makeRoom(c, id, spares); found || !slices.Contains(spares, pod.NodeName) {
+				return step
+			}
+		}
+	}
+	return step
+}
+
+// largestFirst returns those of the pods that a drain would move.
+func (d *drain) largestFirst(include func(*cluster.Pod) bool) (ids []placement.PodID) {
+	for id, pod := range d.pods {
+		if !pod.PerNode && !pod.Terminating && include(pod.Pod) {
+			ids = append(ids, placement.PodID(id))
+		}
+	}
+	slices.SortStableFunc(ids, func(a, b placement.PodID) int { return cmp.Compare(d.size(b), d.size(a)) })
+	return ids
+}
+
+func (d *drain) size(id placement.PodID) float64 {
+	return d.pods[id].Shape.Requests.Share(d.allocatable)
+}
+
+// spend reports whether the pod's budget allows it to go too. Without one, a workload loses one pod at a time.
+func (d *drain) spend(pod *cluster.Pod) bool {
+	if len(pod.Budgets) == 0 {
+		if d.disturbed[pod.Workload] && !pod.Shape.Colocated() {
+			return false
+		}
+		d.disturbed[pod.Workload] = true
+		return true
+	}
+	b := pod.Budgets[0]
+	if len(pod.Budgets) > 1 || (pod.Ready && d.spent[b] >= b.Allowed) {
+		return false
+	}
+	d.spent[b]++
+	return true
+}
+
+// makeRoom finds the fewest smaller pods to move off one node so that a large one fits there, or else a spare that it fits on.
+func (d *drain) makeRoom(c *cluster.Cluster, large placement.PodID, spares []string) (best Step, found bool) {
+	pod, mark := d.pods[large].Pod, d.model.Mark()
+	defer d.model.Undo(mark)
+	d.model.Bind(large, placement.Nowhere)
+	for _, node := range c.Nodes {
+		if victims := d.clear(large, node); len(victims) > 0 && (best.Hold == nil || len(victims) < len(best.Evict)) {
+			best = Step{Hold: node, Evict: victims}
+		}
+	}
+	if best.Hold != nil {
+		return best, true
+	}
+	for _, name := range spares {
+		cordoned := placement.Reasons(1<<placement.Unschedulable | 1<<placement.UntoleratedTaint)
+		if node := c.Node(name); node != nil && node != pod.Node && !slices.Contains(spares, pod.NodeName) && d.model.Check(large, placement.NodeID(node.Index))&^cordoned == 0 {
+			return Step{Release: node}, true
+		}
+	}
+	return Step{Stuck: fmt.Sprintf("pod %s would have nowhere to go: %s", pod, d.model.Explain(large))}, false
+}
+
+// clear returns the pods that can leave a node now and would let the large one in, or nil.
+func (d *drain) clear(large placement.PodID, node *cluster.Node) (victims []*cluster.Pod) {
+	on := placement.NodeID(node.Index)
+	if d.model.Check(large, on) != 1<<placement.Resources {
+		return nil
+	}
+	trial := &drain{scene: d.scene, spent: maps.Clone(d.spent), disturbed: maps.Clone(d.disturbed)}
+	mark := d.model.Mark()
+	defer d.model.Undo(mark)
+	d.model.SetStatus(on, placement.Closed)
+	for _, id := range d.largestFirst(func(pod *cluster.Pod) bool { return pod.Node == node && pinOf(pod, d.policy) == "" && pod.Ready }) {
+		pod, before := d.pods[id].Pod, d.model.Mark()
+		if d.size(id) >= d.size(large) || pod.Workload.Replicas() < 2 || !d.schedule(id) || !trial.spend(pod) {
+			d.model.Undo(before)
+			continue
+		}
+		if victims = append(victims, pod); d.model.Check(large, on) == 0 {
+			return victims
+		}
+	}
+	return nil
+}
+
+// Surges reports whether a pod is its workload's only one, and a second can safely run beside it while it moves.
+func Surges(pod *cluster.Pod) bool {
+	w := pod.Workload
+	return w.Kind == "Deployment" && w.Wanted == 1 && w.MaxReplicas == 0 && pod.Ready && w.Pace(1).Surge > 0 && !hasOneNodeVolume(pod)
+}

@@ -1,0 +1,324 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/cli"
+	"plimsoll.dev/plimsoll/internal/fixture"
+	"plimsoll.dev/plimsoll/internal/source/demo"
+	"plimsoll.dev/plimsoll/internal/source/prometheus"
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+func TestApplyingTheDemosPlan(t *testing.T) {
+	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
+	objects, history := demo.Generate()
+	store := must(l.StartPrometheus(t.Context()))(t)
+	end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
+	check(t, store.Load(t.Context(), lab.Scrape{Pods: objects.Pods, History: history, End: end.Time(end.Steps - 1)}))
+	r := newRollouts(t, l, objects)
+	source := []string{"--prometheus", store.URL, "--history=15d"}
+	path, plan := r.savePlan(source...)
+	if plan.Saving.Nodes < 10 {
+		t.Fatalf("the plan frees only %d nodes", plan.Saving.Nodes)
+	}
+
+	r.guardBudgets()
+	began := time.Now()
+	stdout, _ := plimsoll(t, 0, "apply", "--plan", path, "--confirm", "--soak=0", "--patience=1m", "--timeout=2m")
+	t.Logf("%d waves and %d evictions retired %d of %d nodes in %s", strings.Count(stdout, "Wave "), strings.Count(stdout, "Evicted "),
+		plan.Saving.Nodes, len(plan.Nodes), time.Since(began).Round(time.Second))
+	if strings.Contains(stdout, "Skipped") {
+		t.Errorf("nothing should be skipped:\n%s", stdout)
+	}
+	r.checkApplied(plan)
+
+	pods := list(r, &corev1.PodList{}).Items
+	for _, node := range list(r, &corev1.NodeList{}).Items {
+		if !node.Spec.Unschedulable {
+			continue
+		}
+		r.Check(r.API.Delete(t.Context(), &node))
+		for _, pod := range pods {
+			if pod.Spec.NodeName == node.Name { // the garbage collector would take a minute
+				r.Check(client.IgnoreNotFound(r.API.Delete(t.Context(), &pod, client.GracePeriodSeconds(0))))
+			}
+		}
+	}
+	r.awaitCalm()
+	_, again := r.savePlan(source...)
+	for _, w := range again.Workloads {
+		if w.Changed {
+			t.Errorf("planning again resizes %s: %+v", w.ObjectRef, w.Containers)
+		}
+	}
+	if again.Saving.Nodes != 0 {
+		t.Errorf("planning again retires %d more nodes", again.Saving.Nodes)
+	}
+}
+
+// newShop has workloads that each need something else of apply, and a history by which all of them shrink.
+func newShop(t *testing.T, l *lab.Lab) (r rollouts, usage string) {
+	t.Helper()
+	b := fixture.New()
+	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fixture.Namespace}}}
+	for _, node := range b.AddNodes(6, "4/8Gi") {
+		node.Labels[corev1.LabelTopologyZone] = "z1"
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	add := func(kind, name string, replicas int32) *fixture.Workload {
+		w := b.Add(kind, name, fixture.Spec("1/1Gi", "-/1Gi"))
+		w.Replicas = &replicas
+		return w
+	}
+	add("Deployment", "web", 8).Budget("7") // its strategy would take two at once
+	add("StatefulSet", "db", 3).Budget("2")
+	hpa := add("Deployment", "api", 2).Autoscale(corev1.ResourceCPU, 30)
+	hpa.Spec.ScaleTargetRef.APIVersion, hpa.Spec.MinReplicas, hpa.Spec.Metrics[0].Type = "apps/v1", new(int32(2)), autoscalingv2.ResourceMetricSourceType
+	hpa.Spec.Metrics[0].Resource.Target.Type = autoscalingv2.UtilizationMetricType
+	// With one on each node, some must be surged whichever nodes go. They have no history, so no rollout moves them.
+	for i := range 6 {
+		single := add("Deployment", fmt.Sprint("single", i), 1)
+		single.Template.Spec = fixture.Spec("10m/10Mi", "-/10Mi")
+		single.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{
+			{Weight: 100, Preference: fixture.NodesWith(corev1.LabelHostname, fmt.Sprint("n", i+1)).NodeSelectorTerms[0]},
+		}}}
+	}
+
+	rows := []string{"timestamp,namespace,pod,container,cpu_cores,memory_bytes,owner_kind,owner_name"}
+	for _, w := range b.Controllers[:3] {
+		for hour := range 14 * 24 {
+			at := b.Grid.Start.Add(time.Duration(hour) * time.Hour).Format(time.RFC3339)
+			rows = append(rows, fmt.Sprintf("%s,shop,%s-old,app,0.1,2e8,%s,%[2]s", at, w.Name, w.Kind))
+		}
+	}
+	return newRollouts(t, l, &b.Objects), writeFile(t, "usage.csv", strings.Join(rows, "\n"))
+}
+
+func applying(plan string, more ...string) []string {
+	return append([]string{"apply", "--plan", plan, "--soak=0", "--timeout=1m"}, more...)
+}
+
+func (r rollouts) checkSpecs(want map[string]any) {
+	r.Helper()
+	if diff := gocmp.Diff(want, r.specs()); diff != "" {
+		r.Errorf("the specs differ:\n%s", diff)
+	}
+}
+
+func TestApply(t *testing.T) {
+	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
+	shop, usage := newShop(t, l)
+	first := shop.specs()
+	_, plan := shop.savePlan("--usage", usage)
+	if plan.Saving.Nodes < 2 {
+		t.Fatalf("the plan frees only %d nodes", plan.Saving.Nodes)
+	}
+	// Each part has a journal of its own, and must leave the specs as it found them.
+	run := func(name string, part func(r rollouts, path string)) {
+		passed := t.Run(name, func(t *testing.T) {
+			r := shop.in(t)
+			part(r, r.save(plan))
+			r.awaitCalm()
+			r.checkSpecs(first)
+		})
+		if !passed {
+			t.FailNow()
+		}
+	}
+	undo := func(r rollouts, path string) { plimsoll(r.T, 0, applying(path, "--undo", "--confirm")...) }
+
+	run("a dry run shows the changes and makes none", func(r rollouts, path string) {
+		stdout, _ := plimsoll(r.T, 0, applying(path)...)
+		contains(r.T, stdout, "Deployment shop/web (resize)", `- {"limits":{"memory":"1Gi"},"requests":{"cpu":"1","memory":"1Gi"}} + {`, "(retire)", "This was a dry run")
+		if _, err := os.Stat(path + ".journal"); err == nil {
+			r.Error("a dry run wrote a journal")
+		}
+	})
+
+	run("killed before and after every write, it ends as it does in one go", func(r rollouts, path string) {
+		r.guardBudgets()
+		seen := r.killAtEveryWrite(path)
+		for _, purpose := range []v1alpha1.Purpose{v1alpha1.PurposeResize, v1alpha1.PurposeRetarget, v1alpha1.PurposePace, v1alpha1.PurposeSurge, v1alpha1.PurposeRetire} {
+			if !seen[purpose] {
+				r.Errorf("the set-up led to no %s", purpose)
+			}
+		}
+		r.checkApplied(plan)
+		resumed := r.specs()
+		r.killAtEveryWrite(path, "--undo")
+		r.checkSpecs(first)
+
+		r.awaitCalm()
+		plimsoll(r.T, 0, applying(path, "--confirm")...)
+		r.checkApplied(plan)
+		r.checkSpecs(resumed)
+		undo(r, path)
+	})
+
+	run("it refuses what belongs to another", func(r rollouts, path string) {
+		foreign := *plan
+		foreign.Cluster.ID = "elsewhere"
+		_, stderr := plimsoll(r.T, 2, applying(r.save(&foreign), "--confirm")...)
+		contains(r.T, stderr, "the plan is for cluster elsewhere")
+		_, stderr = plimsoll(r.T, 2, applying(r.save(document[v1alpha1.Plan](r.T, "plan", "--demo", "--rehearse=false")), "--confirm")...)
+		contains(r.T, stderr, "the plan seems to be for another cluster")
+		_, stderr = plimsoll(r.T, 2, applying(path, "--undo", "--confirm")...)
+		contains(r.T, stderr, "there is no journal")
+		_, stderr = plimsoll(r.T, 2, applying(path, "--confirm", "--kubeconfig", userWith(r.T, r.cp))...)
+		contains(r.T, stderr, "forbidden")
+		other := *plan
+		other.Nodes = nil
+		plimsoll(r.T, 0, applying(r.save(&other), "--confirm", "--journal", path+".journal")...)
+		_, stderr = plimsoll(r.T, 2, applying(path, "--confirm")...)
+		contains(r.T, stderr, "the journal is of another plan")
+		undo(r, path)
+	})
+
+	run("it skips a stale workload, and warns of GitOps", func(r rollouts, path string) {
+		r.patch("api", `{"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}}`)
+		r.setRequest("web", "900m")
+		r.awaitCalm()
+		stdout, stderr := plimsoll(r.T, 1, applying(path)...)
+		contains(r.T, stdout, "Skipped Deployment shop/web: the plan is stale", "Flux manages Deployment shop/api", "shop/db (resize)")
+		contains(r.T, stderr, "retiring nodes needs the room that Deployment shop/web was to free")
+		if strings.Contains(stdout, "shop/web (resize)") || strings.Contains(stdout, "(retire)") {
+			r.Errorf("it goes too far:\n%s", stdout)
+		}
+		r.setRequest("web", "1")
+	})
+
+	for cause, status := range map[string]corev1.ContainerStatus{
+		"was OOM-killed":     {LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled", FinishedAt: metav1.Now()}}},
+		"is in a crash loop": {State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}},
+	} {
+		run("it stops when a pod "+cause, func(r rollouts, path string) {
+			var victim corev1.Pod
+			r.stopsInTheFirstWave(path, cause, func() {
+				pods := list(r, &corev1.PodList{}).Items
+				victim = pods[slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.Labels["app"] == "single0" })]
+				status.Name, status.RestartCount = "app", 1
+				victim.Status.ContainerStatuses = []corev1.ContainerStatus{status}
+				r.Check(r.API.Status().Update(r.Context(), &victim))
+			})
+			r.Check(r.API.Delete(r.Context(), &victim))
+			undo(r, path)
+		})
+	}
+
+	run("it stops when a pod stays Pending", func(r rollouts, path string) {
+		stuck := lab.Pod("stuck", "100/1Gi", "-/-")
+		stuck.Namespace = fixture.Namespace
+		r.stopsInTheFirstWave(path, "shop/stuck has been Pending", func() { r.Check(r.API.Create(r.Context(), stuck)) }, "--patience=10s")
+		r.Check(r.API.Delete(r.Context(), stuck))
+		undo(r, path)
+	})
+
+	run("it stops when the check has a result", func(r rollouts, path string) {
+		store := must(l.StartPrometheus(r.Context()))(r.T)
+		defer store.Stop()
+		r.stopsInTheFirstWave(path, `team=shop} is 0.5`, func() {
+			r.Check(store.Write(r.Context(), []lab.Series{{Labels: lab.Labels{"__name__": "errors", "team": "shop"}, Samples: []lab.Sample{{Time: time.Now(), Value: 0.5}}}}))
+		}, "--prometheus", store.URL, "--check", "errors > 0.1")
+		_, stderr := plimsoll(r.T, 2, applying(path, "--confirm", "--prometheus", store.URL, "--check", "errors >")...)
+		contains(r.T, stderr, "running the check", "parse error")
+		undo(r, path)
+	})
+}
+
+func (r rollouts) patch(deployment, patch string) {
+	r.Helper()
+	r.Check(r.API.Patch(r.Context(), &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: deployment}},
+		client.RawPatch(types.StrategicMergePatchType, []byte(patch))))
+}
+
+func (r rollouts) setRequest(deployment, cpu string) {
+	r.Helper()
+	r.patch(deployment, fmt.Sprintf(`{"spec": {"template": {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": %q}}}]}}}}`, cpu))
+}
+
+// cue calls a function once a word has been written to it.
+type cue struct {
+	word string
+	act  func()
+	text bytes.Buffer
+}
+
+func (c *cue) Write(text []byte) (int, error) {
+	if bytes.Contains(text, []byte(c.word)) {
+		c.act()
+	}
+	return c.text.Write(text)
+}
+
+// stopsInTheFirstWave causes trouble as that wave begins to be watched, and requires that nothing follows it.
+func (r rollouts) stopsInTheFirstWave(path, cause string, trouble func(), flags ...string) {
+	r.Helper()
+	output := &cue{word: "Watching", act: trouble}
+	args := append([]string{"plimsoll"}, applying(path, append(flags, "--confirm", "--wave-size=1", "--soak=2m")...)...)
+	if code := cli.Main(r.Context(), args, nil, output, output); code != 1 {
+		r.Errorf("it exits with %d, want 1", code)
+	}
+	contains(r.T, output.text.String(), "stopped, as", cause)
+	if journal := r.journal(path); len(journal.Done) > 0 || slices.ContainsFunc(journal.Edits, func(e v1alpha1.Edit) bool { return e.Workload != journal.Edits[0].Workload }) {
+		r.Errorf("it went on: %+v", journal)
+	}
+}
+
+// killAtEveryWrite runs apply until it succeeds, and cuts it off from the API server at its first write: by turns
+// before the server has it, and after. As apply tidies nothing on its way out, that is a kill. It returns what the journal has held.
+func (r rollouts) killAtEveryWrite(path string, flags ...string) map[v1alpha1.Purpose]bool {
+	r.Helper()
+	var cut, passes atomic.Bool
+	direct := must(rest.TransportFor(r.cp.Config))(r.T)
+	proxy := frontOf(r.T, r.cp, func(w http.ResponseWriter, request *http.Request) bool {
+		if request.Method == http.MethodGet && !cut.Load() {
+			return false
+		}
+		if !cut.Swap(true) && passes.Load() {
+			forward := httputil.NewSingleHostReverseProxy(must(url.Parse(r.cp.Config.Host))(r.T))
+			forward.Transport = direct
+			forward.ServeHTTP(httptest.NewRecorder(), request)
+		}
+		w.WriteHeader(http.StatusBadGateway)
+		return true
+	})
+	seen := map[v1alpha1.Purpose]bool{}
+	for kills := 0; ; kills++ {
+		cut.Store(false)
+		passes.Store(kills%2 == 1)
+		var output bytes.Buffer
+		code := cli.Main(r.Context(), slices.Concat([]string{"plimsoll"}, applying(path, "--confirm"), flags, proxy), nil, &output, &output)
+		for _, edit := range r.journal(path).Edits {
+			seen[edit.Purpose] = true
+		}
+		if code == 0 {
+			r.Logf("apply %v ended after %d kills", flags, kills)
+			return seen
+		}
+		if code != 2 || !cut.Load() || kills > 200 {
+			r.Fatalf("after %d kills it exits with %d:\n%s", kills, code, &output)
+		}
+	}
+}
