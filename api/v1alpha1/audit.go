@@ -19,20 +19,6 @@ type IgnoreRule struct {
 	Name      string `json:"name,omitempty"`
 }
 
-// PoolPolicy says how far pools may be overcommitted.
-type PoolPolicy struct {
-	// Ceilings bounds summed limits over allocatable, by the pool's name. A
-	// container with no limit counts at its peak. A pool with none has those of "general".
-	Ceilings map[string]Ratios `json:"ceilings,omitempty"`
-}
-
-// The pools that have ceilings of their own by default.
-const (
-	PoolGeneral     = "general"
-	PoolMemoryHeavy = "mem-heavy"
-	PoolIsolated    = "isolated"
-)
-
 // The rules of findings.
 const (
 	RuleMissingRequests         = "missing-requests"

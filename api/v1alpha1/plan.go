@@ -35,8 +35,11 @@ type Plan struct {
 	Shortfalls []string `json:"shortfalls,omitempty"`
 	// Blockers is ranked by the nodes that each holds.
 	Blockers []Blocker `json:"blockers,omitempty"`
-	Findings []Finding `json:"findings,omitempty"`
-	Warnings []string  `json:"warnings,omitempty"`
+	// Proposals and Guardrails are set by plan --out. Proposals also are if the policy adopts one.
+	Proposals  Proposals `json:"proposals,omitzero"`
+	Guardrails []Change  `json:"guardrails,omitempty"`
+	Findings   []Finding `json:"findings,omitempty"`
+	Warnings   []string  `json:"warnings,omitempty"`
 }
 
 // Footprint is the cluster's nodes and what is requested of them.
@@ -126,6 +129,8 @@ type WorkloadPlan struct {
 	// Replicas counts the pods that run or wait to.
 	Replicas int  `json:"replicas"`
 	Changed  bool `json:"changed"`
+	// Wave numbers, from 1, the groups of changed workloads that can roll out together.
+	Wave int `json:"wave,omitempty"`
 
 	QoS         corev1.PodQOSClass `json:"qos"`
 	PreviousQoS corev1.PodQOSClass `json:"previousQoS"`
@@ -144,6 +149,8 @@ type WorkloadPlan struct {
 type ContainerPlan struct {
 	Name string        `json:"name"`
 	Type ContainerType `json:"type"`
+	// Injected marks one that admission adds, and that is not in the workload's template.
+	Injected bool `json:"injected,omitempty"`
 	Size
 	Reason string `json:"reason"`
 	// Previous is the size that the plan was made against.
@@ -168,6 +175,8 @@ type HPATarget struct {
 	Container             string `json:"container,omitempty"`
 	TargetPercent         int32  `json:"targetPercent"`
 	PreviousTargetPercent int32  `json:"previousTargetPercent"`
+	// Metric is its position in the HPA's metrics.
+	Metric int `json:"metric,omitempty"`
 }
 
 // NodeAction is a plan's verdict on a node.
@@ -225,9 +234,10 @@ type MoveCause string
 const (
 	MovePending MoveCause = "pending" // it has no node yet
 	MoveDrain   MoveCause = "drain"   // its node is retired
-	MoveGrown   MoveCause = "grown"   // raised requests no longer fit on its node
+	MoveGrown   MoveCause = "grown"   // raised requests, or a kubelet's reservations, leave it no room on its node
 	MoveRoom    MoveCause = "room"    // a larger pod needs its place
 	MoveSpare   MoveCause = "spare"   // its node is emptied to stand by
+	MovePool    MoveCause = "pool"    // the split puts it in another pool
 )
 
 // Move takes one pod to a kept node. A Pending pod has no From.

@@ -10,11 +10,12 @@ type Policy struct {
 	Sizing SizingPolicy `json:"sizing,omitzero"`
 	// Workloads overrides what is inferred. Of the rules that match a
 	// workload, later ones win.
-	Workloads []WorkloadRule `json:"workloads,omitempty"`
-	Nodes     NodePolicy     `json:"nodes,omitzero"`
-	Pools     PoolPolicy     `json:"pools,omitzero"`
-	Audit     AuditPolicy    `json:"audit,omitzero"`
-	Prices    Prices         `json:"prices,omitzero"`
+	Workloads  []WorkloadRule  `json:"workloads,omitempty"`
+	Nodes      NodePolicy      `json:"nodes,omitzero"`
+	Pools      PoolPolicy      `json:"pools,omitzero"`
+	Guardrails GuardrailPolicy `json:"guardrails,omitzero"`
+	Audit      AuditPolicy     `json:"audit,omitzero"`
+	Prices     Prices          `json:"prices,omitzero"`
 }
 
 // Preset names an appetite for risk.

@@ -15,6 +15,9 @@ type Report struct {
 	Coverage *Coverage  `json:"coverage,omitempty"`
 	Prices   PriceBasis `json:"prices"`
 
+	// Progress is set by --plan.
+	Progress *Progress `json:"progress,omitempty"`
+
 	// Total, Pools and Nodes count every pod, whatever the scope.
 	Total      GroupReport      `json:"total"`
 	Pools      []GroupReport    `json:"pools"`

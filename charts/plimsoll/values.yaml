@@ -32,6 +32,23 @@ agent:
   tolerations:
     - operator: Exists
 
+# Runs `plimsoll report --plan`, whose result is the pod's log.
+report:
+  # A cron schedule, such as "0 7 * * 1". If empty, there is no report.
+  schedule: ""
+  # A ConfigMap in the release's namespace, and its key that holds the plan. It may be gzipped.
+  planConfigMap: plimsoll-plan
+  planKey: plan.json.gz
+  # Its URL. With none, incidents come only from the pods' statuses.
+  prometheus: none
+  # More flags, such as [--output=json].
+  args: []
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+
 uninstall:
   # How long batch has to leave. Give `helm uninstall --timeout` more than this.
   timeout: 4m

@@ -80,7 +80,7 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 				return err
 			}
 		}
-		if f.needsKubelets {
+		if pools := in.policy.Pools; f.needsKubelets || pools.AdoptKubelets {
 			s.readKubelets()
 		}
 		s.objects.Candidates = f.candidates

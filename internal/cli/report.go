@@ -23,13 +23,19 @@ Without a history, everything that needs none is still reported.`,
 		Example: `  plimsoll report --demo
   kubectl get nodes,pods -A -o json | plimsoll report -f -
   plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv
-  plimsoll report -f manifests/ --fail-on error -o sarif`,
+  plimsoll report -f manifests/ --fail-on error -o sarif
+  plimsoll report --plan plan.json`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
 				report, err := audit.Report(in.cluster, in.usage, in.policy)
 				if err != nil {
 					return err
+				}
+				if in.saved != nil {
+					if report.Progress, err = audit.Progress(in.cluster, in.usage, in.policy, in.saved); err != nil {
+						return err
+					}
 				}
 				if output.Format == render.SARIF {
 					err = render.Findings(cmd.OutOrStdout(), report, in.places)
@@ -45,6 +51,7 @@ Without a history, everything that needs none is still reported.`,
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().StringVar(&flags.plan, "plan", "", "`FILE` of a saved plan: show the saving realised, incidents since, and sizes that have drifted")
 	choice[v1alpha1.Severity]{&failOn, []v1alpha1.Severity{v1alpha1.SeverityError, v1alpha1.SeverityWarning}}.
 		register(cmd, "fail-on", "", "exit with 1 on a finding of this severity or a worse one")
 	registerOutput(cmd, &output, render.CSV, render.SARIF)

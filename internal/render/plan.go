@@ -22,13 +22,14 @@ func (p *page) plan(plan *v1alpha1.Plan) {
 	if plan.Before.Nodes > 0 {
 		p.planTotals(plan)
 	}
+	p.planProposals(plan)
 	p.planSizes(plan)
 	p.planLeftAlone(plan)
 	p.planNodes(plan)
 	p.blockers("Blockers, by the nodes that they hold", plan.Blockers)
 	p.findings(plan.Findings)
 	p.paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. " +
-		"For every size and move, add -o json.")
+		"For every size and move, add -o json. For patches, guardrails, a pool split and a runbook, add --out DIR.")
 }
 
 func (p *page) planHeadline(plan *v1alpha1.Plan) {
@@ -72,6 +73,12 @@ func (p *page) planSteps(plan *v1alpha1.Plan) {
 			step += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
 		}
 		steps = append(steps, step)
+	}
+	if split := plan.Proposals.Split; split != nil && split.Adopted {
+		steps = append(steps, "Split the pools, and move their members into them.")
+	}
+	if k := plan.Proposals.Kubelets; k != nil && k.Adopted {
+		steps = append(steps, "Configure the kubelets.")
 	}
 	steps = append(steps, p.drainSteps(plan)...)
 	if plan.Coverage == nil {

@@ -67,12 +67,7 @@ func (p *page) planLeftAlone(plan *v1alpha1.Plan) {
 	byReason := map[string][]string{}
 	var elsewhere []string
 	for _, w := range plan.Workloads {
-		for _, c := range w.Containers {
-			if s := c.Suggestion; s != nil {
-				elsewhere = append(elsewhere, fmt.Sprintf("%s, container %q: request %s CPU and %s; %s.",
-					name(w.ObjectRef), c.Name, cpu(s.Requests.CPU), memory(s.Requests.Memory), s.Hint))
-			}
-		}
+		elsewhere = append(elsewhere, suggestions(&w)...)
 		if !w.Changed && len(w.Containers) > 0 && !slices.ContainsFunc(w.Containers, func(c v1alpha1.ContainerPlan) bool { return c.Suggestion != nil }) {
 			reason, held := strings.CutPrefix(w.Containers[len(w.Containers)-1].Reason, "unchanged: ")
 			if !held {
@@ -87,6 +82,15 @@ func (p *page) planLeftAlone(plan *v1alpha1.Plan) {
 	}
 	p.section("To set elsewhere (no saving is counted)", elsewhere)
 	p.section("Unchanged", unchanged)
+}
+
+func suggestions(w *v1alpha1.WorkloadPlan) (lines []string) {
+	for _, c := range w.Containers {
+		if s := c.Suggestion; s != nil {
+			lines = append(lines, fmt.Sprintf("%s, container %q: request %s CPU and %s; %s.", name(w.ObjectRef), c.Name, cpu(s.Requests.CPU), memory(s.Requests.Memory), s.Hint))
+		}
+	}
+	return lines
 }
 
 func (p *page) section(title string, items []string) {

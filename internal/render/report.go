@@ -13,6 +13,9 @@ import (
 func (p *page) report(r *v1alpha1.Report) {
 	p.opening(r.Cluster, r.Scope, r.Coverage)
 	p.warnings(r.Warnings)
+	if r.Progress != nil {
+		p.progress(r.Progress, r.Prices.Currency)
+	}
 	p.reportTotal(r)
 
 	currency := r.Prices.Currency

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,7 +34,8 @@ type ending struct{ Ready, Pending, Terminating, Drained int }
 // theatre is a control plane with every controller, six nodes in three zones, and workloads that the real scheduler has placed.
 type theatre struct {
 	*lab.Site
-	cp *lab.ControlPlane
+	cp          *lab.ControlPlane
+	controllers *lab.Process
 	// replicas is by workload, and dark is whether the first zone's kubelets have stopped.
 	replicas map[string]int
 	dark     *atomic.Bool
@@ -139,7 +141,7 @@ func newTheatre(t *testing.T) *theatre {
 	})
 	t.Cleanup(kubelets.Wait)
 	must(cp.StartScheduler(t.Context(), "--pod-max-in-unschedulable-pods-duration=5s"))(t)
-	must(cp.StartControllersWith(t.Context(), "--node-monitor-grace-period=15s", "--node-monitor-period=1s", "--node-eviction-rate=10"))(t)
+	th.controllers = must(cp.StartControllersWith(t.Context(), "--node-monitor-grace-period=15s", "--node-monitor-period=1s", "--node-eviction-rate=10"))(t)
 	return th
 }
 
@@ -194,17 +196,31 @@ func (th *theatre) drain(nodes []string) {
 		return nil
 	})
 	th.awaitEnding(want, func(pods []corev1.Pod) (map[string]int, error) {
-		var err error
+		// The scheduler hears of new pods and of deleted ones apart. A replacement that overtook
+		// the news of its predecessor would pass a hard spread that it is meant to fail.
+		defer th.controllers.Pause()()
+		var evicted []corev1.Pod
 		for _, pod := range pods {
 			evictable := slices.Contains(nodes, pod.Spec.NodeName) && pod.DeletionTimestamp == nil && pod.Labels["app"] != "agent"
 			// A refusal is what a budget is for.
 			if evictable && th.cp.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 				MaxRetries(0).Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}).Do(th.Context()).Error() == nil {
 				drained[pod.Labels["app"]]++
-				err = errors.New("the drain goes on")
+				evicted = append(evicted, pod)
 			}
 		}
-		return drained, err
+		for _, pod := range evicted {
+			th.Await(func() error {
+				if err := th.API.Get(th.Context(), client.ObjectKeyFromObject(&pod), &pod); !apierrors.IsNotFound(err) {
+					return errors.Join(err, fmt.Errorf("%s has not gone", pod.Name))
+				}
+				return nil
+			})
+		}
+		if len(evicted) > 0 {
+			return drained, errors.New("the drain goes on")
+		}
+		return drained, nil
 	})
 }
 

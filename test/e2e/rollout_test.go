@@ -43,18 +43,42 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 	must(cp.StartScheduler(t.Context()))(t)
 	must(cp.StartControllersWith(t.Context(), "--controllers=*,-node-lifecycle-controller,-cronjob-controller"))(t)
 
-	rolling := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`))
 	for _, c := range objects.Controllers {
-		meta := metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}
-		switch c.Kind {
+		switch meta := (metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}); c.Kind {
 		case "StatefulSet":
-			r.Check(r.API.Patch(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta}, rolling))
+			r.startRolling(&appsv1.StatefulSet{ObjectMeta: meta}, c, func(revision *appsv1.ControllerRevision) string { return revision.Name })
 		case "DaemonSet":
-			r.Check(r.API.Patch(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta}, rolling))
+			r.startRolling(&appsv1.DaemonSet{ObjectMeta: meta}, c, func(revision *appsv1.ControllerRevision) string {
+				return revision.Labels[appsv1.ControllerRevisionHashLabelKey]
+			})
 		}
 	}
 	r.awaitCalm()
 	return r
+}
+
+// startRolling gives a controller the usual update strategy, once the pods that it was handed are marked as up to date.
+func (r rollouts) startRolling(object client.Object, c *cluster.Controller, hash func(*appsv1.ControllerRevision) string) {
+	r.Helper()
+	own := []client.ListOption{client.InNamespace(c.Namespace), client.MatchingLabels(c.Selector.MatchLabels)}
+	var revisions appsv1.ControllerRevisionList
+	r.Await(func() error {
+		if err := r.API.List(r.Context(), &revisions, own...); err != nil || len(revisions.Items) > 0 {
+			return err
+		}
+		return fmt.Errorf("%s has no revision", c.Name)
+	})
+	var pods corev1.PodList
+	r.Check(r.API.List(r.Context(), &pods, own...))
+	for _, pod := range pods.Items {
+		r.merge(&pod, fmt.Sprintf(`{"metadata": {"labels": {%q: %q}}}`, appsv1.ControllerRevisionHashLabelKey, hash(&revisions.Items[0])))
+	}
+	r.merge(object, `{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`)
+}
+
+func (r rollouts) merge(object client.Object, patch string) {
+	r.Helper()
+	r.Check(client.IgnoreNotFound(r.API.Patch(r.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch)))))
 }
 
 func (r rollouts) in(t *testing.T) rollouts {

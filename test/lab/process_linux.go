@@ -11,3 +11,10 @@ func inNewNetwork() *syscall.SysProcAttr {
 	attributes.Cloneflags = syscall.CLONE_NEWNET
 	return attributes
 }
+
+// Pause freezes the process until the function that it returns is called.
+func (p *Process) Pause() (resume func()) {
+	// A signal fails only if the process has already ended.
+	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
+	return func() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
+}

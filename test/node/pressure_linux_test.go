@@ -183,10 +183,12 @@ func (p *pressure) run(s *site) {
 		args = append(args, "--scenario", scenario)
 	}
 	for _, e := range document[v1alpha1.Rehearsal](s, args...).Today.Timeline {
-		if e.Kind == v1alpha1.EventEvicted {
+		switch e.Kind {
+		case v1alpha1.EventEvicted:
 			foretold = append(foretold, e.Object.Name+" evicted")
-		} else if e.Kind == v1alpha1.EventOOMKilled || e.Kind == v1alpha1.EventKernelKilled {
+		case v1alpha1.EventOOMKilled, v1alpha1.EventKernelKilled:
 			foretold = append(foretold, e.Object.Name+" killed")
+		default:
 		}
 	}
 	explanation := document[v1alpha1.NodeExplanation](s, "explain", "node", lab.NodeName, "--usage", history)

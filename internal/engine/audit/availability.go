@@ -10,11 +10,6 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// replicated reports whether a workload runs several pods that are meant to stand in for each other.
-func replicated(w *cluster.Workload) bool {
-	return w.Replicas() > 1 && !w.RunsToCompletion && !w.Replica.PerNode && w.Kind != "DaemonSet"
-}
-
 func (a *auditor) checkBudgets(w *cluster.Workload) {
 	if w.Replica.PerNode || w.Kind == "DaemonSet" { // no drain evicts them
 		return
@@ -33,7 +28,7 @@ func (a *auditor) checkBudgets(w *cluster.Workload) {
 }
 
 func (a *auditor) checkReplicas(w *cluster.Workload) {
-	if !replicated(w) {
+	if !w.Replicated() {
 		return
 	}
 	s := a.aboutWorkload(w)
@@ -88,7 +83,7 @@ func (d domains) of(workload int) func(key string) int {
 }
 
 func (a *auditor) checkAntiAffinity(w *cluster.Workload, count func(key string) int) {
-	if !replicated(w) {
+	if !w.Replicated() {
 		return
 	}
 	const fix = "Make the anti-affinity preferred, or use a topology spread constraint."

@@ -86,7 +86,7 @@ func (l *ledger) audit(report *v1alpha1.Report) {
 		if l.shown[w.Index] {
 			a.checkHealth(w)
 		}
-		if w.Replicas() > 0 || (w.Kind == "CronJob" && !w.Suspended) {
+		if w.Current() {
 			if current = append(current, w); !l.policy.IsSystem(w.Namespace) && !w.Static {
 				own = append(own, w)
 			}

@@ -12,14 +12,6 @@ import (
 // maxUnmeasured is the share of a set's requests that may lack history before its usage is unknown.
 const maxUnmeasured = 0.2
 
-// headroomMargin multiplies each pod's P99 in the headroom ratio.
-func headroomMargin(r cluster.Resource) float64 {
-	if r == cluster.CPU {
-		return 1.5
-	}
-	return 1.2
-}
-
 // meter follows the summed usage of a set of pods.
 type meter struct {
 	sum        usage.Sum
@@ -203,7 +195,7 @@ func (l *ledger) enter(a *account, pod *cluster.Pod, represented bool) {
 		a.unbounded[r] = a.unbounded[r] || pod.Shape.Unbounded[r]
 		switch own := l.usage.Covers(pod) && l.pods[pod.Index].histograms[r].Count() > 0; {
 		case own:
-			a.padded[r] += l.pods[pod.Index].histograms[r].Quantile(0.99)*headroomMargin(r) + float64(unmeasured[r])
+			a.padded[r] += l.pods[pod.Index].histograms[r].Quantile(0.99)*usage.HeadroomMargin(r) + float64(unmeasured[r])
 		case represented && measured[r]:
 			a.padded[r] += float64(pod.Shape.Requests[r])
 		default:

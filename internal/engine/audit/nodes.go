@@ -41,24 +41,6 @@ func (a *auditor) checkLoad(node *cluster.Node, report *v1alpha1.NodeReport, acc
 	}
 }
 
-// exposure returns what a pod could take of a node: its limits, and for a container that has none, its peak.
-func (a *auditor) exposure(pod *cluster.Pod) cluster.Amounts {
-	amounts := pod.Shape.Limits
-	for _, c := range pod.Shape.Containers {
-		profile := a.usage.Profile(pod.Workload, c.Name)
-		for r := range cluster.Resources {
-			switch {
-			case !pod.Shape.Unbounded[r] || c.Limits[r] > 0 || c.Type == v1alpha1.ContainerInit:
-			case profile != nil && profile.All[r].Steps > 0:
-				amounts[r] += int64(profile.All[r].Peak)
-			default:
-				amounts[r] += c.Requests[r]
-			}
-		}
-	}
-	return amounts
-}
-
 func poolRef(name string) cluster.Ref { return cluster.Ref{Kind: "Pool", Name: name} }
 
 func (a *auditor) checkPools() {
@@ -72,7 +54,7 @@ func (a *auditor) checkPools() {
 		pool.allocatable = pool.allocatable.Plus(node.Allocatable)
 		for _, pod := range node.Pods {
 			if !pod.Shape.Colocated() {
-				pool.exposure = pool.exposure.Plus(a.exposure(pod))
+				pool.exposure = pool.exposure.Plus(a.usage.Exposure(pod.Workload, pod.Shape))
 			}
 		}
 		pools[a.policy.Pool(node)] = pool

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"strings"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -21,19 +22,17 @@ func (a *auditor) checkSizes(w *cluster.Workload) {
 		if c.Type == v1alpha1.ContainerInit {
 			continue
 		}
-		var missing string
+		var missing []string
 		for r := range cluster.Resources {
 			if c.Requests[r] > 0 {
 				a.checkRequest(s, w, &c, r)
-			} else if podLevel.Requests[r] == 0 && missing == "" {
-				missing = r.String()
 			} else if podLevel.Requests[r] == 0 {
-				missing += " or " + r.String()
+				missing = append(missing, r.String())
 			}
 		}
-		if missing != "" {
+		if len(missing) > 0 {
 			s.find(v1alpha1.RuleMissingRequests, warning, "Set one; plan gives a value. Without it the scheduler counts the container as free.",
-				"container %q: it has no %s request", c.Name, missing)
+				"container %q: it has no %s request", c.Name, strings.Join(missing, " or "))
 		}
 		if c.Limits[cluster.Memory] == 0 && podLevel.Limits[cluster.Memory] == 0 {
 			s.find(v1alpha1.RuleMissingMemoryLimit, warning, "Set one; plan gives a value with sizing.memoryLimits: add.",

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -182,6 +184,20 @@ type Size struct {
 // Declared returns the size for a document.
 func (s Size) Declared() v1alpha1.Size {
 	return v1alpha1.Size{Requests: s.Requests.Declared(), Limits: s.Limits.Declared()}
+}
+
+// String returns the size for people to read.
+func (s Size) String() string {
+	format := func(a Amounts) string {
+		var parts []string
+		for r := range Resources {
+			if a[r] > 0 {
+				parts = append(parts, fmt.Sprintf("%s %s", r.Quantity(a[r]), r))
+			}
+		}
+		return cmp.Or(strings.Join(parts, " and "), "none")
+	}
+	return "requests of " + format(s.Requests) + ", with limits of " + format(s.Limits)
 }
 
 // others returns the non-zero amounts of every resource but CPU, memory and pods.

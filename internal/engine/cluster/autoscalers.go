@@ -15,6 +15,8 @@ type Target struct {
 	// Container is empty when the target is for the whole pod.
 	Container string
 	Percent   int32
+	// Metric is its position among the HPA's.
+	Metric int
 	// Owner is what writes the HPA, such as a KEDA ScaledObject. It is zero if users do.
 	Owner Ref
 }
@@ -97,19 +99,19 @@ func targetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) []Target {
 		return []Target{{HPA: hpa.Name, Resource: CPU, Percent: defaultHPAPercent, Owner: writer}}
 	}
 	var targets []Target
-	add := func(resource corev1.ResourceName, container string, percent *int32) {
+	add := func(metric int, resource corev1.ResourceName, container string, percent *int32) {
 		for r := range Resources {
 			if r.Name() == resource && percent != nil && *percent > 0 {
-				targets = append(targets, Target{HPA: hpa.Name, Resource: r, Container: container, Percent: *percent, Owner: writer})
+				targets = append(targets, Target{HPA: hpa.Name, Resource: r, Container: container, Percent: *percent, Metric: metric, Owner: writer})
 			}
 		}
 	}
-	for _, metric := range hpa.Spec.Metrics {
+	for i, metric := range hpa.Spec.Metrics {
 		if m := metric.Resource; m != nil {
-			add(m.Name, "", m.Target.AverageUtilization)
+			add(i, m.Name, "", m.Target.AverageUtilization)
 		}
 		if m := metric.ContainerResource; m != nil {
-			add(m.Name, m.Container, m.Target.AverageUtilization)
+			add(i, m.Name, m.Container, m.Target.AverageUtilization)
 		}
 	}
 	return targets

@@ -157,8 +157,11 @@ func (n *Node) FromKarpenter() bool {
 
 // Real reports whether a kubelet on a machine gave the node's capacity and allocatable, so that their difference means something.
 func (n *Node) Real() bool {
-	return n.reported && !slices.ContainsFunc(n.Pins, func(pin Pin) bool { return pin.Rule == RuleNotAMachine })
+	return n.reported && !Pinned(n.Pins, RuleNotAMachine)
 }
+
+// Worker reports whether the node is a machine that runs no control plane.
+func (n *Node) Worker() bool { return !Pinned(n.Pins, RuleControlPlane, RuleNotAMachine) }
 
 // Sized is whether the node reports how much CPU and memory it has.
 func (n *Node) Sized() bool {

@@ -40,6 +40,11 @@ const (
 	doNotConsolidate   = "karpenter.sh/do-not-consolidate"
 )
 
+// Pinned reports whether a pin has any of the rules.
+func Pinned(pins []Pin, rules ...string) bool {
+	return slices.ContainsFunc(pins, func(pin Pin) bool { return slices.Contains(rules, pin.Rule) })
+}
+
 func nodePins(object *corev1.Node, node *Node) []Pin {
 	var pins []Pin
 	if isControlPlane(node) {

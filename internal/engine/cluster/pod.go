@@ -61,6 +61,8 @@ type Pod struct {
 	OOMKilled map[string]time.Time
 	// CrashLooping is whether a container waits to be restarted yet again.
 	CrashLooping bool
+	// Evicted is whether its kubelet ended it under pressure.
+	Evicted bool
 
 	class    v1alpha1.Class
 	ignores  []string
@@ -110,6 +112,7 @@ func (b *builder) addPod(object *corev1.Pod) {
 		Name:         object.Name,
 		UID:          object.UID,
 		CrashLooping: slices.ContainsFunc(slices.Concat(object.Status.InitContainerStatuses, object.Status.ContainerStatuses), crashLooping),
+		Evicted:      object.Status.Reason == "Evicted",
 		Labels:       object.Labels,
 		NodeName:     object.Spec.NodeName,
 		Node:         b.nodes[object.Spec.NodeName],

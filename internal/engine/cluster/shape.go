@@ -66,6 +66,16 @@ func (s *Shape) PodLevelSize() Size {
 // Colocated reports whether the pod has been converted to run as batch.
 func (s *Shape) Colocated() bool { return s.Other[v1alpha1.ResourceBatchCPU] > 0 }
 
+// ExclusiveCPU returns the requests that the static CPU manager would give CPUs of their own.
+func (s *Shape) ExclusiveCPU() (millicores int64) {
+	for _, c := range s.Containers {
+		if s.QoS == corev1.PodQOSGuaranteed && c.Type != v1alpha1.ContainerInit && c.Requests[CPU]%Core == 0 {
+			millicores += c.Requests[CPU]
+		}
+	}
+	return millicores
+}
+
 // Overhead returns what the runtime class adds to the requests.
 func (s *Shape) Overhead() Amounts { return AmountsOf(s.spec.Overhead) }
 

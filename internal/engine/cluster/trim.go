@@ -122,7 +122,7 @@ func trimNode(n *corev1.Node) *corev1.Node {
 
 func trimPod(p *corev1.Pod) *corev1.Pod {
 	status := corev1.PodStatus{
-		Phase: p.Status.Phase, QOSClass: p.Status.QOSClass, StartTime: p.Status.StartTime,
+		Phase: p.Status.Phase, Reason: p.Status.Reason, QOSClass: p.Status.QOSClass, StartTime: p.Status.StartTime,
 		ContainerStatuses: each(p.Status.ContainerStatuses, trimContainerStatus), InitContainerStatuses: each(p.Status.InitContainerStatuses, trimContainerStatus),
 	}
 	for _, c := range p.Status.Conditions {

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
@@ -24,6 +25,9 @@ type Workload struct {
 	Ignores []string
 	// TemplatePriorityClass is the one that its next pod would name, if a template was read.
 	TemplatePriorityClass string
+	// Template and Selector are the workload's own. They are nil if it was not read, or has none.
+	Template *corev1.PodTemplateSpec
+	Selector *metav1.LabelSelector
 	// Budgets lists those that select its Replica.
 	Budgets []*Budget
 	// Pods lists them in every phase.
@@ -80,6 +84,14 @@ func (w *Workload) Replicas() int {
 	}
 	return len(w.LivePods())
 }
+
+// Replicated reports whether it runs several pods that are meant to stand in for each other.
+func (w *Workload) Replicated() bool {
+	return w.Replicas() > 1 && !w.RunsToCompletion && !w.Replica.PerNode && w.Kind != "DaemonSet"
+}
+
+// Current reports whether it has pods, or will have.
+func (w *Workload) Current() bool { return w.Replicas() > 0 || (w.Kind == "CronJob" && !w.Suspended) }
 
 func (b *builder) workloadOf(pod *Pod, c chain) *Workload {
 	if len(c.links) == 0 {
@@ -153,6 +165,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	maps.Copy(w.Labels, top.Labels)
 	w.APIVersion, w.Ignores = top.APIVersion, slices.Concat(w.Ignores, ignoresOf(&top.ObjectMeta))
 	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
+	w.Template, w.Selector = top.Template, top.Selector
 	w.Schedule, w.Suspended, w.Strategy = top.Schedule, top.Suspended, top.Strategy
 	w.Wanted = int(*cmp.Or(top.Replicas, new(int32)))
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {

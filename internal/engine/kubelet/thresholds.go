@@ -75,13 +75,24 @@ func defaultHard() map[string]string {
 	return map[string]string{"memory.available": "100Mi", "nodefs.available": "10%", "imagefs.available": "15%"}
 }
 
-// ThresholdsOf applies settings, which may be nil, to a node. The error names every one that is not valid.
-func ThresholdsOf(node *cluster.Node, settings *v1alpha1.Kubelet) (Thresholds, error) {
-	r := reader{Kubelet: *cmp.Or(settings, &v1alpha1.Kubelet{})}
+func newReader(settings *v1alpha1.Kubelet) *reader {
+	r := &reader{Kubelet: *cmp.Or(settings, &v1alpha1.Kubelet{})}
 	if given := r.EvictionHard; given == nil || r.MergeDefaultEvictionSettings {
 		r.EvictionHard = defaultHard()
 		maps.Copy(r.EvictionHard, given)
 	}
+	return r
+}
+
+// HardMemory returns the bytes of the hard threshold on memory. Settings may be nil, and one that is not valid is none.
+func HardMemory(node *cluster.Node, settings *v1alpha1.Kubelet) int64 {
+	r := newReader(settings)
+	return int64(r.amount("evictionHard", r.EvictionHard, Memory, float64(node.Capacity[cluster.Memory])))
+}
+
+// ThresholdsOf applies settings, which may be nil, to a node. The error names every one that is not valid.
+func ThresholdsOf(node *cluster.Node, settings *v1alpha1.Kubelet) (Thresholds, error) {
+	r := newReader(settings)
 	t := Thresholds{
 		SoftGrace: max(HardGrace, time.Duration(r.EvictionMaxPodGracePeriod)*time.Second),
 		Linger:    cmp.Or(time.Duration(r.EvictionPressureTransitionPeriod), 5*time.Minute),

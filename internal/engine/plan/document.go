@@ -11,13 +11,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
 // changes returns the part of the document that says what to change.
 func (p *Plan) changes() *v1alpha1.Plan {
 	_, after := p.totals()
-	doc := &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{}, Nodes: p.nodePlans(after), Moves: p.moves()}
+	doc := &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{}, Nodes: p.nodePlans(after), Moves: p.moves(), Proposals: p.counted()}
 	for _, w := range p.sizes.Workloads {
 		// What has finished and will not run again has nothing to plan.
 		over := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
@@ -36,8 +37,8 @@ func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 		Cluster:    p.info,
 		Scope:      p.policy.Scope,
 		Policy:     p.policy.Policy,
-		Before:     p.footprint(before, func(int) bool { return true }),
-		After:      p.footprint(after, func(n int) bool { return !p.nodes.Nodes[n].Retired() }),
+		Before:     p.footprint(p.cluster, before, func(int) bool { return true }),
+		After:      p.footprint(p.laid, after, func(n int) bool { return !p.nodes.Nodes[n].Retired() }),
 		Saving:     p.saving(),
 		Backtest:   p.sizes.Backtest,
 		Replay:     replay,
@@ -52,6 +53,7 @@ func (p *Plan) document(replay *v1alpha1.Replay) *v1alpha1.Plan {
 	if p.usage != nil {
 		doc.Coverage = &p.usage.Coverage
 	}
+	rollout.NumberWaves(p.cluster, doc)
 	doc.Warnings = p.warnings(doc)
 	return doc
 }
@@ -74,12 +76,12 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 	for _, c := range w.Containers {
 		plan.Containers = append(plan.Containers, v1alpha1.ContainerPlan{
 			Name: c.Name, Type: c.Type, Size: c.After().Declared(), Reason: c.Reason(),
-			Previous: c.Declared(), Suggestion: c.Suggestion,
+			Injected: slices.Contains(w.Injected, c.Name), Previous: c.Declared(), Suggestion: c.Suggestion,
 		})
 	}
 	for i, t := range w.Targets {
 		plan.HPAs = append(plan.HPAs, v1alpha1.HPATarget{
-			Name: t.HPA, Resource: t.Resource.Name(), Container: t.Container,
+			Name: t.HPA, Resource: t.Resource.Name(), Container: t.Container, Metric: t.Metric,
 			TargetPercent: w.Percents[i], PreviousTargetPercent: t.Percent,
 		})
 	}
@@ -110,12 +112,12 @@ func (p *Plan) totals() (before, after []total) {
 	return before, after
 }
 
-func (p *Plan) footprint(totals []total, includes func(node int) bool) v1alpha1.Footprint {
+func (p *Plan) footprint(c *cluster.Cluster, totals []total, includes func(node int) bool) v1alpha1.Footprint {
 	var footprint v1alpha1.Footprint
 	var allocatable cluster.Amounts
 	var sum total
 	roomUnknown := false
-	for i, node := range p.cluster.Nodes {
+	for i, node := range c.Nodes {
 		if includes(i) {
 			footprint.Nodes++
 			footprint.MonthlyCost += p.policy.NodeCost(node)
@@ -145,7 +147,7 @@ func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
 			plans[i].Action = v1alpha1.ActionKeep
 			plans[i].After = &v1alpha1.NodeAfter{
 				Pods: after[i].pods, Requests: after[i].Requests.Total(),
-				Commitment: after[i].Requests.Over(node.Allocatable), Peak: p.peaks[i],
+				Commitment: after[i].Requests.Over(p.laid.Nodes[i].Allocatable), Peak: p.peaks[i],
 			}
 		}
 	}
@@ -165,6 +167,8 @@ func (p *Plan) moves() []v1alpha1.Move {
 			move.Cause = v1alpha1.MovePending
 		case p.nodes.Nodes[pod.Node.Index].Retired():
 			move.Cause = v1alpha1.MoveDrain
+		case !p.tried[p.adopted].layout.Belongs(pod.Pod, p.laid.Nodes[pod.Node.Index]):
+			move.Cause = v1alpha1.MovePool
 		case p.nodes.Displaced[placement.PodID(i)]:
 			move.Cause = v1alpha1.MoveGrown
 		case p.nodes.Nodes[pod.Node.Index].Emptied:

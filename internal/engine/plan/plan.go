@@ -9,6 +9,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/pools"
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
@@ -27,6 +28,10 @@ type Plan struct {
 	// pods holds those that were placed, at their planned sizes.
 	pods  []placement.Pod
 	nodes *retirement.Result
+	// laid is the cluster with the proposals that the plan adopts, and tried each choice of them that has been worked out.
+	laid    *cluster.Cluster
+	adopted choice
+	tried   map[choice]*arrangement
 	// packed is the retirement that today's sizes allow.
 	packed *retirement.Result
 	// peaks is each node's highest replayed use, and absent without any.
@@ -45,6 +50,9 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
 		return nil, err
 	}
 	plan.Document = plan.document(replay)
+	if p.Pools.AdoptSplit || p.Pools.AdoptKubelets {
+		plan.Document.Proposals = plan.proposals()
+	}
 	return plan, nil
 }
 
@@ -55,7 +63,10 @@ func decide(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.
 		return nil, err
 	}
 	plan := &Plan{cluster: c, usage: u, policy: p, info: info, sizes: sizes, peaks: make([]v1alpha1.Ratios, len(c.Nodes))}
-	plan.nodes = plan.settle().Run(info.Incomplete)
+	search := plan.settle()
+	search.Bounds = plan.floors()
+	plan.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: c, nodes: search.Run(info.Incomplete)}}
+	plan.adopt()
 	return plan, nil
 }
 
@@ -87,6 +98,7 @@ func (p *Plan) packToday() *retirement.Result {
 		pods[i].Shape, pods[i].Load = pods[i].Pod.Shape, cluster.Amounts{}
 	}
 	search := retirement.New(p.cluster, p.policy, pods)
+	search.Bounds = p.floors()
 	search.Settle()
 	return search.Run(p.info.Incomplete)
 }

@@ -40,7 +40,7 @@ func (p *Plan) replay() (*v1alpha1.Replay, error) {
 			}
 		}
 		for i := range nodes {
-			nodes[i].flush(p.cluster.Nodes[i].Allocatable)
+			nodes[i].flush(p.laid.Nodes[i].Allocatable)
 		}
 	})
 	if err != nil {
@@ -67,7 +67,7 @@ func (p *Plan) summarise(nodes []nodeReplay) *v1alpha1.Replay {
 		for i := range nodes {
 			if n := &nodes[i]; n.steps[r] > 0 {
 				steps, over = steps+n.steps[r], over+n.over[r]
-				peaks[i][r] = cluster.Ratio(n.peak[r], float64(p.cluster.Nodes[i].Allocatable[r]))
+				peaks[i][r] = cluster.Ratio(n.peak[r], float64(p.laid.Nodes[i].Allocatable[r]))
 			}
 			if peak := peaks[i][r]; peak != nil && *peak >= *cmp.Or(highest[r], peak) {
 				highest[r] = peak

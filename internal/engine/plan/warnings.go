@@ -19,6 +19,9 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if len(p.cluster.Nodes) == 0 {
 		warn("The input has no nodes, so none can be retired, and sizes are not checked against any.")
 	}
+	if asked := p.asked(); asked != p.adopted {
+		warn("The plan does not count on all that the policy adopts, as %s. Add nodes first.", p.arrange(asked).obstacles[0])
+	}
 	const week = 7 * 24 * time.Hour
 	if u := p.usage; u != nil && u.Window()+u.Grid.Step < week {
 		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.Span(u.Window()))

@@ -43,6 +43,11 @@ func (p *Policy) Ceilings(pool string) [cluster.Resources]float64 {
 }
 
 func (v *validator) pools(p v1alpha1.PoolPolicy) {
+	for r, floor := range []*float64{p.Headroom.CPU, p.Headroom.Memory} {
+		if floor != nil {
+			v.between(fmt.Sprintf("pools.headroom.%s", cluster.Resource(r).Name()), *floor, 0.1, 10)
+		}
+	}
 	for _, pool := range slices.Sorted(maps.Keys(p.Ceilings)) {
 		for r, ceiling := range []*float64{p.Ceilings[pool].CPU, p.Ceilings[pool].Memory} {
 			if ceiling != nil {

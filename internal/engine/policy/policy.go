@@ -118,6 +118,12 @@ func (p *Policy) Override(w *cluster.Workload) (class v1alpha1.Class, excluded b
 	return class, excluded
 }
 
+// MayChange reports whether a workload is in scope, is the user's own, and has a template that the user writes.
+func (p *Policy) MayChange(w *cluster.Workload) bool {
+	_, excluded := p.Override(w)
+	return p.Shows(w) && !excluded && !p.IsSystem(w.Namespace) && w.Current() && !w.Operated && w.Template != nil
+}
+
 func (p *Policy) applies(i int, w *cluster.Workload) bool {
 	rule := p.Workloads[i]
 	return matches(rule.Namespace, w.Namespace) && matches(rule.Kind, w.Kind) && matches(rule.Name, w.Name) &&
@@ -142,12 +148,12 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 		}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(p.Nodes.Groups)) {
-		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
+		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool || p.Group(n) == pool }) {
 			unused = append(unused, fmt.Sprintf("The policy's nodes.groups.%s is no node's pool.", pool))
 		}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(p.Pools.Ceilings)) {
-		if _, usual := defaultCeilings()[pool]; !usual && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
+		if _, usual := defaultCeilings()[pool]; !usual && pool != v1alpha1.PoolMixed && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return p.Pool(n) == pool }) {
 			unused = append(unused, fmt.Sprintf("The policy's pools.ceilings.%s is no node's pool.", pool))
 		}
 	}
@@ -173,9 +179,13 @@ func (p *Policy) Keeps(node *cluster.Node) (selector string, kept bool) {
 	return "", false
 }
 
-// Pool returns the name of a node's pool: the value of a pool label, else its
-// instance type, else "default".
+// Pool returns the name of a node's pool: the one that a split gave it, or else its group.
 func (p *Policy) Pool(node *cluster.Node) string {
+	return cmp.Or(node.Labels[v1alpha1.PoolKey], p.Group(node))
+}
+
+// Group returns the name of what supplied a node: the value of a pool label, else its instance type, else "default".
+func (p *Policy) Group(node *cluster.Node) string {
 	for _, key := range []string{
 		p.Nodes.PoolLabel,
 		"karpenter.sh/nodepool", "karpenter.sh/provisioner-name",

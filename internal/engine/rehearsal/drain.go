@@ -140,21 +140,12 @@ type upgrade struct {
 }
 
 func (s *sim) beginUpgrade(spec *v1alpha1.Upgrade) {
-	u := &upgrade{sim: s, surge: spec.Surge, queue: slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !worker(n.spec) })}
+	u := &upgrade{sim: s, surge: spec.Surge, queue: slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !n.spec.Worker() })}
 	u.lanes = min(spec.AtOnce, max(1, len(u.queue)))
 	s.tasks++
 	for range u.lanes {
 		u.next()
 	}
-}
-
-// worker reports whether the node is a machine that runs no control plane.
-func worker(n *cluster.Node) bool {
-	return !pinned(n.Pins, cluster.RuleControlPlane) && !pinned(n.Pins, cluster.RuleNotAMachine)
-}
-
-func pinned(pins []cluster.Pin, rule string) bool {
-	return slices.ContainsFunc(pins, func(pin cluster.Pin) bool { return pin.Rule == rule })
 }
 
 func (u *upgrade) next() {

@@ -75,7 +75,7 @@ func (s *sim) pick(names ...string) (picked []*node) {
 	requested := func(n *node) float64 { return n.view.Allocatable.Minus(s.model.Free(n.id)).Share(s.allocatable) }
 	for _, name := range missing {
 		others := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool {
-			return n.state != up || pinned(n.spec.Pins, cluster.RuleNotAMachine) || slices.Contains(picked, n)
+			return n.state != up || cluster.Pinned(n.spec.Pins, cluster.RuleNotAMachine) || slices.Contains(picked, n)
 		})
 		if len(others) == 0 {
 			break

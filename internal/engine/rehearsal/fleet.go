@@ -58,7 +58,7 @@ func (s *sim) startFleet() {
 			s.fleet.supplies = append(s.fleet.supplies, &supply{spec: spec, daemons: n.daemons})
 		}
 	}
-	managed := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !worker(n.spec) })
+	managed := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return !n.spec.Worker() })
 	if owned := slices.DeleteFunc(slices.Clone(managed), func(n *node) bool { return !n.spec.FromKarpenter() }); s.karpenter() && len(owned) > 0 {
 		managed = owned
 	}

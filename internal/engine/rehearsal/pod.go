@@ -107,7 +107,7 @@ func (s *sim) newPod(seat *seat, identity *cluster.Pod) *pod {
 		}
 		p.containers = append(p.containers, container{Container: c, sample: &seat.samples[i], limits: bounds(c.Limits), today: today})
 	}
-	if p.id = s.model.Add(placement.Pod{Pod: identity, Shape: p.shape}); int(p.id) == len(s.pods) {
+	if p.id = s.model.Add(placement.Pod{Pod: s.setup.layout.Pod(identity), Shape: p.shape}); int(p.id) == len(s.pods) {
 		s.pods = append(s.pods, nil)
 	}
 	s.pods[p.id] = p

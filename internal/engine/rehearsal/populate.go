@@ -16,18 +16,19 @@ func newSim(script *script, setup *setup) *sim {
 	for _, d := range script.demands() {
 		s.workloads = append(s.workloads, s.newWorkload(d))
 		for _, seat := range d.seats {
-			patterns = append(patterns, placement.Pod{Pod: seat.pod, Shape: seat.pod.Shape, Extra: true})
+			patterns = append(patterns, placement.Pod{Pod: setup.layout.Pod(seat.pod), Shape: seat.pod.Shape, Extra: true})
 			s.lowest = min(s.lowest, seat.pod.Priority)
 		}
 	}
-	advertised := s.cluster.Advertising(setup.ratios)
+	machines := setup.layout.Cluster(s.cluster)
+	advertised := machines.Advertising(setup.ratios)
 	s.model, s.pods = placement.New(advertised, patterns), make([]*pod, len(patterns))
 	s.model.Allowed = func(b *cluster.Budget) int { return s.budgets[b].health().Allowed }
 	for i := range patterns {
 		s.model.Remove(placement.PodID(len(patterns) - 1 - i))
 	}
 	for i, spec := range s.cluster.Nodes {
-		n := s.newNode(placement.NodeID(i), spec, advertised.Nodes[i], s.daemonsOn(spec))
+		n := s.newNode(placement.NodeID(i), machines.Nodes[i], advertised.Nodes[i], s.daemonsOn(spec))
 		switch {
 		case setup.retired[spec]:
 			s.setState(n, absent)
@@ -94,7 +95,7 @@ func (s *sim) seatPods() {
 }
 
 // irreplaceable reports whether the pod has no controller, and does not say that it may be lost.
-func irreplaceable(pod *cluster.Pod) bool { return pinned(pod.Pins, cluster.RuleBarePod) }
+func irreplaceable(pod *cluster.Pod) bool { return cluster.Pinned(pod.Pins, cluster.RuleBarePod) }
 
 func (s *sim) turnAway(p *pod, kind v1alpha1.EventKind, cause string) {
 	s.harm(kind, p, "%s", cause)

@@ -38,10 +38,11 @@ func (d dice) cluster(calm bool) *fixture.Builder {
 		}
 		line := fmt.Sprintf("%s w%d requests=%dm/%dGi on=%s use=0.2/500Mi", kind, w, 500*size, size, strings.Join(on, ","))
 		if !calm {
+			var changes strings.Builder
 			for _, at := range []int{d.IntN(30), 30 + d.IntN(30), 60 + d.IntN(30)} {
-				line += fmt.Sprintf(",%dm:%dm/%dMi%s", at, 100+d.IntN(3000), 100+d.IntN(4000), oneOf(d, "", "", "!"))
+				fmt.Fprintf(&changes, ",%dm:%dm/%dMi%s", at, 100+d.IntN(3000), 100+d.IntN(4000), oneOf(d, "", "", "!"))
 			}
-			line += oneOf(d, "", " limits=2/3Gi", fmt.Sprintf(" limits=%dm/%dGi", 500*size, size)) + oneOf(d, "", " priority=10", " priority=-20", " priority=2000000000") +
+			line += changes.String() + oneOf(d, "", " limits=2/3Gi", fmt.Sprintf(" limits=%dm/%dGi", 500*size, size)) + oneOf(d, "", " priority=10", " priority=-20", " priority=2000000000") +
 				oneOf(d, "", "", " hpa=60,6", " hpa=0,6") + oneOf(d, "", "", " spread", " tolerate=node.kubernetes.io/unreachable", " strategy=Recreate")
 		}
 		lines = append(lines, line+oneOf(d, "", " budget=1", " budget=50%"))

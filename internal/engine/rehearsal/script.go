@@ -145,12 +145,12 @@ func (s *script) noteGuesses() {
 		if fillsDisk && (node.Disk == 0 || cmp.Or(settings, &v1alpha1.Kubelet{}).DiskUsed == nil) {
 			diskless++
 		}
-		if upgrades && !worker(node) {
+		if upgrades && !node.Worker() {
 			spared++
 		}
 	}
 	for _, pod := range s.cluster.Pods {
-		if pod.Bound() && pinned(pod.Pins, cluster.RuleUnknownConstraint) {
+		if pod.Bound() && cluster.Pinned(pod.Pins, cluster.RuleUnknownConstraint) {
 			unmodelled++
 		}
 	}

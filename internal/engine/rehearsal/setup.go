@@ -5,6 +5,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/pools"
 )
 
 // setup is how a sim's cluster differs from today's at the start.
@@ -14,6 +15,8 @@ type setup struct {
 	percents map[*cluster.Workload][]int32
 	retired  map[*cluster.Node]bool
 	moves    map[*cluster.Pod]*cluster.Node
+	// layout holds the proposals that a plan adopts.
+	layout *pools.Layout
 	// ratios is advertised allocatable over real.
 	ratios [cluster.Resources]float64
 	// shapes remembers the results of shapeOf.
@@ -27,12 +30,12 @@ func today() *setup {
 	return &setup{
 		sizes: map[*cluster.Workload]map[string]cluster.Size{}, percents: map[*cluster.Workload][]int32{},
 		retired: map[*cluster.Node]bool{}, moves: map[*cluster.Pod]*cluster.Node{},
-		ratios: [...]float64{1, 1}, shapes: map[*cluster.Shape]*cluster.Shape{},
+		layout: pools.Adopted(v1alpha1.Proposals{}), ratios: [...]float64{1, 1}, shapes: map[*cluster.Shape]*cluster.Shape{},
 	}
 }
 
 func (s *setup) asToday() bool {
-	return len(s.sizes)+len(s.percents)+len(s.retired)+len(s.moves) == 0 && s.ratios == today().ratios
+	return len(s.sizes)+len(s.percents)+len(s.retired)+len(s.moves) == 0 && s.layout.Empty() && s.ratios == today().ratios
 }
 
 // planned takes a plan as it is written, so that one which was edited is rehearsed as edited.
@@ -41,6 +44,7 @@ func planned(c *cluster.Cluster, plan *v1alpha1.Plan) (*setup, error) {
 		return nil, fmt.Errorf("the plan is for cluster %s, and this is %s", was, is)
 	}
 	s := today()
+	s.layout = pools.Adopted(plan.Proposals)
 	if err := s.resize(c, plan.Workloads); err != nil {
 		return nil, err
 	}

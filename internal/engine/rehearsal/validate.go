@@ -122,7 +122,7 @@ func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	case e.Upgrade != nil:
 		lasts, e.Upgrade = 0, &v1alpha1.Upgrade{AtOnce: cmp.Or(e.Upgrade.AtOnce, 1), Surge: e.Upgrade.Surge}
 		p.unless(e.Upgrade.AtOnce > 0, "upgrade: atOnce must be at least 1")
-		p.unless(slices.ContainsFunc(s.cluster.Nodes, worker), "upgrade: it takes only worker nodes, and there is none; drain a node instead")
+		p.unless(slices.ContainsFunc(s.cluster.Nodes, (*cluster.Node).Worker), "upgrade: it takes only worker nodes, and there is none; drain a node instead")
 	case e.Rollout != "":
 		lasts = 0
 		s.checkWorkloads(&p, "rollout", e.Rollout, rollsOut)

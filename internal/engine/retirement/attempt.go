@@ -88,6 +88,7 @@ func (s *Search) rehearse(nodes []nodeID) *outcome {
 	slices.SortFunc(r.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
 	r.keepMinimums()
 	r.placeWaiting()
+	r.keepBounds()
 	r.placeExtras()
 	for _, domain := range r.failureDomains() {
 		r.absorb(domain)

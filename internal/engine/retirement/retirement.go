@@ -55,6 +55,9 @@ func (v Verdict) Retired() bool { return v.Cause == v1alpha1.CauseDrained }
 
 // Search holds one cluster's what-if.
 type Search struct {
+	// Bounds may be set before Run.
+	Bounds []Bound
+
 	cluster *cluster.Cluster
 	policy  *policy.Policy
 	model   *placement.Model
@@ -137,7 +140,7 @@ func (s *Search) movable(p podID) bool { return s.travels(p) && len(s.pins[p]) =
 
 // pinnedBy reports whether any of the rules pins a pod.
 func (s *Search) pinnedBy(p podID, rules ...string) bool {
-	return slices.ContainsFunc(s.pins[p], func(pin cluster.Pin) bool { return slices.Contains(rules, pin.Rule) })
+	return cluster.Pinned(s.pins[p], rules...)
 }
 
 // travellersOn returns the pods of the nodes that would need another, largest first.

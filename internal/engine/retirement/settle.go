@@ -62,14 +62,15 @@ func seeksCompany(c *cluster.Constraints) bool {
 }
 
 // overfilled reports whether a node is past its allocatable, or the cap on its
-// commitment, in a resource that the plan raised on it.
+// commitment, in a resource that the plan raised on it or took from it.
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free := s.model.Free(n)
 	for r := range cluster.Resources {
 		reserved := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(s.cluster.Nodes[n].Allocatable[r])
 		if float64(free[r]) < reserved && slices.ContainsFunc(s.model.PodsOn(n), func(p podID) bool {
 			pod := s.model.Pod(p)
-			return pod.Shape.Requests[r] > pod.Pod.Shape.Requests[r]
+			shrunk := pod.Node != nil && pod.Node.Index == int(n) && pod.Node.Allocatable[r] > s.cluster.Nodes[n].Allocatable[r]
+			return shrunk || pod.Shape.Requests[r] > pod.Pod.Shape.Requests[r]
 		}) {
 			return true
 		}

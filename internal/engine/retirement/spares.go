@@ -52,15 +52,23 @@ func (r *reserve) placeOrReopen(p podID, otherwise string) bool {
 // keepMinimums leaves each pool its group's minimum, and the cluster one node.
 func (r *reserve) keepMinimums() {
 	kept := map[string]int{}
-	for i, node := range r.cluster.Nodes {
+	names := func(n nodeID) []string {
+		return slices.Compact([]string{r.policy.Group(r.cluster.Nodes[n]), r.policy.Pool(r.cluster.Nodes[n])})
+	}
+	count := func(n nodeID) {
+		for _, pool := range names(n) {
+			kept[pool]++
+		}
+	}
+	for i := range r.cluster.Nodes {
 		if len(r.policy.Nodes.Groups) > 0 && r.model.Status(nodeID(i)) == placement.Open {
-			kept[r.policy.Pool(node)]++
+			count(nodeID(i))
 		}
 	}
 	for _, n := range slices.Clone(r.retired) {
-		if pool := r.policy.Pool(r.cluster.Nodes[n]); kept[pool] < r.policy.Nodes.Groups[pool].Min {
-			kept[pool]++
-			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", pool))
+		if i := slices.IndexFunc(names(n), func(pool string) bool { return kept[pool] < r.policy.Nodes.Groups[pool].Min }); i >= 0 {
+			count(n)
+			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", names(n)[i]))
 		}
 	}
 	if len(r.retired) > 0 && len(r.retired) == len(r.cluster.Nodes) {

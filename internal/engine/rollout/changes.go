@@ -4,13 +4,12 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
 // Change is a workload that is to get a plan's sizes.
@@ -83,7 +82,7 @@ func obstacle(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, don
 		return "the plan is stale for it, as its sizes have changed since", false
 	case slices.ContainsFunc(plan.HPAs, func(t v1alpha1.HPATarget) bool { return !hasTarget(w, t) }) || len(w.Targets) > len(plan.HPAs):
 		return "the plan is stale for it, as its HPA has changed since", false
-	case !slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, w.Kind):
+	case manifest.TemplatePath(w.Kind) == nil:
 		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand", false
 	case !paced:
 		return "its rollout would break its disruption budget", false
@@ -116,79 +115,4 @@ func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
 
 func hasOneNodeVolume(pod *cluster.Pod) bool {
 	return slices.ContainsFunc(pod.Volumes, func(v cluster.Volume) bool { return v.OneNode })
-}
-
-// NextWave returns up to size changes whose rollouts can run together. Those that free
-// the most come first, to make room for the rest. It is empty if none could move at all.
-func NextWave(c *cluster.Cluster, changes []Change, size int) (wave []Change) {
-	s := newScene(c, changes)
-	freed := func(change Change) float64 {
-		return (change.Shape.Requests.Share(s.allocatable) - change.After.Requests.Share(s.allocatable)) * float64(change.Replicas())
-	}
-	changes = slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int { return cmp.Compare(freed(b), freed(a)) })
-	var cramped []Change
-	for _, change := range changes {
-		shares := func(other Change) bool {
-			return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(change.Budgets, b) })
-		}
-		if len(wave) == size || slices.ContainsFunc(wave, shares) {
-			continue
-		}
-		pace, _ := Paced(change.Workload)
-		mark, surge := s.model.Mark(), min(pace.Surge, change.Wanted)
-		placed := s.surge(change, surge)
-		if placed == surge {
-			wave = append(wave, change)
-			continue
-		}
-		if s.model.Undo(mark); placed > 0 || pace.Unavailable > 0 {
-			cramped = append(cramped, change)
-		}
-	}
-	if len(wave) == 0 { // alone, a rollout gets by on part of its surge, or on the room that its old pods leave
-		return cramped[:min(len(cramped), 1)]
-	}
-	return wave
-}
-
-// surge returns how many of a change's new pods it could place.
-func (s *scene) surge(change Change, pods int) int {
-	for placed := range pods {
-		if !s.schedule(s.model.Add(placement.Pod{Pod: change.Replica, Shape: change.After})) {
-			return placed
-		}
-	}
-	return pods
-}
-
-// scene is the cluster in the placement model.
-type scene struct {
-	model       *placement.Model
-	allocatable cluster.Amounts
-	// pods holds those that hold room, by their IDs.
-	pods []placement.Pod
-}
-
-func newScene(c *cluster.Cluster, changes []Change) *scene {
-	s := &scene{}
-	for _, node := range c.Nodes {
-		s.allocatable = s.allocatable.Plus(node.Allocatable)
-		for _, pod := range node.Pods {
-			s.pods = append(s.pods, placement.Pod{Pod: pod, Shape: pod.Shape})
-		}
-	}
-	all := slices.Clone(s.pods)
-	for _, change := range changes {
-		all = append(all, placement.Pod{Pod: change.Replica, Shape: change.After, Extra: true})
-	}
-	s.model = placement.New(c, all)
-	return s
-}
-
-// schedule moves a pod to where the scheduler would put it now, and reports whether there is such a place.
-func (s *scene) schedule(p placement.PodID) bool {
-	s.model.Bind(p, placement.Nowhere)
-	to := s.model.Schedule(p)
-	s.model.Bind(p, to)
-	return to != placement.Nowhere
 }

@@ -67,6 +67,14 @@ func (u *Usage) Before(step int, window time.Duration) (*Usage, error) {
 	return measure(&Usage{Grid: grid, cluster: u.cluster, history: u.history, cut: true}, window)
 }
 
+// After measures again, knowing only the steps that begin at a time or later. It returns nil if there is none, and works on a nil *Usage.
+func (u *Usage) After(t time.Time) (*Usage, error) {
+	if u == nil || u.Coverage.To.Sub(t) < u.Grid.Step {
+		return nil, nil //nolint:nilnil // a nil *Usage is no history
+	}
+	return Measure(u.cluster, u.history, u.Coverage.To.Sub(t).Truncate(u.Grid.Step))
+}
+
 func measure(u *Usage, window time.Duration) (*Usage, error) {
 	u.byKey = map[profileKey]int{}
 	if window > 0 {

@@ -42,13 +42,14 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 		return settings, fmt.Errorf("%s: %w", v.name, err)
 	}
 	cause := expectation(semantic.GoType)
-	if errors.Is(err, json.ErrUnknownName) {
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
 		cause = fmt.Sprintf("unknown key; the keys here are %v", keysOf(semantic.GoType))
-	} else if semantic.GoType == reflect.TypeFor[v1alpha1.Duration]() {
+	case semantic.GoType == reflect.TypeFor[v1alpha1.Duration]():
 		cause = "must be a duration such as 14d, 36h or 90m"
-	} else if cause == anObject && len(keysOf(semantic.GoType)) > 0 {
+	case cause == anObject && len(keysOf(semantic.GoType)) > 0:
 		cause += fmt.Sprintf(" with any of the keys %v", keysOf(semantic.GoType))
-	} else if semantic.JSONKind == '[' && semantic.GoType.Kind() == reflect.String {
+	case semantic.JSONKind == '[' && semantic.GoType != nil && semantic.GoType.Kind() == reflect.String:
 		cause = "must be one value, not a list"
 	}
 	return settings, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)

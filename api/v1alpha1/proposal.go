@@ -1,0 +1,133 @@
+package v1alpha1
+
+import corev1 "k8s.io/api/core/v1"
+
+// PoolKey is the node label that names a pool of the split. The dedicated pools also have it as a NoSchedule taint.
+const PoolKey = "plimsoll.dev/pool"
+
+// The pools of a split.
+const (
+	PoolGeneral     = "general"
+	PoolMixed       = "mixed"
+	PoolMemoryHeavy = "mem-heavy"
+	PoolIsolated    = "isolated"
+)
+
+// PoolPolicy says how far pools may be overcommitted, and which proposals a plan counts on.
+type PoolPolicy struct {
+	// Ceilings bounds summed limits over allocatable, by the pool's name. A
+	// container with no limit counts at its peak. A pool with none has those of "general".
+	Ceilings map[string]Ratios `json:"ceilings,omitempty"`
+	// Headroom is the least that retiring nodes may leave in any pool.
+	Headroom Ratios `json:"headroom,omitzero"`
+	// AdoptSplit and AdoptKubelets put those proposals into the plan's own figures.
+	AdoptSplit    bool `json:"adoptSplit,omitempty"`
+	AdoptKubelets bool `json:"adoptKubelets,omitempty"`
+}
+
+// GuardrailPolicy steers guardrails.
+type GuardrailPolicy struct {
+	// CPULimits makes LimitRanges give a default CPU limit too.
+	CPULimits bool `json:"cpuLimits,omitempty"`
+}
+
+// Proposals are changes to nodes, which a plan counts on only if its policy adopts them.
+type Proposals struct {
+	// Split is absent if no node can be part of one.
+	Split    *Split    `json:"split,omitempty"`
+	Kubelets *Kubelets `json:"kubelets,omitempty"`
+}
+
+// Proposal is what every one says of itself.
+type Proposal struct {
+	Adopted bool `json:"adopted"`
+	// Cost is the nodes that are kept with it, less those that are kept without. It is absent with Obstacles.
+	Cost *Share `json:"cost,omitempty"`
+	// Obstacles says why today's nodes are too few for it.
+	Obstacles []string `json:"obstacles,omitempty"`
+	// Shortfalls describes the room for failures and peaks that is lacking with it, if more is than without.
+	Shortfalls []string `json:"shortfalls,omitempty"`
+}
+
+// Split divides nodes and workloads by their tolerance for overcommit.
+type Split struct {
+	Proposal
+	Pools []SplitPool `json:"pools"`
+	// Changes lists the tolerations of DaemonSets, the selectors of members, NodePools and the ColocationPool.
+	Changes []Change `json:"changes,omitempty"`
+}
+
+// SplitPool is one pool of a split.
+type SplitPool struct {
+	Name string `json:"name"`
+	// Nodes get the label, and the taints. Those that Karpenter owns are listed apart: it replaces them instead.
+	Nodes    []string `json:"nodes"`
+	Replaced []string `json:"replaced,omitempty"`
+	// Unchanged lists those of Nodes that are in the pool as they are.
+	Unchanged []string          `json:"unchanged,omitempty"`
+	Labels    map[string]string `json:"labels"`
+	Taints    []corev1.Taint    `json:"taints,omitempty"`
+	// Workloads lists those that select the pool. All others run in general and mixed.
+	Workloads []ObjectRef `json:"workloads,omitempty"`
+	Ceilings  Ratios      `json:"ceilings"`
+	// LimitOvercommit is what the ceilings bound, after the plan. General and mixed share their pods, and so this figure.
+	LimitOvercommit Ratios `json:"limitOvercommit"`
+}
+
+// Kubelets gives each pool's kubelets reservations and eviction thresholds.
+type Kubelets struct {
+	Proposal
+	// Allocatable is what the kept nodes lose in all.
+	Allocatable Resources     `json:"allocatable"`
+	Pools       []KubeletPool `json:"pools"`
+}
+
+// KubeletPool is the configuration of those of a pool's nodes that are alike.
+type KubeletPool struct {
+	Pool  string   `json:"pool"`
+	Nodes []string `json:"nodes"`
+	// Notes say what it keeps and replaces of today's settings, and why.
+	Notes []string `json:"notes"`
+	// Configuration is a KubeletConfiguration with only the fields to set.
+	Configuration map[string]any `json:"configuration"`
+	// Karpenter is the same as a merge patch, if Karpenter owns the nodes. It then replaces them all.
+	Karpenter map[string]any `json:"karpenter,omitempty"`
+}
+
+// Change is an object to create or patch, or one that is left alone.
+type Change struct {
+	Topic  Topic        `json:"topic"`
+	Action ChangeAction `json:"action"`
+	Object ObjectRef    `json:"object"`
+	Reason string       `json:"reason"`
+	// AfterSizes marks one that holds only once the new sizes are live.
+	AfterSizes bool `json:"afterSizes,omitempty"`
+	// Manifest is the object to create, or a strategic merge patch. Rollback is the patch that undoes a patch.
+	Manifest map[string]any `json:"manifest,omitempty"`
+	Rollback map[string]any `json:"rollback,omitempty"`
+}
+
+// ChangeAction says what becomes of an object.
+type ChangeAction string
+
+// The actions.
+const (
+	ChangeCreate ChangeAction = "create"
+	ChangePatch  ChangeAction = "patch"
+	ChangeKeep   ChangeAction = "keep" // it exists, and nothing replaces it
+	ChangeSkip   ChangeAction = "skip" // it is lacking, and none would be safe
+)
+
+// Topic says what a Change is for.
+type Topic string
+
+// The topics.
+const (
+	TopicPool       Topic = "pool"
+	TopicColocation Topic = "colocation"
+	TopicPriority   Topic = "priority"
+	TopicBudget     Topic = "disruption-budget"
+	TopicSpread     Topic = "spread"
+	TopicLimitRange Topic = "limit-range"
+	TopicQuota      Topic = "quota"
+)

@@ -1,0 +1,147 @@
+package guardrail
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+)
+
+// priorities ranks critical workloads over the rest, and batch under them. Others keep the default of zero.
+func (p *proposer) priorities() {
+	const topic = v1alpha1.TopicPriority
+	classes := []struct {
+		of         v1alpha1.Class
+		name       string
+		value      int32
+		preemption corev1.PreemptionPolicy
+		why        string
+	}{
+		{v1alpha1.ClassCritical, "plimsoll-critical", 1_000_000, corev1.PreemptLowerPriority, "critical pods are evicted last, and may preempt others when a node fails"},
+		// Under -10, Cluster Autoscaler would add no node for it.
+		{v1alpha1.ClassBatch, "plimsoll-low", -1, corev1.PreemptNever, "batch is evicted first, and preempts nothing"},
+	}
+	for _, w := range p.own {
+		if class := w.Replica.PriorityClass; class != "" && class != classes[0].name && class != classes[1].name && class != v1alpha1.BatchPriorityClass && w.Replica.Priority < 2_000_000_000 {
+			p.keep(topic, cluster.Ref{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class},
+				"the cluster has priorities of its own, as %s shows, so none is added", w.Ref)
+			return
+		}
+	}
+	for _, class := range classes {
+		var patches []v1alpha1.Change
+		for _, w := range p.own {
+			if w.Class == class.of && w.Template.Spec.PriorityClassName == "" {
+				patches = append(patches, manifest.Patch(topic, w.Ref, inSpec("priorityClassName", class.name), inSpec("priorityClassName", nil), "it is %s", w.Class))
+			}
+		}
+		if ref := (cluster.Ref{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.name}); len(patches) > 0 && !p.Cluster.HasPriorityClass(class.name) {
+			change := manifest.Leave(topic, v1alpha1.ChangeCreate, ref, "%s", class.why)
+			change.Manifest = manifest.New(ref, class.value, "value")
+			change.Manifest["preemptionPolicy"] = class.preemption
+			p.add(change)
+		}
+		p.add(patches...)
+	}
+}
+
+func inSpec(field string, value any) manifest.Object {
+	return manifest.Object{"spec": manifest.Object{field: value}}
+}
+
+func (p *proposer) budgets() {
+	const topic, many = v1alpha1.TopicBudget, 10
+	index := cluster.NewLabelIndex[*cluster.Workload]()
+	taken := map[cluster.Ref]bool{}
+	budget := func(namespace, name string) cluster.Ref {
+		return cluster.Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: namespace, Name: name}
+	}
+	for _, w := range p.Cluster.Workloads {
+		index.Add(w, w.Namespace, w.Replica.Labels)
+		for _, b := range w.Budgets {
+			taken[budget(w.Namespace, b.Name)] = true
+		}
+	}
+	for _, w := range p.own {
+		selector, err := metav1.LabelSelectorAsSelector(w.Selector)
+		if !w.Replicated() || w.Selector == nil || err != nil {
+			continue
+		}
+		ref := budget(w.Namespace, w.Name+"-"+name)
+		switch others := slices.DeleteFunc(index.Select(w.Namespace, selector), func(o *cluster.Workload) bool { return o == w.Workload || !o.Current() }); {
+		case len(w.Budgets) > 0:
+			p.keep(topic, budget(w.Namespace, w.Budgets[0].Name), "it guards %s", w.Ref)
+		case p.unseen(topic, "PodDisruptionBudget"):
+		case len(others) > 0:
+			p.skip(topic, w.Ref, "its selector also matches the pods of %s, and a pod with two budgets cannot be evicted", others[0].Ref)
+		case taken[ref]:
+			p.skip(topic, w.Ref, "another budget has the name %s", ref.Name)
+		default:
+			spec, share := manifest.Object{"selector": manifest.Of(w.Selector), "maxUnavailable": 1}, "one"
+			if w.Kind == "Deployment" && w.Replicas() >= many {
+				spec["maxUnavailable"], share = "10%", "a tenth"
+			}
+			if w.Kind == "Deployment" && p.Cluster.Minor >= 27 { // a StatefulSet's unready pod may be catching up
+				spec["unhealthyPodEvictionPolicy"] = "AlwaysAllow"
+			}
+			taken[ref] = true
+			p.add(manifest.Create(topic, ref, spec, "a drain takes %s of the %d replicas of %s at a time", share, w.Replicas(), w.Ref))
+		}
+	}
+}
+
+// spreads are soft, so that they leave no pod Pending. Each costs a rollout, so only a workload
+// gets one that has over half of its replicas on one node or in one zone, today or as planned.
+func (p *proposer) spreads(placed []placement.NodeID) {
+	planned, zones := map[*cluster.Workload][]*cluster.Node{}, map[string]bool{}
+	for i, n := range placed {
+		if n != placement.Nowhere {
+			node := p.Cluster.Nodes[n]
+			planned[p.Pods[i].Workload], zones[node.Zone] = append(planned[p.Pods[i].Workload], node), true
+		}
+	}
+	keys := []string{corev1.LabelHostname}
+	if delete(zones, ""); len(zones) > 1 {
+		keys = append(keys, corev1.LabelTopologyZone)
+	}
+	for _, w := range p.own {
+		var today []*cluster.Node
+		for _, pod := range w.LivePods() {
+			if pod.Node != nil {
+				today = append(today, pod.Node)
+			}
+		}
+		i := slices.IndexFunc(keys, func(key string) bool { return crowded(today, key) || crowded(planned[w.Workload], key) })
+		if i >= 0 && w.Replicated() && w.Selector != nil && len(p.Cluster.Nodes) > 1 {
+			p.spread(w, keys, keys[i])
+		}
+	}
+}
+
+func crowded(nodes []*cluster.Node, key string) bool {
+	counts := map[string]int{}
+	return slices.ContainsFunc(nodes, func(n *cluster.Node) bool {
+		value, labelled := n.Labels[key]
+		counts[value]++
+		return labelled && counts[value] > (len(nodes)+1)/2
+	})
+}
+
+func (p *proposer) spread(w *sizing.Workload, keys []string, cause string) {
+	if c := w.Replica.Constraints; !c.DefaultSpreads || slices.ContainsFunc(c.Terms, func(t cluster.Term) bool { return t.TopologyKey == cause }) {
+		p.keep(v1alpha1.TopicSpread, w.Ref, "most of its replicas share a %s, but it has a spread or an affinity of its own", cause)
+		return
+	}
+	var constraints []corev1.TopologySpreadConstraint
+	for _, key := range keys {
+		constraints = append(constraints, corev1.TopologySpreadConstraint{TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: w.Selector})
+	}
+	const field = "topologySpreadConstraints"
+	p.add(manifest.Patch(v1alpha1.TopicSpread, w.Ref, inSpec(field, manifest.List(constraints)), inSpec(field, nil), "most of its replicas share a %s", cause))
+}

@@ -1,0 +1,182 @@
+package pools
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+const memoryAvailable = "memory.available"
+
+// settings is what a node's kubelet is to hold back from pods.
+type settings struct {
+	v1alpha1.Kubelet
+	// kube is zero where Karpenter works it out for each instance type.
+	system, kube cluster.Amounts
+}
+
+func configurable(node *cluster.Node) bool {
+	return node.Worker() && node.Labels[corev1.LabelOSStable] != "windows"
+}
+
+// withheld returns what a node keeps from pods today.
+func withheld(node *cluster.Node) cluster.Amounts {
+	amounts := node.Capacity.Minus(node.Allocatable)
+	for name, bytes := range node.Other {
+		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			amounts[cluster.Memory] -= bytes
+		}
+	}
+	return amounts
+}
+
+// settingsFor never holds back less than a node does today, and keeps each threshold that it has but a lower one on memory.
+func settingsFor(node *cluster.Node) settings {
+	const cpu, memory, step = cluster.CPU, cluster.Memory, 64 * cluster.MiB
+	today := cmp.Or(node.Kubelet, &v1alpha1.Kubelet{})
+	s := settings{system: cluster.Amounts{100, 256 * cluster.MiB}, Kubelet: v1alpha1.Kubelet{
+		EvictionHard:              map[string]string{"nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%", "imagefs.inodesFree": "5%", "pid.available": "5%"},
+		EvictionSoft:              map[string]string{},
+		EvictionSoftGracePeriod:   map[string]string{memoryAvailable: "1m30s"},
+		EvictionMaxPodGracePeriod: cmp.Or(today.EvictionMaxPodGracePeriod, 60),
+		EvictionMinimumReclaim:    today.EvictionMinimumReclaim, EvictionPressureTransitionPeriod: today.EvictionPressureTransitionPeriod, DiskUsed: today.DiskUsed,
+	}}
+	// The kubelet looks every ten seconds, and a larger node's pods can take more in that time.
+	hard := min(max(node.Capacity[memory]/100/step*step, 3*step), 2*cluster.GiB)
+	ours, soft := memory.Quantity(hard).String(), memory.Quantity(2*max(hard, kubelet.HardMemory(node, today))).String()
+	if node.FromKarpenter() { // one setting serves every size
+		ours, soft, hard = "2%", "4%", node.Capacity[memory]/50
+	}
+	s.EvictionSoft[memoryAvailable] = soft
+	maps.Copy(s.EvictionHard, today.EvictionHard)
+	maps.Copy(s.EvictionSoft, today.EvictionSoft)
+	maps.Copy(s.EvictionSoftGracePeriod, today.EvictionSoftGracePeriod)
+	if kubelet.HardMemory(node, today) < hard || s.EvictionHard[memoryAvailable] == "" {
+		s.EvictionHard[memoryAvailable] = ours
+	}
+	if node.FromKarpenter() {
+		return s
+	}
+
+	// These are the amounts that managed clusters reserve: by the core, and by the pod.
+	cores := node.Capacity[cpu] / cluster.Core
+	usual := cluster.Amounts{60 + 10*min(max(cores-1, 0), 1) + 5*min(max(cores-2, 0), 2) + 5*max(cores-4, 0)/2, int64(255+11*node.PodSlots) * cluster.MiB}
+	usual[memory] = min(usual[memory], max(node.Capacity[memory]/10/step*step, 4*step))
+	rest := withheld(node).Minus(s.system).Minus(cluster.Amounts{memory: kubelet.HardMemory(node, &s.Kubelet)})
+	s.kube = cluster.Amounts{max(usual[cpu], rest[cpu]), (max(usual[memory], rest[memory]) + cluster.MiB - 1) / cluster.MiB * cluster.MiB}
+	return s
+}
+
+func (s *settings) allocatable(node *cluster.Node) cluster.Amounts {
+	held := s.system.Plus(s.kube).Plus(cluster.Amounts{cluster.Memory: kubelet.HardMemory(node, &s.Kubelet)})
+	if node.FromKarpenter() {
+		// Whether it has a system reservation already is not known, so this errs towards less.
+		return node.Allocatable.Minus(held).Plus(cluster.Amounts{cluster.Memory: kubelet.HardMemory(node, node.Kubelet)})
+	}
+	return node.Allocatable.Plus(withheld(node)).Minus(held)
+}
+
+func (s *settings) fields() manifest.Object {
+	list := func(a cluster.Amounts) map[string]string {
+		return map[string]string{"cpu": a.Total().CPU.String(), "memory": a.Total().Memory.String()}
+	}
+	fields := manifest.Object{
+		"systemReserved": list(s.system), "evictionHard": s.EvictionHard, "evictionSoft": s.EvictionSoft,
+		"evictionSoftGracePeriod": s.EvictionSoftGracePeriod, "evictionMaxPodGracePeriod": s.EvictionMaxPodGracePeriod,
+	}
+	if s.kube != (cluster.Amounts{}) {
+		fields["kubeReserved"] = list(s.kube)
+	}
+	return fields
+}
+
+// DescribeKubelets returns the settings of the kept nodes, or nil if none can have any.
+func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
+	var lost cluster.Amounts
+	var pools []v1alpha1.KubeletPool
+	exclusive := o.exclusiveShares()
+	for _, laid := range o.Kept {
+		node, name := o.Input.Cluster.Node(laid.Name), o.Policy.Pool(laid)
+		if !configurable(node) {
+			continue
+		}
+		s := settingsFor(node)
+		lost = lost.Plus(node.Allocatable.Minus(s.allocatable(node)))
+		pool := describeKubelet(node, &s, exclusive[name])
+		i := slices.IndexFunc(pools, func(p v1alpha1.KubeletPool) bool {
+			return p.Pool == name && reflect.DeepEqual(p.Configuration, pool.Configuration) && reflect.DeepEqual(p.Karpenter, pool.Karpenter)
+		})
+		if pool.Pool = name; i < 0 {
+			i, pools = len(pools), append(pools, pool)
+		}
+		pools[i].Nodes = append(pools[i].Nodes, node.Name)
+	}
+	if len(pools) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(pools, func(a, b v1alpha1.KubeletPool) int { return cmp.Compare(a.Pool, b.Pool) })
+	return &v1alpha1.Kubelets{Allocatable: lost.Total(), Pools: pools}
+}
+
+func describeKubelet(node *cluster.Node, s *settings, exclusive float64) v1alpha1.KubeletPool {
+	const manyCores = 32 * cluster.Core
+	pool := v1alpha1.KubeletPool{Configuration: s.fields()}
+	note := func(format string, args ...any) { pool.Notes = append(pool.Notes, fmt.Sprintf(format, args...)) }
+	pool.Configuration["apiVersion"], pool.Configuration["kind"] = "kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"
+	format := func(a cluster.Amounts) string {
+		return cluster.CPU.Format(float64(a[cluster.CPU])) + " CPU and " + cluster.Memory.Format(float64(a[cluster.Memory]))
+	}
+	note("It replaces today's reservations. A node then offers %s, and today offers %s.", format(s.allocatable(node)), format(node.Allocatable))
+	if node.Kubelet == nil {
+		note("Today's eviction thresholds could not be read, and it replaces them.")
+	} else {
+		note("It keeps today's eviction thresholds and adds those that are missing. The hard one on memory is %s, and today is %s.",
+			s.EvictionHard[memoryAvailable], cluster.Memory.Format(float64(kubelet.HardMemory(node, node.Kubelet))))
+	}
+	switch class := nodeClassOf(node); {
+	case class["kind"] == "EC2NodeClass":
+		pool.Karpenter = manifest.New(cluster.Ref{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass", Name: class["name"].(string)}, s.fields(), "spec", "kubelet")
+		note("From Karpenter 1.0 a NodePool takes these from its node class, so the patch reaches every NodePool that has this class.")
+	case node.FromKarpenter():
+		name := cmp.Or(node.Labels["karpenter.sh/nodepool"], node.Labels["karpenter.sh/provisioner-name"])
+		pool.Karpenter = manifest.New(cluster.Ref{APIVersion: "karpenter.sh/v1beta1", Kind: "NodePool", Name: name}, s.fields(), "spec", "template", "spec", "kubelet")
+		note("This is the NodePool's form before Karpenter 1.0. From then on, set what the provider's node class takes of the same fields.")
+	case exclusive >= 0.5:
+		pool.Configuration["cpuManagerPolicy"] = "static"
+		note("The static CPU manager gives CPUs of their own to the Guaranteed containers that ask for whole ones: %.0f%% of the pool's CPU requests.", 100*exclusive)
+		if node.Capacity[cluster.CPU] >= manyCores {
+			pool.Configuration["topologyManagerPolicy"] = "best-effort"
+			note("A node this large may have several NUMA nodes. The topology policy best-effort keeps a container on one where it can, and refuses no pod.")
+		}
+	}
+	return pool
+}
+
+// exclusiveShares returns, by pool, the share of CPU requests that the static CPU manager would give CPUs of their own.
+func (o Outcome) exclusiveShares() map[string]float64 {
+	poolOf := map[placement.NodeID]string{}
+	for _, node := range o.Kept {
+		poolOf[placement.NodeID(node.Index)] = o.Policy.Pool(node)
+	}
+	shares, all := map[string]float64{}, map[string]float64{}
+	for i, n := range o.Placement {
+		shape := o.Pods[i].Shape
+		all[poolOf[n]] += float64(shape.Requests[cluster.CPU])
+		shares[poolOf[n]] += float64(shape.ExclusiveCPU())
+	}
+	for pool := range shares {
+		shares[pool] /= max(1, all[pool])
+	}
+	return shares
+}

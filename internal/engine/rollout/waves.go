@@ -1,0 +1,99 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// NextWave returns up to size changes whose rollouts can run together. Those that free
+// the most come first, to make room for the rest. It is empty if none could move at all.
+func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
+	s := newScene(c, changes)
+	return s.nextWave(s.mostFreedFirst(changes), size)
+}
+
+// NumberWaves divides a plan's changes into about twenty waves, as NextWave would if each went as planned.
+// Those that apply would pass over come last.
+func NumberWaves(c *cluster.Cluster, plan *v1alpha1.Plan) {
+	const leastSize, waves = 5, 20
+	left, _, _ := Changes(c, plan, func(cluster.Ref) bool { return false }) // a plan that was just made is valid
+	number := 1
+	if len(left) > 0 {
+		s, size := newScene(c, left), max(leastSize, (len(left)+waves-1)/waves)
+		for left = s.mostFreedFirst(left); len(left) > 0; number++ {
+			mark := s.model.Mark()
+			wave := s.nextWave(left, size)
+			if s.model.Undo(mark); len(wave) == 0 {
+				wave = left[:min(size, len(left))]
+			}
+			s.complete(wave, number)
+			left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Wave > 0 })
+		}
+	}
+	for i, w := range plan.Workloads {
+		if w.Changed && w.Wave == 0 {
+			plan.Workloads[i].Wave = number
+		}
+	}
+}
+
+// complete gives a wave its number, and its pods their new sizes where they are.
+func (s *scene) complete(wave []Change, number int) {
+	after := map[*cluster.Workload]*cluster.Shape{}
+	for _, change := range wave {
+		change.Plan.Wave, after[change.Workload] = number, change.After
+	}
+	for id, pod := range s.pods {
+		if shape := after[pod.Workload]; shape != nil {
+			s.model.Bind(placement.PodID(id), placement.Nowhere)
+			s.model.Bind(s.model.Add(placement.Pod{Pod: pod.Pod, Shape: shape}), placement.NodeID(pod.Node.Index))
+		}
+	}
+}
+
+func (s *scene) mostFreedFirst(changes []Change) []Change {
+	freed := func(change Change) float64 {
+		return (change.Shape.Requests.Share(s.allocatable) - change.After.Requests.Share(s.allocatable)) * float64(change.Replicas())
+	}
+	return slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int { return cmp.Compare(freed(b), freed(a)) })
+}
+
+func (s *scene) nextWave(changes []Change, size int) (wave []Change) {
+	var cramped []Change
+	for _, change := range changes {
+		shares := func(other Change) bool {
+			return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(change.Budgets, b) })
+		}
+		if len(wave) == size || slices.ContainsFunc(wave, shares) {
+			continue
+		}
+		pace, _ := Paced(change.Workload)
+		mark, surge := s.model.Mark(), min(pace.Surge, change.Wanted)
+		placed := s.surge(change, surge)
+		if placed == surge {
+			wave = append(wave, change)
+			continue
+		}
+		if s.model.Undo(mark); placed > 0 || pace.Unavailable > 0 {
+			cramped = append(cramped, change)
+		}
+	}
+	if len(wave) == 0 { // alone, a rollout gets by on part of its surge, or on the room that its old pods leave
+		return cramped[:min(len(cramped), 1)]
+	}
+	return wave
+}
+
+// surge returns how many of a change's new pods it could place.
+func (s *scene) surge(change Change, pods int) int {
+	for placed := range pods {
+		if !s.schedule(s.model.Add(placement.Pod{Pod: change.Replica, Shape: change.After})) {
+			return placed
+		}
+	}
+	return pods
+}
