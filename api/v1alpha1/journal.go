@@ -39,6 +39,7 @@ const (
 	PurposeRetarget Purpose = "retarget" // an HPA's targets
 	PurposeRetire   Purpose = "retire"   // a cordon
 	PurposePace     Purpose = "pace"     // a rollout's strategy, narrowed to its disruption budget
+	PurposeHold     Purpose = "hold"     // a controller that is kept from rolling out, while its pods are resized in place
 	PurposeSurge    Purpose = "surge"    // a second replica, while the only one moves
 	PurposeSpare    Purpose = "spare"    // a cordon on a node that is emptied to stand by
 	PurposeRoom     Purpose = "room"     // a cordon on a node while room is made there for a large pod

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -33,6 +34,8 @@ type Options struct {
 	Journal string
 	// Confirm is false for a dry run.
 	Confirm bool
+	// InPlace resizes pods without replacing them where that is possible. KeepNodes stops before any is cordoned.
+	InPlace, KeepNodes bool
 	// WaveSize is the most workloads that roll out at once, and EvictAtOnce the most pods that move.
 	WaveSize, EvictAtOnce int
 	// Soak is how long each wave is watched once it is ready. Patience is how long
@@ -101,7 +104,21 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if err := r.resize(ctx, plan); err != nil {
 		return err
 	}
-	return r.retire(ctx, plan, p)
+	var emptied []string
+	if !r.KeepNodes {
+		if emptied, err = r.retire(ctx, plan, p); err != nil {
+			return err
+		}
+	}
+	if !r.Confirm {
+		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
+		return nil
+	}
+	say(r.Out, "Done. Workloads resized: %d.", len(r.journal.Done))
+	if len(emptied) > 0 {
+		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
+	}
+	return r.journal.save()
 }
 
 func (r *run) read(ctx context.Context) error {

@@ -53,6 +53,27 @@ func (e *editor) ensure(ctx context.Context, edit v1alpha1.Edit, propose func(li
 	if known := e.journal.edits(same(edit)); len(known) > 0 {
 		return e.write(ctx, known[0], false)
 	}
+	if err := e.fill(ctx, &edit, propose); err != nil || len(edit.Fields) == 0 {
+		return err
+	}
+	e.journal.Edits = append(e.journal.Edits, edit)
+	if err := e.journal.save(); err != nil {
+		return err
+	}
+	return e.write(ctx, edit, false)
+}
+
+// set makes a change that nothing takes back.
+func (e *editor) set(ctx context.Context, ref v1alpha1.ObjectRef, propose func(live object) []v1alpha1.Field, subresource ...string) error {
+	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: ref}
+	if err := e.fill(ctx, &edit, propose); err != nil || len(edit.Fields) == 0 {
+		return err
+	}
+	return e.write(ctx, edit, false, subresource...)
+}
+
+// fill gives an edit those of the proposed fields that would change.
+func (e *editor) fill(ctx context.Context, edit *v1alpha1.Edit, propose func(live object) []v1alpha1.Field) error {
 	live, err := e.get(ctx, edit.Object)
 	if err != nil {
 		return err
@@ -62,14 +83,7 @@ func (e *editor) ensure(ctx context.Context, edit v1alpha1.Edit, propose func(li
 			edit.Fields = append(edit.Fields, field)
 		}
 	}
-	if len(edit.Fields) == 0 {
-		return nil
-	}
-	e.journal.Edits = append(e.journal.Edits, edit)
-	if err := e.journal.save(); err != nil {
-		return err
-	}
-	return e.write(ctx, edit, false)
+	return nil
 }
 
 // release takes back the edits that match, newest first, and then strikes each from the journal.
@@ -87,7 +101,7 @@ func (e *editor) release(ctx context.Context, match func(v1alpha1.Edit) bool) er
 }
 
 // write sets each field to its new value, or back to its old one. It leaves alone a field that someone else has changed since.
-func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, back bool) error {
+func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, back bool, subresource ...string) error {
 	var lines []string
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := e.get(ctx, edit.Object)
@@ -115,7 +129,7 @@ func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, back bool) error
 		if e.dryRun {
 			options.DryRun = []string{metav1.DryRunAll}
 		}
-		if _, err = e.resource(edit.Object).Update(ctx, live, options); err != nil {
+		if _, err = e.resource(edit.Object).Update(ctx, live, options, subresource...); err != nil {
 			return fmt.Errorf("writing %s: %w", edit.Object, err)
 		}
 		return nil

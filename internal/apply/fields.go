@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
 func at(path string) []string { return strings.Split(path, ".") }
@@ -19,46 +19,30 @@ func setting(path string, value any) func(object) []v1alpha1.Field {
 	return func(object) []v1alpha1.Field { return []v1alpha1.Field{{Path: at(path), New: value}} }
 }
 
-// sizes proposes a plan's. Where either a request or a limit changes it writes both,
-// since a request that was left to follow its limit would otherwise change with it.
-func sizes(plan *v1alpha1.WorkloadPlan) func(object) []v1alpha1.Field {
-	spec := at("spec.template.spec")
-	if plan.Kind == "CronJob" {
-		spec = at("spec.jobTemplate.spec.template.spec")
-	}
+// sizes proposes a plan's, for the pod spec at a path. Each container's resources are one field.
+func sizes(plan *v1alpha1.WorkloadPlan, spec string) func(object) []v1alpha1.Field {
 	return func(live object) (fields []v1alpha1.Field) {
-		for _, c := range plan.Containers {
-			list := "initContainers"
-			if c.Type == v1alpha1.ContainerApp {
-				list = "containers"
+		for _, s := range manifest.Settings(plan) {
+			path := append(at(spec), s.List, s.Container, "resources")
+			if len(fields) == 0 || !slices.Equal(fields[len(fields)-1].Path, path) {
+				fields = append(fields, v1alpha1.Field{Path: path, New: runtime.DeepCopyJSONValue(valueAt(live, path))})
 			}
-			path := slices.Concat(spec, []string{list, c.Name, "resources"})
-			resources, inTemplate := runtime.DeepCopyJSONValue(valueAt(live, path)).(object)
-			before, after := cluster.SizeIn(c.Previous), cluster.SizeIn(c.Size)
-			for r := range cluster.Resources {
-				if inTemplate && (before.Requests[r] != after.Requests[r] || before.Limits[r] != after.Limits[r]) {
-					setAmount(resources, "requests", r, after.Requests[r])
-					setAmount(resources, "limits", r, after.Limits[r])
-				}
-			}
-			if inTemplate {
-				fields = append(fields, v1alpha1.Field{Path: path, New: resources})
+			if resources, there := fields[len(fields)-1].New.(object); there {
+				setAmount(resources, s)
 			}
 		}
 		return fields
 	}
 }
 
-func setAmount(resources object, key string, r cluster.Resource, amount int64) {
+func setAmount(resources object, s manifest.Setting) {
 	list := object{}
-	if old, ok := resources[key].(object); ok {
+	if old, ok := resources[s.Key].(object); ok {
 		maps.Copy(list, old)
 	}
-	if delete(list, string(r.Name())); amount > 0 {
-		list[string(r.Name())] = r.Quantity(amount).String()
-	}
-	if resources[key] = list; len(list) == 0 {
-		delete(resources, key)
+	setAt(list, []string{string(s.Resource.Name())}, s.Value(s.New))
+	if resources[s.Key] = list; len(list) == 0 {
+		delete(resources, s.Key)
 	}
 }
 
@@ -67,10 +51,7 @@ func targets(plan []v1alpha1.HPATarget) func(object) []v1alpha1.Field {
 	return func(live object) []v1alpha1.Field {
 		metrics, _ := runtime.DeepCopyJSONValue(valueAt(live, at("spec.metrics"))).([]any)
 		for _, t := range plan {
-			source := "resource"
-			if t.Container != "" {
-				source = "containerResource"
-			}
+			source := manifest.MetricSource(t)
 			for _, metric := range metrics {
 				container, _ := valueAt(metric, at(source+".container")).(string)
 				percent := at(source + ".target.averageUtilization")

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
@@ -56,7 +58,7 @@ func (r *run) concludeResizing(plan *v1alpha1.Plan, left []rollout.Change, skipp
 	switch {
 	case len(left) > 0:
 		return &StoppedError{fmt.Sprintf("no node has room for a new pod of %s, and its strategy lets no old one go first", left[0].Ref)}
-	case holder >= 0 && plan.Saving.Nodes > 0:
+	case holder >= 0 && plan.Saving.Nodes > 0 && !r.KeepNodes:
 		return &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free; plan again, and exclude it if it cannot change", skipped[holder].Workload)}
 	default:
 		return nil
@@ -79,15 +81,7 @@ func (r *run) rollOut(ctx context.Context, next wave) error {
 	for _, w := range next {
 		refs = append(refs, w.ObjectRef)
 		r.watch.Touch(w.ObjectRef)
-		// While old and new pods mix, an HPA has the lower of its two targets, which errs towards more replicas.
-		err := inTurn(
-			func() error { return r.warn(ctx, w.ObjectRef) },
-			func() error { return r.pace(ctx, w.ObjectRef) },
-			func() error { return r.retarget(ctx, w, true) },
-			func() error {
-				return r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: w.ObjectRef, Workload: w.ObjectRef}, sizes(w))
-			})
-		if err != nil {
+		if err := r.start(ctx, w); err != nil {
 			return err
 		}
 	}
@@ -106,6 +100,26 @@ func (r *run) rollOut(ctx context.Context, next wave) error {
 	}
 	r.journal.Done = append(r.journal.Done, refs...)
 	return r.journal.save()
+}
+
+// start sets a workload's rollout going, or resizes it in place.
+func (r *run) start(ctx context.Context, w *v1alpha1.WorkloadPlan) error {
+	var held bool
+	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: w.ObjectRef, Workload: w.ObjectRef}
+	err := inTurn(
+		func() error { return r.warn(ctx, w.ObjectRef) },
+		// Even a resize in place is paced, in case the controller finds an old revision to roll out to.
+		func() error { return r.pace(ctx, w.ObjectRef) },
+		func() (err error) { held, err = r.hold(ctx, w); return err },
+		// While old and new pods mix, an HPA has the lower of its two targets, which errs towards more replicas.
+		func() error { return r.retarget(ctx, w, true) },
+		func() error {
+			return r.ensure(ctx, edit, sizes(w, strings.Join(manifest.TemplatePath(w.Kind), ".")+".spec"))
+		})
+	if err != nil || !held {
+		return err
+	}
+	return r.resizePods(ctx, w)
 }
 
 // inTurn stops at the first error.
@@ -129,7 +143,7 @@ func (r *run) warn(ctx context.Context, ref cluster.Ref) error {
 	if vpa := r.cluster.Workload(ref).VPA; vpa.Name != "" {
 		say(r.Out, "Warning: %s sets the requests of %s, and will override these.", vpa, ref)
 	}
-	if why := manual(live.Object); why != "" {
+	if why := manual(live.Object); why != "" && len(r.journal.edits(forWorkload(ref, v1alpha1.PurposeHold))) == 0 {
 		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, why)
 	}
 	return nil
@@ -158,7 +172,7 @@ func (r *run) retarget(ctx context.Context, w *v1alpha1.WorkloadPlan, early bool
 		if !moves || falls != early || own[0] != w.HPAs[i] {
 			continue
 		}
-		hpa := cluster.Ref{APIVersion: "autoscaling/v2", Kind: "HorizontalPodAutoscaler", Namespace: w.Namespace, Name: first.Name}
+		hpa := manifest.HPA(w.ObjectRef, first)
 		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeRetarget, Object: hpa, Workload: w.ObjectRef}, targets(own)); err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,38 +13,34 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/pools"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
 // retire cordons all of the plan's nodes, so that no pod moves twice, and then empties them. It deletes none.
-func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy) error {
+func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy) (emptied []string, err error) {
 	retiring, spares, skipped := rollout.Nodes(r.cluster, p, plan)
 	for _, why := range skipped {
 		say(r.Out, "Skipped %s.", why)
+	}
+	if lacking := pools.Lacking(r.cluster, plan.Proposals); lacking != "" && len(retiring) > 0 {
+		return nil, &StoppedError{"the plan's nodes count on its pool split, and " + lacking + "; take the runbook's steps for it first"}
 	}
 	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
 	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {
 		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(slices.Concat(retiring, spares)))
 		if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, spares...)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if !r.Confirm {
-		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
-		return nil
+		return nil, nil
 	}
 	if err := r.drain(ctx, p, retiring); err != nil {
-		return err
+		return nil, err
 	}
-	if err := r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom)); err != nil {
-		return err
-	}
-	say(r.Out, "Done. Workloads resized: %d.", len(r.journal.Done))
-	if len(retiring) > 0 {
-		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(retiring, ", "))
-	}
-	return nil
+	return retiring, r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom))
 }
 
 // occupied counts the pods that a drain of the nodes has to wait for.

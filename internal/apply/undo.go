@@ -65,7 +65,8 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) error {
 				return r.pace(ctx, ref)
 			},
 			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeRetarget)) },
-			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeResize)) })
+			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeResize)) },
+			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
 		if err != nil {
 			return err
 		}

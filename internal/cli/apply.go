@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/apply"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/source/files"
@@ -20,6 +21,7 @@ import (
 type applyFlags struct {
 	apply.Options
 	live        liveFlags
+	git         gitFlags
 	plan, check string
 	undo        bool
 }
@@ -28,26 +30,34 @@ func newApplyCommand() *cobra.Command {
 	var f applyFlags
 	cmd := &cobra.Command{
 		Use:   "apply --plan FILE",
-		Short: "Carry a plan out on the cluster, or undo that",
+		Short: "Carry a plan out on the cluster, or write it into a Git checkout",
 		Long: `Resize a saved plan's workloads in small waves, and then cordon and drain the
 nodes that it retires. No node is deleted. Without --confirm it is a server-side
 dry run that prints each change.
 
 It stops, with exit code 1, on a new OOM kill, a crash loop, a pod that stays
 Pending, or a result of --check. The same command resumes from the journal, and
---undo restores the specs and cordons that it changed.`,
+--undo restores the specs and cordons that it changed.
+
+With --repo it edits YAML, Kustomize and Helm sources instead, and reads no
+cluster. Once they are deployed, --verify says whether they are live and healthy.`,
 		Example: `  plimsoll plan -o json > plan.json
   plimsoll apply --plan plan.json
   plimsoll apply --plan plan.json --confirm --check 'slo:errors:ratio_rate5m > 0.01'
-  plimsoll apply --plan plan.json --undo --confirm`,
+  plimsoll apply --plan plan.json --undo --confirm
+  plimsoll apply --plan plan.json --repo deploy/ --wave 1 --helm shop/web=charts/web,prod.yaml
+  plimsoll apply --plan plan.json --verify --wave 1`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	f.live.registerAccess(cmd)
+	f.git.register(cmd)
 	flags.StringVar(&f.plan, "plan", "", "`FILE` of the saved plan")
 	flags.BoolVar(&f.Confirm, "confirm", false, "make the changes")
 	flags.BoolVar(&f.undo, "undo", false, "take back what the journal records")
+	flags.BoolVar(&f.InPlace, "in-place", false, "resize pods without replacing them, where the cluster and the change allow it")
+	flags.BoolVar(&f.KeepNodes, "keep-nodes", false, "only resize, and leave retiring nodes to a later run")
 	flags.StringVar(&f.Journal, "journal", "", "`FILE` that records each change; by default the plan's, with .journal added")
 	flags.StringVar(&f.check, "check", "", "PromQL `QUERY` that, like an alerting rule, has a result when something is wrong")
 	flags.IntVar(&f.WaveSize, "wave-size", 5, "roll out at most `N` workloads at once")
@@ -62,7 +72,7 @@ func (f *applyFlags) validate(cmd *cobra.Command) error {
 	switch {
 	case f.plan == "" && (!f.undo || f.Journal == ""):
 		return errors.New("--plan is missing; save one with plimsoll plan -o json")
-	case f.plan == text.Stdin && f.Journal == "":
+	case f.plan == text.Stdin && f.Journal == "" && f.git.repo == "" && !f.git.verify:
 		return errors.New("a plan from stdin needs --journal")
 	case f.Journal == text.Stdin || (f.Journal != "" && f.Journal == f.plan):
 		return errors.New("--journal must be a file of its own")
@@ -77,25 +87,32 @@ func (f *applyFlags) validate(cmd *cobra.Command) error {
 	}
 }
 
-func (f *applyFlags) run(cmd *cobra.Command) error {
-	if err := f.validate(cmd); err != nil {
+func (f *applyFlags) run(cmd *cobra.Command) (err error) {
+	if err := cmp.Or(f.git.check(cmd), f.validate(cmd)); err != nil {
 		return err
 	}
 	f.Journal, f.Out, f.Progress = cmp.Or(f.Journal, f.plan+".journal"), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	do := apply.Undo
+	var plan *v1alpha1.Plan
 	if !f.undo {
-		plan, err := files.ReadPlan(f.plan, cmd.InOrStdin())
-		if err != nil {
+		if plan, err = files.ReadPlan(f.plan, cmd.InOrStdin()); err != nil {
 			return err
 		}
-		do = func(ctx context.Context, o apply.Options) error { return apply.Apply(ctx, o, plan) }
 	}
 	ctx, stop := interruptible(cmd)
 	defer stop()
-	if err := f.connect(ctx, cmd); err != nil {
-		return err
+	if f.git.repo != "" {
+		return f.git.writeRepo(ctx, cmd, plan)
 	}
-	err := do(ctx, f.Options)
+	switch err = f.connect(ctx, cmd); {
+	case err != nil:
+		return err
+	case f.git.verify:
+		return f.git.verifyLive(ctx, f.Options, plan)
+	case f.undo:
+		err = apply.Undo(ctx, f.Options)
+	default:
+		err = apply.Apply(ctx, f.Options, plan)
+	}
 	if _, stopped := errors.AsType[*apply.StoppedError](err); stopped {
 		progress(cmd, "plimsoll: %v. The same command resumes, and --undo takes back what was changed.", err)
 		return errCheckFailed

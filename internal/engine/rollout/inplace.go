@@ -1,0 +1,42 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
+)
+
+// WhyNotInPlace says why a workload's pods must be replaced to get a plan's sizes, or returns "".
+func WhyNotInPlace(c *cluster.Cluster, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
+	sizes, _, _ := cluster.PlannedSizes(plan) // Changes has checked them
+	switch {
+	case c.Minor < 33:
+		return "that takes Kubernetes 1.33"
+	case w.Kind != "Deployment" && w.Kind != "StatefulSet":
+		return "only Deployments and StatefulSets can keep their pods across a change of template"
+	case w.Shape.Resized(sizes).QoS != w.Shape.QoS:
+		return "its QoS class changes"
+	case w.Shape.ExclusiveCPU() > 0:
+		return "its pods may have CPUs of their own"
+	case slices.ContainsFunc(w.LivePods(), func(p *cluster.Pod) bool { return !p.Ready || p.Controller != w.Replica.Controller }):
+		return "its pods are not all ready and of one revision"
+	}
+	for _, s := range manifest.Settings(plan) {
+		container, memoryLimit := w.Shape.Container(s.Container), s.Key == "limits" && s.Resource == cluster.Memory
+		switch {
+		case s.Old == s.New:
+		case container.Type == v1alpha1.ContainerInit:
+			return fmt.Sprintf("container %q is an init container", s.Container)
+		case s.New == 0 || (s.Key == "requests" && s.New > s.Old):
+			return fmt.Sprintf("container %q gets a larger request or loses a value, which its node may refuse", s.Container)
+		case memoryLimit && container.Heap != nil:
+			return fmt.Sprintf("container %q runs a JVM, which reads its limit only when it starts", s.Container)
+		case memoryLimit && (s.New < s.Old || s.Old == 0) && c.Minor < 34:
+			return "lowering a memory limit takes Kubernetes 1.34"
+		}
+	}
+	return ""
+}

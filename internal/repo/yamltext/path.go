@@ -1,0 +1,121 @@
+// Package yamltext changes values in YAML and JSON text, and no other byte of it.
+//
+// An encoder would keep comments at best, and not blank lines, indentation or quotes.
+// So the parser only says where a value is, and each edit is checked by parsing again.
+package yamltext
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Path leads to a value. A step is a string for a key, an int for a position in a list, or a Named.
+type Path []any
+
+// Named picks the item of a list that has this name.
+type Named string
+
+// To returns the path with more steps.
+func (p Path) To(steps ...any) Path { return slices.Concat(p, steps) }
+
+// Keys returns a path of keys alone.
+func Keys(keys ...string) (p Path) {
+	for _, key := range keys {
+		p = append(p, key)
+	}
+	return p
+}
+
+func (p Path) String() string {
+	var text strings.Builder
+	for _, step := range p {
+		if key, isKey := step.(string); isKey {
+			text.WriteString("." + key)
+		} else {
+			fmt.Fprintf(&text, "[%v]", step)
+		}
+	}
+	return strings.TrimPrefix(text.String(), ".")
+}
+
+// index returns the position that a step picks in a list. It may be past the end, or negative.
+func index(list []any, step any) int {
+	if name, byName := step.(Named); byName {
+		return slices.IndexFunc(list, func(item any) bool { return Get(item, Path{"name"}) == string(name) })
+	}
+	if i, ok := step.(int); ok {
+		return i
+	}
+	return -1
+}
+
+// Get returns nil for a value that is absent.
+func Get(root any, path Path) any {
+	for _, step := range path {
+		list, _ := root.([]any)
+		object, _ := root.(map[string]any)
+		if key, isKey := step.(string); isKey {
+			root = object[key]
+		} else if i := index(list, step); i >= 0 && i < len(list) {
+			root = list[i]
+		} else {
+			return nil
+		}
+	}
+	return root
+}
+
+// With returns a copy of root that has a value at the path. It shares what it does not change.
+func With(root any, path Path, value any) any {
+	if len(path) == 0 {
+		return value
+	}
+	if key, isKey := path[0].(string); isKey {
+		old, _ := root.(map[string]any)
+		object := map[string]any{}
+		maps.Copy(object, old)
+		object[key] = With(old[key], path[1:], value)
+		return object
+	}
+	list, _ := root.([]any)
+	list = slices.Clone(list)
+	i := index(list, path[0])
+	if i < 0 || i >= len(list) {
+		if i, list = len(list), append(list, nil); path[0] != i {
+			list[i] = map[string]any{"name": fmt.Sprint(path[0])}
+		}
+	}
+	list[i] = With(list[i], path[1:], value)
+	return list
+}
+
+// Walk visits every value under root, parents first.
+func Walk(root any, visit func(Path, any)) { walk(root, nil, visit) }
+
+func walk(value any, path Path, visit func(Path, any)) {
+	switch visit(path, value); parent := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(parent)) {
+			walk(parent[key], path.To(key), visit)
+		}
+	case []any:
+		for i, item := range parent {
+			walk(item, path.To(i), visit)
+		}
+	}
+}
+
+// Leaves returns the scalars under root as text, by path, so that 2 and "2" are the same. Nulls are left out.
+func Leaves(root any) map[string]string {
+	leaves := map[string]string{}
+	Walk(root, func(path Path, value any) {
+		switch value.(type) {
+		case nil, map[string]any, []any:
+		default:
+			leaves[path.String()] = fmt.Sprint(value)
+		}
+	})
+	return leaves
+}
