@@ -20,18 +20,20 @@ import (
 // hold stops a workload's controller from rolling out, if its pods are to be resized in place, and reports whether they are.
 func (r *run) hold(ctx context.Context, plan *v1alpha1.WorkloadPlan) (bool, error) {
 	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeHold, Object: plan.ObjectRef, Workload: plan.ObjectRef}
-	if len(r.journal.edits(same(edit))) == 0 {
-		if !r.InPlace || len(r.journal.edits(forWorkload(plan.ObjectRef, v1alpha1.PurposeResize))) > 0 {
-			return false, nil
-		}
-		live, err := r.get(ctx, plan.ObjectRef)
-		if err != nil {
-			return false, err
-		}
-		if why := cmp.Or(rollout.WhyNotInPlace(r.cluster, r.cluster.Workload(plan.ObjectRef), plan), needsRestart(live.Object)); why != "" {
-			say(r.Out, "%s is rolled out, not resized in place: %s.", plan.ObjectRef, why)
-			return false, nil
-		}
+	held, begun := len(r.journal.edits(same(edit))) > 0, len(r.journal.edits(forWorkload(plan.ObjectRef, v1alpha1.PurposeResize))) > 0
+	if !held && (begun || !r.InPlace) {
+		return false, nil
+	}
+	live, err := r.get(ctx, plan.ObjectRef)
+	if err != nil {
+		return false, err
+	}
+	if held && begun && manual(live.Object) == "" { // an earlier run ended just after it had let go
+		return false, r.release(ctx, same(edit))
+	}
+	if why := cmp.Or(rollout.WhyNotInPlace(r.cluster, r.cluster.Workload(plan.ObjectRef), plan), needsRestart(live.Object)); why != "" && !held {
+		say(r.Out, "%s is rolled out, not resized in place: %s.", plan.ObjectRef, why)
+		return false, nil
 	}
 	if plan.Kind == "Deployment" {
 		return true, r.ensure(ctx, edit, setting("spec.paused", true))

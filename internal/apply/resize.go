@@ -108,9 +108,9 @@ func (r *run) start(ctx context.Context, w *v1alpha1.WorkloadPlan) error {
 	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: w.ObjectRef, Workload: w.ObjectRef}
 	err := inTurn(
 		func() error { return r.warn(ctx, w.ObjectRef) },
+		func() (err error) { held, err = r.hold(ctx, w); return err },
 		// Even a resize in place is paced, in case the controller finds an old revision to roll out to.
 		func() error { return r.pace(ctx, w.ObjectRef) },
-		func() (err error) { held, err = r.hold(ctx, w); return err },
 		// While old and new pods mix, an HPA has the lower of its two targets, which errs towards more replicas.
 		func() error { return r.retarget(ctx, w, true) },
 		func() error {

@@ -120,6 +120,9 @@ func (c *component) patch(ref v1alpha1.ObjectRef, kind, reason string, patch, ro
 		if manifest.TemplatePath(ref.Kind) != nil && ref.Kind != "CronJob" {
 			text += "\n" + kubectl(ref, "rollout status", "--timeout=30m")
 		}
+		if ref.Kind == "StatefulSet" || ref.Kind == "DaemonSet" { // such a one has no rollout to wait for
+			text += ` || [ "$(` + kubectl(ref, "get", "--output=jsonpath={.spec.updateStrategy.type}") + `)" = OnDelete ]`
+		}
 		return text
 	}
 	c.run(commands(name), commands(back))

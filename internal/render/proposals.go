@@ -79,7 +79,7 @@ func (r *runbook) pools(split *v1alpha1.Split) {
 			}
 			c.run(kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"="+pool.Name), kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"-"))
 			for _, taint := range pool.Taints {
-				c.run(kubectl(nodeRef(node), "taint", "--overwrite", taint.ToString()), kubectl(nodeRef(node), "taint", v1alpha1.PoolKey+"-")+" || true")
+				c.run(command("kubectl", "taint", "--overwrite", "node", node, taint.ToString()), command("kubectl", "taint", "node", node, v1alpha1.PoolKey+"-")+" || true")
 			}
 		}
 	}

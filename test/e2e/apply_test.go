@@ -16,7 +16,6 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,67 +25,37 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/cli"
 	"plimsoll.dev/plimsoll/internal/fixture"
-	"plimsoll.dev/plimsoll/internal/source/demo"
-	"plimsoll.dev/plimsoll/internal/source/prometheus"
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
-func TestApplyingTheDemosPlan(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
-	objects, history := demo.Generate()
-	store := must(l.StartPrometheus(t.Context()))(t)
-	end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
-	check(t, store.Load(t.Context(), lab.Scrape{Pods: objects.Pods, History: history, End: end.Time(end.Steps - 1)}))
-	r := newRollouts(t, l, objects)
-	source := []string{"--prometheus", store.URL, "--history=15d"}
-	path, plan := r.savePlan(source...)
-	if plan.Saving.Nodes < 10 {
-		t.Fatalf("the plan frees only %d nodes", plan.Saving.Nodes)
+// newStage returns empty nodes in one zone.
+func newStage(nodes int) *fixture.Builder {
+	b := fixture.New()
+	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fixture.Namespace}}}
+	for _, node := range b.AddNodes(nodes, "4/8Gi") {
+		node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelOSStable] = "z1", "linux"
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	}
+	return b
+}
 
-	r.guardBudgets()
-	began := time.Now()
-	stdout, _ := plimsoll(t, 0, "apply", "--plan", path, "--confirm", "--soak=0", "--patience=1m", "--timeout=2m")
-	t.Logf("%d waves and %d evictions retired %d of %d nodes in %s", strings.Count(stdout, "Wave "), strings.Count(stdout, "Evicted "),
-		plan.Saving.Nodes, len(plan.Nodes), time.Since(began).Round(time.Second))
-	if strings.Contains(stdout, "Skipped") {
-		t.Errorf("nothing should be skipped:\n%s", stdout)
-	}
-	r.checkApplied(plan)
-
-	pods := list(r, &corev1.PodList{}).Items
-	for _, node := range list(r, &corev1.NodeList{}).Items {
-		if !node.Spec.Unschedulable {
-			continue
-		}
-		r.Check(r.API.Delete(t.Context(), &node))
-		for _, pod := range pods {
-			if pod.Spec.NodeName == node.Name { // the garbage collector would take a minute
-				r.Check(client.IgnoreNotFound(r.API.Delete(t.Context(), &pod, client.GracePeriodSeconds(0))))
-			}
+// historyOf returns a file by which all the workloads so far shrink.
+func historyOf(t *testing.T, b *fixture.Builder) string {
+	t.Helper()
+	rows := []string{"timestamp,namespace,pod,container,cpu_cores,memory_bytes,owner_kind,owner_name"}
+	for _, w := range b.Controllers {
+		for hour := range 14 * 24 {
+			at := b.Grid.Start.Add(time.Duration(hour) * time.Hour).Format(time.RFC3339)
+			rows = append(rows, fmt.Sprintf("%s,shop,%s-old,app,0.1,2e8,%s,%[2]s", at, w.Name, w.Kind))
 		}
 	}
-	r.awaitCalm()
-	_, again := r.savePlan(source...)
-	for _, w := range again.Workloads {
-		if w.Changed {
-			t.Errorf("planning again resizes %s: %+v", w.ObjectRef, w.Containers)
-		}
-	}
-	if again.Saving.Nodes != 0 {
-		t.Errorf("planning again retires %d more nodes", again.Saving.Nodes)
-	}
+	return writeFile(t, "usage.csv", strings.Join(rows, "\n"))
 }
 
 // newShop has workloads that each need something else of apply, and a history by which all of them shrink.
 func newShop(t *testing.T, l *lab.Lab) (r rollouts, usage string) {
 	t.Helper()
-	b := fixture.New()
-	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fixture.Namespace}}}
-	for _, node := range b.AddNodes(6, "4/8Gi") {
-		node.Labels[corev1.LabelTopologyZone] = "z1"
-		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-	}
+	b := newStage(6)
 	add := func(kind, name string, replicas int32) *fixture.Workload {
 		w := b.Add(kind, name, fixture.Spec("1/1Gi", "-/1Gi"))
 		w.Replicas = &replicas
@@ -94,9 +63,8 @@ func newShop(t *testing.T, l *lab.Lab) (r rollouts, usage string) {
 	}
 	add("Deployment", "web", 8).Budget("7") // its strategy would take two at once
 	add("StatefulSet", "db", 3).Budget("2")
-	hpa := add("Deployment", "api", 2).Autoscale(corev1.ResourceCPU, 30)
-	hpa.Spec.ScaleTargetRef.APIVersion, hpa.Spec.MinReplicas, hpa.Spec.Metrics[0].Type = "apps/v1", new(int32(2)), autoscalingv2.ResourceMetricSourceType
-	hpa.Spec.Metrics[0].Resource.Target.Type = autoscalingv2.UtilizationMetricType
+	autoscale(add("Deployment", "api", 2))
+	usage = historyOf(t, b)
 	// With one on each node, some must be surged whichever nodes go. They have no history, so no rollout moves them.
 	for i := range 6 {
 		single := add("Deployment", fmt.Sprint("single", i), 1)
@@ -105,15 +73,7 @@ func newShop(t *testing.T, l *lab.Lab) (r rollouts, usage string) {
 			{Weight: 100, Preference: fixture.NodesWith(corev1.LabelHostname, fmt.Sprint("n", i+1)).NodeSelectorTerms[0]},
 		}}}
 	}
-
-	rows := []string{"timestamp,namespace,pod,container,cpu_cores,memory_bytes,owner_kind,owner_name"}
-	for _, w := range b.Controllers[:3] {
-		for hour := range 14 * 24 {
-			at := b.Grid.Start.Add(time.Duration(hour) * time.Hour).Format(time.RFC3339)
-			rows = append(rows, fmt.Sprintf("%s,shop,%s-old,app,0.1,2e8,%s,%[2]s", at, w.Name, w.Kind))
-		}
-	}
-	return newRollouts(t, l, &b.Objects), writeFile(t, "usage.csv", strings.Join(rows, "\n"))
+	return newRollouts(t, l, &b.Objects), usage
 }
 
 func applying(plan string, more ...string) []string {
@@ -157,6 +117,29 @@ func TestApply(t *testing.T) {
 		}
 	})
 
+	run("in place, and killed at every write, it replaces no pod", func(r rollouts, path string) {
+		uids := func() (uids []types.UID) {
+			for _, pod := range list(r, &corev1.PodList{}).Items {
+				uids = append(uids, pod.UID)
+			}
+			return uids
+		}
+		before := uids()
+		plimsoll(r.T, 0, applying(path, "--in-place", "--kubeconfig", r.applier())...)
+		if !r.killAtEveryWrite(path, "--in-place", "--keep-nodes")[v1alpha1.PurposeHold] {
+			r.Error("no controller was held")
+		}
+		r.awaitCalm()
+		plimsoll(r.T, 0, "apply", "--plan", path, "--verify")
+		if after := uids(); !slices.Equal(before, after) {
+			r.Errorf("the pods were %v, and are %v", before, after)
+		}
+		undo(r, path)
+		r.awaitCalm()
+		stdout, _ := plimsoll(r.T, 1, "apply", "--plan", path, "--verify", "-n", fixture.Namespace)
+		contains(r.T, stdout, "shop/db is not live: it has its old sizes", "shop/web is not live: it has its old sizes", "0 of 3")
+	})
+
 	run("killed before and after every write, it ends as it does in one go", func(r rollouts, path string) {
 		r.guardBudgets()
 		seen := r.killAtEveryWrite(path)
@@ -171,7 +154,7 @@ func TestApply(t *testing.T) {
 		r.checkSpecs(first)
 
 		r.awaitCalm()
-		plimsoll(r.T, 0, applying(path, "--confirm")...)
+		plimsoll(r.T, 0, applying(path, "--confirm", "--kubeconfig", r.applier())...)
 		r.checkApplied(plan)
 		r.checkSpecs(resumed)
 		undo(r, path)

@@ -2,22 +2,28 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -230,4 +236,31 @@ func (r rollouts) checkApplied(plan *v1alpha1.Plan) {
 			}
 		}
 	}
+}
+
+// applier returns the kubeconfig of a user with the shipped roles, and nothing else.
+func (r rollouts) applier() string {
+	r.Helper()
+	const name = "applier"
+	account := rbacv1.Subject{Kind: "ServiceAccount", Namespace: metav1.NamespaceDefault, Name: name}
+	r.Check(client.IgnoreAlreadyExists(r.API.Create(r.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: name}})))
+	token := must(r.cp.Client.CoreV1().ServiceAccounts(account.Namespace).CreateToken(r.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))(r.T)
+	for _, file := range []string{"rbac.yaml", "rbac-apply.yaml"} {
+		var role rbacv1.ClusterRole
+		shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/"+file))(r.T)), "\n---")
+		r.Check(yaml.UnmarshalStrict([]byte(shipped), &role))
+		binding := &rbacv1.ClusterRoleBinding{ObjectMeta: role.ObjectMeta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name}, Subjects: []rbacv1.Subject{account}}
+		r.Check(errors.Join(client.IgnoreAlreadyExists(r.API.Create(r.Context(), &role)), client.IgnoreAlreadyExists(r.API.Create(r.Context(), binding))))
+	}
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: "system:serviceaccount:default:" + name, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "update", Resource: "nodes"},
+	}}
+	r.Await(func() error {
+		answer, err := r.cp.Client.AuthorizationV1().SubjectAccessReviews().Create(r.Context(), review, metav1.CreateOptions{})
+		if err == nil && !answer.Status.Allowed {
+			err = errors.New("the authorizer has not seen the binding")
+		}
+		return err
+	})
+	return must(r.cp.KubeconfigFor(r.cp.Config.Host, token.Status.Token))(r.T)
 }

@@ -27,6 +27,7 @@ const (
 	ControllerManager = "kube-controller-manager"
 	Prometheus        = "prometheus"
 	VictoriaMetrics   = "victoria-metrics"
+	Kubectl           = "kubectl"
 	Helm              = "helm"
 	Kubelet           = "kubelet"
 	QEMU              = "qemu-system-x86_64"

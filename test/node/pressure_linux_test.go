@@ -106,6 +106,9 @@ func TestPressureGoesAsRehearsed(t *testing.T) {
 			s.Errorf("got %+v", k)
 		}
 	})
+	// These share the guest, which takes long to boot.
+	s.step("a plan is applied in place", resizeInPlace)
+	s.step("the kubelet starts with a plan's configuration, and the drill goes as it says", generatedConfiguration)
 }
 
 func (s *site) configureKubelet(extra string) {

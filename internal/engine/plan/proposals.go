@@ -50,15 +50,21 @@ func (p *Plan) adopt() {
 	}
 }
 
+// arrange gives each dedicated pool a spare for each of three zones. Those that it does not
+// need are retired, but the general pool cannot have them, so it tries fewer while that falls short.
 func (p *Plan) arrange(c choice) *arrangement {
-	if p.tried[c] == nil {
-		// Spares that a pool turns out not to need are retired, but until then the other pools have to do without them.
-		const oneForEachZone = 3
-		if p.tried[c] = p.search(c, oneForEachZone); c.split && len(p.tried[c].obstacles) > 0 {
-			p.tried[c] = p.search(c, 1)
+	if p.tried[c] != nil {
+		return p.tried[c]
+	}
+	flaws := func(a *arrangement) int { return len(a.nodes.Shortfalls) + len(p.pods)*len(a.obstacles) }
+	best := p.search(c, 3)
+	for spares := 2; spares >= 0 && c.split && flaws(best) > flaws(p.tried[choice{}]); spares-- {
+		if leaner := p.search(c, spares); flaws(leaner) < flaws(best) {
+			best = leaner
 		}
 	}
-	return p.tried[c]
+	p.tried[c] = best
+	return best
 }
 
 func (p *Plan) search(c choice, spares int) *arrangement {

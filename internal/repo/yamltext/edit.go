@@ -34,6 +34,11 @@ func newEditor(text string, root *yaml.Node) *editor {
 	if strings.Contains(text, "\r\n") {
 		e.newline = "\r\n"
 	}
+	for i := 1; root != nil && root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		if key, child := root.Content[i-1], root.Content[i]; child.Kind == yaml.MappingNode && child.Style != yaml.FlowStyle && len(child.Content) > 0 {
+			e.indent = max(1, child.Content[0].Column-key.Column)
+		}
+	}
 	e.json = root != nil && root.Style == yaml.FlowStyle && len(root.Content) > 0 && root.Content[0].Style == yaml.DoubleQuotedStyle
 	return e
 }
@@ -60,9 +65,6 @@ func (e *editor) set(path Path, value any) (string, error) {
 		childKey, child := childOf(node, path[0])
 		if child == nil {
 			break
-		}
-		if childKey != nil && child.Kind == yaml.MappingNode && child.Style != yaml.FlowStyle && child.Column > childKey.Column {
-			e.indent = child.Column - childKey.Column
 		}
 		node, key, flow = child, childKey, flow || node.Style == yaml.FlowStyle
 	}
