@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -59,7 +60,13 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 			})
 		}
 	}
-	r.awaitCalm()
+	var short []string
+	for _, pod := range objects.Pods {
+		if pod.Spec.NodeName == "" {
+			short = append(short, pod.Labels["app"])
+		}
+	}
+	r.awaitCalm(short...)
 	return r
 }
 
@@ -98,12 +105,13 @@ func list[L client.ObjectList](r rollouts, into L) L {
 	return into
 }
 
-// awaitCalm waits until no rollout is under way and no pod is Pending.
-func (r rollouts) awaitCalm() {
+// awaitCalm waits until no rollout is under way and no pod is Pending, but for those of some Deployments.
+func (r rollouts) awaitCalm(short ...string) {
 	r.Helper()
 	r.Await(func() error {
 		for _, d := range list(r, &appsv1.DeploymentList{}).Items {
-			if s, n := d.Status, *d.Spec.Replicas; s.ObservedGeneration < d.Generation || s.Replicas != n || s.UpdatedReplicas != n || s.AvailableReplicas != n {
+			if s, n := d.Status, *d.Spec.Replicas; s.ObservedGeneration < d.Generation || s.Replicas != n || s.UpdatedReplicas != n ||
+				(s.AvailableReplicas != n && !slices.Contains(short, d.Name)) {
 				return fmt.Errorf("Deployment %s: %+v", d.Name, s)
 			}
 		}
@@ -118,7 +126,7 @@ func (r rollouts) awaitCalm() {
 			}
 		}
 		for _, b := range list(r, &policyv1.PodDisruptionBudgetList{}).Items {
-			if b.Status.ObservedGeneration < b.Generation || b.Status.CurrentHealthy != b.Status.ExpectedPods {
+			if b.Status.ObservedGeneration < b.Generation || (b.Status.CurrentHealthy != b.Status.ExpectedPods && !slices.Contains(short, b.Name)) {
 				return fmt.Errorf("PodDisruptionBudget %s: %+v", b.Name, b.Status)
 			}
 		}

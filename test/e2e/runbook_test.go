@@ -24,6 +24,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/fixture"
 	"plimsoll.dev/plimsoll/internal/source/demo"
+	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
 	"plimsoll.dev/plimsoll/test/lab"
 )
@@ -128,13 +129,29 @@ func (r rollouts) checkNothingMore(again *v1alpha1.Plan) {
 }
 
 func TestApplyingTheDemosPlan(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus, lab.Kubectl)
+	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
 	objects, history := demo.Generate()
 	store := must(l.StartPrometheus(t.Context()))(t)
 	end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
 	check(t, store.Load(t.Context(), lab.Scrape{Pods: objects.Pods, History: history, End: end.Time(end.Steps - 1)}))
-	r := newRollouts(t, l, objects)
-	source := []string{"--prometheus", store.URL, "--history=15d"}
+	newRollouts(t, l, objects).carryOut("--prometheus", store.URL, "--history=15d")
+}
+
+// PLIMSOLL_CLUSTER names a folder with a cluster.json and a usage.csv.gz, such as a public trace gives.
+func TestApplyingAPlanOfFiles(t *testing.T) {
+	dir := os.Getenv("PLIMSOLL_CLUSTER")
+	if dir == "" {
+		t.Skip("PLIMSOLL_CLUSTER is not set")
+	}
+	reader := files.NewReader()
+	check(t, reader.ReadPath(filepath.Join(dir, "cluster.json"), nil))
+	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
+	newRollouts(t, l, must(reader.Objects())(t)).carryOut("--usage", filepath.Join(dir, "usage.csv.gz"))
+}
+
+// carryOut plans the cluster from a history, applies that, and then adds the guardrails.
+func (r rollouts) carryOut(source ...string) {
+	t := r.T
 	f := r.planOut(source...)
 	if f.plan.Saving.Nodes < 10 {
 		t.Fatalf("the plan frees only %d nodes", f.plan.Saving.Nodes)

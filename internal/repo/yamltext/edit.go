@@ -112,7 +112,10 @@ var token = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\s#.*|[][{}]`)
 // end returns where a scalar on one line, or a collection in flow style, ends.
 func (e *editor) end(n *yaml.Node) int {
 	at := e.offset(n)
-	if n.Kind == yaml.ScalarNode && quoteOf(n) == "" {
+	if n.Kind == yaml.AliasNode {
+		at++
+	}
+	if (n.Kind == yaml.ScalarNode || n.Kind == yaml.AliasNode) && quoteOf(n) == "" {
 		return min(at+len(n.Value), len(e.text))
 	}
 	for depth := 0; ; {
