@@ -1,6 +1,6 @@
 package v1alpha1
 
-// IgnoreKey is the annotation that hides findings: rule names separated by commas, or "*".
+// IgnoreKey is the annotation that hides findings: rule names or globs, separated by commas.
 // It is read from a workload, its pods, a node, and a namespace for all that is in it.
 const IgnoreKey = "plimsoll.dev/ignore"
 
@@ -23,6 +23,7 @@ type IgnoreRule struct {
 const (
 	RuleMissingRequests         = "missing-requests"
 	RuleMissingMemoryLimit      = "missing-memory-limit"
+	RuleInvalidSize             = "invalid-size"
 	RuleOverRequested           = "over-requested"
 	RuleUnderRequested          = "under-requested"
 	RuleCPUThrottled            = "cpu-throttled"
@@ -54,6 +55,7 @@ func Rules() map[string]string {
 	return map[string]string{
 		RuleMissingRequests:         "A container has no CPU or memory request.",
 		RuleMissingMemoryLimit:      "A container has no memory limit.",
+		RuleInvalidSize:             "A container has a size that no pod could start with.",
 		RuleOverRequested:           "A container requests far more than it uses.",
 		RuleUnderRequested:          "A container uses far more than it requests.",
 		RuleCPUThrottled:            "A container is held back by its CPU limit.",

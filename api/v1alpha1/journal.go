@@ -11,6 +11,8 @@ type Journal struct {
 	Edits []Edit `json:"edits"`
 	// Done lists the workloads whose rollouts have finished.
 	Done []ObjectRef `json:"done,omitempty"`
+	// Moved lists those of which a pod has been evicted.
+	Moved []ObjectRef `json:"moved,omitempty"`
 }
 
 // Edit is one write to one object.

@@ -35,9 +35,10 @@ type Plan struct {
 	Shortfalls []string `json:"shortfalls,omitempty"`
 	// Blockers is ranked by the nodes that each holds.
 	Blockers []Blocker `json:"blockers,omitempty"`
-	// Proposals and Guardrails are set by plan --out. Proposals also are if the policy adopts one.
+	// Proposals, Guardrails and Paces are set by plan --out. Proposals also are if the policy adopts one.
 	Proposals  Proposals `json:"proposals,omitzero"`
 	Guardrails []Change  `json:"guardrails,omitempty"`
+	Paces      []Pace    `json:"paces,omitempty"`
 	Findings   []Finding `json:"findings,omitempty"`
 	Warnings   []string  `json:"warnings,omitempty"`
 }

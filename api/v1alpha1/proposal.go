@@ -1,6 +1,9 @@
 package v1alpha1
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+)
 
 // PoolKey is the node label that names a pool of the split. The dedicated pools also have it as a NoSchedule taint.
 const PoolKey = "plimsoll.dev/pool"
@@ -90,8 +93,9 @@ type KubeletPool struct {
 	Notes []string `json:"notes"`
 	// Configuration is a KubeletConfiguration with only the fields to set.
 	Configuration map[string]any `json:"configuration"`
-	// Karpenter is the same as a merge patch, if Karpenter owns the nodes. It then replaces them all.
+	// Karpenter is the same as a merge patch, if Karpenter owns the nodes. It then replaces every node that the patched object made.
 	Karpenter map[string]any `json:"karpenter,omitempty"`
+	Replaces  int            `json:"replaces,omitempty"`
 }
 
 // Change is an object to create or patch, or one that is left alone.
@@ -105,6 +109,14 @@ type Change struct {
 	// Manifest is the object to create, or a strategic merge patch. Rollback is the patch that undoes a patch.
 	Manifest map[string]any `json:"manifest,omitempty"`
 	Rollback map[string]any `json:"rollback,omitempty"`
+}
+
+// Pace is for a workload whose own strategy would break its disruption budget, since controllers do not ask those.
+type Pace struct {
+	Workload ObjectRef `json:"workload"`
+	// During is the strategy for the time of a rollout, and Usual its own. Both are absent if none would do.
+	During *appsv1.RollingUpdateDeployment `json:"during,omitempty"`
+	Usual  *appsv1.RollingUpdateDeployment `json:"usual,omitempty"`
 }
 
 // ChangeAction says what becomes of an object.

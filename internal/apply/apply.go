@@ -98,6 +98,13 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
 		return err
 	}
+	// What an earlier run may have caused is not excused for having been there at the start of this one.
+	for _, edit := range r.journal.Edits {
+		r.watch.Touch(edit.Workload)
+	}
+	for _, moved := range r.journal.Moved {
+		r.watch.Touch(moved)
+	}
 	if err := r.healthy(ctx); err != nil {
 		return err
 	}

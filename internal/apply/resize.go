@@ -39,8 +39,13 @@ func (r *run) resize(ctx context.Context, plan *v1alpha1.Plan) error {
 		if len(next) == 0 {
 			next = r.nextWave(changes)
 		}
+		if len(next) == 0 && len(changes) == 0 {
+			return r.concludeResizing(plan, skipped)
+		}
 		if len(next) == 0 {
-			return r.concludeResizing(plan, changes, skipped)
+			if next, err = r.awaitWave(ctx, plan, begun); err != nil || len(next) == 0 {
+				return err
+			}
 		}
 		say(r.Out, "Wave %d", number)
 		if err := r.rollOut(ctx, next); err != nil {
@@ -49,20 +54,27 @@ func (r *run) resize(ctx context.Context, plan *v1alpha1.Plan) error {
 	}
 }
 
-// concludeResizing returns an error unless the room that the plan's nodes depend on has been freed.
-func (r *run) concludeResizing(plan *v1alpha1.Plan, left []rollout.Change, skipped []rollout.Skip) error {
+// awaitWave gives a budget or a node a while to make room for what is left.
+func (r *run) awaitWave(ctx context.Context, plan *v1alpha1.Plan, begun func(cluster.Ref) bool) (next wave, err error) {
+	err = r.await(ctx, r.Patience, func() (string, error) {
+		changes, _, err := rollout.Changes(r.cluster, plan, begun)
+		if next = r.nextWave(changes); len(next) > 0 || len(changes) == 0 {
+			return "", err
+		}
+		return fmt.Sprintf("%s cannot roll out: no node has room for its new pods, or its disruption budget is spent", changes[0].Ref), nil
+	})
+	return next, err
+}
+
+// concludeResizing returns an error if a workload that was passed over holds room that the plan's nodes depend on.
+func (r *run) concludeResizing(plan *v1alpha1.Plan, skipped []rollout.Skip) error {
 	for _, skip := range skipped {
 		say(r.Out, "Skipped %s: %s.", skip.Workload, skip.Why)
 	}
-	holder := slices.IndexFunc(skipped, func(skip rollout.Skip) bool { return skip.HoldsRoom })
-	switch {
-	case len(left) > 0:
-		return &StoppedError{fmt.Sprintf("no node has room for a new pod of %s, and its strategy lets no old one go first", left[0].Ref)}
-	case holder >= 0 && plan.Saving.Nodes > 0 && !r.KeepNodes:
-		return &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free; plan again, and exclude it if it cannot change", skipped[holder].Workload)}
-	default:
-		return nil
+	if i := slices.IndexFunc(skipped, func(skip rollout.Skip) bool { return skip.HoldsRoom }); i >= 0 && plan.Saving.Nodes > 0 && !r.KeepNodes {
+		return &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free; plan again, and exclude it if it cannot change", skipped[i].Workload)}
 	}
+	return nil
 }
 
 func (r *run) nextWave(changes []rollout.Change) (next wave) {
@@ -89,7 +101,11 @@ func (r *run) rollOut(ctx context.Context, next wave) error {
 		return err
 	}
 	for _, w := range next {
-		if err := r.retarget(ctx, w, false); err != nil {
+		// A higher target on the old requests would scale it down. It stays under way, so that a later run takes it up.
+		if live := r.cluster.Workload(w.ObjectRef); r.Confirm && live != nil && !rollout.Resized(live, w) {
+			say(r.Out, "Warning: the pods of %s do not have the new sizes, so no HPA target of it is raised. Run this again once they do.", w.ObjectRef)
+			refs = slices.DeleteFunc(refs, func(ref cluster.Ref) bool { return ref == w.ObjectRef })
+		} else if err := r.retarget(ctx, w, false); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,9 @@ func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy)
 	if lacking := pools.Lacking(r.cluster, plan.Proposals); lacking != "" && len(retiring) > 0 {
 		return nil, &StoppedError{"the plan's nodes count on its pool split, and " + lacking + "; take the runbook's steps for it first"}
 	}
+	if w := rollout.Holder(r.cluster, plan); w != nil && r.Confirm && len(retiring) > 0 {
+		return nil, &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free, and its pods do not have the planned sizes", w.Ref)}
+	}
 	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
 	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {
 		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(slices.Concat(retiring, spares)))
@@ -111,20 +114,21 @@ func (r *run) move(ctx context.Context, step rollout.Step) error {
 			return err
 		}
 	}
-	var surged []cluster.Ref
+	var surged []*cluster.Pod
 	for _, pod := range step.Evict {
 		edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeSurge, Object: pod.Workload.Ref, Workload: pod.Workload.Ref}
-		if r.watch.Touch(edit.Workload); rollout.Surges(pod) || len(r.journal.edits(same(edit))) > 0 {
+		if r.watch.Touch(edit.Workload); !slices.Contains(r.journal.Moved, edit.Workload) {
+			r.journal.Moved = append(r.journal.Moved, edit.Workload)
+		}
+		if rollout.Surges(pod) || len(r.journal.edits(same(edit))) > 0 {
 			if err := r.ensure(ctx, edit, setting("spec.replicas", int64(2))); err != nil {
 				return err
 			}
-			surged = append(surged, edit.Object)
+			surged = append(surged, pod)
 		}
 	}
-	if len(surged) > 0 {
-		if err := r.awaitRollouts(ctx, surged); err != nil {
-			return err
-		}
+	if err := errors.Join(r.journal.save(), r.awaitSeconds(ctx, surged)); err != nil {
+		return err
 	}
 
 	var evicted []*cluster.Pod
@@ -154,6 +158,19 @@ func (r *run) move(ctx context.Context, step rollout.Step) error {
 	return r.await(ctx, r.Timeout, func() (string, error) {
 		if !rollout.Settled(r.cluster, evicted) {
 			return "the pods that were evicted have not all been replaced", nil
+		}
+		return "", nil
+	})
+}
+
+// awaitSeconds goes by pods and not by a controller's status, since something may have scaled the workload back.
+func (r *run) awaitSeconds(ctx context.Context, surged []*cluster.Pod) error {
+	if len(surged) == 0 {
+		return nil
+	}
+	return r.await(ctx, r.Timeout, func() (string, error) {
+		if i := slices.IndexFunc(surged, func(pod *cluster.Pod) bool { return !rollout.Backed(r.cluster, pod) }); i >= 0 {
+			return fmt.Sprintf("%s has no second replica that is ready; a GitOps tool may be scaling it back", surged[i].Workload.Ref), nil
 		}
 		return "", nil
 	})

@@ -73,8 +73,10 @@ func (f *gitFlags) pick(plan *v1alpha1.Plan) (changed, all []*v1alpha1.WorkloadP
 	switch {
 	case f.wave > waves:
 		return nil, nil, fmt.Errorf("there is no wave %d; the plan has %d", f.wave, waves)
+	case len(all) == 0 && f.namespace != "" && f.wave > 0:
+		return nil, nil, fmt.Errorf("no workload of wave %d is in namespace %q", f.wave, f.namespace)
 	case len(all) == 0 && f.namespace != "":
-		return nil, nil, fmt.Errorf("none of the workloads asked for is in namespace %q", f.namespace)
+		return nil, nil, fmt.Errorf("no workload of the plan is in namespace %q", f.namespace)
 	default:
 		return changed, all, nil
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,17 +9,19 @@ import (
 	"path/filepath"
 	"slices"
 
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/render"
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
 // ownEntries are all that plan --out replaces. The plan goes last, so that it never describes steps that are not there.
 func ownEntries() []string {
-	return []string{"steps", "proposals", "drill", render.RunbookFile, render.PlanFile}
+	return []string{manifest.FolderMark, "steps", "proposals", "drill", render.RunbookFile, render.PlanFile}
 }
 
-// checkFolder refuses a folder in which one of those names is not from an earlier plan.
-func checkFolder(dir string) error {
+// checkFolder refuses a folder in which one of those names is not from an earlier plan. It takes an earlier
+// plan's only if told to, since that may be half carried out, and a new plan has no way back from its steps.
+func checkFolder(dir string, overwrite bool, plan []byte) error {
 	has := func(name string) bool {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil
@@ -26,8 +29,11 @@ func checkFolder(dir string) error {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return fmt.Errorf("--out %s is a file, and must be a folder; for one file, use -o json", dir)
 	}
-	if i := slices.IndexFunc(ownEntries(), has); i >= 0 && (!has(render.RunbookFile) || !has(render.PlanFile)) {
+	if i := slices.IndexFunc(ownEntries(), has); i >= 0 && !has(manifest.FolderMark) {
 		return fmt.Errorf("--out %s has a %s that plan --out did not write; name another folder", dir, ownEntries()[i])
+	}
+	if earlier, err := os.ReadFile(filepath.Join(dir, render.PlanFile)); err == nil && plan != nil && !overwrite && !bytes.Equal(earlier, plan) {
+		return fmt.Errorf("--out %s holds another plan, with its rollbacks; name a new folder, or add --overwrite", dir)
 	}
 	return nil
 }

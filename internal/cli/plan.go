@@ -13,7 +13,7 @@ import (
 func newPlanCommand() *cobra.Command {
 	var flags inputFlags
 	var output render.Options
-	var rehearse bool
+	var rehearse, overwrite bool
 	var out string
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -32,7 +32,7 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 			if cmd.Flags().Changed("out") && out == "" {
 				return errors.New("--out is empty")
 			}
-			if err := checkFolder(out); out != "" && err != nil {
+			if err := checkFolder(out, overwrite, nil); out != "" && err != nil {
 				return err
 			}
 			flags.needsKubelets = rehearse || out != ""
@@ -42,7 +42,7 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 					err = made.Rehearse()
 				}
 				if err == nil && out != "" {
-					err = writePlan(cmd, made, out)
+					err = writePlan(cmd, made, out, overwrite)
 				}
 				if err != nil {
 					return err
@@ -54,13 +54,17 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "test the method by planning without the last quarter of the history, and replaying that")
 	cmd.Flags().StringVar(&out, "out", "", "also write the plan, patches, guardrails, proposals, a runbook and a drill into `DIR`")
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "let --out replace another plan")
 	registerOutput(cmd, &output, render.CSV)
 	return cmd
 }
 
-func writePlan(cmd *cobra.Command, made *plan.Plan, dir string) error {
+func writePlan(cmd *cobra.Command, made *plan.Plan, dir string, overwrite bool) error {
 	made.Propose()
 	files, err := render.Folder(made.Document)
+	if err == nil {
+		err = checkFolder(dir, overwrite, files[render.PlanFile])
+	}
 	if err != nil {
 		return err
 	}

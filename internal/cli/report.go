@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -28,6 +31,9 @@ Without a history, everything that needs none is still reported.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
+				if failOn != "" && in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.cluster.Workloads, in.policy.Shows) {
+					return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
+				}
 				report, err := audit.Report(in.cluster, in.usage, in.policy)
 				if err != nil {
 					return err

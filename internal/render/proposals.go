@@ -59,27 +59,32 @@ func (p *page) splitTable(split *v1alpha1.Split) {
 		})
 	}
 	p.table("POOL|>NODES|>WORKLOADS|>CPU LIMITS|>MEMORY LIMITS", rows)
+	if slices.ContainsFunc(split.Pools, func(pool v1alpha1.SplitPool) bool { return pool.Name == v1alpha1.PoolMixed }) {
+		p.note("General and mixed share their online pods, and so their figures.")
+	}
 }
 
 func nodeRef(name string) v1alpha1.ObjectRef { return v1alpha1.ObjectRef{Kind: "Node", Name: name} }
 
 func (r *runbook) pools(split *v1alpha1.Split) {
+	if len(split.Pools) < 2 && !slices.ContainsFunc(split.Pools, func(p v1alpha1.SplitPool) bool { return len(p.Taints) > 0 }) {
+		r.heading("No pool split")
+		r.paragraph("No workload can be given a pool of its own, so there is nothing to label. What is left is the ceilings. %s", describeCost(r.folder.plan, split.Proposal, "pools.adoptSplit"))
+		r.splitTable(split)
+		return
+	}
 	c := r.begin("pools", "Split the pools")
 	r.paragraph("%s", describeCost(r.folder.plan, split.Proposal, "pools.adoptSplit"))
 	r.splitTable(split)
-	r.prose("This labels and taints nodes, which moves no pod. Give each pool a node group with the same label and taint, or a node that is replaced will leave its pool. " +
-		"Kustomize cannot change nodes, so run the script in any case.")
+	r.prose("This labels the nodes, and rolls out the tolerations for their taints, which come later. Give each pool a node group with its label and taint, " +
+		"or a node that is replaced will leave its pool. Kustomize cannot change nodes, so run the script in any case.")
 	changes := where(split.Changes, func(c v1alpha1.Change) bool { return c.Topic == v1alpha1.TopicPool && !c.AfterSizes })
 	r.changes(changes)
 	c.add(changes...)
 	for _, pool := range split.Pools {
 		for _, node := range pool.Nodes {
-			if slices.Contains(pool.Unchanged, node) {
-				continue
-			}
-			c.run(kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"="+pool.Name), kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"-"))
-			for _, taint := range pool.Taints {
-				c.run(command("kubectl", "taint", "--overwrite", "node", node, taint.ToString()), command("kubectl", "taint", "node", node, v1alpha1.PoolKey+"-")+" || true")
+			if !slices.Contains(pool.Unchanged, node) {
+				c.run(kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"="+pool.Name), kubectl(nodeRef(node), "label", v1alpha1.PoolKey+"-"))
 			}
 		}
 	}
@@ -92,14 +97,20 @@ func (r *runbook) members(split *v1alpha1.Split) {
 		return
 	}
 	c := r.begin("pool-members", "Move workloads into their pools")
-	r.prose("The pools are sized for the new requests, so those must be live. The script drains each tainted node of the pods that it still has, and then gives each member its selector and toleration.")
+	r.prose("The pools are sized for the new requests, so those must be live. The script taints the pools' nodes, drains one at a time, and then gives each member its selector.")
 	r.changes(changes)
+	var tainted []string
 	for _, pool := range split.Pools {
 		for _, node := range pool.Nodes {
-			if len(pool.Taints) > 0 && !slices.Contains(pool.Unchanged, node) {
-				c.run(kubectl(nodeRef(node), "drain", "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=30m")+"\n"+kubectl(nodeRef(node), "uncordon"), kubectl(nodeRef(node), "uncordon"))
+			for _, taint := range pool.Taints {
+				tainted = append(tainted, node)
+				c.run(command("kubectl", "taint", "--overwrite", "node", node, taint.ToString()), command("kubectl", "taint", "node", node, v1alpha1.PoolKey+"-")+" || true")
 			}
 		}
+	}
+	for _, node := range tainted {
+		uncordon := kubectl(nodeRef(node), "uncordon")
+		c.run(kubectl(nodeRef(node), "drain", "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=30m")+"\n"+uncordon, uncordon)
 	}
 	c.add(changes...)
 	r.end(c)
@@ -116,8 +127,8 @@ func (r *runbook) kubelets(k *v1alpha1.Kubelets) {
 		r.bullets(pool.Notes...)
 		if pool.Karpenter != nil {
 			patch := r.put(c.dir, "", pool.Karpenter, pool.Pool, "karpenter")
-			r.bullets(fmt.Sprintf("Karpenter owns these nodes: merge %s into that object instead. It then replaces all %d, within its disruption budget, and again if you roll back by restoring the object.",
-				path.Join(c.dir, patch), len(pool.Nodes)))
+			r.bullets(fmt.Sprintf("Karpenter owns these nodes: merge %s into that object instead. It then replaces the %d kept nodes that came from it, within its disruption budget, and again if you roll back by restoring the object.",
+				path.Join(c.dir, patch), pool.Replaces))
 		}
 		static = static || pool.Configuration["cpuManagerPolicy"] != nil
 	}

@@ -26,7 +26,8 @@ func (f *folder) runbook() {
 	r.planHeadline(plan)
 	r.prose("Take the steps in order, and roll them back in reverse. Run the commands from this folder. Try `drill/README.md` on a staging cluster first.")
 	r.prose("Each step's folder has `apply.sh` and `rollback.sh`, which use kubectl and its current context. Where it has a `kustomization.yaml` it is also a Kustomize " +
-		"component: list it under `components` in a kustomization whose `resources` are your overlays, and remove that line to roll back.")
+		"component. Copy it into your repository, list it under `components` in a kustomization whose `resources` are your overlays, and remove that line to roll back. " +
+		"Its patches reach only objects that have their namespace, so check what renders. Kustomize does not keep a rollout within its disruption budget, and the scripts do.")
 
 	split, kubelets := plan.Proposals.Split, plan.Proposals.Kubelets
 	adoptsSplit, adoptsKubelets := split != nil && split.Adopted, kubelets != nil && kubelets.Adopted
@@ -44,6 +45,9 @@ func (f *folder) runbook() {
 	r.guardrails("quotas", "Hold the new sizes", true)
 	r.retire()
 	r.colocation(adoptsSplit)
+	if r.number == 0 {
+		r.prose("This plan has no step to take.")
+	}
 	r.heading("Afterwards")
 	r.prose("See the saving realised, the incidents since, and the sizes that have drifted:")
 	r.code("plimsoll report --plan " + PlanFile)
@@ -139,9 +143,9 @@ func (r *runbook) sizes() {
 	waves := map[int][]*v1alpha1.WorkloadPlan{}
 	var byHand []string
 	for i, w := range r.folder.plan.Workloads {
-		switch {
+		switch pace, paced := r.paces[w.ObjectRef]; {
 		case !w.Changed:
-		case manifest.TemplatePath(w.Kind) == nil:
+		case manifest.TemplatePath(w.Kind) == nil || (paced && pace.During == nil):
 			byHand = append(byHand, w.String())
 		default:
 			waves[w.Wave] = append(waves[w.Wave], &r.folder.plan.Workloads[i])
@@ -152,7 +156,7 @@ func (r *runbook) sizes() {
 	}
 	dir := r.begin("sizes", "Set the new sizes").dir
 	if len(byHand) > 0 {
-		r.paragraph("No patch can resize these, so set what the plan gives for them by hand: %s.", strings.Join(byHand, ", "))
+		r.paragraph("No patch can resize these, or none within its disruption budget, so set what the plan gives for them by hand: %s.", strings.Join(byHand, ", "))
 	}
 	if len(waves) == 0 {
 		return
@@ -161,7 +165,7 @@ func (r *runbook) sizes() {
 	r.code("plimsoll apply --plan "+PlanFile+" --repo CHECKOUT --wave 1", "plimsoll apply --plan "+PlanFile+" --verify --wave 1")
 	r.prose("Without Git, `apply` keeps each rollout within its disruption budget and stops on trouble. The second line rolls back.")
 	r.code("plimsoll apply --plan "+PlanFile+" --keep-nodes --confirm", "plimsoll apply --plan "+PlanFile+" --undo --confirm")
-	r.prose("Or use each wave's folder, whose scripts do neither:")
+	r.prose("Or use each wave's folder, whose scripts stop only if a rollout does not finish. Either way an HPA's target rises after its rollout, so it may add replicas meanwhile.")
 	var rows [][]string
 	for number := 1; len(rows) < len(waves); number++ {
 		c := &component{folder: r.folder, dir: fmt.Sprintf("%s/wave-%02d", dir, number)}

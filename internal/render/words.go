@@ -101,6 +101,9 @@ func (p *page) opening(info v1alpha1.ClusterInfo, scope v1alpha1.Scope, coverage
 	if coverage != nil {
 		history = fmt.Sprintf("%s of usage for %s of the pods", sizing.Span(coverage.To.Sub(coverage.From)), percent(&coverage.Pods))
 	}
+	if coverage != nil && info.Pods == 0 {
+		history = sizing.Span(coverage.To.Sub(coverage.From)) + " of usage"
+	}
 	text := fmt.Sprintf("%s, %s, %s, %s.", count(info.Nodes, "node"), count(info.Pods, "pod"), count(info.Workloads, "workload"), history)
 	if info.Synthetic {
 		text = "Synthetic demo cluster: " + text

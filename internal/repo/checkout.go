@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
@@ -134,6 +135,20 @@ func (c *checkout) reset() {
 	}
 }
 
+// holdsNoSources knows a chart's templates, and the patches of a plan, which look like manifests.
+func holdsNoSources(dir string) bool {
+	switch filepath.Base(dir) {
+	case ".git", "node_modules":
+		return true
+	case "templates":
+		return exists(dir, "..", "Chart.yaml")
+	case "steps", "proposals", "drill":
+		return exists(dir, "..", manifest.FolderMark)
+	default:
+		return false
+	}
+}
+
 // objects finds all that the folder's plain files, its overlays and the releases give.
 func (c *checkout) objects(ctx context.Context, releases []Release) ([]*object, error) {
 	var paths, kustomizations []string
@@ -141,7 +156,7 @@ func (c *checkout) objects(ctx context.Context, releases []Release) ([]*object, 
 		switch {
 		case err != nil && c.holds(path):
 			return fmt.Errorf("%s: %w", c.name(path), text.Cause(err))
-		case err != nil || (entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules" || (entry.Name() == "templates" && exists(path, "..", "Chart.yaml")))):
+		case err != nil || (entry.IsDir() && holdsNoSources(path)):
 			return filepath.SkipDir
 		case !entry.Type().IsRegular():
 		case slices.Contains(kustomizationNames(), entry.Name()):
@@ -155,12 +170,9 @@ func (c *checkout) objects(ctx context.Context, releases []Release) ([]*object, 
 		return nil, err
 	}
 	objects, used := c.overlays(kustomizations)
-	for _, release := range releases {
-		own, err := c.release(ctx, release)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, own...)
+	charted, err := c.releases(ctx, releases)
+	if objects = append(objects, charted...); err != nil {
+		return nil, err
 	}
 	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return used[path] }) {
 		f, err := c.open(path)
@@ -206,6 +218,9 @@ func (c *checkout) save() (names []string, err error) {
 		}
 	}
 	for _, path := range paths {
+		if f := c.files[path]; strings.Contains(f.original[:min(len(f.original), 500)], "DO NOT EDIT") {
+			c.warn("%s says that it is generated, so change what generates it too.", c.name(path))
+		}
 		names, err = append(names, c.name(path)), errors.Join(err, os.Rename(path+suffix, path))
 	}
 	return names, err

@@ -28,15 +28,17 @@ type finder struct {
 	objects map[cluster.Ref][]*object
 	// namesakes counts the plan's workloads by kind and name.
 	namesakes map[cluster.Ref]int
+	planned   map[cluster.Ref]bool
 }
 
 func newFinder(objects []*object, plan *v1alpha1.Plan) *finder {
-	f := &finder{objects: map[cluster.Ref][]*object{}, namesakes: map[cluster.Ref]int{}}
+	f := &finder{objects: map[cluster.Ref][]*object{}, namesakes: map[cluster.Ref]int{}, planned: map[cluster.Ref]bool{}}
 	for _, o := range objects {
 		f.objects[o.ref] = append(f.objects[o.ref], o)
 	}
 	for _, w := range plan.Workloads {
 		f.namesakes[cluster.Ref{Kind: w.Kind, Name: w.Name}]++
+		f.planned[cluster.Ref{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}] = true
 	}
 	return f
 }

@@ -77,12 +77,32 @@ func (r *release) render(ctx context.Context, values string) (map[cluster.Ref]an
 	return objects, err
 }
 
-func (c *checkout) release(ctx context.Context, spec Release) (objects []*object, err error) {
-	defer func() {
+// releases refuses to edit a values file that another of them reads.
+func (c *checkout) releases(ctx context.Context, specs []Release) (objects []*object, err error) {
+	var opened []*release
+	for _, spec := range specs {
+		id := spec.Namespace + "/" + spec.Name
+		r, err := c.openRelease(ctx, spec)
 		if err != nil {
-			err = fmt.Errorf("release %s/%s: %w", spec.Namespace, spec.Name, err)
+			return nil, fmt.Errorf("release %s: %w", id, err)
 		}
-	}()
+		for _, other := range opened {
+			if slices.Contains(other.Values, r.values.path) || slices.Contains(r.Values, other.values.path) {
+				return nil, fmt.Errorf("releases %s and %s/%s share the values file that one of them would have edited; end each with a file of its own", id, other.Namespace, other.Name)
+			}
+		}
+		if err := r.mark(ctx, c); err != nil {
+			c.warn("The values of release %s could not be tried: %v", id, err)
+		}
+		opened = append(opened, r)
+		for _, ref := range slices.SortedFunc(maps.Keys(r.before), cluster.CompareRefs) {
+			objects = append(objects, &object{ref: ref, value: r.before[ref], from: r, where: c.name(r.values.path), release: id})
+		}
+	}
+	return objects, nil
+}
+
+func (c *checkout) openRelease(ctx context.Context, spec Release) (r *release, err error) {
 	paths := append([]string{spec.Chart}, spec.Values...)
 	for i, given := range paths {
 		if !filepath.IsAbs(given) {
@@ -92,23 +112,18 @@ func (c *checkout) release(ctx context.Context, spec Release) (objects []*object
 			return nil, fmt.Errorf("%s is not in the folder of --repo; for a chart in a repository, run helm pull first", given)
 		}
 	}
-	r := &release{Release: Release{spec.Namespace, spec.Name, paths[0], paths[1:]}}
+	r = &release{Release: Release{spec.Namespace, spec.Name, paths[0], paths[1:]}}
 	if r.values, err = c.open(paths[len(paths)-1]); err != nil {
 		return nil, err
 	}
 	if !c.holds(r.values.path) {
 		return nil, fmt.Errorf("%s is outside the folder of --repo", spec.Values[len(spec.Values)-1])
 	}
-	if r.before, err = r.render(ctx, r.values.text()); err != nil {
-		return nil, err
+	if r.values.path == filepath.Join(r.Chart, "values.yaml") {
+		c.warn("%s holds the chart's defaults, so an edit to it reaches every release of the chart.", c.name(r.values.path))
 	}
-	if err := r.mark(ctx, c); err != nil {
-		c.warn("The values of release %s/%s could not be tried: %v", spec.Namespace, spec.Name, err)
-	}
-	for _, ref := range slices.SortedFunc(maps.Keys(r.before), cluster.CompareRefs) {
-		objects = append(objects, &object{ref: ref, value: r.before[ref], from: r, where: c.name(r.values.path)})
-	}
-	return objects, nil
+	r.before, err = r.render(ctx, r.values.text())
+	return r, err
 }
 
 func (r *release) document() *yamltext.Document {

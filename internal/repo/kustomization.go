@@ -35,6 +35,9 @@ func (c *checkout) read(path string, t *tree, above ...string) {
 	}
 	var others []string
 	for _, d := range f.documents {
+		if yamltext.Get(d.Value, yamltext.Path{"helmCharts"}) != nil {
+			t.problem = fmt.Errorf("%s has helmCharts; map that release with --helm instead", c.name(path))
+		}
 		for _, key := range []string{"bases", "resources", "components"} {
 			entries, _ := yamltext.Get(d.Value, yamltext.Path{key}).([]any)
 			for _, entry := range entries {

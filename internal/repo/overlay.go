@@ -125,7 +125,7 @@ func (o *overlay) write(_ context.Context, edits []*edit) map[*edit]error {
 		switch {
 		case err != nil || maps.Equal(yamltext.Leaves(want), yamltext.Leaves(after[ref])):
 		case byObject[ref] != nil:
-			fail(ref, errors.New("something that takes effect after its patches decides its sizes"))
+			fail(ref, errors.New("patchesJson6902, replacements or a transformer decides its sizes, after any patch that could be edited"))
 		default:
 			strays = append(strays, ref)
 		}

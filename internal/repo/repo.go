@@ -51,8 +51,8 @@ type object struct {
 	ref   cluster.Ref
 	value any
 	from  origin
-	// where names it for people.
-	where string
+	// where names it for people, and release is NAMESPACE/NAME for one that Helm gives.
+	where, release string
 }
 
 // errAgain says that an edit may work the next time, in another way.
@@ -79,18 +79,26 @@ func Write(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1a
 			result.Current++
 		}
 	}
-	result.settle(ctx, c, edits)
+	edits = result.settle(ctx, c, edits)
+	if i := slices.IndexFunc(edits, func(e *edit) bool { return e.ref.Namespace == "" }); i >= 0 {
+		c.warn("Sources that name no namespace, such as %s, were matched by kind and name alone. Check that they are this cluster's.", edits[i].where)
+	}
+	for _, release := range o.Releases {
+		if !slices.ContainsFunc(objects, func(o *object) bool { return o.release == release.Namespace+"/"+release.Name && f.planned[o.ref] }) {
+			c.warn("Release %s/%s gives none of the plan's workloads. Are its name and namespace right?", release.Namespace, release.Name)
+		}
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(result.ByHand, func(a, b ByHand) int { return cluster.CompareRefs(a.Plan.ObjectRef, b.Plan.ObjectRef) })
-	result.Edited, result.Warnings = len(workloads)-result.Current-len(result.ByHand), c.warnings
 	result.Files, err = c.save()
+	result.Edited, result.Warnings = len(workloads)-result.Current-len(result.ByHand), c.warnings
 	return result, err
 }
 
-// settle makes the edits afresh, without the workloads that have failed, until all that are left hold.
-func (r *Result) settle(ctx context.Context, c *checkout, edits []*edit) {
+// settle makes the edits afresh, without the workloads that have failed, until all that are left hold. It returns those.
+func (r *Result) settle(ctx context.Context, c *checkout, edits []*edit) []*edit {
 	for failed := true; failed; {
 		c.reset()
 		var origins []origin
@@ -112,6 +120,7 @@ func (r *Result) settle(ctx context.Context, c *checkout, edits []*edit) {
 		}
 		edits, failed = slices.DeleteFunc(edits, func(e *edit) bool { return dropped[e.workload] }), len(failures) > 0
 	}
+	return edits
 }
 
 // objectsIn returns a document's object, or those of a List, each with its path.

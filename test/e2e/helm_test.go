@@ -33,6 +33,8 @@ func TestRepoEditsHelmValues(t *testing.T) {
 	stdout, _ = plimsoll(t, 0, args...)
 	contains(t, stdout, "Workloads edited: 0. Already as planned: 2")
 
-	_, stderr := plimsoll(t, 2, append(args, "--helm", "shop/other=stable/chart,prod.yaml")...)
+	_, stderr := plimsoll(t, 2, append(args, "--helm", "shop/other=chart,common.yaml")...)
+	contains(t, stderr, "releases shop/other and shop/site share the values file")
+	_, stderr = plimsoll(t, 2, append(args, "--helm", "shop/other=stable/chart,prod.yaml")...)
 	contains(t, stderr, "release shop/other: stable/chart is not in the folder", "helm pull")
 }

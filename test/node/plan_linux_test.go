@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -83,9 +82,10 @@ func (s *site) drill(dir string) {
 		return nil
 	})
 	s.Logf("under load the canary gets %v percent of a core", shares)
-	// The emulated kubelet takes far more than any reservation, so one reading has to do.
-	if !slices.ContainsFunc(shares, func(share string) bool { n, _ := strconv.Atoi(share); return n >= 50 }) {
-		s.Error("it never gets its request")
+	for _, share := range shares {
+		if percent, err := strconv.Atoi(share); err != nil || percent < 50 {
+			s.Errorf("the canary gets %s%%, which is under its request", share)
+		}
 	}
 	s.remove("hog", "canary")
 }

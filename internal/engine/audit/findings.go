@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -45,11 +47,41 @@ func (a *auditor) aboutWorkload(w *cluster.Workload) subject { return a.about(w.
 
 // heeds reports whether a finding under a rule is wanted, and counts it as ignored if not.
 func (s subject) heeds(rule string) bool {
-	if slices.Contains(s.ignores, rule) || slices.Contains(s.ignores, "*") || s.policy.Ignores(rule, s.ref) {
+	if slices.ContainsFunc(s.ignores, func(glob string) bool { return hides(glob, rule) }) || s.policy.Ignores(rule, s.ref) {
 		s.ignored++
 		return false
 	}
 	return true
+}
+
+func hides(glob, rule string) bool {
+	matched, _ := path.Match(glob, rule) // one that is not valid matches nothing
+	return matched
+}
+
+// idleIgnores names the annotations that hide no rule.
+func idleIgnores(c *cluster.Cluster) (warnings []string) {
+	globs, rules := map[string]bool{}, slices.Collect(maps.Keys(v1alpha1.Rules()))
+	add := func(ignores []string) {
+		for _, glob := range ignores {
+			globs[glob] = true
+		}
+	}
+	for _, w := range c.Workloads {
+		add(w.Ignores)
+	}
+	for _, node := range c.Nodes {
+		add(node.Ignores)
+	}
+	for _, ns := range c.Namespaces {
+		add(ns.Ignores)
+	}
+	for _, glob := range slices.Sorted(maps.Keys(globs)) {
+		if !slices.ContainsFunc(rules, func(rule string) bool { return hides(glob, rule) }) {
+			warnings = append(warnings, fmt.Sprintf("An annotation %s names %q, which is no rule.", v1alpha1.IgnoreKey, glob))
+		}
+	}
+	return warnings
 }
 
 func (s subject) find(rule string, severity v1alpha1.Severity, fix, format string, args ...any) {

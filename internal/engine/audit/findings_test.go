@@ -49,6 +49,11 @@ func ruleCases() []ruleCase {
 			shared.Resources = &corev1.ResourceRequirements{Limits: fx.List("-/2Gi")}
 			b.Deploy("pod-level", shared, "n1")
 		}},
+		{v1alpha1.RuleInvalidSize, []string{"error milli", "error over"}, func(b *fx.Builder) {
+			b.Deploy("over", fx.Spec("2/1Gi", "1/1Gi"), "n1")
+			b.Deploy("milli", fx.Spec("1/-", "-/512m"), "n1")
+			b.Deploy("equal", fx.Spec("1/1Gi", "1/1Gi"), "n1")
+		}},
 		{v1alpha1.RuleOverRequested, []string{"warning bad"}, func(b *fx.Builder) {
 			b.Deploy("bad", plain, "n1").Use(fx.Flat(0.2, 900))
 			b.Deploy("tiny", fx.Spec("100m/100Mi", "-/-"), "n1").Use(fx.Flat(0.001, 10))

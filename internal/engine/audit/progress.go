@@ -94,7 +94,7 @@ func (f *follower) compare(w *cluster.Workload, plan *v1alpha1.WorkloadPlan, cha
 			drift(v1alpha1.ObservedEdit, c.Name, "it is gone")
 			continue
 		}
-		if !previous && now.Size != size {
+		if !previous && !now.Is(size) {
 			drift(v1alpha1.ObservedEdit, c.Name, "it has %s, and the plan gave it %s", now.Size, size)
 		}
 		for r := range cluster.Resources {

@@ -40,7 +40,7 @@ func Report(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*v1alpha1.Rep
 		Workloads:  l.workloadReports(),
 		QoS:        groups(l, l.qos),
 		Pods:       podReports(c, p),
-		Warnings:   Warnings(c, u, p),
+		Warnings:   append(Warnings(c, u, p), idleIgnores(c)...),
 	}
 	if u != nil {
 		report.Coverage = &u.Coverage

@@ -19,6 +19,11 @@ func (a *auditor) checkSizes(w *cluster.Workload) {
 	}
 	s, podLevel := a.aboutWorkload(w), w.Shape.PodLevelSize()
 	for _, c := range w.Shape.Containers {
+		if err := c.Check(); err != nil {
+			s.find(v1alpha1.RuleInvalidSize, severe, "Correct it; the API server refuses such a pod.", "container %q: %v", c.Name, err)
+		} else if limit := c.Limits[cluster.Memory]; limit > 0 && limit < cluster.MiB {
+			s.find(v1alpha1.RuleInvalidSize, severe, "Write Mi or Gi: m is a thousandth of a byte.", "container %q: its memory limit is under 1Mi", c.Name)
+		}
 		if c.Type == v1alpha1.ContainerInit {
 			continue
 		}

@@ -18,10 +18,20 @@ func (w *Workload) Has(plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
 	has := func(pick func(v1alpha1.ContainerPlan) v1alpha1.Size) bool {
 		return !slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
 			now := w.Shape.Container(c.Name)
-			return now == nil || now.Size != SizeIn(pick(c))
+			return now == nil || !now.Is(SizeIn(pick(c)))
 		})
 	}
 	return has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous }), has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Size })
+}
+
+// Is reports whether the container has a size. An init container may have got a request from a LimitRange besides.
+func (c *Container) Is(size Size) bool {
+	for r := range Resources {
+		if c.Type == v1alpha1.ContainerInit && size.Requests[r] == 0 {
+			size.Requests[r] = c.Requests[r]
+		}
+	}
+	return c.Size == size
 }
 
 // PlannedSizes returns a plan's sizes by container, and whether any differs from the

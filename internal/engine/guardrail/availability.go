@@ -1,15 +1,19 @@
 package guardrail
 
 import (
+	"cmp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
@@ -38,7 +42,7 @@ func (p *proposer) priorities() {
 		var patches []v1alpha1.Change
 		for _, w := range p.own {
 			if w.Class == class.of && w.Template.Spec.PriorityClassName == "" {
-				patches = append(patches, manifest.Patch(topic, w.Ref, inSpec("priorityClassName", class.name), inSpec("priorityClassName", nil), "it is %s", w.Class))
+				patches = append(patches, patch(topic, w, inSpec("priorityClassName", class.name), inSpec("priorityClassName", nil), "it is %s", w.Class))
 			}
 		}
 		if ref := (cluster.Ref{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.name}); len(patches) > 0 && !p.Cluster.HasPriorityClass(class.name) {
@@ -91,9 +95,36 @@ func (p *proposer) budgets() {
 				spec["unhealthyPodEvictionPolicy"] = "AlwaysAllow"
 			}
 			taken[ref] = true
-			p.add(manifest.Create(topic, ref, spec, "a drain takes %s of the %d replicas of %s at a time", share, w.Replicas(), w.Ref))
+			change := manifest.Create(topic, ref, spec, "a drain takes %s of the %d replicas of %s at a time", share, w.Replicas(), w.Ref)
+			change.AfterSizes = w.Pace(w.Wanted).Recreate // it would forbid the rollout of its sizes
+			p.add(change)
+			if w.Kind == "Deployment" {
+				p.allowed[w.Workload] = max(1, w.Replicas()/many)
+			}
 		}
 	}
+}
+
+func (p *proposer) paces() (paces []v1alpha1.Pace) {
+	for _, w := range p.Cluster.Workloads {
+		pace, possible := rollout.Paced(w)
+		if allowed, proposed := p.allowed[w]; proposed && !pace.Recreate {
+			pace.Unavailable = min(pace.Unavailable, allowed)
+		}
+		switch {
+		case !possible:
+			paces = append(paces, v1alpha1.Pace{Workload: w.Ref})
+		case pace != w.Pace(w.Wanted):
+			usual := cmp.Or(cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{}).RollingUpdate, &appsv1.RollingUpdateDeployment{})
+			quarter := new(intstr.FromString("25%"))
+			paces = append(paces, v1alpha1.Pace{
+				Workload: w.Ref,
+				During:   &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt(pace.Surge)), MaxUnavailable: new(intstr.FromInt(pace.Unavailable))},
+				Usual:    &appsv1.RollingUpdateDeployment{MaxSurge: cmp.Or(usual.MaxSurge, quarter), MaxUnavailable: cmp.Or(usual.MaxUnavailable, quarter)},
+			})
+		}
+	}
+	return paces
 }
 
 // spreads are soft, so that they leave no pod Pending. Each costs a rollout, so only a workload
@@ -143,5 +174,5 @@ func (p *proposer) spread(w *sizing.Workload, keys []string, cause string) {
 		constraints = append(constraints, corev1.TopologySpreadConstraint{TopologyKey: key, MaxSkew: 1, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: w.Selector})
 	}
 	const field = "topologySpreadConstraints"
-	p.add(manifest.Patch(v1alpha1.TopicSpread, w.Ref, inSpec(field, manifest.List(constraints)), inSpec(field, nil), "most of its replicas share a %s", cause))
+	p.add(patch(v1alpha1.TopicSpread, w, inSpec(field, manifest.List(constraints)), inSpec(field, nil), "most of its replicas share a %s", cause))
 }

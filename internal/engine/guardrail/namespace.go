@@ -145,14 +145,14 @@ func (p *proposer) quota(ns *cluster.Namespace, workloads []*sizing.Workload) {
 
 func (p *proposer) need(workloads []*sizing.Workload, shape func(*sizing.Workload) *cluster.Shape) (need cluster.Amounts) {
 	for _, w := range workloads {
-		pods := max(w.Replicas()+w.ExtraReplicas(), w.Wanted, w.MaxReplicas)
+		pods := max(w.Replicas()+w.ExtraReplicas(), w.Wanted, w.MaxReplicas, 1)
 		switch {
 		case w.Kind == "DaemonSet":
-			pods = max(pods, len(p.Cluster.Nodes))
+			pods = max(pods, len(p.Cluster.Nodes)) + 1
 		case w.RunsToCompletion: // a run may overlap the last
 			pods *= 2
 		default:
-			pods += w.Pace(pods).Surge
+			pods += max(1, w.Pace(pods).Surge)
 		}
 		need = need.Plus(shape(w).Requests.Times(pods))
 	}

@@ -25,7 +25,7 @@ func (p *proposer) softLimits() {
 	if p.Usage == nil || p.Policy.Scope != (v1alpha1.Scope{}) {
 		return
 	}
-	ref := cluster.Ref{APIVersion: v1alpha1.APIVersion, Kind: "ColocationPool", Name: "online"}
+	ref := cluster.Ref{APIVersion: v1alpha1.APIVersion, Kind: "ColocationPool", Name: name + "-online"}
 	burstable := slices.DeleteFunc(slices.Clone(p.Sizes.Workloads), func(w *sizing.Workload) bool {
 		return !w.Current() || w.After.QoS != corev1.PodQOSBurstable || w.After.Requests[cluster.Memory] == 0
 	})
@@ -36,10 +36,10 @@ func (p *proposer) softLimits() {
 		case needs <= mostSoftLimit:
 			percent = max(percent, needs)
 		case slices.Contains(p.own, w):
-			patch, before := manifest.Object{}, manifest.Object{}
-			manifest.Set(patch, "off", "metadata", "annotations", v1alpha1.SoftLimitAnnotation)
+			exempt, before := manifest.Object{}, manifest.Object{}
+			manifest.Set(exempt, "off", "metadata", "annotations", v1alpha1.SoftLimitAnnotation)
 			manifest.Set(before, nil, "metadata", "annotations", v1alpha1.SoftLimitAnnotation)
-			exemptions = append(exemptions, manifest.Patch(topic, w.Ref, patch, before, "its memory has peaked at several times its request, so it gets no soft limit"))
+			exemptions = append(exemptions, patch(topic, w, exempt, before, "its memory has peaked at several times its request, so it needs exempting from soft limits"))
 		default:
 			exemptions = append(exemptions, manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref,
 				"its memory has peaked at several times its request; annotate its pods %s: off before soft limits are enforced", v1alpha1.SoftLimitAnnotation))

@@ -9,6 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// FolderMark is the file by which a folder is known to be what plan --out has written.
+const FolderMark = ".plimsoll-plan"
+
 // Object is a JSON object.
 type Object = map[string]any
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -35,8 +36,12 @@ func TestGuardrails(t *testing.T) {
 
 		{"a quota has room for a surge of 2 and a tenth more, and leaves batch out", none, v1alpha1.TopicQuota,
 			`{"hard":{"requests.cpu":"9","requests.memory":"9Gi"},"scopeSelector":{"matchExpressions":[{"operator":"NotIn","scopeName":"PriorityClass","values":["plimsoll-batch"]}]}}`, "true"},
-		{"and for an HPA's 100 with a surge of 25", func(b *fx.Builder) { b.Deploy("api", fx.Spec("1/1Gi", "-/2Gi"), "n1").Autoscale(corev1.ResourceCPU, 50) },
+		{"and for an HPA's 100 with a surge of 25", func(b *fx.Builder) {
+			b.Deploy("api", fx.Spec("1/1Gi", "-/2Gi"), "n1").Autoscale(corev1.ResourceCPU, 50)
+		},
 			v1alpha1.TopicQuota, `"requests.cpu":"147"`, "skip"},
+		{"and for a workload that is scaled to zero", func(b *fx.Builder) { b.Deploy("idle", fx.Spec("4/1Gi", "-/2Gi")) }, v1alpha1.TopicQuota, `"requests.cpu":"18"`, "skip"},
+		{"manifests alone get none", func(b *fx.Builder) { b.Pods, b.Controllers[0].Observed = nil, false }, v1alpha1.TopicQuota, "such as an operator's", "create"},
 		{"it waits for sizes that fall", func(b *fx.Builder) { b.Deploy("idle", fx.Spec("4/1Gi", "-/2Gi"), "n1").Use(fx.Flat(0.1, 100)) }, v1alpha1.TopicQuota, "create plimsoll true", "false"},
 		{"it refuses no pod that has no requests", func(b *fx.Builder) { b.Deploy("bare", fx.Spec("-/-", "-/-"), "n1") }, v1alpha1.TopicQuota, "skip", "create"},
 		{"one that is too tight is kept, and called so", func(b *fx.Builder) {
@@ -51,6 +56,10 @@ func TestGuardrails(t *testing.T) {
 
 		{"replicas on one node are spread softly", func(b *fx.Builder) { b.Deploy("huddled", small(), "n1", "n1") }, v1alpha1.TopicSpread,
 			"patch huddled false: most of its replicas share a kubernetes.io/hostname", "DoNotSchedule"},
+
+		{"no patch stops them all at once", func(b *fx.Builder) {
+			b.Deploy("huddled", small(), "n1", "n1").Strategy = &appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+		}, v1alpha1.TopicSpread, "skip huddled", "patch huddled"},
 
 		{"a soft limit is over every peak", func(b *fx.Builder) {
 			b.Policy.Workloads = []v1alpha1.WorkloadRule{{Exclude: new(true)}}

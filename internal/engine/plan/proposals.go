@@ -28,7 +28,7 @@ type arrangement struct {
 // Propose adds the proposals and the guardrails to the document. A proposal that changes any node takes a search of its own.
 func (p *Plan) Propose() {
 	p.Document.Proposals = p.proposals()
-	p.Document.Guardrails = guardrail.Propose(p.input(), p.nodes.Placement)
+	p.Document.Guardrails, p.Document.Paces = guardrail.Propose(p.input(), p.nodes.Placement)
 }
 
 func (p *Plan) input() *pools.Input {
@@ -84,7 +84,7 @@ func (p *Plan) search(c choice, spares int) *arrangement {
 	}
 	search := retirement.New(a.cluster, p.policy, pods)
 	if search.Bounds = p.floors(); c.split {
-		search.Bounds = append(search.Bounds, p.bound("ceiling", p.policy.Ceilings, func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }))
+		search.Bounds = append(search.Bounds, p.bound("ceiling", p.input().Ceilings, func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }))
 	}
 	keepAll := p.info.Incomplete
 	if a.obstacles = search.Rehome(a.layout.Belongs); len(a.obstacles) > 0 {

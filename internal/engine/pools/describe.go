@@ -44,15 +44,20 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 		if len(nodes[name]) == 0 {
 			continue
 		}
-		pool, ceilings := o.describePool(name, nodes[name]), o.Policy.Ceilings(name)
+		pool, ceilings := o.describePool(name, nodes[name]), o.Ceilings(name)
 		shared := o.poolOf[nodes[name][0].Name]
 		pool.Ceilings = v1alpha1.Ratios{CPU: &ceilings[cluster.CPU], Memory: &ceilings[cluster.Memory]}
 		pool.LimitOvercommit = exposure[shared].Over(allocatable[shared])
 		split.Pools, split.Changes = append(split.Pools, pool), slices.Concat(split.Changes, o.selectors(pool), nodePools(pool, nodes[name]))
 	}
 	split.Changes = slices.Concat(o.daemonTolerations(split.Pools), split.Changes)
+	for _, w := range o.Sizes.Workloads {
+		if _, stays := o.home(w); stays != "" {
+			split.Changes = append(split.Changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "it is %s, but gets no pool of its own: %s", w.Class, stays))
+		}
+	}
 	if len(nodes[v1alpha1.PoolMixed]) > 0 {
-		ref := cluster.Ref{APIVersion: v1alpha1.APIVersion, Kind: "ColocationPool", Name: v1alpha1.PoolMixed}
+		ref := cluster.Ref{APIVersion: v1alpha1.APIVersion, Kind: "ColocationPool", Name: "plimsoll-" + v1alpha1.PoolMixed}
 		spec := manifest.Object{"mode": v1alpha1.ModeObserve, "nodeSelector": manifest.Object{"matchLabels": labelled(nil, v1alpha1.PoolMixed)}}
 		split.Changes = append(split.Changes, manifest.Create(v1alpha1.TopicColocation, ref, spec,
 			"once its mode is Enforce, batch runs on what online pods leave of this pool; general stays online-only, to fall back on"))
@@ -120,14 +125,19 @@ func (o Outcome) mix(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
 	return general, mixed
 }
 
-// selectors sends a pool's members to it. They fit there only at their planned sizes.
+// selectors first lets a pool's members in, so that no taint ever leaves them without a place,
+// and then sends them there. They fit there only at their planned sizes.
 func (o Outcome) selectors(pool v1alpha1.SplitPool) (changes []v1alpha1.Change) {
 	for _, ref := range pool.Workloads {
 		w := o.Sizes.Workloads[o.Input.Cluster.Workload(ref).Index]
 		if w.Replica.Constraints.NodeSelector[v1alpha1.PoolKey] != "" {
 			continue
 		}
-		patch, before := tolerating(w.Template, tolerationOf(pool.Name))
+		if w.Replica.Constraints.Tolerating(taintOf(pool.Name)) == nil {
+			patch, before := tolerating(w.Template, tolerationOf(pool.Name))
+			changes = append(changes, manifest.Patch(v1alpha1.TopicPool, ref, patch, before, "it is %s, so it tolerates the taint of pool %s", w.Class, pool.Name))
+		}
+		patch, before := manifest.Object{}, manifest.Object{}
 		manifest.Set(patch, pool.Name, "spec", "nodeSelector", v1alpha1.PoolKey)
 		manifest.Set(before, nil, "spec", "nodeSelector", v1alpha1.PoolKey)
 		change := manifest.Patch(v1alpha1.TopicPool, ref, patch, before, "it is %s, so it runs in pool %s", w.Class, pool.Name)

@@ -125,6 +125,13 @@ func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
 	if len(pools) == 0 {
 		return nil
 	}
+	for i, pool := range pools {
+		for _, other := range pools {
+			if pool.Karpenter != nil && reflect.DeepEqual(pool.Karpenter["metadata"], other.Karpenter["metadata"]) {
+				pools[i].Replaces += len(other.Nodes)
+			}
+		}
+	}
 	slices.SortStableFunc(pools, func(a, b v1alpha1.KubeletPool) int { return cmp.Compare(a.Pool, b.Pool) })
 	return &v1alpha1.Kubelets{Allocatable: lost.Total(), Pools: pools}
 }

@@ -11,6 +11,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
@@ -29,6 +30,15 @@ type Input struct {
 // Splittable reports whether any node can be part of a split.
 func (in *Input) Splittable() bool { return slices.ContainsFunc(in.Cluster.Nodes, plain) }
 
+// Ceilings returns a pool's. Online pods move freely between general and mixed, so the two share the lower of theirs.
+func (in *Input) Ceilings(pool string) [cluster.Resources]float64 {
+	if pool != v1alpha1.PoolGeneral && pool != v1alpha1.PoolMixed {
+		return in.Policy.Ceilings(pool)
+	}
+	general, mixed := in.Policy.Ceilings(v1alpha1.PoolGeneral), in.Policy.Ceilings(v1alpha1.PoolMixed)
+	return [...]float64{min(general[cluster.CPU], mixed[cluster.CPU]), min(general[cluster.Memory], mixed[cluster.Memory])}
+}
+
 // plain reports whether a node is an ordinary worker. One that is set apart already stays as it is.
 func plain(node *cluster.Node) bool {
 	setApart := func(t corev1.Taint) bool {
@@ -40,22 +50,37 @@ func plain(node *cluster.Node) bool {
 
 // home returns the laxest pool that a workload tolerates in both resources, or "" for general. A critical one tolerates
 // no overcommit of either. A memory-heavy one tolerates that of CPU, and little of memory, so memory decides.
-func (in *Input) home(w *sizing.Workload) string {
+// It also says why one that should be in a dedicated pool is not.
+func (in *Input) home(w *sizing.Workload) (pool, stays string) {
 	if selected := w.Replica.Constraints.NodeSelector[v1alpha1.PoolKey]; selected != "" {
-		return map[bool]string{true: selected}[dedicated(selected)]
+		return map[bool]string{true: selected}[dedicated(selected)], ""
 	}
-	stays := func(pod *cluster.Pod) bool { return len(pod.Pins) > 0 || (pod.Node != nil && !plain(pod.Node)) }
-	if !in.Policy.MayChange(w.Workload) || (w.Kind != "Deployment" && w.Kind != "StatefulSet") || slices.ContainsFunc(w.LivePods(), stays) {
-		return ""
+	pool = map[v1alpha1.Class]string{v1alpha1.ClassCritical: v1alpha1.PoolIsolated, v1alpha1.ClassMemoryHeavy: v1alpha1.PoolMemoryHeavy}[w.Class]
+	if pool == "" || !w.Current() || !in.Policy.Shows(w.Workload) || w.Replica.PerNode {
+		return "", ""
 	}
-	return map[v1alpha1.Class]string{v1alpha1.ClassCritical: v1alpha1.PoolIsolated, v1alpha1.ClassMemoryHeavy: v1alpha1.PoolMemoryHeavy}[w.Class]
+	if !in.Policy.MayChange(w.Workload) || (w.Kind != "Deployment" && w.Kind != "StatefulSet") {
+		return "", "its template is not to be patched, or was not read"
+	}
+	if _, possible := rollout.Paced(w.Workload); !possible {
+		return "", "its rollout would break its disruption budget"
+	}
+	for _, pod := range w.LivePods() {
+		if len(pod.Pins) > 0 {
+			return "", pod.Pins[0].Message
+		}
+		if pod.Node != nil && !plain(pod.Node) {
+			return "", "it runs on node " + pod.NodeName + ", which is set apart"
+		}
+	}
+	return pool, ""
 }
 
 // Split chooses each pool's nodes. A dedicated pool gets what its pods and its ceilings need and
 // some spares, as the search for nodes to retire takes back what is too much. A node keeps a pool that it has.
 func (in *Input) Split(l *Layout, spares int) {
 	for _, w := range in.Sizes.Workloads {
-		if pool := in.home(w); pool != "" {
+		if pool, _ := in.home(w); pool != "" {
 			l.memberOf[w.Ref] = pool
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
@@ -46,23 +47,25 @@ func (r *reserve) keepBounds() {
 	}
 }
 
-// Rehome takes the place of Settle where nodes and pods have been given other pools, or nodes
-// less allocatable. It first moves the pods that no longer belong where they are. It says what could not be done.
+// Rehome takes the place of Settle where nodes and pods have been given other pools, or nodes less allocatable. It says what
+// could not be done. As the runbook does, it first clears the dedicated pools of others' pods, and then sends their members in.
 func (s *Search) Rehome(belongs func(*cluster.Pod, *cluster.Node) bool) (obstacles []string) {
-	var strays []podID
-	for i, node := range s.cluster.Nodes {
-		for _, p := range s.model.PodsOn(nodeID(i)) {
-			if s.movable(p) && !belongs(s.model.Pod(p).Pod, node) {
-				strays = append(strays, p)
-				s.model.Bind(p, nowhere)
+	capped, uncapped := &drain{Search: s}, &drain{Search: s}
+	for _, members := range []bool{false, true} {
+		var strays []podID
+		for i, node := range s.cluster.Nodes {
+			for _, p := range s.model.PodsOn(nodeID(i)) {
+				if pod := s.model.Pod(p).Pod; s.movable(p) && !belongs(pod, node) && members == (pod.Constraints.NodeSelector[v1alpha1.PoolKey] != "") {
+					strays = append(strays, p)
+					s.model.Bind(p, nowhere)
+				}
 			}
 		}
-	}
-	s.largestFirst(strays)
-	capped, uncapped := &drain{Search: s}, &drain{Search: s}
-	for _, p := range strays {
-		if !capped.placeWithin(s.caps, p) && !uncapped.placeWithin(placement.Caps{}, p) {
-			return []string{fmt.Sprintf("pod %s would have nowhere to go: %s", s.model.Pod(p), s.model.Explain(p))}
+		s.largestFirst(strays)
+		for _, p := range strays {
+			if !capped.placeWithin(s.caps, p) && !uncapped.placeWithin(placement.Caps{}, p) {
+				return []string{fmt.Sprintf("pod %s would have nowhere to go: %s", s.model.Pod(p), s.model.Explain(p))}
+			}
 		}
 	}
 	for _, w := range s.Settle() {

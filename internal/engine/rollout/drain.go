@@ -96,7 +96,7 @@ func NextStep(c *cluster.Cluster, p *policy.Policy, retiring, spares []string, s
 			if d.spend(pod) {
 				step.Evict, step.Wait = append(step.Evict, pod), ""
 			} else if len(step.Evict) == 0 {
-				step.Wait = cmp.Or(step.Wait, fmt.Sprintf("the disruption budget of pod %s allows no eviction", pod))
+				step.Wait = cmp.Or(step.Wait, fmt.Sprintf("the disruption budget of pod %s, or a replica that is not ready, allows no eviction", pod))
 			}
 		case len(step.Evict) > 0 || step.Wait != "": // smaller pods must not take the room that it will need
 			return step
@@ -125,10 +125,11 @@ func (d *drain) size(id placement.PodID) float64 {
 	return d.pods[id].Shape.Requests.Share(d.allocatable)
 }
 
-// spend reports whether the pod's budget allows it to go too. Without one, a workload loses one pod at a time.
+// spend reports whether the pod's budget allows it to go too. Without one, a workload loses one pod at a time, and none while another is not ready.
 func (d *drain) spend(pod *cluster.Pod) bool {
 	if len(pod.Budgets) == 0 {
-		if d.disturbed[pod.Workload] && !pod.Shape.Colocated() {
+		starting := func(other *cluster.Pod) bool { return other.Bound() && !other.Ready }
+		if w := pod.Workload; !pod.Shape.Colocated() && (d.disturbed[w] || (pod.Ready && w.Replicated() && slices.ContainsFunc(w.LivePods(), starting))) {
 			return false
 		}
 		d.disturbed[pod.Workload] = true

@@ -44,6 +44,22 @@ func TestARaiseWaitsForTheRoomThatOthersFree(t *testing.T) {
 	}
 }
 
+func TestAStatefulSetWaitsForRoomAndForItsBudget(t *testing.T) {
+	for size, healthy := range map[string]bool{"5/1Gi": true, "1/1Gi": false} {
+		b := fx.New()
+		b.AddNodes(2, "4/8Gi")
+		db := b.Add("StatefulSet", "db", fx.Spec("2/1Gi", "-/-"), "n1", "n2")
+		if db.Budget("1"); !healthy {
+			db.Pods[1].Status.Phase = corev1.PodPending
+		}
+		c, _, _ := b.Build(t)
+		changes, _, err := Changes(c, resizing(c, "db="+size), func(cluster.Ref) bool { return false })
+		if wave := NextWave(c, changes, 5); err != nil || len(changes) != 1 || len(wave) > 0 {
+			t.Errorf("to %s: %d of %d changes start, and %v", size, len(wave), len(changes), err)
+		}
+	}
+}
+
 func TestARolloutIsPacedByItsBudget(t *testing.T) {
 	for strategy, want := range map[appsv1.DeploymentStrategyType]string{"": "{2 1 false} true", appsv1.RecreateDeploymentStrategyType: "{0 1 true} false"} {
 		b := fx.New()
@@ -69,7 +85,10 @@ func TestNextStep(t *testing.T) {
 			b.Deploy("b", fx.Spec("3/1Gi", "-/-"), "n1")
 		}, "evict [shop/b-0 shop/a-0]"},
 		{"with no budget, one replica goes at a time", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1", "n1") }, "evict [shop/a-0] "},
-		{"a spent budget is waited for", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1").Budget("1") }, "budget of pod shop/a-0 allows no eviction"},
+		{"a spent budget is waited for", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1").Budget("1") }, "allows no eviction"},
+		{"with no budget, the last ready replica stays", func(b *fx.Builder) {
+			b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1", "n2").Pods[1].Status.Phase = corev1.PodPending
+		}, "evict [] hold false the disruption budget of pod shop/a-0, or a replica that is not ready"},
 		{"room is made for a large pod", func(b *fx.Builder) {
 			b.Deploy("large", fx.Spec("4/1Gi", "-/-"), "n1")
 			b.Deploy("small", fx.Spec("1/1Gi", "-/-"), "n2", "n3")

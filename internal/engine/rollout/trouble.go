@@ -17,6 +17,8 @@ import (
 type Watch struct {
 	patience time.Duration
 	excused  map[excuse]bool
+	// only is set in a placement watch.
+	only []cluster.Ref
 	// kills holds those that have been seen, and pending when each pod was first seen so.
 	kills   map[kill]bool
 	pending map[types.UID]time.Time
@@ -62,8 +64,10 @@ func (w *Watch) Touch(workload cluster.Ref) {
 	}
 }
 
-// AwaitPlacement ends only the excuse for Pending pods, on which a rollout would otherwise wait in vain.
-func (w *Watch) AwaitPlacement(workload cluster.Ref) { delete(w.excused, excuse{workload, waiting}) }
+// NewPlacementWatch sees no trouble but the Pending pods of some workloads, on which their rollouts would otherwise wait in vain.
+func NewPlacementWatch(workloads []cluster.Ref, patience time.Duration) *Watch {
+	return &Watch{patience: patience, only: workloads, kills: map[kill]bool{}}
+}
 
 func isPending(pod *cluster.Pod) bool {
 	return pod.Live() && pod.Phase == corev1.PodPending && !pod.Shape.Colocated() && (pod.Obstacle == nil || !pod.Obstacle.Gated)
@@ -90,7 +94,9 @@ func (w *Watch) Trouble(c *cluster.Cluster, now time.Time) (trouble string) {
 		if isPending(pod) {
 			pending[pod.UID] = since
 		}
-		counts := func(kind troubleKind) bool { return !w.excused[excuse{pod.Workload.Ref, kind}] }
+		counts := func(kind troubleKind) bool {
+			return !w.excused[excuse{pod.Workload.Ref, kind}] && (w.only == nil || (kind == waiting && slices.Contains(w.only, pod.Workload.Ref)))
+		}
 		switch container := w.newKill(pod); {
 		case trouble != "" || pod.Shape.Colocated():
 		case container != "" && counts(killed):

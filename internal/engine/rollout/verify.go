@@ -12,16 +12,12 @@ import (
 // NotLive says what of its planned sizes and targets a workload lacks, or returns "".
 func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	previous, planned := w.Has(plan)
-	outdated := func(pod *cluster.Pod) bool {
-		_, has := (&cluster.Workload{Shape: pod.Shape}).Has(plan)
-		return !has
-	}
 	switch {
 	case w.Kind == "CronJob" && w.Drifted: // a run that began earlier keeps its sizes
 		return "a run with other sizes than its template has not ended"
 	case previous && !w.Drifted:
 		return "it has its old sizes"
-	case w.Drifted || (planned && slices.ContainsFunc(w.LivePods(), outdated)):
+	case w.Drifted || (planned && !Resized(w, plan)):
 		return "its pods do not all follow its template yet"
 	case !planned:
 		return "its sizes are not the plan's"
@@ -32,6 +28,32 @@ func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 		}
 	}
 	return ""
+}
+
+// Resized reports whether every pod of a workload has a plan's sizes. A Job's run is let finish as it is.
+func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
+	return w.RunsToCompletion || !slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool {
+		_, has := (&cluster.Workload{Shape: pod.Shape}).Has(plan)
+		return !has
+	})
+}
+
+// Holder returns a workload whose pods still ask for room that a plan was to free, or nil.
+func Holder(c *cluster.Cluster, plan *v1alpha1.Plan) *cluster.Workload {
+	for i := range plan.Workloads {
+		sizes, changed, _ := cluster.PlannedSizes(&plan.Workloads[i]) // Changes has checked them
+		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion &&
+			slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }) {
+			return w
+		}
+	}
+	return nil
+}
+
+// Backed reports whether a pod's workload has another that is ready.
+func Backed(c *cluster.Cluster, pod *cluster.Pod) bool {
+	w := c.Workload(pod.Workload.Ref)
+	return w == nil || slices.ContainsFunc(w.LivePods(), func(other *cluster.Pod) bool { return other.Ready && other.UID != pod.UID })
 }
 
 // Unhealthy describes the first trouble of a workload's pods, or returns "".

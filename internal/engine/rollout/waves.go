@@ -68,10 +68,13 @@ func (s *scene) nextWave(changes []Change, size int) (wave []Change) {
 		shares := func(other Change) bool {
 			return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(change.Budgets, b) })
 		}
-		if len(wave) == size || slices.ContainsFunc(wave, shares) {
-			continue
+		if len(wave) == size {
+			break
 		}
 		pace, _ := Paced(change.Workload)
+		if slices.ContainsFunc(wave, shares) || overdraws(change.Workload, pace) || !s.roomToGrow(change) {
+			continue
+		}
 		mark, surge := s.model.Mark(), min(pace.Surge, change.Wanted)
 		placed := s.surge(change, surge)
 		if placed == surge {
@@ -86,6 +89,32 @@ func (s *scene) nextWave(changes []Change, size int) (wave []Change) {
 		return cramped[:min(len(cramped), 1)]
 	}
 	return wave
+}
+
+// overdraws reports whether a rollout now would take more than a budget has left. A Deployment counts its own missing pods, and no others.
+func overdraws(w *cluster.Workload, pace cluster.Pace) bool {
+	return w.Kind != "DaemonSet" && w.Kind != "CronJob" && slices.ContainsFunc(w.Budgets, func(b *cluster.Budget) bool {
+		return pace.Unavailable > b.Allowed && b.Replicas > 0 && (w.Kind != "Deployment" || b.Replicas > w.Replicas())
+	})
+}
+
+// roomToGrow reports whether each pod of a change that raises a request would find a place once its predecessor has gone.
+func (s *scene) roomToGrow(change Change) bool {
+	if !exceeds(change.After.Requests, change.Shape.Requests) {
+		return true
+	}
+	defer s.model.Undo(s.model.Mark())
+	for id, pod := range s.pods {
+		if pod.Workload != change.Workload || pod.Terminating {
+			continue
+		}
+		s.model.Bind(placement.PodID(id), placement.Nowhere)
+		next := s.model.Add(placement.Pod{Pod: pod.Pod, Shape: change.After})
+		if (pod.PerNode && s.model.Check(next, placement.NodeID(pod.Node.Index))&(1<<placement.Resources) != 0) || (!pod.PerNode && !s.schedule(next)) {
+			return false
+		}
+	}
+	return true
 }
 
 // surge returns how many of a change's new pods it could place.

@@ -43,7 +43,11 @@ func (p *proposal) proposeCPU() {
 	if throttled {
 		p.note("it is throttled, so its usage is only a lower bound")
 		p.raiseRequest(p.todayRequest, "it must not shrink")
+	}
+	if p.c.Profile.StillThrottled(p.c.Limits[cluster.CPU]) {
 		p.raiseLimit(burstMargin*p.todayLimit, "it wanted more than it got")
+	} else if throttled {
+		p.raiseLimit(p.todayLimit, "only pods that are gone were throttled, perhaps at a lower limit")
 	}
 	if p.limit > 0 {
 		p.leastLimit = int64(min(p.levels.Peak, max(p.todayLimit, p.limit)))

@@ -200,6 +200,11 @@ func TestRules(t *testing.T) {
 				{Name: "app", LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled"}}},
 			}
 		}, "230m/1152Mi -/1304Mi", "lower bound"},
+		{"a limit is not raised again for the throttling of pods that are gone", func(b *fx.Builder) {
+			b.Deploy("web", fx.Spec("800m/4Gi", "1/4Gi"), "n1")
+			b.Record(usage.Series{Namespace: fx.Namespace, Pod: "web-gone", Container: "app", OwnerKind: "Deployment", OwnerName: "web"},
+				func(time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400, Throttled: 0.4} })
+		}, "800m/460Mi 1/520Mi", "throttled"},
 		{"throttled CPU never shrinks", func(b *fx.Builder) {
 			b.Deploy("web", fx.Spec("800m/4Gi", "1/4Gi"), "n1").Use(func(time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400, Throttled: 0.4} })
 		}, "800m/460Mi 1500m/520Mi", "throttled"},

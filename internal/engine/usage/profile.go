@@ -54,7 +54,8 @@ type Profile struct {
 	Pods, MostPods int
 	// OOMKills counts those in the window, and LiveOOMKills those of pods that still run.
 	OOMKills, LiveOOMKills int
-	Throttling             Throttling
+	// LiveThrottling is that of the pods that still run, and so under today's limit.
+	Throttling, LiveThrottling Throttling
 	// Leak is set if memory grows steadily and does not level off.
 	Leak *Leak
 	// Days divides the window into days that end when it does, oldest first.
@@ -75,8 +76,14 @@ type Throttling struct {
 	sum   float64
 }
 
+func (t *Throttling) add(share float32) {
+	if t.Samples, t.sum = t.Samples+1, t.sum+float64(share); share >= HeavyThrottling {
+		t.Heavy++
+	}
+}
+
 // Mean returns the mean throttled share. Samples must not be zero.
-func (t Throttling) Mean() float64 { return t.sum / float64(t.Samples) }
+func (t *Throttling) Mean() float64 { return t.sum / float64(t.Samples) }
 
 // Day is a container's use over 24 hours.
 type Day struct {
@@ -99,11 +106,18 @@ func (p *Profile) Quantile(r cluster.Resource, q float64) float64 {
 // Throttled reports whether a CPU limit has been holding the container back,
 // so that its usage is only a lower bound on its demand. Without a record of
 // throttling, usage that sits at the limit is the sign.
-func (p *Profile) Throttled(limit int64) bool {
+func (p *Profile) Throttled(limit int64) bool { return p.throttled(p.Throttling, limit) }
+
+// StillThrottled leaves out the record of pods that are gone, which may have had a lower limit. All of a Job's are.
+func (p *Profile) StillThrottled(limit int64) bool {
+	return p.throttled(p.LiveThrottling, limit) || (p.Workload.RunsToCompletion && p.Throttled(limit))
+}
+
+func (p *Profile) throttled(t Throttling, limit int64) bool {
 	if limit == 0 {
 		return false
 	}
-	if t := p.Throttling; t.Samples > 0 && (t.Mean() >= 0.05 || t.Heavy*100 > t.Samples) {
+	if t.Samples > 0 && (t.Mean() >= 0.05 || t.Heavy*100 > t.Samples) {
 		return true
 	}
 	return p.All[cluster.CPU].Steps > 0 && p.Quantile(cluster.CPU, 0.99) >= 0.95*float64(limit)

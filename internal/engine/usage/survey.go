@@ -135,12 +135,11 @@ func (s *survey) observeSeries(row *Row, first int) {
 		}
 	}
 	for _, share := range row.Throttled {
-		if !IsGap(share) {
-			p.Throttling.Samples++
-			p.Throttling.sum += float64(share)
-			if share >= HeavyThrottling {
-				p.Throttling.Heavy++
-			}
+		if IsGap(share) {
+			continue
+		}
+		if p.Throttling.add(share); origin.pod != nil {
+			p.LiveThrottling.add(share)
 		}
 	}
 	for _, kills := range row.OOMKills {
