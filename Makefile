@@ -3,6 +3,8 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
 
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+# A ratio is written as a number.
+CRD := crd:allowDangerousTypes=true
 CRDS := charts/plimsoll/templates/crds
 IMAGE ?= plimsoll:dev
 ARCH ?= $(shell go env GOARCH)
@@ -10,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image test lint generate lab bench-colocation bench-agent
+.PHONY: build image test lint generate lab bench-colocation bench-agent bench-controller
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -36,11 +38,11 @@ lint:
 	go mod tidy -diff
 	go run ./hack/gendocs -check
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
-	$(CONTROLLER_GEN) object crd paths=./api/... output:object:dir=$$fresh output:crd:dir=$$fresh/crds && \
+	$(CONTROLLER_GEN) object $(CRD) paths=./api/... output:object:dir=$$fresh output:crd:dir=$$fresh/crds && \
 	diff -r $$fresh/crds $(CRDS) && diff $$fresh/zz_generated.deepcopy.go api/v1alpha1/
 
 generate:
-	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=$(CRDS)
+	$(CONTROLLER_GEN) object $(CRD) paths=./api/... output:crd:dir=$(CRDS)
 	go run ./hack/gendocs
 
 # Both need root, for cgroups of their own. docs/results.md has the method.
@@ -50,3 +52,7 @@ bench-colocation:
 bench-agent: build
 	@hack/install-lab
 	@go run ./bench/agent
+
+bench-controller: build
+	@hack/install-lab
+	@go run ./bench/controller

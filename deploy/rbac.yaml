@@ -42,7 +42,7 @@ rules:
     verbs: [list]
   # Only for status, and for doctor's word on kernels.
   - apiGroups: [plimsoll.dev]
-    resources: [colocationnodes, colocationpools]
+    resources: [colocationnodes, colocationpools, onlinepools, reservations]
     verbs: [list]
   # Only for collect --watch.
   - apiGroups: [metrics.k8s.io]

@@ -57,4 +57,9 @@ type ColocationStatus struct {
 	Pools []ColocationPool `json:"pools"`
 	// Nodes are those that a pool selects, or that still hold batch.
 	Nodes []ColocationNode `json:"nodes"`
+
+	OnlinePools  []OnlinePool  `json:"onlinePools,omitempty"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+	// Forbidden lists the resources that could not be read.
+	Forbidden []string `json:"forbidden,omitempty"`
 }

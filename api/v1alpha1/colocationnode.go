@@ -43,10 +43,16 @@ type ColocationNodeSpec struct {
 	// Pool is absent if no pool selects the node.
 	// +optional
 	Pool string `json:"pool,omitempty"`
-	// Allocatable is the node's.
+	// Allocatable is what the node really has.
 	Allocatable Resources `json:"allocatable"`
 
 	ColocationSettings `json:",inline"`
+
+	// OnlinePool is absent if none selects the node, and so is HotNodes, which is that pool's.
+	// +optional
+	OnlinePool string `json:"onlinePool,omitempty"`
+	// +optional
+	HotNodes *HotNodes `json:"hotNodes,omitempty"`
 }
 
 // ColocationNodeStatus has one part for each writer.
@@ -57,6 +63,22 @@ type ColocationNodeStatus struct {
 	Agent *AgentReport `json:"agent,omitempty"`
 	// +optional
 	Admission *Admission `json:"admission,omitempty"`
+	// Heat is the controller's too. It is present while a node of an OnlinePool is hot.
+	// +optional
+	Heat *Heat `json:"heat,omitempty"`
+}
+
+// Heat says why a node is hot.
+//
+// +kubebuilder:object:generate=true
+type Heat struct {
+	Since metav1.Time `json:"since"`
+	// +optional
+	CPU bool `json:"cpu,omitempty"`
+	// +optional
+	Memory bool `json:"memory,omitempty"`
+	// Message has the figures of when that last changed.
+	Message string `json:"message"`
 }
 
 // AgentReport is what an agent measured and did.
@@ -74,6 +96,13 @@ type AgentReport struct {
 	// Batch is what batch pods use now.
 	// +optional
 	Batch Resources `json:"batch,omitzero"`
+	// Evictions has the times at which the agent evicted or killed its last few batch pods.
+	// +optional
+	// +listType=atomic
+	Evictions []metav1.Time `json:"evictions,omitempty"`
+	// PinsCPUs is whether containers are given cpusets, as under the kubelet's static CPU manager. It is absent if unknown.
+	// +optional
+	PinsCPUs *bool `json:"pinsCPUs,omitempty"`
 
 	// Enforcing is true from before the agent's first change to a cgroup until it has undone them all.
 	// +optional
@@ -132,6 +161,28 @@ type OnlineUse struct {
 	// New is the part of Peak that new pods use within their requests. The
 	// controller puts their whole requests in its place.
 	New Resources `json:"new"`
+	// P99 is taken of the whole over the history.
+	// +optional
+	P99 Resources `json:"p99,omitzero"`
+	// PodsP99 is the sum of each online pod's P99.
+	// +optional
+	PodsP99 Resources `json:"podsP99,omitzero"`
+	// Recent is the mean over the window for hot nodes. It is absent until the history is that long.
+	// +optional
+	Recent *Resources `json:"recent,omitempty"`
+	// Pods has the online pods that use the most, while the node is not cool and its pool allows moves.
+	// +optional
+	// +listType=atomic
+	Pods []PodUse `json:"pods,omitempty"`
+}
+
+// PodUse is a pod's mean over the window for hot nodes.
+//
+// +kubebuilder:object:generate=true
+type PodUse struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	Use       Resources `json:"use"`
 }
 
 // Step is one of the agent's answers to pressure. Each includes those before it.
@@ -198,6 +249,10 @@ type Admission struct {
 	// Evicted is the time of the last round of evictions.
 	// +optional
 	Evicted metav1.Time `json:"evicted,omitzero"`
+	// Evictions has the time of each of the last few that a hot node called for.
+	// +optional
+	// +listType=atomic
+	Evictions []metav1.Time `json:"evictions,omitempty"`
 }
 
 // BandState is where one resource of a node stands.

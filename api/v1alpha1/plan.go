@@ -48,8 +48,10 @@ type Footprint struct {
 	Nodes       int       `json:"nodes"`
 	MonthlyCost float64   `json:"monthlyCost"`
 	Allocatable Resources `json:"allocatable"`
-	Requests    Resources `json:"requests"`
-	Commitment  Ratios    `json:"commitment"`
+	// Advertised is present if the nodes offer the scheduler more than they have. The plan does not count on that.
+	Advertised Resources `json:"advertised,omitzero"`
+	Requests   Resources `json:"requests"`
+	Commitment Ratios    `json:"commitment"`
 	// Limits sums those that are declared. Containers without one can use more.
 	Limits Resources `json:"limits"`
 }

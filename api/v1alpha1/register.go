@@ -13,7 +13,8 @@ func GroupVersion() schema.GroupVersion {
 
 // AddToScheme registers the custom resources.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion(), &ColocationPool{}, &ColocationPoolList{}, &ColocationNode{}, &ColocationNodeList{})
+	scheme.AddKnownTypes(GroupVersion(), &ColocationPool{}, &ColocationPoolList{}, &ColocationNode{}, &ColocationNodeList{},
+		&OnlinePool{}, &OnlinePoolList{}, &Reservation{}, &ReservationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil
 }

@@ -195,6 +195,10 @@ const (
 	EventNodeOrdered EventKind = "NodeOrdered" // a node began to boot
 	EventNodeRemoved EventKind = "NodeRemoved" // a node left the cluster
 	EventBatchLost   EventKind = "BatchLost"   // a batch run was interrupted
+	EventRatio       EventKind = "Ratio"       // an OnlinePool's ratios changed, or a step was recommended
+	EventMoved       EventKind = "Moved"       // an online pod was evicted from a hot node
+	EventStaysHot    EventKind = "StaysHot"    // no move can cool a hot node
+	EventReservation EventKind = "Reservation" // one was held, lost, used, or expired
 )
 
 // Incident reports whether an event of this kind is harm.

@@ -49,7 +49,9 @@ type Load struct {
 // shares of the whole cluster's.
 type ResourceLoad struct {
 	Allocatable *resource.Quantity `json:"allocatable,omitempty"`
-	Requests    resource.Quantity  `json:"requests"`
+	// Advertised is what the scheduler is offered, where that is more. Every ratio is of Allocatable.
+	Advertised *resource.Quantity `json:"advertised,omitempty"`
+	Requests   resource.Quantity  `json:"requests"`
 	// Limits sums the limits that are declared. It is no ceiling if Unbounded is set.
 	Limits    resource.Quantity `json:"limits"`
 	Unbounded bool              `json:"unbounded,omitempty"`

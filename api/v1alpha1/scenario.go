@@ -39,6 +39,8 @@ type ScenarioEvent struct {
 	// Rollout names the workloads whose pods are all replaced, each by its own strategy.
 	Rollout string      `json:"rollout,omitempty"`
 	Batch   *BatchFlood `json:"batch,omitempty"`
+	// Reserve makes a Reservation, by default at the start.
+	Reserve *ReservationSpec `json:"reserve,omitempty"`
 }
 
 // FullestNode can stand for a node's name in a ScenarioEvent.
@@ -107,6 +109,8 @@ type Assumptions struct {
 	Kubelets []KubeletRule `json:"kubelets,omitempty"`
 	// Colocation is the pool that batch runs in. The default is every node, in Enforce mode.
 	Colocation *ColocationPoolSpec `json:"colocation,omitempty"`
+	// Online, if present, is run from the start on both clusters, in Enforce mode.
+	Online *OnlinePoolSpec `json:"online,omitempty"`
 }
 
 // Autoscaler names what adds and removes nodes in a rehearsal.
@@ -152,6 +156,8 @@ type Kubelet struct {
 	EvictionPressureTransitionPeriod Duration          `json:"evictionPressureTransitionPeriod,omitzero"`
 	MergeDefaultEvictionSettings     bool              `json:"mergeDefaultEvictionSettings,omitempty"`
 
+	// CPUManagerPolicy is none or static. Unless it is known to be none, an OnlinePool takes whole Guaranteed cores to be exclusive.
+	CPUManagerPolicy string `json:"cpuManagerPolicy,omitempty"`
 	// SystemMemory is what is used outside pods. The default is what is reserved for that.
 	SystemMemory *resource.Quantity `json:"systemMemory,omitempty"`
 	// DiskUsed is what the node's disk holds. The default is half of it.

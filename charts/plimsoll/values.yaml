@@ -9,6 +9,11 @@ image:
 # Namespaces whose pods are never batch. The release's own is always one.
 exemptNamespaces: [kube-system]
 
+overcommit:
+  # Installs the MutatingAdmissionPolicy that an OnlinePool's ratios need. Once installed,
+  # it stays until an uninstall finds that every node's requests fit what it has.
+  enabled: false
+
 controller:
   # All serve the webhook, and one of them leads.
   replicas: 2
@@ -16,6 +21,14 @@ controller:
   hostNetwork: false
   webhookPort: 9443
   healthPort: 8081
+  metricsPort: 9465
+  # Only for the signal of an OnlinePool.
+  prometheus:
+    url: ""
+    # A Secret in the release's namespace, which is mounted at /prometheus.
+    secret: ""
+    # More flags, such as [--prometheus-token-file=/prometheus/token].
+    args: []
   priorityClassName: system-cluster-critical
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -31,6 +44,16 @@ agent:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations:
     - operator: Exists
+
+monitoring:
+  # Whether to make a ServiceMonitor and a PrometheusRule: true, false, or auto for where their CRDs are.
+  operator: auto
+  # Labels by which your Prometheus selects those, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # Where you publish docs/alerts.md. Each alert then has a runbook_url.
+  runbookURL: ""
+  # Labels by which Grafana finds the dashboard's ConfigMap. With null there is none.
+  dashboardLabels: {grafana_dashboard: "1"}
 
 # Runs `plimsoll report --plan`, whose result is the pod's log.
 report:

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,6 +17,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/eviction"
+	"plimsoll.dev/plimsoll/internal/metrics"
 )
 
 const (
@@ -30,6 +32,7 @@ type agent struct {
 	sensor   *sensor
 	enforcer *Enforcer
 	link     *link
+	metrics  *collector
 
 	known knowledge
 	guard *colocation.Guard
@@ -54,11 +57,23 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	collector := &collector{tree: tree}
+	registry := prometheus.NewRegistry()
+	prometheus.WrapRegistererWith(prometheus.Labels{"node": o.Node}, registry).MustRegister(collector, link.Removed)
+	serve, err := metrics.Listen(o.MetricsAddress, registry)
+	if err != nil {
+		return err
+	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	link.start(ctx, &workers)
+	workers.Go(func() {
+		if err := serve(ctx); err != nil {
+			o.Log.Error("Metrics are no longer served", "err", err)
+		}
+	})
 
-	a := &agent{Options: o, tree: tree, link: link, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
+	a := &agent{Options: o, tree: tree, link: link, metrics: collector, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
 	a.kernel = examine(ctx, o, tree)
 	tick := func(now time.Time) {
 		a.learn()
@@ -133,6 +148,7 @@ func (a *agent) tick(now time.Time) {
 	if now.Sub(a.saved) >= saveEvery {
 		a.saveGuard()
 	}
+	a.metrics.observe(reading, orders)
 	a.report(now, a.describe(reading, orders, state))
 	a.act(orders)
 }
@@ -167,6 +183,7 @@ func (a *agent) kill(victim colocation.Verdict) {
 		a.Log.Error("Could not kill batch", "pod", victim.Pod.NamespacedName, "err", err)
 		return
 	}
+	a.link.Removed.WithLabelValues(string(victim.Kind)).Inc()
 	a.Log.Warn("Killed batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
 	a.link.Events.Eventf(eviction.Pod(victim.Pod), corev1.EventTypeWarning, "BatchKilled", "Killed because %s", victim.Cause)
 }
@@ -193,8 +210,9 @@ func (a *agent) reclaim(holds []colocation.Hold) {
 }
 
 func (a *agent) describe(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
-	report := a.guard.Report(&a.known.Spec.ColocationSettings, reading, orders)
+	report := a.guard.Report(a.known.Spec, reading, orders)
 	report.Enforcing, report.Problem, report.SoftLimitProblem = state.Enforcing, state.Problem, state.SoftLimitProblem
+	report.PinsCPUs = a.sensor.pinsCPUs(reading)
 	if !a.kernel.Pressure {
 		report.Problem = cmp.Or(report.Problem, "the kernel reports no pressure (PSI): boot it with psi=1")
 		if len(orders.SoftLimits) > 0 {

@@ -76,7 +76,7 @@ func newLink(ctx context.Context, o Options) (*link, error) {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
 	return &link{
-		Evictor: eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-agent", Host: o.Node}),
+		Evictor: eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-agent", Host: o.Node}, colocation.CPUPressure, colocation.MemoryPressure, colocation.Emergency),
 		name:    o.Node, log: o.Log, plimsoll: plimsoll,
 		node: watch(plimsoll, nodeResource, fields.OneTermEqualSelector("metadata.name", o.Node), &v1alpha1.ColocationNode{}, nil),
 		pods: watch(core.RESTClient(), "pods", fields.OneTermEqualSelector("spec.nodeName", o.Node), &corev1.Pod{}, func(object any) (any, error) {
@@ -101,7 +101,7 @@ func (l *link) start(ctx context.Context, workers *sync.WaitGroup) {
 	})
 	workers.Go(func() {
 		mailbox[colocation.Verdict](l.victims).each(ctx, func(victim colocation.Verdict) {
-			if err := l.Evict(ctx, victim.Pod, victim.Cause); err != nil {
+			if err := l.Evict(ctx, victim); err != nil {
 				l.log.Warn("Could not evict batch", "err", err)
 			} else {
 				l.log.Info("Evicted batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)

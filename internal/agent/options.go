@@ -22,6 +22,8 @@ type Options struct {
 	StateDir string
 	// IdleIfUnsupported makes the agent report a node that it cannot guard and wait, where it would exit.
 	IdleIfUnsupported bool
+	// MetricsAddress is empty for none.
+	MetricsAddress string
 
 	// Connect is called only once the node has been examined.
 	Connect func() (*rest.Config, error)

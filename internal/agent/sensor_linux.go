@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -91,6 +92,9 @@ type sensor struct {
 	last, lastCensus time.Time
 	// censusDue is zero until there has been one.
 	censusDue time.Time
+	// pins is what pinsCPUs last found, at pinsRead.
+	pins     *bool
+	pinsRead time.Time
 }
 
 func newSensor(tree *cgroup.Tree, proc string) *sensor {
@@ -176,4 +180,14 @@ func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, c
 	}
 	s.pods = seen
 	return failure
+}
+
+// pinsCPUs reports whether any container has a cpuset, or returns nil while no pod runs. The static CPU manager gives one to all.
+func (s *sensor) pinsCPUs(reading *colocation.Reading) *bool {
+	if len(reading.Pods) > 0 && reading.Time.Sub(s.pinsRead) >= time.Minute {
+		s.pinsRead, s.pins = reading.Time, new(slices.ContainsFunc(reading.Pods, func(p colocation.PodReading) bool {
+			return s.tree.Pod(p.QoS, p.CgroupUID).HasCpuset()
+		}))
+	}
+	return s.pins
 }

@@ -16,9 +16,10 @@ func newStatusCommand() *cobra.Command {
 	var output render.Options
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show what colocation is doing, and why",
+		Short: "Show what pools and reservations are doing, and why",
 		Long: `Show each ColocationPool, what its nodes offer to batch or would offer, the
-reason for each node that is closed, and batch that has waited too long.`,
+reason for each node that is closed, and batch that has waited too long. Show each
+OnlinePool's ratios, hot nodes and moves, and each Reservation.`,
 		Example: `  plimsoll status
   plimsoll status -o json`,
 		Args: cobra.NoArgs,
@@ -32,7 +33,7 @@ reason for each node that is closed, and batch that has waited too long.`,
 				return err
 			}
 			status.Nodes = slices.DeleteFunc(status.Nodes, func(n v1alpha1.ColocationNode) bool {
-				return n.Spec.Pool == "" && (n.Status.Agent == nil || !n.Status.Agent.Enforcing)
+				return n.Spec.Pool == "" && n.Spec.OnlinePool == "" && (n.Status.Agent == nil || !n.Status.Agent.Enforcing)
 			})
 			return render.Status(cmd.OutOrStdout(), status, time.Now(), output)
 		},

@@ -1,6 +1,6 @@
-// Package controller offers nodes' spare capacity to batch, and converts batch pods to ask for it.
+// Package controller runs ColocationPools, OnlinePools and Reservations, and converts batch pods.
 //
-// It decides nothing itself: it reads the cluster, calls package colocation, and writes what has changed.
+// It decides nothing itself: it reads the cluster, calls the engine, and writes what has changed.
 package controller
 
 import (
@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -32,6 +34,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/eviction"
+	"plimsoll.dev/plimsoll/internal/metrics"
 )
 
 const (
@@ -45,7 +48,13 @@ const (
 type Options struct {
 	Namespace                     string
 	WebhookAddress, HealthAddress string
-	Log                           *slog.Logger
+	// MetricsAddress is empty for none.
+	MetricsAddress string
+	// PlaceholderImage is one that has this program.
+	PlaceholderImage string
+	// Signal returns the highest value of a PromQL query. It is nil without a Prometheus.
+	Signal func(ctx context.Context, query string) (float64, error)
+	Log    *slog.Logger
 }
 
 // NewScheme returns the built-in kinds and Plimsoll's.
@@ -80,7 +89,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	if err != nil {
 		return fmt.Errorf("starting: %w", err)
 	}
-	if err := assemble(ctx, manager, certificate); meta.IsNoMatchError(err) {
+	if err := assemble(ctx, manager, certificate, &o); meta.IsNoMatchError(err) {
 		return fmt.Errorf("starting: %w; install the chart, which has the CRDs", err)
 	} else if err != nil {
 		return fmt.Errorf("starting: %w", err)
@@ -88,7 +97,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	return manager.Start(ctx)
 }
 
-func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificate) error {
+func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificate, o *Options) error {
 	evictor, err := newEvictor(ctx, manager.GetConfig())
 	if err != nil {
 		return err
@@ -101,47 +110,40 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 	}
 	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
 	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{manager.GetCache()}})
+	collector := &collector{cache: manager.GetCache(), elected: manager.Elected()}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector, evictor.Removed)
+	serve, err := metrics.Listen(o.MetricsAddress, prometheus.Gatherers{registry, ctrlmetrics.Registry})
+	if err != nil {
+		return err
+	}
+	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
+	nodes := &nodeReconciler{Client: cached, live: live, evictor: evictor, figures: &collector.nodes}
 	return errors.Join(
+		manager.Add(everyReplica(serve)),
 		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byNode, func(pod client.Object) []string {
 			return []string{pod.(*corev1.Pod).Spec.NodeName}
 		}),
-		(&nodeReconciler{Client: manager.GetClient(), evictor: evictor}).register(manager),
-		(&poolReconciler{Client: manager.GetClient(), events: evictor.Events}).register(manager),
+		nodes.register(manager),
+		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
+		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &nodes.lapses}).register(manager),
+		(&reservationReconciler{Client: cached, live: live, scenery: scenery, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
 		manager.Add(certificate),
 		manager.AddHealthzCheck("alive", healthz.Ping),
 		manager.AddReadyzCheck("certificate", func(*http.Request) error { _, err := certificate.get(nil); return err }),
 	)
 }
 
+// everyReplica runs whether or not it leads.
+type everyReplica func(context.Context) error
+
+func (run everyReplica) Start(ctx context.Context) error { return run(ctx) }
+func (everyReplica) NeedLeaderElection() bool            { return false }
+
 func newEvictor(ctx context.Context, restConfig *rest.Config) (*eviction.Evictor, error) {
 	core, err := typedcorev1.NewForConfig(restConfig)
 	if err != nil {
 		return nil, err
 	}
-	return eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-controller"}), nil
-}
-
-// trim keeps the cache small. Nodes are only ever patched, so what it drops is not lost.
-func trim(object any) (any, error) {
-	switch o := object.(type) {
-	case *corev1.Pod:
-		return colocation.TrimPod(o), nil
-	case *corev1.Node:
-		o.Annotations, o.Status = nil, corev1.NodeStatus{Capacity: o.Status.Capacity, Allocatable: o.Status.Allocatable}
-	}
-	return cache.TransformStripManagedFields()(object)
-}
-
-// podsOn returns a node's pods that have not ended. The name "" gives those that wait for the scheduler.
-func podsOn(ctx context.Context, reader client.Reader, node string) (pods []*colocation.Pod, err error) {
-	var list corev1.PodList
-	if err := reader.List(ctx, &list, client.MatchingFields{byNode: node}, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing pods: %w", err)
-	}
-	for i := range list.Items {
-		if pod := &list.Items[i]; !colocation.Ended(pod) && len(pod.Spec.SchedulingGates) == 0 {
-			pods = append(pods, colocation.ReadPod(pod))
-		}
-	}
-	return pods, nil
+	return eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-controller"}, colocation.HotNode, colocation.Evacuation, colocation.Move), nil
 }

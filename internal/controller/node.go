@@ -1,9 +1,13 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,25 +25,43 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/engine/online"
+	"plimsoll.dev/plimsoll/internal/engine/reservation"
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// nodeReconciler keeps each node's ColocationNode, batch resources and taint.
+// nodeReconciler keeps each node's ColocationNode, batch resources, advertised allocatable and taints.
 type nodeReconciler struct {
 	client.Client
+	live    client.Reader
 	evictor *eviction.Evictor
+	figures *ledger
+	// lapses counts the times that a kubelet's write has got past the admission policy.
+	lapses atomic.Int64
 }
 
 func (r *nodeReconciler) register(manager ctrl.Manager) error {
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, is := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-		return !maps.Equal(was.Labels, is.Labels) || !equality.Semantic.DeepEqual(was.Spec.Taints, is.Spec.Taints) || !equality.Semantic.DeepEqual(was.Status, is.Status)
+		return !maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations) ||
+			!equality.Semantic.DeepEqual(was.Spec.Taints, is.Spec.Taints) || !equality.Semantic.DeepEqual(was.Status, is.Status)
 	}}
-	itsNode := func(_ context.Context, pod client.Object) []ctrl.Request {
-		if node := pod.(*corev1.Pod).Spec.NodeName; node != "" {
-			return []ctrl.Request{{NamespacedName: client.ObjectKey{Name: node}}}
+	steered := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		was, is := e.ObjectOld.(*v1alpha1.OnlinePool), e.ObjectNew.(*v1alpha1.OnlinePool)
+		return was.Generation != is.Generation || online.InForce(was) != online.InForce(is)
+	}}
+	itsNode := func(_ context.Context, object client.Object) []ctrl.Request {
+		var node string
+		switch o := object.(type) {
+		case *corev1.Pod:
+			node = o.Spec.NodeName
+		case *v1alpha1.Reservation:
+			node = o.Status.Node
 		}
-		return nil
+		if node == "" {
+			return nil
+		}
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Name: node}}}
 	}
 	everyNode := func(ctx context.Context, _ client.Object) (requests []ctrl.Request) {
 		var nodes corev1.NodeList
@@ -55,7 +77,9 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 		For(&corev1.Node{}, builder.WithPredicates(changed)).
 		Watches(&v1alpha1.ColocationNode{}, &handler.EnqueueRequestForObject{}).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(itsNode)).
+		Watches(&v1alpha1.Reservation{}, handler.EnqueueRequestsFromMapFunc(itsNode)).
 		Watches(&v1alpha1.ColocationPool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.OnlinePool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(steered)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Complete(r)
 }
@@ -73,73 +97,109 @@ func (r *nodeReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck time.Duration, err error) {
 	var node corev1.Node
 	if err := r.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
+		r.figures.forget(name)
 		return 0, client.IgnoreNotFound(err) // its ColocationNode goes with it
 	}
-	twin, err := r.brief(ctx, &node)
-	if err != nil {
+	pods, podsErr := podsOn(ctx, r, name)
+	var pools v1alpha1.OnlinePoolList
+	var reservations v1alpha1.ReservationList
+	if err := errors.Join(podsErr, r.List(ctx, &pools, client.UnsafeDisableDeepCopy), r.List(ctx, &reservations, client.UnsafeDisableDeepCopy)); err != nil {
 		return 0, err
 	}
-	pods, err := podsOn(ctx, r, name)
-	if err != nil {
+	pool := online.PoolOf(pools.Items, node.Labels)
+	twin, briefErr := r.brief(ctx, &node, pool)
+	// Running pods may depend on this, so nothing else that fails holds it up.
+	holdings, err := r.advertise(ctx, &node, pods, twin.Status.Agent, online.InForce(pool))
+	if err := errors.Join(briefErr, err); err != nil {
 		return 0, err
 	}
-	decision := colocation.Admit(time.Now(), twin, pods)
-	if err := r.record(ctx, twin, &decision.Admission); err != nil {
+	now := time.Now()
+	decision, heat := colocation.Admit(now, twin, pods), online.Heat(now, twin)
+	if err := r.record(ctx, twin, &decision.Admission, heat); err != nil {
 		return 0, err
 	}
-	if err := r.publish(ctx, &node, twin.Spec.Mode, &decision.Admission); err != nil {
+	r.figures.keep(twin, holdings, pods)
+	if err := r.publish(ctx, &node, twin.Spec.Mode, &decision.Admission, marks{
+		hot:         heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
+		handingOver: slices.ContainsFunc(reservations.Items, func(held v1alpha1.Reservation) bool { return reservation.Fences(&held, name) }),
+	}); err != nil {
 		return 0, err
 	}
-	evicted := 0
+	r.evict(ctx, decision)
+	if heat != nil { // it lapses with the report
+		return cmp.Or(decision.Recheck, colocation.StaleAfter(&twin.Spec.ColocationSettings)), nil
+	}
+	return decision.Recheck, nil
+}
+
+func (r *nodeReconciler) evict(ctx context.Context, decision *colocation.Decision) {
+	kind, evicted := colocation.HotNode, 0
+	if decision.State == v1alpha1.StateEvacuating {
+		kind = colocation.Evacuation
+	}
 	for _, pod := range decision.Evict {
 		if evicted == decision.Quota {
 			break
 		}
-		if err := r.evictor.Evict(ctx, pod, decision.Message); err != nil {
+		if err := r.evictor.Evict(ctx, colocation.Verdict{Pod: pod, Cause: decision.Message, Kind: kind}); err != nil {
 			ctrl.LoggerFrom(ctx).Info("Batch stays for now", "reason", err.Error())
 		} else {
 			evicted++
 		}
 	}
-	return decision.Recheck, nil
 }
 
-// brief gives a node's agent its pool's settings.
-func (r *nodeReconciler) brief(ctx context.Context, node *corev1.Node) (*v1alpha1.ColocationNode, error) {
+// brief gives a node's agent the settings of its pools. It returns what it has read even with an error.
+func (r *nodeReconciler) brief(ctx context.Context, node *corev1.Node, onlinePool *v1alpha1.OnlinePool) (*v1alpha1.ColocationNode, error) {
+	twin := &v1alpha1.ColocationNode{}
+	twin.Name = node.Name
 	var pools v1alpha1.ColocationPoolList
 	if err := r.List(ctx, &pools); err != nil {
-		return nil, fmt.Errorf("listing pools: %w", err)
+		return twin, fmt.Errorf("listing pools: %w", err)
 	}
-	spec := v1alpha1.ColocationNodeSpec{Allocatable: cluster.AmountsOf(node.Status.Allocatable).Total(), ColocationSettings: colocation.Defaults()}
+	spec := v1alpha1.ColocationNodeSpec{Allocatable: cluster.RealAllocatable(node).Total(), ColocationSettings: colocation.Defaults()}
 	if pool := colocation.PoolOf(pools.Items, node.Labels); pool != nil {
 		spec.Pool, spec.ColocationSettings = pool.Name, pool.Spec.ColocationSettings
 	}
-	twin := &v1alpha1.ColocationNode{}
-	twin.Name = node.Name
+	if onlinePool != nil {
+		spec.OnlinePool, spec.HotNodes = onlinePool.Name, onlinePool.Spec.HotNodes.DeepCopy()
+	}
 	_, err := controllerutil.CreateOrUpdate(ctx, r, twin, func() error {
 		twin.Spec = spec
 		return controllerutil.SetOwnerReference(node, twin, r.Scheme())
 	})
 	if err != nil {
-		return nil, fmt.Errorf("writing the ColocationNode: %w", err)
+		return twin, fmt.Errorf("writing the ColocationNode: %w", err)
 	}
 	return twin, nil
 }
 
-func (r *nodeReconciler) record(ctx context.Context, twin *v1alpha1.ColocationNode, admission *v1alpha1.Admission) error {
-	previous := twin.Status.Admission
+func (r *nodeReconciler) record(ctx context.Context, twin *v1alpha1.ColocationNode, admission *v1alpha1.Admission, heat *v1alpha1.Heat) error {
+	previous := twin.Status
 	if twin.Spec.Pool == "" {
 		admission = nil
 	}
-	if equality.Semantic.DeepEqual(previous, admission) {
+	if equality.Semantic.DeepEqual(previous.Admission, admission) && equality.Semantic.DeepEqual(previous.Heat, heat) {
 		return nil
 	}
-	twin.Status.Admission = admission.DeepCopy()
+	previous = *previous.DeepCopy() // the answer is decoded into it
+	twin.Status.Admission, twin.Status.Heat = admission.DeepCopy(), heat.DeepCopy()
 	if err := r.Status().Update(ctx, twin); err != nil {
 		return fmt.Errorf("recording the decision: %w", err)
 	}
+	switch node := eviction.Node(twin.Name); {
+	case heat != nil && previous.Heat == nil:
+		r.evictor.Events.Eventf(node, corev1.EventTypeWarning, "NodeHot", "It is hot: %s", heat.Message)
+	case heat == nil && previous.Heat != nil:
+		r.evictor.Events.Event(node, corev1.EventTypeNormal, "NodeCool", "It is no longer known to be hot")
+	}
+	r.announce(twin, previous.Admission, admission)
+	return nil
+}
+
+func (r *nodeReconciler) announce(twin *v1alpha1.ColocationNode, previous, admission *v1alpha1.Admission) {
 	if admission == nil || (previous != nil && (previous.State == admission.State || (previous.State.Admits() && admission.State.Admits()))) {
-		return nil
+		return
 	}
 	kind, verb := corev1.EventTypeWarning, "Admits no batch"
 	if admission.State.Admits() {
@@ -152,5 +212,4 @@ func (r *nodeReconciler) record(ctx context.Context, twin *v1alpha1.ColocationNo
 		kind, verb = corev1.EventTypeNormal, verb+" once pool "+twin.Spec.Pool+" is in Enforce mode"
 	}
 	r.evictor.Events.Eventf(eviction.Node(twin.Name), kind, "Batch"+string(admission.State), "%s: %s", verb, admission.Message)
-	return nil
 }

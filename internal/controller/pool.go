@@ -12,23 +12,20 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// poolReconciler keeps the status of all pools. It has one key, and runs at most once a second.
+// poolReconciler keeps the status of all ColocationPools.
 type poolReconciler struct {
 	client.Client
 	events record.EventRecorder
@@ -37,20 +34,10 @@ type poolReconciler struct {
 }
 
 func (r *poolReconciler) register(manager ctrl.Manager) error {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
-	soon := func(q queue) { q.AddAfter(ctrl.Request{}, time.Second) }
-	anyChange := handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { soon(q) },
-		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { soon(q) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { soon(q) },
-	}
-	unplaced := func(pod client.Object) bool { return pod.(*corev1.Pod).Spec.NodeName == "" }
-	wasUnplaced := predicate.NewPredicateFuncs(unplaced)
-	wasUnplaced.UpdateFunc = func(e event.UpdateEvent) bool { return unplaced(e.ObjectOld) }
 	return ctrl.NewControllerManagedBy(manager).Named("pools").
-		Watches(&v1alpha1.ColocationPool{}, anyChange).
-		Watches(&v1alpha1.ColocationNode{}, anyChange).
-		Watches(&corev1.Pod{}, anyChange, builder.WithPredicates(wasUnplaced)).
+		Watches(&v1alpha1.ColocationPool{}, anyChange()).
+		Watches(&v1alpha1.ColocationNode{}, anyChange()).
+		Watches(&corev1.Pod{}, anyChange(), builder.WithPredicates(wasUnplaced())).
 		Complete(r)
 }
 
@@ -102,12 +89,7 @@ func taken(pools []v1alpha1.ColocationPool, pool int, nodes []corev1.Node) (coun
 }
 
 func (r *poolReconciler) write(ctx context.Context, pool *v1alpha1.ColocationPool, status v1alpha1.ColocationPoolStatus) error {
-	conditions := status.Conditions
-	status.Conditions = slices.Clone(pool.Status.Conditions)
-	for _, condition := range conditions {
-		condition.ObservedGeneration = pool.Generation
-		meta.SetStatusCondition(&status.Conditions, condition)
-	}
+	status.Conditions = dated(status.Conditions, pool.Status.Conditions, pool.Generation)
 	if equality.Semantic.DeepEqual(pool.Status, status) {
 		return nil
 	}
@@ -117,4 +99,14 @@ func (r *poolReconciler) write(ctx context.Context, pool *v1alpha1.ColocationPoo
 		return fmt.Errorf("writing the status of pool %s: %w", pool.Name, err)
 	}
 	return nil
+}
+
+// dated gives conditions the times at which they last changed.
+func dated(conditions, previous []metav1.Condition, generation int64) []metav1.Condition {
+	merged := slices.Clone(previous)
+	for _, condition := range conditions {
+		condition.ObservedGeneration = generation
+		meta.SetStatusCondition(&merged, condition)
+	}
+	return merged
 }

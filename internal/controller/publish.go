@@ -13,14 +13,19 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// marks are the taints that a node needs for its online pods.
+type marks struct{ hot, handingOver bool }
+
 // publish makes a Node show a decision.
-func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission) error {
+func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, marks marks) error {
 	offer, tainted := colocation.Publish(mode, a, node.Status.Capacity[corev1.ResourcePods])
 	if err := r.setResources(ctx, node, offer); err != nil {
 		return fmt.Errorf("publishing batch resources: %w", err)
 	}
-	if err := r.setTaint(ctx, node, tainted); err != nil {
-		return fmt.Errorf("setting the taint: %w", err)
+	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
+	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, marks.hot)
+	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, marks.handingOver)); err != nil {
+		return fmt.Errorf("setting the taints: %w", err)
 	}
 	return nil
 }
@@ -47,15 +52,28 @@ func (r *nodeReconciler) setResources(ctx context.Context, node *corev1.Node, of
 	return r.Status().Patch(ctx, node, client.MergeFrom(before))
 }
 
-func (r *nodeReconciler) setTaint(ctx context.Context, node *corev1.Node, tainted bool) error {
-	ours := func(taint corev1.Taint) bool { return taint.Key == v1alpha1.NoBatchTaint }
-	if slices.ContainsFunc(node.Spec.Taints, ours) == tainted {
+func hasTaint(taints []corev1.Taint, key string) bool {
+	return slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == key })
+}
+
+// withTaint does not change its argument.
+func withTaint(taints []corev1.Taint, key string, effect corev1.TaintEffect, wanted bool) []corev1.Taint {
+	switch {
+	case hasTaint(taints, key) == wanted:
+		return taints
+	case wanted:
+		return append(slices.Clone(taints), corev1.Taint{Key: key, Effect: effect})
+	default:
+		return slices.DeleteFunc(slices.Clone(taints), func(taint corev1.Taint) bool { return taint.Key == key })
+	}
+}
+
+func (r *nodeReconciler) setTaints(ctx context.Context, node *corev1.Node, taints []corev1.Taint) error {
+	if equality.Semantic.DeepEqual(taints, node.Spec.Taints) {
 		return nil
 	}
 	before := node.DeepCopy()
-	if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, ours); tainted {
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: v1alpha1.NoBatchTaint, Effect: corev1.TaintEffectPreferNoSchedule})
-	}
+	node.Spec.Taints = taints
 	// The patch replaces the whole list, so it must not pass over another writer's change.
 	return r.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

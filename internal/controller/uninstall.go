@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -19,11 +20,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Uninstall undoes colocation, and returns once that is done or the context
-// ends. It sets every pool to Observe, evicts all converted pods, clears the
-// nodes, and waits for each agent to restore its cgroups. It needs no running
-// controller, agrees with one, and can be repeated.
-func Uninstall(ctx context.Context, restConfig *rest.Config, log *slog.Logger) error {
+// Uninstall undoes what Plimsoll has done, and returns once that is so or the context
+// ends. It sets every pool to Observe, evicts all converted pods, clears the nodes,
+// waits for each agent to restore its cgroups, and then withdraws what it can of overcommit.
+// It needs no running controller, agrees with one, and can be repeated, also once the chart is gone.
+func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, log *slog.Logger) error {
 	scheme, err := NewScheme()
 	if err != nil {
 		return err
@@ -34,12 +35,15 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, log *slog.Logger) e
 	if err := errors.Join(clientErr, err); err != nil {
 		return fmt.Errorf("making a client: %w", err)
 	}
-	u := &uninstaller{nodeReconciler: nodeReconciler{Client: live, evictor: evictor}, log: log, done: map[string]bool{}}
+	u := &uninstaller{nodeReconciler: nodeReconciler{Client: live, live: live, evictor: evictor}, namespace: namespace, log: log, done: map[string]bool{}}
 
 	var left string
 	err = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
 		const mostShown = 10
 		problems := u.pass(ctx)
+		if len(problems) == 0 {
+			problems = u.withdraw(ctx)
+		}
 		if now := strings.Join(problems[:min(len(problems), mostShown)], "; "); now != left && now != "" && ctx.Err() == nil {
 			log.Info("Waiting", "count", len(problems), "for", now)
 			left = now
@@ -55,25 +59,36 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, log *slog.Logger) e
 
 type uninstaller struct {
 	nodeReconciler
-	log  *slog.Logger
-	done map[string]bool
+	// namespace has the placeholders.
+	namespace string
+	log       *slog.Logger
+	done      map[string]bool
 }
 
 // pass returns what is left to do.
 func (u *uninstaller) pass(ctx context.Context) (left []string) {
 	var pools v1alpha1.ColocationPoolList
+	var onlinePools v1alpha1.OnlinePoolList
 	var nodes corev1.NodeList
-	if err := errors.Join(u.List(ctx, &pools), u.List(ctx, &nodes)); err != nil {
+	if err := errors.Join(ignoreAbsent(u.List(ctx, &pools)), ignoreAbsent(u.List(ctx, &onlinePools)), u.List(ctx, &nodes)); err != nil {
 		return []string{err.Error()}
 	}
+	var active []client.Object
 	for _, pool := range pools.Items {
-		if pool.Spec.Mode == v1alpha1.ModeObserve {
-			continue
+		if pool.Spec.Mode != v1alpha1.ModeObserve {
+			active = append(active, &pool)
 		}
-		if err := u.Patch(ctx, &pool, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"mode": "Observe"}}`))); err != nil {
+	}
+	for _, pool := range onlinePools.Items {
+		if pool.Spec.Mode != v1alpha1.ModeObserve {
+			active = append(active, &pool)
+		}
+	}
+	for _, pool := range active {
+		if err := u.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"mode": "Observe"}}`))); err != nil {
 			return []string{err.Error()}
 		}
-		left = append(left, "pool "+pool.Name+" is changing to Observe")
+		left = append(left, "pool "+pool.GetName()+" is changing to Observe")
 	}
 	if len(left) > 0 {
 		return left // the webhook must see that first, or it would convert the pods that replace those evicted
@@ -98,10 +113,10 @@ func (u *uninstaller) clear(ctx context.Context, node *corev1.Node) (left []stri
 	}
 	var twin v1alpha1.ColocationNode
 	err := errors.Join(
-		u.publish(ctx, node, v1alpha1.ModeObserve, &v1alpha1.Admission{}),
-		client.IgnoreNotFound(u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)))
+		u.publish(ctx, node, v1alpha1.ModeObserve, &v1alpha1.Admission{}, marks{}),
+		ignoreAbsent(u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)))
 	if err == nil && twin.Spec.Mode != "" && twin.Spec.Mode != v1alpha1.ModeObserve {
-		_, err = u.brief(ctx, node)
+		_, err = u.brief(ctx, node, nil)
 	}
 	switch enforcing := twin.Status.Agent != nil && twin.Status.Agent.Enforcing; {
 	case err != nil:
@@ -126,11 +141,19 @@ func (u *uninstaller) evictFrom(ctx context.Context, node string) (left []string
 		}
 		problem := "batch pod " + pod.String() + " is leaving"
 		if !pod.Leaving {
-			if err := u.evictor.Evict(ctx, pod, "Plimsoll is being uninstalled"); err != nil {
+			if err := u.evictor.Evict(ctx, colocation.Verdict{Pod: pod, Cause: "Plimsoll is being uninstalled", Kind: colocation.Evacuation}); err != nil {
 				problem = err.Error()
 			}
 		}
 		left = append(left, problem)
 	}
 	return left
+}
+
+// ignoreAbsent drops the error for an object that is not there, or whose kind is not.
+func ignoreAbsent(err error) error {
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
 }

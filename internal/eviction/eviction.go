@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,35 +17,48 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Evictor evicts batch, and records Events.
+// Evictor evicts pods, counts them, and records Events.
 type Evictor struct {
 	Events record.EventRecorder
-	core   typedcorev1.CoreV1Interface
+	// Removed counts pods by their colocation.Kind.
+	Removed *prometheus.CounterVec
+	core    typedcorev1.CoreV1Interface
 }
 
-// New returns an Evictor whose Events are sent in the background, until the context ends.
-func New(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.EventSource) *Evictor {
+// New returns an Evictor whose Events are sent in the background, until the context ends. Its counts of the kinds start at zero.
+func New(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.EventSource, kinds ...colocation.Kind) *Evictor {
+	removed := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "plimsoll_evictions_total", Help: "Pods that Plimsoll has evicted or killed."}, []string{"cause"})
+	for _, kind := range kinds {
+		removed.WithLabelValues(string(kind))
+	}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// Each reason has its own allowance, so that a node's frequent Events cannot crowd out its rare ones.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: core.Events("")})
-	return &Evictor{Events: broadcaster.NewRecorder(scheme.Scheme, source), core: core}
+	return &Evictor{Events: broadcaster.NewRecorder(scheme.Scheme, source), Removed: removed, core: core}
 }
 
 // Evict asks the Eviction API once, so every PodDisruptionBudget is honoured.
-// It refuses a pod that is not batch. A pod that is already gone is no error.
-func (e *Evictor) Evict(ctx context.Context, pod *colocation.Pod, cause string) error {
-	if !pod.Batch {
+// It refuses a pod that is not batch, unless that is a move. A pod that is already gone is no error.
+func (e *Evictor) Evict(ctx context.Context, victim colocation.Verdict) error {
+	pod, cause, reason := victim.Pod, victim.Cause, "BatchEvicted"
+	if victim.Kind == colocation.Move {
+		reason = "Moved"
+	} else if !pod.Batch {
 		return fmt.Errorf("evicting %s: it is not batch", pod.NamespacedName)
 	}
 	err := Request(ctx, e.core, pod.NamespacedName, pod.UID)
 	switch _, answered := errors.AsType[*apierrors.StatusError](err); {
 	case err == nil:
-		e.Events.Eventf(Pod(pod), corev1.EventTypeWarning, "BatchEvicted", "Evicted because %s", cause)
+		if victim.Kind != colocation.Emergency { // it was counted when it was killed
+			e.Removed.WithLabelValues(string(victim.Kind)).Inc()
+		}
+		e.Events.Eventf(Pod(pod), corev1.EventTypeWarning, reason, "Evicted because %s", cause)
 		return nil
 	case Gone(err):
 		return nil
@@ -76,4 +90,9 @@ func Pod(pod *colocation.Pod) *corev1.ObjectReference {
 // Node returns what an Event about a node refers to. The name stands for the UID, as in the kubelet's Events.
 func Node(name string) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name, UID: types.UID(name)}
+}
+
+// Resource returns what an Event about one of Plimsoll's own objects refers to.
+func Resource(kind string, object metav1.Object) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: v1alpha1.APIVersion, Kind: kind, Name: object.GetName(), UID: object.GetUID()}
 }

@@ -74,6 +74,10 @@ func (p *page) ratioTable(load v1alpha1.Load) {
 	}
 	p.table("|>ALLOCATABLE|>REQUESTS|>P99|>COMMITMENT|>UTILIZATION|>INFLATION|>HEADROOM|>LIMITS",
 		[][]string{row("CPU", load.CPU, cpu), row("Memory", load.Memory, memory)})
+	if c, m := load.CPU, load.Memory; c.Advertised != nil || m.Advertised != nil {
+		p.note("Overcommitted: the scheduler is offered %s CPU and %s. Every ratio is of real allocatable.",
+			cpu(cmp.Or(c.Advertised, c.Allocatable)), memory(cmp.Or(m.Advertised, m.Allocatable)))
+	}
 }
 
 func limitOvercommit(l v1alpha1.ResourceLoad) string {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -14,15 +16,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Status writes what colocation is doing.
+// Status writes what pools and reservations are doing.
 func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o Options) error {
 	return write(w, s, o, func(p *page) {
-		if len(s.Pools) == 0 {
+		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations) == 0 {
 			p.paragraph("Colocation is installed, and there is no ColocationPool. Create one to see what its nodes could offer to batch.")
 		}
 		members := map[string][]v1alpha1.ColocationNode{}
 		for _, node := range s.Nodes {
-			members[node.Spec.Pool] = append(members[node.Spec.Pool], node)
+			if node.Spec.Pool != "" || (node.Status.Agent != nil && node.Status.Agent.Enforcing) {
+				members[node.Spec.Pool] = append(members[node.Spec.Pool], node)
+			}
 		}
 		var waiting v1alpha1.ColocationPoolStatus
 		for _, pool := range s.Pools {
@@ -37,15 +41,26 @@ func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o Options)
 			p.colocationNodes(strays, now)
 		}
 		p.waiting(&waiting, now)
+		for _, pool := range s.OnlinePools {
+			p.onlinePool(&pool, s.Nodes, now)
+		}
+		p.reservations(s.Reservations)
+		if len(s.Forbidden) > 0 {
+			p.paragraph("Listing %s is forbidden. The ClusterRole in deploy/rbac.yaml grants it.", strings.Join(s.Forbidden, " and "))
+		}
 	})
 }
 
 func (p *page) pool(pool *v1alpha1.ColocationPool) {
 	p.heading("Pool %s: %s mode, %s, %s", pool.Name, pool.Spec.Mode, count(int(pool.Status.Nodes), "node"), count(int(pool.Status.BatchPods), "batch pod"))
-	if conditions := pool.Status.Conditions; len(conditions) == 0 || conditions[0].ObservedGeneration != pool.Generation {
+	p.conditions(pool.Status.Conditions, pool.Generation)
+}
+
+func (p *page) conditions(conditions []metav1.Condition, generation int64) {
+	if len(conditions) == 0 || conditions[0].ObservedGeneration != generation {
 		p.note("The controller has not seen these settings yet. If that lasts, look at the plimsoll-controller pods.")
 	}
-	for _, c := range pool.Status.Conditions {
+	for _, c := range conditions {
 		if c.Type != v1alpha1.ConditionBatchWaiting {
 			p.note("%s", c.Message)
 		}

@@ -88,7 +88,7 @@ func (r rollouts) checkSpecs(want map[string]any) {
 }
 
 func TestApply(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
 	shop, usage := newShop(t, l)
 	first := shop.specs()
 	_, plan := shop.savePlan("--usage", usage)

@@ -35,7 +35,7 @@ import (
 // liveCluster starts a control plane with four nodes, and replicas of one small Deployment spread over them.
 func liveCluster(t *testing.T, replicas int, flags ...string) *lab.ControlPlane {
 	t.Helper()
-	cp := must(newLab(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context(), flags...))(t)
+	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context(), flags...))(t)
 	b := fx.New()
 	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fx.Namespace}}}
 	b.AddNodes(4, "8/32Gi")

@@ -13,13 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/controller"
@@ -35,20 +33,21 @@ type colocation struct {
 	cp *lab.ControlPlane
 	// webhook is where the API server sends pods.
 	webhook string
+	// options may be changed before a controller is started.
+	options *controller.Options
 }
 
-func installColocation(t *testing.T) *colocation {
+func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
 	t.Helper()
-	log.SetLogger(logr.Discard())
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Helm)
-	cp := must(l.StartControlPlane(t.Context()))(t)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Helm)
+	cp := must(l.StartControlPlane(t.Context(), apiServerFlags...))(t)
 	must(cp.StartScheduler(t.Context()))(t)
 	must(cp.StartControllers(t.Context()))(t)
 	var kubelets sync.WaitGroup
 	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
 	t.Cleanup(kubelets.Wait)
 
-	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t)}
+	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t), options: &controller.Options{PlaceholderImage: "none"}}
 	c.Check(cp.InstallChart(t.Context(), "--set=controller.replicas=0"))
 	c.Check(c.API.Create(t.Context(), &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Namespace: lab.Namespace, Name: "lab", Labels: map[string]string{discoveryv1.LabelServiceName: "plimsoll"}},
@@ -68,7 +67,9 @@ func freeAddress(t *testing.T) string {
 
 // run runs a subtest.
 func (c *colocation) run(name string, test func(c *colocation)) {
-	c.Run(name, func(t *testing.T) { test(&colocation{Site: lab.NewSite(t, c.cp), cp: c.cp, webhook: c.webhook}) })
+	c.Run(name, func(t *testing.T) {
+		test(&colocation{Site: lab.NewSite(t, c.cp), cp: c.cp, webhook: c.webhook, options: c.options})
+	})
 }
 
 func (c *colocation) configFor(account, pod string) *rest.Config {
@@ -79,14 +80,15 @@ func (c *colocation) configFor(account, pod string) *rest.Config {
 
 // startController runs one until stop is called, or the test ends. A refusal by RBAC fails the test.
 func (c *colocation) startController(webhook string) (stop func()) {
+	return c.startControllerWith(webhook, c.configFor("plimsoll-controller", ""))
+}
+
+func (c *colocation) startControllerWith(webhook string, config *rest.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	file := must(os.Create(filepath.Join(c.TempDir(), "log")))(c.T)
-	config, done := c.configFor("plimsoll-controller", ""), make(chan error)
-	go func() {
-		done <- controller.Run(ctx, config, controller.Options{
-			Namespace: lab.Namespace, WebhookAddress: webhook, HealthAddress: "0", Log: slog.New(slog.NewTextHandler(file, nil)),
-		})
-	}()
+	o, done := *c.options, make(chan error)
+	o.Namespace, o.WebhookAddress, o.HealthAddress, o.Log = lab.Namespace, webhook, "0", slog.New(slog.NewTextHandler(file, nil))
+	go func() { done <- controller.Run(ctx, config, o) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		err := errors.Join(<-done, file.Close())
@@ -101,11 +103,7 @@ func (c *colocation) startController(webhook string) (stop func()) {
 // addNode adds one of 10 cores and 100Gi, in a pool of its own that has its name.
 func (c *colocation) addNode(name, mode string) {
 	c.Helper()
-	size := fixture.List("10/100Gi")
-	size[corev1.ResourcePods] = fixture.List("110/-")[corev1.ResourceCPU]
-	c.Check(c.API.Create(c.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}, Status: corev1.NodeStatus{Capacity: size, Allocatable: size},
-	}))
+	c.Check(c.API.Create(c.Context(), lab.Node(name, "10/100Gi")))
 	const quick = `{"period": "1s", "growthPercent": 50}`
 	c.CreatePool(name, fmt.Sprintf(`{"nodeSelector": {"matchLabels": {"name": %q}}, "mode": %q, "maxWait": "1s", "cpu": %s, "memory": %[3]s}`, name, mode, quick))
 }

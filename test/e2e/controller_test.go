@@ -41,6 +41,7 @@ func TestController(t *testing.T) {
 	c.run("stale data admits none and evicts none", staleData)
 	c.run("an agent reports only for its own node", agentRights)
 	c.run("doctor and status name a node on cgroup v1", unsupportedNode)
+	c.run("overcommit is refused without its API", withoutPolicyAPI)
 	stopLeader()
 	c.awaitLeader(leader)
 	c.run("one switch evacuates a pool", evacuate)
@@ -142,8 +143,13 @@ func capacityFollows(c *colocation) {
 
 func (c *colocation) protect(pod *corev1.Pod) (release func()) {
 	pod.Labels["protected"] = pod.Name
+	return c.budget(pod, 1)
+}
+
+// budget guards the pods that have a pod's labels.
+func (c *colocation) budget(pod *corev1.Pod, minAvailable int32) (release func()) {
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, Spec: policyv1.PodDisruptionBudgetSpec{
-		Selector: metav1.SetAsLabelSelector(pod.Labels), MinAvailable: new(intstr.FromInt32(1)),
+		Selector: metav1.SetAsLabelSelector(pod.Labels), MinAvailable: new(intstr.FromInt32(minAvailable)),
 	}}
 	c.Check(c.API.Create(c.Context(), budget))
 	return func() { c.Check(c.API.Delete(c.Context(), budget)) }
@@ -236,7 +242,7 @@ func unsupportedNode(c *colocation) {
 }
 
 func TestDoctorAndStatusBeforeTheChartIsInstalled(t *testing.T) {
-	cp := must(newLab(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context()))(t)
+	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context()))(t)
 	for i, release := range []string{"6.1.0-13-amd64", "6.1.0-13-amd64", "5.15.0-1051-azure", "5.4.254"} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KernelVersion: release}}}
 		must(cp.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{}))(t)
@@ -276,7 +282,7 @@ func blockedUninstall(c *colocation) {
 
 	ctx, giveUp := context.WithCancel(c.Context())
 	result := make(chan error)
-	go func() { result <- controller.Uninstall(ctx, c.cp.Config, slog.New(slog.DiscardHandler)) }()
+	go func() { result <- controller.Uninstall(ctx, c.cp.Config, lab.Namespace, slog.New(slog.DiscardHandler)) }()
 	c.AwaitGone("survivor", "hopeful", "loose")
 	c.awaitOffer("silent", "none")
 	c.Await(func() error {

@@ -22,7 +22,7 @@ const tolerance = 0.02
 
 // The demo's history has a rollout. The scrape adds restarts, a kubelet that is scraped twice, and a gap.
 func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Prometheus, lab.VictoriaMetrics)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Prometheus, lab.VictoriaMetrics)
 	objects, history := demo.Generate()
 	cp := must(l.StartControlPlane(t.Context()))(t)
 	check(t, cp.Create(t.Context(), objects))

@@ -12,7 +12,7 @@ import (
 )
 
 func TestRepoEditsHelmValues(t *testing.T) {
-	newLab(t, lab.Helm)
+	lab.ForTest(t, lab.Helm)
 	dir := t.TempDir()
 	check(t, txtar.Write(must(txtar.ParseFile("testdata/helm.txtar"))(t), dir))
 	read := func(name string) string { return string(must(os.ReadFile(filepath.Join(dir, name)))(t)) }

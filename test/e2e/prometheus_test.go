@@ -35,7 +35,7 @@ type small struct {
 
 func newSmall(t *testing.T, flags ...string) *small {
 	t.Helper()
-	s := &small{T: t, lab: newLab(t, lab.Prometheus), pods: writeFile(t, "pods.yaml", podsYAML)}
+	s := &small{T: t, lab: lab.ForTest(t, lab.Prometheus), pods: writeFile(t, "pods.yaml", podsYAML)}
 	s.store = must(s.lab.StartPrometheus(t.Context(), flags...))(t)
 	return s
 }

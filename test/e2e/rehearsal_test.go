@@ -127,7 +127,7 @@ func stageWorkloads() (*fixture.Builder, map[string]int) {
 func newTheatre(t *testing.T) *theatre {
 	t.Helper()
 	log.SetLogger(logr.Discard())
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
 	cp := must(l.StartControlPlane(t.Context(), "--default-unreachable-toleration-seconds=2"))(t)
 	t.Setenv("KUBECONFIG", cp.Kubeconfig)
 	b, replicas := stageWorkloads()

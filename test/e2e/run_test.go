@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -14,31 +15,32 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
 	"plimsoll.dev/plimsoll/internal/cli"
-	"plimsoll.dev/plimsoll/test/lab"
 )
 
-// isolate keeps a test from the user's kubeconfig, cloud credentials and cache.
-func isolate(t *testing.T) {
-	t.Helper()
-	home := t.TempDir()
+// TestMain keeps the tests from the user's kubeconfig, cloud credentials and cache.
+func TestMain(m *testing.M) {
+	ctrllog.SetLogger(logr.Discard())
+	home, err := os.MkdirTemp("", "plimsoll-home-")
+	none := filepath.Join(home, "none")
+	environment := map[string]string{
+		"HOME": home, "XDG_CACHE_HOME": home, "KUBECONFIG": none, "AWS_CONFIG_FILE": none, "AWS_SHARED_CREDENTIALS_FILE": none,
+		"KUBERNETES_SERVICE_HOST": "", "AWS_EC2_METADATA_DISABLED": "true",
+	}
 	if cache, err := os.UserCacheDir(); err == nil {
-		t.Setenv("PATH", os.Getenv("PATH")+string(os.PathListSeparator)+filepath.Join(cache, "plimsoll", "lab", "bin"))
+		environment["PATH"] = os.Getenv("PATH") + string(os.PathListSeparator) + filepath.Join(cache, "plimsoll", "lab", "bin")
 	}
-	for _, name := range []string{"HOME", "XDG_CACHE_HOME"} {
-		t.Setenv(name, home)
+	for name, value := range environment {
+		err = errors.Join(err, os.Setenv(name, value))
 	}
-	for _, name := range []string{"KUBECONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"} {
-		t.Setenv(name, filepath.Join(home, "none"))
+	if err != nil {
+		log.Fatal(err)
 	}
-	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-}
-
-func newLab(t *testing.T, programs ...string) *lab.Lab {
-	t.Helper()
-	isolate(t)
-	return lab.ForTest(t, programs...)
+	m.Run()
+	_ = os.RemoveAll(home) // it is in the temporary folder
 }
 
 // plimsoll runs the command line, and requires an exit code.

@@ -129,7 +129,7 @@ func (r rollouts) checkNothingMore(again *v1alpha1.Plan) {
 }
 
 func TestApplyingTheDemosPlan(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
 	objects, history := demo.Generate()
 	store := must(l.StartPrometheus(t.Context()))(t)
 	end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
@@ -145,7 +145,7 @@ func TestApplyingAPlanOfFiles(t *testing.T) {
 	}
 	reader := files.NewReader()
 	check(t, reader.ReadPath(filepath.Join(dir, "cluster.json"), nil))
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
 	newRollouts(t, l, must(reader.Objects())(t)).carryOut("--usage", filepath.Join(dir, "usage.csv.gz"))
 }
 
@@ -184,7 +184,7 @@ func (r rollouts) carryOut(source ...string) {
 
 // The scripts take a cluster through an adopted split and its guardrails, and back.
 func TestRunbook(t *testing.T) {
-	l := newLab(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Kubectl, lab.Helm)
+	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Kubectl, lab.Helm)
 	b := newStage(10)
 	add := func(kind, name string, replicas int32, class v1alpha1.Class) *fixture.Workload {
 		w := b.Add(kind, name, fixture.Spec("1/1Gi", "-/2Gi"))

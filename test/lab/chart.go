@@ -2,10 +2,8 @@ package lab
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 
@@ -24,26 +22,23 @@ func Root() string {
 
 // Helm runs helm as an administrator, in the chart's namespace.
 func (cp *ControlPlane) Helm(ctx context.Context, args ...string) error {
-	path, err := find(Helm)
-	if err != nil {
+	_, err := cp.lab.Output(ctx, "", Helm, append(args, "--kubeconfig="+cp.Kubeconfig, "--namespace="+Namespace)...)
+	return err
+}
+
+// Chart returns its folder.
+func Chart() (string, error) {
+	chart := filepath.Join(Root(), "charts", "plimsoll")
+	// Looking at each file tells go test that a cached result depends on it.
+	return chart, filepath.WalkDir(chart, func(path string, _ fs.DirEntry, _ error) error {
+		_, err := os.Stat(path)
 		return err
-	}
-	cmd := exec.CommandContext(ctx, path, append(args, "--kubeconfig="+cp.Kubeconfig, "--namespace="+Namespace)...)
-	cmd.Env = []string{"HOME=" + cp.lab.Dir}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("helm %v: %w\n%s", args, err, output)
-	}
-	return nil
+	})
 }
 
 // InstallChart installs or upgrades the chart, with any extra flags.
 func (cp *ControlPlane) InstallChart(ctx context.Context, flags ...string) error {
-	chart := filepath.Join(Root(), "charts", "plimsoll")
-	// Looking at each file tells go test that a cached result depends on it.
-	err := filepath.WalkDir(chart, func(path string, _ fs.DirEntry, _ error) error {
-		_, err := os.Stat(path)
-		return err
-	})
+	chart, err := Chart()
 	if err != nil {
 		return err
 	}

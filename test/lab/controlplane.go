@@ -26,12 +26,18 @@ const (
 	Scheduler         = "kube-scheduler"
 	ControllerManager = "kube-controller-manager"
 	Prometheus        = "prometheus"
+	Promtool          = "promtool"
 	VictoriaMetrics   = "victoria-metrics"
 	Kubectl           = "kubectl"
 	Helm              = "helm"
 	Kubelet           = "kubelet"
 	QEMU              = "qemu-system-x86_64"
 )
+
+// MutatingPolicies returns the flags with which the API server has MutatingAdmissionPolicy.
+func MutatingPolicies() []string {
+	return []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
+}
 
 // ControlPlane is an API server with its etcd.
 type ControlPlane struct {
@@ -49,7 +55,7 @@ type ControlPlane struct {
 
 // StartControlPlane starts etcd, and an API server on loopback with any extra flags. Its nodes are API objects with no kubelet.
 func (l *Lab) StartControlPlane(ctx context.Context, flags ...string) (*ControlPlane, error) {
-	ports, portErr := freePorts(1)
+	ports, portErr := FreePorts(1)
 	network, err := l.startNetwork()
 	if err := errors.Join(portErr, err); err != nil {
 		return nil, err
@@ -91,7 +97,7 @@ func (l *Lab) startControlPlane(ctx context.Context, host string, port int, flag
 }
 
 func (cp *ControlPlane) startEtcd(ctx context.Context) error {
-	ports, err := freePorts(2)
+	ports, err := FreePorts(2)
 	if err != nil {
 		return err
 	}

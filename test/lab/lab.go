@@ -78,6 +78,21 @@ func find(program string) (string, error) {
 	return "", fmt.Errorf("%s is not installed; run hack/install-lab", program)
 }
 
+// Output runs a program to its end, in a folder.
+func (l *Lab) Output(ctx context.Context, dir, program string, args ...string) (string, error) {
+	path, err := find(program)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Dir, cmd.Env = dir, []string{"HOME=" + l.Dir}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s %v: %w\n%s", program, args, err, output)
+	}
+	return string(output), err
+}
+
 // Process is one running program.
 type Process struct {
 	// Log is the file that holds its output.
@@ -144,8 +159,8 @@ func Eventually(ctx context.Context, check func(context.Context) error) error {
 	}
 }
 
-// freePorts returns distinct loopback ports that nothing listens on now.
-func freePorts(count int) (ports []int, err error) {
+// FreePorts returns distinct loopback ports that nothing listens on now.
+func FreePorts(count int) (ports []int, err error) {
 	for range count {
 		listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
 		if listenErr != nil {

@@ -48,7 +48,7 @@ func (l *Lab) StartCluster(ctx context.Context, driver string) (*Cluster, error)
 	if os.Getenv(imagesVariable) == "" {
 		return nil, errors.New("a real node needs InOwnNetwork")
 	}
-	cp, err := l.startControlPlane(ctx, serviceIP, 443, []string{"--kubelet-preferred-address-types=InternalIP"})
+	cp, err := l.startControlPlane(ctx, serviceIP, 443, append(MutatingPolicies(), "--kubelet-preferred-address-types=InternalIP"))
 	if err != nil {
 		return nil, err
 	}

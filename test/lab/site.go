@@ -65,6 +65,16 @@ func Pod(name, requests, limits string) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}, Spec: fixture.Spec(requests, limits)}
 }
 
+// Node returns one with 250 pod slots, and its name in the label "name". Its size is written as for fixture.List.
+func Node(name, size string) *corev1.Node {
+	list := fixture.List(size)
+	list[corev1.ResourcePods] = fixture.List("250/-")[corev1.ResourceCPU]
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name, corev1.LabelHostname: name}},
+		Status:     corev1.NodeStatus{Capacity: list, Allocatable: list},
+	}
+}
+
 // Batch labels a pod or a namespace.
 func Batch[T metav1.Object](object T) T {
 	object.SetLabels(map[string]string{v1alpha1.ClassKey: string(v1alpha1.ClassBatch)})
@@ -107,8 +117,60 @@ func (s *Site) Twin(name string) *v1alpha1.ColocationNode {
 func (s *Site) CreatePool(name, spec string) {
 	s.Helper()
 	pool := &v1alpha1.ColocationPool{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	s.Check(json.Unmarshal([]byte(spec), &pool.Spec))
-	s.Await(func() error { return s.API.Create(s.Context(), pool) })
+	s.create(pool, &pool.Spec, spec)
+}
+
+// CreateOnlinePool is the same for an OnlinePool.
+func (s *Site) CreateOnlinePool(name, spec string) {
+	s.Helper()
+	pool := &v1alpha1.OnlinePool{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	s.create(pool, &pool.Spec, spec)
+}
+
+// Reserve is the same for a Reservation.
+func (s *Site) Reserve(name, spec string) {
+	s.Helper()
+	r := &v1alpha1.Reservation{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	s.create(r, &r.Spec, spec)
+}
+
+func (s *Site) create(object client.Object, spec any, text string) {
+	s.Helper()
+	s.Check(json.Unmarshal([]byte(text), spec))
+	s.Await(func() error { return s.API.Create(s.Context(), object) })
+}
+
+// OnlinePool reads one.
+func (s *Site) OnlinePool(name string) *v1alpha1.OnlinePool {
+	s.Helper()
+	return get(s, "", name, &v1alpha1.OnlinePool{})
+}
+
+// SetOnlinePool merges JSON into its spec.
+func (s *Site) SetOnlinePool(name, spec string) {
+	s.Helper()
+	s.Check(s.API.Patch(s.Context(), s.OnlinePool(name), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`))))
+}
+
+// AwaitAdvertised waits until a node's allocatable CPU is an amount.
+func (s *Site) AwaitAdvertised(node, cpu string) {
+	s.Helper()
+	s.Await(func() error {
+		if n := s.Node(node); n.Status.Allocatable.Cpu().String() != cpu {
+			return fmt.Errorf("%s advertises %s CPU, want %s: %v", node, n.Status.Allocatable.Cpu(), cpu, n.Annotations)
+		}
+		return nil
+	})
+}
+
+// AwaitReservation waits until one is in a phase, with all the parts in its message.
+func (s *Site) AwaitReservation(name string, phase v1alpha1.ReservationPhase, parts ...string) (r *v1alpha1.Reservation) {
+	s.Helper()
+	s.Await(func() error {
+		r = get(s, "", name, &v1alpha1.Reservation{})
+		return Lacks(fmt.Sprint(r.Status.Phase, ": ", r.Status.Message), append(parts, string(phase)+": ")...)
+	})
+	return r
 }
 
 // SetPool merges JSON into a pool's spec.

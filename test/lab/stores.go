@@ -24,7 +24,12 @@ type Store struct {
 
 // StartPrometheus starts one that scrapes nothing and accepts a month of the past.
 func (l *Lab) StartPrometheus(ctx context.Context, flags ...string) (*Store, error) {
-	config, err := l.write("prometheus.yaml", "{}")
+	return l.StartScraping(ctx, "{}", flags...)
+}
+
+// StartScraping starts a Prometheus with a configuration.
+func (l *Lab) StartScraping(ctx context.Context, yaml string, flags ...string) (*Store, error) {
+	config, err := l.write("prometheus.yaml", yaml)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +50,7 @@ func (l *Lab) StartVictoriaMetrics(ctx context.Context, flags ...string) (*Store
 }
 
 func (l *Lab) startStore(ctx context.Context, program, listenFlag, healthPath string, flags []string) (*Store, error) {
-	ports, err := freePorts(1)
+	ports, err := FreePorts(1)
 	if err != nil {
 		return nil, err
 	}

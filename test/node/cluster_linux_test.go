@@ -47,10 +47,10 @@ type site struct {
 	colocated bool
 }
 
-func boot(t *testing.T, driver string) *site {
+func boot(t *testing.T, driver string, chartFlags ...string) *site {
 	t.Helper()
 	s := bootStock(t, driver)
-	s.install()
+	s.install(chartFlags...)
 	s.CreatePool("mixed", poolSpec)
 	s.colocated = true
 	return s
@@ -155,6 +155,24 @@ func workload(name, requests, limits string, orders ...string) *corev1.Pod {
 func (s *site) start(pod *corev1.Pod) *corev1.Pod {
 	s.Helper()
 	s.Await(func() error { return s.API.Create(s.Context(), pod.DeepCopy()) }) // the webhook may be a moment behind
+	return s.awaitAdmitted(pod)
+}
+
+// awaitAdmitted makes a pod once more, as its controller would, if it reached the kubelet before the news of the capacity that it was placed on.
+func (s *site) awaitAdmitted(pod *corev1.Pod) *corev1.Pod {
+	s.Helper()
+	var status corev1.PodStatus
+	s.Await(func() error {
+		if status = s.Pod(pod.Name).Status; status.StartTime == nil {
+			return fmt.Errorf("%s has not reached the kubelet: %+v\n%s", pod.Name, status, s.Events(lab.NodeName))
+		}
+		return nil
+	})
+	if strings.HasPrefix(status.Reason, "OutOf") {
+		s.Logf("The kubelet turned %s away: %s", pod.Name, status.Message)
+		s.remove(pod.Name)
+		s.Check(s.API.Create(s.Context(), pod.DeepCopy()))
+	}
 	return s.awaitRunning(pod.Name)
 }
 

@@ -48,10 +48,13 @@ func TestColocationUnderSystemd(t *testing.T) {
 }
 
 func TestColocationUnderCgroupfs(t *testing.T) {
-	s := boot(t, cgroup.Cgroupfs)
+	s := boot(t, cgroup.Cgroupfs, "--set=overcommit.enabled=true")
 	s.startAll()
 	s.step("batch is held to what it declared", heldToItsDeclaration)
-	s.step("uninstall leaves nothing", uninstall)
+	s.step("an owner takes a reservation on an overcommitted node", overcommitted)
+	s.step("every metric and every query of the dashboard has data", monitored)
+	s.step("a lower ratio and a restart of the kubelet fail no pod", loweredRatio)
+	s.step("nor does uninstalling, which leaves nothing once requests fit", uninstallWhileOvercommitted)
 }
 
 // startAll goes from Observe mode to batch running on a full node.
@@ -273,13 +276,14 @@ func deadAgent(s *site) {
 	s.remove("leak")
 
 	s.AwaitState(lab.NodeName, v1alpha1.StateStale)
-	s.Check(s.API.Create(s.Context(), lab.Batch(workload("late", "10m/16Mi", "-/-"))))
+	late := lab.Batch(workload("late", "10m/16Mi", "-/-"))
+	s.Check(s.API.Create(s.Context(), late.DeepCopy()))
 	s.AwaitUnschedulable("late", "Insufficient "+string(v1alpha1.ResourceBatchPods))
 	s.restartKubelet() // on a closed node, with no more capacity than is allocated
 	s.unharmed("job")
 
 	restart()
-	s.Await(func() error { return lab.Lacks(string(s.Pod("late").Status.Phase), "Running") })
+	s.awaitAdmitted(late)
 	s.remove("late")
 }
 
@@ -329,6 +333,10 @@ func deadWebhook(s *site) {
 
 func uninstall(s *site) {
 	s.Check(s.cluster.Helm(s.Context(), "uninstall", "plimsoll", "--wait"))
+	s.nothingLeft()
+}
+
+func (s *site) nothingLeft() {
 	s.AwaitGone("job")
 	s.untouched()
 	s.shell("systemctl daemon-reload")
@@ -339,6 +347,7 @@ func uninstall(s *site) {
 			"/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "/apis/scheduling.k8s.io/v1/priorityclasses",
 			"/apis/rbac.authorization.k8s.io/v1/clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", "/apis/rbac.authorization.k8s.io/v1/roles",
 			"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+			"/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicies", "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolicybindings",
 			"/apis/coordination.k8s.io/v1/leases", "/apis/batch/v1/jobs", "/api/v1/secrets", "/api/v1/services", "/api/v1/pods",
 		} {
 			list, err := s.cluster.Client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(s.Context())

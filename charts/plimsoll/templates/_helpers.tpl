@@ -5,8 +5,12 @@ app.kubernetes.io/name: plimsoll
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{- define "plimsoll.imageName" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{- define "plimsoll.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+image: {{ include "plimsoll.imageName" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
@@ -62,6 +66,31 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: {{ $name }}, annotations: {{ toJson (last .) }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
+{{- end }}
+
+{{/* What it takes to read a cluster into the model. */}}
+{{- define "plimsoll.readRules" -}}
+- apiGroups: [""]
+  resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, resourcequotas, services]
+  verbs: [list]
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
+{{- end }}
+
+{{/* Binds such an account to the Role of its name. It takes the same. */}}
+{{- define "plimsoll.roleBinding" -}}
+{{- $namespace := (first .).Release.Namespace }}{{ $name := index . 1 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}, namespace: {{ $namespace }}, annotations: {{ toJson (last .) }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}
 {{- end }}

@@ -27,6 +27,9 @@ spec:
             - --systemd-socket=/host/systemd/private
             - --state-dir=/state
             - --idle-if-unsupported
+            - --metrics-address=:9465
+          ports:
+            - {name: metrics, containerPort: 9465}
           env:
             - name: NODE
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}

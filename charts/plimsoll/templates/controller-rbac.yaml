@@ -4,13 +4,15 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: plimsoll-controller}
 rules:
-  - {apiGroups: [""], resources: [limitranges, nodes, pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+  {{- include "plimsoll.readRules" . | nindent 2 }}
+  - {apiGroups: [""], resources: [limitranges, nodes, pods], verbs: [watch]}
+  # Pods, to hand them their reservations. A policy narrows that.
+  - {apiGroups: [""], resources: [nodes, nodes/status, pods, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationpools], verbs: [list, watch]}
+  - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools, reservations], verbs: [list, watch]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes], verbs: [list, watch, create, update]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationnodes/status, colocationpools/status], verbs: [update]}
+  - {apiGroups: [plimsoll.dev], resources: [colocationnodes/status, colocationpools/status, onlinepools/status, reservations/status], verbs: [update]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [plimsoll], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,11 +20,7 @@ kind: Role
 metadata: {name: plimsoll-controller, namespace: {{ .Release.Namespace }}}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [plimsoll], verbs: [get, update]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll], verbs: [get, update]}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: plimsoll-controller, namespace: {{ .Release.Namespace }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll-controller}
-subjects:
-  - {kind: ServiceAccount, name: plimsoll-controller, namespace: {{ .Release.Namespace }}}
+{{ include "plimsoll.roleBinding" (list . "plimsoll-controller" dict) }}

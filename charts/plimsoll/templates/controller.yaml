@@ -1,3 +1,5 @@
+{{- $metricsPort := .Values.controller.metricsPort | default 9465 }}
+{{- $prometheus := .Values.controller.prometheus | default dict -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,9 +31,18 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --webhook-address=:{{ .Values.controller.webhookPort }}
             - --health-address=:{{ .Values.controller.healthPort }}
+            - --metrics-address=:{{ $metricsPort }}
+            - --placeholder-image={{ include "plimsoll.imageName" . }}
+            {{- with $prometheus.url }}
+            - {{ print "--prometheus=" . | quote }}
+            {{- end }}
+            {{- range $prometheus.args }}
+            - {{ quote . }}
+            {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.controller.webhookPort }}}
             - {name: health, containerPort: {{ .Values.controller.healthPort }}}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
@@ -43,6 +54,12 @@ spec:
             failureThreshold: 6
           resources: {{ toJson .Values.controller.resources }}
           {{- include "plimsoll.unprivileged" . | nindent 10 }}
+      {{- with $prometheus.secret }}
+          volumeMounts:
+            - {name: prometheus, mountPath: /prometheus, readOnly: true}
+      volumes:
+        - {name: prometheus, secret: {secretName: {{ quote . }}}}
+      {{- end }}
 ---
 # The controller fills in these two. They are made here so that it needs no right to create, and they go with the release.
 apiVersion: v1

@@ -6,16 +6,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: plimsoll-report}
 rules:
-  - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, resourcequotas, services]
-    verbs: [list]
-  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
-  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
-  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
-  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list]}
+  {{- include "plimsoll.readRules" $ | nindent 2 }}
 ---
 apiVersion: batch/v1
 kind: CronJob

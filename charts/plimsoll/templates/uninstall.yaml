@@ -10,8 +10,21 @@ rules:
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationpools], verbs: [list, patch]}
+  - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools], verbs: [list, patch]}
+  - {apiGroups: [plimsoll.dev], resources: [reservations], verbs: [list, delete]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes], verbs: [get, update]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    resourceNames: [plimsoll-overcommit]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: plimsoll-uninstall, namespace: {{ .Release.Namespace }}, annotations: {{ toJson $hook }}}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+---
+{{ include "plimsoll.roleBinding" (list . "plimsoll-uninstall" $hook) }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -29,7 +42,7 @@ spec:
       containers:
         - name: uninstall
           {{- include "plimsoll.image" . | nindent 10 }}
-          args: [controller, uninstall, --timeout={{ .Values.uninstall.timeout }}]
+          args: [controller, uninstall, --namespace={{ .Release.Namespace }}, --timeout={{ .Values.uninstall.timeout }}]
           terminationMessagePolicy: FallbackToLogsOnError
           # Almost nothing, so that it fits a full cluster and is not under the cap.
           resources:

@@ -129,14 +129,23 @@ func (m *Meter) LimitHits(resource string) (hits int64, err error) {
 		err := m.read("memory.events", events[:], "high", "max")
 		return events[0] + events[1], err
 	}
-	// Unlike memory events, throttling is counted only in the group that has the limit.
-	groups, err := m.group.Children()
-	for _, g := range append(groups, m.group) {
+	periods, err := m.group.Periods()
+	return periods.Throttled, err
+}
+
+// Periods counts those in which a CPU limit applied, and those of them in which it was reached.
+type Periods struct{ Limited, Throttled int64 }
+
+// Periods sums a pod's and its containers'. Unlike memory events, they are counted only in the group that has the limit.
+func (g Group) Periods() (sum Periods, err error) {
+	groups, err := g.Children()
+	for _, g := range append(groups, g) {
 		stat, readErr := os.ReadFile(g.file("cpu.stat"))
 		if !Gone(readErr) {
-			throttled, _ := field(stat, "nr_throttled") // without the CPU controller there is no limit to hit
-			hits, err = hits+throttled, errors.Join(err, readErr)
+			limited, _ := field(stat, "nr_periods") // without the CPU controller there is no limit to hit
+			throttled, _ := field(stat, "nr_throttled")
+			sum, err = Periods{sum.Limited + limited, sum.Throttled + throttled}, errors.Join(err, readErr)
 		}
 	}
-	return hits, err
+	return sum, err
 }

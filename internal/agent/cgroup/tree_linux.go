@@ -42,6 +42,15 @@ func (g Group) Children() (children []Group, err error) {
 	return children, err
 }
 
+// HasCpuset reports whether a group directly under a group is held to some CPUs.
+func (g Group) HasCpuset() bool {
+	children, _ := g.Children() // a pod that is gone has none
+	return slices.ContainsFunc(children, func(child Group) bool {
+		cpus, _ := os.ReadFile(child.file("cpuset.cpus")) // without the controller, nothing is held
+		return strings.TrimSpace(string(cpus)) != ""
+	})
+}
+
 // Gone reports whether an error means only that a group or a process has ended.
 func Gone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ESRCH)

@@ -40,9 +40,9 @@ func (m *meter) measured() bool {
 // account adds up a set of pods, and the nodes if it is a set of those.
 type account struct {
 	meter
-	nodes       int
-	allocatable cluster.Amounts
-	cost        float64
+	nodes                int
+	allocatable, surplus cluster.Amounts
+	cost                 float64
 
 	pods      int
 	size      cluster.Size
@@ -87,6 +87,7 @@ func newLedger(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *ledger {
 		l.poolOf = append(l.poolOf, open(l.pools, p.Pool(node)))
 		for _, a := range append(l.ofNode(node), l.total) {
 			a.nodes, a.allocatable, a.cost = a.nodes+1, a.allocatable.Plus(node.Allocatable), a.cost+p.NodeCost(node)
+			a.surplus = a.surplus.Plus(node.Surplus)
 		}
 	}
 	for _, w := range c.Workloads {
@@ -231,6 +232,9 @@ func (l *ledger) resourceLoad(a *account, r cluster.Resource) (load v1alpha1.Res
 	room := l.total
 	if a.nodes > 0 {
 		room, load.Allocatable = a, r.Quantity(a.allocatable[r])
+	}
+	if a.surplus[r] > 0 {
+		load.Advertised = r.Quantity(a.allocatable[r] + a.surplus[r])
 	}
 	requests, allocatable := float64(a.size.Requests[r]), float64(room.allocatable[r])
 	if room.roomUnknown {

@@ -149,14 +149,6 @@ func (c *Cluster) WithNodes(nodes []*Node) *Cluster {
 	return &grown
 }
 
-// Advertising returns the cluster with copies of its nodes, which offer a multiple
-// of their allocatable. Its pods still point to the originals, of the same Index.
-func (c *Cluster) Advertising(ratios [Resources]float64) *Cluster {
-	copied := *c
-	copied.Nodes = each(c.Nodes, func(n *Node) *Node { return n.Advertising(ratios) })
-	return &copied
-}
-
 // Node returns the node of that name, or nil.
 func (c *Cluster) Node(name string) *Node { return c.nodes[name] }
 

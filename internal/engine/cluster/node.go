@@ -31,9 +31,10 @@ type Node struct {
 	Zone         string
 	InstanceType string
 
-	Capacity    Amounts
-	Allocatable Amounts
-	PodSlots    int
+	Capacity Amounts
+	// Allocatable is what it really has, and Surplus what it advertises beyond that.
+	Allocatable, Surplus Amounts
+	PodSlots             int
 	// Other is what is allocatable of the remaining resources.
 	Other map[corev1.ResourceName]int64
 	GPUs  int64
@@ -110,6 +111,8 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 		}),
 	}
+	node.Surplus = AmountsOf(object.Status.Allocatable).Minus(RealAllocatable(object))
+	node.Allocatable = node.Allocatable.Minus(node.Surplus)
 	if slots, ok := allocatable[corev1.ResourcePods]; ok {
 		node.PodSlots = int(slots.Value())
 	}
@@ -177,16 +180,8 @@ func (n *Node) Sibling(name string) *Node {
 	node.Labels[corev1.LabelHostname] = name
 	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), func(t corev1.Taint) bool {
 		// These describe the state of one node, not its group.
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") || t.Key == "karpenter.sh/disrupted"
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") ||
+			slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint}, t.Key)
 	})
-	return &node
-}
-
-// Advertising returns a copy of the node that offers the scheduler a multiple of its allocatable.
-func (n *Node) Advertising(ratios [Resources]float64) *Node {
-	node := *n
-	for r, ratio := range ratios {
-		node.Allocatable[r] = int64(float64(n.Allocatable[r]) * ratio)
-	}
 	return &node
 }

@@ -94,6 +94,7 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !slices.Contains([]string{
 			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
+			CPU.RealAnnotation(), Memory.RealAnnotation(),
 		}, key)
 	})
 	return metav1.ObjectMeta{

@@ -90,6 +90,11 @@ func (w *Workload) Replicated() bool {
 	return w.Replicas() > 1 && !w.RunsToCompletion && !w.Replica.PerNode && w.Kind != "DaemonSet"
 }
 
+// Placeholder reports whether its pod only holds the room of a Reservation.
+func (w *Workload) Placeholder() bool {
+	return w.Kind == v1alpha1.KindReservation && w.APIVersion == v1alpha1.APIVersion
+}
+
 // Current reports whether it has pods, or will have.
 func (w *Workload) Current() bool { return w.Replicas() > 0 || (w.Kind == "CronJob" && !w.Suspended) }
 

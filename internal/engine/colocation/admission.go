@@ -38,7 +38,7 @@ func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision 
 	if node.Status.Admission != nil {
 		a.previous = *node.Status.Admission
 	}
-	a.CPU, a.Memory, a.Evicted = a.previous.CPU, a.previous.Memory, a.previous.Evicted
+	a.CPU, a.Memory, a.Evicted, a.Evictions = a.previous.CPU, a.previous.Memory, a.previous.Evicted, a.previous.Evictions
 	for _, p := range pods {
 		if a.allocated = a.allocated.Plus(p.Allocated); p.Batch {
 			a.BatchPods++
@@ -107,7 +107,7 @@ func (a *admission) blind() bool {
 func (a *admission) hot() (hot bool) {
 	for r := range cluster.Resources {
 		rules, band, mean := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.report.Online.Mean)[r]
-		band.Hot = mean > percentOf(a.allocatable[r], rules.EvictAbovePercent) || (band.Hot && !a.quiet(r))
+		band.Hot = mean > PercentOf(a.allocatable[r], rules.EvictAbovePercent) || (band.Hot && !a.quiet(r))
 		if band.Hot {
 			hot = a.enter(v1alpha1.StateHot, "%s; a node is hot from over %d%% until under %d%%", a.mean(r), rules.EvictAbovePercent, rules.AdmitBelowPercent)
 		}
@@ -116,12 +116,12 @@ func (a *admission) hot() (hot bool) {
 }
 
 func (a *admission) quiet(r cluster.Resource) bool {
-	return cluster.AmountsIn(a.report.Online.Mean)[r] < percentOf(a.allocatable[r], rulesFor(a.settings, r).AdmitBelowPercent)
+	return cluster.AmountsIn(a.report.Online.Mean)[r] < PercentOf(a.allocatable[r], rulesFor(a.settings, r).AdmitBelowPercent)
 }
 
 func (a *admission) mean(r cluster.Resource) string {
 	return fmt.Sprintf("online use of %s over %s is %s", r, v1alpha1.Duration(rulesFor(a.settings, r).Window.Duration),
-		share(r, cluster.AmountsIn(a.report.Online.Mean)[r], a.allocatable))
+		Share(r, cluster.AmountsIn(a.report.Online.Mean)[r], a.allocatable))
 }
 
 func (a *admission) pressed() bool {
@@ -139,7 +139,7 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 	var room cluster.Amounts
 	for r := range cluster.Resources {
 		step := grain(a.allocatable, r)
-		room[r] = max(0, percentOf(a.allocatable[r], rulesFor(a.settings, r).target)-peak[r]) / step * step
+		room[r] = max(0, PercentOf(a.allocatable[r], rulesFor(a.settings, r).target)-peak[r]) / step * step
 		capacity[r] = max(a.allocated[r], a.approach(r, room[r]))
 	}
 
@@ -157,7 +157,7 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 		}
 		if room[r] < least {
 			a.enter(v1alpha1.StateFull, "an online peak of %s leaves %s of %s under the target of %d%%, and batch requests %s",
-				share(r, peak[r], a.allocatable), r.Format(float64(room[r])), r, rulesFor(a.settings, r).target, r.Format(float64(a.allocated[r])))
+				Share(r, peak[r], a.allocatable), r.Format(float64(room[r])), r, rulesFor(a.settings, r).target, r.Format(float64(a.allocated[r])))
 		}
 	}
 	return capacity
@@ -207,6 +207,7 @@ func (a *admission) moveAway(pods []*Pod) {
 		}
 		if a.Evicted, a.Quota = metav1.NewTime(a.now.Truncate(time.Second)), len(candidates); a.State == v1alpha1.StateHot {
 			a.Quota = (len(candidates) + 3) / 4
+			a.Evictions = tallied(a.Evictions, a.now, a.Quota)
 		}
 	}
 	a.recheckAt(a.Evicted.Add(period))

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -74,7 +73,11 @@ type Guard struct {
 	History History
 	// Online is the node's online use, and Raw the last reading of it. Peak is the last prediction.
 	Online, Raw, Peak cluster.Amounts
-	Strains           [cluster.Resources]Strain
+	// P99 is of the node's online use, and PodsP99 sums its online pods'.
+	P99, PodsP99 cluster.Amounts
+	Strains      [cluster.Resources]Strain
+	// Evictions has when the last few batch pods were first told to go.
+	Evictions []metav1.Time
 	// Cause is that of the latest pressure, which ended at Pressed.
 	Cause   string
 	Pressed time.Time
@@ -101,6 +104,7 @@ type turn struct {
 	*Reading
 	settings    *v1alpha1.ColocationSettings
 	allocatable cluster.Amounts
+	window      time.Duration
 	records     map[types.UID]PodRecord
 	batch       []PodReading
 	batchUse    cluster.Amounts
@@ -111,7 +115,7 @@ type turn struct {
 func (g *Guard) Decide(spec *v1alpha1.ColocationNodeSpec, reading *Reading) *Orders {
 	t := &turn{
 		Guard: g, Reading: reading, settings: &spec.ColocationSettings, allocatable: cluster.AmountsIn(spec.Allocatable),
-		records: map[types.UID]PodRecord{},
+		window: hotWindow(spec), records: map[types.UID]PodRecord{},
 	}
 	for _, p := range reading.Pods {
 		t.records[p.UID] = g.Pods[p.UID]
@@ -143,11 +147,12 @@ func (t *turn) learn() {
 		t.Raw[r] = raw
 	}
 	t.History.addNode(t.Reading, t.Online, t.settings)
+	t.History.addRecent(t.Reading, t.Online, t.window)
 	if t.Census > 0 {
 		t.History.addTasks(t.Reading, t.settings)
 	}
 	if t.Census > 0 || first {
-		t.Peak = t.History.predict(t.Time, t.settings)
+		t.Peak, t.P99, t.PodsP99 = t.History.predict(t.Time, t.settings)
 	}
 	// Memory in use is a peak already. A second of CPU is not.
 	t.Peak[cluster.Memory] = max(t.Peak[cluster.Memory], t.Online[cluster.Memory])
@@ -165,9 +170,9 @@ func (t *turn) placeCap() (excess int64) {
 	const m = cluster.Memory
 	bystanders := max(0, t.Tier-t.batchUse[m])
 	slack, step := max(32*cluster.MiB, bystanders/4), grain(t.allocatable, m)
-	room := (percentOf(t.allocatable[m], t.settings.Memory.CapPercent) - t.measuredPeak()) / step * step
+	room := (PercentOf(t.allocatable[m], t.settings.Memory.CapPercent) - t.measuredPeak()) / step * step
 	wanted := (bystanders + max(room, slack) + cluster.MiB - 1) / cluster.MiB * cluster.MiB
-	closed := t.settings.Mode == v1alpha1.ModeEvacuate || t.Peak[m] >= percentOf(t.allocatable[m], t.settings.Memory.TargetPercent)
+	closed := t.settings.Mode == v1alpha1.ModeEvacuate || t.Peak[m] >= PercentOf(t.allocatable[m], t.settings.Memory.TargetPercent)
 
 	switch lower := t.Cap == 0 || wanted < t.Cap-step; {
 	case closed && len(t.batch) == 0:
@@ -181,35 +186,4 @@ func (t *turn) placeCap() (excess int64) {
 	}
 	t.orders.MemoryCap = t.Cap
 	return excess
-}
-
-// Report returns what the controller needs to know of a reading and its orders.
-func (g *Guard) Report(s *v1alpha1.ColocationSettings, reading *Reading, orders *Orders) *v1alpha1.AgentReport {
-	const mostBystanders = 10
-	report := &v1alpha1.AgentReport{
-		Time: metav1.NewTime(reading.Time.Truncate(time.Second)), Step: orders.Step, Cause: orders.Cause, SoftLimited: int32(len(orders.SoftLimits)),
-	}
-	var batch, fresh cluster.Amounts
-	for _, p := range reading.Pods {
-		switch {
-		case p.Batch:
-			batch = batch.Plus(p.Use)
-		case p.QoS == corev1.PodQOSBestEffort && len(report.Bystanders) < mostBystanders:
-			report.Bystanders = append(report.Bystanders, p.String())
-		case p.newAt(report.Time.Time, s):
-			for r := range cluster.Resources {
-				fresh[r] = min(fresh[r]+min(p.Use[r], p.Requests[r]), g.Peak[r])
-			}
-		}
-	}
-	report.Batch = measured(batch)
-	report.Online = &v1alpha1.OnlineUse{Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(fresh)}
-	if orders.MemoryCap > 0 {
-		report.MemoryCap = cluster.Memory.Quantity(orders.MemoryCap)
-	}
-	return report
-}
-
-func measured(a cluster.Amounts) v1alpha1.Resources {
-	return v1alpha1.Resources{CPU: cluster.CPU.Measured(float64(a[cluster.CPU])), Memory: cluster.Memory.Measured(float64(a[cluster.Memory]))}
 }

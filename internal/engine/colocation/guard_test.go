@@ -247,7 +247,7 @@ func TestBystandersKeepTheirRoom(t *testing.T) {
 	r.online("proxy", 0, 4).QoS = corev1.PodQOSBestEffort
 	orders := r.tick()
 	r.wantCap(orders, 50)
-	if got := r.Report(&r.spec.ColocationSettings, r.last, orders).Bystanders; !slices.Equal(got, []string{"ns/proxy"}) {
+	if got := r.Report(&r.spec, r.last, orders).Bystanders; !slices.Equal(got, []string{"ns/proxy"}) {
 		t.Errorf("the bystanders are %v", got)
 	}
 	db.Use[memory] = 77 * gib // over the target, so no batch can come

@@ -14,6 +14,9 @@ import (
 // slots is how many parts a series is kept in, whatever time it covers: five minutes each for ten hours.
 const slots = 120
 
+// recentSlots is the same for the window of hot nodes.
+const recentSlots = 20
+
 // Slot sums up the samples of a stretch of time.
 type Slot struct {
 	// Start is in seconds since 1970.
@@ -25,8 +28,8 @@ type Slot struct {
 type Series []Slot
 
 // add records a sample that covers the span up to now, and forgets what is older than keep.
-func (s Series) add(now time.Time, span, keep time.Duration, amount int64) Series {
-	if len(s) == 0 || now.Sub(time.Unix(s[len(s)-1].Start, 0)) >= max(keep/slots, time.Second) {
+func (s Series) add(now time.Time, span, keep time.Duration, parts int, amount int64) Series {
+	if len(s) == 0 || now.Sub(time.Unix(s[len(s)-1].Start, 0)) >= max(keep/time.Duration(parts), time.Second) {
 		s = append(s, Slot{Start: now.Unix()})
 	}
 	last, value := &s[len(s)-1], float32(amount)
@@ -61,16 +64,22 @@ func (s Series) average(of func(Slot) float64) float64 {
 	return sum / seconds
 }
 
-func (s Series) percentile(r cluster.Resource, percent int32) float64 {
+func (s Series) mean() int64 {
+	return int64(s.average(func(slot Slot) float64 { return float64(slot.Mean) }))
+}
+
+// percentiles returns the one that is asked for, and the 99th.
+func (s Series) percentiles(r cluster.Resource, percent int32) (asked, p99 int64) {
 	if len(s) == 0 {
-		return 0
+		return 0, 0
 	}
 	levels := make([]float64, 0, slots+1)
 	for _, slot := range s {
 		levels = append(levels, slot.level(r))
 	}
 	slices.Sort(levels)
-	return levels[(len(levels)*int(percent)+99)/100-1]
+	at := func(percent int32) int64 { return int64(levels[(len(levels)*int(percent)+99)/100-1]) }
+	return at(percent), at(99)
 }
 
 // History is a node's online use. Its size does not grow with the time it covers.
@@ -81,6 +90,8 @@ type History struct {
 	Node, Window [cluster.Resources]Series
 	// Tasks has each online pod, and the system under the empty UID.
 	Tasks map[types.UID]*[cluster.Resources]Series
+	// Recent covers the window for hot nodes. It has each online pod, and the whole under the empty UID.
+	Recent map[types.UID]*[cluster.Resources]Series
 	// Floor is a peak that an earlier History predicted. It counts until FloorUntil.
 	Floor      cluster.Amounts
 	FloorUntil time.Time
@@ -100,8 +111,8 @@ func (h *History) addNode(reading *Reading, online cluster.Amounts, s *v1alpha1.
 		h.Since = reading.Time
 	}
 	for r := range cluster.Resources {
-		h.Node[r] = h.Node[r].add(reading.Time, reading.Span, keep, online[r])
-		h.Window[r] = h.Window[r].add(reading.Time, reading.Span, rulesFor(s, r).Window.Duration, online[r])
+		h.Node[r] = h.Node[r].add(reading.Time, reading.Span, keep, slots, online[r])
+		h.Window[r] = h.Window[r].add(reading.Time, reading.Span, rulesFor(s, r).Window.Duration, slots, online[r])
 	}
 }
 
@@ -113,7 +124,7 @@ func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 			tasks[uid] = new([cluster.Resources]Series)
 		}
 		for r := range cluster.Resources {
-			tasks[uid][r] = tasks[uid][r].add(reading.Time, reading.Census, s.Prediction.History.Duration, use[r])
+			tasks[uid][r] = tasks[uid][r].add(reading.Time, reading.Census, s.Prediction.History.Duration, slots, use[r])
 		}
 	}
 	add("", reading.System)
@@ -127,12 +138,17 @@ func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 
 // predict returns the larger of the sum of each task's percentile and the
 // node's mean plus some deviations, after "Take it to the Limit" (EuroSys 2021).
-func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak cluster.Amounts) {
+// It also returns the node's P99, and the sum of its pods'.
+func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, p99, podsP99 cluster.Amounts) {
 	for r := range cluster.Resources {
 		var sum int64
-		for _, task := range h.Tasks {
-			sum += int64(task[r].percentile(r, s.Prediction.Percentile))
+		for uid, task := range h.Tasks {
+			usual, high := task[r].percentiles(r, s.Prediction.Percentile)
+			if sum += usual; uid != "" {
+				podsP99[r] += high
+			}
 		}
+		_, p99[r] = h.Node[r].percentiles(r, 99)
 		mean := h.Node[r].average(func(slot Slot) float64 { return slot.level(r) })
 		variance := h.Node[r].average(func(slot Slot) float64 { return (slot.level(r) - mean) * (slot.level(r) - mean) })
 		peak[r] = max(sum, int64(mean+float64(s.Prediction.Deviations)*math.Sqrt(variance)))
@@ -140,7 +156,7 @@ func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak c
 			peak[r] = max(peak[r], h.Floor[r])
 		}
 	}
-	return peak
+	return peak, p99, podsP99
 }
 
 // highest returns the most memory that has been in use.
@@ -153,7 +169,7 @@ func (h *History) highest() (most int64) {
 
 func (h *History) mean() (mean cluster.Amounts) {
 	for r := range cluster.Resources {
-		mean[r] = int64(h.Window[r].average(func(slot Slot) float64 { return float64(slot.Mean) }))
+		mean[r] = h.Window[r].mean()
 	}
 	return mean
 }

@@ -63,7 +63,7 @@ func TestAReplacedAgentInheritsThePeak(t *testing.T) {
 	old.live(31, func(int) {})
 	r := newRig(t)
 	r.now = old.now
-	r.History.Inherit(old.Report(&old.spec.ColocationSettings, old.last, &Orders{}), &r.spec.ColocationSettings)
+	r.History.Inherit(old.Report(&old.spec, old.last, &Orders{}), &r.spec.ColocationSettings)
 	r.online("web", 1000, 1)
 	r.live(29, func(int) {})
 	r.wantPeak(5000, 5000)

@@ -31,8 +31,10 @@ type Pod struct {
 	// Priority is the one it declared.
 	Priority int32
 
-	// Requests are of ordinary CPU and memory, and Allocated of the batch resources.
+	// Requests are of ordinary CPU and memory, with what a resize has yet to give back, and Allocated of the batch resources.
 	Requests, Allocated cluster.Amounts
+	// Exclusive is the millicores of Requests that a static CPU manager would give CPUs of their own.
+	Exclusive int64
 	// Limits are those that it declared for the whole pod. Zero is none.
 	Limits cluster.Amounts
 	// ContainerLimits are a batch pod's, by the runtime's container ID.
@@ -56,7 +58,7 @@ func Ended(pod *corev1.Pod) bool {
 
 // ReadPod picks out what colocation needs. It reads only what TrimPod keeps.
 func ReadPod(pod *corev1.Pod) *Pod {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	p := &Pod{
 		NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name},
 		UID:            pod.UID,
@@ -79,6 +81,9 @@ func ReadPod(pod *corev1.Pod) *Pod {
 	p.TakesSoftLimit = own && p.QoS == corev1.PodQOSBurstable && p.Priority < systemPriority && pod.Annotations[v1alpha1.SoftLimitAnnotation] != "off"
 	for _, size := range declared.Containers {
 		p.TakesSoftLimit = p.TakesSoftLimit && size.Requests.Memory != nil
+		if cpu := cluster.AmountsIn(size.Requests)[cluster.CPU]; p.QoS == corev1.PodQOSGuaranteed && cpu%cluster.Core == 0 {
+			p.Exclusive = min(p.Exclusive+cpu, p.Requests[cluster.CPU]) // an init container hands its CPUs on
+		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		running := status.State.Running
@@ -220,8 +225,20 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		*c = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
 	}
 	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses,
-			corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, State: corev1.ContainerState{Running: s.State.Running}})
+		status := corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, State: corev1.ContainerState{Running: s.State.Running}}
+		resized := s.Resources != nil && slices.ContainsFunc(containers(trimmed), func(c *corev1.Container) bool {
+			asked := cluster.AmountsOf(c.Resources.Requests)
+			return c.Name == s.Name && !(cluster.AmountsOf(s.Resources.Requests).Within(asked) && cluster.AmountsOf(s.AllocatedResources).Within(asked))
+		})
+		if resized {
+			status.Resources, status.AllocatedResources = s.Resources, s.AllocatedResources
+		}
+		trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, status)
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodResizePending {
+			trimmed.Status.Conditions = []corev1.PodCondition{{Type: c.Type, Status: c.Status, Reason: c.Reason}}
+		}
 	}
 	return trimmed
 }

@@ -50,7 +50,8 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 	return s
 }
 
-func condition(kind string, holds bool, reason, format string, args ...any) metav1.Condition {
+// Condition returns one with no time yet.
+func Condition(kind string, holds bool, reason, format string, args ...any) metav1.Condition {
 	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...)}
 	if holds {
 		c.Status = metav1.ConditionTrue
@@ -65,14 +66,14 @@ func ready(pool *v1alpha1.ColocationPool, nodes, taken int, troubles []string) m
 	}
 	switch _, err := metav1.LabelSelectorAsSelector(&pool.Spec.NodeSelector); {
 	case err != nil:
-		return condition(v1alpha1.ConditionReady, false, "InvalidSelector", "The nodeSelector is not valid: %v.", err)
+		return Condition(v1alpha1.ConditionReady, false, "InvalidSelector", "The nodeSelector is not valid: %v.", err)
 	case nodes == 0:
-		return condition(v1alpha1.ConditionReady, false, "NoNodes", "The pool has no nodes.%s", overlap)
+		return Condition(v1alpha1.ConditionReady, false, "NoNodes", "The pool has no nodes.%s", overlap)
 	case len(troubles) > 0:
-		return condition(v1alpha1.ConditionReady, false, "AgentProblem", "%d of %d nodes have a problem, such as %s.%s",
+		return Condition(v1alpha1.ConditionReady, false, "AgentProblem", "%d of %d nodes have a problem, such as %s.%s",
 			min(len(troubles), nodes), nodes, slices.Min(troubles), overlap)
 	default:
-		return condition(v1alpha1.ConditionReady, true, "AgentsReporting", "%d of %d nodes have a working agent.%s", nodes, nodes, overlap)
+		return Condition(v1alpha1.ConditionReady, true, "AgentsReporting", "%d of %d nodes have a working agent.%s", nodes, nodes, overlap)
 	}
 }
 
@@ -84,13 +85,13 @@ func (s *Summary) admitting(pool *v1alpha1.ColocationPool, states map[v1alpha1.A
 	offer, nodes := Describe(cluster.AmountsIn(s.Capacity)), cmp.Or(strings.Join(counts, ", "), "none")
 	switch {
 	case pool.Spec.Mode == v1alpha1.ModeObserve:
-		return condition(v1alpha1.ConditionAdmitting, false, "Observing", "In Enforce mode it would offer %s to batch. Nodes: %s.", offer, nodes)
+		return Condition(v1alpha1.ConditionAdmitting, false, "Observing", "In Enforce mode it would offer %s to batch. Nodes: %s.", offer, nodes)
 	case pool.Spec.Mode == v1alpha1.ModeEvacuate:
-		return condition(v1alpha1.ConditionAdmitting, false, "Evacuating", "Batch pods still to leave: %d.", s.BatchPods)
+		return Condition(v1alpha1.ConditionAdmitting, false, "Evacuating", "Batch pods still to leave: %d.", s.BatchPods)
 	case s.Open == 0:
-		return condition(v1alpha1.ConditionAdmitting, false, "NoOpenNode", "No node admits batch. Nodes: %s.", nodes)
+		return Condition(v1alpha1.ConditionAdmitting, false, "NoOpenNode", "No node admits batch. Nodes: %s.", nodes)
 	default:
-		return condition(v1alpha1.ConditionAdmitting, true, "Open", "It offers %s, and batch requests %s. Nodes: %s.",
+		return Condition(v1alpha1.ConditionAdmitting, true, "Open", "It offers %s, and batch requests %s. Nodes: %s.",
 			offer, Describe(cluster.AmountsIn(s.Allocated)), nodes)
 	}
 }
@@ -111,8 +112,8 @@ func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending 
 	}
 	limit := v1alpha1.Duration(pool.Spec.MaxWait.Duration)
 	if s.Waiting = int32(len(s.Overdue)); s.Waiting == 0 {
-		return condition(v1alpha1.ConditionBatchWaiting, false, "NoneOverdue", "No batch pod has waited for over %s.", limit)
+		return Condition(v1alpha1.ConditionBatchWaiting, false, "NoneOverdue", "No batch pod has waited for over %s.", limit)
 	}
-	return condition(v1alpha1.ConditionBatchWaiting, true, "Overdue",
+	return Condition(v1alpha1.ConditionBatchWaiting, true, "Overdue",
 		"Batch pods that have waited for over %s: %d, which request %s. Autoscalers add no nodes for them.", limit, s.Waiting, Describe(wanted))
 }

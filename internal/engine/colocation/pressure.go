@@ -46,7 +46,7 @@ func (t *turn) answer(excess int64) {
 		strain.Stalled = t.run(strain.Stalled, causes[r] != "")
 		if r == cluster.Memory && excess > 0 {
 			causes[r] = fmt.Sprintf("the online peak of %s leaves batch %s less memory than it needs",
-				share(r, t.measuredPeak(), t.allocatable), r.Format(float64(excess)))
+				Share(r, t.measuredPeak(), t.allocatable), r.Format(float64(excess)))
 		}
 		if strain.Lasted = t.run(strain.Lasted, causes[r] != ""); causes[r] != "" {
 			t.Cause, t.Pressed = causes[r], t.Time
@@ -87,7 +87,7 @@ func (t *turn) stalling(r cluster.Resource) (cause string) {
 			held += p.Cache
 		}
 	}
-	blameless := held < percentOf(t.allocatable[r], nextToNothingPercent) && t.Node[r] < percentOf(t.allocatable[r], roomUnderPercent)
+	blameless := held < PercentOf(t.allocatable[r], nextToNothingPercent) && t.Node[r] < PercentOf(t.allocatable[r], roomUnderPercent)
 	var worst PodReading
 	for _, p := range t.Reading.Pods {
 		if p.Batch || p.OwnLimit[r] || 100*p.Stall[r] <= float64(threshold) {
@@ -99,7 +99,7 @@ func (t *turn) stalling(r cluster.Resource) (cause string) {
 			t.records[p.UID] = record
 		}
 		// On a node that has filled up since, batch may be to blame after all.
-		excused := t.Time.Sub(record.Excused[r]) < excusedFor && t.Online[r] < percentOf(t.allocatable[r], roomUnderPercent)
+		excused := t.Time.Sub(record.Excused[r]) < excusedFor && t.Online[r] < PercentOf(t.allocatable[r], roomUnderPercent)
 		if !excused && p.Stall[r] > worst.Stall[r] {
 			worst = p
 		}
@@ -137,13 +137,13 @@ func (t *turn) reclaim() {
 // kill answers a memory emergency, and reports whether there is one.
 func (t *turn) kill() bool {
 	const m = cluster.Memory
-	if t.Node[m] <= percentOf(t.allocatable[m], t.settings.Memory.EmergencyPercent) {
+	if t.Node[m] <= PercentOf(t.allocatable[m], t.settings.Memory.EmergencyPercent) {
 		return false
 	}
-	t.Cause = fmt.Sprintf("the node uses %s of its memory, over %d%%", share(m, t.Node[m], t.allocatable), t.settings.Memory.EmergencyPercent)
+	t.Cause = fmt.Sprintf("the node uses %s of its memory, over %d%%", Share(m, t.Node[m], t.allocatable), t.settings.Memory.EmergencyPercent)
 	t.Pressed, t.orders.Step = t.Time, cmp.Or(t.orders.Step, v1alpha1.StepStopAdmission)
 
-	need := t.Node[m] - percentOf(t.allocatable[m], t.settings.Memory.CapPercent)
+	need := t.Node[m] - PercentOf(t.allocatable[m], t.settings.Memory.CapPercent)
 	var candidates []candidate
 	for _, p := range t.batch {
 		c, record := candidate{pod: p.Pod, work: p.Work, frees: p.Use[m]}, t.records[p.UID]
@@ -159,9 +159,10 @@ func (t *turn) kill() bool {
 	}
 	for _, c := range choose(candidates, need) {
 		record := t.records[c.pod.UID]
+		t.tally(record)
 		record.Killed, record.Asked = t.Time, time.Time{}
 		t.records[c.pod.UID] = record
-		t.orders.Kill, t.orders.Step = append(t.orders.Kill, Verdict{c.pod, t.Cause}), v1alpha1.StepKill
+		t.orders.Kill, t.orders.Step = append(t.orders.Kill, Verdict{Pod: c.pod, Cause: t.Cause, Kind: Emergency}), v1alpha1.StepKill
 	}
 	return true
 }
@@ -186,7 +187,7 @@ func (t *turn) evict(r cluster.Resource, cause string, need int64) {
 		candidates = append(candidates, c)
 	}
 	for _, c := range choose(candidates, need) {
-		t.ask(c.pod, cause)
+		t.ask(c.pod, [...]Kind{CPUPressure, MemoryPressure}[r], cause)
 		strain.Evicted, t.orders.Step = t.Time, v1alpha1.StepEvict
 	}
 }
@@ -195,14 +196,22 @@ func (t *turn) evict(r cluster.Resource, cause string, need int64) {
 func (t *turn) followUp() {
 	for _, p := range t.batch {
 		if record := t.records[p.UID]; !record.Killed.IsZero() && !p.Leaving && t.Time.Sub(record.Asked) > 2*goneWithin {
-			t.ask(p.Pod, "it was killed in a memory emergency")
+			t.ask(p.Pod, Emergency, "it was killed in a memory emergency")
 		}
 	}
 }
 
-func (t *turn) ask(pod *Pod, cause string) {
+func (t *turn) ask(pod *Pod, kind Kind, cause string) {
 	record := t.records[pod.UID]
+	t.tally(record)
 	record.Asked = t.Time
 	t.records[pod.UID] = record
-	t.orders.Evict = append(t.orders.Evict, Verdict{pod, cause})
+	t.orders.Evict = append(t.orders.Evict, Verdict{Pod: pod, Cause: cause, Kind: kind})
+}
+
+// tally counts a pod once, however often it is told to go.
+func (t *turn) tally(record PodRecord) {
+	if record.Asked.IsZero() && record.Killed.IsZero() {
+		t.Evictions = tallied(t.Evictions, t.Time, 1)
+	}
 }

@@ -3,7 +3,6 @@ package colocation
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,24 +51,30 @@ func StaleAfter(s *v1alpha1.ColocationSettings) time.Duration {
 	return 3*ReportInterval(s) + 10*time.Second
 }
 
-// PoolOf returns the oldest pool that selects a node with these labels, or nil.
-// A pool whose selector is not valid selects nothing.
+// PoolOf returns the pool that a node with these labels belongs to, or nil.
 func PoolOf(pools []v1alpha1.ColocationPool, node labels.Set) *v1alpha1.ColocationPool {
-	var matches []*v1alpha1.ColocationPool
-	for i := range pools {
-		if selector, err := metav1.LabelSelectorAsSelector(&pools[i].Spec.NodeSelector); err == nil && selector.Matches(node) {
-			matches = append(matches, &pools[i])
-		}
-	}
-	if len(matches) == 0 {
-		return nil
-	}
-	return slices.MinFunc(matches, func(a, b *v1alpha1.ColocationPool) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	return Oldest(pools, node, func(p *v1alpha1.ColocationPool) (*metav1.ObjectMeta, *metav1.LabelSelector) {
+		return &p.ObjectMeta, &p.Spec.NodeSelector
 	})
 }
 
-func percentOf(amount int64, percent int32) int64 { return amount * int64(percent) / 100 }
+// Oldest returns the oldest pool that selects a node, or nil. A selector that is not valid selects nothing.
+func Oldest[P any](pools []P, node labels.Set, parts func(*P) (*metav1.ObjectMeta, *metav1.LabelSelector)) (oldest *P) {
+	var best *metav1.ObjectMeta
+	for i := range pools {
+		meta, nodes := parts(&pools[i])
+		if selector, err := metav1.LabelSelectorAsSelector(nodes); err != nil || !selector.Matches(node) {
+			continue
+		}
+		if best == nil || cmp.Or(meta.CreationTimestamp.Compare(best.CreationTimestamp.Time), cmp.Compare(meta.Name, best.Name)) < 0 {
+			oldest, best = &pools[i], meta
+		}
+	}
+	return oldest
+}
+
+// PercentOf rounds down.
+func PercentOf(amount int64, percent int32) int64 { return amount * int64(percent) / 100 }
 
 // grain is the least change of capacity or cap that is worth a write: a hundredth of the node.
 func grain(allocatable cluster.Amounts, r cluster.Resource) int64 {
@@ -79,8 +84,8 @@ func grain(allocatable cluster.Amounts, r cluster.Resource) int64 {
 	return max(1, allocatable[r]/100)
 }
 
-// share returns an amount and its share of the node, as "1.5Gi (38%)".
-func share(r cluster.Resource, amount int64, allocatable cluster.Amounts) string {
+// Share returns an amount and its share of the node, as "1.5Gi (38%)".
+func Share(r cluster.Resource, amount int64, allocatable cluster.Amounts) string {
 	return fmt.Sprintf("%s (%d%%)", r.Format(float64(amount)), 100*amount/max(1, allocatable[r]))
 }
 

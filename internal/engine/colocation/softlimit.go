@@ -29,7 +29,7 @@ func (t *turn) softLimits() {
 		}
 		if record.SoftLimit != 0 && record.Held >= hangAfter {
 			record = PodRecord{Lifted: true}
-			t.orders.Lifted = append(t.orders.Lifted, Verdict{p.Pod, fmt.Sprintf(
+			t.orders.Lifted = append(t.orders.Lifted, Verdict{Pod: p.Pod, Cause: fmt.Sprintf(
 				"it cannot get under its soft limit of %s, and waits for memory %.0f%% of the time", m.Format(float64(was)), 100*p.Stall[m])})
 		}
 		if record.SoftLimit != 0 {
@@ -48,7 +48,7 @@ func (t *turn) softLimitFor(p PodReading, record PodRecord) int64 {
 	if t.settings.SoftLimit == nil || !p.TakesSoftLimit || record.Lifted || p.Leaving {
 		return 0
 	}
-	limit := percentOf(p.Requests[m], t.settings.SoftLimit.PercentOfRequest)
+	limit := PercentOf(p.Requests[m], t.settings.SoftLimit.PercentOfRequest)
 	if hard := p.Limits[m]; hard != 0 && hard <= limit {
 		return 0
 	}

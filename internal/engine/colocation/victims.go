@@ -10,7 +10,22 @@ import (
 type Verdict struct {
 	Pod   *Pod
 	Cause string
+	// Kind is set if the pod is to go.
+	Kind Kind
 }
+
+// Kind is one of the few reasons for which a pod is removed. Metrics have it as the label "cause".
+type Kind string
+
+// The kinds. The first three are the agent's, and only the last is for an online pod.
+const (
+	CPUPressure    Kind = "cpu-pressure"
+	MemoryPressure Kind = "memory-pressure"
+	Emergency      Kind = "memory-emergency"
+	HotNode        Kind = "hot-node"
+	Evacuation     Kind = "evacuation"
+	Move           Kind = "move"
+)
 
 // candidate is a batch pod that could be made to go.
 type candidate struct {

@@ -151,9 +151,11 @@ func (n *node) portsTaken(p *pod) bool {
 	return slices.ContainsFunc(p.Constraints.HostPorts, func(port cluster.HostPort) bool { return slices.ContainsFunc(n.ports, port.Conflicts) })
 }
 
+func (n *node) offers(r cluster.Resource) int64 { return n.Allocatable[r] + n.Surplus[r] }
+
 // lacks is false for a zero request, even on a node that is over-full.
 func (n *node) lacks(r cluster.Resource, p *pod) bool {
-	return p.Shape.Requests[r] > 0 && p.Shape.Requests[r] > n.Allocatable[r]-n.allocated[r]
+	return p.Shape.Requests[r] > 0 && p.Shape.Requests[r] > n.offers(r)-n.allocated[r]
 }
 
 func (n *node) hasRoom(p *pod) bool {

@@ -45,7 +45,7 @@ const (
 	Gone
 )
 
-// Caps are limits on moves beyond the scheduler's own. The zero value sets none.
+// Caps are limits on moves beyond the scheduler's own, and go by real allocatable. The zero value sets none.
 type Caps struct {
 	// Pods is the most on one node.
 	Pods int
@@ -161,15 +161,26 @@ func (m *Model) Replicate(p PodID) PodID {
 	return PodID(len(m.pods) - 1)
 }
 
+// Node returns a node as it was given.
+func (m *Model) Node(n NodeID) *cluster.Node { return m.nodes[n].Node }
+
+// Disruptions returns how many a budget allows now.
+func (m *Model) Disruptions(b *cluster.Budget) int {
+	if m.Allowed != nil {
+		return m.Allowed(b)
+	}
+	return b.Allowed
+}
+
 // NodeOf returns where a pod is bound.
 func (m *Model) NodeOf(p PodID) NodeID { return m.pods[p].node }
 
 // PodsOn returns the pods bound to a node, in order.
 func (m *Model) PodsOn(n NodeID) []PodID { return slices.Clone(m.nodes[n].pods) }
 
-// Free returns what is not requested of a node. It is negative if the node is over-full.
+// Free returns what a node advertises and is not requested. It is negative if the node is over-full.
 func (m *Model) Free(n NodeID) cluster.Amounts {
-	return m.nodes[n].Allocatable.Minus(m.nodes[n].allocated)
+	return m.nodes[n].Advertised().Minus(m.nodes[n].allocated)
 }
 
 // Status returns a node's status.

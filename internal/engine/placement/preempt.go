@@ -126,10 +126,7 @@ func (m *Model) splitByBudgets(pods []PodID) (guarded, others []PodID) {
 			if budget.Blanket || len(m.pods[p].Labels) == 0 {
 				continue
 			}
-			allowed := budget.Allowed
-			if m.Allowed != nil {
-				allowed = m.Allowed(budget)
-			}
+			allowed := m.Disruptions(budget)
 			spent[budget]++
 			overdrawn = overdrawn || spent[budget] > allowed
 		}

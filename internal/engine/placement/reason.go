@@ -110,7 +110,7 @@ func (m *Model) Shortages(id PodID, on NodeID) []Shortage {
 	}
 	for r := range cluster.Resources {
 		if n.lacks(r, p) {
-			short = append(short, Shortage{r.Name(), p.Shape.Requests[r], n.Allocatable[r] - n.allocated[r], n.Allocatable[r]})
+			short = append(short, Shortage{r.Name(), p.Shape.Requests[r], n.offers(r) - n.allocated[r], n.offers(r)})
 		}
 	}
 	if len(p.Shape.Other) == 0 {

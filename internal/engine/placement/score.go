@@ -54,6 +54,30 @@ func (m *Model) Schedule(p PodID) NodeID {
 	return c.feasible[best]
 }
 
+// Favourites returns, in order, the open nodes that share the highest score for an unbound
+// pod. The scheduler takes any of them, unless the cluster is so large that it looks at only a part.
+func (m *Model) Favourites(p PodID) (favourites []NodeID) {
+	c := m.begin(p)
+	defer c.end()
+	c.feasible = c.feasible[:0]
+	for i := range m.nodes {
+		if n := NodeID(i); m.nodes[i].status == Open && c.fits(n) {
+			c.feasible = append(c.feasible, n)
+		}
+	}
+	if len(c.feasible) == 0 {
+		return nil
+	}
+	c.score()
+	best := slices.Max(c.totals)
+	for i, n := range c.feasible {
+		if c.totals[i] == best {
+			favourites = append(favourites, n)
+		}
+	}
+	return favourites
+}
+
 // findFeasible stops, as the scheduler does, once it has found a share of a large cluster's nodes.
 func (c *cycle) findFeasible() {
 	const minFeasible = 100
@@ -164,8 +188,8 @@ func (c *cycle) scoreLeastAllocated() bool {
 		n := &c.nodes[id]
 		var sum, resources int64
 		for r := range cluster.Resources {
-			if n.Allocatable[r] > 0 {
-				sum += max(0, n.Allocatable[r]-n.scored[r]-c.pod.Shape.Scored[r]) * maxScore / n.Allocatable[r]
+			if offered := n.offers(r); offered > 0 {
+				sum += max(0, offered-n.scored[r]-c.pod.Shape.Scored[r]) * maxScore / offered
 				resources++
 			}
 		}
@@ -183,9 +207,9 @@ func (c *cycle) scoreBalance() bool {
 	}
 	for i, id := range c.feasible {
 		n := &c.nodes[id]
-		c.scores[i] = balance(n.allocated.Plus(requests), n.Allocatable)
+		c.scores[i] = balance(n.allocated.Plus(requests), n.Advertised())
 		if minor >= 36 {
-			c.scores[i] = maxScore/2 + (maxScore/2+c.scores[i]-balance(n.allocated, n.Allocatable))/2
+			c.scores[i] = maxScore/2 + (maxScore/2+c.scores[i]-balance(n.allocated, n.Advertised()))/2
 		}
 	}
 	return true

@@ -114,19 +114,22 @@ func (p *Plan) totals() (before, after []total) {
 
 func (p *Plan) footprint(c *cluster.Cluster, totals []total, includes func(node int) bool) v1alpha1.Footprint {
 	var footprint v1alpha1.Footprint
-	var allocatable cluster.Amounts
+	var allocatable, advertised cluster.Amounts
 	var sum total
 	roomUnknown := false
 	for i, node := range c.Nodes {
 		if includes(i) {
 			footprint.Nodes++
 			footprint.MonthlyCost += p.policy.NodeCost(node)
-			allocatable = allocatable.Plus(node.Allocatable)
+			allocatable, advertised = allocatable.Plus(node.Allocatable), advertised.Plus(node.Advertised())
 			sum.add(totals[i].Size)
 			roomUnknown = roomUnknown || totals[i].pods > 0 && !node.Sized()
 		}
 	}
 	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)
+	if advertised != allocatable {
+		footprint.Advertised = advertised.Total()
+	}
 	footprint.Allocatable, footprint.Requests, footprint.Limits = allocatable.Total(), sum.Requests.Total(), sum.Limits.Total()
 	if !roomUnknown {
 		footprint.Commitment = sum.Requests.Over(allocatable)

@@ -27,6 +27,10 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.Span(u.Window()))
 	}
 	changed := slices.ContainsFunc(doc.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	if doc.Before.Advertised.CPU != nil {
+		warn("Some nodes advertise more than they have. The plan counts only on what they have. " +
+			"Lower their ratio to 1 before you lower requests: together, the two would spend the same slack twice.")
+	}
 	if p.cluster.MayLackBudgets && len(doc.Moves) > 0 {
 		warn("The input has no PodDisruptionBudget. If the cluster has any, include them: they can block a drain.")
 	}

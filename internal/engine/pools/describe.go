@@ -96,7 +96,7 @@ func (o Outcome) mix(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
 	}
 	idle, targets := map[int]cluster.Amounts{}, colocation.Defaults()
 	for _, node := range nodes {
-		idle[node.Index] = node.Advertising([...]float64{float64(targets.CPU.TargetPercent) / 100, float64(targets.Memory.TargetPercent) / 100}).Allocatable
+		idle[node.Index] = node.Scaled([...]float64{float64(targets.CPU.TargetPercent) / 100, float64(targets.Memory.TargetPercent) / 100}).Allocatable
 	}
 	var batch cluster.Amounts
 	for i, pod := range o.Pods {

@@ -182,7 +182,7 @@ func (d *draft) take(n placement.NodeID) placement.NodeID {
 
 func (d *draft) exceeds(exposure cluster.Amounts, ceilings [cluster.Resources]float64) bool {
 	for _, n := range d.chosen {
-		exposure = exposure.Minus(d.cluster.Nodes[n].Advertising(ceilings).Allocatable)
+		exposure = exposure.Minus(d.cluster.Nodes[n].Scaled(ceilings).Allocatable)
 	}
 	return !exposure.Within(cluster.Amounts{})
 }

@@ -31,6 +31,18 @@ type agent struct {
 	memoryCap           int64
 }
 
+// agentOf starts a node's agent if it has none, as if it had last read the node an interval ago.
+func (s *sim) agentOf(n *node, interval time.Duration) *agent {
+	if n.agent == nil {
+		n.agent = &agent{read: s.now - interval, counted: s.now - censusEvery}
+		n.agent.twin.Name = n.spec.Name
+		n.agent.twin.Spec = v1alpha1.ColocationNodeSpec{Allocatable: n.spec.Allocatable.Total(), ColocationSettings: colocation.Defaults()}
+	}
+	return n.agent
+}
+
+func (n *node) colocated() bool { return n.agent != nil && n.agent.twin.Spec.Pool != "" }
+
 // tickAgents runs every agent of the pool once, and sets the next round.
 func (s *sim) tickAgents() {
 	if s.flood.over {
@@ -38,11 +50,13 @@ func (s *sim) tickAgents() {
 	}
 	interval := colocation.ReportInterval(&s.pool.ColocationSettings)
 	for _, n := range s.nodes {
-		if n.state == up && n.agent == nil && colocation.PoolOf([]v1alpha1.ColocationPool{{Spec: *s.pool}}, n.spec.Labels) != nil {
-			n.agent = &agent{read: s.now - interval, counted: s.now - censusEvery}
-			n.agent.twin.Spec = v1alpha1.ColocationNodeSpec{Allocatable: n.spec.Allocatable.Total(), ColocationSettings: s.pool.ColocationSettings}
+		if n.state == up && !n.colocated() && colocation.PoolOf([]v1alpha1.ColocationPool{{Spec: *s.pool}}, n.spec.Labels) != nil {
+			spec := &s.agentOf(n, interval).twin.Spec
+			spec.Pool, spec.ColocationSettings = "batch", s.pool.ColocationSettings
 		}
-		s.runAgent(n)
+		if n.colocated() {
+			s.runAgent(n)
+		}
 	}
 	if !s.flood.active {
 		interval = max(interval, min(censusEvery, s.flood.began-s.now))
@@ -60,7 +74,7 @@ func (s *sim) runAgent(n *node) {
 		s.stir(n)
 		settings, reading := &a.twin.Spec.ColocationSettings, s.reading(n)
 		orders := a.guard.Decide(&a.twin.Spec, reading)
-		a.twin.Status.Agent = a.guard.Report(settings, reading, orders)
+		a.twin.Status.Agent = a.guard.Report(&a.twin.Spec, reading, orders)
 		a.twin.Status.Agent.Enforcing = orders.Enforce
 		s.obey(n, orders)
 
@@ -71,6 +85,9 @@ func (s *sim) runAgent(n *node) {
 			a.next = s.now + alertEvery
 			s.at(a.next, func() { s.runAgent(n) })
 		}
+	}
+	if !n.colocated() {
+		return
 	}
 	pods := make([]*colocation.Pod, len(n.pods))
 	for i, p := range n.pods {
@@ -97,7 +114,7 @@ func (s *sim) describe(p *pod) *colocation.Pod {
 	if p.Pod != p.seat.pod {
 		described.Started = p.Started
 	} else if p.running {
-		described.Started = s.origin.Add(-s.pool.Prediction.WarmUp.Duration) // it ran before the history began
+		described.Started = s.origin.Add(-p.node.agent.twin.Spec.Prediction.WarmUp.Duration) // it ran before the history began
 	}
 	return described
 }

@@ -88,10 +88,10 @@ func (s *sim) endFlood() {
 	s.touch(f.workload)
 	s.noteScenario("the batch queue closes with %d of %d jobs finished", f.outcome.Finished, f.Pods)
 	for _, n := range s.nodes {
-		if n.agent != nil {
+		if n.colocated() {
 			s.stir(n)
 			s.publish(n, nil, false)
-			n.agent = nil
+			n.agent.twin.Spec.Pool, n.agent.twin.Spec.ColocationSettings, n.agent.memoryCap = "", colocation.Defaults(), 0
 		}
 	}
 }
@@ -100,7 +100,7 @@ func (s *sim) endFlood() {
 func (s *sim) whyBatchWaits() string {
 	counts, job := map[string]int{}, cluster.AmountsIn(s.flood.Requests)
 	for _, n := range s.nodes {
-		if n.agent == nil || n.agent.twin.Status.Admission == nil {
+		if !n.colocated() || n.agent.twin.Status.Admission == nil {
 			continue
 		}
 		switch a := n.agent.twin.Status.Admission; {
@@ -146,7 +146,7 @@ func (n *node) nextFinish() time.Duration {
 }
 
 func (s *sim) finishJobs(n *node) {
-	if n.agent == nil {
+	if !n.colocated() {
 		return
 	}
 	f := s.flood

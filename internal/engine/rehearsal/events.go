@@ -8,13 +8,19 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
 // schedule sets the scenario's events to happen in a sim.
 func (s *sim) schedule() {
+	if spec := s.Assume.Online; spec != nil {
+		s.steward = &steward{pool: v1alpha1.OnlinePool{ObjectMeta: metav1.ObjectMeta{Name: "online"}, Spec: *spec}}
+		s.at(0, s.tickOnline)
+	}
 	for i := range s.Events {
 		e := &s.Events[i]
 		s.at(time.Duration(*e.At), func() {
@@ -52,6 +58,8 @@ func (s *sim) begin(e *v1alpha1.ScenarioEvent) (undo func()) {
 		for _, w := range s.matching(e.Rollout, rollsOut) {
 			s.beginRollout(w)
 		}
+	case e.Reserve != nil:
+		s.book(e.Reserve)
 	}
 	return nil
 }
@@ -72,7 +80,7 @@ func (s *sim) pick(names ...string) (picked []*node) {
 			picked = append(picked, s.nodes[spec.Index])
 		}
 	}
-	requested := func(n *node) float64 { return n.view.Allocatable.Minus(s.model.Free(n.id)).Share(s.allocatable) }
+	requested := func(n *node) float64 { return n.view.Advertised().Minus(s.model.Free(n.id)).Share(s.allocatable) }
 	for _, name := range missing {
 		others := slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool {
 			return n.state != up || cluster.Pinned(n.spec.Pins, cluster.RuleNotAMachine) || slices.Contains(picked, n)
@@ -202,6 +210,8 @@ func Describe(e *v1alpha1.ScenarioEvent) string {
 		text = "a rollout of " + e.Rollout
 	case e.Batch != nil:
 		text = fmt.Sprintf("a flood of %s of %s each", plural(e.Batch.Pods, "batch job"), e.Batch.Work)
+	case e.Reserve != nil:
+		text = fmt.Sprintf("a reservation of %s for %s", colocation.Describe(cluster.AmountsOf(e.Reserve.Requests)), v1alpha1.Duration(e.Reserve.TTL.Duration))
 	}
 	if e.For > 0 {
 		text += " for " + e.For.String()

@@ -32,6 +32,8 @@ type demand struct {
 	crowds   []*usage.Crowd
 	// runs marks Jobs, and autoscaled workloads that now have no pods. Their pods come and go as the history's did, and share one seat.
 	runs bool
+	// reserved marks the placeholder of a scenario's reservation.
+	reserved bool
 }
 
 // seat is one of today's pods, and the use that any pod in its place has.

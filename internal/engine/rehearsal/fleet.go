@@ -80,6 +80,9 @@ func (s *sim) startFleet() {
 func (s *sim) reshaped(like *cluster.Node, instanceType string, allocatable cluster.Amounts) *cluster.Node {
 	spec := like.Sibling(like.Name)
 	spec.Capacity, spec.Allocatable = allocatable.Plus(like.Capacity.Minus(like.Allocatable)), allocatable
+	for r := range cluster.Resources {
+		spec.Surplus[r] = int64(float64(like.Surplus[r]) / float64(max(1, like.Allocatable[r])) * float64(allocatable[r]))
+	}
 	spec.InstanceType, spec.Labels[corev1.LabelInstanceTypeStable] = instanceType, instanceType
 	spec.Labels[poolOfShape] = s.policy.Pool(like)
 	return spec
@@ -91,7 +94,7 @@ const poolOfShape = "karpenter.sh/nodepool"
 // addNode returns an absent node like another. Until it is up, the scheduler sees it with its daemons' room taken.
 func (s *sim) addNode(like *cluster.Node, daemons []*seat) *node {
 	spec := like.Sibling(fmt.Sprint("probe-", len(s.nodes)))
-	view := spec.Advertising(s.setup.ratios)
+	view := spec.Scaled(s.setup.ratios)
 	for _, seat := range daemons {
 		view.Allocatable, view.PodSlots = view.Allocatable.Minus(s.setup.shapeOf(seat.pod).Requests), view.PodSlots-1
 	}
@@ -108,7 +111,7 @@ func (s *sim) order(n *node, why string, ready func()) {
 		if s.outages.zones[n.spec.Zone] > 0 {
 			s.discard(n, 0, "it cannot boot in a zone that is lost")
 		} else {
-			n.view.Allocatable, n.view.PodSlots = n.spec.Advertising(s.setup.ratios).Allocatable, n.spec.PodSlots
+			n.view.Allocatable, n.view.PodSlots = n.spec.Scaled(s.setup.ratios).Allocatable, n.spec.PodSlots
 			s.powerOn(n)
 			s.noteNode(v1alpha1.EventNodeUp, n, "it has booted")
 		}

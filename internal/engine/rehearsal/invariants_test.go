@@ -80,7 +80,7 @@ func checkNode(p *problems, s *sim, n *node) {
 	if n.state != up {
 		return
 	}
-	p.unless(requests.Within(n.view.Allocatable), "%s runs more requests than it has", n.spec.Name)
+	p.unless(requests.Within(n.view.Advertised()), "%s runs more requests than it has", n.spec.Name)
 	p.unless(got <= float64(n.spec.Allocatable[cpu])+1e-6, "%s gives out more CPU than it has", n.spec.Name)
 	p.unless(max(used-n.use[kubelet.Memory].level, n.use[kubelet.Memory].level-used) < 1024, "%s has lost count of its memory", n.spec.Name)
 	p.unless(!late(n.use[kubelet.Memory], n.Ceiling), "%s holds more memory than it has", n.spec.Name)

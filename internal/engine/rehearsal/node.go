@@ -50,7 +50,7 @@ type node struct {
 	alarm time.Duration
 
 	manager evictionManager
-	// agent is set while a flood's pool has the node.
+	// agent is set while a flood's pool has the node, or the scenario has an OnlinePool.
 	agent *agent
 	// unneeded is since when Cluster Autoscaler could do without the node, or never.
 	unneeded time.Duration
@@ -131,6 +131,7 @@ func (s *sim) refresh(n *node) {
 		n.alarm = never
 		return
 	}
+	s.advertise(n)
 	wait, diskWait, want := never, never, 0.0
 	for _, p := range n.pods {
 		if !p.running {
@@ -146,7 +147,7 @@ func (s *sim) refresh(n *node) {
 	}
 	s.shareCPU(n, want)
 	wait = min(wait, n.use[kubelet.Memory].passes(n.Ceiling), n.tier.passes(n.tierCap()))
-	if n.agent != nil {
+	if n.colocated() {
 		wait = min(wait, n.nextFinish())
 	}
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
@@ -258,7 +260,7 @@ func (s *sim) remove(p *pod) {
 // watch makes it an incident if a pod that is not ready stays so for too long.
 func (s *sim) watch(p *pod) {
 	w, since := p.workload, s.now
-	if p.changed = since; w.colocated || w.perNode || (p.phase == leaving && !w.stateful) {
+	if p.changed = since; w.colocated || w.perNode || w.Placeholder() || (p.phase == leaving && !w.stateful) {
 		return
 	}
 	var look func()
@@ -283,8 +285,17 @@ func (s *sim) watch(p *pod) {
 // disrupted reports whether something has taken nodes away for a while. A budget allows for that, and not for a lasting loss.
 func (s *sim) disrupted() bool {
 	return slices.ContainsFunc(s.nodes, func(n *node) bool {
-		return n.state == booting || (n.state == down && n.spec.Ready) || (n.present() && len(n.view.Taints) > len(n.spec.Taints))
+		return n.state == booting || (n.state == down && n.spec.Ready) || (n.present() && hardTaints(n.view) > hardTaints(n.spec))
 	})
+}
+
+func hardTaints(n *cluster.Node) (count int) {
+	for _, taint := range n.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
+			count++
+		}
+	}
+	return count
 }
 
 // whyStuck also reports whether the pod lacks only room.

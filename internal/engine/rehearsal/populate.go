@@ -21,7 +21,7 @@ func newSim(script *script, setup *setup) *sim {
 		}
 	}
 	machines := setup.layout.Cluster(s.cluster)
-	advertised := machines.Advertising(setup.ratios)
+	advertised := machines.Scaled(setup.ratios)
 	s.model, s.pods = placement.New(advertised, patterns), make([]*pod, len(patterns))
 	s.model.Allowed = func(b *cluster.Budget) int { return s.budgets[b].health().Allowed }
 	for i := range patterns {

@@ -69,7 +69,7 @@ func (s *script) play(setups ...*setup) ([]*sim, error) {
 		sims[len(sims)-1].schedule()
 	}
 	all, baseline := sims, sims[0]
-	if len(s.Events) > 0 || !setups[0].asToday() {
+	if len(s.Events) > 0 || s.Assume.Online != nil || !setups[0].asToday() {
 		baseline = newSim(s, today())
 		all = append(slices.Clone(sims), baseline)
 	}

@@ -20,7 +20,7 @@ func (s *sim) enqueue(p *pod) {
 // dequeue accounts for a pod's wait.
 func (s *sim) dequeue(p *pod) {
 	s.touch(p.workload)
-	if p.workload.queued--; !p.workload.colocated {
+	if p.workload.queued--; !p.workload.colocated && !p.workload.Placeholder() {
 		s.totals.PendingSeconds += (s.now - p.created).Seconds()
 	}
 }

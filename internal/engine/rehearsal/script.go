@@ -26,6 +26,9 @@ type script struct {
 	// pool and queue are set if there is a flood.
 	pool  *v1alpha1.ColocationPoolSpec
 	queue *demand
+	// placeholders has the demand of each reservation, and added those and the queue, in the order of their Index.
+	placeholders map[*v1alpha1.ReservationSpec]*demand
+	added        []*demand
 
 	cluster     *cluster.Cluster
 	usage       *usage.Usage
@@ -46,7 +49,7 @@ func newScript(in Input) (*script, error) {
 	s := &script{
 		Scenario: in.Scenario, cluster: in.Cluster, usage: in.Usage, policy: in.Policy, inspect: in.inspect,
 		info: audit.Info(in.Cluster, in.Usage), notes: audit.Warnings(in.Cluster, in.Usage, in.Policy),
-		origin: time.Unix(0, 0).UTC(), stride: 5 * time.Minute,
+		origin: time.Unix(0, 0).UTC(), stride: 5 * time.Minute, placeholders: map[*v1alpha1.ReservationSpec]*demand{},
 	}
 	if len(s.cluster.Nodes) == 0 {
 		return nil, errors.New("the input has no nodes, so there is nothing to rehearse on")
@@ -82,13 +85,8 @@ func newScript(in Input) (*script, error) {
 // ScenarioError names everything that is wrong with a scenario, on a line each.
 type ScenarioError struct{ error }
 
-// demands returns the feed's, and then the flood's.
-func (s *script) demands() []*demand {
-	if s.queue == nil {
-		return s.feed.demands
-	}
-	return append(slices.Clone(s.feed.demands), s.queue)
-}
+// demands returns the feed's, and then the scenario's.
+func (s *script) demands() []*demand { return slices.Concat(s.feed.demands, s.added) }
 
 // settings lays the scenario's rules over what was read of a node's kubelet. It returns nil if there is neither.
 func (s *script) settings(node *cluster.Node) *v1alpha1.Kubelet {
@@ -114,6 +112,7 @@ func overlay(k v1alpha1.Kubelet, rule *v1alpha1.Kubelet) *v1alpha1.Kubelet {
 	k.EvictionMaxPodGracePeriod = cmp.Or(rule.EvictionMaxPodGracePeriod, k.EvictionMaxPodGracePeriod)
 	k.EvictionPressureTransitionPeriod = cmp.Or(rule.EvictionPressureTransitionPeriod, k.EvictionPressureTransitionPeriod)
 	k.MergeDefaultEvictionSettings = rule.MergeDefaultEvictionSettings || k.MergeDefaultEvictionSettings
+	k.CPUManagerPolicy = cmp.Or(rule.CPUManagerPolicy, k.CPUManagerPolicy)
 	k.SystemMemory, k.DiskUsed = cmp.Or(rule.SystemMemory, k.SystemMemory), cmp.Or(rule.DiskUsed, k.DiskUsed)
 	return &k
 }

@@ -40,7 +40,7 @@ func (s *sim) fleetChanged() {
 
 // fullness is the larger of a node's two shares that are requested.
 func (s *sim) fullness(n *node) float64 {
-	return n.view.Allocatable.Minus(s.model.Free(n.id)).Share(n.view.Allocatable)
+	return n.view.Advertised().Minus(s.model.Free(n.id)).Share(n.view.Advertised())
 }
 
 // removable returns the nodes that nothing forbids the autoscaler to drain, emptiest first.

@@ -36,6 +36,9 @@ type sim struct {
 	fleet   fleet
 	// flood is nil unless the scenario has one.
 	flood *flood
+	// steward is nil unless it has an OnlinePool.
+	steward  *steward
+	bookings []*booking
 	// standIns lists the nodes that were picked for names in the scenario.
 	standIns []v1alpha1.StandIn
 	// tasks counts the upgrades and rollouts that are under way.
@@ -79,6 +82,7 @@ func (s *sim) settle() {
 			s.runControllers()
 			s.runDrains()
 			s.runScheduler()
+			s.runBookings()
 		}
 		for _, n := range s.stirred {
 			s.refresh(n)

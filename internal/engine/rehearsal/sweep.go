@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -18,6 +19,9 @@ func Sweep(in Input, plan *v1alpha1.Plan, ratios [cluster.Resources][]float64) (
 	script, err := newScript(in)
 	if err != nil {
 		return nil, err
+	}
+	if o := script.Assume.Online; o != nil && o.Overcommit != nil {
+		return nil, &ScenarioError{errors.New("a sweep sets the ratios itself, so leave out assume.online.overcommit")}
 	}
 	sized, err := planned(in.Cluster, cmp.Or(plan, &v1alpha1.Plan{}))
 	if err != nil {
@@ -56,7 +60,7 @@ func (s *script) overcommit(sized *setup, ratios [cluster.Resources]float64) *se
 			pods = append(pods, placement.Pod{Pod: pod, Shape: packed.shapeOf(pod)})
 		}
 	}
-	search := retirement.New(s.cluster.Advertising(ratios), s.policy, pods)
+	search := retirement.New(s.cluster.Scaled(ratios), s.policy, pods)
 	search.Settle()
 	result := search.Run(s.info.Incomplete)
 	for i, node := range s.cluster.Nodes {

@@ -2,7 +2,6 @@ package rehearsal
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,13 +12,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
@@ -89,15 +86,20 @@ func (s *script) assume() problems {
 		p.amounts(fmt.Sprintf("assume.kubelets[%d]", i), v1alpha1.Resources{Memory: rule.SystemMemory}, v1alpha1.Resources{Memory: rule.DiskUsed})
 		s.kubelets = append(s.kubelets, selector)
 	}
+	if a.Online != nil {
+		s.resolveOnline(&p)
+	}
 	return p
 }
 
 // resolve fills in an event's defaults, on copies of what it points to, and checks it against the cluster.
 func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	var p problems
-	given := []bool{e.Traffic != nil, e.Leak != nil, e.LoseNode != "", e.LoseZone != "", len(e.Drain) > 0, e.Taint != nil, e.Upgrade != nil, e.Rollout != "", e.Batch != nil}
+	given := []bool{
+		e.Traffic != nil, e.Leak != nil, e.LoseNode != "", e.LoseZone != "", len(e.Drain) > 0, e.Taint != nil, e.Upgrade != nil, e.Rollout != "", e.Batch != nil, e.Reserve != nil,
+	}
 	if len(slices.DeleteFunc(given, func(set bool) bool { return !set })) != 1 {
-		return problems{errors.New("an event needs exactly one of traffic, leak, loseNode, loseZone, drain, taint, upgrade, rollout and batch")}
+		return problems{errors.New("an event needs exactly one of traffic, leak, loseNode, loseZone, drain, taint, upgrade, rollout, batch and reserve")}
 	}
 	lasts := time.Hour
 	switch {
@@ -129,6 +131,10 @@ func (s *script) resolve(e *v1alpha1.ScenarioEvent) problems {
 	case e.Batch != nil:
 		lasts, e.Batch = 6*time.Hour, new(*e.Batch)
 		s.resolveFlood(&p, e.Batch)
+	case e.Reserve != nil:
+		lasts, e.Reserve, e.At = 0, e.Reserve.DeepCopy(), cmp.Or(e.At, new(v1alpha1.Duration))
+		p.unless(e.For == 0, "reserve: its ttl says how long it lasts")
+		s.resolveReservation(&p, e.Reserve)
 	}
 	for _, name := range nodesNamed(e) {
 		p.unless(name == v1alpha1.FullestNode || s.cluster.Node(name) != nil,
@@ -214,29 +220,9 @@ func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 	p.unless(s.queue == nil, "a scenario can have only one batch event")
 	err := size.Check()
 	if err == nil {
-		s.queue, err = queueDemand(f, len(s.cluster.Workloads))
+		s.queue, err = queueDemand(f, len(s.cluster.Workloads)+len(s.added))
+		s.added = append(s.added, s.queue)
 	}
 	p.unless(err == nil, "batch: %w", err)
 	s.resolvePool(p)
-}
-
-// resolvePool does the API server's part: it lays the scenario's pool over the defaults, and checks its ranges.
-func (s *script) resolvePool(p *problems) {
-	s.pool = &v1alpha1.ColocationPoolSpec{ColocationSettings: colocation.Defaults()}
-	s.pool.Mode = v1alpha1.ModeEnforce
-	text, err := json.Marshal(cmp.Or(s.Assume.Colocation, s.pool))
-	_, selectorErr := metav1.LabelSelectorAsSelector(&cmp.Or(s.Assume.Colocation, s.pool).NodeSelector)
-	err = errors.Join(err, selectorErr, json.Unmarshal(text, s.pool))
-	p.unless(err == nil, "assume.colocation: %w", err)
-
-	pool, c, m := s.pool, s.pool.CPU, s.pool.Memory
-	s.Assume.Colocation = pool
-	percents := []int32{
-		c.AdmitBelowPercent, c.EvictAbovePercent, c.GrowthPercent, c.TargetPercent, c.PressurePercent, pool.Prediction.Percentile,
-		m.AdmitBelowPercent, m.EvictAbovePercent, m.GrowthPercent, m.TargetPercent, m.PressurePercent, m.CapPercent, m.EmergencyPercent,
-	}
-	p.unless(slices.Min(percents) > 0 && slices.Max(percents) <= 100, "assume.colocation: a percentage must be between 1 and 100")
-	p.unless(min(c.Period.Duration, m.Period.Duration, c.Window.Duration, m.Window.Duration, pool.Prediction.History.Duration) >= time.Second,
-		"assume.colocation: a period, a window or a history must be at least 1s")
-	p.unless(pool.Mode == v1alpha1.ModeEnforce, "assume.colocation: batch runs only in Enforce mode")
 }

@@ -53,7 +53,7 @@ func (s *sim) newWorkload(d *demand) *workload {
 		return w
 	}
 	first := d.seats[0].pod
-	w.stateful, w.bare, w.perNode = first.Controller.Kind == "StatefulSet", first.Controller.Kind == "", first.PerNode
+	w.stateful, w.bare, w.perNode = first.Controller.Kind == "StatefulSet", first.Controller.Kind == "" || d.reserved, first.PerNode
 	w.colocated = first.Shape.Colocated()
 	for _, seat := range d.seats {
 		s.join(w, seat.pod.Budgets)
@@ -65,7 +65,9 @@ func (s *sim) newWorkload(d *demand) *workload {
 }
 
 // serves reports whether its replicas share a load, and so whether losing one matters to the others.
-func (w *workload) serves() bool { return !w.perNode && !w.RunsToCompletion && !w.runs && !w.colocated }
+func (w *workload) serves() bool {
+	return !w.perNode && !w.RunsToCompletion && !w.runs && !w.colocated && !w.Placeholder()
+}
 
 func (s *sim) runControllers() {
 	for len(s.touched) > 0 {

@@ -45,6 +45,8 @@ func (s *Sizes) exempt(w *Workload) string {
 		return "it is a static pod, which its kubelet reads from a file"
 	case w.Shape.Other[v1alpha1.ResourceBatchPods] > 0:
 		return "it runs as colocated batch, so its requests hold no node"
+	case w.Placeholder():
+		return "it holds the room of a Reservation"
 	case w.Shape.PodLevel:
 		return "it sets pod-level resources, which override the containers'"
 	case w.Mixed:

@@ -86,10 +86,15 @@ func (f *Flags) Connect(ctx context.Context) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme := runtime.NewScheme()
+	return Connect(ctx, config)
+}
+
+// Connect checks that the API server answers.
+func Connect(ctx context.Context, given *rest.Config) (_ *Client, err error) {
+	config, scheme := rest.CopyConfig(given), runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.UserAgent, config.WarningHandler = "plimsoll", rest.NoWarnings{}
+	config.UserAgent, config.WarningHandler = cmp.Or(config.UserAgent, "plimsoll"), rest.NoWarnings{}
 	config.Timeout = cmp.Or(config.Timeout, 3*time.Minute)
 	c := &Client{pageSize: 500}
 	if c.rest, err = rest.UnversionedRESTClientFor(config); err != nil {

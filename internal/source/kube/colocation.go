@@ -12,7 +12,7 @@ import (
 // ErrNoColocation is returned for a cluster that lacks Plimsoll's CRDs.
 var ErrNoColocation = errors.New("colocation is not installed in this cluster; install the Helm chart")
 
-// Colocation reads every ColocationPool and ColocationNode.
+// Colocation reads all of Plimsoll's custom resources.
 func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, error) {
 	const group = "/apis/" + v1alpha1.APIVersion
 	var pools v1alpha1.ColocationPoolList
@@ -39,5 +39,29 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 	for i := range nodes.Items {
 		nodes.Items[i].ManagedFields = nil
 	}
-	return &v1alpha1.ColocationStatus{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindColocationStatus), Pools: pools.Items, Nodes: nodes.Items}, nil
+	state := &v1alpha1.ColocationStatus{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindColocationStatus), Pools: pools.Items, Nodes: nodes.Items}
+	return state, c.addOnline(ctx, group, state)
+}
+
+// addOnline passes over the kinds that an older chart lacks, and notes those that an older role does.
+func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.ColocationStatus) error {
+	var pools v1alpha1.OnlinePoolList
+	var reservations v1alpha1.ReservationList
+	for i, list := range []any{&pools, &reservations} {
+		resource := []string{"onlinepools", "reservations"}[i]
+		switch err := c.getJSON(ctx, group+"/"+resource, list); {
+		case status(err) == http.StatusForbidden:
+			state.Forbidden = append(state.Forbidden, resource)
+		case err != nil && status(err) != http.StatusNotFound:
+			return fmt.Errorf("listing %s: %w", resource, err)
+		}
+	}
+	for i := range pools.Items {
+		pools.Items[i].ManagedFields = nil
+	}
+	for i := range reservations.Items {
+		reservations.Items[i].ManagedFields = nil
+	}
+	state.OnlinePools, state.Reservations = pools.Items, reservations.Items
+	return nil
 }

@@ -63,7 +63,7 @@ spec:
             description: ColocationNodeSpec is what the controller tells an agent.
             properties:
               allocatable:
-                description: Allocatable is the node's.
+                description: Allocatable is what the node really has.
                 properties:
                   cpu:
                     anyOf:
@@ -158,6 +158,87 @@ spec:
                 - message: admitBelowPercent must be under evictAbovePercent
                   rule: '!has(self.admitBelowPercent) || self.admitBelowPercent <
                     self.evictAbovePercent'
+              hotNodes:
+                description: HotNodes says when a node is hot, by the mean of its
+                  online use over Window.
+                properties:
+                  cpu:
+                    default: {}
+                    description: HeatBand is in percent of real allocatable.
+                    properties:
+                      coolBelowPercent:
+                        default: 75
+                        description: CoolBelowPercent is the use under which it is
+                          cool again. Moves aim for it on both nodes.
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      hotAbovePercent:
+                        default: 85
+                        description: HotAbovePercent is the use over which a node
+                          is tainted.
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                    type: object
+                  memory:
+                    default: {}
+                    description: HeatBand is in percent of real allocatable.
+                    properties:
+                      coolBelowPercent:
+                        default: 75
+                        description: CoolBelowPercent is the use under which it is
+                          cool again. Moves aim for it on both nodes.
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      hotAbovePercent:
+                        default: 85
+                        description: HotAbovePercent is the use over which a node
+                          is tainted.
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                    type: object
+                  moves:
+                    description: Moves, if present, lets online pods be evicted from
+                      a node that stays hot.
+                    properties:
+                      after:
+                        default: 10m
+                        description: After is how long a node must have been hot.
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of at least 1s
+                          rule: duration(self) >= duration('1s')
+                      perHour:
+                        default: 5
+                        description: PerHour is the most pods that the pool moves
+                          in any hour.
+                        format: int32
+                        maximum: 50
+                        minimum: 1
+                        type: integer
+                    type: object
+                  window:
+                    default: 5m
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration between 1s and 1h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('1h')
+                type: object
+                x-kubernetes-validations:
+                - message: cpu.coolBelowPercent must be under hotAbovePercent
+                  rule: '!has(self.cpu) || !has(self.cpu.coolBelowPercent) || self.cpu.coolBelowPercent
+                    < self.cpu.hotAbovePercent'
+                - message: memory.coolBelowPercent must be under hotAbovePercent
+                  rule: '!has(self.memory) || !has(self.memory.coolBelowPercent) ||
+                    self.memory.coolBelowPercent < self.memory.hotAbovePercent'
               memory:
                 default: {}
                 description: MemorySettings are a pool's settings for memory.
@@ -257,6 +338,10 @@ spec:
                 - Observe
                 - Enforce
                 - Evacuate
+                type: string
+              onlinePool:
+                description: OnlinePool is absent if none selects the node, and so
+                  is HotNodes, which is that pool's.
                 type: string
               pool:
                 description: Pool is absent if no pool selects the node.
@@ -377,6 +462,14 @@ spec:
                     description: Evicted is the time of the last round of evictions.
                     format: date-time
                     type: string
+                  evictions:
+                    description: Evictions has the time of each of the last few that
+                      a hot node called for.
+                    items:
+                      format: date-time
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   memory:
                     description: Memory is the same for memory.
                     properties:
@@ -437,6 +530,14 @@ spec:
                     description: Enforcing is true from before the agent's first change
                       to a cgroup until it has undone them all.
                     type: boolean
+                  evictions:
+                    description: Evictions has the times at which the agent evicted
+                      or killed its last few batch pods.
+                    items:
+                      format: date-time
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   kernel:
                     description: Kernel says what a node can do.
                     properties:
@@ -519,8 +620,92 @@ spec:
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
                         type: object
+                      p99:
+                        description: P99 is taken of the whole over the history.
+                        properties:
+                          cpu:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                        type: object
                       peak:
                         description: Peak is predicted from the history.
+                        properties:
+                          cpu:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      pods:
+                        description: Pods has the online pods that use the most, while
+                          the node is not cool and its pool allows moves.
+                        items:
+                          description: PodUse is a pod's mean over the window for
+                            hot nodes.
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            use:
+                              description: Resources is an amount of CPU and of memory.
+                                Either may be absent.
+                              properties:
+                                cpu:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                                memory:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                              type: object
+                          required:
+                          - name
+                          - namespace
+                          - use
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      podsP99:
+                        description: PodsP99 is the sum of each online pod's P99.
+                        properties:
+                          cpu:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          memory:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      recent:
+                        description: Recent is the mean over the window for hot nodes.
+                          It is absent until the history is that long.
                         properties:
                           cpu:
                             anyOf:
@@ -545,6 +730,10 @@ spec:
                     - peak
                     - since
                     type: object
+                  pinsCPUs:
+                    description: PinsCPUs is whether containers are given cpusets,
+                      as under the kubelet's static CPU manager. It is absent if unknown.
+                    type: boolean
                   problem:
                     description: Problem says why the agent cannot guard the node.
                       No batch is admitted meanwhile.
@@ -569,6 +758,24 @@ spec:
                 required:
                 - kernel
                 - time
+                type: object
+              heat:
+                description: Heat is the controller's too. It is present while a node
+                  of an OnlinePool is hot.
+                properties:
+                  cpu:
+                    type: boolean
+                  memory:
+                    type: boolean
+                  message:
+                    description: Message has the figures of when that last changed.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - since
                 type: object
             type: object
         required:

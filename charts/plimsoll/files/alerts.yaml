@@ -1,0 +1,117 @@
+# Prometheus can load this file as it is. Each alert has an entry in docs/alerts.md.
+groups:
+  - name: plimsoll
+    rules:
+      - alert: PlimsollControllerDown
+        expr: absent(plimsoll_controller_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No Plimsoll controller leads.
+          runbook: docs/alerts.md#plimsollcontrollerdown
+
+      - alert: PlimsollDataStale
+        expr: max by (node, pool) (plimsoll_node_report_age_seconds{pool!=""}) > 120
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} does not report.
+          runbook: docs/alerts.md#plimsolldatastale
+
+      - alert: PlimsollPolicyMissing
+        expr: >-
+          max by (pool) (plimsoll_node_overcommit_ratio) > 1
+          and on (pool) plimsoll_pool_condition{condition="Overcommitting", reason=~"NoPolicy|NoPolicyAPI"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Pool {{ $labels.pool }} is overcommitted without the admission policy, so a kubelet that restarts can fail pods.
+          runbook: docs/alerts.md#plimsollpolicymissing
+
+      - alert: PlimsollOvercommitRefused
+        expr: max by (pool, reason) (plimsoll_pool_condition{condition="Overcommitting", reason=~"NoPolicy|NoPolicyAPI|Karpenter"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} asks for overcommit, and it is refused ({{ $labels.reason }}).
+          runbook: docs/alerts.md#plimsollovercommitrefused
+
+      - alert: PlimsollRatioSteppedDown
+        expr: >-
+          max by (pool, resource) (plimsoll_pool_overcommit_ratio{state="in-force"})
+          < max by (pool, resource) (plimsoll_pool_overcommit_ratio{state="asked"})
+          and on (pool) plimsoll_pool_condition{condition="Overcommitting"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.resource }} ratio of pool {{ $labels.pool }} has stepped down under what it asks for.
+          runbook: docs/alerts.md#plimsollratiosteppeddown
+
+      - alert: PlimsollLoweringWaits
+        expr: max by (pool) (plimsoll_pool_lowering_nodes) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: Nodes of pool {{ $labels.pool }} hold more requests than its ratio allows.
+          runbook: docs/alerts.md#plimsollloweringwaits
+
+      - alert: PlimsollNodeHot
+        expr: max by (node, pool) (plimsoll_node_hot) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} stays hot.
+          runbook: docs/alerts.md#plimsollnodehot
+
+      - alert: PlimsollOnlinePressure
+        expr: >-
+          max by (node, resource) (rate(plimsoll_agent_pressure_seconds_total{resource="cpu"}[5m])) > 0.25
+          or max by (node, resource) (rate(plimsoll_agent_pressure_seconds_total{resource="memory"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An online pod on {{ $labels.node }} keeps waiting for {{ $labels.resource }}.
+          runbook: docs/alerts.md#plimsollonlinepressure
+
+      - alert: PlimsollOnlineThrottled
+        expr: >-
+          sum by (node) (rate(plimsoll_agent_cpu_throttled_periods_total{class="online"}[5m]))
+          / sum by (node) (rate(plimsoll_agent_cpu_periods_total{class="online"}[5m])) > 0.25
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Online pods on {{ $labels.node }} reach their CPU limits in over a quarter of their periods.
+          runbook: docs/alerts.md#plimsollonlinethrottled
+
+      - alert: PlimsollMemoryEmergency
+        expr: sum by (node) (increase(plimsoll_evictions_total{cause="memory-emergency"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} nearly ran out of memory, and batch was killed.
+          runbook: docs/alerts.md#plimsollmemoryemergency
+
+      - alert: PlimsollBatchEvictedOften
+        expr: >-
+          sum(increase(plimsoll_evictions_total{cause!~"move|evacuation"}[1h]))
+          / count(count by (node) (plimsoll_node_batch_state)) >= 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The mean colocated node loses three batch pods an hour, or more.
+          runbook: docs/alerts.md#plimsollbatchevictedoften
+
+      - alert: PlimsollBatchWaiting
+        expr: max(plimsoll_batch_waiting_pods) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Batch pods wait for capacity.
+          runbook: docs/alerts.md#plimsollbatchwaiting
+
+      - alert: PlimsollReservationNotHeld
+        expr: max(plimsoll_reservations{phase="Pending"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A Reservation holds nothing.
+          runbook: docs/alerts.md#plimsollreservationnotheld

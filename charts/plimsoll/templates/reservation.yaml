@@ -1,0 +1,60 @@
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: plimsoll-reservation}
+value: 1000000000
+preemptionPolicy: Never
+description: Placeholders that hold the room of a Reservation.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: plimsoll-placeholder, namespace: {{ .Release.Namespace }}}
+automountServiceAccountToken: false
+imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+---
+# This namespace allows privileged pods, and RBAC cannot say "only placeholders".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: plimsoll-placeholder}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+  matchConditions:
+    - name: from-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:plimsoll-controller'
+  validations:
+    - expression: >-
+        object.spec.?serviceAccountName.orValue('') == 'plimsoll-placeholder' && !has(object.spec.volumes) && !has(object.spec.initContainers) &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) && !object.spec.?hostNetwork.orValue(false) &&
+        object.spec.containers.all(c, !has(c.command) && c.?args.orValue([]) == ['controller', 'hold'] && !has(c.envFrom) &&
+          c.?env.orValue([]).all(e, !has(e.valueFrom)) && !c.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
+          c.securityContext.?runAsNonRoot.orValue(false))
+      message: the controller creates only placeholders, which have no rights and no volumes
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: plimsoll-placeholder}
+spec: {policyName: plimsoll-placeholder, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: plimsoll-hand-over}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status]}
+  matchConditions:
+    - name: from-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:plimsoll-controller'
+  validations:
+    - expression: >-
+        !has(oldObject.spec.nodeName) && object.spec.containers == oldObject.spec.containers &&
+        object.spec.?initContainers == oldObject.spec.?initContainers && object.metadata.?labels == oldObject.metadata.?labels
+      message: the controller changes only the tolerations and the nomination of a pod that has no node
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: plimsoll-hand-over}
+spec: {policyName: plimsoll-hand-over, validationActions: [Deny]}

@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/agent/cgroup"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/metrics"
+)
+
+var (
+	readingAge = metrics.Gauge("agent_reading_age_seconds", "Time since the agent last measured its node.")
+	stalled    = metrics.Counter("agent_pressure_seconds_total", "Time that the worst online pod has waited, other than at a limit of its own.", "resource")
+	stepTaken  = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
+	memoryCap  = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
+	limited    = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
+	throttled  = metrics.Counter("agent_cpu_throttled_periods_total", "Periods in which it reached that limit.", "class")
+)
+
+// collector has the agent's metrics. Throttling is read only for a scrape, since no decision needs it.
+type collector struct {
+	tree *cgroup.Tree
+
+	// mu is never held during a read, which would hold up the agent's loop.
+	mu     sync.Mutex
+	latest observation
+
+	scraping sync.Mutex
+	// periods has each pod's counts at the last scrape, and totals what online and batch pods have added to theirs.
+	periods map[types.UID]cgroup.Periods
+	totals  [2]cgroup.Periods
+}
+
+type observation struct {
+	reading *colocation.Reading
+	step    v1alpha1.Step
+	cap     int64
+	stalled [cluster.Resources]float64
+}
+
+func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orders) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.latest.reading, c.latest.step, c.latest.cap = reading, orders.Step, 0; orders.Enforce {
+		c.latest.cap = orders.MemoryCap
+	}
+	for r := range cluster.Resources {
+		worst := 0.0
+		for _, p := range reading.Pods {
+			if !p.OwnLimit[r] {
+				worst = max(worst, p.Stall[r])
+			}
+		}
+		c.latest.stalled[r] += worst * reading.Span.Seconds()
+	}
+}
+
+// Describe sends nothing, as which metrics there are depends on what is known.
+func (*collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *collector) Collect(to chan<- prometheus.Metric) {
+	c.mu.Lock()
+	latest := c.latest
+	c.mu.Unlock()
+	if latest.reading == nil {
+		return
+	}
+	readingAge.Send(to, time.Since(latest.reading.Time).Seconds())
+	for r := range cluster.Resources {
+		stalled.Send(to, latest.stalled[r], string(r.Name()))
+	}
+	for _, step := range []v1alpha1.Step{v1alpha1.StepStopAdmission, v1alpha1.StepThrottle, v1alpha1.StepReclaim, v1alpha1.StepEvict, v1alpha1.StepKill} {
+		stepTaken.Send(to, metrics.Flag(step == latest.step), string(step))
+	}
+	if latest.cap > 0 {
+		memoryCap.Send(to, float64(latest.cap))
+	}
+	for i, total := range c.countPeriods(latest.reading.Pods) {
+		class := []string{"online", "batch"}[i]
+		limited.Send(to, float64(total.Limited), class)
+		throttled.Send(to, float64(total.Throttled), class)
+	}
+}
+
+// countPeriods leaves out what a pod had before it was first seen, and a span in which one of its containers ended.
+func (c *collector) countPeriods(pods []colocation.PodReading) [2]cgroup.Periods {
+	c.scraping.Lock()
+	defer c.scraping.Unlock()
+	seen := make(map[types.UID]cgroup.Periods, len(pods))
+	for _, p := range pods {
+		now, err := c.tree.Pod(p.QoS, p.CgroupUID).Periods()
+		if err != nil {
+			continue
+		}
+		seen[p.UID] = now
+		if last, known := c.periods[p.UID]; known && now.Limited >= last.Limited && now.Throttled >= last.Throttled {
+			total := &c.totals[int(metrics.Flag(p.Batch))]
+			total.Limited, total.Throttled = total.Limited+now.Limited-last.Limited, total.Throttled+now.Throttled-last.Throttled
+		}
+	}
+	c.periods = seen
+	return c.totals
+}

@@ -1,0 +1,219 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/engine/online"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/metrics"
+)
+
+func perResource(name, help string) metrics.Family {
+	return metrics.Gauge("node_"+name, help, "node", "pool", "resource")
+}
+
+// No label holds the name of a pod, a workload or a reservation.
+var (
+	leading = metrics.Gauge("controller_leader", "1 for the replica that leads. Only that one has the metrics of nodes, pools and reservations.")
+
+	nodeAllocatable = perResource("allocatable", "What the node really has, in cores or bytes.")
+	nodeAdvertised  = perResource("advertised", "What it offers the scheduler.")
+	nodeRequests    = perResource("requests", "What its online pods request.")
+	nodeUsage       = perResource("usage", "The recent mean use of everything on it but batch.")
+	nodeUnbounded   = perResource("unbounded_pods", "Its online pods that have no limit.")
+
+	commitment      = perResource("commitment_ratio", "Requests over allocatable.")
+	limitOvercommit = perResource("limit_overcommit_ratio", "The limits of the pods that have one, over allocatable.")
+	utilization     = perResource("utilization_ratio", "The P99 of online use over allocatable.")
+	inflation       = perResource("inflation_ratio", "Requests over the P99 of online use.")
+	headroom        = perResource("headroom_ratio", "Allocatable over the sum of each pod's P99 times its margin.")
+	overcommit      = perResource("overcommit_ratio", "Advertised over allocatable.")
+
+	batchCapacity = perResource("batch_capacity", "What it offers to batch; in Observe mode, what it would.")
+	batchRequests = perResource("batch_requests", "What its batch pods request.")
+	batchUsage    = perResource("batch_usage", "What they use.")
+	batchState    = metrics.Gauge("node_batch_state", "1 for its state of admission.", "node", "pool", "state")
+	nodeHot       = metrics.Gauge("node_hot", "1 while a node of an OnlinePool is hot.", "node", "pool")
+	reportAge     = metrics.Gauge("node_report_age_seconds", "Time since its agent last reported, or since it was first seen if none has.", "node", "pool")
+
+	poolRatio      = metrics.Gauge("pool_overcommit_ratio", "An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
+	poolLowering   = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
+	poolCondition  = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
+	batchWaiting   = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait.")
+	reservationsIn = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
+)
+
+// figures are a node's as of its last reconciliation, so that a scrape reads no pod.
+type figures struct {
+	online.Holdings
+	twin              *v1alpha1.ColocationNode
+	limits, unbounded cluster.Amounts
+}
+
+type ledger struct {
+	mu    sync.Mutex
+	nodes map[string]*figures
+}
+
+// keep takes over the twin.
+func (l *ledger) keep(twin *v1alpha1.ColocationNode, holdings online.Holdings, pods []*colocation.Pod) {
+	f := &figures{Holdings: holdings, twin: twin}
+	twin.ManagedFields = nil
+	for _, pod := range pods {
+		for r := range cluster.Resources {
+			if !pod.Batch {
+				f.limits[r], f.unbounded[r] = f.limits[r]+pod.Limits[r], f.unbounded[r]+int64(metrics.Flag(pod.Limits[r] == 0))
+			}
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.nodes == nil {
+		l.nodes = map[string]*figures{}
+	}
+	l.nodes[twin.Name] = f
+}
+
+func (l *ledger) forget(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.nodes, node)
+}
+
+func (l *ledger) all() []*figures {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.nodes))
+}
+
+// collector has the controller's metrics. What is unknown has no series.
+type collector struct {
+	cache   client.Reader
+	elected <-chan struct{}
+	nodes   ledger
+}
+
+// Describe sends nothing, as which metrics there are depends on what is known.
+func (*collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *collector) Collect(to chan<- prometheus.Metric) {
+	select {
+	case <-c.elected:
+		leading.Send(to, 1)
+	default:
+		leading.Send(to, 0)
+		return
+	}
+	for _, node := range c.nodes.all() {
+		node.collect(to, time.Now())
+	}
+	// A list fails only while the cache is being filled, and is then empty.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	c.collectPools(ctx, to)
+	var reservations v1alpha1.ReservationList
+	if c.cache.List(ctx, &reservations, client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	counts := map[v1alpha1.ReservationPhase]float64{
+		v1alpha1.ReservationPending: 0, v1alpha1.ReservationHeld: 0, v1alpha1.ReservationClaimed: 0, v1alpha1.ReservationUsed: 0, v1alpha1.ReservationExpired: 0,
+	}
+	for _, r := range reservations.Items {
+		counts[cmp.Or(r.Status.Phase, v1alpha1.ReservationPending)]++
+	}
+	for phase, count := range counts {
+		reservationsIn.Send(to, count, string(phase))
+	}
+}
+
+func (f *figures) collect(to chan<- prometheus.Metric, now time.Time) {
+	spec, status := &f.twin.Spec, &f.twin.Status
+	node, pool := f.twin.Name, cmp.Or(spec.OnlinePool, spec.Pool)
+	report := cmp.Or(status.Agent, &v1alpha1.AgentReport{Time: f.twin.CreationTimestamp})
+	age := now.Sub(report.Time.Time)
+	reportAge.Send(to, age.Seconds(), node, pool)
+	if spec.OnlinePool != "" {
+		nodeHot.Send(to, metrics.Flag(status.Heat != nil), node, pool)
+	}
+	if a := status.Admission; a != nil {
+		batchState.Send(to, 1, node, pool, string(a.State))
+	}
+	for r := range cluster.Resources {
+		labels := []string{node, pool, string(r.Name())}
+		amount := func(family metrics.Family, of cluster.Amounts) {
+			family.Send(to, metrics.InBaseUnits(r, of[r]), labels...)
+		}
+		ratio := func(family metrics.Family, part, whole cluster.Amounts) {
+			if whole[r] > 0 {
+				family.Send(to, float64(part[r])/float64(whole[r]), labels...)
+			}
+		}
+		amount(nodeAllocatable, f.Real)
+		amount(nodeAdvertised, f.Advertised)
+		amount(nodeRequests, f.Requested)
+		nodeUnbounded.Send(to, float64(f.unbounded[r]), labels...)
+		ratio(commitment, f.Requested, f.Real)
+		ratio(limitOvercommit, f.limits, f.Real)
+		ratio(overcommit, f.Advertised, f.Real)
+		if a := status.Admission; a != nil {
+			amount(batchCapacity, cluster.AmountsIn(a.Capacity))
+			amount(batchRequests, cluster.AmountsIn(a.Allocated))
+		}
+		if recent, known := online.Recent(now, f.twin); known {
+			p99, padded := cluster.AmountsIn(report.Online.P99), cluster.AmountsIn(report.Online.PodsP99)
+			padded[r] = int64(float64(padded[r]) * usage.HeadroomMargin(r))
+			amount(nodeUsage, recent)
+			amount(batchUsage, cluster.AmountsIn(report.Batch))
+			ratio(utilization, p99, f.Real)
+			ratio(inflation, f.Requested, p99)
+			ratio(headroom, f.Real, padded)
+		}
+	}
+}
+
+func (c *collector) collectPools(ctx context.Context, to chan<- prometheus.Metric) {
+	conditions := func(kind, pool string, all []metav1.Condition) {
+		for _, condition := range all {
+			poolCondition.Send(to, metrics.Flag(condition.Status == metav1.ConditionTrue), kind, pool, condition.Type, condition.Reason)
+		}
+	}
+	var pools v1alpha1.ColocationPoolList
+	if c.cache.List(ctx, &pools, client.UnsafeDisableDeepCopy) == nil {
+		var waiting int32
+		for _, pool := range pools.Items {
+			conditions("ColocationPool", pool.Name, pool.Status.Conditions)
+			waiting = max(waiting, pool.Status.Waiting)
+		}
+		batchWaiting.Send(to, float64(waiting))
+	}
+	var onlinePools v1alpha1.OnlinePoolList
+	_ = c.cache.List(ctx, &onlinePools, client.UnsafeDisableDeepCopy)
+	for _, pool := range onlinePools.Items {
+		conditions("OnlinePool", pool.Name, pool.Status.Conditions)
+		poolLowering.Send(to, float64(pool.Status.Lowering), pool.Name)
+		ratios := map[string]online.Ratios{"in-force": online.InForce(&pool)}
+		if o := pool.Spec.Overcommit; o != nil {
+			ratios["asked"] = online.Ratios{o.CPU, o.Memory}
+		}
+		if o := pool.Status.Overcommit; o != nil && o.Recommended != nil {
+			ratios["recommended"] = online.RatiosIn(*o.Recommended)
+		}
+		for state, each := range ratios {
+			for r := range cluster.Resources {
+				poolRatio.Send(to, each[r], pool.Name, string(r.Name()), state)
+			}
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/engine/online"
+	"plimsoll.dev/plimsoll/internal/eviction"
+)
+
+// withdraw ends the reservations, and lowers what each node advertises as far as its
+// requests allow. The admission policy goes only if no node needs it. It returns what is left to do.
+func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
+	var nodes corev1.NodeList
+	if err := errors.Join(u.endReservations(ctx), u.List(ctx, &nodes)); err != nil {
+		return []string{err.Error()}
+	}
+	var over []*corev1.Node
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		h, err := u.advertise(ctx, node, nil, nil, online.InForce(nil))
+		if err == nil { // a hand-over may have begun since the node was cleared
+			err = u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false))
+		}
+		if err != nil {
+			left = append(left, fmt.Sprintf("node %s: %v", node.Name, err))
+		} else if h.Advertised != h.Real {
+			over = append(over, node)
+		}
+	}
+	if len(left) > 0 {
+		return left
+	}
+	if len(over) > 0 {
+		u.sayPolicyStays(ctx, over)
+	} else if err := u.deletePolicy(ctx); err != nil {
+		return []string{err.Error()}
+	}
+	return nil
+}
+
+// endReservations does not leave the placeholders to the garbage collector, which cannot find an owner whose CRD has gone.
+func (u *uninstaller) endReservations(ctx context.Context) error {
+	var reservations v1alpha1.ReservationList
+	var pods corev1.PodList
+	err := ignoreAbsent(u.List(ctx, &reservations))
+	for i := range reservations.Items {
+		err = errors.Join(err, ignoreAbsent(u.Delete(ctx, &reservations.Items[i])))
+	}
+	err = errors.Join(err, u.List(ctx, &pods, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.ReservationLabel}))
+	for i := range pods.Items {
+		err = errors.Join(err, release(ctx, u, &pods.Items[i]))
+	}
+	return err
+}
+
+// sayPolicyStays writes its Events before it returns, as the process is about to end.
+func (u *uninstaller) sayPolicyStays(ctx context.Context, nodes []*corev1.Node) {
+	const advice = "Lower its pods' requests or drain it, and run `plimsoll controller uninstall`"
+	for _, node := range nodes {
+		message := fmt.Sprintf("The MutatingAdmissionPolicy %s stays, as this node has %s and must advertise %s for its pods. %s",
+			policyName, colocation.Describe(cluster.RealAllocatable(node)), colocation.Describe(promised(node)), advice)
+		u.log.Warn(message, "node", node.Name)
+		if err := u.Create(ctx, &corev1.Event{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "plimsoll-"}, InvolvedObject: *eviction.Node(node.Name),
+			Type: corev1.EventTypeWarning, Reason: "OvercommitStays", Message: message, Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+		}); err != nil {
+			u.log.Warn("Could not record that as an Event", "err", err)
+		}
+	}
+}
+
+func (u *uninstaller) deletePolicy(ctx context.Context) error {
+	mapping, err := u.RESTMapper().RESTMapping(policyKind())
+	if err != nil {
+		return ignoreAbsent(err)
+	}
+	for _, suffix := range []string{"Binding", ""} {
+		object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: policyName}}
+		object.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(policyKind().Kind + suffix))
+		if err := ignoreAbsent(u.Delete(ctx, object)); err != nil {
+			return fmt.Errorf("deleting the admission policy: %w", err)
+		}
+	}
+	return nil
+}

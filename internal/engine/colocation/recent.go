@@ -1,0 +1,72 @@
+package colocation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// HotWindow is what recent use is averaged over, unless a node's OnlinePool says otherwise.
+const HotWindow = 5 * time.Minute
+
+func hotWindow(spec *v1alpha1.ColocationNodeSpec) time.Duration {
+	if spec.HotNodes != nil {
+		return spec.HotNodes.Window.Duration
+	}
+	return HotWindow
+}
+
+// addRecent takes in the node's use, and at a census its pods'. It then forgets the pods that are gone.
+func (h *History) addRecent(reading *Reading, online cluster.Amounts, window time.Duration) {
+	before := h.Recent
+	if before == nil || reading.Census > 0 {
+		h.Recent = make(map[types.UID]*[cluster.Resources]Series, len(before))
+	}
+	add := func(uid types.UID, span time.Duration, use cluster.Amounts) {
+		if h.Recent[uid] = before[uid]; h.Recent[uid] == nil {
+			h.Recent[uid] = new([cluster.Resources]Series)
+		}
+		for r := range cluster.Resources {
+			h.Recent[uid][r] = h.Recent[uid][r].add(reading.Time, span, window, recentSlots, use[r])
+		}
+	}
+	add("", reading.Span, online)
+	for _, p := range reading.Pods {
+		if reading.Census > 0 && !p.Batch {
+			add(p.UID, reading.Census, p.Use)
+		}
+	}
+}
+
+func (h *History) recent(uid types.UID) cluster.Amounts {
+	return cluster.Amounts{h.Recent[uid][cluster.CPU].mean(), h.Recent[uid][cluster.Memory].mean()}
+}
+
+// reportRecent adds what tells whether a node is hot, and which pods make it so.
+func (h *History) reportRecent(spec *v1alpha1.ColocationNodeSpec, reading *Reading, into *v1alpha1.OnlineUse) {
+	const mostListed = 32
+	if h.Recent == nil || reading.Time.Sub(h.Since) < hotWindow(spec) {
+		return
+	}
+	into.Recent = new(measured(h.recent("")))
+	hot, allocatable := spec.HotNodes, cluster.AmountsIn(spec.Allocatable)
+	if hot == nil || hot.Moves == nil || h.recent("").Within(cluster.Amounts{
+		PercentOf(allocatable[cluster.CPU], hot.CPU.CoolBelowPercent), PercentOf(allocatable[cluster.Memory], hot.Memory.CoolBelowPercent),
+	}) {
+		return
+	}
+	for _, p := range reading.Pods {
+		if h.Recent[p.UID] != nil && !p.Leaving {
+			into.Pods = append(into.Pods, v1alpha1.PodUse{Namespace: p.Namespace, Name: p.Name, Use: measured(h.recent(p.UID))})
+		}
+	}
+	slices.SortStableFunc(into.Pods, func(a, b v1alpha1.PodUse) int {
+		return cmp.Compare(cluster.AmountsIn(b.Use).Share(allocatable), cluster.AmountsIn(a.Use).Share(allocatable))
+	})
+	into.Pods = into.Pods[:min(len(into.Pods), mostListed)]
+}

@@ -1,0 +1,54 @@
+package colocation
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// Report returns what the controller needs to know of a reading and its orders.
+func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orders *Orders) *v1alpha1.AgentReport {
+	const mostBystanders = 10
+	report := &v1alpha1.AgentReport{
+		Time: metav1.NewTime(reading.Time.Truncate(time.Second)), Step: orders.Step, Cause: orders.Cause, SoftLimited: int32(len(orders.SoftLimits)),
+	}
+	var batch, fresh cluster.Amounts
+	for _, p := range reading.Pods {
+		switch {
+		case p.Batch:
+			batch = batch.Plus(p.Use)
+		case p.QoS == corev1.PodQOSBestEffort && len(report.Bystanders) < mostBystanders:
+			report.Bystanders = append(report.Bystanders, p.String())
+		case p.newAt(report.Time.Time, &spec.ColocationSettings):
+			for r := range cluster.Resources {
+				fresh[r] = min(fresh[r]+min(p.Use[r], p.Requests[r]), g.Peak[r])
+			}
+		}
+	}
+	report.Batch, report.Evictions = measured(batch), slices.Clone(g.Evictions)
+	report.Online = &v1alpha1.OnlineUse{
+		Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(fresh),
+		P99: measured(g.P99), PodsP99: measured(g.PodsP99),
+	}
+	g.History.reportRecent(spec, reading, report.Online)
+	if orders.MemoryCap > 0 {
+		report.MemoryCap = cluster.Memory.Quantity(orders.MemoryCap)
+	}
+	return report
+}
+
+func measured(a cluster.Amounts) v1alpha1.Resources {
+	return v1alpha1.Resources{CPU: cluster.CPU.Measured(float64(a[cluster.CPU])), Memory: cluster.Memory.Measured(float64(a[cluster.Memory]))}
+}
+
+// tallied adds evictions to a list, which keeps as many as the highest BatchEvictionsPerHour.
+func tallied(times []metav1.Time, now time.Time, count int) []metav1.Time {
+	const mostKept = 20
+	times = slices.Concat(times, slices.Repeat([]metav1.Time{metav1.NewTime(now.Truncate(time.Second))}, count))
+	return times[max(0, len(times)-mostKept):]
+}

@@ -1,0 +1,131 @@
+package online
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// clockSlack allows for the difference between the clocks that date a move and a pod.
+const clockSlack = time.Minute
+
+// holds returns why a pod cannot move even alone, or "".
+func (c *cooling) holds(p candidate) string {
+	w, life := p.pod.Workload, c.Life(p.id)
+	switch {
+	case p.pod.PerNode:
+		return "it belongs to its node"
+	case p.pod.Controller.Kind == "":
+		return "no controller would replace it"
+	case w.RunsToCompletion:
+		return "its work would be lost"
+	case p.pod.Priority >= v1alpha1.ReservationPriority || cmp.Or(w.LabelledClass, c.Cluster.Namespaces[w.Namespace].Class) == v1alpha1.ClassCritical:
+		return "it is critical"
+	case len(p.pod.Pins) > 0:
+		return p.pod.Pins[0].Message
+	case !life.Ready:
+		return "it is not ready"
+	case slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, w) && m.Time.Sub(life.Created) < clockSlack }):
+		return "it may be the replacement of a pod that was moved"
+	}
+	if why := c.disrupts([]candidate{p}); why != "" {
+		return why
+	}
+	defer c.Model.Undo(c.Model.Mark())
+	from := c.Model.NodeOf(p.id)
+	c.Model.Bind(p.id, placement.Nowhere)
+	_, why := c.destination(p, from, c.added)
+	return why
+}
+
+func same(ref cluster.Ref, w *cluster.Workload) bool {
+	return ref.Kind == w.Kind && ref.Namespace == w.Namespace && ref.Name == w.Name
+}
+
+// disrupts returns why some pods cannot go at once, on top of those that the round has, or "".
+func (c *cooling) disrupts(set []candidate) string {
+	budgets, workloads := map[*cluster.Budget]int{}, map[*cluster.Workload]int{}
+	count := func(pod *cluster.Pod) {
+		workloads[pod.Workload]++
+		for _, b := range pod.Budgets {
+			budgets[b]++
+		}
+	}
+	for _, move := range c.Moves {
+		count(c.Model.Pod(move.ID).Pod)
+	}
+	for _, p := range set {
+		count(p.pod)
+		if workloads[p.pod.Workload] >= c.Life(p.id).ReadyReplicas {
+			return "its workload would have no ready replica"
+		}
+		if slices.ContainsFunc(p.pod.Budgets, func(b *cluster.Budget) bool { return budgets[b] > c.Model.Disruptions(b) }) {
+			return "its disruption budget allows no more"
+		}
+	}
+	return ""
+}
+
+// destination returns where an unbound pod would go, or why that will not do. The scheduler breaks ties at random, so every favourite must.
+func (c *cooling) destination(p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts) (to placement.NodeID, why string) {
+	favourites := c.Model.Favourites(p.id)
+	if len(favourites) == 0 || slices.Contains(favourites, from) {
+		return from, "the scheduler has no other node for it"
+	}
+	for _, n := range favourites {
+		name := c.Model.Node(n).Name
+		if slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, p.pod.Workload) && m.From == name }) {
+			return n, "the scheduler would put it on " + name + ", which its workload was moved off"
+		}
+		if !c.staysCool(n, added[n].Plus(p.use)) {
+			return n, "the scheduler would put it on " + name + ", which is not known to stay cool"
+		}
+	}
+	return favourites[0], ""
+}
+
+// staysCool asks that a node is cool with more use now, and not hot with it at its predicted peak.
+func (c *cooling) staysCool(n placement.NodeID, more cluster.Amounts) bool {
+	node := c.Nodes[n]
+	use, known := Recent(c.now, node)
+	if !known || node.Status.Heat != nil {
+		return false
+	}
+	for _, id := range c.Model.PodsOn(n) {
+		if c.now.Sub(c.Life(id).Created) < c.settings.Window.Duration { // the mean does not show it yet
+			more = more.Plus(c.Model.Pod(id).Shape.Requests)
+		}
+	}
+	hot, cool := marks(c.settings, node)
+	return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
+}
+
+// try adds a set of moves to the round if all of them hold.
+func (c *cooling) try(from placement.NodeID, set []candidate) bool {
+	if c.disrupts(set) != "" {
+		return false
+	}
+	mark, added, moves := c.Model.Mark(), maps.Clone(c.added), slices.Clone(c.Moves)
+	for _, p := range set {
+		c.Model.Bind(p.id, placement.Nowhere)
+	}
+	for _, p := range set {
+		to, why := c.destination(p, from, added)
+		if why != "" {
+			c.Model.Undo(mark)
+			return false
+		}
+		c.Model.Bind(p.id, to)
+		added[to] = added[to].Plus(p.use)
+		moves = append(moves, Move{ID: p.id, HotMove: v1alpha1.HotMove{
+			Time: stamp(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.Model.Node(from).Name, To: c.Model.Node(to).Name,
+		}})
+	}
+	c.added, c.Moves = added, moves
+	return true
+}

@@ -1,0 +1,143 @@
+package online
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+)
+
+// Policy says whether the admission policy holds what nodes advertise.
+type Policy int
+
+// What is known of the policy.
+const (
+	PolicyInForce Policy = iota
+	// PolicyMissing is a cluster that could have it, and PolicyUnsupported one that lacks the API.
+	PolicyMissing
+	PolicyUnsupported
+	// PolicyUntried is for a pool that has no node to try it on.
+	PolicyUntried
+)
+
+// Member is a node of a pool.
+type Member struct {
+	*v1alpha1.ColocationNode
+	Advertised    cluster.Amounts
+	FromKarpenter bool
+}
+
+// Facts are what a pool's status is made from.
+type Facts struct {
+	Members []Member
+	Policy  Policy
+	// Signal is nil if it is unknown, and then SignalProblem says why.
+	Signal        *float64
+	SignalProblem string
+}
+
+// Nodes returns the members' ColocationNodes.
+func (f *Facts) Nodes() (nodes []*v1alpha1.ColocationNode) {
+	for _, m := range f.Members {
+		nodes = append(nodes, m.ColocationNode)
+	}
+	return nodes
+}
+
+// Review returns a pool's next status. Its conditions have no times yet, and its moves are as they were.
+func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.OnlinePoolStatus {
+	status := v1alpha1.OnlinePoolStatus{Nodes: int32(len(facts.Members)), Moves: pool.Status.Moves}
+	reason, refusal := refuse(pool, facts)
+	ratios := Ratios{1, 1}
+	if refusal == "" {
+		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit, Evidence{Nodes: facts.Nodes(), Signal: facts.Signal})
+		ratios = RatiosIn(status.Overcommit.Ratios)
+	}
+	var allocatable, advertised cluster.Amounts
+	for _, m := range facts.Members {
+		has := cluster.AmountsIn(m.Spec.Allocatable)
+		if allocatable, advertised = allocatable.Plus(has), advertised.Plus(m.Advertised); Lowering(has, m.Advertised, ratios) {
+			status.Lowering++
+		}
+		if m.Status.Heat != nil {
+			status.Hot++
+		}
+	}
+	status.Allocatable, status.Advertised = allocatable.Total(), advertised.Total()
+	for _, stuck := range pool.Status.Stuck {
+		if pool.Spec.HotNodes.Moves != nil && slices.ContainsFunc(facts.Members, func(m Member) bool { return m.Name == stuck.Name && m.Status.Heat != nil }) {
+			status.Stuck = append(status.Stuck, stuck)
+		}
+	}
+
+	overcommitting := colocation.Condition(v1alpha1.ConditionOvercommitting, false, reason, "%s", refusal)
+	if o := status.Overcommit; o != nil {
+		overcommitting = colocation.Condition(v1alpha1.ConditionOvercommitting, true, "InForce", "The ratios are %s: %s.%s", Describe(o.Ratios), o.Message, advice(pool, o))
+	}
+	status.Conditions = []metav1.Condition{ready(now, pool, facts), overcommitting}
+	return status
+}
+
+// Describe returns ratios as "1.5 for CPU and 1 for memory".
+func Describe(r v1alpha1.OvercommitRatios) string {
+	return fmt.Sprintf("%g for CPU and %g for memory", r.CPU, r.Memory)
+}
+
+// refuse says why a pool's ratios are not in force, or returns "".
+func refuse(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
+	const instead = " Use `plimsoll plan` to lower requests instead."
+	switch o := pool.Spec.Overcommit; {
+	case o == nil:
+		return "NotAsked", "The pool asks for no overcommit."
+	case slices.ContainsFunc(facts.Members, func(m Member) bool { return m.FromKarpenter }):
+		return "Karpenter", "Refused: Karpenter owns nodes of this pool, and buys and consolidates them by their real size." + instead
+	case facts.Policy == PolicyUnsupported:
+		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, and with a webhook in its place an outage would fail running pods." + instead
+	case facts.Policy == PolicyMissing:
+		return "NoPolicy", "Refused: the admission policy is not in force. Upgrade the chart with --set overcommit.enabled=true."
+	case facts.Policy == PolicyUntried && pool.Status.Overcommit == nil:
+		return "NoNodes", "The ratios come into force once the pool has a node."
+	case pool.Spec.Mode != v1alpha1.ModeEnforce:
+		return "Observing", "In Enforce mode the ratios would be " + Describe(v1alpha1.OvercommitRatios{CPU: o.CPU, Memory: o.Memory}) + "."
+	default:
+		return "", ""
+	}
+}
+
+func advice(pool *v1alpha1.OnlinePool, o *v1alpha1.OvercommitStatus) string {
+	if o.Recommended == nil {
+		return ""
+	}
+	how := "Put that in the spec, or set autoRaise."
+	if *o.Recommended == o.From {
+		how = "Set autoRaise to take it."
+	}
+	return fmt.Sprintf(" After %s without trouble, %s is recommended. %s", v1alpha1.Duration(pool.Spec.Overcommit.QuietPeriod.Duration), Describe(*o.Recommended), how)
+}
+
+func ready(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) metav1.Condition {
+	var unknown []string
+	for _, m := range facts.Members {
+		if _, known := Recent(now, m.ColocationNode); !known {
+			unknown = append(unknown, m.Name)
+		}
+	}
+	switch _, err := metav1.LabelSelectorAsSelector(&pool.Spec.NodeSelector); {
+	case err != nil:
+		return colocation.Condition(v1alpha1.ConditionReady, false, "InvalidSelector", "The nodeSelector is not valid: %v.", err)
+	case len(facts.Members) == 0:
+		return colocation.Condition(v1alpha1.ConditionReady, false, "NoNodes", "The pool has no nodes. A node that several pools select belongs to the oldest.")
+	case facts.SignalProblem != "":
+		return colocation.Condition(v1alpha1.ConditionReady, false, "NoSignal", "No ratio steps up while the signal is unknown: %s.", facts.SignalProblem)
+	case len(unknown) > 0:
+		return colocation.Condition(v1alpha1.ConditionReady, false, "UseUnknown", "The use of %d of %d nodes, such as %s, is unknown until an agent has watched them for %s.",
+			len(unknown), len(facts.Members), slices.Min(unknown), v1alpha1.Duration(pool.Spec.HotNodes.Window.Duration))
+	default:
+		return colocation.Condition(v1alpha1.ConditionReady, true, "AgentsReporting", "The use of every node is known.")
+	}
+}

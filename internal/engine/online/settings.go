@@ -1,0 +1,70 @@
+package online
+
+import (
+	"math"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+)
+
+// Defaults returns what the API server makes of a pool whose overcommit and moves are both empty.
+func Defaults() v1alpha1.OnlinePoolSpec {
+	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
+	band := v1alpha1.HeatBand{HotAbovePercent: 85, CoolBelowPercent: 75}
+	return v1alpha1.OnlinePoolSpec{
+		Mode: v1alpha1.ModeObserve,
+		Overcommit: &v1alpha1.Overcommit{
+			CPU: 1.2, Memory: 1, MaxCPU: 2, Step: 0.1, QuietPeriod: of(7 * 24 * time.Hour), BusyPercent: 85, BusyFor: of(10 * time.Minute), BatchEvictionsPerHour: 3,
+		},
+		HotNodes: v1alpha1.HotNodes{CPU: band, Memory: band, Window: of(colocation.HotWindow), Moves: &v1alpha1.Moves{After: of(10 * time.Minute), PerHour: 5}},
+	}
+}
+
+// PoolOf returns the pool that a node with these labels belongs to, or nil.
+func PoolOf(pools []v1alpha1.OnlinePool, node labels.Set) *v1alpha1.OnlinePool {
+	return colocation.Oldest(pools, node, func(p *v1alpha1.OnlinePool) (*metav1.ObjectMeta, *metav1.LabelSelector) {
+		return &p.ObjectMeta, &p.Spec.NodeSelector
+	})
+}
+
+// Ratios are advertised over real allocatable, by resource.
+type Ratios [cluster.Resources]float64
+
+// RatiosIn reads those of a status.
+func RatiosIn(document v1alpha1.OvercommitRatios) Ratios {
+	return Ratios{document.CPU, document.Memory}
+}
+
+// document drops what repeated steps leave in the last digits.
+func (r Ratios) document() v1alpha1.OvercommitRatios {
+	round := func(ratio float64) float64 { return math.Round(ratio*1e6) / 1e6 }
+	return v1alpha1.OvercommitRatios{CPU: round(r[cluster.CPU]), Memory: round(r[cluster.Memory])}
+}
+
+// InForce returns the ratios of a pool, which may be nil.
+func InForce(pool *v1alpha1.OnlinePool) Ratios {
+	if pool == nil || pool.Spec.Mode != v1alpha1.ModeEnforce || pool.Spec.Overcommit == nil || pool.Status.Overcommit == nil {
+		return Ratios{1, 1}
+	}
+	return RatiosIn(pool.Status.Overcommit.Ratios)
+}
+
+// Recent returns a node's recent online use, if its agent's report is fresh and has it.
+func Recent(now time.Time, node *v1alpha1.ColocationNode) (use cluster.Amounts, known bool) {
+	if node == nil {
+		return use, false
+	}
+	report := node.Status.Agent
+	if report == nil || report.Online == nil || report.Online.Recent == nil || now.Sub(report.Time.Time).Abs() > colocation.StaleAfter(&node.Spec.ColocationSettings) {
+		return use, false
+	}
+	return cluster.AmountsIn(*report.Online.Recent), true
+}
+
+// stamp returns a time as a status will give it back.
+func stamp(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }

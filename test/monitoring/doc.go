@@ -1,0 +1,2 @@
+// Package monitoring tests the chart's alert rules, and what it makes for the Prometheus operator and Grafana.
+package monitoring

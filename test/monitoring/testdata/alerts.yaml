@@ -1,0 +1,203 @@
+# Each alert is quiet at first, then fires, and then clears. Samples are a minute apart.
+rule_files: [../../../charts/plimsoll/files/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_controller_leader{pod="a"}', values: 1x9 stale}
+      - {series: 'plimsoll_controller_leader{pod="b"}', values: 0x29 1x10}
+    alert_rule_test:
+      - {alertname: PlimsollControllerDown, eval_time: 12m}
+      - alertname: PlimsollControllerDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No Plimsoll controller leads.
+              runbook: docs/alerts.md#plimsollcontrollerdown
+      - {alertname: PlimsollControllerDown, eval_time: 31m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_node_report_age_seconds{node="n1", pool="p"}', values: 20x4 60+60x24 20x10}
+      - {series: 'plimsoll_node_report_age_seconds{node="in-no-pool"}', values: 9999x40}
+    alert_rule_test:
+      - {alertname: PlimsollDataStale, eval_time: 12m}
+      - alertname: PlimsollDataStale
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, pool: p}
+            exp_annotations:
+              summary: The agent on n1 does not report.
+              runbook: docs/alerts.md#plimsolldatastale
+      - {alertname: PlimsollDataStale, eval_time: 31m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_node_overcommit_ratio{node="n1", pool="p", resource="cpu"}', values: 1.5x19 1x10}
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="InForce"}', values: 1x9 stale}
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="NoPolicy"}', values: _x10 0x20}
+    alert_rule_test:
+      - {alertname: PlimsollPolicyMissing, eval_time: 9m}
+      - alertname: PlimsollPolicyMissing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: p}
+            exp_annotations:
+              summary: Pool p is overcommitted without the admission policy, so a kubelet that restarts can fail pods.
+              runbook: docs/alerts.md#plimsollpolicymissing
+      - {alertname: PlimsollPolicyMissing, eval_time: 21m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="Observing"}', values: 0x19 stale}
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="Karpenter"}', values: _x20 0x20 stale}
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="InForce"}', values: _x41 1x10}
+    alert_rule_test:
+      - {alertname: PlimsollOvercommitRefused, eval_time: 19m}
+      - alertname: PlimsollOvercommitRefused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: p, reason: Karpenter}
+            exp_annotations:
+              summary: Pool p asks for overcommit, and it is refused (Karpenter).
+              runbook: docs/alerts.md#plimsollovercommitrefused
+      - {alertname: PlimsollOvercommitRefused, eval_time: 42m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="InForce"}', values: 1x40}
+      - {series: 'plimsoll_pool_overcommit_ratio{pool="p", resource="cpu", state="asked"}', values: 1.5x29 1.4x10}
+      - {series: 'plimsoll_pool_overcommit_ratio{pool="p", resource="cpu", state="in-force"}', values: 1.5x9 1.4x30}
+    alert_rule_test:
+      - {alertname: PlimsollRatioSteppedDown, eval_time: 9m}
+      - alertname: PlimsollRatioSteppedDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: p, resource: cpu}
+            exp_annotations:
+              summary: The cpu ratio of pool p has stepped down under what it asks for.
+              runbook: docs/alerts.md#plimsollratiosteppeddown
+      - {alertname: PlimsollRatioSteppedDown, eval_time: 31m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_pool_lowering_nodes{pool="p"}', values: 2x400 0x10}
+    alert_rule_test:
+      - {alertname: PlimsollLoweringWaits, eval_time: 5h}
+      - alertname: PlimsollLoweringWaits
+        eval_time: 390m
+        exp_alerts:
+          - exp_labels: {severity: info, pool: p}
+            exp_annotations:
+              summary: Nodes of pool p hold more requests than its ratio allows.
+              runbook: docs/alerts.md#plimsollloweringwaits
+      - {alertname: PlimsollLoweringWaits, eval_time: 402m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_node_hot{node="n1", pool="p"}', values: 1x19 0 1x40 0x5}
+    alert_rule_test:
+      - {alertname: PlimsollNodeHot, eval_time: 45m}
+      - alertname: PlimsollNodeHot
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, pool: p}
+            exp_annotations:
+              summary: Node n1 stays hot.
+              runbook: docs/alerts.md#plimsollnodehot
+      - {alertname: PlimsollNodeHot, eval_time: 63m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_agent_pressure_seconds_total{node="n1", resource="cpu"}', values: 0+12x30 360x20}
+      - {series: 'plimsoll_agent_pressure_seconds_total{node="n1", resource="memory"}', values: 0+12x30 360x20}
+      - {series: 'plimsoll_agent_pressure_seconds_total{node="n2", resource="cpu"}', values: 0+30x30 900x20}
+    alert_rule_test:
+      - {alertname: PlimsollOnlinePressure, eval_time: 5m}
+      - alertname: PlimsollOnlinePressure
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, resource: memory}
+            exp_annotations:
+              summary: An online pod on n1 keeps waiting for memory.
+              runbook: docs/alerts.md#plimsollonlinepressure
+          - exp_labels: {severity: warning, node: n2, resource: cpu}
+            exp_annotations:
+              summary: An online pod on n2 keeps waiting for cpu.
+              runbook: docs/alerts.md#plimsollonlinepressure
+      - {alertname: PlimsollOnlinePressure, eval_time: 40m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_agent_cpu_periods_total{node="n1", class="online"}', values: 0+600x50}
+      - {series: 'plimsoll_agent_cpu_throttled_periods_total{node="n1", class="online"}', values: 0+200x30 6000x20}
+      - {series: 'plimsoll_agent_cpu_throttled_periods_total{node="n1", class="batch"}', values: 0+600x50}
+    alert_rule_test:
+      - {alertname: PlimsollOnlineThrottled, eval_time: 10m}
+      - alertname: PlimsollOnlineThrottled
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: info, node: n1}
+            exp_annotations:
+              summary: Online pods on n1 reach their CPU limits in over a quarter of their periods.
+              runbook: docs/alerts.md#plimsollonlinethrottled
+      - {alertname: PlimsollOnlineThrottled, eval_time: 40m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_evictions_total{node="n1", cause="memory-emergency"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: PlimsollMemoryEmergency, eval_time: 9m}
+      - alertname: PlimsollMemoryEmergency
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1}
+            exp_annotations:
+              summary: Node n1 nearly ran out of memory, and batch was killed.
+              runbook: docs/alerts.md#plimsollmemoryemergency
+      - {alertname: PlimsollMemoryEmergency, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_node_batch_state{node="n1", pool="p", state="Open"}', values: 1x120}
+      - {series: 'plimsoll_evictions_total{node="n1", cause="cpu-pressure"}', values: 0x29 1+1x4 5x90}
+      - {series: 'plimsoll_evictions_total{cause="move"}', values: 0+1x120}
+    alert_rule_test:
+      - {alertname: PlimsollBatchEvictedOften, eval_time: 29m}
+      - alertname: PlimsollBatchEvictedOften
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The mean colocated node loses three batch pods an hour, or more.
+              runbook: docs/alerts.md#plimsollbatchevictedoften
+      - {alertname: PlimsollBatchEvictedOften, eval_time: 100m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_batch_waiting_pods', values: 3x40 0x5}
+    alert_rule_test:
+      - {alertname: PlimsollBatchWaiting, eval_time: 20m}
+      - alertname: PlimsollBatchWaiting
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: Batch pods wait for capacity.
+              runbook: docs/alerts.md#plimsollbatchwaiting
+      - {alertname: PlimsollBatchWaiting, eval_time: 42m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_reservations{phase="Pending"}', values: 1x20 0x5}
+      - {series: 'plimsoll_reservations{phase="Held"}', values: 2x25}
+    alert_rule_test:
+      - {alertname: PlimsollReservationNotHeld, eval_time: 10m}
+      - alertname: PlimsollReservationNotHeld
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A Reservation holds nothing.
+              runbook: docs/alerts.md#plimsollreservationnotheld
+      - {alertname: PlimsollReservationNotHeld, eval_time: 22m}
