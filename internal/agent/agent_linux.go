@@ -149,7 +149,9 @@ func (a *agent) tick(now time.Time) {
 		a.saveGuard()
 	}
 	a.metrics.observe(reading, orders)
-	a.report(now, a.describe(reading, orders, state))
+	report := a.describe(reading, orders, state)
+	report.PinsCPUs = a.sensor.pinsCPUs(reading)
+	a.report(now, report)
 	a.act(orders)
 }
 
@@ -212,7 +214,6 @@ func (a *agent) reclaim(holds []colocation.Hold) {
 func (a *agent) describe(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
 	report := a.guard.Report(a.known.Spec, reading, orders)
 	report.Enforcing, report.Problem, report.SoftLimitProblem = state.Enforcing, state.Problem, state.SoftLimitProblem
-	report.PinsCPUs = a.sensor.pinsCPUs(reading)
 	if !a.kernel.Pressure {
 		report.Problem = cmp.Or(report.Problem, "the kernel reports no pressure (PSI): boot it with psi=1")
 		if len(orders.SoftLimits) > 0 {

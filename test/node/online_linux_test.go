@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -47,22 +48,29 @@ func overcommitted(s *site) {
 	}
 }
 
-// The scrape does what the chart's ServiceMonitor would have the operator configure.
-const scrapeConfig = `
-scrape_configs:
-  - job_name: plimsoll
-    scrape_interval: 3s
-    kubernetes_sd_configs: [{role: endpointslice, kubeconfig_file: %s}]
-    relabel_configs:
-      - action: keep
-        source_labels: [__meta_kubernetes_service_label_app_kubernetes_io_component, __meta_kubernetes_endpointslice_port_name]
-        regex: metrics;metrics
-`
+// scrapeConfig has the endpoints that the chart's ServiceMonitor selects. The lab's Prometheus is built without discovery.
+func (s *site) scrapeConfig() string {
+	s.Helper()
+	var found discoveryv1.EndpointSliceList
+	s.Check(s.API.List(s.Context(), &found, client.MatchingLabels{"app.kubernetes.io/component": "metrics"}))
+	var targets []string
+	for _, slice := range found.Items {
+		for _, endpoint := range slice.Endpoints {
+			if len(slice.Ports) > 0 {
+				targets = append(targets, fmt.Sprintf(`"%s:%d"`, endpoint.Addresses[0], *slice.Ports[0].Port))
+			}
+		}
+	}
+	if len(targets) != 2 {
+		s.Fatalf("the Service has the endpoints %v, and not the controller and the agent", targets)
+	}
+	return "scrape_configs: [{job_name: plimsoll, scrape_interval: 3s, static_configs: [{targets: [" + strings.Join(targets, ", ") + "]}]}]"
+}
 
 func monitored(s *site) {
-	store, err := lab.ForTest(s.T, lab.Prometheus).StartScraping(s.Context(), fmt.Sprintf(scrapeConfig, s.cluster.Kubeconfig))
+	store, err := lab.ForTest(s.T, lab.Prometheus).StartScraping(s.Context(), s.scrapeConfig())
 	s.Check(err)
-	client, err := prometheus.New(store.URL, prometheus.Options{})
+	asker, err := prometheus.New(store.URL, prometheus.Options{})
 	s.Check(err)
 	read := func(path ...string) []byte {
 		text, err := os.ReadFile(filepath.Join(append([]string{lab.Root()}, path...)...))
@@ -92,14 +100,14 @@ func monitored(s *site) {
 	s.Logf("%d queries must have data.", len(queries))
 	s.Await(func() (lacking error) {
 		for _, query := range slices.Sorted(maps.Keys(queries)) {
-			if _, err := client.Highest(s.Context(), query, time.Now()); err != nil {
+			if _, err := asker.Highest(s.Context(), query, time.Now()); err != nil {
 				lacking = errors.Join(lacking, fmt.Errorf("%s: %w", query, err))
 			}
 		}
 		return lacking
 	})
 	s.order(s.Pod("extra"), "spin 0")
-	others, err := client.Firing(s.Context(), fmt.Sprintf(`{__name__=~"plimsoll_.+", __name__!~%q}`, strings.Join(documented, "|")), time.Now())
+	others, err := asker.Firing(s.Context(), fmt.Sprintf(`{__name__=~"plimsoll_.+", __name__!~%q}`, strings.Join(documented, "|")), time.Now())
 	if err != nil || others != "" {
 		s.Errorf("a metric is not documented: %s (%v)", others, err)
 	}

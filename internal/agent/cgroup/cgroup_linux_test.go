@@ -140,3 +140,12 @@ func TestHiddenProcessesAreAnError(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOnlyAContainersCpusetShowsPinning(t *testing.T) {
+	root := folder(t, map[string]string{"shared/a/cpuset.cpus": "\n", "shared/b/cpu.stat": "", "pinned/a/cpuset.cpus": "\n", "pinned/b/cpuset.cpus": "0,2-3\n"})
+	for pod, want := range map[string]bool{"shared": false, "pinned": true, "gone": false} {
+		if Group(root+"/"+pod).HasCpuset() != want {
+			t.Errorf("%s has a cpuset: %t", pod, !want)
+		}
+	}
+}

@@ -86,7 +86,7 @@ func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.Colocatio
 	return due
 }
 
-// Hopeless returns why no move can be made whatever the pods, or "". It takes all the cluster's nodes, and needs no Scene.
+// Hopeless returns why no move that is due can be made whatever the pods, or "". It takes all the cluster's nodes, and needs no Scene.
 func Hopeless(now time.Time, pool *v1alpha1.OnlinePool, nodes []*v1alpha1.ColocationNode) string {
 	cool := func(node *v1alpha1.ColocationNode) bool {
 		use, known := Recent(now, node)

@@ -1,0 +1,67 @@
+package online
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+const (
+	cpu, memory = cluster.CPU, cluster.Memory
+	core, gib   = cluster.Core, cluster.GiB
+)
+
+func TestAdvertise(t *testing.T) {
+	for name, test := range map[string]struct {
+		advertised, requested, exclusive int64
+		pins                             *bool
+		ratio                            float64
+		want                             int64
+	}{
+		"the ratio multiplies":                         {88, 0, 0, nil, 1.5, 132},
+		"lowering stops at the requests":               {132, 120, 0, nil, 1.25, 120},
+		"and ends at what there is":                    {120, 70, 0, nil, 1, 88},
+		"a node that is over-full by itself is let be": {88, 90, 0, nil, 1, 88},
+		"whole cores count unless known not to pin":    {88, 40, 40, nil, 1.5, 112},
+		"a node that pins none multiplies all":         {88, 40, 40, new(false), 1.5, 132},
+		"one that pins offers what is left to pin":     {88, 50, 40, new(true), 1.5, 98},
+		"as far as the ratio":                          {98, 90, 40, new(true), 1.5, 112},
+	} {
+		h := Holdings{
+			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
+			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
+		}
+		if got := Advertise(h, Ratios{test.ratio, 1}); got != (cluster.Amounts{test.want * core, gib}) {
+			t.Errorf("%s: it offers %v, want %d cores", name, got, test.want)
+		}
+	}
+}
+
+// Pods come as the scheduler would let them, and go at random, while the ratio jumps about.
+func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 1))
+	for range 200 {
+		h := Holdings{Real: cluster.Amounts{16 * core, 64 * gib}, PinsCPUs: []*bool{nil, new(true), new(false)}[random.IntN(3)]}
+		h.Advertised = h.Real
+		var pods []Holdings
+		ratios := Ratios{1, 1}
+		for range 200 {
+			pod := Holdings{Requested: cluster.Amounts{random.Int64N(4) * core, random.Int64N(8) * gib}}
+			pod.Exclusive = random.Int64N(2) * pod.Requested[cpu]
+			switch action := random.IntN(10); {
+			case action == 0:
+				ratios = Ratios{1 + 3*random.Float64(), 1 + random.Float64()/2}
+			case action < 4 && len(pods) > 0:
+				h.Requested, h.Exclusive, pods = h.Requested.Minus(pods[0].Requested), h.Exclusive-pods[0].Exclusive, pods[1:]
+			case h.Requested.Plus(pod.Requested).Within(h.Advertised):
+				h.Requested, h.Exclusive, pods = h.Requested.Plus(pod.Requested), h.Exclusive+pod.Exclusive, append(pods, pod)
+			}
+			h.Advertised = Advertise(h, ratios)
+			pins := h.PinsCPUs != nil && *h.PinsCPUs
+			if !h.Requested.Within(h.Advertised) || !h.Real.Within(h.Advertised) || (pins && h.Exclusive > h.Real[cpu]) || Advertise(h, ratios) != h.Advertised {
+				t.Fatalf("at %v the node has %+v", ratios, h)
+			}
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package online
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/fixture"
+)
+
+// yard is a cluster of nodes with 10 cores, whose pods request next to nothing and have run since before the epoch.
+type yard struct {
+	*fixture.Builder
+	pool v1alpha1.OnlinePool
+	use  map[string]int64
+	// peaks are added to a node's use.
+	peaks map[string]int64
+}
+
+func newYard(nodes int) *yard {
+	y := &yard{Builder: fixture.New(), pool: v1alpha1.OnlinePool{Spec: Defaults()}, use: map[string]int64{}, peaks: map[string]int64{}}
+	y.pool.Spec.Mode = v1alpha1.ModeEnforce
+	y.AddNodes(nodes, "10/100Gi")
+	return y
+}
+
+// run adds a Deployment whose first pod uses some millicores, and whose others use nothing.
+func (y *yard) run(name string, millicores int64, nodes ...string) *fixture.Workload {
+	y.use[name+"-0"] = millicores
+	return y.Deploy(name, fixture.Spec("10m/10Mi", "-/-"), nodes...)
+}
+
+func (y *yard) round(t *testing.T) *Round {
+	t.Helper()
+	now, scene := epoch(), &Scene{}
+	for _, node := range y.Nodes {
+		var use cluster.Amounts
+		var pods []v1alpha1.PodUse
+		for _, pod := range y.Pods {
+			if own := (cluster.Amounts{y.use[pod.Name]}); pod.Spec.NodeName == node.Name {
+				use, pods = use.Plus(own), append(pods, v1alpha1.PodUse{Namespace: pod.Namespace, Name: pod.Name, Use: own.Total()})
+			}
+		}
+		slices.SortStableFunc(pods, func(a, b v1alpha1.PodUse) int { return b.Use.CPU.Cmp(*a.Use.CPU) })
+		twin := reporting(now, node.Name, use)
+		twin.Status.Agent.Online.Pods, twin.Status.Agent.Online.Peak = pods, use.Plus(cluster.Amounts{y.peaks[node.Name]}).Total()
+		if twin.Status.Heat, node.Spec.Taints = Heat(now, twin), nil; twin.Status.Heat != nil {
+			twin.Status.Heat.Since, node.Spec.Taints = stamp(now.Add(-time.Hour)), []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
+		}
+		scene.Nodes = append(scene.Nodes, twin)
+	}
+	scene.Cluster, _, _ = y.Build(t)
+	var pods []placement.Pod
+	for _, pod := range scene.Cluster.Pods {
+		pods = append(pods, placement.Pod{Pod: pod, Shape: pod.Shape})
+	}
+	scene.Model = placement.New(scene.Cluster, pods)
+	scene.Life = func(id placement.PodID) Life {
+		return Life{Created: pods[id].Created, Ready: pods[id].Ready, ReadyReplicas: len(pods[id].Workload.Pods)}
+	}
+	due := Due(now, &y.pool, scene.Nodes)
+	if len(due) == 0 {
+		return &Round{}
+	}
+	if why := Hopeless(now, &y.pool, scene.Nodes); why != "" {
+		return Stuck(due, why)
+	}
+	round := Cool(now, &y.pool, due, scene)
+	for id, pod := range pods {
+		if int(scene.Model.NodeOf(placement.PodID(id))) != pod.Node.Index {
+			t.Errorf("the model has been left with %s elsewhere", pod)
+		}
+	}
+	return round
+}
+
+func moved(workload, from string, ago time.Duration) v1alpha1.HotMove {
+	return v1alpha1.HotMove{Time: stamp(epoch().Add(-ago)), Workload: cluster.Ref{Kind: "Deployment", Namespace: fixture.Namespace, Name: workload}, From: from}
+}
+
+// Each case starts from n1 at 90%, where a move of web alone would do.
+func TestWhatMoves(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(y *yard, web *fixture.Workload)
+		want   string
+	}{
+		"one pod":           {func(*yard, *fixture.Workload) {}, "web-0 to n2"},
+		"nothing, to look":  {func(y *yard, _ *fixture.Workload) { y.pool.Spec.Mode = v1alpha1.ModeObserve }, ""},
+		"or without opting": {func(y *yard, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves = nil }, ""},
+		"or too soon":       {func(y *yard, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves.After.Duration = 2 * time.Hour }, ""},
+		"or after a round": {func(y *yard, _ *fixture.Workload) {
+			y.pool.Status.Moves = []v1alpha1.HotMove{moved("x", "", 9*time.Minute)}
+		}, ""},
+		"two under a budget": {func(_ *yard, web *fixture.Workload) { web.Budget("2") }, "a-0 to n2, b-0 to n2"},
+		"the lower priority": {func(y *yard, web *fixture.Workload) {
+			y.use["a-0"], y.use["base-0"], web.Pods[0].Spec.Priority = 2500, 3700, new(int32(1))
+		}, "a-0 to n2"},
+		"all or none": {func(y *yard, web *fixture.Workload) {
+			web.Budget("2")
+			y.pool.Spec.HotNodes.Moves.PerHour, y.pool.Status.Moves = 2, []v1alpha1.HotMove{moved("x", "", 59*time.Minute)}
+		}, "it takes 2 moves, and the pool's budget has 1 left"},
+		"a spent budget": {func(y *yard, _ *fixture.Workload) {
+			y.pool.Status.Moves = slices.Repeat([]v1alpha1.HotMove{moved("x", "", day)}, mostRemembered)
+		}, "the pool's budget of moves is spent"},
+		"not to a node that would warm up": {func(y *yard, _ *fixture.Workload) { y.run("load", 6000, "n2") },
+			"no set of its pods can move at once, within their budgets and to nodes that stay cool"},
+		"nor to one with a high peak": {func(y *yard, _ *fixture.Workload) { y.peaks["n2"] = 8000 },
+			"the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
+		"nor where only one of the scheduler's favourites will do": {func(y *yard, _ *fixture.Workload) {
+			y.AddNodes(2, "10/100Gi")
+			y.peaks["n4"], y.Nodes[2].Labels[corev1.LabelTopologyZone], y.Nodes[3].Labels[corev1.LabelTopologyZone] = 8000, "z3", "z3"
+		}, "the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
+		"not a pod that would come straight back": {func(_ *yard, web *fixture.Workload) {
+			web.Pods[0].Spec.NodeSelector = map[string]string{corev1.LabelHostname: "n1"}
+		}, "a-0 to n2, b-0 to n2"},
+		"nor a critical one": {func(_ *yard, web *fixture.Workload) { web.Labels = map[string]string{v1alpha1.ClassKey: "critical"} }, "a-0 to n2, b-0 to n2"},
+		"nor a replacement": {func(y *yard, web *fixture.Workload) {
+			y.pool.Status.Moves, web.Pods[0].CreationTimestamp = []v1alpha1.HotMove{moved("web", "n9", 6*day)}, stamp(epoch().Add(-6*day))
+		}, "a-0 to n2, b-0 to n2"},
+		"but an older sibling": {func(y *yard, _ *fixture.Workload) { y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", day)} }, "web-0 to n2"},
+		"unless it would go back": {func(y *yard, _ *fixture.Workload) { y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n2", day)} },
+			"a-0 to n2, b-0 to n2"},
+		"nothing with every node hot": {func(y *yard, _ *fixture.Workload) { y.run("load", 9000, "n2") }, "no node is cool, no node is cool"},
+	} {
+		y := newYard(2)
+		y.run("base", 5400, "n1")
+		y.run("a", 800, "n1", "n2")
+		y.run("b", 800, "n1", "n2")
+		test.change(y, y.run("web", 2000, "n1", "n2"))
+		var got []string
+		round := y.round(t)
+		for _, move := range round.Moves {
+			got = append(got, move.Pod+" to "+move.To)
+		}
+		for _, stuck := range round.Stuck {
+			got = append(got, stuck.Reason)
+		}
+		if strings.Join(got, ", ") != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+// With one other node, the fewest moves can be found by trying every set.
+func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
+	random, cooled := rand.New(rand.NewPCG(7, 2)), map[int]int{}
+	for seed := range 300 {
+		y, total := newYard(2), int64(0)
+		var movable []int64
+		for i := 0; total <= 8500; i++ {
+			use := 300 + random.Int64N(1200)
+			if w := y.run(fmt.Sprint("w", i), use, "n1", "n2"); random.IntN(3) == 0 {
+				w.Budget("2")
+			} else {
+				movable = append(movable, use)
+			}
+			total += use
+		}
+		room := 1000 + random.Int64N(2500)
+		y.run("load", 7500-room, "n2")
+		fewest := 0
+		for set := range uint(1) << len(movable) {
+			var sum int64
+			for i, use := range movable {
+				sum += use * int64(set>>i&1)
+			}
+			if size := bits.OnesCount(set); total-sum <= 7500 && sum <= room && size <= 5 {
+				fewest = min(cmp.Or(fewest, size), size)
+			}
+		}
+		moves, sum := y.round(t).Moves, int64(0)
+		for _, move := range moves {
+			sum += y.use[move.Pod]
+		}
+		if cooled[fewest]++; len(moves) != fewest || (fewest > 0 && (total-sum > 7500 || sum > room)) {
+			t.Errorf("cluster %d: %d moves take %dm of %dm to a room of %dm, and the fewest are %d", seed, len(moves), sum, total, room, fewest)
+		}
+	}
+	if min(cooled[0], cooled[1], cooled[2], cooled[3]) == 0 {
+		t.Errorf("the clusters do not vary enough: %v", cooled)
+	}
+}
+
+func TestTwoHotNodesDoNotCountOnTheSameRoom(t *testing.T) {
+	y := newYard(3)
+	y.run("load", 4000, "n3")
+	for _, node := range []string{"n1", "n2"} {
+		y.run("base-"+node, 7000, node)
+		y.run("web-"+node, 2000, node, "n3")
+	}
+	if round := y.round(t); len(round.Moves) != 1 || len(round.Stuck) != 1 {
+		t.Errorf("the round is %+v", round)
+	}
+}
