@@ -210,7 +210,7 @@ type OnlinePoolStatus struct {
 	// Lowering counts the nodes that advertise over the ratio, because their pods request that much.
 	// +optional
 	Lowering int32 `json:"lowering,omitempty"`
-	// Overcommit is absent while no ratio is in force.
+	// Overcommit is absent until the ratios have been in force. ConditionOvercommitting says whether they are.
 	// +optional
 	Overcommit *OvercommitStatus `json:"overcommit,omitempty"`
 	// Stuck lists the first few hot nodes that no move can cool.
@@ -237,7 +237,7 @@ type OvercommitRatios struct {
 //
 // +kubebuilder:object:generate=true
 type OvercommitStatus struct {
-	// Ratios are in force.
+	// Ratios are where the steps have led.
 	Ratios OvercommitRatios `json:"ratios"`
 	// From is what the spec said when they began.
 	From OvercommitRatios `json:"from"`

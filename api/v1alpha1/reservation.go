@@ -113,13 +113,23 @@ type ReservationStatus struct {
 	// Node is where the room is held, or was used.
 	// +optional
 	Node string `json:"node,omitempty"`
-	// Owner is the pod that has claimed or used it.
+	// Owner is the pod that has last claimed it.
 	// +optional
 	Owner *ReservationOwner `json:"owner,omitempty"`
 }
 
-// ReservationOwner is one pod in the owners' namespace.
+// ReservationOwner is one pod in the owners' namespace, and how far its hand-over has come.
+//
+// +kubebuilder:object:generate=true
 type ReservationOwner struct {
 	Name string    `json:"name"`
 	UID  types.UID `json:"uid"`
+	// Node is where it claimed the room.
+	Node string `json:"node"`
+	// Fenced is when that node was seen to have its taint.
+	// +optional
+	Fenced metav1.Time `json:"fenced,omitzero"`
+	// Opened is when the placeholder was to go.
+	// +optional
+	Opened metav1.Time `json:"opened,omitzero"`
 }

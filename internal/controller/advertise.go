@@ -2,13 +2,17 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
-	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -46,49 +50,69 @@ func holdingsOf(node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.Agen
 	return h
 }
 
-// advertise brings what a node offers in line with its ratios, and returns its holdings after that.
-func (r *nodeReconciler) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, error) {
-	h := holdingsOf(node, pods, report)
-	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
-		r.lapses.Add(1)
-	}
-	offer := online.Advertise(h, ratios)
-	if !h.Advertised.Within(offer) { // the cache may lack a pod that has just been placed
-		pods, err := podsOn(ctx, r.live, node.Name)
-		if err != nil {
-			return h, err
-		}
-		h = holdingsOf(node, pods, report)
-		offer = online.Advertise(h, ratios)
-	}
-	before := node.DeepCopy()
-	if show(node, h.Real, offer); maps.Equal(before.Annotations, node.Annotations) && cluster.AmountsOf(before.Status.Allocatable) == offer {
-		return h, nil
-	}
-	// One write has both, so that the policy and the status never disagree. The lock keeps an old real amount from being restored.
-	if err := r.Status().Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return h, fmt.Errorf("advertising %s: %w", colocation.Describe(offer), err)
-	}
-	h.Advertised = offer
-	return h, nil
+// advertiser keeps what nodes offer the scheduler.
+type advertiser struct {
+	writer client.StatusWriter
+	live   client.Reader
+	settle time.Duration
+	// tides has an *online.Tide by node, which only that node's reconciliation touches.
+	tides sync.Map
+	// lapses counts the times that a kubelet's write has got past the admission policy.
+	lapses atomic.Int64
 }
 
-// show puts an offer into a node's allocatable, and into the annotations by which the policy keeps it there.
-func show(node *corev1.Node, allocatable, offer cluster.Amounts) {
+// advertise brings a node in line with its ratios. It returns the holdings after that, and when to look again, or zero.
+func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, time.Duration, error) {
+	stored, _ := a.tides.LoadOrStore(node.Name, &online.Tide{})
+	tide, h := stored.(*online.Tide), holdingsOf(node, pods, report)
+	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
+		a.lapses.Add(1)
+	}
+	offer, recheck := tide.Advertise(time.Now(), a.settle, h, ratios)
+	if !h.Advertised.Within(offer) { // the cache may lack a pod that has just been placed
+		pods, err := podsOn(ctx, a.live, node.Name)
+		if err != nil {
+			return h, 0, err
+		}
+		h = holdingsOf(node, pods, report)
+		offer, recheck = tide.Advertise(time.Now(), a.settle, h, ratios)
+	}
+	patch, err := patchFor(node, h.Real, offer)
+	if patch != nil {
+		err = a.writer.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
+	}
+	if err != nil {
+		return h, 0, fmt.Errorf("advertising %s: %w", colocation.Describe(offer), err)
+	}
+	h.Advertised = offer
+	return h, recheck, nil
+}
+
+// patchFor returns what puts an offer into a node's allocatable, and into the annotations by which the policy keeps it
+// there, or nil. It is not made by comparing two Nodes: those of the cache lack others' annotations, which that would delete.
+func patchFor(node *corev1.Node, allocatable, offer cluster.Amounts) ([]byte, error) {
+	annotations, amounts := map[string]any{}, corev1.ResourceList{}
 	for r := range cluster.Resources {
-		if cluster.AmountsOf(node.Status.Allocatable)[r] != offer[r] && node.Status.Allocatable != nil {
-			node.Status.Allocatable[r.Name()] = *r.Quantity(offer[r])
+		if cluster.AmountsOf(node.Status.Allocatable)[r] != offer[r] {
+			amounts[r.Name()] = *r.Quantity(offer[r])
 		}
-		if offer[r] == allocatable[r] {
-			delete(node.Annotations, r.AdvertisedAnnotation())
-			delete(node.Annotations, r.RealAnnotation())
-			continue
-		}
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, r.AdvertisedAnnotation(), r.Quantity(offer[r]).String())
-		if recorded, _ := r.Parse(node.Annotations[r.RealAnnotation()]); recorded != allocatable[r] {
-			node.Annotations[r.RealAnnotation()] = r.Quantity(allocatable[r]).String()
+		for key, amount := range map[string]int64{r.AdvertisedAnnotation(): offer[r], r.RealAnnotation(): allocatable[r]} {
+			text, present := node.Annotations[key]
+			if recorded, _ := r.Parse(text); offer[r] != allocatable[r] && recorded != amount {
+				annotations[key] = r.Quantity(amount).String()
+			} else if offer[r] == allocatable[r] && present {
+				annotations[key] = nil
+			}
 		}
 	}
+	if len(annotations)+len(amounts) == 0 {
+		return nil, nil
+	}
+	// The version keeps an old real amount from being restored.
+	return json.Marshal(map[string]any{
+		"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": annotations},
+		"status":   map[string]any{"allocatable": amounts},
+	})
 }
 
 // probePolicy finds out by a dry run whether the API server would hold a node to its annotation.

@@ -4,6 +4,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,6 +35,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/engine/online"
 	"plimsoll.dev/plimsoll/internal/eviction"
 	"plimsoll.dev/plimsoll/internal/metrics"
 )
@@ -52,6 +55,8 @@ type Options struct {
 	MetricsAddress string
 	// PlaceholderImage is one that has this program.
 	PlaceholderImage string
+	// Settle is zero for online.Settle.
+	Settle time.Duration
 	// Signal returns the highest value of a PromQL query. It is nil without a Prometheus.
 	Signal func(ctx context.Context, query string) (float64, error)
 	Log    *slog.Logger
@@ -110,23 +115,23 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 	}
 	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
 	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{manager.GetCache()}})
-	collector := &collector{cache: manager.GetCache(), elected: manager.Elected()}
+	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
+	advertiser := &advertiser{writer: cached.Status(), live: live, settle: cmp.Or(o.Settle, online.Settle)}
+	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), lapses: &advertiser.lapses}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, evictor.Removed)
 	serve, err := metrics.Listen(o.MetricsAddress, prometheus.Gatherers{registry, ctrlmetrics.Registry})
 	if err != nil {
 		return err
 	}
-	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
-	nodes := &nodeReconciler{Client: cached, live: live, evictor: evictor, figures: &collector.nodes}
 	return errors.Join(
 		manager.Add(everyReplica(serve)),
 		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byNode, func(pod client.Object) []string {
 			return []string{pod.(*corev1.Pod).Spec.NodeName}
 		}),
-		nodes.register(manager),
+		(&nodeReconciler{Client: cached, advertiser: advertiser, evictor: evictor, figures: &collector.nodes}).register(manager),
 		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
-		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &nodes.lapses}).register(manager),
+		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),
 		(&reservationReconciler{Client: cached, live: live, scenery: scenery, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
 		manager.Add(certificate),
 		manager.AddHealthzCheck("alive", healthz.Ping),

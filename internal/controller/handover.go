@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,51 +13,112 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/reservation"
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// retryUnfit is how long an owner that cannot take a reservation is left alone, since finding out reads the whole cluster.
-const retryUnfit = 2 * time.Minute
+const (
+	// An owner that did not get a reservation is tried again after a wait that doubles, since each try reads the whole cluster.
+	leastRetry, mostRetry = time.Minute, 16 * time.Minute
+	// shareFor is how long one read serves, so that the many hand-overs of a failover need few.
+	shareFor = 5 * time.Second
+)
 
 type match struct{ reservation, owner types.UID }
 
-// offer claims a reservation for an owner that the scheduler has turned away. It reports whether one waits that cannot take it now.
+// offer claims a reservation for an owner that the scheduler has turned away. It reports whether one waits that does not get it now.
 func (r *reservationReconciler) offer(ctx context.Context, held *v1alpha1.Reservation) (waiting bool, err error) {
-	maps.DeleteFunc(r.unfit, func(_ match, at time.Time) bool { return time.Since(at) >= retryUnfit })
+	now := time.Now()
+	maps.DeleteFunc(r.tried, func(_ match, b *backoff) bool { return now.Sub(b.last) > 2*mostRetry })
 	owners, err := r.turnedAway(ctx, held)
-	if err != nil || !slices.ContainsFunc(owners, func(pod corev1.Pod) bool { return r.unfit[match{held.UID, pod.UID}].IsZero() }) {
-		return len(owners) > 0, err
+	waiting, owners = len(owners) > 0, slices.DeleteFunc(owners, func(pod corev1.Pod) bool { return !cmp.Or(r.tried[match{held.UID, pod.UID}], &backoff{}).over(now) })
+	if err != nil || len(owners) == 0 {
+		return waiting, err
 	}
 	var all v1alpha1.ReservationList
 	if err := r.live.List(ctx, &all); err != nil { // the cache may lack the last claim
 		return false, fmt.Errorf("listing reservations: %w", err)
 	}
-	owners = slices.DeleteFunc(owners, func(pod corev1.Pod) bool {
-		return slices.ContainsFunc(all.Items, func(other v1alpha1.Reservation) bool {
-			return other.Status.Owner != nil && other.Status.Owner.UID == pod.UID
-		})
+	claims := slices.DeleteFunc(all.Items, func(other v1alpha1.Reservation) bool {
+		return other.Status.Owner == nil || (other.Status.Phase != v1alpha1.ReservationClaimed && other.Status.Phase != v1alpha1.ReservationUsed)
 	})
-	if len(owners) == 0 {
+	if owners = slices.DeleteFunc(owners, func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(claims, func(other v1alpha1.Reservation) bool { return other.Status.Owner.UID == pod.UID })
+	}); len(owners) == 0 {
 		return true, nil
 	}
-	scene, err := r.scenery.read(ctx)
+	scene, err := r.sceneWith(ctx, held, owners)
 	if err != nil {
 		return false, fmt.Errorf("reading the cluster for a hand-over: %w", err)
 	}
-	if owner := scene.heir(scene.Pod(r.namespace, reservation.PlaceholderName(held)), owners); owner != nil {
-		err := r.tolerate(ctx, owner)
-		if err == nil {
-			return false, r.record(ctx, held, reservation.Claim(time.Now(), held, v1alpha1.ReservationOwner{Name: owner.Name, UID: owner.UID}).ReservationStatus)
+	defer scene.model.Undo(scene.model.Mark())
+	scene.carryOut(r.namespace, claims)
+	return true, r.claim(ctx, held, scene, owners)
+}
+
+// sceneWith returns one that is recent, and has a reservation's placeholder in its place, and its owners.
+func (r *reservationReconciler) sceneWith(ctx context.Context, held *v1alpha1.Reservation, owners []corev1.Pod) (*scene, error) {
+	if s := r.recent.Load(); s != nil && !slices.ContainsFunc(owners, func(pod corev1.Pod) bool { return s.Pod(pod.Namespace, pod.Name) == nil }) {
+		if placeholder := s.Pod(r.namespace, reservation.PlaceholderName(held)); placeholder != nil && placeholder.NodeName == held.Status.Node {
+			return s, nil
 		}
-		r.events.Eventf(eviction.Resource(v1alpha1.KindReservation, held), corev1.EventTypeWarning, "HandOverRefused", "Pod %s cannot be given its toleration: %v", owner.Name, err)
 	}
-	for _, pod := range owners {
-		r.unfit[match{held.UID, pod.UID}] = time.Now()
+	s, err := r.scenery.read(ctx)
+	r.recent.Store(s)
+	time.AfterFunc(shareFor, func() { r.recent.CompareAndSwap(s, nil) })
+	return s, err
+}
+
+// carryOut puts each owner that has yet to be placed into the room that it has claimed.
+func (s *scene) carryOut(namespace string, claims []v1alpha1.Reservation) {
+	for _, claim := range claims {
+		owner, node := s.Pod(claim.Spec.Owners.Namespace, claim.Status.Owner.Name), s.Node(claim.Status.Node)
+		if id, modelled := s.ids[owner]; modelled && node != nil && owner.UID == claim.Status.Owner.UID {
+			s.model.Bind(id, placement.NodeID(node.Index))
+		}
+		if id, modelled := s.ids[s.Pod(namespace, reservation.PlaceholderName(&claim))]; modelled {
+			s.model.Bind(id, placement.Nowhere)
+		}
 	}
-	return true, nil
+}
+
+func (r *reservationReconciler) claim(ctx context.Context, held *v1alpha1.Reservation, s *scene, owners []corev1.Pod) error {
+	holder, modelled := s.ids[s.Pod(r.namespace, reservation.PlaceholderName(held))]
+	byID := map[placement.PodID]*corev1.Pod{}
+	for i, owner := range owners {
+		if id, modelled := s.ids[s.Pod(owner.Namespace, owner.Name)]; modelled && s.model.Pod(id).UID == owner.UID {
+			byID[id] = &owners[i]
+		}
+	}
+	if !modelled {
+		return nil
+	}
+	ids := slices.Sorted(maps.Keys(byID))
+	putOff := func(owner *corev1.Pod, why string) {
+		key := match{held.UID, owner.UID}
+		r.tried[key] = cmp.Or(r.tried[key], &backoff{})
+		if r.tried[key].extend(time.Now(), leastRetry, mostRetry); why != "" {
+			r.events.Eventf(eviction.Resource(v1alpha1.KindReservation, held), corev1.EventTypeWarning, "OwnerWaits", "Pod %s cannot take it: %s", owner.Name, why)
+		}
+	}
+	heir, found := reservation.Heir(s.model, holder, ids)
+	if !found {
+		for _, id := range ids {
+			putOff(byID[id], reservation.Obstacle(s.model, holder, id))
+		}
+		return nil
+	}
+	owner := byID[heir]
+	if err := r.tolerate(ctx, owner); err != nil {
+		putOff(owner, "it cannot be given its toleration: "+err.Error())
+		return nil
+	}
+	err := r.record(ctx, held, reservation.Claim(time.Now(), held, owner.Name, owner.UID))
+	if err == nil {
+		putOff(owner, "") // in case the claim lapses
+	}
+	return err
 }
 
 func (r *reservationReconciler) tolerate(ctx context.Context, owner *corev1.Pod) error {
@@ -80,37 +142,16 @@ func (r *reservationReconciler) turnedAway(ctx context.Context, held *v1alpha1.R
 	}), nil
 }
 
-func (s *scene) heir(placeholder *cluster.Pod, owners []corev1.Pod) *corev1.Pod {
-	holder, modelled := s.ids[placeholder]
-	byID := map[placement.PodID]*corev1.Pod{}
-	for i, owner := range owners {
-		if id, modelled := s.ids[s.Pod(owner.Namespace, owner.Name)]; modelled && s.model.Pod(id).UID == owner.UID {
-			byID[id] = &owners[i]
-		}
-	}
-	if !modelled {
-		return nil
-	}
-	if id, found := reservation.Heir(s.model, holder, slices.Sorted(maps.Keys(byID))); found {
-		return byID[id]
-	}
-	return nil
-}
-
-// handOver reports whether the node has its taint yet. The scheduler's one watch of pods sees the two writes in their order.
-func (r *reservationReconciler) handOver(ctx context.Context, name string, placeholder, owner *corev1.Pod) (fenced bool, err error) {
-	var node corev1.Node
-	if err := r.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil || !hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint) {
-		return false, client.IgnoreNotFound(err)
-	}
-	if placeholder != nil || owner.Status.NominatedNodeName != name {
-		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q}, "status": {"nominatedNodeName": %q}}`, owner.ResourceVersion, name)
+// handOver relies on the order of its two writes, in which the scheduler's one watch of pods sees them too.
+func (r *reservationReconciler) handOver(ctx context.Context, node string, placeholder, owner *corev1.Pod) error {
+	if placeholder != nil || owner.Status.NominatedNodeName != node {
+		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q}, "status": {"nominatedNodeName": %q}}`, owner.ResourceVersion, node)
 		if err := r.Status().Patch(ctx, owner, client.RawPatch(types.MergePatchType, patch)); err != nil {
-			return true, client.IgnoreNotFound(err)
+			return client.IgnoreNotFound(err)
 		}
 	}
 	if placeholder == nil {
-		return true, nil
+		return nil
 	}
-	return true, release(ctx, r, placeholder)
+	return release(ctx, r, placeholder)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -51,6 +52,7 @@ var (
 	poolRatio      = metrics.Gauge("pool_overcommit_ratio", "An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
 	poolLowering   = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
 	poolCondition  = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
+	policyLapses   = metrics.Counter("policy_lapses_total", "Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
 	batchWaiting   = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait.")
 	reservationsIn = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
 )
@@ -103,6 +105,7 @@ type collector struct {
 	cache   client.Reader
 	elected <-chan struct{}
 	nodes   ledger
+	lapses  *atomic.Int64
 }
 
 // Describe sends nothing, as which metrics there are depends on what is known.
@@ -116,6 +119,7 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 		leading.Send(to, 0)
 		return
 	}
+	policyLapses.Send(to, float64(c.lapses.Load()))
 	for _, node := range c.nodes.all() {
 		node.collect(to, time.Now())
 	}

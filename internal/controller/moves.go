@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -26,18 +28,36 @@ func (r *onlineReconciler) cool(ctx context.Context, pool *v1alpha1.OnlinePool, 
 	if why := online.Hopeless(time.Now(), pool, slices.Collect(maps.Values(twins))); why != "" {
 		return r.write(ctx, pool, online.Stuck(due, why).Into(time.Now(), pool.Status))
 	}
-	if time.Since(known.modelled) < pool.Spec.HotNodes.Window.Duration {
+	// A node that was stuck is tried ever more rarely, and one that is new to it after a window.
+	now, window := time.Now(), pool.Spec.HotNodes.Window.Duration
+	if slices.ContainsFunc(due, func(node *v1alpha1.ColocationNode) bool {
+		return !known.tried[node.Name].Equal(node.Status.Heat.Since.Time)
+	}) {
+		known.modelled.wait = min(known.modelled.wait, window)
+	}
+	if !known.modelled.over(now) {
 		return nil
 	}
-	known.modelled = time.Now()
+	known.modelled.extend(now, window, time.Hour)
+	known.tried = map[string]time.Time{}
+	for _, node := range due {
+		known.tried[node.Name] = node.Status.Heat.Since.Time
+	}
+	var pools v1alpha1.OnlinePoolList
 	scene, err := r.scenery.read(ctx)
-	if err != nil {
+	if err := errors.Join(err, r.List(ctx, &pools, client.UnsafeDisableDeepCopy)); err != nil {
 		return fmt.Errorf("reading the cluster for a move: %w", err)
 	}
-	// The reports are judged as of when they were listed, however long that took.
-	round, before := online.Cool(known.modelled, pool, due, scene.forMoves(twins)), *pool.Status.DeepCopy()
+	stage := scene.forMoves(twins)
+	for _, other := range pools.Items {
+		if other.UID != pool.UID {
+			stage.Others = append(stage.Others, other.Status.Moves...)
+		}
+	}
+	// The reports are judged as of when they were listed, however long the read took.
+	round, before := online.Cool(now, pool, due, stage), *pool.Status.DeepCopy()
 	if err := r.write(ctx, pool, round.Into(time.Now(), before)); err != nil {
-		known.modelled = time.Time{}
+		known.modelled = backoff{}
 		return err
 	}
 	r.evict(ctx, scene, round, twins)

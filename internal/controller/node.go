@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,11 +32,9 @@ import (
 // nodeReconciler keeps each node's ColocationNode, batch resources, advertised allocatable and taints.
 type nodeReconciler struct {
 	client.Client
-	live    client.Reader
+	*advertiser
 	evictor *eviction.Evictor
 	figures *ledger
-	// lapses counts the times that a kubelet's write has got past the admission policy.
-	lapses atomic.Int64
 }
 
 func (r *nodeReconciler) register(manager ctrl.Manager) error {
@@ -98,6 +95,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	var node corev1.Node
 	if err := r.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
 		r.figures.forget(name)
+		r.tides.Delete(name)
 		return 0, client.IgnoreNotFound(err) // its ColocationNode goes with it
 	}
 	pods, podsErr := podsOn(ctx, r, name)
@@ -109,7 +107,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	pool := online.PoolOf(pools.Items, node.Labels)
 	twin, briefErr := r.brief(ctx, &node, pool)
 	// Running pods may depend on this, so nothing else that fails holds it up.
-	holdings, err := r.advertise(ctx, &node, pods, twin.Status.Agent, online.InForce(pool))
+	holdings, falls, err := r.advertise(ctx, &node, pods, twin.Status.Agent, online.InForce(pool))
 	if err := errors.Join(briefErr, err); err != nil {
 		return 0, err
 	}
@@ -127,9 +125,9 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	}
 	r.evict(ctx, decision)
 	if heat != nil { // it lapses with the report
-		return cmp.Or(decision.Recheck, colocation.StaleAfter(&twin.Spec.ColocationSettings)), nil
+		decision.Recheck = cmp.Or(decision.Recheck, colocation.StaleAfter(&twin.Spec.ColocationSettings))
 	}
-	return decision.Recheck, nil
+	return min(cmp.Or(decision.Recheck, falls), cmp.Or(falls, decision.Recheck)), nil
 }
 
 func (r *nodeReconciler) evict(ctx context.Context, decision *colocation.Decision) {

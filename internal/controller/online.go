@@ -31,18 +31,21 @@ type onlineReconciler struct {
 	scenery scenery
 	evictor *eviction.Evictor
 	signal  func(ctx context.Context, query string) (float64, error)
-	// lapses is the nodeReconciler's.
+	// lapses is the advertiser's.
 	lapses *atomic.Int64
 	// asked has, by pool, the answers that are too dear to get in every run. A new leader asks again.
 	asked map[types.UID]*answers
 }
 
 type answers struct {
-	generation, lapses          int64
-	probed, signalled, modelled time.Time
-	policy                      online.Policy
-	signal                      *float64
-	signalProblem               string
+	generation, lapses int64
+	probed, signalled  time.Time
+	policy             online.Policy
+	signal             *float64
+	signalProblem      string
+	// tried has the nodes of the last try at moves, with when they turned hot.
+	tried    map[string]time.Time
+	modelled backoff
 }
 
 func (r *onlineReconciler) register(manager ctrl.Manager) error {

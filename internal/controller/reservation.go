@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,12 +30,14 @@ type reservationReconciler struct {
 	scenery          scenery
 	events           record.EventRecorder
 	namespace, image string
-	// unfit has when the model last found that an owner cannot take a reservation.
-	unfit map[match]time.Time
+	// tried spaces out the offers of a reservation to an owner.
+	tried map[match]*backoff
+	// recent is the last scene, for a few seconds.
+	recent atomic.Pointer[scene]
 }
 
 func (r *reservationReconciler) register(manager ctrl.Manager) error {
-	r.unfit = map[match]time.Time{}
+	r.tried = map[match]*backoff{}
 	forOwners := func(ctx context.Context, pod client.Object) (requests []ctrl.Request) {
 		var all v1alpha1.ReservationList
 		if err := r.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
@@ -68,10 +71,13 @@ func (r *reservationReconciler) Reconcile(ctx context.Context, request ctrl.Requ
 func (r *reservationReconciler) reconcile(ctx context.Context, held *v1alpha1.Reservation) (recheck time.Duration, err error) {
 	placeholder, err := r.pod(ctx, r.namespace, reservation.PlaceholderName(held))
 	owner, ownerErr := r.claimant(ctx, held)
-	if err := errors.Join(err, ownerErr); err != nil {
+	var node corev1.Node
+	if err := errors.Join(err, ownerErr, client.IgnoreNotFound(r.Get(ctx, client.ObjectKey{Name: held.Status.Node}, &node))); err != nil {
 		return 0, err
 	}
-	step := reservation.Decide(time.Now(), held, describe(placeholder), describe(owner))
+	step := reservation.Decide(time.Now(), held, reservation.Sight{
+		Placeholder: describe(placeholder), Owner: describe(owner), Fenced: hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint),
+	})
 	if step.Action == reservation.Hold {
 		if err := r.Create(ctx, r.placeholder(held)); client.IgnoreAlreadyExists(err) != nil {
 			step.Message, step.Recheck = "its placeholder was refused: "+err.Error(), min(step.Recheck, lookEvery)
@@ -86,13 +92,10 @@ func (r *reservationReconciler) reconcile(ctx context.Context, held *v1alpha1.Re
 	case reservation.Offer:
 		var waiting bool
 		if waiting, err = r.offer(ctx, held); waiting {
-			step.Recheck = min(step.Recheck, retryUnfit)
+			step.Recheck = min(step.Recheck, lookEvery)
 		}
 	case reservation.HandOver:
-		var fenced bool
-		if fenced, err = r.handOver(ctx, held.Status.Node, placeholder, owner); !fenced {
-			step.Recheck = time.Second
-		}
+		err = r.handOver(ctx, held.Status.Node, placeholder, owner)
 	default:
 	}
 	return step.Recheck, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -48,4 +49,16 @@ func (s scenery) read(ctx context.Context) (*scene, error) {
 	}
 	read.model = placement.New(read.Cluster, pods)
 	return read, nil
+}
+
+// backoff spaces out the reads that a question costs while its answer stays the same.
+type backoff struct {
+	last time.Time
+	wait time.Duration
+}
+
+func (b *backoff) over(now time.Time) bool { return now.Sub(b.last) >= b.wait }
+
+func (b *backoff) extend(now time.Time, least, most time.Duration) {
+	b.last, b.wait = now, min(max(2*b.wait, least), most)
 }

@@ -35,7 +35,10 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 	if err := errors.Join(clientErr, err); err != nil {
 		return fmt.Errorf("making a client: %w", err)
 	}
-	u := &uninstaller{nodeReconciler: nodeReconciler{Client: live, live: live, evictor: evictor}, namespace: namespace, log: log, done: map[string]bool{}}
+	u := &uninstaller{
+		nodeReconciler: nodeReconciler{Client: live, advertiser: &advertiser{writer: live.Status(), live: live}, evictor: evictor},
+		namespace:      namespace, log: log, done: map[string]bool{}, wasOver: map[string]bool{},
+	}
 
 	var left string
 	err = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
@@ -62,7 +65,8 @@ type uninstaller struct {
 	// namespace has the placeholders.
 	namespace string
 	log       *slog.Logger
-	done      map[string]bool
+	// done has the nodes that are clear of batch, and wasOver those that have been seen overcommitted.
+	done, wasOver map[string]bool
 }
 
 // pass returns what is left to do.

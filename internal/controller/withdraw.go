@@ -26,14 +26,13 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 	var over []*corev1.Node
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		h, err := u.advertise(ctx, node, nil, nil, online.InForce(nil))
-		if err == nil { // a hand-over may have begun since the node was cleared
-			err = u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false))
-		}
-		if err != nil {
+		switch needs, settled, err := u.lower(ctx, node); {
+		case err != nil:
 			left = append(left, fmt.Sprintf("node %s: %v", node.Name, err))
-		} else if h.Advertised != h.Real {
+		case needs:
 			over = append(over, node)
+		case !settled:
+			left = append(left, "node "+node.Name+" has just been lowered")
 		}
 	}
 	if len(left) > 0 {
@@ -45,6 +44,25 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 		return []string{err.Error()}
 	}
 	return nil
+}
+
+// lower reports whether a node still needs the policy. One that has only now stopped to is
+// not settled: the scheduler may have placed a pod in that instant, which the next pass will show.
+func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, settled bool, err error) {
+	// A hand-over may have begun since the node was cleared.
+	if err := u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false)); err != nil {
+		return false, false, err
+	}
+	over := promised(node) != cluster.RealAllocatable(node)
+	if u.wasOver[node.Name] = u.wasOver[node.Name] || over; !u.wasOver[node.Name] {
+		return false, true, nil
+	}
+	pods, err := podsOn(ctx, u, node.Name)
+	if err != nil {
+		return false, false, err
+	}
+	h, _, err := u.advertise(ctx, node, pods, nil, online.InForce(nil))
+	return h.Advertised != h.Real, !over, err
 }
 
 // endReservations does not leave the placeholders to the garbage collector, which cannot find an owner whose CRD has gone.

@@ -30,6 +30,7 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 	c.options.Signal = func(ctx context.Context, query string) (float64, error) {
 		return must(prometheus.New(store.URL, prometheus.Options{}))(t).Highest(ctx, query, time.Now())
 	}
+	c.options.Settle = 200 * time.Millisecond
 	stop := c.startController(c.webhook)
 	whileDown := func(do func()) {
 		stop()
@@ -58,7 +59,7 @@ func (c *colocation) addPool(name, size, fields string, nodes ...string) {
 	c.Helper()
 	for _, node := range nodes {
 		object := lab.Node(node, size)
-		object.Labels["pool"] = name
+		object.Labels["pool"], object.Annotations = name, map[string]string{"example.com/kept": "yes"}
 		c.Check(c.API.Create(c.Context(), object))
 	}
 	c.CreateOnlinePool(name, fmt.Sprintf(`{"nodeSelector": {"matchLabels": {"pool": %q}}, "mode": "Enforce", %s}`, name, fields))
@@ -247,7 +248,7 @@ func karpenterRefused(c *colocation) {
 	c.AwaitEvent("bought", "OvercommitKarpenter: Refused: Karpenter owns nodes of this pool", "plimsoll plan")
 	c.AwaitAdvertised("bought", "10")
 	c.AwaitAdvertised("theirs", "10")
-	if annotations := c.Node("bought").Annotations; lab.Lacks(fmt.Sprint(annotations), "plimsoll") == nil {
+	if annotations := c.Node("bought").Annotations; annotations["example.com/kept"] == "" || lab.Lacks(fmt.Sprint(annotations), "plimsoll") == nil {
 		c.Errorf("a node that is no longer overcommitted has %v", annotations)
 	}
 }

@@ -55,7 +55,7 @@ func reservationHolds(c *colocation, whileDown func(func())) {
 	shy.Spec.Affinity = fixture.Apart("filler", corev1.LabelHostname)
 	c.submit("full", shy)
 	c.submit("full", labelled("huge", "db", "3/1Gi"))
-	c.AwaitUnschedulable("huge", "1 Insufficient cpu")
+	c.AwaitEvent("database", "Pod shy cannot take it: node(s) didn't match pod anti-affinity rules", "Pod huge cannot take it: node(s) had insufficient resources")
 
 	first := must(c.placeholder(held))(c.T)
 	whileDown(func() {
@@ -111,7 +111,7 @@ func reservationEnds(c *colocation) {
 	c.AwaitReservation("vast", v1alpha1.ReservationPending, "Insufficient cpu")
 	c.AwaitReservation("odd", v1alpha1.ReservationPending, "its placeholder was refused", "gpus")
 	c.AwaitReservation("vague", v1alpha1.ReservationPending, "the nodeSelector is not valid")
-	c.AwaitReservation("brief", v1alpha1.ReservationExpired, "no owner needed it within 4s")
+	c.AwaitReservation("brief", v1alpha1.ReservationExpired, "no owner took it within 4s")
 
 	next := c.AwaitReservation("next", v1alpha1.ReservationHeld)
 	contains(c.T, fmt.Sprint(c.API.Patch(c.Context(), next, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"node": "other"}}`)))), "cannot be changed")

@@ -18,7 +18,6 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/agent/cgroup"
 	"plimsoll.dev/plimsoll/internal/cli"
-	"plimsoll.dev/plimsoll/internal/fixture"
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
@@ -209,8 +208,6 @@ func (s *site) fill() {
 		cpu.Sub(*pod.Spec.Containers[0].Resources.Requests.Cpu())
 		memory.Sub(*pod.Spec.Containers[0].Resources.Requests.Memory())
 	}
-	cpu.Sub(fixture.List("1m/-")[corev1.ResourceCPU]) // what the uninstall Job requests
-	memory.Sub(fixture.List("-/1Mi")[corev1.ResourceMemory])
 	size := cpu.String() + "/" + memory.String()
 	s.startOnline(workload("web", size, size))
 }

@@ -19,13 +19,11 @@ groups:
           runbook: docs/alerts.md#plimsolldatastale
 
       - alert: PlimsollPolicyMissing
-        expr: >-
-          max by (pool) (plimsoll_node_overcommit_ratio) > 1
-          and on (pool) plimsoll_pool_condition{condition="Overcommitting", reason=~"NoPolicy|NoPolicyAPI"}
+        expr: sum(increase(plimsoll_policy_lapses_total[3m])) > 3
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Pool {{ $labels.pool }} is overcommitted without the admission policy, so a kubelet that restarts can fail pods.
+          summary: Nodes are overcommitted without the admission policy, so a kubelet that restarts can fail pods.
           runbook: docs/alerts.md#plimsollpolicymissing
 
       - alert: PlimsollOvercommitRefused

@@ -44,7 +44,8 @@ spec:
           {{- include "plimsoll.image" . | nindent 10 }}
           args: [controller, uninstall, --namespace={{ .Release.Namespace }}, --timeout={{ .Values.uninstall.timeout }}]
           terminationMessagePolicy: FallbackToLogsOnError
-          # Almost nothing, so that it fits a full cluster and is not under the cap.
+          # With no request it preempts nothing on a full cluster, and with a limit it is not under the cap.
           resources:
-            requests: {cpu: 1m, memory: 1Mi}
+            requests: {cpu: "0", memory: "0"}
+            limits: {cpu: "1"}
           {{- include "plimsoll.unprivileged" . | nindent 10 }}

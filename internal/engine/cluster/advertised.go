@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -57,4 +58,16 @@ func (c *Cluster) Scaled(ratios [Resources]float64) *Cluster {
 	copied := *c
 	copied.Nodes = each(c.Nodes, func(n *Node) *Node { return n.Scaled(ratios) })
 	return &copied
+}
+
+// WithoutSurplus returns the cluster as if no node advertised more than it has. Its pods are as in Scaled.
+func (c *Cluster) WithoutSurplus() *Cluster {
+	if !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.Surplus != Amounts{} }) {
+		return c
+	}
+	copied := c.Scaled([...]float64{1, 1})
+	for _, node := range copied.Nodes {
+		node.Surplus = Amounts{}
+	}
+	return copied
 }

@@ -124,6 +124,11 @@ func (a Amounts) Minus(b Amounts) Amounts { return Amounts{a[CPU] - b[CPU], a[Me
 // Times returns a x n.
 func (a Amounts) Times(n int) Amounts { return Amounts{a[CPU] * int64(n), a[Memory] * int64(n)} }
 
+// Max returns the larger of a and b in each resource.
+func (a Amounts) Max(b Amounts) Amounts {
+	return Amounts{max(a[CPU], b[CPU]), max(a[Memory], b[Memory])}
+}
+
 // Within reports whether a is at most b in both resources.
 func (a Amounts) Within(b Amounts) bool { return a[CPU] <= b[CPU] && a[Memory] <= b[Memory] }
 

@@ -33,6 +33,8 @@ type Pod struct {
 
 	// Requests are of ordinary CPU and memory, with what a resize has yet to give back, and Allocated of the batch resources.
 	Requests, Allocated cluster.Amounts
+	// Granted is what its kubelet has admitted: nothing before it has seen the pod, and no resize that still waits.
+	Granted cluster.Amounts
 	// Exclusive is the millicores of Requests that a static CPU manager would give CPUs of their own.
 	Exclusive int64
 	// Limits are those that it declared for the whole pod. Zero is none.
@@ -66,6 +68,7 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		QoS:            qos.GetPodQOS(pod),
 		Requests:       cluster.AmountsOf(requests),
 		Allocated:      BatchAmounts(requests),
+		Granted:        granted(pod, requests),
 		Created:        pod.CreationTimestamp.Time,
 		Leaving:        pod.DeletionTimestamp != nil,
 	}
@@ -98,6 +101,22 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		}
 	}
 	return p
+}
+
+func granted(pod *corev1.Pod, requests corev1.ResourceList) cluster.Amounts {
+	if pod.Status.StartTime == nil {
+		return cluster.Amounts{}
+	}
+	if statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses); slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Resources != nil }) {
+		held := &corev1.Pod{Spec: *pod.Spec.DeepCopy()}
+		for _, c := range containers(held) {
+			if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Resources != nil }); i >= 0 {
+				c.Resources.Requests = cluster.AmountsOf(statuses[i].Resources.Requests).Max(cluster.AmountsOf(statuses[i].AllocatedResources)).List()
+			}
+		}
+		requests = resourcehelper.PodRequests(held, resourcehelper.PodResourcesOptions{})
+	}
+	return cluster.AmountsOf(requests)
 }
 
 // newAt reports whether too little has been seen of a pod to go by its use.
@@ -202,43 +221,4 @@ func podLimits(pod *corev1.Pod, declared *v1alpha1.Declaration) cluster.Amounts 
 		}
 	}
 	return limits
-}
-
-// TrimPod returns a copy with only what ReadPod and Ended read, for a cache of many pods.
-func TrimPod(pod *corev1.Pod) *corev1.Pod {
-	trimmed := &corev1.Pod{
-		Spec: corev1.PodSpec{
-			NodeName: pod.Spec.NodeName, Priority: pod.Spec.Priority, PriorityClassName: pod.Spec.PriorityClassName,
-			Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources, SchedulingGates: pod.Spec.SchedulingGates,
-			InitContainers: slices.Clone(pod.Spec.InitContainers), Containers: slices.Clone(pod.Spec.Containers),
-		},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase, QOSClass: pod.Status.QOSClass},
-	}
-	trimmed.Namespace, trimmed.Name, trimmed.UID, trimmed.ResourceVersion = pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion
-	trimmed.CreationTimestamp, trimmed.DeletionTimestamp, trimmed.Annotations = pod.CreationTimestamp, pod.DeletionTimestamp, map[string]string{}
-	for _, key := range []string{v1alpha1.DeclaredAnnotation, v1alpha1.SoftLimitAnnotation, corev1.MirrorPodAnnotationKey} {
-		if value, ok := pod.Annotations[key]; ok {
-			trimmed.Annotations[key] = value
-		}
-	}
-	for _, c := range containers(trimmed) {
-		*c = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
-	}
-	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		status := corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, State: corev1.ContainerState{Running: s.State.Running}}
-		resized := s.Resources != nil && slices.ContainsFunc(containers(trimmed), func(c *corev1.Container) bool {
-			asked := cluster.AmountsOf(c.Resources.Requests)
-			return c.Name == s.Name && !(cluster.AmountsOf(s.Resources.Requests).Within(asked) && cluster.AmountsOf(s.AllocatedResources).Within(asked))
-		})
-		if resized {
-			status.Resources, status.AllocatedResources = s.Resources, s.AllocatedResources
-		}
-		trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, status)
-	}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodResizePending {
-			trimmed.Status.Conditions = []corev1.PodCondition{{Type: c.Type, Status: c.Status, Reason: c.Reason}}
-		}
-	}
-	return trimmed
 }

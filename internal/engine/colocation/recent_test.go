@@ -55,16 +55,25 @@ func TestAPodThatIsToldAgainIsTalliedOnce(t *testing.T) {
 	}
 }
 
-func TestAPodHoldsWhatAResizeHasYetToGiveBack(t *testing.T) {
+func TestAResizeCountsAsTheSchedulerAndTheKubeletCountIt(t *testing.T) {
 	size := func(cores int64) corev1.ResourceRequirements {
 		list := cluster.Amounts{cores * cluster.Core, gib}.List()
 		return corev1.ResourceRequirements{Requests: list, Limits: list}
 	}
-	pod := &corev1.Pod{
-		Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: size(2)}}},
-		Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: "app", Resources: new(size(3))}}},
-	}
-	if p := ReadPod(TrimPod(pod)); p.Requests[cpu] != 3000 || p.Exclusive != 2000 {
-		t.Errorf("it requests %v, of which %dm are exclusive", p.Requests, p.Exclusive)
+	for _, test := range []struct {
+		cores     int64
+		pending   string
+		requested int64
+	}{{3, "", 3}, {2, "", 3}, {4, "", 4}, {4, corev1.PodReasonDeferred, 4}, {99, corev1.PodReasonInfeasible, 3}} {
+		pod := &corev1.Pod{
+			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: size(test.cores)}}},
+			Status: corev1.PodStatus{StartTime: &metav1.Time{}, ContainerStatuses: []corev1.ContainerStatus{{Name: "app", Resources: new(size(3))}}},
+		}
+		if test.pending != "" {
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: test.pending}}
+		}
+		if p := ReadPod(TrimPod(pod)); p.Requests[cpu] != test.requested*cluster.Core || p.Granted[cpu] != 3*cluster.Core {
+			t.Errorf("from 3 cores with %+v, it requests %v and is granted %v", test, p.Requests, p.Granted)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package online
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
@@ -21,6 +22,7 @@ func TestAdvertise(t *testing.T) {
 	}{
 		"the ratio multiplies":                         {88, 0, 0, nil, 1.5, 132},
 		"lowering stops at the requests":               {132, 120, 0, nil, 1.25, 120},
+		"which never raise it by themselves":           {132, 140, 0, nil, 1.25, 132},
 		"and ends at what there is":                    {120, 70, 0, nil, 1, 88},
 		"a node that is over-full by itself is let be": {88, 90, 0, nil, 1, 88},
 		"whole cores count unless known not to pin":    {88, 40, 40, nil, 1.5, 112},
@@ -32,7 +34,7 @@ func TestAdvertise(t *testing.T) {
 			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
 			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
 		}
-		if got := Advertise(h, Ratios{test.ratio, 1}); got != (cluster.Amounts{test.want * core, gib}) {
+		if got, _ := new(Tide).Advertise(epoch(), 0, h, Ratios{test.ratio, 1}); got != (cluster.Amounts{test.want * core, gib}) {
 			t.Errorf("%s: it offers %v, want %d cores", name, got, test.want)
 		}
 	}
@@ -46,6 +48,7 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 		h.Advertised = h.Real
 		var pods []Holdings
 		ratios := Ratios{1, 1}
+		tide, now := &Tide{}, epoch()
 		for range 200 {
 			pod := Holdings{Requested: cluster.Amounts{random.Int64N(4) * core, random.Int64N(8) * gib}}
 			pod.Exclusive = random.Int64N(2) * pod.Requested[cpu]
@@ -57,11 +60,35 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 			case h.Requested.Plus(pod.Requested).Within(h.Advertised):
 				h.Requested, h.Exclusive, pods = h.Requested.Plus(pod.Requested), h.Exclusive+pod.Exclusive, append(pods, pod)
 			}
-			h.Advertised = Advertise(h, ratios)
-			pins := h.PinsCPUs != nil && *h.PinsCPUs
-			if !h.Requested.Within(h.Advertised) || !h.Real.Within(h.Advertised) || (pins && h.Exclusive > h.Real[cpu]) || Advertise(h, ratios) != h.Advertised {
+			now = now.Add(time.Duration(random.IntN(20)) * time.Second)
+			h.Advertised, _ = tide.Advertise(now, Settle, h, ratios)
+			if !h.Requested.Within(h.Advertised) || !h.Real.Within(h.Advertised) {
 				t.Fatalf("at %v the node has %+v", ratios, h)
 			}
+		}
+	}
+}
+
+func TestALowerRatioFollowsRequestsAtADistance(t *testing.T) {
+	h, tide := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Tide{}
+	for _, step := range []struct {
+		what                            string
+		second, cores, offered, recheck int64
+	}{
+		{"a new leader waits", 0, 120, 132, 30},
+		{"and then lowers", 30, 120, 120, 0},
+		{"a DaemonSet's pod goes", 100, 119, 120, 30},
+		{"and the next has its room", 105, 120, 120, 0},
+		{"many pods go", 200, 100, 120, 30},
+		{"and later some more", 229, 80, 120, 1},
+		{"whose room lasts as long", 230, 80, 100, 30},
+		{"it ends at what there is", 260, 80, 88, 0},
+		{"a pod that was placed in that instant", 262, 92, 92, 0},
+	} {
+		h.Requested[cpu], h.Granted[cpu] = step.cores*core, step.cores*core
+		offer, recheck := tide.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
+		if h.Advertised = offer; offer[cpu] != step.offered*core || recheck != time.Duration(step.recheck)*time.Second {
+			t.Errorf("%s: it offers %dm, and looks again after %s", step.what, offer[cpu], recheck)
 		}
 	}
 }

@@ -23,6 +23,8 @@ type Scene struct {
 	Model   *placement.Model
 	// Nodes is indexed by the model's IDs. It has nil for a node that nothing is known of.
 	Nodes []*v1alpha1.ColocationNode
+	// Others are the moves of the other pools, since a replacement can land in any.
+	Others []v1alpha1.HotMove
 	// Life tells what changes while a pod runs.
 	Life func(placement.PodID) Life
 }
@@ -134,7 +136,8 @@ type cooling struct {
 // Cool finds, for each node that is due, the fewest pods whose going leaves it cool, and
 // that the scheduler would put on nodes that stay cool. It takes all of them or none, and leaves the model as it was.
 func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, scene *Scene) *Round {
-	c := &cooling{Scene: scene, now: now, settings: &pool.Spec.HotNodes, made: remembered(now, pool.Status.Moves), added: map[placement.NodeID]cluster.Amounts{}}
+	c := &cooling{Scene: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
+	c.made = remembered(now, slices.Concat(pool.Status.Moves, scene.Others))
 	defer c.Model.Undo(c.Model.Mark())
 	budget := allowance(now, pool)
 	for _, node := range due {

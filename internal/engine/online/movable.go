@@ -101,8 +101,11 @@ func (c *cooling) staysCool(n placement.NodeID, more cluster.Amounts) bool {
 			more = more.Plus(c.Model.Pod(id).Shape.Requests)
 		}
 	}
-	hot, cool := marks(c.settings, node)
-	return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
+	by := func(settings *v1alpha1.HotNodes) bool {
+		hot, cool := marks(settings, node)
+		return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
+	}
+	return by(c.settings) && by(cmp.Or(node.Spec.HotNodes, c.settings))
 }
 
 // try adds a set of moves to the round if all of them hold.

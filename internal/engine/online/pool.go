@@ -57,6 +57,8 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 	if refusal == "" {
 		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit, Evidence{Nodes: facts.Nodes(), Signal: facts.Signal})
 		ratios = RatiosIn(status.Overcommit.Ratios)
+	} else if was := pool.Status.Overcommit; was != nil && pool.Spec.Overcommit != nil { // its steps are kept, and its clocks are not
+		status.Overcommit = &v1alpha1.OvercommitStatus{Ratios: was.Ratios, From: was.From, Message: was.Message, Lowered: was.Lowered}
 	}
 	var allocatable, advertised cluster.Amounts
 	for _, m := range facts.Members {
@@ -76,7 +78,7 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 	}
 
 	overcommitting := colocation.Condition(v1alpha1.ConditionOvercommitting, false, reason, "%s", refusal)
-	if o := status.Overcommit; o != nil {
+	if o := status.Overcommit; refusal == "" {
 		overcommitting = colocation.Condition(v1alpha1.ConditionOvercommitting, true, "InForce", "The ratios are %s: %s.%s", Describe(o.Ratios), o.Message, advice(pool, o))
 	}
 	status.Conditions = []metav1.Condition{ready(now, pool, facts), overcommitting}
@@ -100,7 +102,7 @@ func refuse(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
 		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, and with a webhook in its place an outage would fail running pods." + instead
 	case facts.Policy == PolicyMissing:
 		return "NoPolicy", "Refused: the admission policy is not in force. Upgrade the chart with --set overcommit.enabled=true."
-	case facts.Policy == PolicyUntried && pool.Status.Overcommit == nil:
+	case facts.Policy == PolicyUntried && InForce(pool) == Ratios{1, 1}:
 		return "NoNodes", "The ratios come into force once the pool has a node."
 	case pool.Spec.Mode != v1alpha1.ModeEnforce:
 		return "Observing", "In Enforce mode the ratios would be " + Describe(v1alpha1.OvercommitRatios{CPU: o.CPU, Memory: o.Memory}) + "."

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -48,7 +49,8 @@ func (r Ratios) document() v1alpha1.OvercommitRatios {
 
 // InForce returns the ratios of a pool, which may be nil.
 func InForce(pool *v1alpha1.OnlinePool) Ratios {
-	if pool == nil || pool.Spec.Mode != v1alpha1.ModeEnforce || pool.Spec.Overcommit == nil || pool.Status.Overcommit == nil {
+	if pool == nil || pool.Spec.Mode != v1alpha1.ModeEnforce || pool.Spec.Overcommit == nil || pool.Status.Overcommit == nil ||
+		!meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionOvercommitting) {
 		return Ratios{1, 1}
 	}
 	return RatiosIn(pool.Status.Overcommit.Ratios)

@@ -179,3 +179,15 @@ func TestANodeStaysHotUntilItIsCool(t *testing.T) {
 		t.Errorf("it is hot at %q, want %q", got, want)
 	}
 }
+
+func TestARefusalForgetsNoStep(t *testing.T) {
+	h := newHelm(t, 2, 1)
+	h.busy[cpu] = 20
+	h.story(10*time.Minute, "10m: 1.9/1")
+	pool := &v1alpha1.OnlinePool{Spec: v1alpha1.OnlinePoolSpec{Mode: v1alpha1.ModeEnforce, Overcommit: h.spec}, Status: v1alpha1.OnlinePoolStatus{Overcommit: h.status}}
+	for i, policy := range []Policy{PolicyMissing, PolicyInForce} {
+		if pool.Status = Review(h.now, pool, &Facts{Policy: policy}); InForce(pool)[cpu] != []float64{1, 1.9}[i] {
+			t.Errorf("the pool has %+v", pool.Status)
+		}
+	}
+}

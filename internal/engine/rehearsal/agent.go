@@ -12,6 +12,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+	"plimsoll.dev/plimsoll/internal/engine/online"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 type agent struct {
 	guard colocation.Guard
 	twin  v1alpha1.ColocationNode
+	tide  online.Tide
 	// read and counted are the times of the last reading and census, and next that of an extra reading.
 	read, counted, next time.Duration
 	memoryCap           int64

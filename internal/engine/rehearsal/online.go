@@ -38,16 +38,13 @@ func (s *sim) tickOnline() {
 		s.runAgent(n)
 		s.judgeHeat(n)
 	}
-	before := online.InForce(pool)
 	pool.Status = online.Review(now, pool, facts)
 	if said := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionOvercommitting).Message; pool.Spec.Overcommit != nil && said != s.steward.said {
 		s.steward.said = said
 		s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventRatio, Cause: said})
 	}
 	for _, n := range s.nodes {
-		if before != online.InForce(pool) {
-			s.advertise(n)
-		}
+		s.advertise(n)
 	}
 	s.cool(facts.Nodes(), twins)
 	s.after(interval, s.tickOnline)
@@ -81,7 +78,7 @@ func (s *sim) advertise(n *node) {
 	if settings := s.settings(n.spec); settings != nil && settings.CPUManagerPolicy != "" {
 		h.PinsCPUs = new(settings.CPUManagerPolicy != "none")
 	}
-	offer := online.Advertise(h, online.InForce(&s.steward.pool))
+	offer, _ := n.agent.tide.Advertise(s.origin.Add(s.now), online.Settle, h, online.InForce(&s.steward.pool)) // each tick looks again
 	n.view.Surplus, s.retry = offer.Minus(h.Real), s.retry || !offer.Within(h.Advertised)
 }
 

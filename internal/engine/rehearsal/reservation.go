@@ -40,10 +40,14 @@ func (s *sim) book(spec *v1alpha1.ReservationSpec) {
 // runBookings takes each reservation's steps until it has none left.
 func (s *sim) runBookings() {
 	for _, b := range s.bookings {
-		for s.take(b, reservation.Decide(s.origin.Add(s.now), &b.Reservation, s.whereIs(b.holder), s.whereIs(b.owner))) {
+		for s.take(b, s.decide(b)) {
 			s.retry = true
 		}
 	}
+}
+
+func (s *sim) decide(b *booking) reservation.Step {
+	return reservation.Decide(s.origin.Add(s.now), &b.Reservation, reservation.Sight{Placeholder: s.whereIs(b.holder), Owner: s.whereIs(b.owner), Fenced: true})
 }
 
 func (s *sim) whereIs(p *pod) *reservation.Pod {
@@ -74,9 +78,8 @@ func (s *sim) take(b *booking, step reservation.Step) bool {
 		if b.owner = s.heirOf(b); b.owner == nil {
 			return changed
 		}
-		claim := reservation.Claim(s.origin.Add(s.now), &b.Reservation, v1alpha1.ReservationOwner{Name: b.owner.Name})
-		b.Status = claim.ReservationStatus
-		s.after(claim.Recheck, func() { s.retry = true })
+		b.Status = reservation.Claim(s.origin.Add(s.now), &b.Reservation, b.owner.Name, "")
+		s.after(s.decide(b).Recheck, func() { s.retry = true })
 	case reservation.HandOver: // binding stands for the taint and the nomination
 		n := b.holder.node
 		if b.holder.phase >= leaving || s.heirOf(b) != b.owner { // the claim lapses
@@ -101,7 +104,9 @@ func (s *sim) release(holder *pod) {
 func (s *sim) heirOf(b *booking) *pod {
 	var owners []placement.PodID
 	for _, p := range s.pending {
-		taken := slices.ContainsFunc(s.bookings, func(other *booking) bool { return other != b && other.owner == p && other.Status.Owner != nil })
+		taken := slices.ContainsFunc(s.bookings, func(other *booking) bool {
+			return other != b && other.owner == p && other.Status.Phase == v1alpha1.ReservationClaimed
+		})
 		if p.refused && !taken && reservation.Selects(&b.Reservation, p.Namespace, p.Labels) {
 			owners = append(owners, p.id)
 		}

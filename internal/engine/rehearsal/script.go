@@ -133,7 +133,7 @@ func (s *script) noteGuesses() {
 			s.notes = append(s.notes, fmt.Sprintf(format, count))
 		}
 	}
-	unread, diskless, unmodelled, spared := 0, 0, 0, 0
+	unread, diskless, unmodelled, spared, placeholders := 0, 0, 0, 0, 0
 	upgrades := slices.ContainsFunc(s.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Upgrade != nil })
 	fillsDisk := slices.ContainsFunc(s.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Leak != nil && e.Leak.Disk })
 	for _, node := range s.cluster.Nodes {
@@ -152,9 +152,13 @@ func (s *script) noteGuesses() {
 		if pod.Bound() && cluster.Pinned(pod.Pins, cluster.RuleUnknownConstraint) {
 			unmodelled++
 		}
+		if pod.Bound() && pod.Workload.Placeholder() {
+			placeholders++
+		}
 	}
 	note(unread, "Nodes whose kubelet settings are not known evict at the default thresholds: %d.")
 	note(diskless, "Disks whose size or use is not known are taken to have 100Gi, or to be half full: %d.")
+	note(placeholders, "Reservations in the cluster keep their room throughout, and only those of a scenario are handed over: %d.")
 	note(spared, "The upgrade leaves out the nodes that run the control plane, or are not machines: %d.")
 	note(unmodelled, "Pods with a constraint that is not modelled are placed as if they did not have it: %d.")
 	if s.cluster.Forbidden("PodDisruptionBudget") == "" && s.cluster.MayLackBudgets && len(s.Events) > 0 {

@@ -21,21 +21,33 @@ func Selects(r *v1alpha1.Reservation, namespace string, pod labels.Set) bool {
 // Heir returns the owner that a placeholder should make way for: of those that the scheduler has
 // turned away, the first in its order that would fit the node without it. Any other would only open the room to strangers.
 func Heir(model *placement.Model, placeholder placement.PodID, owners []placement.PodID) (heir placement.PodID, found bool) {
-	node := model.NodeOf(placeholder)
-	owners = slices.DeleteFunc(slices.Clone(owners), func(id placement.PodID) bool {
-		pod := model.Pod(id)
-		return node == placement.Nowhere || model.NodeOf(id) != placement.Nowhere || pod.Obstacle != nil || cluster.Pinned(pod.Pins, cluster.RuleUnknownConstraint)
-	})
-	slices.SortStableFunc(owners, func(a, b placement.PodID) int {
+	owners = slices.SortedStableFunc(slices.Values(owners), func(a, b placement.PodID) int {
 		return cmp.Or(cmp.Compare(model.Pod(b).Priority, model.Pod(a).Priority), model.Pod(a).Created.Compare(model.Pod(b).Created))
 	})
-	for _, id := range owners {
-		mark := model.Mark()
-		model.Bind(placeholder, placement.Nowhere)
-		fits := model.Status(node) == placement.Open && model.Check(id, node) == 0
-		if model.Undo(mark); fits {
-			return id, true
-		}
+	if i := slices.IndexFunc(owners, func(id placement.PodID) bool { return Obstacle(model, placeholder, id) == "" }); i >= 0 {
+		return owners[i], true
 	}
 	return 0, false
+}
+
+// Obstacle returns why an owner cannot take a placeholder's room, or "".
+func Obstacle(model *placement.Model, placeholder, owner placement.PodID) string {
+	node, pod := model.NodeOf(placeholder), model.Pod(owner)
+	unknown := slices.IndexFunc(pod.Pins, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint })
+	switch {
+	case node == placement.Nowhere || model.Status(node) != placement.Open:
+		return "the room is not held"
+	case model.NodeOf(owner) != placement.Nowhere:
+		return "it has a node"
+	case pod.Obstacle != nil:
+		return pod.Obstacle.Message
+	case unknown >= 0:
+		return pod.Pins[unknown].Message
+	}
+	defer model.Undo(model.Mark())
+	model.Bind(placeholder, placement.Nowhere)
+	if failed := model.Check(owner, node); failed != 0 {
+		return failed.First().String()
+	}
+	return ""
 }

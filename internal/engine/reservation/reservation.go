@@ -7,18 +7,20 @@
 package reservation
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
 const (
-	// claimFor is how long the scheduler has to place an owner before the room is held again.
-	claimFor = 30 * time.Second
+	// placeWithin is how long the scheduler has to place an owner before the room is held again, and claimWithin bounds a whole hand-over.
+	placeWithin, claimWithin = 30 * time.Second, 5 * time.Minute
 	// fenceFor, less up to a second, is how long the scheduler has to see the taint before the room is opened.
 	fenceFor = 2 * time.Second
 	// replaceAfter keeps a kubelet that turns a placeholder away from being sent one after another.
@@ -46,7 +48,7 @@ const (
 	Release
 	// Offer is to look for an Heir.
 	Offer
-	// HandOver is to nominate the owner once the node has its taint, and then to delete the placeholder if it is still there.
+	// HandOver is to nominate the owner, and then to delete the placeholder if it is still there.
 	HandOver
 )
 
@@ -61,35 +63,65 @@ type Step struct {
 // Expiry returns when a reservation ends if it is not used.
 func Expiry(r *v1alpha1.Reservation) time.Time { return r.CreationTimestamp.Add(r.Spec.TTL.Duration) }
 
-// Decide takes a reservation, its placeholder, and the owner in its status. Either pod is nil if there is none.
-func Decide(now time.Time, r *v1alpha1.Reservation, placeholder, owner *Pod) Step {
-	s := Step{ReservationStatus: r.Status, Recheck: Expiry(r).Sub(now)}
-	claimed := s.Phase == v1alpha1.ReservationClaimed && owner != nil
-	switch left := claimFor - now.Sub(s.Since.Time); {
+// Sight is what a reservation's decision goes by. Either pod is nil if there is none.
+type Sight struct {
+	// Owner is the one in its status.
+	Placeholder, Owner *Pod
+	// Fenced is whether the node in its status has the HandOverTaint.
+	Fenced bool
+}
+
+// Decide returns a reservation's next step.
+func Decide(now time.Time, r *v1alpha1.Reservation, see Sight) Step {
+	s := Step{ReservationStatus: *r.Status.DeepCopy(), Recheck: Expiry(r).Sub(now)}
+	switch owner := see.Owner; {
 	case s.Phase == v1alpha1.ReservationUsed || s.Phase == v1alpha1.ReservationExpired:
-	case claimed && owner.Node != "" && (owner.Node == s.Node || placeholder == nil):
+	case owner != nil && owner.Node == s.Owner.Node: // also after its claim has lapsed, as when its volume was slow to come
 		s.Node = owner.Node
 		s.enter(now, v1alpha1.ReservationUsed, "%s/%s has it", r.Spec.Owners.Namespace, s.Owner.Name)
-	case claimed && owner.Node == "" && !owner.Leaving && left > 0:
-		if s.Recheck = fenceFor - now.Sub(s.Since.Time); s.Recheck <= 0 {
-			s.Action, s.Recheck = HandOver, left
-		}
+	case s.Phase == v1alpha1.ReservationClaimed && owner != nil && owner.Node == "" && !owner.Leaving && s.handOver(now, see):
 		return s
 	case s.Recheck <= 0:
-		s.Node, s.Owner = "", nil
-		s.enter(now, v1alpha1.ReservationExpired, "no owner needed it within %s", v1alpha1.Duration(r.Spec.TTL.Duration))
+		s.Node = ""
+		s.enter(now, v1alpha1.ReservationExpired, "no owner took it within %s", v1alpha1.Duration(r.Spec.TTL.Duration))
 	default:
-		s.hold(now, r, placeholder)
+		s.hold(now, r, see.Placeholder)
 		return s
 	}
-	if s.Recheck = 0; placeholder != nil && !placeholder.Leaving {
+	if s.Recheck = 0; see.Placeholder != nil && !see.Placeholder.Leaving {
 		s.Action = Release
 	}
 	return s
 }
 
+// handOver takes a claim on, and reports whether it still stands. Each wait counts from what it waits on, so a slow controller shortens none.
+func (s *Step) handOver(now time.Time, see Sight) bool {
+	claim := s.Owner
+	left := claimWithin - now.Sub(s.Since.Time)
+	if see.Placeholder == nil {
+		left = min(left, placeWithin-now.Sub(cmp.Or(claim.Opened, s.Since).Time))
+	}
+	if left <= 0 {
+		return false
+	}
+	if see.Fenced && claim.Fenced.IsZero() {
+		claim.Fenced = stamp(now)
+	}
+	switch wait := fenceFor - now.Sub(claim.Fenced.Time); {
+	case !see.Fenced:
+		s.Recheck = time.Second
+	case wait > 0:
+		s.Recheck = wait
+	default:
+		s.Action, s.Recheck, claim.Opened = HandOver, min(left, placeWithin), cmp.Or(claim.Opened, stamp(now))
+	}
+	return true
+}
+
+func stamp(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }
+
 func (s *Step) hold(now time.Time, r *v1alpha1.Reservation, placeholder *Pod) {
-	s.Node, s.Owner = "", nil
+	s.Node = ""
 	why := "its placeholder has yet to be placed"
 	switch err := Check(r); {
 	case err != nil:
@@ -114,12 +146,12 @@ func (s *Step) hold(now time.Time, r *v1alpha1.Reservation, placeholder *Pod) {
 	s.enter(now, v1alpha1.ReservationPending, "%s", why)
 }
 
-// Claim returns the step that gives a held reservation to an owner, which must have the Toleration.
-func Claim(now time.Time, r *v1alpha1.Reservation, owner v1alpha1.ReservationOwner) Step {
-	s := Step{ReservationStatus: r.Status, Recheck: fenceFor}
-	s.Owner = &owner
-	s.enter(now, v1alpha1.ReservationClaimed, "it is being handed to %s/%s", r.Spec.Owners.Namespace, owner.Name)
-	return s
+// Claim returns the status that gives a held reservation to an owner, which must have the Toleration.
+func Claim(now time.Time, r *v1alpha1.Reservation, name string, uid types.UID) v1alpha1.ReservationStatus {
+	s := Step{ReservationStatus: r.Status}
+	s.Owner = &v1alpha1.ReservationOwner{Name: name, UID: uid, Node: s.Node}
+	s.enter(now, v1alpha1.ReservationClaimed, "it is being handed to %s/%s", r.Spec.Owners.Namespace, name)
+	return s.ReservationStatus
 }
 
 // Fences reports whether a reservation needs the HandOverTaint on a node.
@@ -134,6 +166,6 @@ func Toleration() corev1.Toleration {
 
 func (s *Step) enter(now time.Time, phase v1alpha1.ReservationPhase, format string, args ...any) {
 	if s.Message = fmt.Sprintf(format, args...); s.Phase != phase {
-		s.Phase, s.Since = phase, metav1.NewTime(now.Truncate(time.Second))
+		s.Phase, s.Since = phase, stamp(now)
 	}
 }

@@ -85,7 +85,9 @@ type Search struct {
 }
 
 // New sets up a search. The pods are those that hold or need room, at their planned sizes.
+// It does not count on what nodes advertise beyond their allocatable, which can be withdrawn.
 func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
+	c = c.WithoutSurplus()
 	s := &Search{
 		cluster: c, policy: p, model: placement.New(c, pods), displaced: map[podID]bool{},
 		caps: placement.Caps{Pods: p.Nodes.MaxPods, Load: true},

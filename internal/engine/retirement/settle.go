@@ -1,6 +1,7 @@
 package retirement
 
 import (
+	"cmp"
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -65,10 +66,7 @@ func seeksCompany(c *cluster.Constraints) bool {
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free := s.model.Free(n)
 	for r := range cluster.Resources {
-		reserved := 0.0
-		if node := s.cluster.Nodes[n]; caps.Commitment[r] > 0 {
-			reserved = (1-caps.Commitment[r])*float64(node.Allocatable[r]) + float64(node.Surplus[r])
-		}
+		reserved := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(s.cluster.Nodes[n].Allocatable[r])
 		if float64(free[r]) < reserved && slices.ContainsFunc(s.model.PodsOn(n), func(p podID) bool {
 			pod := s.model.Pod(p)
 			shrunk := pod.Node != nil && pod.Node.Index == int(n) && pod.Node.Allocatable[r] > s.cluster.Nodes[n].Allocatable[r]

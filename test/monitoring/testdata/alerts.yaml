@@ -33,19 +33,17 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'plimsoll_node_overcommit_ratio{node="n1", pool="p", resource="cpu"}', values: 1.5x19 1x10}
-      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="InForce"}', values: 1x9 stale}
-      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting", reason="NoPolicy"}', values: _x10 0x20}
+      - {series: 'plimsoll_policy_lapses_total', values: 0x4 1x4 1+6x10 61x10}
     alert_rule_test:
       - {alertname: PlimsollPolicyMissing, eval_time: 9m}
       - alertname: PlimsollPolicyMissing
-        eval_time: 12m
+        eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: critical, pool: p}
+          - exp_labels: {severity: critical}
             exp_annotations:
-              summary: Pool p is overcommitted without the admission policy, so a kubelet that restarts can fail pods.
+              summary: Nodes are overcommitted without the admission policy, so a kubelet that restarts can fail pods.
               runbook: docs/alerts.md#plimsollpolicymissing
-      - {alertname: PlimsollPolicyMissing, eval_time: 21m}
+      - {alertname: PlimsollPolicyMissing, eval_time: 25m}
 
   - interval: 1m
     input_series:

@@ -441,7 +441,8 @@ spec:
                 format: int32
                 type: integer
               overcommit:
-                description: Overcommit is absent while no ratio is in force.
+                description: Overcommit is absent until the ratios have been in force.
+                  ConditionOvercommitting says whether they are.
                 properties:
                   blindSince:
                     description: BlindSince is present while the signal is unknown,
@@ -478,7 +479,7 @@ spec:
                     format: date-time
                     type: string
                   ratios:
-                    description: Ratios are in force.
+                    description: Ratios are where the steps have led.
                     properties:
                       cpu:
                         type: number

@@ -242,9 +242,20 @@ spec:
                 description: Node is where the room is held, or was used.
                 type: string
               owner:
-                description: Owner is the pod that has claimed or used it.
+                description: Owner is the pod that has last claimed it.
                 properties:
+                  fenced:
+                    description: Fenced is when that node was seen to have its taint.
+                    format: date-time
+                    type: string
                   name:
+                    type: string
+                  node:
+                    description: Node is where it claimed the room.
+                    type: string
+                  opened:
+                    description: Opened is when the placeholder was to go.
+                    format: date-time
                     type: string
                   uid:
                     description: |-
@@ -254,6 +265,7 @@ spec:
                     type: string
                 required:
                 - name
+                - node
                 - uid
                 type: object
               phase:
