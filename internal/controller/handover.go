@@ -111,7 +111,7 @@ func (r *reservationReconciler) claim(ctx context.Context, held *v1alpha1.Reserv
 	}
 	owner := byID[heir]
 	if err := r.tolerate(ctx, owner); err != nil {
-		putOff(owner, "it cannot be given its toleration: "+err.Error())
+		putOff(owner, fmt.Sprint("it cannot be given its toleration: ", err))
 		return nil
 	}
 	err := r.record(ctx, held, reservation.Claim(time.Now(), held, owner.Name, owner.UID))

@@ -88,10 +88,11 @@ func (r rollouts) checkSpecs(want map[string]any) {
 }
 
 func TestApply(t *testing.T) {
+	t.Parallel()
 	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
 	shop, usage := newShop(t, l)
 	first := shop.specs()
-	_, plan := shop.savePlan("--usage", usage)
+	plan := shop.plan("--usage", usage)
 	if plan.Saving.Nodes < 2 {
 		t.Fatalf("the plan frees only %d nodes", plan.Saving.Nodes)
 	}
@@ -107,10 +108,10 @@ func TestApply(t *testing.T) {
 			t.FailNow()
 		}
 	}
-	undo := func(r rollouts, path string) { plimsoll(r.T, 0, applying(path, "--undo", "--confirm")...) }
+	undo := func(r rollouts, path string) { r.plimsoll(0, applying(path, "--undo", "--confirm")...) }
 
 	run("a dry run shows the changes and makes none", func(r rollouts, path string) {
-		stdout, _ := plimsoll(r.T, 0, applying(path)...)
+		stdout, _ := r.plimsoll(0, applying(path)...)
 		contains(r.T, stdout, "Deployment shop/web (resize)", `- {"limits":{"memory":"1Gi"},"requests":{"cpu":"1","memory":"1Gi"}} + {`, "(retire)", "This was a dry run")
 		if _, err := os.Stat(path + ".journal"); err == nil {
 			r.Error("a dry run wrote a journal")
@@ -125,18 +126,18 @@ func TestApply(t *testing.T) {
 			return uids
 		}
 		before := uids()
-		plimsoll(r.T, 0, applying(path, "--in-place", "--kubeconfig", r.applier())...)
+		r.plimsoll(0, applying(path, "--in-place", "--kubeconfig", r.applier())...)
 		if !r.killAtEveryWrite(path, "--in-place", "--keep-nodes")[v1alpha1.PurposeHold] {
 			r.Error("no controller was held")
 		}
 		r.awaitCalm()
-		plimsoll(r.T, 0, "apply", "--plan", path, "--verify")
+		r.plimsoll(0, "apply", "--plan", path, "--verify")
 		if after := uids(); !slices.Equal(before, after) {
 			r.Errorf("the pods were %v, and are %v", before, after)
 		}
 		undo(r, path)
 		r.awaitCalm()
-		stdout, _ := plimsoll(r.T, 1, "apply", "--plan", path, "--verify", "-n", fixture.Namespace)
+		stdout, _ := r.plimsoll(1, "apply", "--plan", path, "--verify", "-n", fixture.Namespace)
 		contains(r.T, stdout, "shop/db is not live: it has its old sizes", "shop/web is not live: it has its old sizes", "0 of 3")
 	})
 
@@ -154,7 +155,7 @@ func TestApply(t *testing.T) {
 		r.checkSpecs(first)
 
 		r.awaitCalm()
-		plimsoll(r.T, 0, applying(path, "--confirm", "--kubeconfig", r.applier())...)
+		r.plimsoll(0, applying(path, "--confirm", "--kubeconfig", r.applier())...)
 		r.checkApplied(plan)
 		r.checkSpecs(resumed)
 		undo(r, path)
@@ -163,18 +164,18 @@ func TestApply(t *testing.T) {
 	run("it refuses what belongs to another", func(r rollouts, path string) {
 		foreign := *plan
 		foreign.Cluster.ID = "elsewhere"
-		_, stderr := plimsoll(r.T, 2, applying(r.save(&foreign), "--confirm")...)
+		_, stderr := r.plimsoll(2, applying(r.save(&foreign), "--confirm")...)
 		contains(r.T, stderr, "the plan is for cluster elsewhere")
-		_, stderr = plimsoll(r.T, 2, applying(r.save(document[v1alpha1.Plan](r.T, "plan", "--demo", "--rehearse=false")), "--confirm")...)
+		_, stderr = r.plimsoll(2, applying(r.save(document[v1alpha1.Plan](r.T, "plan", "--demo", "--rehearse=false")), "--confirm")...)
 		contains(r.T, stderr, "the plan seems to be for another cluster")
-		_, stderr = plimsoll(r.T, 2, applying(path, "--undo", "--confirm")...)
+		_, stderr = r.plimsoll(2, applying(path, "--undo", "--confirm")...)
 		contains(r.T, stderr, "there is no journal")
-		_, stderr = plimsoll(r.T, 2, applying(path, "--confirm", "--kubeconfig", userWith(r.T, r.cp))...)
+		_, stderr = r.plimsoll(2, applying(path, "--confirm", "--kubeconfig", userWith(r.T, r.cp))...)
 		contains(r.T, stderr, "forbidden")
 		other := *plan
 		other.Nodes = nil
-		plimsoll(r.T, 0, applying(r.save(&other), "--confirm", "--journal", path+".journal")...)
-		_, stderr = plimsoll(r.T, 2, applying(path, "--confirm")...)
+		r.plimsoll(0, applying(r.save(&other), "--confirm", "--journal", path+".journal")...)
+		_, stderr = r.plimsoll(2, applying(path, "--confirm")...)
 		contains(r.T, stderr, "the journal is of another plan")
 		undo(r, path)
 	})
@@ -183,7 +184,7 @@ func TestApply(t *testing.T) {
 		r.patch("api", `{"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}}`)
 		r.setRequest("web", "900m")
 		r.awaitCalm()
-		stdout, stderr := plimsoll(r.T, 1, applying(path)...)
+		stdout, stderr := r.plimsoll(1, applying(path)...)
 		contains(r.T, stdout, "Skipped Deployment shop/web: the plan is stale", "Flux manages Deployment shop/api", "shop/db (resize)")
 		contains(r.T, stderr, "retiring nodes needs the room that Deployment shop/web was to free")
 		if strings.Contains(stdout, "shop/web (resize)") || strings.Contains(stdout, "(retire)") {
@@ -224,7 +225,7 @@ func TestApply(t *testing.T) {
 		r.stopsInTheFirstWave(path, `team=shop} is 0.5`, func() {
 			r.Check(store.Write(r.Context(), []lab.Series{{Labels: lab.Labels{"__name__": "errors", "team": "shop"}, Samples: []lab.Sample{{Time: time.Now(), Value: 0.5}}}}))
 		}, "--prometheus", store.URL, "--check", "errors > 0.1")
-		_, stderr := plimsoll(r.T, 2, applying(path, "--confirm", "--prometheus", store.URL, "--check", "errors >")...)
+		_, stderr := r.plimsoll(2, applying(path, "--confirm", "--prometheus", store.URL, "--check", "errors >")...)
 		contains(r.T, stderr, "running the check", "parse error")
 		undo(r, path)
 	})
@@ -259,7 +260,7 @@ func (c *cue) Write(text []byte) (int, error) {
 func (r rollouts) stopsInTheFirstWave(path, cause string, trouble func(), flags ...string) {
 	r.Helper()
 	output := &cue{word: "Watching", act: trouble}
-	args := append([]string{"plimsoll"}, applying(path, append(flags, "--confirm", "--wave-size=1", "--soak=2m")...)...)
+	args := append([]string{"plimsoll"}, r.here(applying(path, append(flags, "--confirm", "--wave-size=1", "--soak=2m")...)...)...)
 	if code := cli.Main(r.Context(), args, nil, output, output); code != 1 {
 		r.Errorf("it exits with %d, want 1", code)
 	}
@@ -292,7 +293,7 @@ func (r rollouts) killAtEveryWrite(path string, flags ...string) map[v1alpha1.Pu
 		cut.Store(false)
 		passes.Store(kills%2 == 1)
 		var output bytes.Buffer
-		code := cli.Main(r.Context(), slices.Concat([]string{"plimsoll"}, applying(path, "--confirm"), flags, proxy), nil, &output, &output)
+		code := cli.Main(r.Context(), slices.Concat([]string{"plimsoll"}, r.here(applying(path, "--confirm")...), flags, proxy), nil, &output, &output)
 		for _, edit := range r.journal(path).Edits {
 			seen[edit.Purpose] = true
 		}

@@ -29,6 +29,7 @@ import (
 )
 
 func TestController(t *testing.T) {
+	t.Parallel()
 	c := installColocation(t)
 	stopLeader := c.startController(freeAddress(t))
 	leader := c.awaitLeader("")

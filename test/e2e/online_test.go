@@ -25,6 +25,7 @@ import (
 )
 
 func TestOnlinePoolsAndReservations(t *testing.T) {
+	t.Parallel()
 	c := installColocation(t, lab.MutatingPolicies()...)
 	store := must(lab.ForTest(t, lab.Prometheus).StartPrometheus(t.Context()))(t)
 	c.options.Signal = func(ctx context.Context, query string) (float64, error) {
@@ -105,10 +106,10 @@ func (c *colocation) playAgents(pinsCPUs bool, nodes ...string) {
 	}
 }
 
-// reportAsKubelet writes a node's allocatable CPU as its kubelet does, and returns what the API server made of that.
-func (c *colocation) reportAsKubelet(name, cpu string) *corev1.Node {
+// reportAsKubelet writes the allocatable CPU of node "big" as its kubelet does, and returns what the API server made of that.
+func (c *colocation) reportAsKubelet(cpu string) *corev1.Node {
 	c.Helper()
-	node := c.Node(name)
+	node := c.Node("big")
 	c.Check(c.API.Status().Patch(c.Context(), node, client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil, `{"status": {"allocatable": {"cpu": %q}}}`, cpu))))
 	return node
 }
@@ -172,7 +173,7 @@ func takes132(c *colocation) {
 	c.submit("big", lab.Pod("core-132", "1/1Mi", "-/-"))
 	c.AwaitUnschedulable("core-132", "1 Insufficient cpu")
 
-	if node := c.reportAsKubelet("big", "88"); node.Status.Allocatable.Cpu().String() != "132" || node.Status.Allocatable.Memory().String() != "400Gi" {
+	if node := c.reportAsKubelet("88"); node.Status.Allocatable.Cpu().String() != "132" || node.Status.Allocatable.Memory().String() != "400Gi" {
 		c.Errorf("after its kubelet's report the node offers %v", node.Status.Allocatable)
 	}
 	input := []string{"--kubeconfig", c.cp.Kubeconfig, "--prometheus=none"}
@@ -189,9 +190,9 @@ func takes132(c *colocation) {
 	c.Check(c.API.Delete(c.Context(), c.Pod("core-132")))
 
 	// A kubelet that comes back with other settings is believed.
-	c.reportAsKubelet("big", "90")
+	c.reportAsKubelet("90")
 	c.AwaitAdvertised("big", "135")
-	c.reportAsKubelet("big", "88")
+	c.reportAsKubelet("88")
 	c.AwaitAdvertised("big", "132")
 
 	c.SetOnlinePool("big", `{"overcommit": {"memory": 1.25}}`)
@@ -284,7 +285,7 @@ func policyOutlastsUninstall(c *colocation) {
 	c.Check(controller.Uninstall(c.Context(), c.cp.Config, lab.Namespace, slog.New(slog.DiscardHandler)))
 	c.Check(readPolicy())
 	c.AwaitEvent("big", "OvercommitStays", "has 88 CPU and 400Gi and must advertise 100 CPU")
-	if offered := c.reportAsKubelet("big", "88").Status.Allocatable.Cpu(); offered.String() != "100" {
+	if offered := c.reportAsKubelet("88").Status.Allocatable.Cpu(); offered.String() != "100" {
 		c.Errorf("the node offers %s", offered)
 	}
 
@@ -292,7 +293,7 @@ func policyOutlastsUninstall(c *colocation) {
 	c.SetOnlinePool("big", `{"mode": "Enforce"}`)
 	c.AwaitAdvertised("big", "132")
 	c.Check(c.cp.Client.CoreV1().RESTClient().Delete().AbsPath(path).Do(c.Context()).Error())
-	c.Await(func() error { return lab.Lacks(c.reportAsKubelet("big", "88").Status.Allocatable.Cpu().String(), "88") })
+	c.Await(func() error { return lab.Lacks(c.reportAsKubelet("88").Status.Allocatable.Cpu().String(), "88") })
 	c.awaitSaid("big", "Refused: the admission policy is not in force")
 	c.AwaitAdvertised("big", "100")
 

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/go-logr/logr"
 	gocmp "github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/fixture"
@@ -43,6 +41,7 @@ type theatre struct {
 
 // Each failure is first rehearsed on the live cluster, and then carried out.
 func TestFailuresEndAsRehearsed(t *testing.T) {
+	t.Parallel()
 	th := newTheatre(t)
 	// A node, a whole zone, and parts of two. With a whole zone and a part at once,
 	// how many of a hard spread's pods are placed depends on which eviction wins a race.
@@ -126,10 +125,8 @@ func stageWorkloads() (*fixture.Builder, map[string]int) {
 
 func newTheatre(t *testing.T) *theatre {
 	t.Helper()
-	log.SetLogger(logr.Discard())
 	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager)
 	cp := must(l.StartControlPlane(t.Context(), "--default-unreachable-toleration-seconds=2"))(t)
-	t.Setenv("KUBECONFIG", cp.Kubeconfig)
 	b, replicas := stageWorkloads()
 	th := &theatre{Site: lab.NewSite(t, cp), cp: cp, replicas: replicas, dark: new(atomic.Bool)}
 	th.Check(th.API.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 1000}))
@@ -150,7 +147,7 @@ func (th *theatre) alive(node string) bool { return !th.dark.Load() || (node != 
 // rehearse returns how the model ends each workload.
 func (th *theatre) rehearse(args ...string) map[string]ending {
 	th.Helper()
-	outcome := document[v1alpha1.Rehearsal](th.T, append([]string{"rehearse", "--prometheus=none"}, args...)...).Today
+	outcome := document[v1alpha1.Rehearsal](th.T, append([]string{"rehearse", "--prometheus=none", "--kubeconfig", th.cp.Kubeconfig}, args...)...).Today
 	endings := th.whole()
 	for _, w := range outcome.Workloads {
 		endings[w.Name] = ending{Ready: w.Ready, Pending: w.Pending, Terminating: w.Terminating}

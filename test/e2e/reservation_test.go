@@ -102,7 +102,7 @@ func handOvers(c *colocation) {
 func reservationEnds(c *colocation) {
 	const owners = `"owners": {"namespace": "nobody"}`
 	c.Check(c.API.Create(c.Context(), lab.Node("roomy", "4/8Gi")))
-	c.Reserve("brief", `{"requests": {"cpu": "3"}, "nodeSelector": {"matchLabels": {"name": "roomy"}}, "ttl": "4s", `+owners+`}`)
+	c.Reserve("brief", `{"requests": {"cpu": "3"}, "nodeSelector": {"matchLabels": {"name": "roomy"}}, "ttl": "8s", `+owners+`}`)
 	c.AwaitReservation("brief", v1alpha1.ReservationHeld)
 	c.Reserve("next", `{"requests": {"cpu": "3"}, "node": "roomy", `+owners+`}`)
 	c.Reserve("vast", `{"requests": {"cpu": "999"}, `+owners+`}`)
@@ -111,7 +111,7 @@ func reservationEnds(c *colocation) {
 	c.AwaitReservation("vast", v1alpha1.ReservationPending, "Insufficient cpu")
 	c.AwaitReservation("odd", v1alpha1.ReservationPending, "its placeholder was refused", "gpus")
 	c.AwaitReservation("vague", v1alpha1.ReservationPending, "the nodeSelector is not valid")
-	c.AwaitReservation("brief", v1alpha1.ReservationExpired, "no owner took it within 4s")
+	c.AwaitReservation("brief", v1alpha1.ReservationExpired, "no owner took it within 8s")
 
 	next := c.AwaitReservation("next", v1alpha1.ReservationHeld)
 	contains(c.T, fmt.Sprint(c.API.Patch(c.Context(), next, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"node": "other"}}`)))), "cannot be changed")

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -23,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -39,9 +37,7 @@ type rollouts struct {
 
 func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 	t.Helper()
-	log.SetLogger(logr.Discard())
 	cp := must(l.StartControlPlane(t.Context()))(t)
-	t.Setenv("KUBECONFIG", cp.Kubeconfig)
 	r := rollouts{lab.NewSite(t, cp), cp}
 	r.Check(cp.Create(t.Context(), objects))
 	var kubelets sync.WaitGroup
@@ -199,11 +195,19 @@ func (r rollouts) guardBudgets() {
 	})
 }
 
-// savePlan plans the live cluster.
-func (r rollouts) savePlan(args ...string) (path string, plan *v1alpha1.Plan) {
+// here returns a command line for this cluster. A later --kubeconfig wins.
+func (r rollouts) here(args ...string) []string {
+	return slices.Insert(slices.Clone(args), 1, "--kubeconfig="+r.cp.Kubeconfig)
+}
+
+func (r rollouts) plimsoll(want int, args ...string) (stdout, stderr string) {
 	r.Helper()
-	plan = document[v1alpha1.Plan](r.T, append([]string{"plan"}, args...)...)
-	return r.save(plan), plan
+	return plimsoll(r.T, want, r.here(args...)...)
+}
+
+func (r rollouts) plan(args ...string) *v1alpha1.Plan {
+	r.Helper()
+	return document[v1alpha1.Plan](r.T, r.here(append([]string{"plan"}, args...)...)...)
 }
 
 func (r rollouts) save(plan *v1alpha1.Plan) string {
@@ -234,7 +238,7 @@ func (r rollouts) checkApplied(plan *v1alpha1.Plan) {
 		}
 	}
 	now := map[v1alpha1.ObjectRef]v1alpha1.WorkloadPlan{}
-	for _, w := range document[v1alpha1.Plan](r.T, "plan", "--prometheus=none").Workloads {
+	for _, w := range r.plan("--prometheus=none").Workloads {
 		now[w.ObjectRef] = w
 	}
 	for _, w := range plan.Workloads {

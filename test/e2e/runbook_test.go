@@ -39,13 +39,15 @@ type folder struct {
 func (r rollouts) planOut(args ...string) folder {
 	r.Helper()
 	f := folder{rollouts: r, dir: r.TempDir()}
-	f.path, f.plan = filepath.Join(f.dir, "plan.json"), document[v1alpha1.Plan](r.T, append([]string{"plan", "--rehearse=false", "--out", f.dir}, args...)...)
+	f.path, f.plan = filepath.Join(f.dir, "plan.json"), r.plan(append([]string{"--rehearse=false", "--out", f.dir}, args...)...)
 	return f
 }
 
 func (r rollouts) exec(program string, args ...string) string {
 	r.Helper()
-	output, err := exec.CommandContext(r.Context(), program, args...).CombinedOutput()
+	cmd := exec.CommandContext(r.Context(), program, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+r.cp.Kubeconfig)
+	output, err := cmd.CombinedOutput()
 	if err != nil {
 		r.Fatalf("%s %v: %v\n%s", program, args, err, output)
 	}
@@ -129,6 +131,7 @@ func (r rollouts) checkNothingMore(again *v1alpha1.Plan) {
 }
 
 func TestApplyingTheDemosPlan(t *testing.T) {
+	t.Parallel()
 	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Prometheus)
 	objects, history := demo.Generate()
 	store := must(l.StartPrometheus(t.Context()))(t)
@@ -159,7 +162,7 @@ func (r rollouts) carryOut(source ...string) {
 
 	r.guardBudgets()
 	began := time.Now()
-	stdout, _ := plimsoll(t, 0, "apply", "--plan", f.path, "--confirm", "--soak=0", "--patience=1m", "--timeout=2m")
+	stdout, _ := r.plimsoll(0, "apply", "--plan", f.path, "--confirm", "--soak=0", "--patience=1m", "--timeout=2m")
 	t.Logf("%d waves and %d evictions retired %d of %d nodes in %s", strings.Count(stdout, "Wave "), strings.Count(stdout, "Evicted "),
 		f.plan.Saving.Nodes, len(f.plan.Nodes), time.Since(began).Round(time.Second))
 	if strings.Contains(stdout, "Skipped") {
@@ -167,9 +170,9 @@ func (r rollouts) carryOut(source ...string) {
 	}
 	r.checkApplied(f.plan)
 	r.deleteCordoned()
-	_, again := r.savePlan(append(source, "--rehearse=false")...)
+	again := r.plan(append(source, "--rehearse=false")...)
 	r.checkNothingMore(again)
-	if got := document[v1alpha1.Report](t, "report", "--plan", f.path, "--prometheus=none").Progress; got.Realised != f.plan.Saving.Share || got.Waiting > 0 || len(got.Drift) > 0 {
+	if got := document[v1alpha1.Report](t, r.here("report", "--plan", f.path, "--prometheus=none")...).Progress; got.Realised != f.plan.Saving.Share || got.Waiting > 0 || len(got.Drift) > 0 {
 		t.Errorf("the report has %+v", got)
 	}
 
@@ -184,6 +187,7 @@ func (r rollouts) carryOut(source ...string) {
 
 // The scripts take a cluster through an adopted split and its guardrails, and back.
 func TestRunbook(t *testing.T) {
+	t.Parallel()
 	l := lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler, lab.ControllerManager, lab.Kubectl, lab.Helm)
 	b := newStage(10)
 	add := func(kind, name string, replicas int32, class v1alpha1.Class) *fixture.Workload {
@@ -207,16 +211,16 @@ func TestRunbook(t *testing.T) {
 		t.Fatalf("the set-up gives %+v, and saves %d nodes", split.Pools, f.plan.Saving.Nodes)
 	}
 
-	plimsoll(t, 1, "apply", "--plan", f.path, "--verify")
-	_, stderr := plimsoll(t, 1, applying(f.path)...)
+	r.plimsoll(1, "apply", "--plan", f.path, "--verify")
+	_, stderr := r.plimsoll(1, applying(f.path)...)
 	contains(t, stderr, "the plan's nodes count on its pool split")
 	f.take("steps/*-pools", "steps/*-guardrails", "steps/*-sizes/wave-*")
 	r.awaitCalm()
-	stdout, _ := plimsoll(t, 0, "apply", "--plan", f.path, "--verify", "--wave=1")
+	stdout, _ := r.plimsoll(0, "apply", "--plan", f.path, "--verify", "--wave=1")
 	contains(t, stdout, "Live and healthy: 4 of 4")
 	f.take("steps/*-pool-members", "steps/*-quotas", "steps/*-quotas", "steps/*-colocation") // a script can be run again
 	r.awaitCalm()
-	plimsoll(t, 0, applying(f.path, "--confirm")...)
+	r.plimsoll(0, applying(f.path, "--confirm")...)
 	r.checkApplied(f.plan)
 	f.checkAdmitted()
 	for _, pod := range list(r, &corev1.PodList{}).Items {
@@ -255,7 +259,7 @@ func TestRunbook(t *testing.T) {
 		r.in(t).exec("kubectl", "apply", "--dry-run=server", "-f", filepath.Join(f.dir, "drill"))
 	})
 
-	plimsoll(t, 0, applying(f.path, "--undo", "--confirm")...)
+	r.plimsoll(0, applying(f.path, "--undo", "--confirm")...)
 	scripts := slices.Concat(f.scripts("steps/*", "rollback.sh"), f.scripts("steps/*/*", "rollback.sh"))
 	for _, script := range slices.Backward(slices.Sorted(slices.Values(scripts))) {
 		r.exec("sh", script)
@@ -297,7 +301,7 @@ func (r rollouts) runChartsReport(plan string) {
 	r.Check(os.WriteFile(filepath.Join(mount, "plan.json.gz"), []byte(r.exec("gzip", "-c", plan)), 0o600))
 	args := strings.Fields(strings.Replace(strings.Join(pod.Containers[0].Args, " "), pod.Containers[0].VolumeMounts[0].MountPath+"/", mount+"/", 1))
 	kubeconfig := must(r.cp.KubeconfigFor(r.cp.Config.Host, must(r.cp.TokenFor(r.Context(), pod.ServiceAccountName, ""))(r.T)))(r.T)
-	stdout, _ := plimsoll(r.T, 0, append(args, "--kubeconfig", kubeconfig)...)
+	stdout, _ := r.plimsoll(0, append(args, "--kubeconfig", kubeconfig)...)
 	contains(r.T, stdout, "Since the plan", "Cordoned and still paid for", "4 have their new sizes")
 	if strings.Contains(stdout, "forbidden") {
 		r.Errorf("its role lacks something:\n%s", stdout)

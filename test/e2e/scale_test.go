@@ -51,6 +51,7 @@ func (l *writeLog) take() (writes []string) {
 }
 
 func TestAThousandNodes(t *testing.T) {
+	t.Parallel()
 	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Helm).StartControlPlane(t.Context(), lab.MutatingPolicies()...))(t)
 	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, options: &controller.Options{}}
 	c.Check(cp.InstallChart(t.Context(), "--set=overcommit.enabled=true"))

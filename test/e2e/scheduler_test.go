@@ -59,6 +59,7 @@ type tally map[string]int
 // nodes were feasible, each plugin's score, the message of a pod that stays
 // Pending, and the victims of a preemption.
 func TestModelAgreesWithTheScheduler(t *testing.T) {
+	t.Parallel()
 	lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler)
 	seen := tally{}
 	for seed := range worlds {

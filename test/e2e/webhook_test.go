@@ -27,6 +27,7 @@ import (
 )
 
 func TestWebhook(t *testing.T) {
+	t.Parallel()
 	c := installColocation(t)
 	stop := c.startController(c.webhook)
 	c.CreatePool("all", `{"nodeSelector": {}, "mode": "Enforce"}`)

@@ -2,6 +2,7 @@ package colocation
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,11 +29,11 @@ func TestRecentUseCoversOnlyTheWindow(t *testing.T) {
 		if use.Recent == nil {
 			return "unknown"
 		}
-		text := use.Recent.CPU.String()
+		parts := []string{use.Recent.CPU.String()}
 		for _, p := range use.Pods {
-			text += fmt.Sprint(" ", p.Name, "=", p.Use.CPU)
+			parts = append(parts, fmt.Sprint(p.Name, "=", p.Use.CPU))
 		}
-		return text
+		return strings.Join(parts, " ")
 	}
 	got := []string{after(59), after(3600)}
 	rising.Use[cpu] = 7000

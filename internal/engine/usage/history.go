@@ -89,7 +89,10 @@ func Gaps(steps int) []float32 { return slices.Repeat([]float32{Gap()}, steps) }
 func Gap() float32 { return float32(math.NaN()) }
 
 // IsGap reports whether a value stands for no sample.
-func IsGap(v float32) bool { return v != v } //nolint:gocritic // only NaN differs from itself, and math.IsNaN would convert first
+func IsGap(v float32) bool {
+	const infinity = 0x7f800000 // math.IsNaN would convert first
+	return math.Float32bits(v)&^(1<<31) > infinity
+}
 
 // Sample narrows a measurement to a column's precision, never downwards.
 func Sample(v float64) float32 {
