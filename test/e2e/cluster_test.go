@@ -143,7 +143,10 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(t)), "\n---")
 	var role rbacv1.ClusterRole
 	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
-	want := []string{"[list] metrics.k8s.io/pods", "[list] plimsoll.dev/colocationnodes", "[list] plimsoll.dev/colocationpools"}
+	want := []string{
+		"[list] metrics.k8s.io/pods", "[list] plimsoll.dev/colocationnodes", "[list] plimsoll.dev/colocationpools",
+		"[list] plimsoll.dev/onlinepools", "[list] plimsoll.dev/reservations",
+	}
 	for _, kind := range kube.Kinds() {
 		want = append(want, "[list] "+kind.Group+"/"+kind.Resource)
 	}
