@@ -60,6 +60,15 @@ type ColocationStatus struct {
 
 	OnlinePools  []OnlinePool  `json:"onlinePools,omitempty"`
 	Reservations []Reservation `json:"reservations,omitempty"`
+	// Overcommitted lists the nodes that advertise more than they have, also those that no pool has any more.
+	Overcommitted []OvercommittedNode `json:"overcommitted,omitempty"`
 	// Forbidden lists the resources that could not be read.
 	Forbidden []string `json:"forbidden,omitempty"`
+}
+
+// OvercommittedNode is what a node has, and what it offers the scheduler.
+type OvercommittedNode struct {
+	Name        string    `json:"name"`
+	Allocatable Resources `json:"allocatable"`
+	Advertised  Resources `json:"advertised"`
 }

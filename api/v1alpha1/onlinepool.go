@@ -82,7 +82,7 @@ type Overcommit struct {
 	// Memory is its ratio, which no step goes over.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=1.5
+	// +kubebuilder:validation:XValidation:rule="self <= 1.5",message="must not be over 1.5"
 	// +optional
 	Memory float64 `json:"memory,omitempty"`
 	// MaxCPU is as far as steps take the CPU ratio.
@@ -93,13 +93,12 @@ type Overcommit struct {
 	MaxCPU float64 `json:"maxCPU,omitempty"`
 	// Step is how much a ratio goes up or down at a time.
 	// +kubebuilder:default=0.1
-	// +kubebuilder:validation:Minimum=0.01
-	// +kubebuilder:validation:Maximum=0.5
+	// +kubebuilder:validation:XValidation:rule="self >= 0.01 && self <= 0.5",message="must be between 0.01 and 0.5"
 	// +optional
 	Step float64 `json:"step,omitempty"`
 	// QuietPeriod is how long a pool must go without trouble before a step up is recommended.
 	// +kubebuilder:default="168h"
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
+	// +kubebuilder:validation:XValidation:rule="!self.contains('d') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, in hours and not days"
 	// +optional
 	QuietPeriod metav1.Duration `json:"quietPeriod,omitzero"`
 	// AutoRaise takes each step that is recommended.

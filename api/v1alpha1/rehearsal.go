@@ -53,6 +53,8 @@ type Outcome struct {
 	Totals Totals `json:"totals"`
 	// Batch is set if the scenario has a flood.
 	Batch *BatchOutcome `json:"batch,omitempty"`
+	// Online is set if it has an OnlinePool.
+	Online *OnlineOutcome `json:"online,omitempty"`
 	// Workloads lists those that had an incident or lost a replica.
 	Workloads []WorkloadOutcome `json:"workloads,omitempty"`
 	// StandIns lists the nodes that the scenario did not name, and hit: the fullest, also for one that this cluster lacks.
@@ -146,6 +148,17 @@ type BatchOutcome struct {
 	// OnlineCPU is the mean use of allocatable during the flood without batch, and TotalCPU with it.
 	OnlineCPU *float64 `json:"onlineCPU,omitempty"`
 	TotalCPU  *float64 `json:"totalCPU,omitempty"`
+}
+
+// OnlineOutcome is what an OnlinePool did.
+type OnlineOutcome struct {
+	// Ratios are those in force at the end.
+	Ratios OvercommitRatios `json:"ratios"`
+	// Refusal says why the ratios that it asks for are not.
+	Refusal string `json:"refusal,omitempty"`
+	// Heated counts the times that a node turned hot, and Moves the pods that were evicted from one.
+	Heated int `json:"heated"`
+	Moves  int `json:"moves"`
 }
 
 // Event is one entry of a timeline.

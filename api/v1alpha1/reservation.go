@@ -71,7 +71,7 @@ type ReservationSpec struct {
 	Owners      ReservationOwners   `json:"owners"`
 	// TTL is how long after its creation it expires.
 	// +kubebuilder:default="24h"
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration between 1s and 8760h"
+	// +kubebuilder:validation:XValidation:rule="!self.contains('d') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration between 1s and 8760h, in hours and not days"
 	// +optional
 	TTL metav1.Duration `json:"ttl,omitzero"`
 }

@@ -52,7 +52,8 @@ monitoring:
   labels: {}
   # Where you publish docs/alerts.md. Each alert then has a runbook_url.
   runbookURL: ""
-  # Labels by which Grafana finds the dashboard's ConfigMap. With null there is none.
+  # Whether to make the dashboard's ConfigMap, and the labels by which Grafana finds it.
+  dashboard: true
   dashboardLabels: {grafana_dashboard: "1"}
 
 # Runs `plimsoll report --plan`, whose result is the pod's log.

@@ -168,7 +168,11 @@ func (r *onlineReconciler) write(ctx context.Context, pool *v1alpha1.OnlinePool,
 		return fmt.Errorf("writing its status: %w", err)
 	}
 	if is := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionOvercommitting); pool.Spec.Overcommit != nil && (was == nil || was.Message != is.Message) {
-		r.evictor.Events.Event(eviction.Resource("OnlinePool", pool), corev1.EventTypeNormal, "Overcommit"+is.Reason, is.Message)
+		kind := corev1.EventTypeNormal
+		if online.Refused(is) {
+			kind = corev1.EventTypeWarning
+		}
+		r.evictor.Events.Event(eviction.Resource("OnlinePool", pool), kind, "Overcommit"+is.Reason, is.Message)
 	}
 	return nil
 }

@@ -40,6 +40,7 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 	}
 	if len(over) > 0 {
 		u.sayPolicyStays(ctx, over)
+		u.log.Warn("Overcommit is not undone", "nodes", len(over))
 	} else if err := u.deletePolicy(ctx); err != nil {
 		return []string{err.Error()}
 	}
@@ -71,6 +72,7 @@ func (u *uninstaller) endReservations(ctx context.Context) error {
 	var pods corev1.PodList
 	err := ignoreAbsent(u.List(ctx, &reservations))
 	for i := range reservations.Items {
+		u.log.Info("Deleting a Reservation", "name", reservations.Items[i].Name)
 		err = errors.Join(err, ignoreAbsent(u.Delete(ctx, &reservations.Items[i])))
 	}
 	err = errors.Join(err, u.List(ctx, &pods, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.ReservationLabel}))
@@ -104,8 +106,10 @@ func (u *uninstaller) deletePolicy(ctx context.Context) error {
 	for _, suffix := range []string{"Binding", ""} {
 		object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: policyName}}
 		object.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(policyKind().Kind + suffix))
-		if err := ignoreAbsent(u.Delete(ctx, object)); err != nil {
+		if err := u.Delete(ctx, object); ignoreAbsent(err) != nil {
 			return fmt.Errorf("deleting the admission policy: %w", err)
+		} else if err == nil && suffix == "" {
+			u.log.Info("Deleted the admission policy, as no node needs it", "name", policyName)
 		}
 	}
 	return nil

@@ -56,6 +56,24 @@ func (p *page) hotMoves(moves []v1alpha1.HotMove, now time.Time) {
 	p.more(more)
 }
 
+func (p *page) stillOvercommitted(s *v1alpha1.ColocationStatus) {
+	pooled := map[string]bool{}
+	for _, node := range s.Nodes {
+		pooled[node.Name] = node.Spec.OnlinePool != ""
+	}
+	var rows [][]string
+	for _, node := range s.Overcommitted {
+		if !pooled[node.Name] {
+			rows = append(rows, []string{node.Name, colocation.Describe(cluster.AmountsIn(node.Allocatable)), colocation.Describe(cluster.AmountsIn(node.Advertised))})
+		}
+	}
+	if shown, more := few(p, rows, fewRows); len(rows) > 0 {
+		p.heading("In no online pool, and overcommitted until their requests fit")
+		p.table("NODE|HAS|ADVERTISES", shown)
+		p.more(more)
+	}
+}
+
 func (p *page) reservations(all []v1alpha1.Reservation) {
 	if len(all) == 0 {
 		return

@@ -34,8 +34,18 @@ func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	if r.Today.Batch != nil {
 		rows = append(rows, batchRows(r.Today.Batch, r.Planned.Batch)...)
 	}
+	if today, planned := r.Today.Online, r.Planned.Online; today != nil {
+		ratios := func(o *v1alpha1.OnlineOutcome) string { return fmt.Sprintf("%g / %g", o.Ratios.CPU, o.Ratios.Memory) }
+		rows = append(rows, []string{"Ratios at the end, CPU / memory", ratios(today), ratios(planned)},
+			[]string{"Times a node turned hot", number(today.Heated), number(planned.Heated)}, []string{"Pods moved off one", number(today.Moves), number(planned.Moves)})
+	}
 	p.gap()
 	p.table("|TODAY|PLANNED", rows)
+	if o := r.Today.Online; o != nil {
+		if refusal := cmp.Or(o.Refusal, r.Planned.Online.Refusal); refusal != "" {
+			p.note("%s", refusal)
+		}
+	}
 	for i, b := range []*v1alpha1.BatchOutcome{r.Today.Batch, r.Planned.Batch} {
 		if b != nil && b.Waiting != "" {
 			p.note("%s jobs still wait at the end, as %s.", []string{"Today", "With the plan"}[i], b.Waiting)
@@ -71,6 +81,9 @@ func (p *page) scenario(s v1alpha1.Scenario) {
 	if s.Assume.Autoscaler != v1alpha1.AutoscalerNone {
 		text += fmt.Sprintf(" Nodes follow %s.", s.Assume.Autoscaler)
 	}
+	if s.Assume.Online != nil {
+		text += " An online pool runs on both clusters."
+	}
 	p.note("%s", text)
 }
 
@@ -100,7 +113,7 @@ func describeVictim(e *v1alpha1.Event) string {
 
 func subject(e *v1alpha1.Event) string {
 	switch {
-	case e.Object.Kind == "Node":
+	case e.Object.Namespace == "":
 		return e.Object.Name
 	case e.Node != "":
 		return name(e.Object) + " on " + e.Node

@@ -44,6 +44,7 @@ func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o Options)
 		for _, pool := range s.OnlinePools {
 			p.onlinePool(&pool, s.Nodes, now)
 		}
+		p.stillOvercommitted(s)
 		p.reservations(s.Reservations)
 		if len(s.Forbidden) > 0 {
 			p.paragraph("Listing %s is forbidden. The ClusterRole in deploy/rbac.yaml grants it.", strings.Join(s.Forbidden, " and "))

@@ -132,8 +132,9 @@ func onlineSettings(c *colocation) {
 	for spec, want := range map[string]string{
 		`{"mode": "Evacuate"}`:                              "must be Observe or Enforce",
 		`{"overcommit": {"cpu": 0.9}}`:                      "greater than or equal to 1",
-		`{"overcommit": {"memory": 1.6}}`:                   "less than or equal to 1.5",
-		`{"overcommit": {"quietPeriod": "7d"}}`:             "must be a duration of at least 1s",
+		`{"overcommit": {"memory": 2}}`: "must not be over 1.5",
+`{"overcommit": {"step": 0}}`: "must be between 0.01 and 0.5",
+		`{"overcommit": {"quietPeriod": "7d"}}`:             "in hours and not days",
 		`{"overcommit": {"signal": {"query": "up"}}}`:       "above: Required",
 		`{"hotNodes": {"memory": {"hotAbovePercent": 70}}}`: "memory.coolBelowPercent must be under hotAbovePercent",
 	} {
@@ -218,6 +219,7 @@ func loweringWaits(c *colocation) {
 
 	c.Check(c.API.Delete(c.Context(), c.OnlinePool("big")))
 	c.AwaitAdvertised("big", "100")
+	contains(c.T, c.status(), "overcommitted until their requests fit", "big 88 CPU and 400Gi 100 CPU and 400Gi")
 	c.CreateOnlinePool("big", `{"nodeSelector": {"matchLabels": {"pool": "big"}}, "mode": "Enforce", "overcommit": {"cpu": 1.5}}`)
 	c.AwaitAdvertised("big", "132")
 }
@@ -294,7 +296,7 @@ func policyOutlastsUninstall(c *colocation) {
 	c.AwaitAdvertised("big", "132")
 	c.Check(c.cp.Client.CoreV1().RESTClient().Delete().AbsPath(path).Do(c.Context()).Error())
 	c.Await(func() error { return lab.Lacks(c.reportAsKubelet("88").Status.Allocatable.Cpu().String(), "88") })
-	c.awaitSaid("big", "Refused: the admission policy is not in force")
+	c.awaitSaid("big", "Refused: the admission policy is not in force", "Restart no kubelet")
 	c.AwaitAdvertised("big", "100")
 
 	c.Check(c.cp.InstallChart(c.Context(), "--set=controller.replicas=0,overcommit.enabled=true"))

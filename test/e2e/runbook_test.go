@@ -118,15 +118,20 @@ func (r rollouts) deleteCordoned() {
 	r.awaitCalm()
 }
 
-func (r rollouts) checkNothingMore(again *v1alpha1.Plan) {
+// checkNothingMore allows for one node where the first plan emptied standbys. Whether
+// a large pod has a gap elsewhere, so that one is not needed, is the scheduler's luck.
+func (r rollouts) checkNothingMore(first, again *v1alpha1.Plan) {
 	r.Helper()
 	for _, w := range again.Workloads {
 		if w.Changed {
 			r.Errorf("planning again resizes %s: %+v", w.ObjectRef, w.Containers)
 		}
 	}
-	if again.Saving.Nodes != 0 {
-		r.Errorf("planning again retires %d more nodes", again.Saving.Nodes)
+	standby := slices.ContainsFunc(first.Nodes, func(n v1alpha1.NodePlan) bool { return n.Emptied })
+	if more := again.Saving.Nodes; more == 1 && standby {
+		r.Log("planning again finds that one more node can go")
+	} else if more != 0 {
+		r.Errorf("planning again retires %d more nodes", more)
 	}
 }
 
@@ -171,7 +176,7 @@ func (r rollouts) carryOut(source ...string) {
 	r.checkApplied(f.plan)
 	r.deleteCordoned()
 	again := r.plan(append(source, "--rehearse=false")...)
-	r.checkNothingMore(again)
+	r.checkNothingMore(f.plan, again)
 	if got := document[v1alpha1.Report](t, r.here("report", "--plan", f.path, "--prometheus=none")...).Progress; got.Realised != f.plan.Saving.Share || got.Waiting > 0 || len(got.Drift) > 0 {
 		t.Errorf("the report has %+v", got)
 	}

@@ -30,10 +30,13 @@ metadata: {name: plimsoll, namespace: {{ .Release.Namespace }}, labels: {{ toJso
 {{- with $values.runbookURL }}{{ $rules = replace "runbook: docs/alerts.md" (print "runbook_url: " .) $rules }}{{ end }}
 spec: {{- $rules | nindent 2 }}
 {{- end }}
-{{- with $values.dashboardLabels }}
+{{- if dig "dashboard" true $values }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: plimsoll-dashboard, namespace: {{ $.Release.Namespace }}, labels: {{ toJson . }}}
-data: {{- ($.Files.Glob "files/plimsoll.json").AsConfig | nindent 2 }}
+metadata:
+  name: plimsoll-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {{ $values.dashboardLabels | default (dict "grafana_dashboard" "1") | toJson }}
+data: {{- (.Files.Glob "files/plimsoll.json").AsConfig | nindent 2 }}
 {{- end }}

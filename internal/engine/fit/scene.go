@@ -62,6 +62,9 @@ func caveats(c *cluster.Cluster) (warnings []string) {
 	if len(c.Info.Forbidden) > 0 {
 		warnings = append(warnings, "Listing these kinds is forbidden, so the answer leaves them out: "+strings.Join(c.Info.Forbidden, ", ")+".")
 	}
+	if i := slices.IndexFunc(c.Pods, func(p *cluster.Pod) bool { return p.Bound() && p.Workload.Placeholder() }); i >= 0 {
+		warnings = append(warnings, "Room that a Reservation holds counts as taken, though its owner would get it. One is "+c.Pods[i].Workload.Name+", on "+c.Pods[i].NodeName+".")
+	}
 	return warnings
 }
 

@@ -78,7 +78,7 @@ func (c *cooling) destination(p candidate, from placement.NodeID, added map[plac
 		return from, "the scheduler has no other node for it"
 	}
 	for _, n := range favourites {
-		name := c.Model.Node(n).Name
+		name := c.name(n)
 		if slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, p.pod.Workload) && m.From == name }) {
 			return n, "the scheduler would put it on " + name + ", which its workload was moved off"
 		}
@@ -87,6 +87,13 @@ func (c *cooling) destination(p candidate, from placement.NodeID, added map[plac
 		}
 	}
 	return favourites[0], ""
+}
+
+func (c *cooling) name(n placement.NodeID) string {
+	if c.Nodes[n] != nil {
+		return c.Nodes[n].Name
+	}
+	return c.Model.Node(n).Name
 }
 
 // staysCool asks that a node is cool with more use now, and not hot with it at its predicted peak.
@@ -126,7 +133,7 @@ func (c *cooling) try(from placement.NodeID, set []candidate) bool {
 		c.Model.Bind(p.id, to)
 		added[to] = added[to].Plus(p.use)
 		moves = append(moves, Move{ID: p.id, HotMove: v1alpha1.HotMove{
-			Time: stamp(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.Model.Node(from).Name, To: c.Model.Node(to).Name,
+			Time: stamp(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.name(from), To: c.name(to),
 		}})
 	}
 	c.added, c.Moves = added, moves

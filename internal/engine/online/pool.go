@@ -1,8 +1,10 @@
 package online
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,6 +79,9 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 		}
 	}
 
+	if status.Lowering > 0 && (facts.Policy == PolicyMissing || facts.Policy == PolicyUnsupported) {
+		refusal += " Restart no kubelet meanwhile: some nodes hold more requests than they have, and it could fail running pods."
+	}
 	overcommitting := colocation.Condition(v1alpha1.ConditionOvercommitting, false, reason, "%s", refusal)
 	if o := status.Overcommit; refusal == "" {
 		overcommitting = colocation.Condition(v1alpha1.ConditionOvercommitting, true, "InForce", "The ratios are %s: %s.%s", Describe(o.Ratios), o.Message, advice(pool, o))
@@ -90,18 +95,23 @@ func Describe(r v1alpha1.OvercommitRatios) string {
 	return fmt.Sprintf("%g for CPU and %g for memory", r.CPU, r.Memory)
 }
 
+// Refused reports whether a pool's ConditionOvercommitting is false against its wishes.
+func Refused(c *metav1.Condition) bool { return strings.HasPrefix(c.Message, "Refused") }
+
 // refuse says why a pool's ratios are not in force, or returns "".
 func refuse(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
 	const instead = " Use `plimsoll plan` to lower requests instead."
+	theirs := slices.DeleteFunc(slices.Clone(facts.Members), func(m Member) bool { return !m.FromKarpenter })
 	switch o := pool.Spec.Overcommit; {
 	case o == nil:
 		return "NotAsked", "The pool asks for no overcommit."
-	case slices.ContainsFunc(facts.Members, func(m Member) bool { return m.FromKarpenter }):
-		return "Karpenter", "Refused: Karpenter owns nodes of this pool, and buys and consolidates them by their real size." + instead
+	case len(theirs) > 0:
+		first := slices.MinFunc(theirs, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+		return "Karpenter", "Refused: Karpenter owns nodes of this pool, such as " + first.Name + ", and buys and consolidates them by their real size." + instead
 	case facts.Policy == PolicyUnsupported:
 		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, and with a webhook in its place an outage would fail running pods." + instead
 	case facts.Policy == PolicyMissing:
-		return "NoPolicy", "Refused: the admission policy is not in force. Upgrade the chart with --set overcommit.enabled=true."
+		return "NoPolicy", "Refused: the admission policy is not in force. Upgrade the chart with --reset-then-reuse-values --set overcommit.enabled=true."
 	case facts.Policy == PolicyUntried && InForce(pool) == Ratios{1, 1}:
 		return "NoNodes", "The ratios come into force once the pool has a node."
 	case pool.Spec.Mode != v1alpha1.ModeEnforce:

@@ -21,6 +21,8 @@ const (
 	alertEvery = 2 * time.Second
 	// censusEvery is how often online pods are measured one by one, which is as finely as a prediction keeps them.
 	censusEvery = 5 * time.Minute
+	// calmCensusEvery is enough for a node with no batch that is not hot. Only its predicted peak is asked for.
+	calmCensusEvery = time.Hour
 )
 
 // agent is a node's agent, and what the controller keeps for it.
@@ -28,6 +30,8 @@ type agent struct {
 	guard colocation.Guard
 	twin  v1alpha1.ColocationNode
 	tide  online.Tide
+	// heaviest is from the last census, since other readings may leave the pods out.
+	heaviest []v1alpha1.PodUse
 	// read and counted are the times of the last reading and census, and next that of an extra reading.
 	read, counted, next time.Duration
 	memoryCap           int64
@@ -77,6 +81,10 @@ func (s *sim) runAgent(n *node) {
 		settings, reading := &a.twin.Spec.ColocationSettings, s.reading(n)
 		orders := a.guard.Decide(&a.twin.Spec, reading)
 		a.twin.Status.Agent = a.guard.Report(&a.twin.Spec, reading, orders)
+		if reading.Census > 0 {
+			a.heaviest = a.twin.Status.Agent.Online.Pods
+		}
+		a.twin.Status.Agent.Online.Pods = a.heaviest
 		a.twin.Status.Agent.Enforcing = orders.Enforce
 		s.obey(n, orders)
 
@@ -125,21 +133,29 @@ func (s *sim) describe(p *pod) *colocation.Pod {
 func (s *sim) reading(n *node) *colocation.Reading {
 	a, system := n.agent, cluster.Amounts{memory: int64(n.System)}
 	r := &colocation.Reading{Time: s.origin.Add(s.now), Span: s.now - a.read, Node: system, System: system}
-	if a.read = s.now; s.now-a.counted >= censusEvery {
+	every := censusEvery
+	if !n.colocated() && a.twin.Status.Heat == nil {
+		every = calmCensusEvery
+	}
+	if a.read = s.now; s.now-a.counted >= every {
 		r.Census, a.counted = s.now-a.counted, s.now
 	}
 	for _, p := range n.pods {
 		if !p.running {
 			continue
 		}
-		pr := colocation.PodReading{Pod: s.describe(p), Use: cluster.Amounts{int64(p.got), int64(held(p))}}
+		pr := colocation.PodReading{Use: cluster.Amounts{int64(p.got), int64(held(p))}}
+		if r.Node = r.Node.Plus(pr.Use); !n.colocated() && r.Census == 0 {
+			continue
+		}
+		pr.Pod = s.describe(p)
 		if pr.OwnLimit[cpu] = p.throttled; p.want > 0 {
 			pr.Stall[cpu] = 1 - p.got/p.want
 		}
 		if p.job != nil {
 			pr.Work = time.Duration(p.job.done / cluster.Core * float64(time.Second))
 		}
-		if r.Node, r.Pods = r.Node.Plus(pr.Use), append(r.Pods, pr); p.shape.QoS == corev1.PodQOSBestEffort {
+		if r.Pods = append(r.Pods, pr); p.shape.QoS == corev1.PodQOSBestEffort {
 			r.Tier += pr.Use[memory]
 		}
 	}

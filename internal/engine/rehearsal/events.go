@@ -211,7 +211,7 @@ func Describe(e *v1alpha1.ScenarioEvent) string {
 	case e.Batch != nil:
 		text = fmt.Sprintf("a flood of %s of %s each", plural(e.Batch.Pods, "batch job"), e.Batch.Work)
 	case e.Reserve != nil:
-		text = fmt.Sprintf("a reservation of %s for %s", colocation.Describe(cluster.AmountsOf(e.Reserve.Requests)), v1alpha1.Duration(e.Reserve.TTL.Duration))
+		text = fmt.Sprintf("a reservation of %s for %s", strings.TrimSuffix(colocation.Describe(cluster.AmountsOf(e.Reserve.Requests)), " and 0"), v1alpha1.Duration(e.Reserve.TTL.Duration))
 	}
 	if e.For > 0 {
 		text += " for " + e.For.String()

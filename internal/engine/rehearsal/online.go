@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 // steward is the controller of a scenario's OnlinePool.
 type steward struct {
 	pool v1alpha1.OnlinePool
+	outcome v1alpha1.OnlineOutcome
 	// said is the last that the timeline has of the ratios, and modelled when moves were last tried.
 	said     string
 	modelled time.Duration
@@ -39,15 +41,24 @@ func (s *sim) tickOnline() {
 		s.judgeHeat(n)
 	}
 	pool.Status = online.Review(now, pool, facts)
-	if said := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionOvercommitting).Message; pool.Spec.Overcommit != nil && said != s.steward.said {
-		s.steward.said = said
-		s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventRatio, Cause: said})
-	}
+	s.noteRatios()
 	for _, n := range s.nodes {
 		s.advertise(n)
 	}
 	s.cool(facts.Nodes(), twins)
 	s.after(interval, s.tickOnline)
+}
+
+func (s *sim) noteRatios() {
+	w := s.steward
+	state, ratios := meta.FindStatusCondition(w.pool.Status.Conditions, v1alpha1.ConditionOvercommitting), online.InForce(&w.pool)
+	if w.outcome.Ratios, w.outcome.Refusal = (v1alpha1.OvercommitRatios{CPU: ratios[cpu], Memory: ratios[memory]}), ""; online.Refused(state) {
+		w.outcome.Refusal = state.Message
+	}
+	if w.pool.Spec.Overcommit != nil && state.Message != w.said {
+		w.said = state.Message
+		s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventRatio, Cause: strings.TrimSuffix(w.said, ".")})
+	}
 }
 
 func (n *node) inOnlinePool() bool { return n.agent != nil && n.agent.twin.Spec.OnlinePool != "" }
@@ -60,6 +71,7 @@ func (s *sim) judgeHeat(n *node) {
 	n.agent.twin.Status.Heat = heat
 	switch changed := s.setTaint(n, corev1.Taint{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}, heat != nil); {
 	case changed && heat != nil:
+		s.steward.outcome.Heated++
 		s.noteNode(v1alpha1.EventTainted, n, "it is hot: %s", heat.Message)
 	case changed:
 		s.noteNode(v1alpha1.EventUntainted, n, "it is no longer hot")
@@ -98,7 +110,7 @@ func (s *sim) cool(members, twins []*v1alpha1.ColocationNode) {
 			s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventStaysHot, Object: cluster.Ref{APIVersion: "v1", Kind: "Node", Name: stuck.Name}, Node: stuck.Name, Cause: stuck.Reason})
 		}
 	}
-	pool.Status = round.Into(now, pool.Status)
+	pool.Status, s.steward.outcome.Moves = round.Into(now, pool.Status), s.steward.outcome.Moves+len(round.Moves)
 	for _, move := range round.Moves {
 		s.note(v1alpha1.EventMoved, s.pods[move.ID], "its node is hot, and %s has room to stay cool", move.To)
 		s.stop(s.pods[move.ID], s.podStop, "was moved off "+move.From)

@@ -65,6 +65,9 @@ func (s *sim) outcome() v1alpha1.Outcome {
 	if s.flood != nil {
 		o.Batch = &s.flood.outcome
 	}
+	if s.steward != nil {
+		o.Online = &s.steward.outcome
+	}
 	return o
 }
 

@@ -78,8 +78,8 @@ func (s *script) resolveReservation(p *problems, spec *v1alpha1.ReservationSpec)
 	before := len(*p)
 	spec.TTL.Duration = p.duration("reserve.ttl", new(v1alpha1.Duration(spec.TTL.Duration)), 24*time.Hour)
 	for name, amount := range spec.Requests {
-		if amount.Sign() < 0 || amount.AsApproximateFloat64() > mostBytes || (name == cpu.Name() && amount.AsApproximateFloat64() > mostCores) {
-			p.unless(false, "reserve: an amount is negative, or more than any machine has")
+		if amount.AsApproximateFloat64() > mostBytes || (name == cpu.Name() && amount.AsApproximateFloat64() > mostCores) {
+			p.unless(false, "reserve: an amount is more than any machine has")
 			break
 		}
 	}

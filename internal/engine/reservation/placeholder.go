@@ -15,6 +15,11 @@ import (
 
 // Check returns what is wrong with a reservation that its schema cannot tell.
 func Check(r *v1alpha1.Reservation) error {
+	for _, name := range slices.Sorted(maps.Keys(r.Spec.Requests)) {
+		if amount := r.Spec.Requests[name]; amount.Sign() <= 0 {
+			return fmt.Errorf("its request for %s must be over zero", name)
+		}
+	}
 	if _, err := metav1.LabelSelectorAsSelector(r.Spec.NodeSelector); err != nil {
 		return fmt.Errorf("the nodeSelector is not valid: %w", err)
 	}

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 // ErrNoColocation is returned for a cluster that lacks Plimsoll's CRDs.
@@ -47,9 +51,10 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.ColocationStatus) error {
 	var pools v1alpha1.OnlinePoolList
 	var reservations v1alpha1.ReservationList
-	for i, list := range []any{&pools, &reservations} {
-		resource := []string{"onlinepools", "reservations"}[i]
-		switch err := c.getJSON(ctx, group+"/"+resource, list); {
+	var nodes corev1.NodeList
+	for i, list := range []any{&pools, &reservations, &nodes} {
+		at := []string{group + "/onlinepools", group + "/reservations", "/api/v1/nodes"}[i]
+		switch resource, err := path.Base(at), c.getJSON(ctx, at, list); {
 		case status(err) == http.StatusForbidden:
 			state.Forbidden = append(state.Forbidden, resource)
 		case err != nil && status(err) != http.StatusNotFound:
@@ -61,6 +66,11 @@ func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.Co
 	}
 	for i := range reservations.Items {
 		reservations.Items[i].ManagedFields = nil
+	}
+	for i, node := range nodes.Items {
+		if has, offers := cluster.RealAllocatable(&nodes.Items[i]), cluster.AmountsOf(node.Status.Allocatable); has != offers {
+			state.Overcommitted = append(state.Overcommitted, v1alpha1.OvercommittedNode{Name: node.Name, Allocatable: has.Total(), Advertised: offers.Total()})
+		}
 	}
 	state.OnlinePools, state.Reservations = pools.Items, reservations.Items
 	return nil
