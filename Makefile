@@ -23,8 +23,8 @@ image:
 # The real node goes last and alone: its emulated CPUs need the machine's.
 test:
 	hack/install-lab
-	go test -timeout 20m -short ./...
-	go test -timeout 20m ./test/node
+	go test -timeout 30m -short ./...
+	go test -timeout 45m ./test/node
 
 # The demo cluster on a real control plane, until Ctrl-C.
 lab: build

@@ -132,8 +132,8 @@ func onlineSettings(c *colocation) {
 	for spec, want := range map[string]string{
 		`{"mode": "Evacuate"}`:                              "must be Observe or Enforce",
 		`{"overcommit": {"cpu": 0.9}}`:                      "greater than or equal to 1",
-		`{"overcommit": {"memory": 2}}`: "must not be over 1.5",
-`{"overcommit": {"step": 0}}`: "must be between 0.01 and 0.5",
+		`{"overcommit": {"memory": 2}}`:                     "must not be over 1.5",
+		`{"overcommit": {"step": 0}}`:                       "must be between 0.01 and 0.5",
 		`{"overcommit": {"quietPeriod": "7d"}}`:             "in hours and not days",
 		`{"overcommit": {"signal": {"query": "up"}}}`:       "above: Required",
 		`{"hotNodes": {"memory": {"hotAbovePercent": 70}}}`: "memory.coolBelowPercent must be under hotAbovePercent",

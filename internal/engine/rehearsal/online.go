@@ -16,7 +16,7 @@ import (
 
 // steward is the controller of a scenario's OnlinePool.
 type steward struct {
-	pool v1alpha1.OnlinePool
+	pool    v1alpha1.OnlinePool
 	outcome v1alpha1.OnlineOutcome
 	// said is the last that the timeline has of the ratios, and modelled when moves were last tried.
 	said     string

@@ -254,17 +254,20 @@ spec:
                   memory:
                     default: 1
                     description: Memory is its ratio, which no step goes over.
-                    maximum: 1.5
                     minimum: 1
                     type: number
+                    x-kubernetes-validations:
+                    - message: must not be over 1.5
+                      rule: self <= 1.5
                   quietPeriod:
                     default: 168h
                     description: QuietPeriod is how long a pool must go without trouble
                       before a step up is recommended.
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration of at least 1s
-                      rule: duration(self) >= duration('1s')
+                    - message: must be a duration of at least 1s, in hours and not
+                        days
+                      rule: '!self.contains(''d'') && duration(self) >= duration(''1s'')'
                   signal:
                     description: Signal steps both ratios down too.
                     properties:
@@ -284,9 +287,10 @@ spec:
                   step:
                     default: 0.1
                     description: Step is how much a ratio goes up or down at a time.
-                    maximum: 0.5
-                    minimum: 0.01
                     type: number
+                    x-kubernetes-validations:
+                    - message: must be between 0.01 and 0.5
+                      rule: self >= 0.01 && self <= 0.5
                 type: object
             required:
             - nodeSelector

@@ -224,8 +224,10 @@ spec:
                 description: TTL is how long after its creation it expires.
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration between 1s and 8760h
-                  rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                - message: must be a duration between 1s and 8760h, in hours and not
+                    days
+                  rule: '!self.contains(''d'') && duration(self) >= duration(''1s'')
+                    && duration(self) <= duration(''8760h'')'
             required:
             - owners
             - requests
