@@ -78,7 +78,7 @@ func run(length time.Duration) (err error) {
 	}
 
 	agent := exec.CommandContext(ctx, filepath.Join(lab.Root(), "bin", "plimsoll"), "agent", "--node=bench", "--kubeconfig="+cp.Kubeconfig,
-		"--cgroup-root="+string(node.Root), "--state-dir="+l.Dir, "--systemd-socket="+filepath.Join(l.Dir, "none"))
+		"--cgroup-root="+string(node.Root), "--state-dir="+l.Dir, "--systemd-socket="+filepath.Join(l.Dir, "none"), "--metrics-address=127.0.0.1:0")
 	agent.Env, agent.Stderr = []string{"GOMAXPROCS=2"}, os.Stderr // as in the chart
 	if err := errors.Join(b.remember(), agent.Start()); err != nil {
 		return err

@@ -123,10 +123,23 @@ func (b *bench) reportUntilSettled(ctx context.Context, hot int) (reports int, e
 		until, cancel := context.WithTimeout(ctx, reportEvery)
 		err = b.Settled(until, hot)
 		if cancel(); err == nil {
-			return (round + 1) * b.Nodes, nil
+			return (round + 1) * b.Nodes, b.awaitEvents(ctx)
 		}
 	}
 	return 0, err
+}
+
+// awaitEvents returns once only the Lease is being written. Events are sent in the background, and would count in the next phase.
+func (b *bench) awaitEvents(ctx context.Context) error {
+	last, err := b.cost()
+	for tick := time.Tick(2 * time.Second); err == nil && ctx.Err() == nil; {
+		<-tick
+		before := last.writes
+		if last, err = b.cost(); last.writes-before <= 1 {
+			break
+		}
+	}
+	return errors.Join(err, ctx.Err())
 }
 
 func (b *bench) reportFor(ctx context.Context, rounds int) (reports int, err error) {
