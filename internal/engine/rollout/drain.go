@@ -136,7 +136,12 @@ func (d *drain) spend(pod *cluster.Pod) bool {
 		return true
 	}
 	b := pod.Budgets[0]
-	if len(pod.Budgets) > 1 || (pod.Ready && d.spent[b] >= b.Allowed) {
+	allowed := b.Allowed
+	// A rollout can put a lone replica on a node that is to go. Its second replica then satisfies the budget.
+	if Surges(pod) && b.Replicas == 1 {
+		allowed = max(allowed, b.Health(2, 2).Allowed)
+	}
+	if len(pod.Budgets) > 1 || (pod.Ready && d.spent[b] >= allowed) {
 		return false
 	}
 	d.spent[b]++

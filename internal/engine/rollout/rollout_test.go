@@ -85,7 +85,7 @@ func TestNextStep(t *testing.T) {
 			b.Deploy("b", fx.Spec("3/1Gi", "-/-"), "n1")
 		}, "evict [shop/b-0 shop/a-0]"},
 		{"with no budget, one replica goes at a time", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1", "n1") }, "evict [shop/a-0] "},
-		{"a spent budget is waited for", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1").Budget("1") }, "allows no eviction"},
+		{"a spent budget is waited for", func(b *fx.Builder) { b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1", "n1").Budget("2") }, "allows no eviction"},
 		{"with no budget, the last ready replica stays", func(b *fx.Builder) {
 			b.Deploy("a", fx.Spec("1/1Gi", "-/-"), "n1", "n2").Pods[1].Status.Phase = corev1.PodPending
 		}, "evict [] hold false the disruption budget of pod shop/a-0, or a replica that is not ready"},
@@ -167,5 +167,17 @@ func TestOldTroubleIsExcusedUntilItsWorkloadIsTouched(t *testing.T) {
 	watch.Touch(killedAt(1).Workloads[0].Ref)
 	if seen, fresh := watch.Trouble(killedAt(1), b.Grid.Start), watch.Trouble(killedAt(2), b.Grid.Start); excused+seen != "" || !strings.Contains(fresh, "OOM-killed") {
 		t.Errorf("got %q, %q and %q", excused, seen, fresh)
+	}
+}
+
+func TestALoneReplicaPassesItsBudgetOnlyIfASecondWouldSatisfyIt(t *testing.T) {
+	for minAvailable, evicted := range map[string]int{"1": 1, "100%": 0} {
+		b := fx.New()
+		b.AddNodes(2, "4/8Gi")[0].Spec.Unschedulable = true
+		b.Deploy("sso", fx.Spec("1/1Gi", "-/-"), "n1").Budget(minAvailable)
+		c, _, p := b.Build(t)
+		if step := NextStep(c, p, []string{"n1"}, nil, 5); len(step.Evict) != evicted {
+			t.Errorf("with minAvailable %s the step is %+v", minAvailable, step)
+		}
 	}
 }
