@@ -118,20 +118,15 @@ func (r rollouts) deleteCordoned() {
 	r.awaitCalm()
 }
 
-// checkNothingMore allows for one node where the first plan emptied standbys. Whether
-// a large pod has a gap elsewhere, so that one is not needed, is the scheduler's luck.
-func (r rollouts) checkNothingMore(first, again *v1alpha1.Plan) {
+func (r rollouts) checkNothingMore(again *v1alpha1.Plan) {
 	r.Helper()
 	for _, w := range again.Workloads {
 		if w.Changed {
 			r.Errorf("planning again resizes %s: %+v", w.ObjectRef, w.Containers)
 		}
 	}
-	standby := slices.ContainsFunc(first.Nodes, func(n v1alpha1.NodePlan) bool { return n.Emptied })
-	if more := again.Saving.Nodes; more == 1 && standby {
-		r.Log("planning again finds that one more node can go")
-	} else if more != 0 {
-		r.Errorf("planning again retires %d more nodes", more)
+	if again.Saving.Nodes != 0 {
+		r.Errorf("planning again retires %d more nodes", again.Saving.Nodes)
 	}
 }
 
@@ -176,7 +171,7 @@ func (r rollouts) carryOut(source ...string) {
 	r.checkApplied(f.plan)
 	r.deleteCordoned()
 	again := r.plan(append(source, "--rehearse=false")...)
-	r.checkNothingMore(f.plan, again)
+	r.checkNothingMore(again)
 	if got := document[v1alpha1.Report](t, r.here("report", "--plan", f.path, "--prometheus=none")...).Progress; got.Realised != f.plan.Saving.Share || got.Waiting > 0 || len(got.Drift) > 0 {
 		t.Errorf("the report has %+v", got)
 	}
