@@ -217,6 +217,8 @@ type NodePlan struct {
 	MonthlyCost  float64    `json:"monthlyCost"`
 	// Emptied marks a kept node that is drained too, and then uncordoned to stand by.
 	Emptied bool `json:"emptied,omitempty"`
+	// Held marks a kept node that is cordoned during the drain but not drained, and so stands by with the room that it has.
+	Held bool `json:"held,omitempty"`
 	// After is set for a kept node.
 	After *NodeAfter `json:"after,omitempty"`
 }

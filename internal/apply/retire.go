@@ -20,7 +20,8 @@ import (
 
 // retire cordons all of the plan's nodes, so that no pod moves twice, and then empties them. It deletes none.
 func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy) (emptied []string, err error) {
-	retiring, spares, skipped := rollout.Nodes(r.cluster, p, plan)
+	closed, skipped := rollout.Nodes(r.cluster, p, plan)
+	retiring := closed.Retiring
 	for _, why := range skipped {
 		say(r.Out, "Skipped %s.", why)
 	}
@@ -32,15 +33,15 @@ func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy)
 	}
 	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
 	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {
-		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(slices.Concat(retiring, spares)))
-		if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, spares...)); err != nil {
+		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(closed.Drained()))
+		if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, closed.Spares...)); err != nil {
 			return nil, err
 		}
 	}
 	if !r.Confirm {
 		return nil, nil
 	}
-	if err := r.drain(ctx, p, retiring); err != nil {
+	if err := r.drain(ctx, p, closed); err != nil {
 		return nil, err
 	}
 	return retiring, r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom))
@@ -66,14 +67,15 @@ func (r *run) cordon(ctx context.Context, why v1alpha1.Purpose, nodes ...string)
 }
 
 // drain decides each step on a fresh reading, once the last step's pods have been replaced.
-func (r *run) drain(ctx context.Context, p *policy.Policy, retiring []string) error {
+func (r *run) drain(ctx context.Context, p *policy.Policy, closed rollout.Closed) error {
+	retiring := closed.Retiring
 	for len(retiring) > 0 {
 		if err := r.release(ctx, purpose(v1alpha1.PurposeRoom)); err != nil {
 			return err
 		}
-		var spares []string
+		closed.Spares = nil // only those that are still cordoned
 		for _, edit := range r.journal.edits(purpose(v1alpha1.PurposeSpare)) {
-			spares = append(spares, edit.Object.Name)
+			closed.Spares = append(closed.Spares, edit.Object.Name)
 		}
 		var step rollout.Step
 		err := r.await(ctx, r.Timeout, func() (string, error) {
@@ -83,7 +85,7 @@ func (r *run) drain(ctx context.Context, p *policy.Policy, retiring []string) er
 			if moving := rollout.Moving(r.cluster, r.watch); moving != "" {
 				return moving, nil
 			}
-			step = rollout.NextStep(r.cluster, p, retiring, spares, r.EvictAtOnce)
+			step = rollout.NextStep(r.cluster, p, closed, r.EvictAtOnce)
 			if len(step.Evict) == 0 && step.Release == nil && step.Stuck+step.Wait == "" && r.occupied(retiring) > 0 {
 				return "pods on the retiring nodes have yet to end", nil
 			}

@@ -120,6 +120,9 @@ func (p *page) drainSteps(plan *v1alpha1.Plan) []string {
 		steps = append(steps, fmt.Sprintf("Drain %s as well, then uncordon, so that large pods have somewhere to go if a node fails.",
 			p.nodesWhere(plan, func(n v1alpha1.NodePlan) bool { return n.Emptied })))
 	}
+	if held := func(n v1alpha1.NodePlan) bool { return n.Held }; plan.Cluster.Autoscaler == "" && slices.ContainsFunc(plan.Nodes, held) {
+		steps = append(steps, fmt.Sprintf("Keep %s cordoned meanwhile, then uncordon, so that large pods have somewhere to go if a node fails.", p.nodesWhere(plan, held)))
+	}
 	if smaller := moves[v1alpha1.MoveRoom]; smaller > 0 {
 		steps = append(steps, fmt.Sprintf("If a large pod stays Pending, move smaller ones aside. The plan had to move %s.", number(smaller)))
 	}

@@ -142,7 +142,7 @@ func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
 	for i, node := range p.cluster.Nodes {
 		verdict := p.nodes.Nodes[i]
 		plans[i] = v1alpha1.NodePlan{
-			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied,
+			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied, Held: verdict.Held,
 			Pool: p.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
 			MonthlyCost: policy.Cents(p.policy.NodeCost(node)),
 		}

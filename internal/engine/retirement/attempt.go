@@ -17,9 +17,9 @@ type outcome struct {
 
 	retired []nodeID
 	saving  float64
-	// spares are the emptied nodes that turned out to be needed, and needs says what would happen without each.
-	spares []nodeID
-	needs  map[nodeID]string
+	// spares are the nodes that stand by, and needs says what would happen without each. All but the held ones are emptied.
+	spares, held []nodeID
+	needs        map[nodeID]string
 
 	placement  []nodeID
 	unplaced   map[podID]string
@@ -42,8 +42,9 @@ type shortfall struct {
 
 // attempt tries to retire the nodes. It fails if their pods do not drain, or
 // take room that other pods have today and that no spare can give back.
-func (s *Search) attempt(nodes []nodeID) *outcome {
-	result := s.rehearse(nodes)
+// Held nodes keep their pods and take no more.
+func (s *Search) attempt(nodes []nodeID, held ...nodeID) *outcome {
+	result := s.rehearse(nodes, held...)
 	if len(result.shortfalls) == 0 || len(nodes) == 0 {
 		return result
 	}
@@ -71,15 +72,15 @@ func (s *Search) attempt(nodes []nodeID) *outcome {
 }
 
 // rehearse empties the nodes, reopens those that are still needed, and leaves the model as it found it.
-func (s *Search) rehearse(nodes []nodeID) *outcome {
+func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
 	mark := s.model.Mark()
 	defer s.model.Undo(mark)
+	s.setStatus(held, placement.Closed)
 	if stuck := (&drain{Search: s}).empty(nodes); len(stuck) > 0 {
 		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
 	}
-	for _, n := range nodes {
-		s.model.SetStatus(n, placement.Gone)
-	}
+	s.setStatus(nodes, placement.Gone)
+	s.setStatus(held, placement.Open)
 
 	// From here on, pods have to run whatever the policy would prefer.
 	s.model.Caps = placement.Caps{}
@@ -106,4 +107,10 @@ func (s *Search) rehearse(nodes []nodeID) *outcome {
 		r.saving += s.cost[n]
 	}
 	return r.outcome
+}
+
+func (s *Search) setStatus(nodes []nodeID, status placement.Status) {
+	for _, n := range nodes {
+		s.model.SetStatus(n, status)
+	}
 }

@@ -42,9 +42,7 @@ type stuck struct {
 // empty closes the nodes and evicts their pods, largest first. It goes on past
 // the pods that find no place, and returns them.
 func (d *drain) empty(nodes []nodeID) []stuck {
-	for _, n := range nodes {
-		d.model.SetStatus(n, placement.Closed)
-	}
+	d.setStatus(nodes, placement.Closed)
 	origins := map[podID]nodeID{}
 	var left []stuck
 	for _, p := range d.travellersOn(nodes...) {
@@ -82,9 +80,7 @@ func (d *drain) abandonments(nodes []nodeID, origins map[podID]nodeID) []stuck {
 	}
 	mark := d.model.Mark()
 	defer d.model.Undo(mark)
-	for _, n := range nodes {
-		d.model.SetStatus(n, placement.Gone)
-	}
+	d.setStatus(nodes, placement.Gone)
 	moved := slices.Sorted(maps.Keys(origins))
 	var left []stuck
 	for _, seeker := range d.seekers {

@@ -48,6 +48,8 @@ type Verdict struct {
 	Pins []cluster.Pin
 	// Emptied marks a kept node whose pods move all the same, so that it can stand by.
 	Emptied bool
+	// Held marks one that stands by with the pods that it has: it is closed during the drain.
+	Held bool
 }
 
 // Retired reports whether the node goes.

@@ -249,8 +249,7 @@ func (g *growth) screen(candidates []nodeID) []nodeID {
 	})
 }
 
-// offer tries to retire more nodes: with the spares left as they are, and then
-// with them emptied as before.
+// offer tries to retire more nodes: with the spares as any other kept node, and then with them standing by.
 func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
 	set := slices.Concat(g.best.retired, nodes)
 	if room := g.roomWithout(set...); !g.supply.demand.Within(room) {
@@ -258,8 +257,8 @@ func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
 	}
 	result := g.attempt(set)
 	if others := slices.DeleteFunc(slices.Clone(g.best.spares), memberOf(nodes)); len(others) > 0 && len(result.stuck) == 0 && !g.improves(result) {
-		if emptied := g.attempt(slices.Concat(set, others)); g.improves(emptied) {
-			result = emptied
+		if aided := g.attemptWithSpares(set, others); g.improves(aided) {
+			result = aided
 		}
 	}
 	switch {
@@ -273,6 +272,22 @@ func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
 	default:
 		return Verdict{Cause: v1alpha1.CauseUnproven, Reason: "retiring it would save nothing"}, false
 	}
+}
+
+// attemptWithSpares empties the spares, or if their pods do not fit too, holds them as they are. Emptied
+// spares may have far more room than a failure needs, which only a second plan would otherwise find.
+func (g *growth) attemptWithSpares(set, spares []nodeID) *outcome {
+	result := g.attempt(slices.Concat(set, spares))
+	if len(result.stuck) == 0 {
+		return result
+	}
+	if result = g.attempt(set, spares...); len(result.stuck) == 0 {
+		result.spares, result.held = slices.Concat(spares, result.spares), spares
+		for _, n := range spares {
+			result.needs[n] = g.best.needs[n]
+		}
+	}
+	return result
 }
 
 func (g *growth) improves(o *outcome) bool {
@@ -301,7 +316,8 @@ func (g *growth) conclude() *outcome {
 		}
 	}
 	for _, n := range g.best.spares {
-		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n], Emptied: len(g.travellersOn(n)) > 0}
+		held := slices.Contains(g.best.held, n)
+		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n], Held: held, Emptied: !held && len(g.travellersOn(n)) > 0}
 	}
 	for _, n := range g.best.retired {
 		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseDrained, Reason: describeDrain(len(g.travellersOn(n)))}

@@ -12,28 +12,42 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// Nodes returns those that a plan retires and those that it empties to stand by, and says why it passes over any.
-func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (retiring, spares []string, skipped []string) {
+// Closed names the nodes that are cordoned for a drain.
+type Closed struct {
+	Retiring []string
+	// Spares are uncordoned afterwards, to stand by. All but the Held ones are drained too.
+	Spares, Held []string
+}
+
+// Drained returns the nodes whose pods are to move.
+func (c Closed) Drained() []string {
+	return slices.DeleteFunc(slices.Concat(c.Retiring, c.Spares), func(name string) bool { return slices.Contains(c.Held, name) })
+}
+
+// Nodes returns those that a plan closes, and says why it passes over any.
+func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Closed, skipped []string) {
 	for _, verdict := range plan.Nodes {
 		node := c.Node(verdict.Name)
-		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied) {
+		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied && !verdict.Held) {
 			continue
 		}
 		switch why := blocker(node, p); {
 		case node.FromKarpenter() || c.Info.Autoscaler == cluster.ClusterAutoscaler:
 			skipped = append(skipped, fmt.Sprintf("Node %s: it is left to %s", node.Name, c.Info.Autoscaler))
+		case verdict.Held && verdict.Action == v1alpha1.ActionKeep:
+			closed.Spares, closed.Held = append(closed.Spares, node.Name), append(closed.Held, node.Name)
 		case why != "":
 			skipped = append(skipped, fmt.Sprintf("Node %s: %s", node.Name, why))
 		case verdict.Action == v1alpha1.ActionRetire:
-			retiring = append(retiring, node.Name)
+			closed.Retiring = append(closed.Retiring, node.Name)
 		default:
-			spares = append(spares, node.Name)
+			closed.Spares = append(closed.Spares, node.Name)
 		}
 	}
-	if len(retiring) == 0 {
-		spares = nil
+	if len(closed.Retiring) == 0 {
+		return Closed{}, skipped
 	}
-	return retiring, spares, skipped
+	return closed, skipped
 }
 
 // blocker says what forbids draining a node, apart from budgets, which come and go.
@@ -80,10 +94,11 @@ type drain struct {
 }
 
 // NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
-func NextStep(c *cluster.Cluster, p *policy.Policy, retiring, spares []string, size int) (step Step) {
+func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) (step Step) {
+	spares, drained := closed.Spares, closed.Drained()
 	d := &drain{scene: newScene(c, nil), policy: p, spent: map[*cluster.Budget]int{}, disturbed: map[*cluster.Workload]bool{}}
 	leaving := d.largestFirst(func(pod *cluster.Pod) bool {
-		return slices.Contains(retiring, pod.NodeName) || (slices.Contains(spares, pod.NodeName) && pinOf(pod, p) == "")
+		return slices.Contains(drained, pod.NodeName) && (!slices.Contains(spares, pod.NodeName) || pinOf(pod, p) == "")
 	})
 	for _, id := range leaving {
 		pod, mark := d.pods[id].Pod, d.model.Mark()

@@ -100,7 +100,7 @@ func TestNextStep(t *testing.T) {
 			b.AddNodes(3, "4/8Gi")[0].Spec.Unschedulable = true
 			tt.setUp(b)
 			c, _, p := b.Build(t)
-			step := NextStep(c, p, []string{"n1"}, nil, 10)
+			step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10)
 			if got := fmt.Sprintf("evict %v hold %t %s%s", step.Evict, step.Hold != nil, step.Wait, step.Stuck); !strings.Contains(got, tt.want) {
 				t.Errorf("got %q, want %q", got, tt.want)
 			}
@@ -112,8 +112,8 @@ func TestAnAutoscalerKeepsItsNodes(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(2, "4/8Gi")[0].Labels["karpenter.sh/nodepool"] = "main"
 	c, _, p := b.Build(t)
-	retiring, _, skipped := Nodes(c, p, &v1alpha1.Plan{Nodes: []v1alpha1.NodePlan{{Name: "n1", Action: v1alpha1.ActionRetire}, {Name: "n2", Action: v1alpha1.ActionRetire}}})
-	if got := fmt.Sprint(retiring, skipped); got != "[n2] [Node n1: it is left to Karpenter]" {
+	closed, skipped := Nodes(c, p, &v1alpha1.Plan{Nodes: []v1alpha1.NodePlan{{Name: "n1", Action: v1alpha1.ActionRetire}, {Name: "n2", Action: v1alpha1.ActionRetire}}})
+	if got := fmt.Sprint(closed.Retiring, skipped); got != "[n2] [Node n1: it is left to Karpenter]" {
 		t.Error(got)
 	}
 }
@@ -176,8 +176,25 @@ func TestALoneReplicaPassesItsBudgetOnlyIfASecondWouldSatisfyIt(t *testing.T) {
 		b.AddNodes(2, "4/8Gi")[0].Spec.Unschedulable = true
 		b.Deploy("sso", fx.Spec("1/1Gi", "-/-"), "n1").Budget(minAvailable)
 		c, _, p := b.Build(t)
-		if step := NextStep(c, p, []string{"n1"}, nil, 5); len(step.Evict) != evicted {
+		if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 5); len(step.Evict) != evicted {
 			t.Errorf("with minAvailable %s the step is %+v", minAvailable, step)
 		}
+	}
+}
+
+func TestAHeldSpareKeepsItsPods(t *testing.T) {
+	b := fx.New()
+	for _, node := range b.AddNodes(4, "4/8Gi")[:3] {
+		node.Spec.Unschedulable = true
+	}
+	for _, node := range []string{"n1", "n2", "n3"} {
+		b.Deploy("on-"+node, fx.Spec("1/1Gi", "-/-"), node)
+	}
+	c, _, p := b.Build(t)
+	closed, _ := Nodes(c, p, &v1alpha1.Plan{Nodes: []v1alpha1.NodePlan{
+		{Name: "n1", Action: v1alpha1.ActionRetire}, {Name: "n2", Action: v1alpha1.ActionKeep, Emptied: true}, {Name: "n3", Action: v1alpha1.ActionKeep, Held: true},
+	}})
+	if got := fmt.Sprint(closed.Spares, NextStep(c, p, closed, 10).Evict); got != "[n2 n3] [shop/on-n1-0 shop/on-n2-0]" {
+		t.Error(got)
 	}
 }
