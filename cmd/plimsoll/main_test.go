@@ -63,7 +63,7 @@ func unpack(ts *testscript.TestScript, _ bool, args []string) {
 	var text []byte
 	for rest := []byte(ts.ReadFile(args[0]))[headerSize:]; len(rest) > 0; {
 		end := 5 + binary.LittleEndian.Uint32(rest[1:])
-		if rest[0] != 'B' {
+		if rest[0] != 'P' {
 			text, err = decoder.DecodeAll(rest[5:end], text)
 			ts.Check(err)
 		}

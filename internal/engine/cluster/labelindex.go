@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 )
@@ -40,22 +42,27 @@ func (x *LabelIndex[T]) Select(namespace string, selector labels.Selector) []T {
 	if !selectable {
 		return nil
 	}
-	candidates := x.byNamespace[namespace]
-	for _, r := range requirements {
+	candidates, met := x.byNamespace[namespace], -1
+	for i, r := range requirements {
 		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals {
 			continue
 		}
-		var narrowed []labelled[T]
-		for _, value := range r.Values().List() {
-			narrowed = append(narrowed, x.byLabel[label{namespace, r.Key(), value}]...)
+		values, count := r.ValuesUnsorted(), 0
+		slices.Sort(values)
+		values = slices.Compact(values)
+		for _, value := range values {
+			count += len(x.byLabel[label{namespace, r.Key(), value}])
 		}
-		if len(narrowed) < len(candidates) {
-			candidates = narrowed
+		if count < len(candidates) {
+			candidates, met = make([]labelled[T], 0, count), i
+			for _, value := range values {
+				candidates = append(candidates, x.byLabel[label{namespace, r.Key(), value}]...)
+			}
 		}
 	}
 	var matches []T
 	for _, c := range candidates {
-		if selector.Matches(c.labels) {
+		if (met == 0 && len(requirements) == 1) || selector.Matches(c.labels) {
 			matches = append(matches, c.item)
 		}
 	}

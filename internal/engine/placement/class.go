@@ -15,6 +15,7 @@ import (
 // namespace, labels and constraints. Selectors are matched against classes
 // once, so placing a pod costs time only for the pods that concern it.
 type class struct {
+	index       int32
 	namespace   string
 	labels      labels.Set
 	constraints *cluster.Constraints
@@ -91,12 +92,13 @@ func (m *Model) classify() {
 	for i := range m.pods {
 		p := &m.pods[i]
 		if m.classes[p.Constraints] == nil {
-			c := &class{namespace: p.Namespace, labels: p.Labels, constraints: p.Constraints}
+			c := &class{index: int32(len(classes)), namespace: p.Namespace, labels: p.Labels, constraints: p.Constraints}
 			m.classes[p.Constraints], classes = c, append(classes, c)
 			x.index.Add(c, c.namespace, c.labels)
 		}
 		p.class = m.classes[p.Constraints]
 	}
+	m.cycle.rivalry = make([]Reasons, len(classes))
 	for _, c := range classes {
 		x.resolve(c)
 	}

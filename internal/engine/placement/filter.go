@@ -17,15 +17,22 @@ type cycle struct {
 	// avoided counts, by domain, the pods that this one's anti-affinity
 	// selects, and avoiding those whose anti-affinity selects this one.
 	avoided, avoiding tallies
+	// rivalry stands in for those two where each node is a domain, and few are asked about: it gives, by
+	// class, the filter that a node fails if it has such a pod. Rivals lists the classes that have one.
+	rivalry []Reasons
+	rivals  [][]*class
 	// sought counts the pods that match all of its required affinity terms.
 	sought tallies
 	// founder is whether the pod is the first of a group that seeks itself.
 	founder bool
 	skews   []skew
+	// social is whether other pods can turn this one away but by taking room, and capped whether the Caps can.
+	social, capped bool
 
 	feasible []NodeID
 	totals   []int64
 	scores   []int64
+	crowds   crowds
 }
 
 // skew is a hard spread constraint and the counts that it is judged on.
@@ -35,18 +42,23 @@ type skew struct {
 	most int64
 }
 
+// extent is how many nodes a cycle is to be asked about.
+type extent bool
+
+const few, many extent = false, true
+
 // begin opens a cycle for a pod that is not bound.
-func (m *Model) begin(id PodID) *cycle {
+func (m *Model) begin(id PodID, nodes extent) *cycle {
 	c, p := &m.cycle, &m.pods[id]
 	c.Model, c.pod, c.static = m, p, m.staticOf(p)
 	for _, t := range p.class.selectedBy {
 		if t.anti && t.weight == 0 {
-			m.addPods(c.avoiding.of(t.topology), t.carriers, 1)
+			c.avoid(&c.avoiding, t.topology, t.carriers, ExistingAntiAffinity, nodes)
 		}
 	}
 	for _, t := range p.class.terms {
 		if t.anti && t.weight == 0 {
-			m.addPods(c.avoided.of(t.topology), t.matches, 1)
+			c.avoid(&c.avoided, t.topology, t.matches, PodAntiAffinity, nodes)
 		} else if t.requiresAffinity() {
 			c.sought.of(t.topology)
 		}
@@ -61,10 +73,29 @@ func (m *Model) begin(id PodID) *cycle {
 			c.skews = append(c.skews, c.newSkew(s))
 		}
 	}
+	c.social = len(c.avoided)+len(c.avoiding)+len(c.rivals)+len(c.sought)+len(c.skews) > 0
+	c.capped = m.Caps != Caps{}
 	return c
 }
 
+func (c *cycle) avoid(counts *tallies, t *topology, classes []*class, reason Reason, nodes extent) {
+	if nodes == many || t.domains < len(c.nodes) {
+		c.addPods(counts.of(t), classes, 1)
+		return
+	}
+	c.rivals = append(c.rivals, classes)
+	for _, rival := range classes {
+		c.rivalry[rival.index] |= reason.when(true)
+	}
+}
+
 func (c *cycle) end() {
+	for _, classes := range c.rivals {
+		for _, rival := range classes {
+			c.rivalry[rival.index] = 0
+		}
+	}
+	c.rivals = c.rivals[:0]
 	c.avoided.release()
 	c.avoiding.release()
 	c.sought.release()
@@ -110,7 +141,7 @@ func (c *cycle) countPeers(s *spread) *tally {
 
 // counts reports whether a spread constraint takes a node into account.
 func (c *cycle) counts(s *spread, n NodeID) bool {
-	static, status := &c.static.nodes[n], c.nodes[n].status
+	static, status := &c.static.nodes[n], c.gauges[n].status
 	if status == Gone || (s.HonorAffinity && !static.selected) || (s.HonorTaints && (!static.tolerated || status == Closed)) {
 		return false
 	}
@@ -127,10 +158,16 @@ func (c *cycle) hasSpreadLabels(n NodeID, hard bool) bool {
 	return true
 }
 
-// fits reports whether a node passes every filter, whatever its status. Most
-// nodes that do not are ruled out by the two cheapest.
-func (c *cycle) fits(id NodeID) bool {
-	return c.static.nodes[id].failed == 0 && c.nodes[id].hasRoom(c.pod) && c.filter(id) == 0
+// passes reports whether a node that has a gap for the pod passes every filter, whatever its status.
+func (c *cycle) passes(id NodeID) bool {
+	switch {
+	case c.static.nodes[id].failed != 0 || (c.capped && c.filterCaps(id) != 0):
+		return false
+	case !c.pod.plain:
+		return c.filter(id) == 0
+	default:
+		return !c.social || c.filterNeighbours(id) == 0
+	}
 }
 
 // filter returns every filter that a node fails, whatever its status.
@@ -138,39 +175,44 @@ func (c *cycle) filter(id NodeID) Reasons {
 	n := &c.nodes[id]
 	return c.static.nodes[id].failed |
 		HostPorts.when(len(n.ports) > 0 && n.portsTaken(c.pod)) |
-		Resources.when(!n.hasRoom(c.pod)) |
+		Resources.when(!c.pod.Shape.Requests.Within(c.gaps[id]) || n.lacksOthers(c.pod)) |
 		AttachLimit.when(len(c.pod.Volumes) > 0 && n.attachesTooMany(c.pod)) |
-		c.filterSpread(id) |
+		c.filterNeighbours(id) |
+		c.filterCaps(id)
+}
+
+func (c *cycle) filterNeighbours(id NodeID) Reasons {
+	failed := c.filterSpread(id) |
 		PodAffinity.when(!c.findsCompany(id)) |
 		PodAntiAffinity.when(c.avoided.at(id) > 0) |
-		ExistingAntiAffinity.when(c.avoiding.at(id) > 0) |
-		c.filterCaps(n)
+		ExistingAntiAffinity.when(c.avoiding.at(id) > 0)
+	if len(c.rivals) > 0 && c.gauges[id].status != Gone {
+		for _, p := range c.nodes[id].pods {
+			failed |= c.rivalry[c.pods[p].class.index]
+		}
+	}
+	return failed
 }
 
 func (n *node) portsTaken(p *pod) bool {
 	return slices.ContainsFunc(p.Constraints.HostPorts, func(port cluster.HostPort) bool { return slices.ContainsFunc(n.ports, port.Conflicts) })
 }
 
-func (n *node) offers(r cluster.Resource) int64 { return n.Allocatable[r] + n.Surplus[r] }
-
 // lacks is false for a zero request, even on a node that is over-full.
-func (n *node) lacks(r cluster.Resource, p *pod) bool {
-	return p.Shape.Requests[r] > 0 && p.Shape.Requests[r] > n.offers(r)-n.allocated[r]
+func (g *gauge) lacks(r cluster.Resource, p *pod) bool {
+	return p.Shape.Requests[r] > 0 && p.Shape.Requests[r] > g.offered[r]-g.allocated[r]
 }
 
-func (n *node) hasRoom(p *pod) bool {
-	if n.lacks(cluster.CPU, p) || n.lacks(cluster.Memory, p) || len(n.pods) >= n.PodSlots {
+func (n *node) lacksOthers(p *pod) bool {
+	if p.plain {
 		return false
-	}
-	if len(p.Shape.Other) == 0 {
-		return true
 	}
 	for name, amount := range p.Shape.Other {
 		if amount > n.Other[name]-n.other[name] {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 func (n *node) attachesTooMany(p *pod) bool {
@@ -214,19 +256,20 @@ func (c *cycle) findsCompany(n NodeID) bool {
 	return true
 }
 
-func (c *cycle) filterCaps(n *node) Reasons {
+func (c *cycle) filterCaps(id NodeID) Reasons {
+	n := &c.nodes[id]
 	failed := PodCap.when(c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods)
 	for r := range cluster.Resources {
 		request, ceiling := c.pod.Shape.Requests[r], c.Caps.Commitment[r]
-		failed |= CommitmentCap.when(ceiling > 0 && request > 0 && float64(n.allocated[r]+request) > ceiling*float64(n.Allocatable[r])) |
-			LoadCap.when(c.Caps.Load && c.pod.Load[r] > 0 && n.load[r]+c.pod.Load[r] > n.Allocatable[r])
+		failed |= CommitmentCap.when(ceiling > 0 && request > 0 && float64(c.gauges[id].allocated[r]+request) > ceiling*float64(n.allocatable[r])) |
+			LoadCap.when(c.Caps.Load && c.pod.Load[r] > c.slack[id][r])
 	}
 	return failed
 }
 
 // Check returns the filters that a node would fail for an unbound pod if it were open.
 func (m *Model) Check(p PodID, n NodeID) Reasons {
-	c := m.begin(p)
+	c := m.begin(p, few)
 	defer c.end()
 	return c.filter(n)
 }
@@ -234,10 +277,11 @@ func (m *Model) Check(p PodID, n NodeID) Reasons {
 // FirstFit returns the first of the nodes that would take an unbound pod if it
 // were open, or Nowhere. Skip, which may be nil, leaves nodes out.
 func (m *Model) FirstFit(p PodID, nodes []NodeID, skip func(NodeID) bool) NodeID {
-	c := m.begin(p)
+	c := m.begin(p, few)
 	defer c.end()
+	requests := c.pod.Shape.Requests
 	for _, n := range nodes {
-		if c.fits(n) && (skip == nil || !skip(n)) {
+		if requests.Within(m.gaps[n]) && c.passes(n) && (skip == nil || !skip(n)) {
 			return n
 		}
 	}
@@ -256,7 +300,7 @@ func (m *Model) Accompanied(p PodID) bool {
 	n := m.pods[p].node
 	m.move(p, Nowhere)
 	defer m.move(p, n)
-	c := m.begin(p)
+	c := m.begin(p, few)
 	defer c.end()
 	return c.findsCompany(n)
 }

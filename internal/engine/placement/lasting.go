@@ -36,9 +36,8 @@ func (m *Model) Remove(p PodID) {
 
 // AddNode adds a node that is Gone until its status is set.
 func (m *Model) AddNode(n *cluster.Node) NodeID {
-	id := NodeID(len(m.nodes))
-	m.nodes = append(m.nodes, newNode(n))
-	m.nodes[id].status = Gone
+	id := m.addNode(n)
+	m.setStatus(id, Gone)
 	for key, t := range m.topologies {
 		t.addNode(n.Labels, key)
 	}
@@ -49,7 +48,7 @@ func (m *Model) AddNode(n *cluster.Node) NodeID {
 	return id
 }
 
-// Reread takes in a change to a node's taints, cordon or readiness. A change to its amounts needs no call.
+// Reread takes in a change to a node's taints, cordon or readiness.
 func (m *Model) Reread(n NodeID) {
 	for _, s := range m.statics {
 		s.judge(n, &m.nodes[n])

@@ -64,6 +64,14 @@ type Model struct {
 
 	cluster *cluster.Cluster
 	nodes   []node
+	// The next four hold, compactly and by node, what is asked of every node for every pod.
+	gauges []gauge
+	shares []shares
+	// A gap is the largest pod that a node has room for. It is negative if the node takes not even one that requests nothing.
+	// Slack is what the pods' expected use leaves of its allocatable, and at least zero.
+	gaps, slack []cluster.Amounts
+	// open lists the nodes that are, in order.
+	open    []NodeID
 	pods    []pod
 	journal []change
 	// next is where the search for feasible nodes starts. Like the scheduler's,
@@ -76,20 +84,19 @@ type Model struct {
 	// classes is by constraints, which only pods with equal labels share.
 	classes    map[*cluster.Constraints]*class
 	topologies map[string]*topology
-	statics    map[string]*static
-	images     images
-	cycle      cycle
+	// nobody is a tally of a label that no node has.
+	nobody  tally
+	statics map[string]*static
+	images  images
+	cycle   cycle
 }
 
 type node struct {
 	*cluster.Node
-	status    Status
-	allocated cluster.Amounts
-	scored    cluster.Amounts
-	load      cluster.Amounts
-	pods      []PodID
-	other     map[corev1.ResourceName]int64
-	ports     []cluster.HostPort
+	load, allocatable cluster.Amounts
+	pods              []PodID
+	other             map[corev1.ResourceName]int64
+	ports             []cluster.HostPort
 	// claims counts the pods that use each claim, and attached the claims of each driver.
 	claims   map[string]int
 	attached map[string]int
@@ -103,6 +110,8 @@ type pod struct {
 	class       *class
 	static      *static
 	terminating bool
+	// plain is whether it holds nothing of a node but CPU, memory and a slot.
+	plain bool
 }
 
 // change records what one call altered: a pod's node, or if pod is negative, a node's status.
@@ -116,18 +125,18 @@ type change struct {
 func New(c *cluster.Cluster, pods []Pod) *Model {
 	m := &Model{
 		cluster:    c,
-		nodes:      make([]node, len(c.Nodes)),
 		pods:       make([]pod, len(pods)),
 		classes:    map[*cluster.Constraints]*class{},
 		topologies: map[string]*topology{},
 		statics:    map[string]*static{},
 	}
-	for i, n := range c.Nodes {
-		m.nodes[i] = newNode(n)
+	for _, n := range c.Nodes {
+		m.addNode(n)
 	}
 	for i, p := range pods {
 		m.pods[i] = newPod(p)
 	}
+	m.nobody.topology = m.topology("\x00")
 	m.classify()
 	for i, p := range pods {
 		if p.Node != nil && !p.Extra {
@@ -137,17 +146,11 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 	return m
 }
 
-func newNode(n *cluster.Node) node {
-	object := &corev1.Node{}
-	object.Name, object.Labels = n.Name, n.Labels
-	return node{Node: n, object: object}
-}
-
 func newPod(p Pod) pod {
 	for r := range cluster.Resources {
 		p.Load[r] = max(p.Load[r], p.Shape.Requests[r])
 	}
-	return pod{Pod: p, node: Nowhere, terminating: p.Terminating}
+	return pod{Pod: p, node: Nowhere, terminating: p.Terminating, plain: len(p.Shape.Other)+len(p.Constraints.HostPorts)+len(p.Volumes) == 0}
 }
 
 // Pod returns a pod as it was given to New, with its load at least its requests.
@@ -180,11 +183,11 @@ func (m *Model) PodsOn(n NodeID) []PodID { return slices.Clone(m.nodes[n].pods) 
 
 // Free returns what a node advertises and is not requested. It is negative if the node is over-full.
 func (m *Model) Free(n NodeID) cluster.Amounts {
-	return m.nodes[n].Advertised().Minus(m.nodes[n].allocated)
+	return m.gauges[n].offered.Minus(m.gauges[n].allocated)
 }
 
 // Status returns a node's status.
-func (m *Model) Status(n NodeID) Status { return m.nodes[n].status }
+func (m *Model) Status(n NodeID) Status { return m.gauges[n].status }
 
 // Bind puts a pod on a node, or with Nowhere takes it off its node. It checks nothing.
 func (m *Model) Bind(p PodID, n NodeID) {
@@ -194,8 +197,8 @@ func (m *Model) Bind(p PodID, n NodeID) {
 
 // SetStatus opens, closes or removes a node.
 func (m *Model) SetStatus(n NodeID, status Status) {
-	m.journal = append(m.journal, change{pod: -1, node: n, status: m.nodes[n].status})
-	m.nodes[n].status = status
+	m.journal = append(m.journal, change{pod: -1, node: n, status: m.gauges[n].status})
+	m.setStatus(n, status)
 }
 
 // Mark is a point that a Model can return to.
@@ -208,7 +211,7 @@ func (m *Model) Mark() Mark { return Mark{len(m.journal), m.next} }
 func (m *Model) Undo(mark Mark) {
 	for _, c := range slices.Backward(m.journal[mark.changes:]) {
 		if c.pod < 0 {
-			m.nodes[c.node].status = c.status
+			m.setStatus(c.node, c.status)
 		} else {
 			m.move(c.pod, c.node)
 		}
@@ -221,24 +224,33 @@ func (m *Model) move(id PodID, to NodeID) {
 	if p.node != Nowhere {
 		n := &m.nodes[p.node]
 		at, _ := slices.BinarySearch(n.pods, id)
-		n.pods = slices.Delete(n.pods, at, at+1)
-		n.account(p, -1)
-		p.class.count(p.node, -1, p.terminating)
+		n.pods = append(n.pods[:at], n.pods[at+1:]...)
+		m.account(p, -1)
 	}
 	if p.node = to; to != Nowhere {
 		n := &m.nodes[to]
 		at, _ := slices.BinarySearch(n.pods, id)
 		n.pods = slices.Insert(n.pods, at, id)
-		n.account(p, +1)
-		p.class.count(to, +1, p.terminating)
+		m.account(p, +1)
 	}
 }
 
-// account adds what a pod holds to the node's totals, or with sign -1 takes it away.
-func (n *node) account(p *pod, sign int) {
-	n.allocated = n.allocated.Plus(p.Shape.Requests.Times(sign))
-	n.scored = n.scored.Plus(p.Shape.Scored.Times(sign))
-	n.load = n.load.Plus(p.Load.Times(sign))
+// account adds what a pod holds to its node's totals, or with sign -1 takes it away.
+func (m *Model) account(p *pod, sign int) {
+	n, g := &m.nodes[p.node], &m.gauges[p.node]
+	for r := range cluster.Resources {
+		g.allocated[r] += int64(sign) * p.Shape.Requests[r]
+		g.scored[r] += int64(sign) * p.Shape.Scored[r]
+		n.load[r] += int64(sign) * p.Load[r]
+	}
+	g.slots -= int32(sign)
+	m.remeasure(p.node)
+	if p.class.count(p.node, int32(sign), p.terminating); !p.plain {
+		n.accountOthers(p, sign)
+	}
+}
+
+func (n *node) accountOthers(p *pod, sign int) {
 	for name, amount := range p.Shape.Other {
 		if n.other == nil {
 			n.other = map[corev1.ResourceName]int64{}

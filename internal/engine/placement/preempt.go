@@ -27,9 +27,9 @@ func (m *Model) Preemptions(p PodID) ([]Preemption, Rejection) {
 	var options []Preemption
 	var rejection Rejection
 	for i := range m.nodes {
-		if n := NodeID(i); m.nodes[i].status == Open {
+		if n := NodeID(i); m.gauges[i].status == Open {
 			option, messages := m.preemptOn(p, n)
-			if rejection.add(messages...); len(option.Victims) > 0 {
+			if rejection.add(1, messages...); len(option.Victims) > 0 {
 				options = append(options, option)
 			}
 		}

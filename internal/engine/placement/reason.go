@@ -103,14 +103,14 @@ type Shortage struct {
 
 // Shortages returns what a node lacks for an unbound pod.
 func (m *Model) Shortages(id PodID, on NodeID) []Shortage {
-	n, p := &m.nodes[on], &m.pods[id]
+	n, g, p := &m.nodes[on], &m.gauges[on], &m.pods[id]
 	var short []Shortage
-	if len(n.pods) >= n.PodSlots {
-		short = append(short, Shortage{corev1.ResourcePods, 1, int64(n.PodSlots - len(n.pods)), int64(n.PodSlots)})
+	if g.slots <= 0 {
+		short = append(short, Shortage{corev1.ResourcePods, 1, int64(g.slots), int64(n.PodSlots)})
 	}
 	for r := range cluster.Resources {
-		if n.lacks(r, p) {
-			short = append(short, Shortage{r.Name(), p.Shape.Requests[r], n.offers(r) - n.allocated[r], n.offers(r)})
+		if g.lacks(r, p) {
+			short = append(short, Shortage{r.Name(), p.Shape.Requests[r], g.offered[r] - g.allocated[r], g.offered[r]})
 		}
 	}
 	if len(p.Shape.Other) == 0 {
@@ -155,13 +155,13 @@ type Rejection struct {
 	Reasons map[string]int
 }
 
-func (r *Rejection) add(messages ...string) {
+func (r *Rejection) add(nodes int, messages ...string) {
 	if r.Reasons == nil {
 		r.Reasons = map[string]int{}
 	}
-	r.Nodes++
+	r.Nodes += nodes
 	for _, message := range messages {
-		r.Reasons[message]++
+		r.Reasons[message] += nodes
 	}
 }
 
@@ -180,14 +180,30 @@ func (r Rejection) String() string {
 
 // Explain counts the open nodes by the first filter that turns an unbound pod away.
 func (m *Model) Explain(p PodID) Rejection {
-	c := m.begin(p)
+	c := m.begin(p, many)
 	defer c.end()
+	// Most nodes of a full cluster lack only CPU, memory or a slot. Those that lack the same are worded once.
+	var alike [8]struct {
+		node  NodeID
+		count int
+	}
 	var rejection Rejection
-	for i := range m.nodes {
-		if n := NodeID(i); m.nodes[i].status == Open {
+	for i := range m.gauges {
+		n, g := NodeID(i), &m.gauges[i]
+		switch {
+		case g.status != Open:
+		case c.pod.plain && c.static.nodes[n].failed == 0 && !c.pod.Shape.Requests.Within(m.gaps[n]):
+			kind := &alike[bit(g.slots <= 0)|bit(g.lacks(cluster.CPU, c.pod))<<1|bit(g.lacks(cluster.Memory, c.pod))<<2]
+			kind.node, kind.count = n, kind.count+1
+		default:
 			if failed := c.filter(n); failed != 0 {
-				rejection.add(m.Messages(p, n, failed.First())...)
+				rejection.add(1, m.Messages(p, n, failed.First())...)
 			}
+		}
+	}
+	for _, kind := range alike {
+		if kind.count > 0 {
+			rejection.add(kind.count, m.Messages(p, kind.node, Resources)...)
 		}
 	}
 	return rejection

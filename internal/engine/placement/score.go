@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
@@ -19,56 +17,36 @@ type plugin struct {
 	flat  int64
 }
 
-// plugins returns the default profile.
+// plugins returns the default profile. Schedule has a shorter way to the last three.
 func plugins() [7]plugin {
 	return [...]plugin{
 		{"TaintToleration", 3, (*cycle).scoreTaints, maxScore},
 		{"NodeAffinity", 2, (*cycle).scoreNodeAffinity, 0},
-		{"NodeResourcesFit", 1, (*cycle).scoreLeastAllocated, 0},
-		{"PodTopologySpread", 2, (*cycle).scoreSpread, 0},
 		{"InterPodAffinity", 2, (*cycle).scorePodAffinity, 0},
-		{"NodeResourcesBalancedAllocation", 1, (*cycle).scoreBalance, 0},
 		{"ImageLocality", 1, (*cycle).scoreImages, 0},
+		{"PodTopologySpread", spreadWeight, (*cycle).scoreSpread, 0},
+		{"NodeResourcesFit", 1, (*cycle).scoreLeastAllocated, 0},
+		{"NodeResourcesBalancedAllocation", 1, (*cycle).scoreBalance, 0},
 	}
 }
 
-const maxScore = 100
-
-// Schedule returns the open node that the scheduler would choose for an
-// unbound pod, or Nowhere. It does not bind the pod. The scheduler breaks ties
-// at random; the model takes the first by name.
-func (m *Model) Schedule(p PodID) NodeID {
-	c := m.begin(p)
-	defer c.end()
-	c.findFeasible()
-	if len(c.feasible) == 0 {
-		return Nowhere
-	}
-	c.score()
-	best := 0
-	for i, total := range c.totals {
-		if total > c.totals[best] || (total == c.totals[best] && c.feasible[i] < c.feasible[best]) {
-			best = i
-		}
-	}
-	return c.feasible[best]
-}
+const (
+	maxScore     = 100
+	spreadWeight = 2
+	// byChange is the first version that scores balance by how much the pod improves it.
+	byChange = 36
+)
 
 // Favourites returns, in order, the open nodes that share the highest score for an unbound
 // pod. The scheduler takes any of them, unless the cluster is so large that it looks at only a part.
 func (m *Model) Favourites(p PodID) (favourites []NodeID) {
-	c := m.begin(p)
+	c := m.begin(p, many)
 	defer c.end()
-	c.feasible = c.feasible[:0]
-	for i := range m.nodes {
-		if n := NodeID(i); m.nodes[i].status == Open && c.fits(n) {
-			c.feasible = append(c.feasible, n)
-		}
-	}
-	if len(c.feasible) == 0 {
+	if c.feasible = c.sift(append(c.feasible[:0], m.open...)); len(c.feasible) == 0 {
 		return nil
 	}
-	c.score()
+	all := plugins()
+	c.score(all[:])
 	best := slices.Max(c.totals)
 	for i, n := range c.feasible {
 		if c.totals[i] == best {
@@ -78,31 +56,15 @@ func (m *Model) Favourites(p PodID) (favourites []NodeID) {
 	return favourites
 }
 
-// findFeasible stops, as the scheduler does, once it has found a share of a large cluster's nodes.
-func (c *cycle) findFeasible() {
-	const minFeasible = 100
-	all := len(c.nodes)
-	enough := max(minFeasible, all*max(5, 50-all/125)/100)
-	c.feasible = c.feasible[:0]
-	for tried := 0; tried < all && len(c.feasible) < enough; tried++ {
-		if n := NodeID(c.next); c.nodes[n].status == Open && c.fits(n) {
-			c.feasible = append(c.feasible, n)
-		}
-		if c.next++; c.next == all {
-			c.next = 0
-		}
-	}
-}
-
-// score fills in the totals of the feasible nodes, leaving out what all of them score alike.
-func (c *cycle) score() {
+// score fills in the feasible nodes' totals from some plugins, leaving out what all of them score alike.
+func (c *cycle) score(plugins []plugin) {
 	c.totals = slices.Grow(c.totals[:0], len(c.feasible))[:len(c.feasible)]
 	c.scores = slices.Grow(c.scores[:0], len(c.feasible))[:len(c.feasible)]
 	clear(c.totals)
-	for _, plugin := range plugins() {
-		if plugin.score(c) {
+	for _, plugin := range plugins {
+		if totals := c.totals[:len(c.scores)]; plugin.score(c) {
 			for i, score := range c.scores {
-				c.totals[i] += plugin.weight * score
+				totals[i] += plugin.weight * score
 			}
 		}
 	}
@@ -119,13 +81,13 @@ type Judgement struct {
 
 // Judge filters and scores every open node for an unbound pod.
 func (m *Model) Judge(p PodID) []Judgement {
-	c := m.begin(p)
+	c := m.begin(p, many)
 	defer c.end()
 	var all []Judgement
 	var feasible []int
 	c.feasible = c.feasible[:0]
 	for i := range m.nodes {
-		if n := NodeID(i); m.nodes[i].status == Open {
+		if n := NodeID(i); m.gauges[i].status == Open {
 			if all = append(all, Judgement{Node: n, Failed: c.filter(n)}); all[len(all)-1].Failed == 0 {
 				all[len(all)-1].Scores = map[string]int64{}
 				c.feasible, feasible = append(c.feasible, n), append(feasible, len(all)-1)
@@ -184,103 +146,58 @@ func (c *cycle) scaleToHighest() {
 }
 
 func (c *cycle) scoreLeastAllocated() bool {
-	for i, id := range c.feasible {
-		n := &c.nodes[id]
-		var sum, resources int64
-		for r := range cluster.Resources {
-			if offered := n.offers(r); offered > 0 {
-				sum += max(0, offered-n.scored[r]-c.pod.Shape.Scored[r]) * maxScore / offered
-				resources++
-			}
-		}
-		c.scores[i] = sum / max(1, resources)
+	for i, n := range c.feasible {
+		c.scores[i] = c.leastAllocated(n)
 	}
 	return true
 }
 
-// scoreBalance favours nodes whose CPU and memory are equally full. Since 1.36
-// it scores how much the pod improves that.
+func (c *cycle) leastAllocated(n NodeID) int64 {
+	g, scored := &c.gauges[n], &c.pod.Shape.Scored
+	sum := g.left(cluster.CPU, scored[cluster.CPU]) + g.left(cluster.Memory, scored[cluster.Memory])
+	if g.sized() {
+		return sum / 2
+	}
+	return sum
+}
+
+// left scores what a pod would leave of a resource.
+func (g *gauge) left(r cluster.Resource, request int64) int64 {
+	return int64(uint64(max(0, g.offered[r]-g.scored[r]-request)*maxScore) / uint64(max(1, g.offered[r])))
+}
+
+func (g *gauge) sized() bool { return g.offered[cluster.CPU] > 0 && g.offered[cluster.Memory] > 0 }
+
+// scoreBalance favours nodes whose CPU and memory are equally full.
 func (c *cycle) scoreBalance() bool {
-	requests, minor := c.pod.Shape.Requests, c.cluster.Minor
-	if requests == (cluster.Amounts{}) && (minor == 0 || minor >= 33) {
+	if minor := c.cluster.Minor; c.pod.Shape.Requests == (cluster.Amounts{}) && (minor == 0 || minor >= 33) {
 		return false
 	}
-	for i, id := range c.feasible {
-		n := &c.nodes[id]
-		c.scores[i] = balance(n.allocated.Plus(requests), n.Advertised())
-		if minor >= 36 {
-			c.scores[i] = maxScore/2 + (maxScore/2+c.scores[i]-balance(n.allocated, n.Advertised()))/2
-		}
+	for i, n := range c.feasible {
+		c.scores[i] = c.balance(n)
 	}
 	return true
 }
 
-func balance(requested, allocatable cluster.Amounts) int64 {
-	if allocatable[cluster.CPU] == 0 || allocatable[cluster.Memory] == 0 {
+func (c *cycle) balance(n NodeID) int64 {
+	g, requests := &c.gauges[n], &c.pod.Shape.Requests
+	score := g.balance(requests[cluster.CPU], requests[cluster.Memory])
+	if c.cluster.Minor >= byChange {
+		return maxScore/2 + (maxScore/2+score-g.balance(0, 0))/2
+	}
+	return score
+}
+
+// balance scores a node with more requests.
+func (g *gauge) balance(cpu, memory int64) int64 {
+	if !g.sized() {
 		return maxScore
 	}
-	cpu := min(1, float64(requested[cluster.CPU])/float64(allocatable[cluster.CPU]))
-	memory := min(1, float64(requested[cluster.Memory])/float64(allocatable[cluster.Memory]))
-	return int64((1 - math.Abs(cpu-memory)/2) * maxScore)
+	return int64((1 - math.Abs(g.share(cluster.CPU, cpu)-g.share(cluster.Memory, memory))/2) * maxScore)
 }
 
-// scoreSpread favours domains with few of the pod's peers. A node that lacks a
-// label scores zero, unless the constraints are the built-in ones.
-func (c *cycle) scoreSpread() bool {
-	ignored := func(n NodeID) bool { return !c.pod.Constraints.DefaultSpreads && !c.hasSpreadLabels(n, false) }
-	crowding, soft := make([]float64, len(c.feasible)), false
-	for i := range c.pod.class.spreads {
-		if s := &c.pod.class.spreads[i]; !s.Hard {
-			c.addCrowding(crowding, s, ignored)
-			soft = true
-		}
-	}
-	if !soft {
-		return false
-	}
-	lowest, highest := int64(math.MaxInt64), int64(0)
-	for i, n := range c.feasible {
-		if c.scores[i] = int64(math.Round(crowding[i])); !ignored(n) {
-			lowest, highest = min(lowest, c.scores[i]), max(highest, c.scores[i])
-		}
-	}
-	for i, n := range c.feasible {
-		switch {
-		case ignored(n):
-			c.scores[i] = 0
-		case highest == 0:
-			c.scores[i] = maxScore
-		default:
-			c.scores[i] = maxScore * (highest + lowest - c.scores[i]) / highest
-		}
-	}
-	return true
-}
-
-func (c *cycle) addCrowding(crowding []float64, s *spread, ignored func(NodeID) bool) {
-	peers, seen := c.countPeers(s), s.topology.borrow()
-	defer peers.release()
-	defer seen.release()
-	nodes, unlabelled := 0, 0
-	for _, n := range c.feasible {
-		if !ignored(n) {
-			nodes++
-			seen.add(n, 1)
-			if s.topology.domain[n] == noDomain {
-				unlabelled = 1 // together they count as one more domain
-			}
-		}
-	}
-	domains := len(seen.touched) + unlabelled
-	if s.TopologyKey == corev1.LabelHostname {
-		domains = nodes
-	}
-	weight := math.Log(float64(domains + 2))
-	for i, n := range c.feasible {
-		if s.topology.domain[n] != noDomain {
-			crowding[i] += float64(peers.at(n))*weight + float64(s.MaxSkew-1)
-		}
-	}
+func (g *gauge) share(r cluster.Resource, more int64) float64 {
+	return float64(min(g.allocated[r]+more, g.offered[r])) / float64(g.offered[r])
 }
 
 // scorePodAffinity weighs the pod's preferences about its neighbours, and theirs about it.

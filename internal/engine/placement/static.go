@@ -18,6 +18,8 @@ type static struct {
 	nodes []staticResult
 	// ranks is whether any node may have a score that another lacks.
 	ranks bool
+	// refuses is whether any may fail a filter.
+	refuses bool
 
 	constraints *cluster.Constraints
 	volumes     []cluster.Volume
@@ -91,6 +93,7 @@ func (s *static) judge(id NodeID, n *node) {
 	if s.preferred != nil {
 		result.preference = int32(s.preferred.Score(n.object))
 	}
+	s.refuses = s.refuses || result.failed != 0
 	s.ranks = s.ranks || result.preference > 0 || result.softTaints > 0
 }
 

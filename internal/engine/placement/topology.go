@@ -5,6 +5,8 @@ type topology struct {
 	// domain is indexed by node, and is noDomain where the label is missing.
 	domain  []int32
 	domains int
+	// partial is whether any node lacks the label.
+	partial bool
 	numbers map[string]int32
 	// spare holds tallies that are not in use.
 	spare []*tally
@@ -27,7 +29,7 @@ func (m *Model) topology(key string) *topology {
 func (t *topology) addNode(labels map[string]string, key string) {
 	value, labelled := labels[key]
 	if !labelled {
-		t.domain = append(t.domain, noDomain)
+		t.domain, t.partial = append(t.domain, noDomain), true
 		return
 	}
 	if _, known := t.numbers[value]; !known {
@@ -114,7 +116,7 @@ func (ts *tallies) release() {
 func (m *Model) addPods(to *tally, classes []*class, weight int64) {
 	for _, c := range classes {
 		for _, on := range c.on {
-			if m.nodes[on.node].status != Gone {
+			if m.gauges[on.node].status != Gone {
 				to.add(on.node, weight*int64(on.pods))
 			}
 		}

@@ -35,7 +35,7 @@ func (p *Plan) replay() (*v1alpha1.Replay, error) {
 		for i := range lanes {
 			// An init container's samples would be lent to pods that are long past it.
 			lane := &lanes[i]
-			if node := nodeOf[lane.Pod.Index]; node != nil && lane.Pod.Shape.Container(lane.Profile.Container).Type != v1alpha1.ContainerInit {
+			if node := nodeOf[lane.PodIndex]; node != nil && !lane.Init {
 				node.sum.Add(lane)
 			}
 		}

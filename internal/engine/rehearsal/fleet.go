@@ -112,6 +112,7 @@ func (s *sim) order(n *node, why string, ready func()) {
 			s.discard(n, 0, "it cannot boot in a zone that is lost")
 		} else {
 			n.view.Allocatable, n.view.PodSlots = n.spec.Scaled(s.setup.ratios).Allocatable, n.spec.PodSlots
+			s.model.Resize(n.id)
 			s.powerOn(n)
 			s.noteNode(v1alpha1.EventNodeUp, n, "it has booted")
 		}

@@ -92,6 +92,7 @@ func (s *sim) advertise(n *node) {
 	}
 	offer, _ := n.agent.tide.Advertise(s.origin.Add(s.now), online.Settle, h, online.InForce(&s.steward.pool)) // each tick looks again
 	n.view.Surplus, s.retry = offer.Minus(h.Real), s.retry || !offer.Within(h.Advertised)
+	s.model.Resize(n.id)
 }
 
 func (s *sim) cool(members, twins []*v1alpha1.ColocationNode) {

@@ -50,7 +50,7 @@ func (s *Search) attempt(nodes []nodeID, held ...nodeID) *outcome {
 	}
 	if s.lacking == nil {
 		s.lacking = map[need]bool{}
-		for _, short := range s.rehearse(nil).shortfalls {
+		for _, short := range s.rehearse(nil).shortfalls { // with no node to reopen, leastSaving plays no part
 			s.lacking[short.need] = true
 		}
 	}
@@ -76,7 +76,7 @@ func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
 	mark := s.model.Mark()
 	defer s.model.Undo(mark)
 	s.setStatus(held, placement.Closed)
-	if stuck := (&drain{Search: s}).empty(nodes); len(stuck) > 0 {
+	if stuck := (&drain{Search: s, impatient: s.leastSaving > 0}).empty(nodes); len(stuck) > 0 {
 		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
 	}
 	s.setStatus(nodes, placement.Gone)
@@ -92,7 +92,10 @@ func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
 	r.keepBounds()
 	r.placeExtras()
 	for _, domain := range r.failureDomains() {
-		r.absorb(domain)
+		spares := len(r.spares)
+		if r.absorb(domain); len(r.spares) > spares && s.costOf(r.retired) < s.leastSaving {
+			return &outcome{}
+		}
 	}
 
 	r.placement = make([]nodeID, len(s.pins))
@@ -103,10 +106,15 @@ func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
 		}
 		r.placement[i] = n
 	}
-	for _, n := range r.retired {
-		r.saving += s.cost[n]
-	}
+	r.saving = s.costOf(r.retired)
 	return r.outcome
+}
+
+func (s *Search) costOf(nodes []nodeID) (cost float64) {
+	for _, n := range nodes {
+		cost += s.cost[n]
+	}
+	return cost
 }
 
 func (s *Search) setStatus(nodes []nodeID, status placement.Status) {

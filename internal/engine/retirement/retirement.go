@@ -82,6 +82,9 @@ type Search struct {
 	// lacking holds the room that is missing even with every node kept. It is worked out when first needed.
 	lacking map[need]bool
 
+	// leastSaving, if set, lets an attempt stop with no saving as soon as it is sure to fail or to save less.
+	leastSaving float64
+
 	// effort counts the pods tried, and bounds the search without a clock.
 	effort int
 }

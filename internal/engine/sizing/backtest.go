@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -33,8 +34,9 @@ const (
 // themselves, never on a database's slack.
 type backtest struct {
 	*Sizes
-	members map[*usage.Profile]*member
-	nodes   []*testNode
+	members  map[*usage.Profile]*member
+	enrolled []*member
+	nodes    []*testNode
 	// nodesOf is indexed by pod.
 	nodesOf [][]*testNode
 }
@@ -47,6 +49,8 @@ type member struct {
 	shifted     bool
 	// today is its requests, and node its workload's smallest node.
 	today, node cluster.Amounts
+	// asks is its request, fitted and refitted, under the margin that is being tried.
+	asks [2]float64
 }
 
 // request returns what a margin would really give the member, as requestByMethod does.
@@ -122,7 +126,7 @@ func (b *backtest) enrol(w *Workload) testPod {
 			pod.size[r] += int64(m.all[r].High)
 		}
 		if m.takesPart[cluster.CPU] || m.takesPart[cluster.Memory] {
-			b.members[c.Profile], pod.members = m, append(pod.members, m)
+			b.members[c.Profile], b.enrolled, pod.members = m, append(b.enrolled, m), append(pod.members, m)
 		}
 	}
 	return pod
@@ -200,12 +204,17 @@ func (b *backtest) replay() error {
 		}
 	}
 	err := u.Replay(usage.FromSiblings, func(first, _ int, lanes []usage.Lane) {
-		for _, lane := range lanes {
+		for i := range lanes {
+			lane := &lanes[i]
+			nodes := b.nodesOf[lane.PodIndex]
+			if len(nodes) == 0 {
+				continue
+			}
 			m := b.members[lane.Profile]
 			if m == nil {
 				continue
 			}
-			for _, node := range b.nodesOf[lane.Pod.Index] {
+			for _, node := range nodes {
 				for r := range cluster.Resources {
 					if m.takesPart[r] {
 						addSamples(node.load[r][first-u.From:], lane.Use[r])
@@ -214,16 +223,21 @@ func (b *backtest) replay() error {
 			}
 		}
 	})
-	for _, node := range b.nodes {
-		for r := range cluster.Resources {
-			node.late[r] = sortedLoads(node.load[r][u.Split-u.From:])
-			node.load[r] = sortedLoads(node.load[r])
-		}
+	var group sync.WaitGroup
+	for r := range cluster.Resources {
+		group.Go(func() {
+			for _, node := range b.nodes {
+				node.late[r] = sortedLoads(node.load[r][u.Split-u.From:])
+				node.load[r] = sortedLoads(node.load[r])
+			}
+		})
 	}
+	group.Wait()
 	return err
 }
 
 func addSamples(sums, samples []float32) {
+	sums = sums[:len(samples)]
 	for i, v := range samples {
 		if !usage.IsGap(v) {
 			sums[i] += v
@@ -317,14 +331,16 @@ func (b *backtest) cpuFill(node *testNode) float64 {
 // since no other pod can be placed there, so fill may raise what a node holds.
 func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
 	t, ladder := trial{margin: m}, b.preset.ladders[r]
+	for _, member := range b.enrolled {
+		if member.asks = [2]float64{}; member.takesPart[r] {
+			member.asks = [...]float64{member.request(ladder, r, m, member.fitted[r]), member.request(ladder, r, m, member.all[r])}
+		}
+	}
 	var late, all overload
 	for i, node := range b.nodes {
 		var fitted, refitted float64
 		for _, member := range node.members {
-			if member.takesPart[r] {
-				fitted += member.request(ladder, r, m, member.fitted[r])
-				refitted += member.request(ladder, r, m, member.all[r])
-			}
+			fitted, refitted = fitted+member.asks[0], refitted+member.asks[1]
 		}
 		allocatable := float64(node.allocatable[r])
 		late.count(node.late[r], max(fitted, fill[i]*allocatable))

@@ -30,7 +30,7 @@ type Histogram struct {
 // Add counts a sample.
 func (h *Histogram) Add(v float32) {
 	h.total++
-	h.peak = max(h.peak, v)
+	h.peak = larger(h.peak, v)
 	if v < floor {
 		h.tiny++
 		h.tinyPeak = max(h.tinyPeak, v)
@@ -43,6 +43,23 @@ func (h *Histogram) Add(v float32) {
 	}
 	h.extend(bucket)
 	h.counts[bucket-h.first]++
+}
+
+// addAll counts a column's samples.
+func (h *Histogram) addAll(column []float32) {
+	first, counts, peak, added := h.first, h.counts, h.peak, 0
+	for _, v := range column {
+		if i := math.Float32bits(v)>>bucketShift - first; v >= floor && i < uint32(len(counts)) {
+			counts[i]++
+			if added++; v > peak {
+				peak = v
+			}
+		} else if !IsGap(v) {
+			h.Add(v)
+			first, counts = h.first, h.counts
+		}
+	}
+	h.total, h.peak = h.total+added, max(h.peak, peak)
 }
 
 func (h *Histogram) extend(bucket uint32) {

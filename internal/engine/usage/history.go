@@ -25,6 +25,19 @@ type History interface {
 	Scan(from, to int, visit func(Block)) error
 }
 
+// Skimmer is a History whose blocks cost so much to read that it pays to pass some over.
+type Skimmer interface {
+	// Only returns the history without the blocks that are not wanted.
+	Only(wanted func(first, steps int) bool) History
+}
+
+func only(h History, wanted func(first, steps int) bool) History {
+	if skimmer, ok := h.(Skimmer); ok {
+		return skimmer.Only(wanted)
+	}
+	return h
+}
+
 // Grid is a run of equal steps. A sample covers the step that ends at its time.
 type Grid struct {
 	// Start is the time of step 0.
@@ -89,9 +102,16 @@ func Gaps(steps int) []float32 { return slices.Repeat([]float32{Gap()}, steps) }
 func Gap() float32 { return float32(math.NaN()) }
 
 // IsGap reports whether a value stands for no sample.
-func IsGap(v float32) bool {
-	const infinity = 0x7f800000 // math.IsNaN would convert first
-	return math.Float32bits(v)&^(1<<31) > infinity
+func IsGap(v float32) bool { return v != v } // math.IsNaN would convert first
+
+// hasGap reports whether any of a column's values does.
+func hasGap(column []float32) bool {
+	for _, v := range column {
+		if IsGap(v) {
+			return true
+		}
+	}
+	return false
 }
 
 // Sample narrows a measurement to a column's precision, never downwards.

@@ -58,6 +58,32 @@ func (s *stretch) add(step int, y float64, grid Grid, into *ramps) {
 	}
 }
 
+// addAll is add for each of a column's samples. It takes the steady ones, which are nearly all, in a loop of their own.
+func (s *stretch) addAll(first int, column []float32, grid Grid, into *ramps) {
+	for i := 0; i < len(column); i++ {
+		if !IsGap(column[i]) {
+			s.add(first+i, float64(column[i]), grid, into)
+			i += s.addSteady(column[i+1:])
+		}
+	}
+}
+
+// addSteady adds the samples that follow the last, up to a gap, a restart or a new mark, and returns their number.
+func (s *stretch) addSteady(column []float32) (added int) {
+	sx, sxx, sy, sxy, syy := s.x, s.xx, s.y, s.xy, s.yy
+	x, previous, ceiling := float64(s.last-s.first), s.previous, s.mark*markStep
+	for _, sample := range column {
+		y := float64(sample)
+		if steady := y >= restartDrop*previous && y <= ceiling; !steady {
+			break
+		}
+		x, previous, added = x+1, y, added+1
+		sx, sxx, sy, sxy, syy = sx+x, sxx+x*x, sy+y, sxy+x*y, syy+y*y
+	}
+	s.regression, s.last, s.previous = regression{s.n + float64(added), sx, sxx, sy, sxy, syy}, s.last+added, previous
+	return added
+}
+
 // end judges the stretch and starts a new one. Ongoing is whether it runs to the end of the history.
 func (s *stretch) end(grid Grid, into *ramps, ongoing bool) {
 	into.samples += s.n

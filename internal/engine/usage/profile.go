@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -157,18 +158,21 @@ func (m *meter) levels() Levels {
 
 // movingMean is the mean of the last few steps. It starts again after a gap as long as itself.
 type movingMean struct {
-	ring  []float32
-	added int
-	last  int
-	sum   float64
+	ring        []float32
+	added, next int
+	last        int
+	sum         float64
 }
 
 // add returns the mean once the ring is full, and zero before.
 func (m *movingMean) add(step int, v float32) float64 {
 	if step-m.last > len(m.ring) {
-		m.added, m.sum = 0, 0
+		m.added, m.next, m.sum = 0, 0, 0
 	}
-	slot := &m.ring[m.added%len(m.ring)]
+	slot := &m.ring[m.next]
+	if m.next++; m.next == len(m.ring) {
+		m.next = 0
+	}
 	if m.added >= len(m.ring) {
 		m.sum -= float64(*slot)
 	}
@@ -183,14 +187,16 @@ func (m *movingMean) add(step int, v float32) float64 {
 // crowd finds the most pods that ran together for a whole ring of steps, which
 // leaves out the overlap of old and new pods in a rollout.
 type crowd struct {
-	ring  []int32
-	added int
-	most  int32
+	ring []int32
+	next int
+	most int32
 }
 
 func (c *crowd) add(pods int32) {
-	c.ring[c.added%len(c.ring)] = pods
-	c.added++
+	c.ring[c.next] = pods
+	if c.next++; c.next == len(c.ring) {
+		c.next = 0
+	}
 	if pods > c.most {
 		c.most = max(c.most, slices.Min(c.ring))
 	}
@@ -205,15 +211,25 @@ type column struct {
 
 func (c *column) combine(rows []*Row, r cluster.Resource, steps int) {
 	c.pods, c.sum, c.peak = zeroed(c.pods, steps), zeroed(c.sum, steps), zeroed(c.peak, steps)
+	pods, sum, peak := c.pods[:steps], c.sum[:steps], c.peak[:steps]
+	for i := range pods {
+		pods[i] = int32(len(rows))
+	}
 	for _, row := range rows {
-		for i, v := range row.Use[r] {
-			if !IsGap(v) {
-				c.pods[i]++
-				c.sum[i] += float64(v)
-				c.peak[i] = max(c.peak[i], v)
+		for i, v := range row.Use[r][:steps] {
+			if IsGap(v) {
+				pods[i]--
+				continue
 			}
+			sum[i] += float64(v)
+			peak[i] = larger(peak[i], v)
 		}
 	}
+}
+
+// larger is max for samples, which are ordered as their bits are. The built-in one spends most of its time on NaN.
+func larger(a, b float32) float32 {
+	return math.Float32frombits(uint32(max(int32(math.Float32bits(a)), int32(math.Float32bits(b)))))
 }
 
 // level returns the value that stands for all the replicas at a step that has any.

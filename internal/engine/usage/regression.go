@@ -7,6 +7,18 @@ func (r *regression) add(x, y float64) {
 	r.n, r.x, r.xx, r.y, r.xy, r.yy = r.n+1, r.x+x, r.xx+x*x, r.y+y, r.xy+x*y, r.yy+y*y
 }
 
+// addPairs adds the steps at which both columns have a sample. The sums are copied so that they stay in registers.
+func (r *regression) addPairs(xs, ys []float32) {
+	n, sx, sxx, sy, sxy, syy := r.n, r.x, r.xx, r.y, r.xy, r.yy
+	for i, sample := range ys[:len(xs)] {
+		if !IsGap(xs[i] + sample) {
+			x, y := float64(xs[i]), float64(sample)
+			n, sx, sxx, sy, sxy, syy = n+1, sx+x, sxx+x*x, sy+y, sxy+x*y, syy+y*y
+		}
+	}
+	*r = regression{n, sx, sxx, sy, sxy, syy}
+}
+
 // moments are sums of products about the means. The line's slope is xy / xx.
 type moments struct{ xx, xy, yy float64 }
 

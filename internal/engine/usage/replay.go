@@ -4,21 +4,30 @@ import (
 	"fmt"
 	"slices"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 // Lane is one container's use during a block, assigned to one of today's pods.
 // Pods come and go, so a lane may be stitched from several of a workload's pods.
 type Lane struct {
-	// Pod is nil for use that none of today's pods can stand for. Node is then
-	// where it happened, if that is known.
-	Pod  *cluster.Pod
-	Node *cluster.Node
+	Seat
 	// Profile is nil for use that belongs to no container of today's workloads.
 	Profile *Profile
 	Use     [cluster.Resources][]float32
 	// Throttled and OOMKills are the pod's own, or nil. Its forerunners may have had other limits.
 	Throttled, OOMKills []float32
+}
+
+// Seat is whose a lane is.
+type Seat struct {
+	// Pod is nil for use that none of today's pods can stand for. Node is then
+	// where it happened, if that is known.
+	Pod  *cluster.Pod
+	Node *cluster.Node
+	// These say, without a look at the pod, what its index is, which of its containers this is, and whether that is an init container.
+	PodIndex, Container int32
+	Init                bool
 }
 
 // Fill says what stands in for a pod at the steps where it has no sample.
@@ -63,24 +72,25 @@ func (u *Usage) ReplayFrom(from int, visit func(steps int, lanes []Lane, crowds 
 }
 
 func (u *Usage) replay(fill Fill, from int, visit func(Block, *replayer)) error {
-	r := &replayer{Usage: u, fill: fill, rows: make(rowsByProfile, len(u.profiles)), seats: make([][]*cluster.Pod, len(u.profiles))}
+	r := &replayer{Usage: u, fill: fill, rows: make(rowsByProfile, len(u.profiles)), seats: make([][]Seat, len(u.profiles))}
 	for i, p := range u.profiles {
 		for _, pod := range p.Workload.Pods {
-			if (pod.Bound() || (fill == FromSiblings && pod.Live())) && pod.Shape.Container(p.Container) != nil {
-				r.seats[i] = append(r.seats[i], pod)
+			at := slices.IndexFunc(pod.Shape.Containers, func(c cluster.Container) bool { return c.Name == p.Container })
+			if (pod.Bound() || (fill == FromSiblings && pod.Live())) && at >= 0 {
+				r.seats[i] = append(r.seats[i], Seat{pod, pod.Node, int32(pod.Index), int32(at), pod.Shape.Containers[at].Type == v1alpha1.ContainerInit})
 			}
 		}
 	}
 	own := make([]*Row, len(u.cluster.Pods))
 	err := scan(u.history, from, u.Grid.Steps, func(b Block) {
-		r.lanes = r.lanes[:0]
+		r.lanes, r.spare = r.lanes[:0], r.spare[:0]
 		r.rows.fill(u, b)
 		for i := range u.profiles {
 			r.stitch(i, b.Len, own)
 		}
-		for _, row := range b.Rows {
-			if o := u.origins[row.Series]; o.profile < 0 && o.node != nil && fill == AsRecorded {
-				r.lanes = append(r.lanes, Lane{Node: o.node, Use: row.Use})
+		for i := 0; fill == AsRecorded && i < len(b.Rows); i++ {
+			if o := u.origins[b.Rows[i].Series]; o.profile < 0 && o.node != nil {
+				r.lanes = append(r.lanes, Lane{Seat: Seat{Node: o.node}, Use: b.Rows[i].Use})
 			}
 		}
 		visit(b, r)
@@ -93,22 +103,24 @@ func (u *Usage) replay(fill Fill, from int, visit func(Block, *replayer)) error 
 
 type replayer struct {
 	*Usage
-	fill  Fill
-	rows  rowsByProfile
-	seats [][]*cluster.Pod // by profile
-	lanes []Lane
+	fill          Fill
+	rows          rowsByProfile
+	seats         [][]Seat // by profile
+	lanes, donors []Lane
+	// spare holds the block's columns that had gaps to fill.
+	spare []float32
 }
 
 // stitch appends one profile's lanes. Own is scratch space, by pod, and is left empty.
 func (r *replayer) stitch(profile, steps int, own []*Row) {
 	p := r.profiles[profile]
-	var donors []Lane
+	donors := r.donors[:0]
 	for _, row := range r.rows[profile] {
-		o := r.origins[row.Series]
-		if o.pod != nil && o.pod.Shape.Container(p.Container) != nil {
-			own[o.pod.Index] = row
+		o := &r.origins[row.Series]
+		if o.runs {
+			own[o.podIndex] = row
 		}
-		switch lane := (Lane{Node: o.node, Profile: p, Use: row.Use}); {
+		switch lane := (Lane{Seat: Seat{Node: o.node}, Profile: p, Use: row.Use}); {
 		case r.fill == FromSiblings:
 			donors = append(donors, lane)
 		case o.pod != nil && own[o.pod.Index] == row:
@@ -120,10 +132,11 @@ func (r *replayer) stitch(profile, steps int, own []*Row) {
 		}
 	}
 	next := 0
-	for _, pod := range r.seats[profile] {
-		lane := Lane{Pod: pod, Node: pod.Node, Profile: p}
-		if row := own[pod.Index]; row != nil {
-			lane.Use, lane.Throttled, lane.OOMKills, own[pod.Index] = row.Use, row.Throttled, row.OOMKills, nil
+	r.donors = donors
+	for _, seat := range r.seats[profile] {
+		lane := Lane{Seat: seat, Profile: p}
+		if row := own[lane.PodIndex]; row != nil {
+			lane.Use, lane.Throttled, lane.OOMKills, own[lane.PodIndex] = row.Use, row.Throttled, row.OOMKills, nil
 		} else if len(donors) == 0 {
 			continue
 		}
@@ -140,13 +153,14 @@ func (r *replayer) stitch(profile, steps int, own []*Row) {
 // filled returns a column with its gaps taken from the donors. Next remembers
 // the donor last used, so that different pods draw on different donors.
 func (r *replayer) filled(column []float32, res cluster.Resource, steps int, donors []Lane, next *int) []float32 {
-	if column != nil && (len(donors) == 0 || !slices.ContainsFunc(column, IsGap)) {
+	if column != nil && (len(donors) == 0 || !hasGap(column)) {
 		return column
 	}
 	if column == nil {
 		column = Gaps(steps)
 	} else {
-		column = slices.Clone(column)
+		r.spare = append(r.spare, column...)
+		column = r.spare[len(r.spare)-steps:]
 	}
 	gaps := 0
 	for _, v := range column {
@@ -193,10 +207,10 @@ func (s *Sum) Add(lane *Lane) {
 		if len(s.block[r]) == 0 {
 			s.block[r], s.seen[r] = zeroed(s.block[r], len(column)), zeroed(s.seen[r], len(column))
 		}
+		sums, seen := s.block[r][:len(column)], s.seen[r][:len(column)]
 		for i, v := range column {
 			if !IsGap(v) {
-				s.block[r][i] += float64(v)
-				s.seen[r][i] = true
+				sums[i], seen[i] = sums[i]+float64(v), true
 			}
 		}
 	}

@@ -3,12 +3,10 @@ package usage
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
-
-// busiestShare is the share of steps in which the cluster counts as at its busiest.
-const busiestShare = 0.05
 
 // survey makes the two passes that fill in the profiles. The first finds each
 // container's own levels and the cluster's total at every step. The second
@@ -18,6 +16,8 @@ type survey struct {
 	rows   rowsByProfile
 	column column
 	tracks []track // by series
+	// starting is the number of steps in startup.
+	starting int
 	// totals is indexed by step.
 	totals [cluster.Resources][]float64
 }
@@ -33,9 +33,10 @@ type track struct {
 
 func newSurvey(u *Usage) *survey {
 	s := &survey{
-		Usage:  u,
-		rows:   make(rowsByProfile, len(u.profiles)),
-		tracks: make([]track, len(u.origins)),
+		Usage:    u,
+		rows:     make(rowsByProfile, len(u.profiles)),
+		tracks:   make([]track, len(u.origins)),
+		starting: u.Grid.StepsIn(startup),
 	}
 	u.latest, u.sampled = Gaps(len(u.origins)), make([]bool, u.Grid.Steps)
 	hour, perDay := u.Grid.StepsIn(sustained), u.Grid.StepsIn(day)
@@ -87,10 +88,15 @@ func (s *survey) observeOldPeaks(b Block) {
 	}
 }
 
+// observe has two halves, which fill in different fields and so run side by side.
 func (s *survey) observe(b Block) {
-	for i := range b.Rows {
-		s.observeSeries(&b.Rows[i], b.First)
-	}
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() {
+		for i := range b.Rows {
+			s.observeSeries(&b.Rows[i], b.First)
+		}
+	})
 	s.rows.fill(s.Usage, b)
 	for i, p := range s.profiles {
 		if len(s.rows[i]) == 0 {
@@ -103,35 +109,44 @@ func (s *survey) observe(b Block) {
 	}
 }
 
-// observeSeries takes what has to be read pod by pod.
-func (s *survey) observeSeries(row *Row, first int) {
-	origin, t := s.origins[row.Series], &s.tracks[row.Series]
-	p := &Profile{} // an unmatched series is only tracked
-	if origin.profile >= 0 {
-		p = s.profiles[origin.profile]
-	}
-	starting := s.Grid.StepsIn(startup)
+// observePresence notes the steps at which a series has any sample.
+func (s *survey) observePresence(row *Row, first int) {
+	t, memory, sampled := &s.tracks[row.Series], row.Use[cluster.Memory], s.sampled[first:]
+	samples, last := 0, -1
 	for i, cpu := range row.Use[cluster.CPU] {
-		step, memory := first+i, row.Use[cluster.Memory][i]
-		if IsGap(cpu) && IsGap(memory) {
+		if IsGap(cpu) && IsGap(memory[i]) {
 			continue
 		}
-		if t.samples == 0 {
-			t.first = step
+		if samples+t.samples == 0 {
+			t.first = first + i
 		}
-		t.samples, t.last, s.sampled[step] = t.samples+1, step, true
-		if !IsGap(cpu) {
-			p.meters[cluster.CPU].histogram.Add(cpu)
-			if step-t.first < starting {
-				p.StartupCPU = max(p.StartupCPU, float64(cpu))
-			}
-		}
-		if !IsGap(memory) {
-			t.stretch.add(step, float64(memory), s.Grid, &p.ramps)
-			s.latest[row.Series] = memory
-		}
-		if !IsGap(cpu) && !IsGap(memory) {
-			t.pairs.add(float64(cpu), float64(memory))
+		samples, last, sampled[i] = samples+1, i, true
+	}
+	if samples > 0 {
+		t.samples, t.last = t.samples+samples, first+last
+	}
+	for ; last >= 0 && IsGap(memory[last]); last-- {
+		continue
+	}
+	if last >= 0 {
+		s.latest[row.Series] = memory[last]
+	}
+}
+
+// observeSeries takes what has to be read pod by pod.
+func (s *survey) observeSeries(row *Row, first int) {
+	s.observePresence(row, first)
+	origin, t := &s.origins[row.Series], &s.tracks[row.Series]
+	if origin.profile < 0 {
+		return
+	}
+	p, cpu, memory := s.profiles[origin.profile], row.Use[cluster.CPU], row.Use[cluster.Memory]
+	p.meters[cluster.CPU].histogram.addAll(cpu)
+	t.stretch.addAll(first, memory, s.Grid, &p.ramps)
+	t.pairs.addPairs(cpu, memory)
+	for _, v := range cpu[:min(max(0, t.first+s.starting-first), len(cpu))] {
+		if !IsGap(v) {
+			p.StartupCPU = max(p.StartupCPU, float64(v))
 		}
 	}
 	for _, share := range row.Throttled {
@@ -155,6 +170,8 @@ func (s *survey) observeSeries(row *Row, first int) {
 // observeColumn takes what is read from all of a container's replicas together.
 func (s *survey) observeColumn(p *Profile, r cluster.Resource, first int) {
 	m, perDay := &p.meters[r], s.Grid.StepsIn(day)
+	var d *Day
+	dayEnd := first
 	for i, pods := range s.column.pods {
 		if pods == 0 {
 			continue
@@ -162,12 +179,15 @@ func (s *survey) observeColumn(p *Profile, r cluster.Resource, first int) {
 		step, level := first+i, s.column.level(r, i)
 		s.totals[r][step] += s.column.sum[i]
 		m.steps, m.sum = m.steps+1, m.sum+float64(level)
-		m.bestHour = max(m.bestHour, m.hour.add(step, level))
+		raise(&m.bestHour, m.hour.add(step, level))
 
-		d := &p.Days[len(p.Days)-1-(s.Grid.Steps-1-step)/perDay]
+		if step >= dayEnd {
+			ago := (s.Grid.Steps - 1 - step) / perDay
+			d, dayEnd = &p.Days[len(p.Days)-1-ago], s.Grid.Steps-ago*perDay
+		}
 		d.Steps[r]++
 		d.sum[r] += float64(level)
-		d.Peak[r] = max(d.Peak[r], float64(s.column.peak[i]))
+		raise(&d.Peak[r], float64(s.column.peak[i]))
 		if r == cluster.CPU {
 			p.crowd.add(pods)
 			continue
@@ -177,8 +197,14 @@ func (s *survey) observeColumn(p *Profile, r cluster.Resource, first int) {
 			d.floor = float64(level)
 		}
 		if step >= s.Split {
-			p.LatePeak = max(p.LatePeak, float64(level))
+			raise(&p.LatePeak, float64(level))
 		}
+	}
+}
+
+func raise(peak *float64, v float64) {
+	if v > *peak {
+		*peak = v
 	}
 }
 
@@ -220,67 +246,4 @@ func (u *Usage) SampledSince(step int) int {
 		}
 	}
 	return count
-}
-
-// busyMean is a container's mean use in the steps of one stretch whose total reaches a threshold.
-type busyMean struct {
-	sum   float64
-	steps int
-}
-
-func (s *survey) findBusyUse() error {
-	ends := [2]int{s.Split, s.Grid.Steps} // of the early part and of the window
-	var thresholds [2][cluster.Resources]float64
-	for part, end := range ends {
-		for r := range cluster.Resources {
-			thresholds[part][r] = busyThreshold(s.totals[r][s.From:end])
-		}
-	}
-	means := make([][2][cluster.Resources]busyMean, len(s.profiles))
-	err := scan(s.history, s.From, s.Grid.Steps, func(b Block) {
-		s.rows.fill(s.Usage, b)
-		for r := range cluster.Resources {
-			totals := s.totals[r][b.First : b.First+b.Len]
-			if slices.Max(totals) < min(thresholds[0][r], thresholds[1][r]) {
-				continue
-			}
-			for p, rows := range s.rows {
-				s.column.combine(rows, r, b.Len)
-				for i, total := range totals {
-					for part, end := range ends {
-						if s.column.pods[i] > 0 && b.First+i < end && total >= thresholds[part][r] {
-							means[p][part][r].sum += float64(s.column.level(r, i))
-							means[p][part][r].steps++
-						}
-					}
-				}
-			}
-		}
-	})
-	for i, p := range s.profiles {
-		for r := range cluster.Resources {
-			p.Early[r].setBusy(means[i][0][r])
-			p.All[r].setBusy(means[i][1][r])
-		}
-	}
-	return err
-}
-
-// busyThreshold returns the least total among the busiest steps.
-func busyThreshold(totals []float64) float64 {
-	seen := slices.DeleteFunc(slices.Clone(totals), func(total float64) bool { return total == 0 })
-	if len(seen) == 0 {
-		return 0
-	}
-	slices.Sort(seen)
-	return seen[int(float64(len(seen)-1)*(1-busiestShare))]
-}
-
-func (l *Levels) setBusy(m busyMean) {
-	if m.steps == 0 {
-		l.Busy = l.High // how it behaves then is unknown, so assume the worst
-		return
-	}
-	l.Busy = min(max(l.Busy, m.sum/float64(m.steps)), l.Peak)
-	l.High = max(l.High, l.Busy)
 }

@@ -50,6 +50,9 @@ type origin struct {
 	profile int
 	// pod is nil unless the pod still holds room on a node.
 	pod *cluster.Pod
+	// runs is whether that pod still has the container. Its index is repeated, as every block asks for it.
+	runs     bool
+	podIndex int32
 	// node is where a pod that is gone ran, if that was recorded and the node remains.
 	node *cluster.Node
 }
@@ -161,7 +164,7 @@ func (u *Usage) match() {
 	for _, s := range u.history.Series() {
 		o := origin{profile: -1, node: u.cluster.Node(s.Node)}
 		if pod := u.cluster.Pod(s.Namespace, s.Pod); pod != nil && pod.Bound() {
-			o.pod = pod
+			o.pod, o.podIndex = pod, int32(pod.Index)
 		} else if pod != nil && pod.Node != nil {
 			o.node = pod.Node
 		}
@@ -187,7 +190,7 @@ func (u *Usage) match() {
 			u.byKey[key] = len(u.profiles)
 			u.profiles = append(u.profiles, &Profile{Workload: w, Container: s.Container})
 		}
-		o.profile = u.byKey[key]
+		o.profile, o.runs = u.byKey[key], o.pod != nil && o.pod.Shape.Container(s.Container) != nil
 		u.profiles[o.profile].PeakRSS = max(u.profiles[o.profile].PeakRSS, s.PeakRSS)
 		u.origins = append(u.origins, o)
 	}

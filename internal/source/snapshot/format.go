@@ -12,18 +12,14 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
-	"math/bits"
-	"slices"
 
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
 const (
 	// Magic is how every snapshot starts.
 	Magic   = "\x89PLIMSOL"
-	version = 1
+	version = 2
 
 	headerSize = len(Magic) + 4 + 8 + 4 + 4
 	// A frame starts with its type and its length, and a block's payload with its place in time.
@@ -35,7 +31,9 @@ const (
 const (
 	frameObjects = 'O'
 	frameSeries  = 'S'
-	frameBlock   = 'B'
+	frameBlock   = 'P'
+	// frameOldBlock is what version 1 wrote instead.
+	frameOldBlock = 'B'
 )
 
 var (
@@ -94,79 +92,4 @@ func (s storedSeries) series() usage.Series {
 	return usage.Series{
 		Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
 	}
-}
-
-// columnsOf lists a row's columns in the order of their flag bits.
-func columnsOf(row *usage.Row) [4]*[]float32 {
-	return [...]*[]float32{&row.Use[cluster.CPU], &row.Use[cluster.Memory], &row.Throttled, &row.OOMKills}
-}
-
-// encodeRows lays out rows so that they compress: each value is XORed with the
-// one before, and the values' first bytes are stored together, then their second, and so on.
-func encodeRows(rows []usage.Row) []byte {
-	b := binary.AppendUvarint(nil, uint64(len(rows)))
-	var values []float32
-	previous := 0
-	for i := range rows {
-		var flags byte
-		for bit, column := range columnsOf(&rows[i]) {
-			if *column != nil {
-				flags, values = flags|1<<bit, append(values, *column...)
-			}
-		}
-		b, previous = append(binary.AppendUvarint(b, uint64(rows[i].Series-previous)), flags), rows[i].Series
-	}
-	planes, n := make([]byte, 4*len(values)), len(values)
-	var last uint32
-	for i, v := range values {
-		raw := math.Float32bits(v)
-		x := raw ^ last
-		planes[i], planes[n+i], planes[2*n+i], planes[3*n+i], last = byte(x), byte(x>>8), byte(x>>16), byte(x>>24), raw
-	}
-	return append(b, planes...)
-}
-
-// rowDecoder reuses its memory from block to block.
-type rowDecoder struct {
-	rows   []usage.Row
-	flags  []byte
-	values []float32
-}
-
-func (d *rowDecoder) decode(b []byte, steps, series int) ([]usage.Row, error) {
-	count, size := binary.Uvarint(b)
-	if size <= 0 || count > uint64(series) {
-		return nil, errDamaged
-	}
-	d.rows, d.flags, b = d.rows[:0], d.flags[:0], b[size:]
-	id, n := uint64(0), 0
-	for range count {
-		delta, size := binary.Uvarint(b)
-		if size <= 0 || size >= len(b) || delta >= uint64(series)-id || b[size]&3 != 3 || b[size] > 15 {
-			return nil, errDamaged
-		}
-		id, n = id+delta, n+steps*bits.OnesCount8(b[size])
-		d.rows, d.flags, b = append(d.rows, usage.Row{Series: int(id)}), append(d.flags, b[size]), b[size+1:]
-	}
-	if len(b) != 4*n {
-		return nil, errDamaged
-	}
-
-	d.values = slices.Grow(d.values[:0], n)[:n]
-	var last uint32
-	for i := range d.values {
-		last ^= uint32(b[i]) | uint32(b[n+i])<<8 | uint32(b[2*n+i])<<16 | uint32(b[3*n+i])<<24
-		if d.values[i] = math.Float32frombits(last); d.values[i] < 0 || d.values[i] > math.MaxFloat32 {
-			return nil, errDamaged
-		}
-	}
-	values := d.values
-	for i := range d.rows {
-		for bit, column := range columnsOf(&d.rows[i]) {
-			if d.flags[i]&(1<<bit) != 0 {
-				*column, values = values[:steps:steps], values[steps:]
-			}
-		}
-	}
-	return d.rows, nil
 }

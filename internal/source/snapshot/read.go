@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -20,8 +21,9 @@ import (
 
 // Bounds far above any real snapshot's.
 const (
-	maxFrameBytes = 4 << 30
-	maxSteps      = 1 << 22
+	maxFrameBytes  = 4 << 30
+	maxSteps       = 1 << 22
+	maxBlockValues = 1 << 28
 )
 
 // Snapshot is an open file. It is a usage.History, which may have no steps.
@@ -30,6 +32,8 @@ type Snapshot struct {
 	file    *os.File
 	header  header
 	decoder *zstd.Decoder
+	// readers keeps Scan's memory from one pass to the next.
+	readers *sync.Pool
 
 	objects frame
 	series  []usage.Series
@@ -43,6 +47,7 @@ type frame struct{ offset, length int64 }
 type block struct {
 	frame
 	first, steps int
+	old          bool
 }
 
 // Open checks a whole snapshot against its checksum, and indexes it. Name is what errors call it.
@@ -53,8 +58,8 @@ func open(path, name string, flag int) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, text.Cause(err))
 	}
-	s := &Snapshot{name: name, file: file}
-	if s.decoder, err = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrameBytes)); err != nil {
+	s := &Snapshot{name: name, file: file, readers: &sync.Pool{}}
+	if s.decoder, err = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrameBytes), zstd.IgnoreChecksum(true)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	if err = s.verify(); err == nil {
@@ -108,8 +113,8 @@ func (s *Snapshot) index(from int64) error {
 			s.objects = f
 		case frameSeries:
 			err = s.indexSeries(f)
-		case frameBlock:
-			err = s.indexBlock(f)
+		case frameBlock, frameOldBlock:
+			err = s.indexBlock(f, head[0] == frameOldBlock)
 		}
 		if err != nil {
 			return err
@@ -136,7 +141,7 @@ func (s *Snapshot) indexSeries(f frame) error {
 	return nil
 }
 
-func (s *Snapshot) indexBlock(f frame) error {
+func (s *Snapshot) indexBlock(f frame, old bool) error {
 	var head [blockHeaderSize]byte
 	if _, err := s.file.ReadAt(head[:], f.offset); err != nil || f.length < blockHeaderSize {
 		return errDamaged
@@ -154,24 +159,32 @@ func (s *Snapshot) indexBlock(f frame) error {
 		return errDamaged
 	}
 	s.grid.Steps = first + steps
-	s.blocks = append(s.blocks, block{frame{f.offset + blockHeaderSize, f.length - blockHeaderSize}, first, steps})
+	s.blocks = append(s.blocks, block{frame{f.offset + blockHeaderSize, f.length - blockHeaderSize}, first, steps, old})
 	return nil
 }
 
-func (s *Snapshot) decompress(f frame, into []byte) ([]byte, error) {
-	compressed := make([]byte, f.length)
-	if _, err := s.file.ReadAt(compressed, f.offset); err != nil {
-		return nil, text.Cause(err)
-	}
-	data, err := s.decoder.DecodeAll(compressed, into[:0])
+// buffers is memory that reading frames reuses.
+type buffers struct{ stored, plain []byte }
+
+func (s *Snapshot) load(f frame, b *buffers) ([]byte, error) {
+	b.stored = roomy(b.stored, int(f.length))
+	_, err := s.file.ReadAt(b.stored, f.offset)
+	return b.stored, text.Cause(err)
+}
+
+func (s *Snapshot) decompress(f frame, b *buffers) ([]byte, error) {
+	compressed, err := s.load(f, b)
 	if err != nil {
+		return nil, err
+	}
+	if b.plain, err = s.decoder.DecodeAll(compressed, b.plain[:0]); err != nil {
 		return nil, errDamaged
 	}
-	return data, nil
+	return b.plain, nil
 }
 
 func (s *Snapshot) decodeJSON(f frame, into any) error {
-	data, err := s.decompress(f, nil)
+	data, err := s.decompress(f, &buffers{})
 	if err == nil && json.Unmarshal(data, into) != nil {
 		return errDamaged
 	}
@@ -192,26 +205,6 @@ func (s *Snapshot) Grid() usage.Grid { return s.grid }
 
 // Series implements usage.History.
 func (s *Snapshot) Series() []usage.Series { return s.series }
-
-// Scan implements usage.History. It holds one block in memory at a time.
-func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) (err error) {
-	var data []byte
-	var decoder rowDecoder
-	for _, b := range s.blocks {
-		if b.first >= to || b.first+b.steps <= from {
-			continue
-		}
-		var rows []usage.Row
-		if data, err = s.decompress(b.frame, data); err == nil {
-			rows, err = decoder.decode(data, b.steps, len(s.series))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
-		}
-		visit(usage.Block{First: b.first, Len: b.steps, Rows: rows})
-	}
-	return nil
-}
 
 // Is reports whether a path is a regular file that starts as a snapshot does.
 func Is(path string) bool {

@@ -76,7 +76,7 @@ func (w *Writer) WriteObjects(objects *cluster.Objects) error {
 	if err != nil {
 		return err
 	}
-	return w.commit(w.frame(frameObjects, nil, data))
+	return w.commit(framed(frameObjects, w.encoder.EncodeAll(data, nil)))
 }
 
 // WriteBatch stores samples that come after those already stored, on the same step.
@@ -120,10 +120,10 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 		if err != nil {
 			return err
 		}
-		frames = w.frame(frameSeries, nil, data)
+		frames = framed(frameSeries, w.encoder.EncodeAll(data, nil))
 	}
 	place := order.AppendUint32(order.AppendUint32(order.AppendUint64(nil, uint64(start.Unix())), uint32(step/time.Second)), uint32(high-low))
-	if err := w.commit(append(frames, w.frame(frameBlock, place, encodeRows(rows))...)); err != nil {
+	if err := w.commit(append(frames, framed(frameBlock, appendRows(place, rows))...)); err != nil {
 		return err
 	}
 	for _, entry := range changed {
@@ -167,8 +167,7 @@ func (w *Writer) WriteHistory(h usage.History) (err error) {
 	return errors.Join(scanErr, err)
 }
 
-func (w *Writer) frame(kind byte, plain, data []byte) []byte {
-	payload := w.encoder.EncodeAll(data, plain)
+func framed(kind byte, payload []byte) []byte {
 	return append(order.AppendUint32([]byte{kind}, uint32(len(payload))), payload...)
 }
 

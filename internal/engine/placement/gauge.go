@@ -1,0 +1,60 @@
+package placement
+
+import (
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// gauge is how full a node is.
+type gauge struct {
+	// offered is what the node advertises. Scored is its pods' requests as least-allocated scoring counts them.
+	offered, allocated, scored cluster.Amounts
+	// slots is how many more pods it can take.
+	slots  int32
+	status Status
+}
+
+func (m *Model) addNode(n *cluster.Node) NodeID {
+	id, object := NodeID(len(m.nodes)), &corev1.Node{}
+	object.Name, object.Labels = n.Name, n.Labels
+	m.nodes, m.gauges, m.shares = append(m.nodes, node{Node: n, object: object}), append(m.gauges, gauge{}), append(m.shares, shares{})
+	m.gaps, m.slack, m.open = append(m.gaps, cluster.Amounts{}), append(m.slack, cluster.Amounts{}), append(m.open, id)
+	m.Resize(id)
+	return id
+}
+
+// Resize takes in a change to a node's allocatable, surplus or pod slots.
+func (m *Model) Resize(id NodeID) {
+	n, g := &m.nodes[id], &m.gauges[id]
+	n.allocatable, g.offered, g.slots = n.Allocatable, n.Advertised(), int32(min(n.PodSlots, math.MaxInt32)-len(n.pods))
+	for r, offered := range g.offered {
+		m.shares[id].unit[r] = float32(1 / float64(max(1, offered)))
+	}
+	m.remeasure(id)
+}
+
+// remeasure brings all that follows from a node's gauge up to date.
+func (m *Model) remeasure(id NodeID) {
+	n, g := &m.nodes[id], &m.gauges[id]
+	for r := range cluster.Resources {
+		m.gaps[id][r], m.slack[id][r] = max(0, g.offered[r]-g.allocated[r]), max(0, n.allocatable[r]-n.load[r])
+	}
+	if g.slots <= 0 {
+		m.gaps[id] = cluster.Amounts{-1, -1}
+	}
+	m.shares[id].update(g, m.cluster.Minor)
+}
+
+func (m *Model) setStatus(n NodeID, status Status) {
+	m.gauges[n].status = status
+	switch at, listed := slices.BinarySearch(m.open, n); {
+	case status == Open && !listed:
+		m.open = slices.Insert(m.open, at, n)
+	case status != Open && listed:
+		m.open = slices.Delete(m.open, at, at+1)
+	}
+}

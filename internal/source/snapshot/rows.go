@@ -1,0 +1,184 @@
+package snapshot
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// A history is read several times for one plan, so columns are packed in a way that takes a few instructions a
+// value to undo. A general compressor takes five times as long, and makes noisy samples hardly any smaller.
+const (
+	columnHeaderSize = 4 + 1 + 1
+	widthBits        = 0x07
+	hasGaps          = 0x08
+	// padding follows the last column, so that every code can be loaded as four bytes.
+	padding = 4
+
+	infinity = 0x7f800000 // what is negative or NaN has higher bits still
+)
+
+// columnsOf lists a row's columns in the order of their flag bits.
+func columnsOf(row *usage.Row) [4]*[]float32 {
+	return [...]*[]float32{&row.Use[cluster.CPU], &row.Use[cluster.Memory], &row.Throttled, &row.OOMKills}
+}
+
+func appendRows(b []byte, rows []usage.Row) []byte {
+	b = binary.AppendUvarint(b, uint64(len(rows)))
+	previous := 0
+	for i := range rows {
+		var flags byte
+		for bit, column := range columnsOf(&rows[i]) {
+			if *column != nil {
+				flags |= 1 << bit
+			}
+		}
+		b, previous = append(binary.AppendUvarint(b, uint64(rows[i].Series-previous)), flags), rows[i].Series
+	}
+	for i := range rows {
+		for _, column := range columnsOf(&rows[i]) {
+			if *column != nil {
+				b = pack(b, *column)
+			}
+		}
+	}
+	return append(b, make([]byte, padding)...)
+}
+
+// pack stores each sample's bits as their distance from the lowest, in as few bytes as the farthest needs.
+func pack(b []byte, column []float32) []byte {
+	bitsOf := func(v float32) uint32 { return math.Float32bits(v) &^ (1 << 31) } // zero may be negative
+	var lowest, highest, differing uint32 = infinity, 0, 0
+	var flags byte
+	for _, v := range column {
+		if usage.IsGap(v) {
+			flags = hasGaps
+			continue
+		}
+		if lowest != infinity {
+			differing |= bitsOf(v) ^ lowest
+		}
+		lowest, highest = min(lowest, bitsOf(v)), max(highest, bitsOf(v))
+	}
+	lowest = min(lowest, highest)
+	shift := bits.TrailingZeros32(differing) % 32
+	gap := (highest-lowest)>>shift + uint32(flags/hasGaps)
+	width := (bits.Len32(gap) + 7) / 8
+	b = append(order.AppendUint32(b, lowest), byte(shift), flags|byte(width))
+	for _, v := range column {
+		code := uint32(math.MaxUint32)
+		if !usage.IsGap(v) {
+			code = (bitsOf(v) - lowest) >> shift
+		}
+		b = order.AppendUint32(b, code)[:len(b)+width]
+	}
+	return b
+}
+
+// unpack fills in a column and returns the bytes that follow it, or nil if it is damaged.
+func unpack(column []float32, b []byte) []byte {
+	if len(b) < columnHeaderSize {
+		return nil
+	}
+	lowest, shift, flags, codes := order.Uint32(b), b[4]%32, b[5], b[columnHeaderSize:]
+	width := int(flags & widthBits)
+	if width > 4 || len(codes) < width*len(column)+padding {
+		return nil
+	}
+	mask := uint32(1<<(8*width) - 1)
+	if flags&hasGaps == 0 && uint64(lowest)+uint64(mask)<<shift < infinity {
+		for i, at := 0, 0; i < len(column); i, at = i+1, at+width {
+			column[i] = math.Float32frombits(lowest + order.Uint32(codes[at:at+4])&mask<<shift)
+		}
+		return codes[width*len(column):]
+	}
+	for i := range column {
+		code := order.Uint32(codes[i*width:]) & mask
+		switch raw := uint64(lowest) + uint64(code)<<shift; {
+		case code == mask && flags&hasGaps != 0:
+			column[i] = usage.Gap()
+		case raw < infinity:
+			column[i] = math.Float32frombits(uint32(raw))
+		default:
+			return nil
+		}
+	}
+	return codes[width*len(column):]
+}
+
+// rowDecoder reuses its memory from block to block.
+type rowDecoder struct {
+	rows   []usage.Row
+	flags  []byte
+	values []float32
+}
+
+// decode reads a block's payload into rows. Fill does so for the part that holds the values, and reports whether it is sound.
+func (d *rowDecoder) decode(b []byte, steps, series int, fill func(values []float32, steps int, b []byte) bool) error {
+	count, size := binary.Uvarint(b)
+	if size <= 0 || count > uint64(series) {
+		return errDamaged
+	}
+	d.rows, d.flags, b = slices.Grow(d.rows[:0], int(count)), d.flags[:0], b[size:]
+	id, n := uint64(0), 0
+	for i := range count {
+		delta, size := binary.Uvarint(b)
+		if size <= 0 || size >= len(b) || delta >= uint64(series)-id || (delta == 0 && i > 0) || b[size]&3 != 3 || b[size] > 15 {
+			return errDamaged
+		}
+		id, n = id+delta, n+steps*bits.OnesCount8(b[size])
+		d.rows, d.flags, b = append(d.rows, usage.Row{Series: int(id)}), append(d.flags, b[size]), b[size+1:]
+	}
+	if n > maxBlockValues {
+		return errDamaged
+	}
+	if d.values = roomy(d.values, n); !fill(d.values, steps, b) {
+		return errDamaged
+	}
+	values := d.values
+	for i := range d.rows {
+		for bit, column := range columnsOf(&d.rows[i]) {
+			if d.flags[i]&(1<<bit) != 0 {
+				*column, values = values[:steps:steps], values[steps:]
+			}
+		}
+	}
+	return nil
+}
+
+// roomy returns a buffer of a length. A new one has room to spare, since blocks differ a little.
+func roomy[T any](buffer []T, length int) []T {
+	if length > cap(buffer) {
+		return make([]T, length, length+length/16)
+	}
+	return buffer[:length]
+}
+
+func unpackAll(values []float32, steps int, b []byte) bool {
+	for ; len(values) > 0 && b != nil; values = values[steps:] {
+		b = unpack(values[:steps], b)
+	}
+	return len(b) == padding
+}
+
+// unweave reads the values of version 1: each is XORed with the one before, and their first bytes come first, then their second, and so on.
+func unweave(values []float32, _ int, planes []byte) bool {
+	n := len(values)
+	if len(planes) != 4*n {
+		return false
+	}
+	first, second, third, fourth := planes[:n], planes[n:][:n], planes[2*n:][:n], planes[3*n:][:n]
+	var last uint32
+	for i := range values {
+		last ^= uint32(first[i]) | uint32(second[i])<<8 | uint32(third[i])<<16 | uint32(fourth[i])<<24
+		v := math.Float32frombits(last)
+		if values[i] = v; last >= infinity && (v < 0 || v > math.MaxFloat32) {
+			return false
+		}
+	}
+	return true
+}
