@@ -85,6 +85,7 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 		}
 		s.objects.Candidates = f.candidates
 		in.cluster, in.places = cluster.Build(s.objects), s.objects.Places
+		s.objects = nil // they are several times the size of the cluster that they give
 		if s.history != nil && !f.noHistory {
 			if in.usage, err = usage.Measure(in.cluster, s.history, time.Duration(in.policy.Sizing.History)); err != nil {
 				return err

@@ -32,6 +32,7 @@ type cycle struct {
 	feasible []NodeID
 	totals   []int64
 	scores   []int64
+	bounds   []float32
 	crowds   crowds
 }
 

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"math"
+	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
@@ -30,22 +31,53 @@ func (c *cycle) choose() NodeID {
 	c.crowds.survey(c, c.feasible)
 	defer c.crowds.release()
 
-	cpu, memory, balance := float32(requests[cluster.CPU]), float32(requests[cluster.Memory]), float32(maxScore/2)
+	const roundoff = 0.01 // of a bound
+	exact := func(i int) int64 {
+		n := c.feasible[i]
+		return c.totals[i] + c.leastAllocated(n) + c.balance(n) + spreadWeight*c.crowds.score(n)
+	}
+	favourite := c.boundTotals()
+	best, highest := c.feasible[favourite], exact(favourite)
+	for i := 0; ; i++ {
+		if i += firstOver(c.bounds[i:], float32(highest)-roundoff); i == len(c.feasible) {
+			return best
+		}
+		if n := c.feasible[i]; n < best || c.bounds[i] > float32(highest+1)-roundoff {
+			if total := exact(i); total > highest || (total == highest && n < best) {
+				best, highest = n, total
+			}
+		}
+	}
+}
+
+// boundTotals fills in the bounds, and returns the position of the highest.
+func (c *cycle) boundTotals() (favourite int) {
+	requests, balance := c.pod.Shape.Requests, float32(maxScore/2)
 	if c.cluster.Minor >= byChange {
 		balance /= 2
 	}
-	const roundoff = 0.01 // of the bound
-	shares, groups, bounds, totals := c.shares, c.crowds.groups, c.crowds.bounds, c.totals[:len(c.feasible)]
-	best, highest, bar := Nowhere, int64(-1), float32(-1)
+	c.bounds = slices.Grow(c.bounds[:0], len(c.feasible))[:len(c.feasible)]
+	cpu, memory, highest := float32(requests[cluster.CPU]), float32(requests[cluster.Memory]), float32(-1)
+	shares, groups, spread, totals, bounds := c.shares, c.crowds.groups[:len(c.shares)], c.crowds.bounds, c.totals[:len(c.feasible)], c.bounds[:len(c.feasible)]
 	for i, n := range c.feasible {
-		if shares[n].bound(cpu, memory, balance)+bounds[groups[n]+1]+float32(totals[i]) < bar {
-			continue
-		}
-		if total := totals[i] + c.leastAllocated(n) + c.balance(n) + spreadWeight*c.crowds.score(n); total > highest || (total == highest && n < best) {
-			best, highest, bar = n, total, float32(total)-roundoff
+		bound := shares[n].bound(cpu, memory, balance) + spread[groups[n]+1] + float32(totals[i])
+		if bounds[i] = bound; bound > highest {
+			favourite, highest = i, bound
 		}
 	}
-	return best
+	return favourite
+}
+
+// firstOver returns the position of the first bound that is over the bar, or their number.
+//
+//go:noinline
+func firstOver(bounds []float32, bar float32) int {
+	for i, bound := range bounds {
+		if bound > bar {
+			return i
+		}
+	}
+	return len(bounds)
 }
 
 func (c *cycle) highest() NodeID {

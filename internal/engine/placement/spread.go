@@ -67,7 +67,6 @@ func (x *crowds) survey(c *cycle, nodes []NodeID) {
 
 // measure finds the range of crowding from one node of each group, and from those that differ from theirs.
 func (x *crowds) measure(nodes []NodeID, own *tally, coarse *topology, grouped bool) {
-	const unseen = -1
 	x.lowest, x.highest, x.groups, x.bounds = math.MaxInt64, 0, coarse.domain, x.bounds[:0]
 	for range coarse.domains + 1 {
 		x.bounds = append(x.bounds, unseen)
@@ -77,14 +76,15 @@ func (x *crowds) measure(nodes []NodeID, own *tally, coarse *topology, grouped b
 		return
 	}
 	groups, bounds := x.groups, x.bounds
-	for _, n := range nodes {
-		typical := grouped && own.at(n) == 0
-		if typical && bounds[groups[n]+1] != unseen {
-			continue
+	for i := 0; i < len(nodes); i++ {
+		if grouped {
+			if i += firstUnlike(nodes[i:], own, groups, bounds); i == len(nodes) {
+				break
+			}
 		}
-		crowding := x.crowding(n)
-		if x.lowest, x.highest = min(x.lowest, crowding), max(x.highest, crowding); typical {
-			bounds[groups[n]+1] = float32(crowding)
+		crowding := x.crowding(nodes[i])
+		if x.lowest, x.highest = min(x.lowest, crowding), max(x.highest, crowding); grouped && own.at(nodes[i]) == 0 {
+			bounds[groups[nodes[i]]+1] = float32(crowding)
 		}
 	}
 	for i, crowding := range bounds {
@@ -92,6 +92,19 @@ func (x *crowds) measure(nodes []NodeID, own *tally, coarse *topology, grouped b
 			bounds[i] = spreadWeight * float32(x.scale(int64(crowding)))
 		}
 	}
+}
+
+const unseen = -1
+
+// firstUnlike returns the position of the first node that has a peer, or whose group is unseen, or else their number.
+func firstUnlike(nodes []NodeID, own *tally, groups []int32, bounds []float32) int {
+	peers := own.values // by node, as each is a domain; or empty
+	for i, n := range nodes {
+		if bounds[groups[n]+1] < 0 || (uint(n) < uint(len(peers)) && peers[n] != 0) {
+			return i
+		}
+	}
+	return len(nodes)
 }
 
 func (x *crowds) release() {

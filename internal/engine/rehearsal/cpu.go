@@ -56,6 +56,7 @@ func (s *sim) shareCPU(n *node, want float64) {
 	if want <= capacity || !n.spec.Sized() {
 		return
 	}
+	s.wakeAll(n)
 	claims := make([]kubelet.Claim, len(n.pods))
 	for i, p := range n.pods {
 		claims[i] = kubelet.Claim{QoS: p.shape.QoS, Request: p.shape.Requests[cpu], Want: p.want}

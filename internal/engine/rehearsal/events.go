@@ -116,11 +116,7 @@ func (s *sim) beginTraffic(t *v1alpha1.Traffic) (undo func()) {
 func (s *sim) beginLeak(spec *v1alpha1.Leak) (undo func()) {
 	workloads := s.matching(spec.Workload, takesTraffic)
 	set := func(w *workload, l *leak) {
-		for _, p := range w.pods {
-			if p.running {
-				s.stir(p.node)
-			}
-		}
+		s.rouse(w)
 		w.leak = l
 	}
 	for _, w := range workloads {

@@ -53,6 +53,7 @@ func (s *sim) nextPass(n *node, wait time.Duration) time.Duration {
 // checkThresholds is one pass of the kubelet's eviction manager. No disruption budget is asked.
 func (s *sim) checkThresholds(n *node) {
 	s.stir(n)
+	s.wakeAll(n)
 	if n.manager.checked = s.now; n.manager.victim != nil {
 		return
 	}

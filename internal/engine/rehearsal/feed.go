@@ -19,21 +19,45 @@ type feed struct {
 	// demands is indexed like Cluster.Workloads, and seats like Cluster.Pods.
 	demands []*demand
 	seats   []*seat
+	// samples holds those of every seat, in the order of the demands.
+	samples []sample
 }
 
 // demand is one workload's.
 type demand struct {
 	*cluster.Workload
 	seats []*seat
-	// load is the CPU that its ready replicas have to serve between them.
-	load float64
-	// recorded is how many pods ran at this step, or 0 if that is not known.
-	recorded int
-	crowds   []*usage.Crowd
+	level
+	// Its seats' samples are the feed's in [first, end).
+	first, end int
+	// lanes and crowds are its part of the present block.
+	lanes  []lane
+	crowds []crowd
 	// runs marks Jobs, and autoscaled workloads that now have no pods. Their pods come and go as the history's did, and share one seat.
 	runs bool
 	// reserved marks the placeholder of a scenario's reservation.
 	reserved bool
+}
+
+// level is what the history says of a workload as a whole.
+type level struct {
+	// recorded is how many pods ran at this step, or 0 if that is not known. If it is, total is the CPU that they used.
+	recorded int
+	total    float64
+}
+
+// load returns the CPU that its ready replicas have to serve between them.
+func (d *demand) load() (load float64) {
+	// An HPA's replicas came and went, so today's say nothing of the load at the time.
+	if d.MaxReplicas > 0 && d.recorded > 0 {
+		return d.total
+	}
+	for _, s := range d.seats {
+		if s.pod.Ready {
+			load += s.cpu()
+		}
+	}
+	return load
 }
 
 // seat is one of today's pods, and the use that any pod in its place has.
@@ -42,26 +66,36 @@ type seat struct {
 	demand *demand
 	// position is its place among the workload's seats, between 0 and 1.
 	position float64
-	// samples runs parallel to the pod's containers, and cpu sums those that are known.
+	// samples runs parallel to the pod's containers.
 	samples []sample
-	cpu     float64
+}
+
+// cpu sums the samples that are known.
+func (s *seat) cpu() (sum float64) {
+	for i := range s.samples {
+		if v := s.samples[i].use[cpu]; !usage.IsGap(v) {
+			sum += float64(v)
+		}
+	}
+	return sum
 }
 
 // sample is a container's use. A gap in the history keeps the last value, and
 // a container with no history at all has a usage.Gap.
 type sample struct {
 	use [cluster.Resources]float32
+	// before is its memory at the last step.
+	before float32
 	// killed and throttled say that its demand was over today's limit, by an unknown amount.
 	killed, throttled bool
 	// seen is whether any step that was played had a value.
-	seen         [cluster.Resources]bool
-	memoryPerCPU float64
+	seen [cluster.Resources]bool
 }
 
 func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 	f := &feed{usage: u, seats: make([]*seat, len(c.Pods))}
 	for _, w := range c.Workloads {
-		d := &demand{Workload: w}
+		d := &demand{Workload: w, first: len(f.samples)}
 		d.runs = (w.RunsToCompletion || (w.MaxReplicas > 0 && len(w.LivePods()) == 0)) &&
 			slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return u.Profile(w, c.Name) != nil })
 		for _, pod := range w.Pods {
@@ -75,22 +109,28 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 		for i, s := range d.seats {
 			s.position = (float64(i) + 0.5) / float64(len(d.seats))
 		}
-		d.sumLoad()
-		f.demands = append(f.demands, d)
+		d.end, f.demands = len(f.samples), append(f.demands, d)
+	}
+	rest := f.samples // which no longer moves
+	for _, d := range f.demands {
+		for _, s := range d.seats {
+			s.samples, rest = rest[:len(s.pod.Shape.Containers)], rest[len(s.pod.Shape.Containers):]
+		}
 	}
 	return f
 }
 
 func (f *feed) addSeat(d *demand, pod *cluster.Pod) *seat {
-	s := &seat{pod: pod, demand: d, samples: make([]sample, len(pod.Shape.Containers))}
-	for i, c := range pod.Shape.Containers {
-		p := f.usage.Profile(d.Workload, c.Name)
+	s := &seat{pod: pod, demand: d}
+	for _, c := range pod.Shape.Containers {
+		p, usual := f.usage.Profile(d.Workload, c.Name), sample{}
 		for r := range cluster.Resources {
-			s.samples[i].use[r] = usage.Gap()
+			usual.use[r] = usage.Gap()
 			if c.Type != v1alpha1.ContainerInit && p != nil && p.All[r].Steps > 0 && f.usage.Implausible(p, r) == "" {
-				s.samples[i].use[r], s.samples[i].memoryPerCPU = float32(p.All[r].Median), p.MemoryPerCPU()
+				usual.use[r] = float32(p.All[r].Median)
 			}
 		}
+		f.samples = append(f.samples, usual)
 	}
 	d.seats = append(d.seats, s)
 	return s
@@ -116,123 +156,4 @@ func (f *feed) measured() float64 {
 		}
 	}
 	return 1 - max(unknown.Share(requests), float64(blind)/float64(max(1, pods)))
-}
-
-// play visits each step of the history from one on, with the feed set to it.
-func (f *feed) play(from int, visit func()) error {
-	if f.usage == nil {
-		return nil
-	}
-	var targets []*sample
-	err := f.usage.ReplayFrom(from, func(steps int, lanes []usage.Lane, crowds []usage.Crowd) {
-		targets = targets[:0]
-		for i := range lanes {
-			targets = append(targets, f.seats[lanes[i].Pod.Index].sample(lanes[i].Profile.Container))
-		}
-		f.attach(crowds)
-		for step := range steps {
-			for i, target := range targets {
-				target.read(&lanes[i], step)
-			}
-			for _, d := range f.demands {
-				d.read(step)
-			}
-			visit()
-		}
-	})
-	for _, target := range targets {
-		if target != nil {
-			target.killed = false // the last sample holds from here on, but its kill is over
-		}
-	}
-	return err
-}
-
-func (f *feed) attach(crowds []usage.Crowd) {
-	for _, d := range f.demands {
-		d.crowds = d.crowds[:0]
-	}
-	for i := range crowds {
-		p := crowds[i].Profile
-		if d := f.demands[p.Workload.Index]; len(d.seats) > 0 && d.seats[0].sample(p.Container) != nil {
-			d.crowds = append(d.crowds, &crowds[i])
-		}
-	}
-}
-
-// sample returns nil for a container that is not played. It works on a nil *seat.
-func (s *seat) sample(container string) *sample {
-	if s == nil {
-		return nil
-	}
-	for i, c := range s.pod.Shape.Containers {
-		if use := s.samples[i].use; c.Name == container && (!usage.IsGap(use[cpu]) || !usage.IsGap(use[memory])) {
-			return &s.samples[i]
-		}
-	}
-	return nil
-}
-
-func (s *sample) set(r cluster.Resource, v float32) {
-	if !usage.IsGap(v) && !usage.IsGap(s.use[r]) {
-		s.use[r], s.seen[r] = v, true
-	}
-}
-
-func (s *sample) read(lane *usage.Lane, step int) {
-	if s == nil {
-		return
-	}
-	s.set(cpu, lane.Use[cpu][step])
-	s.set(memory, lane.Use[memory][step])
-	s.killed = lane.OOMKills != nil && lane.OOMKills[step] > 0
-	s.throttled = lane.Throttled != nil && lane.Throttled[step] >= usage.HeavyThrottling
-}
-
-func (d *demand) read(step int) {
-	pods, total := 0, 0.0
-	for _, crowd := range d.crowds {
-		count := crowd.Pods[step]
-		if pods, total = max(pods, int(count)), total+crowd.CPU[step]; d.runs && count > 0 {
-			s := d.seats[0].sample(crowd.Profile.Container)
-			s.set(cpu, float32(crowd.CPU[step]/float64(count)))
-			s.set(memory, crowd.Memory[step])
-		} else if count > 1 {
-			d.raise(crowd.Profile.Container, crowd.Memory[step])
-		}
-	}
-	load := d.load
-	if d.sumLoad(); pods > 0 || d.runs {
-		d.recorded, load = pods, total
-	}
-	// An HPA's replicas came and went, so today's say nothing of the load at the time.
-	if d.MaxReplicas > 0 && d.recorded > 0 {
-		d.load = load
-	}
-}
-
-// raise gives the fullest seat the memory of a pod that is gone and was fuller still: the same size had to hold it.
-func (d *demand) raise(container string, peak float32) {
-	var fullest *sample
-	for _, seat := range d.seats {
-		if s := seat.sample(container); s != nil && (fullest == nil || s.use[memory] > fullest.use[memory]) {
-			fullest = s
-		}
-	}
-	fullest.set(memory, max(peak, fullest.use[memory]))
-}
-
-func (d *demand) sumLoad() {
-	d.load = 0
-	for _, s := range d.seats {
-		s.cpu = 0
-		for i := range s.samples {
-			if v := s.samples[i].use[cpu]; !usage.IsGap(v) {
-				s.cpu += float64(v)
-			}
-		}
-		if s.pod.Ready {
-			d.load += s.cpu
-		}
-	}
 }

@@ -65,7 +65,7 @@ func (c *container) demand(n *node) float64 {
 	}
 	demand := float64(use[memory])
 	if extra := min(c.cpu, float64(n.spec.Allocatable[cpu])) - float64(use[cpu]); extra > 0 {
-		demand += extra * c.sample.memoryPerCPU
+		demand += extra * c.memoryPerCPU
 	}
 	return demand
 }

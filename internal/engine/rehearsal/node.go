@@ -37,6 +37,9 @@ type node struct {
 	// epoch counts the changes of state, so that a timer can tell that it is out of date.
 	epoch int
 	pods  []*pod
+	// awake has those of the pods that do not ride, in the same order.
+	awake      []*pod
+	passengers []passenger
 	// changed is when a pod last came or went, and arrival the last replacement that came.
 	changed time.Duration
 	arrival *pod
@@ -101,7 +104,7 @@ func (s *sim) advance(n *node) {
 	if n.clock = s.now; elapsed == 0 || n.state != up {
 		return
 	}
-	for _, p := range n.pods {
+	for _, p := range n.awake {
 		if !p.running {
 			continue
 		}
@@ -126,19 +129,21 @@ func (s *sim) advance(n *node) {
 
 // refresh works out what a stirred node's pods use from now on, and when that next needs an answer.
 func (s *sim) refresh(n *node) {
-	n.stirred, n.use, n.tier = false, [kubelet.Signals]ramp{}, ramp{}
+	want, held := s.carried(n)
+	n.stirred, n.use, n.tier = false, [kubelet.Signals]ramp{kubelet.Memory: held}, ramp{}
 	if n.state != up {
 		n.alarm = never
 		return
 	}
 	s.advertise(n)
-	wait, diskWait, want := never, never, 0.0
-	for _, p := range n.pods {
+	wait, diskWait := never, never
+	for _, p := range n.awake {
 		if !p.running {
 			continue
 		}
 		s.aimCPU(p)
-		wait, diskWait, want = min(wait, s.aimMemory(p)), min(diskWait, s.aimDisk(p)), want+p.want
+		wait, diskWait = min(wait, s.aimMemory(p)), min(diskWait, s.aimDisk(p))
+		want += float64(float32(p.want)) // no finer than a sample, so that the sum is the same in any order
 		n.use[kubelet.Memory].add(p.memory)
 		n.use[kubelet.Disk].add(p.disk)
 		if p.shape.QoS == corev1.PodQOSBestEffort {
@@ -167,6 +172,7 @@ func (s *sim) ring(n *node) {
 	}
 	n.alarm = never
 	s.stir(n)
+	s.wakeAll(n)
 	s.finishJobs(n)
 	s.enforceLimits(n)
 	if s.now%kubelet.Period == 0 && s.now > n.manager.checked {

@@ -36,6 +36,8 @@ type pod struct {
 	phase phase
 	// running is whether it has processes. It is false on a node that is down.
 	running, ready bool
+	// rides is whether it is its node's passenger.
+	rides bool
 	// ran is whether it has ever had any.
 	ran bool
 	// ailing marks a pod that was Pending or not ready in the input, and still is.
@@ -64,7 +66,9 @@ type pod struct {
 type container struct {
 	*cluster.Container
 	sample *sample
-	limits [cluster.Resources]float64
+	// memoryPerCPU is how its memory follows its load.
+	memoryPerCPU float64
+	limits       [cluster.Resources]float64
 	// today is its limits as the history saw them.
 	today cluster.Amounts
 
@@ -108,6 +112,9 @@ func (s *sim) newPod(seat *seat, identity *cluster.Pod) *pod {
 			continue
 		}
 		p.containers = append(p.containers, container{Container: c, sample: &seat.samples[i], limits: bounds(c.Limits), today: today})
+		if profile := s.usage.Profile(seat.demand.Workload, c.Name); profile != nil && seat.samples[i].played() {
+			p.containers[len(p.containers)-1].memoryPerCPU = profile.MemoryPerCPU()
+		}
 	}
 	if p.id = s.model.Add(placement.Pod{Pod: s.setup.layout.Pod(identity), Shape: p.shape}); int(p.id) == len(s.pods) {
 		s.pods = append(s.pods, nil)
@@ -143,7 +150,8 @@ func (s *sim) create(seat *seat) *pod {
 func (s *sim) bind(p *pod, n *node) {
 	s.stir(n)
 	s.model.Bind(p.id, n.id)
-	p.node, p.phase, n.pods, n.changed = n, bound, append(n.pods, p), s.now
+	p.node, p.phase, n.changed = n, bound, s.now
+	n.pods, n.awake = append(n.pods, p), append(n.awake, p)
 	s.fleetChanged()
 }
 
@@ -177,6 +185,7 @@ func (s *sim) startContainer(p *pod, c *container) {
 func (s *sim) halt(p *pod) {
 	if p.running {
 		s.stir(p.node)
+		s.wake(p)
 		s.interrupt(p)
 	}
 	p.running, p.appetite, p.memory = false, appetite{}, ramp{}
@@ -249,7 +258,7 @@ func (s *sim) remove(p *pod) {
 		return
 	}
 	s.stir(n)
-	n.pods, n.changed = slices.DeleteFunc(n.pods, is), s.now
+	n.pods, n.awake, n.changed = slices.DeleteFunc(n.pods, is), slices.DeleteFunc(n.awake, is), s.now
 	s.retry, s.retryDrain = true, true
 	s.fleetChanged()
 	if n.state == up {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/fixture"
@@ -80,7 +82,7 @@ func TestInvariantsHoldAndTheSameInputGivesTheSameBytes(t *testing.T) {
 	for seed := range uint64(200) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			d := dice{rand.New(rand.NewPCG(seed, 0))}
-			b, in := d.cluster(false), Input{Scenario: d.scenario(), inspect: invariants(t)}
+			b, in := d.cluster(false), Input{Scenario: d.scenario(), inspect: invariants(t), plain: true}
 			plan := &v1alpha1.Plan{Nodes: []v1alpha1.NodePlan{{Name: "n1", Action: v1alpha1.ActionRetire}}}
 			var first []byte
 			for range 2 {
@@ -89,10 +91,10 @@ func TestInvariantsHoldAndTheSameInputGivesTheSameBytes(t *testing.T) {
 				if err != nil && strings.Contains(err.Error(), "rollout:") {
 					t.Skip("nothing in this cluster can roll out")
 				}
-				if text := must(json.Marshal(must(result, err))); first == nil {
+				if text := must(json.MarshalIndent(must(result, err), "", " ")); first == nil {
 					first = text
 				} else if !bytes.Equal(first, text) {
-					t.Error("shuffled objects give other bytes")
+					t.Errorf("shuffled objects, or pods that ride, give other bytes:\n%s", cmp.Diff(string(first), string(text)))
 				}
 				checkOutcome(t, &result.Today)
 				checkOutcome(t, &result.Planned)
@@ -101,7 +103,7 @@ func TestInvariantsHoldAndTheSameInputGivesTheSameBytes(t *testing.T) {
 				}
 				d.Shuffle(len(b.Pods), func(i, j int) { b.Pods[i], b.Pods[j] = b.Pods[j], b.Pods[i] })
 				slices.Reverse(b.Nodes)
-				in.inspect = nil
+				in.inspect, in.plain = nil, false
 			}
 		})
 	}

@@ -27,6 +27,8 @@ type Input struct {
 
 	// inspect, which tests set, is called whenever a sim has settled.
 	inspect func(*sim)
+	// plain, which tests set, plays every pod and every controller at every step.
+	plain bool
 }
 
 // Run plays the input on today's cluster and on the one that a plan leads to.

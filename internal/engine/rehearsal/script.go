@@ -43,11 +43,12 @@ type script struct {
 
 	notes   []string
 	inspect func(*sim)
+	plain   bool
 }
 
 func newScript(in Input) (*script, error) {
 	s := &script{
-		Scenario: in.Scenario, cluster: in.Cluster, usage: in.Usage, policy: in.Policy, inspect: in.inspect,
+		Scenario: in.Scenario, cluster: in.Cluster, usage: in.Usage, policy: in.Policy, inspect: in.inspect, plain: in.plain,
 		info: audit.Info(in.Cluster, in.Usage), notes: audit.Warnings(in.Cluster, in.Usage, in.Policy),
 		origin: time.Unix(0, 0).UTC(), stride: 5 * time.Minute, placeholders: map[*v1alpha1.ReservationSpec]*demand{},
 	}

@@ -59,7 +59,9 @@ func (s *sim) step() {
 		if w.runs {
 			w.wanted = w.recorded
 		}
-		s.touch(w)
+		if !w.steady {
+			s.touch(w)
+		}
 	}
 	for _, n := range s.nodes {
 		s.stir(n)
@@ -67,7 +69,10 @@ func (s *sim) step() {
 	for s.settle(); s.tick(s.stepEnd); {
 		s.settle()
 	}
-	s.advanceAll()
+	for _, n := range s.nodes {
+		s.advance(n)
+		s.board(n)
+	}
 }
 
 func (s *sim) advanceAll() {

@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/datadriven"
+	gocmp "github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -199,7 +201,7 @@ func curve(spec string) fixture.Curve {
 
 func rehearse(t *testing.T, b *fixture.Builder, args options, input string) string {
 	t.Helper()
-	in := Input{inspect: invariants(t)}
+	in := Input{inspect: invariants(t), plain: true}
 	in.Cluster, in.Usage, in.Policy = b.Build(t)
 	var err error
 	if input != "" {
@@ -224,6 +226,10 @@ func rehearse(t *testing.T, b *fixture.Builder, args options, input string) stri
 	result, err := Run(in, plan)
 	if err != nil {
 		return "error: " + err.Error()
+	}
+	in.inspect, in.plain = nil, false
+	if diff := gocmp.Diff(must(json.MarshalIndent(result, "", " ")), must(json.MarshalIndent(must(Run(in, plan)), "", " "))); diff != "" {
+		t.Errorf("pods that ride change the result:\n%s", diff)
 	}
 	checkOutcome(t, &result.Today)
 	checkOutcome(t, &result.Planned)

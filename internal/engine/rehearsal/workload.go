@@ -25,6 +25,8 @@ type workload struct {
 	// losses describes the pods that have yet to be replaced.
 	losses  []string
 	touched bool
+	// steady is whether a new step means nothing to it.
+	steady bool
 
 	// traffic is the scenario's multiple of its load, and factor a ready pod's multiple of its seat's use.
 	traffic, factor float64
@@ -79,6 +81,7 @@ func (s *sim) runControllers() {
 			s.balance(w)
 			s.review(w)
 			s.alertScaler(w)
+			w.steady = s.steady(w)
 		}
 	}
 }
@@ -148,21 +151,27 @@ func (s *sim) balance(w *workload) {
 	factor, recorded := w.traffic, 0.0
 	for _, p := range w.pods {
 		if p.ready || (p.asRecorded && p.phase == started) {
-			recorded += p.seat.cpu
+			recorded += p.seat.cpu()
 		}
 	}
-	if share := w.load / recorded; w.serves() && recorded > 0 && w.load > 0 && (share < 1-roundoff || share > 1+roundoff) {
-		factor *= share
+	if load := w.load(); w.serves() && recorded > 0 && load > 0 && (load/recorded < 1-roundoff || load/recorded > 1+roundoff) {
+		factor *= load / recorded
 	}
 	if factor == w.factor {
 		return
 	}
+	s.rouse(w)
+	w.factor = factor
+}
+
+// rouse brings a workload's pods up to the present, so that what they use can change.
+func (s *sim) rouse(w *workload) {
 	for _, p := range w.pods {
 		if p.running {
 			s.stir(p.node)
+			s.wake(p)
 		}
 	}
-	w.factor = factor
 }
 
 // review follows a workload's ready replicas down and up again.

@@ -104,14 +104,16 @@ func Gap() float32 { return float32(math.NaN()) }
 // IsGap reports whether a value stands for no sample.
 func IsGap(v float32) bool { return v != v } // math.IsNaN would convert first
 
-// hasGap reports whether any of a column's values does.
+// hasGap reports whether any of a column's values does. Their sum is then a gap too.
 func hasGap(column []float32) bool {
-	for _, v := range column {
-		if IsGap(v) {
-			return true
-		}
+	var a, b, c, d float32
+	for ; len(column) >= 4; column = column[4:] {
+		a, b, c, d = a+column[0], b+column[1], c+column[2], d+column[3]
 	}
-	return false
+	for _, v := range column {
+		a += v
+	}
+	return IsGap(a + b + c + d)
 }
 
 // Sample narrows a measurement to a column's precision, never downwards.

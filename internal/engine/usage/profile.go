@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -200,48 +199,4 @@ func (c *crowd) add(pods int32) {
 	if pods > c.most {
 		c.most = max(c.most, slices.Min(c.ring))
 	}
-}
-
-// column is one resource of a profile's rows, combined step by step.
-type column struct {
-	pods []int32
-	sum  []float64
-	peak []float32
-}
-
-func (c *column) combine(rows []*Row, r cluster.Resource, steps int) {
-	c.pods, c.sum, c.peak = zeroed(c.pods, steps), zeroed(c.sum, steps), zeroed(c.peak, steps)
-	pods, sum, peak := c.pods[:steps], c.sum[:steps], c.peak[:steps]
-	for i := range pods {
-		pods[i] = int32(len(rows))
-	}
-	for _, row := range rows {
-		for i, v := range row.Use[r][:steps] {
-			if IsGap(v) {
-				pods[i]--
-				continue
-			}
-			sum[i] += float64(v)
-			peak[i] = larger(peak[i], v)
-		}
-	}
-}
-
-// larger is max for samples, which are ordered as their bits are. The built-in one spends most of its time on NaN.
-func larger(a, b float32) float32 {
-	return math.Float32frombits(uint32(max(int32(math.Float32bits(a)), int32(math.Float32bits(b)))))
-}
-
-// level returns the value that stands for all the replicas at a step that has any.
-func (c *column) level(r cluster.Resource, i int) float32 {
-	if r == cluster.Memory {
-		return c.peak[i]
-	}
-	return float32(c.sum[i] / float64(c.pods[i]))
-}
-
-func zeroed[T any](s []T, length int) []T {
-	s = slices.Grow(s[:0], length)[:length]
-	clear(s)
-	return s
 }

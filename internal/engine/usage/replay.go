@@ -57,15 +57,24 @@ type Crowd struct {
 	Memory []float32
 }
 
-// ReplayFrom is Replay with FromSiblings, from a step of the window on. It also gives each profile's crowd.
-func (u *Usage) ReplayFrom(from int, visit func(steps int, lanes []Lane, crowds []Crowd)) error {
-	crowds, columns := make([]Crowd, len(u.profiles)), make([][cluster.Resources]column, len(u.profiles))
+// ReplayFrom is Replay with FromSiblings, from a step of the window on. It also gives the crowds of the
+// profiles that are wanted, and of those in which any pod has samples that no longer runs on a known node.
+func (u *Usage) ReplayFrom(from int, wanted func(*Profile) bool, visit func(steps int, lanes []Lane, crowds []Crowd)) error {
+	var crowds []Crowd
+	columns, former := make([][cluster.Resources]column, len(u.profiles)), make([]bool, len(u.origins))
+	for i, o := range u.origins {
+		former[i] = !o.runs || !o.pod.Live() || o.pod.Node == nil
+	}
 	return u.replay(FromSiblings, from, func(b Block, r *replayer) {
+		crowds = crowds[:0]
 		for i, p := range u.profiles {
+			if !wanted(p) && !slices.ContainsFunc(r.rows[i], func(row *Row) bool { return former[row.Series] }) {
+				continue
+			}
 			cpu, memory := &columns[i][cluster.CPU], &columns[i][cluster.Memory]
 			cpu.combine(r.rows[i], cluster.CPU, b.Len)
 			memory.combine(r.rows[i], cluster.Memory, b.Len)
-			crowds[i] = Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak}
+			crowds = append(crowds, Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
 		}
 		visit(b.Len, r.lanes, crowds)
 	})

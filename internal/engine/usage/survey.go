@@ -18,6 +18,8 @@ type survey struct {
 	tracks []track // by series
 	// starting is the number of steps in startup.
 	starting int
+	// sampledUpTo is the end of the last block that is known to have a sample at every step.
+	sampledUpTo int
 	// totals is indexed by step.
 	totals [cluster.Resources][]float64
 }
@@ -112,6 +114,10 @@ func (s *survey) observe(b Block) {
 // observePresence notes the steps at which a series has any sample.
 func (s *survey) observePresence(row *Row, first int) {
 	t, memory, sampled := &s.tracks[row.Series], row.Use[cluster.Memory], s.sampled[first:]
+	if last := len(memory) - 1; s.sampledUpTo == first+len(memory) && t.samples > 0 && !hasGap(memory) {
+		t.samples, t.last, s.latest[row.Series] = t.samples+len(memory), first+last, memory[last]
+		return
+	}
 	samples, last := 0, -1
 	for i, cpu := range row.Use[cluster.CPU] {
 		if IsGap(cpu) && IsGap(memory[i]) {
@@ -121,6 +127,9 @@ func (s *survey) observePresence(row *Row, first int) {
 			t.first = first + i
 		}
 		samples, last, sampled[i] = samples+1, i, true
+	}
+	if samples == len(memory) {
+		s.sampledUpTo = first + samples
 	}
 	if samples > 0 {
 		t.samples, t.last = t.samples+samples, first+last

@@ -16,15 +16,19 @@ const (
 )
 
 func checkAmounts(v *value, list corev1.ResourceList, field func() string) error {
-	for _, name := range slices.Sorted(maps.Keys(list)) {
-		q := list[name]
-		amount := q.AsApproximateFloat64()
-		switch {
+	var worst corev1.ResourceName // the first by name
+	var problem string
+	for name, q := range list {
+		switch amount := q.AsApproximateFloat64(); {
+		case problem != "" && name > worst:
 		case amount < 0:
-			return v.errorf("%s.%s: must not be negative", field(), name)
+			worst, problem = name, "must not be negative"
 		case (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount):
-			return v.errorf("%s.%s: is too large to be real", field(), name)
+			worst, problem = name, "is too large to be real"
 		}
+	}
+	if problem != "" {
+		return v.errorf("%s.%s: %s", field(), worst, problem)
 	}
 	return nil
 }

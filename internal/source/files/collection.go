@@ -80,9 +80,12 @@ func (c *collection) add(v *value) error {
 	if name == "" {
 		return v.errorf("metadata.name is missing")
 	}
-	e, err := d.decode(v)
-	if err != nil {
-		return err
+	e := v.prepared
+	if v.prepared = nil; e == nil || !known {
+		var err error
+		if e, err = d.decode(v); err != nil {
+			return err
+		}
 	}
 	if e.custom = !known; version(e) == 0 {
 		e.source = v // only a manifest can be in conflict, and this keeps its file's text alive

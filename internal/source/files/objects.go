@@ -58,6 +58,9 @@ type value struct {
 	// start and end bound it within the document, and path leads to it.
 	start, end int
 	path       string
+	// prepared is set if the header and the object have been decoded ahead of their turn. Recent may be nil.
+	prepared *entry
+	recent   *recentPod
 }
 
 func (v *value) text() []byte { return v.json[v.start:v.end] }
@@ -169,7 +172,18 @@ func (r *Reader) readDocument(d document, lax bool) error {
 	return r.readItems(v, header{Kind: d.kind}, lax)
 }
 
-// readValue takes from the enclosing list what a typed list leaves out of its items.
+// identify reads the header. It takes from the enclosing list what a typed list leaves out of its items.
+func (v *value) identify(list header) error {
+	if v.prepared != nil {
+		return nil
+	}
+	err := v.decode(&v.header)
+	if err == nil && v.Kind == "" && (v.Items == nil || len(v.Items.bounds) == 0) && (list.APIVersion != "" || v.Metadata.Name != "") {
+		v.Kind, v.APIVersion = list.Kind, cmp.Or(v.APIVersion, list.APIVersion)
+	}
+	return err
+}
+
 func (r *Reader) readValue(v *value, list header, lax bool) error {
 	if jsontext.Value(v.text()).Kind() != '{' {
 		if lax {
@@ -177,14 +191,11 @@ func (r *Reader) readValue(v *value, list header, lax bool) error {
 		}
 		return v.errorf("expected a Kubernetes object; save kubectl's output with -o json or -o yaml")
 	}
-	if err := v.decode(&v.header); err != nil {
+	if err := v.identify(list); err != nil {
 		if _, known := decoders()[cmp.Or(v.Kind, list.Kind)]; known || strings.HasSuffix(v.Kind, "List") || (!lax && v.Kind == "") {
 			return err
 		}
 		return nil // something else's use of the same field names
-	}
-	if v.Kind == "" && (v.Items == nil || len(v.Items.bounds) == 0) && (list.APIVersion != "" || v.Metadata.Name != "") {
-		v.Kind, v.APIVersion = list.Kind, cmp.Or(v.APIVersion, list.APIVersion)
 	}
 	switch itemKind, isList := strings.CutSuffix(v.Kind, "List"); {
 	case (isList && v.Metadata.Name == "") || (v.Kind == "" && v.Items != nil):
@@ -212,10 +223,19 @@ func (r *Reader) readItems(list *value, inherited header, lax bool) error {
 	if list.json[list.start] == '[' {
 		prefix = ""
 	}
-	for i, bounds := range list.Items.bounds {
-		item := &value{document: list.document, start: list.start + bounds[0], end: list.start + bounds[1], path: fmt.Sprintf("%s[%d]", prefix, i)}
-		if err := r.readValue(item, inherited, lax); err != nil {
-			return err
+	const batch = 4096
+	for first := 0; first < len(list.Items.bounds); first += batch {
+		var items []*value
+		for i, bounds := range list.Items.bounds[first:min(first+batch, len(list.Items.bounds))] {
+			items = append(items, &value{document: list.document, start: list.start + bounds[0], end: list.start + bounds[1], path: fmt.Sprintf("%s[%d]", prefix, first+i)})
+		}
+		if !r.plain {
+			prepare(items, inherited)
+		}
+		for _, item := range items {
+			if err := r.readValue(item, inherited, lax); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

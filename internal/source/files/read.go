@@ -65,6 +65,8 @@ type Reader struct {
 	found int
 	// above holds the folders that are being read.
 	above []fs.FileInfo
+	// plain, which tests set, decodes each object by itself and in turn.
+	plain bool
 }
 
 // readFolder follows symbolic links, but not in circles.

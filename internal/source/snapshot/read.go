@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -11,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/zstd"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -185,7 +186,7 @@ func (s *Snapshot) decompress(f frame, b *buffers) ([]byte, error) {
 
 func (s *Snapshot) decodeJSON(f frame, into any) error {
 	data, err := s.decompress(f, &buffers{})
-	if err == nil && json.Unmarshal(data, into) != nil {
+	if err == nil && json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true)) != nil {
 		return errDamaged
 	}
 	return err
@@ -193,7 +194,7 @@ func (s *Snapshot) decodeJSON(f frame, into any) error {
 
 // ReadObjects gives the newest stored objects to a reader, and returns what is known about them.
 func (s *Snapshot) ReadObjects(into *files.Reader) (cluster.Provenance, error) {
-	var stored storedObjects[json.RawMessage]
+	var stored storedObjects[jsontext.Value]
 	if err := s.decodeJSON(s.objects, &stored); err != nil {
 		return cluster.Provenance{}, fmt.Errorf("%s: %w", s.name, err)
 	}

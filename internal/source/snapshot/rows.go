@@ -89,25 +89,40 @@ func unpack(column []float32, b []byte) []byte {
 	if width > 4 || len(codes) < width*len(column)+padding {
 		return nil
 	}
-	mask := uint32(1<<(8*width) - 1)
-	if flags&hasGaps == 0 && uint64(lowest)+uint64(mask)<<shift < infinity {
-		for i, at := 0, 0; i < len(column); i, at = i+1, at+width {
-			column[i] = math.Float32frombits(lowest + order.Uint32(codes[at:at+4])&mask<<shift)
-		}
-		return codes[width*len(column):]
+	mask, unit := uint32(1<<(8*width)-1), uint32(1)<<shift
+	for i := unpackFours(column, codes, width, lowest, unit); i < len(column); i++ {
+		column[i] = math.Float32frombits(lowest + (order.Uint32(codes[i*width:])&mask)*unit)
 	}
-	for i := range column {
-		code := order.Uint32(codes[i*width:]) & mask
-		switch raw := uint64(lowest) + uint64(code)<<shift; {
-		case code == mask && flags&hasGaps != 0:
-			column[i] = usage.Gap()
-		case raw < infinity:
-			column[i] = math.Float32frombits(uint32(raw))
-		default:
-			return nil
+	if gaps := flags&hasGaps != 0; gaps || uint64(lowest)+uint64(mask)<<shift >= infinity {
+		for i, v := range column {
+			if raw := math.Float32bits(v); gaps && raw == lowest+mask*unit {
+				column[i] = usage.Gap()
+			} else if raw >= infinity {
+				return nil
+			}
 		}
 	}
 	return codes[width*len(column):]
+}
+
+// unpackFours takes the widths that nearly all columns have, four values at a time. It returns how many it has done.
+func unpackFours(column []float32, codes []byte, width int, lowest, unit uint32) int {
+	value := func(code uint32) float32 { return math.Float32frombits(lowest + code*unit) }
+	all := len(column)
+	switch width {
+	case 2:
+		for ; len(column) >= 4 && len(codes) >= 8; column, codes = column[4:], codes[8:] {
+			column[0], column[1] = value(uint32(order.Uint16(codes))), value(uint32(order.Uint16(codes[2:])))
+			column[2], column[3] = value(uint32(order.Uint16(codes[4:]))), value(uint32(order.Uint16(codes[6:])))
+		}
+	case 3:
+		const mask = 1<<24 - 1
+		for ; len(column) >= 4 && len(codes) >= 13; column, codes = column[4:], codes[12:] {
+			column[0], column[1] = value(order.Uint32(codes)&mask), value(order.Uint32(codes[3:])&mask)
+			column[2], column[3] = value(order.Uint32(codes[6:])&mask), value(order.Uint32(codes[9:])&mask)
+		}
+	}
+	return all - len(column)
 }
 
 // rowDecoder reuses its memory from block to block.
