@@ -31,10 +31,11 @@ func (p *Plan) Rehearse() error {
 	if err != nil {
 		return err
 	}
-	blind, err := decide(p.cluster, earlier, p.policy, p.info)
+	blind, search, err := size(p.cluster, earlier, p.policy, p.info)
 	if err != nil {
 		return err
 	}
+	blind.retire(search)
 	result, err := rehearsal.Run(rehearsal.Input{Cluster: p.cluster, Usage: u, Policy: p.policy, Skip: fitted}, blind.changes())
 	if err != nil {
 		return err

@@ -2,7 +2,9 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
+	"sync"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/audit"
@@ -40,11 +42,15 @@ type Plan struct {
 
 // Make plans a cluster. Usage may be nil, and then today's requests are packed.
 func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
-	plan, err := decide(c, u, p, audit.Info(c, u))
+	plan, search, err := size(c, u, p, audit.Info(c, u))
 	if err != nil {
 		return nil, err
 	}
-	plan.packed = plan.packToday()
+	var aside sync.WaitGroup
+	aside.Go(func() { plan.packed = plan.packToday() })
+	plan.retire(search)
+	aside.Wait()
+	plan.packed = cmp.Or(plan.packed, plan.nodes)
 	replay, err := plan.replay()
 	if err != nil {
 		return nil, err
@@ -56,18 +62,21 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
 	return plan, nil
 }
 
-// decide chooses the sizes and the nodes, and nothing that only describes them.
-func decide(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.ClusterInfo) (*Plan, error) {
+// size chooses the sizes, and returns the search for nodes that starts from them.
+func size(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.ClusterInfo) (*Plan, *retirement.Search, error) {
 	sizes, err := sizing.Choose(c, u, p)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	plan := &Plan{cluster: c, usage: u, policy: p, info: info, sizes: sizes, peaks: make([]v1alpha1.Ratios, len(c.Nodes))}
-	search := plan.settle()
-	search.Bounds = plan.floors()
-	plan.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: c, nodes: search.Run(info.Incomplete)}}
-	plan.adopt()
-	return plan, nil
+	return plan, plan.settle(), nil
+}
+
+// retire chooses the nodes.
+func (p *Plan) retire(search *retirement.Search) {
+	search.Bounds = p.floors()
+	p.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: p.cluster, nodes: search.Run(p.info.Incomplete)}}
+	p.adopt()
 }
 
 // Placement returns the pods at their planned sizes, and where the plan leaves them.
@@ -88,10 +97,10 @@ func (p *Plan) settle() *retirement.Search {
 	}
 }
 
-// packToday repeats the search with today's sizes, to tell what packing alone would save.
+// packToday repeats the search with today's sizes, to tell what packing alone would save. It returns nil if no size changes.
 func (p *Plan) packToday() *retirement.Result {
 	if !slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed) {
-		return p.nodes
+		return nil
 	}
 	pods := slices.Clone(p.pods)
 	for i := range pods {

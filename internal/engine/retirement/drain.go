@@ -171,10 +171,7 @@ func (d *drain) clearings(p podID) []clearing {
 
 // clear picks the smallest pods whose room a pod needs on a node.
 func (d *drain) clear(p podID, n nodeID) (c clearing, possible bool) {
-	victims := slices.DeleteFunc(d.model.PodsOn(n), func(v podID) bool {
-		return !d.resized[v] || !d.movable(v) || d.size[v] >= d.size[p] || d.model.Pod(v).Extra
-	})
-	d.largestFirst(victims)
+	victims := slices.DeleteFunc(d.model.PodsOn(n), func(v podID) bool { return !d.yields[v] || d.size[v] >= d.size[p] })
 	need, free := d.model.Pod(p).Shape.Requests, d.model.Free(n)
 	for _, v := range victims {
 		free = free.Plus(d.model.Pod(v).Shape.Requests)
@@ -184,6 +181,7 @@ func (d *drain) clear(p podID, n nodeID) (c clearing, possible bool) {
 	}
 	// Spare each one, largest first, whose room is not needed.
 	c = clearing{node: n}
+	d.largestFirst(victims)
 	for _, v := range victims {
 		if without := free.Minus(d.model.Pod(v).Shape.Requests); need.Within(without) {
 			free = without

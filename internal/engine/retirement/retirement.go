@@ -65,11 +65,12 @@ type Search struct {
 	model   *placement.Model
 	caps    placement.Caps
 
-	// The next four are indexed by pod.
-	pins    [][]cluster.Pin
-	size    []float64
-	resized []bool
-	grown   []bool
+	// These are indexed by pod.
+	pins                      [][]cluster.Pin
+	size                      []float64
+	resized, grown, traveller []bool
+	// yields marks those that may be moved to make room.
+	yields []bool
 
 	waiting, extras []podID
 	// seekers have required pod affinity that holds before the drain.
@@ -114,6 +115,8 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 		s.size = append(s.size, pod.Shape.Requests.Share(total))
 		s.resized = append(s.resized, pod.Shape != pod.Pod.Shape)
 		s.grown = append(s.grown, !pod.Shape.Requests.Within(pod.Pod.Shape.Requests))
+		s.traveller = append(s.traveller, pod.Extra || (!pod.PerNode && !pod.Terminating))
+		s.yields = append(s.yields, s.resized[i] && s.movable(podID(i)) && !pod.Extra)
 		switch {
 		case pod.Extra:
 			s.extras = append(s.extras, podID(i))
@@ -137,10 +140,7 @@ func (s *Search) pinsOf(pod *cluster.Pod) []cluster.Pin {
 }
 
 // travels reports whether a pod needs another node when its own goes.
-func (s *Search) travels(p podID) bool {
-	pod := s.model.Pod(p)
-	return pod.Extra || (!pod.PerNode && !pod.Terminating)
-}
+func (s *Search) travels(p podID) bool { return s.traveller[p] }
 
 // movable reports whether a pod may be evicted and placed again.
 func (s *Search) movable(p podID) bool { return s.travels(p) && len(s.pins[p]) == 0 }

@@ -85,6 +85,8 @@ type Row struct {
 	// Throttled is the share of CFS periods that were throttled. It and
 	// OOMKills are nil if they were not recorded.
 	Throttled, OOMKills []float32
+	// Whole may be set if Use has no gap, which saves looking for one.
+	Whole bool
 }
 
 // Batch is a stretch of history that names its own series, as a source delivers it.
@@ -157,6 +159,7 @@ func (b Block) slice(low, high int) Block {
 			Use:       [cluster.Resources][]float32{cut(row.Use[cluster.CPU]), cut(row.Use[cluster.Memory])},
 			Throttled: cut(row.Throttled),
 			OOMKills:  cut(row.OOMKills),
+			Whole:     row.Whole,
 		}
 	}
 	return part

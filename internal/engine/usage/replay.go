@@ -95,7 +95,9 @@ func (u *Usage) replay(fill Fill, from int, visit func(Block, *replayer)) error 
 		r.lanes, r.spare = r.lanes[:0], r.spare[:0]
 		r.rows.fill(u, b)
 		for i := range u.profiles {
-			r.stitch(i, b.Len, own)
+			if !r.copyWhole(i) {
+				r.stitch(i, b.Len, own)
+			}
 		}
 		for i := 0; fill == AsRecorded && i < len(b.Rows); i++ {
 			if o := u.origins[b.Rows[i].Series]; o.profile < 0 && o.node != nil {
@@ -118,6 +120,26 @@ type replayer struct {
 	lanes, donors []Lane
 	// spare holds the block's columns that had gaps to fill.
 	spare []float32
+}
+
+// copyWhole appends one profile's lanes if each is simply its pod's own row, and reports whether it has.
+func (r *replayer) copyWhole(profile int) bool {
+	rows, seats := r.rows[profile], r.seats[profile]
+	if len(rows) != len(seats) {
+		return false
+	}
+	for i, row := range rows {
+		if o := &r.origins[row.Series]; !row.Whole || !o.runs || int32(o.podIndex) != seats[i].PodIndex {
+			return false
+		}
+	}
+	first := len(r.lanes)
+	r.lanes = slices.Grow(r.lanes, len(rows))[:first+len(rows)]
+	for i, row := range rows {
+		lane := &r.lanes[first+i]
+		lane.Seat, lane.Profile, lane.Use, lane.Throttled, lane.OOMKills = seats[i], r.profiles[profile], row.Use, row.Throttled, row.OOMKills
+	}
+	return true
 }
 
 // stitch appends one profile's lanes. Own is scratch space, by pod, and is left empty.

@@ -114,7 +114,7 @@ func (s *survey) observe(b Block) {
 // observePresence notes the steps at which a series has any sample.
 func (s *survey) observePresence(row *Row, first int) {
 	t, memory, sampled := &s.tracks[row.Series], row.Use[cluster.Memory], s.sampled[first:]
-	if last := len(memory) - 1; s.sampledUpTo == first+len(memory) && t.samples > 0 && !hasGap(memory) {
+	if last := len(memory) - 1; s.sampledUpTo == first+len(memory) && t.samples > 0 && (row.Whole || !hasGap(memory)) {
 		t.samples, t.last, s.latest[row.Series] = t.samples+len(memory), first+last, memory[last]
 		return
 	}

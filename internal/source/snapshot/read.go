@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -79,16 +78,16 @@ func (s *Snapshot) Close() error {
 }
 
 func (s *Snapshot) verify() (err error) {
-	r := bufio.NewReaderSize(s.file, 1<<20)
-	if s.header, err = readHeader(r); err != nil {
+	if s.header, err = readHeader(s.file); err != nil {
 		return err
 	}
 	sum := crc32.New(castagnoli)
-	switch n, err := io.CopyN(sum, r, s.header.length); {
-	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, int64(headerSize)+n, int64(headerSize)+s.header.length)
+	const cached = 256 << 10 // small enough to stay in a CPU's cache
+	switch n, err := io.CopyBuffer(sum, io.LimitReader(s.file, s.header.length), make([]byte, cached)); {
 	case err != nil:
 		return text.Cause(err)
+	case n < s.header.length:
+		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, int64(headerSize)+n, int64(headerSize)+s.header.length)
 	case sum.Sum32() != s.header.checksum:
 		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
 	default:

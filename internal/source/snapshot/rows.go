@@ -133,7 +133,7 @@ type rowDecoder struct {
 }
 
 // decode reads a block's payload into rows. Fill does so for the part that holds the values, and reports whether it is sound.
-func (d *rowDecoder) decode(b []byte, steps, series int, fill func(values []float32, steps int, b []byte) bool) error {
+func (d *rowDecoder) decode(b []byte, steps, series int, fill func(*rowDecoder, []byte) bool) error {
 	count, size := binary.Uvarint(b)
 	if size <= 0 || count > uint64(series) {
 		return errDamaged
@@ -151,9 +151,7 @@ func (d *rowDecoder) decode(b []byte, steps, series int, fill func(values []floa
 	if n > maxBlockValues {
 		return errDamaged
 	}
-	if d.values = roomy(d.values, n); !fill(d.values, steps, b) {
-		return errDamaged
-	}
+	d.values = roomy(d.values, n)
 	values := d.values
 	for i := range d.rows {
 		for bit, column := range columnsOf(&d.rows[i]) {
@@ -161,6 +159,9 @@ func (d *rowDecoder) decode(b []byte, steps, series int, fill func(values []floa
 				*column, values = values[:steps:steps], values[steps:]
 			}
 		}
+	}
+	if !fill(d, b) {
+		return errDamaged
 	}
 	return nil
 }
@@ -173,16 +174,27 @@ func roomy[T any](buffer []T, length int) []T {
 	return buffer[:length]
 }
 
-func unpackAll(values []float32, steps int, b []byte) bool {
-	for ; len(values) > 0 && b != nil; values = values[steps:] {
-		b = unpack(values[:steps], b)
+func (d *rowDecoder) unpackAll(b []byte) bool {
+	for i := range d.rows {
+		row := &d.rows[i]
+		row.Whole = true
+		for k, column := range columnsOf(row) {
+			if *column == nil {
+				continue
+			}
+			rest := unpack(*column, b)
+			if rest == nil {
+				return false
+			}
+			row.Whole, b = row.Whole && (k >= len(row.Use) || b[columnHeaderSize-1]&hasGaps == 0), rest
+		}
 	}
 	return len(b) == padding
 }
 
 // unweave reads the values of version 1: each is XORed with the one before, and their first bytes come first, then their second, and so on.
-func unweave(values []float32, _ int, planes []byte) bool {
-	n := len(values)
+func (d *rowDecoder) unweave(planes []byte) bool {
+	values, n := d.values, len(d.values)
 	if len(planes) != 4*n {
 		return false
 	}

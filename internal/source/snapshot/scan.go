@@ -59,9 +59,9 @@ func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) error {
 }
 
 func (s *Snapshot) read(b block, r *blockReader) error {
-	load, fill := s.load, unpackAll
+	load, fill := s.load, (*rowDecoder).unpackAll
 	if b.old {
-		load, fill = s.decompress, unweave
+		load, fill = s.decompress, (*rowDecoder).unweave
 	}
 	data, err := load(b.frame, &r.buffers)
 	if err != nil {
