@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image test lint generate lab bench-colocation bench-agent bench-controller
+.PHONY: build image test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -25,6 +25,16 @@ test:
 	hack/install-lab
 	go test -timeout 30m -short ./...
 	go test -timeout 45m ./test/node
+
+# The detector needs a C compiler.
+race:
+	hack/install-lab
+	CGO_ENABLED=1 go test -race -timeout 90m -short ./...
+
+FUZZ_TIME ?= 1m
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's,/[^/]*:func,,' | while read -r package target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) "$$package" || exit; done
 
 # The demo cluster on a real control plane, until Ctrl-C.
 lab: build
@@ -44,6 +54,11 @@ lint:
 generate:
 	$(CONTROLLER_GEN) object $(CRD) paths=./api/... output:crd:dir=$(CRDS)
 	go run ./hack/gendocs
+
+# BENCH takes the flags of bench/speed, such as BENCH=-only=files.
+bench: build
+	@hack/install-lab
+	@go run ./bench/speed $(BENCH)
 
 # Both need root, for cgroups of their own. docs/results.md has the method.
 bench-colocation:

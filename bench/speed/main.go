@@ -1,6 +1,68 @@
+// Speed measures bin/plimsoll at Kubernetes' own limits. Each row is a ratio to other work in the same run.
 package main
-import ("os";"strconv";"bufio";"encoding/binary";"plimsoll.dev/plimsoll/internal/fixture/large";"plimsoll.dev/plimsoll/internal/source/snapshot";"plimsoll.dev/plimsoll/internal/engine/usage")
-func main(){ n,_:=strconv.Atoi(os.Args[1]); c:=large.New(large.Size{Nodes:n,Pods:30*n,Daemons:3}).Place()
-if os.Args[2]=="-" { w:=bufio.NewWriter(os.Stdout); c.History(14).Scan(0,288,func(b usage.Block){for _,r:=range b.Rows{binary.Write(w,binary.LittleEndian,r.Use[0]);binary.Write(w,binary.LittleEndian,r.Use[1])}}); w.Flush(); return}
-os.Remove(os.Args[2]); w,err:=snapshot.Append(os.Args[2]); if err!=nil{panic(err)}
-if err:=w.WriteHistory(c.History(14));err!=nil{panic(err)}; if err:=w.WriteObjects(&c.Objects);err!=nil{panic(err)}; w.Close()}
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+type bench struct {
+	*lab.Lab
+	nodes  int
+	trials string
+}
+
+func main() {
+	b := &bench{}
+	flag.IntVar(&b.nodes, "nodes", 5000, "how many nodes the snapshot has, with 30 pods each")
+	flag.StringVar(&b.trials, "trials", "", "folder with alibaba/cluster.json, bitbrains/cluster.json and bitbrains/usage.csv.gz, in place of generated files")
+	only := flag.String("only", "placement,files,collect,snapshot", "the parts to run")
+	flag.Parse()
+	if err := b.run(strings.Split(*only, ",")); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(names []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	parts := map[string]func(context.Context) error{"placement": b.placement, "files": b.files, "collect": b.collect, "snapshot": b.snapshot}
+	fmt.Printf(rowFormat, "work", "plimsoll", "against", "ratio", "target", "")
+	for _, name := range names {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part %q", name)
+		}
+		var err error
+		if b.Lab, err = lab.New(); err != nil {
+			return err
+		}
+		if err := errors.Join(parts[name](ctx), b.Close()); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+const rowFormat = "%-50s %10s %10s %8s %7s  %s\n"
+
+// atMost prints a row whose ratio should not pass a target.
+func atMost(work string, ours, theirs, target float64) {
+	row(work, ours, theirs, fmt.Sprint("<= ", target), ours <= target*theirs)
+}
+
+func row(work string, ours, theirs float64, target string, holds bool) {
+	verdict := "MISSED"
+	if holds {
+		verdict = "holds"
+	}
+	fmt.Printf(rowFormat, work, fmt.Sprintf("%.2f", ours), fmt.Sprintf("%.2f", theirs), fmt.Sprintf("%.2f", ours/theirs), target, verdict)
+}

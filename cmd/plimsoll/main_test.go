@@ -56,12 +56,11 @@ func failed(ts *testscript.TestScript, _ bool, args []string) {
 
 // unpack writes a snapshot's JSON frames as text: unpack SNAPSHOT FILE
 func unpack(ts *testscript.TestScript, _ bool, args []string) {
-	const headerSize = 28
 	decoder, err := zstd.NewReader(nil)
 	ts.Check(err)
 	defer decoder.Close()
 	var text []byte
-	for rest := []byte(ts.ReadFile(args[0]))[headerSize:]; len(rest) > 0; {
+	for rest := []byte(ts.ReadFile(args[0]))[snapshotHeaderSize:]; len(rest) > 0; {
 		end := 5 + binary.LittleEndian.Uint32(rest[1:])
 		if rest[0] != 'P' {
 			text, err = decoder.DecodeAll(rest[5:end], text)

@@ -91,7 +91,7 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	if err := cmp.Or(f.git.check(cmd), f.validate(cmd)); err != nil {
 		return err
 	}
-	f.Journal, f.Out, f.Progress = cmp.Or(f.Journal, f.plan+".journal"), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	f.Journal, f.Out, f.Progress = cmp.Or(f.Journal, f.plan+".journal"), printable{cmd.OutOrStdout()}, printable{cmd.ErrOrStderr()}
 	var plan *v1alpha1.Plan
 	if !f.undo {
 		if plan, err = files.ReadPlan(f.plan, cmd.InOrStdin()); err != nil {

@@ -80,8 +80,6 @@ func (f *liveFlags) checkAccess() error {
 	return nil
 }
 
-func progress(cmd *cobra.Command, format string, args ...any) { cmd.PrintErrf(format+"\n", args...) }
-
 // interruptible turns Ctrl-C into the end of a context, for work that has files to tidy when it stops.
 func interruptible(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)

@@ -35,7 +35,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	case errors.Is(err, errCheckFailed):
 		return exitCheckFailed
 	default:
-		root.PrintErrln("plimsoll:", err)
+		progress(root, "plimsoll: %v", err)
 		return exitError
 	}
 }

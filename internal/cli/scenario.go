@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
@@ -81,7 +82,7 @@ func (f *scenarioFlags) events(cmd *cobra.Command) (events []v1alpha1.ScenarioEv
 	}
 	var perHour *resource.Quantity
 	if f.leakRate != "" {
-		rate, err := resource.ParseQuantity(f.leakRate)
+		rate, err := cluster.ParseQuantity(f.leakRate)
 		if perHour = &rate; err != nil {
 			return nil, fmt.Errorf("--leak-rate is an amount such as 500Mi; got %q", f.leakRate)
 		}

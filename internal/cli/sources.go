@@ -132,35 +132,35 @@ func (s *sources) readFiles() error {
 // openSnapshot returns nil for a path that is anything else, or that cannot be read at all.
 func (s *sources) openSnapshot(path string, stdin *bufio.Reader) (*snapshot.Snapshot, error) {
 	name := text.Name(path)
-	if path == text.Stdin {
-		if head, _ := stdin.Peek(len(snapshot.Magic)); string(head) != snapshot.Magic {
+	var snap *snapshot.Snapshot
+	var err error
+	if path != text.Stdin {
+		if !snapshot.Is(path) {
 			return nil, nil
 		}
-		// A history is read several times, so it has to be a file.
-		file, err := s.tempFile()
-		if err != nil {
-			return nil, err
-		}
-		_, err = io.Copy(file, stdin)
-		if path = file.Name(); errors.Join(err, file.Close()) != nil {
-			return nil, fmt.Errorf("%s: cannot be copied to %s: %w", name, os.TempDir(), cmp.Or(err, os.ErrInvalid))
-		}
-	} else if !snapshot.Is(path) {
-		return nil, nil
+		snap, err = snapshot.Open(path, name)
+	} else if head, _ := stdin.Peek(len(snapshot.Magic)); string(head) == snapshot.Magic {
+		snap, err = s.spoolSnapshot(stdin, name)
 	}
-	snap, err := snapshot.Open(path, name)
-	if err == nil {
+	if snap != nil {
 		s.closers = append(s.closers, snap.Close)
 	}
 	return snap, err
 }
 
-func (s *sources) tempFile() (*os.File, error) {
+// spoolSnapshot copies one to a temporary file, since a history is read several times.
+func (s *sources) spoolSnapshot(from io.Reader, name string) (*snapshot.Snapshot, error) {
 	file, err := os.CreateTemp("", "plimsoll-")
-	if err == nil {
+	if err != nil {
+		return nil, err
+	}
+	if os.Remove(file.Name()) != nil { // where an open file can go at once, even a crash leaves nothing
 		s.closers = append(s.closers, func() error { return os.Remove(file.Name()) })
 	}
-	return file, err
+	if _, err := io.Copy(file, from); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: cannot be copied to %s: %w", name, os.TempDir(), text.Cause(err)), file.Close())
+	}
+	return snapshot.FromFile(file, name)
 }
 
 // openHistory opens whatever history the flags name. One from Prometheus goes

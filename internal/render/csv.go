@@ -17,9 +17,10 @@ import (
 func writeCSV(w io.Writer, records [][]string) error {
 	for _, record := range records {
 		for i, field := range record {
+			record[i] = Printable(field)
 			// A spreadsheet would run this as a formula.
-			if _, err := strconv.ParseFloat(field, 64); err != nil && strings.IndexAny(field, "=+-@\t\r") == 0 {
-				record[i] = "'" + field
+			if _, err := strconv.ParseFloat(field, 64); err != nil && strings.IndexAny(strings.TrimSpace(field), "=+-@") == 0 {
+				record[i] = "'" + record[i]
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func (f *folder) put(dir, comment string, value any, nameParts ...string) string
 	}
 	content, err := yaml.Marshal(value)
 	if f.err = errors.Join(f.err, err); comment != "" {
-		content = append([]byte("# "+(&page{}).escape(strings.Join(strings.Fields(comment), " "))+"\n"), content...)
+		content = append([]byte("# "+Printable(strings.Join(strings.Fields(comment), " "))+"\n"), content...)
 	}
 	f.files[path.Join(dir, name)] = content
 	return name

@@ -23,17 +23,23 @@ type page struct {
 	all      bool
 }
 
-func (p *page) escape(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+// Printable replaces the characters that would steer a terminal, or hide or reorder the text around them.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || (r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp)) {
 			return unicode.ReplacementChar
 		}
 		return r
 	}, text)
-	if !p.markdown {
-		return text
+}
+
+var markup = strings.NewReplacer(`\`, `\\`, "|", `\|`, "&", "&amp;", "<", "&lt;", ">", "&gt;", "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "~", `\~`)
+
+func (p *page) escape(text string) string {
+	if text = Printable(text); p.markdown {
+		return markup.Replace(text)
 	}
-	return strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", ">", "&gt;", "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`).Replace(text)
+	return text
 }
 
 // gap separates blocks with one empty line.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
@@ -115,7 +113,7 @@ func sizeEdits(o *object, w *v1alpha1.WorkloadPlan) (edits []*edit, err error) {
 		}
 		written := yamltext.Get(o.value, path)
 		var now int64
-		if q, err := resource.ParseQuantity(fmt.Sprint(written)); err == nil {
+		if q, err := cluster.ParseQuantity(fmt.Sprint(written)); err == nil {
 			now = s.Resource.Amount(q)
 		} else if written != nil {
 			return nil, fmt.Errorf("%s is %q, which is not an amount", path, fmt.Sprint(written))

@@ -130,6 +130,9 @@ func (l *Lab) start(ctx context.Context, program string, ready func(context.Cont
 	return p, nil
 }
 
+// PID returns its process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Stop kills the process and waits until it is gone.
 func (p *Process) Stop() {
 	_ = p.cmd.Process.Kill() // it fails only if the process has already ended

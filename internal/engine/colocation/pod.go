@@ -144,7 +144,9 @@ func BatchAmounts(list corev1.ResourceList) (a cluster.Amounts) {
 // earlierDeclaration returns nil if the pod has none that can be read.
 func earlierDeclaration(pod *corev1.Pod) *v1alpha1.Declaration {
 	var declared v1alpha1.Declaration
-	if json.Unmarshal([]byte(pod.Annotations[v1alpha1.DeclaredAnnotation]), &declared) != nil {
+	text := pod.Annotations[v1alpha1.DeclaredAnnotation] // which anyone who makes a pod can write
+	words := strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(`{}":,`, r) })
+	if slices.ContainsFunc(slices.Collect(words), cluster.AbsurdQuantity) || json.Unmarshal([]byte(text), &declared) != nil {
 		return nil
 	}
 	return &declared

@@ -158,7 +158,7 @@ func (r *reader) amount(field string, values map[string]string, s Signal, capaci
 		text := values[key]
 		number, isShare := strings.CutSuffix(text, "%")
 		percent, shareErr := strconv.ParseFloat(number, 64)
-		q, quantityErr := resource.ParseQuantity(text)
+		q, quantityErr := cluster.ParseQuantity(text)
 		switch {
 		case !knownSignal(key):
 			r.fail("%s: %q is no signal, such as memory.available or nodefs.available", field, key)

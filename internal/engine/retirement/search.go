@@ -297,7 +297,9 @@ func (g *growth) improves(o *outcome) bool {
 // simplify empties as few kept nodes as it can for the same saving.
 func (g *growth) simplify() {
 	for count := 0; count < len(g.best.spares); count = max(1, 2*count) {
-		g.leastSaving = g.best.saving - 2*epsilon
+		if !g.plain {
+			g.leastSaving = g.best.saving - 2*epsilon
+		}
 		result := g.attempt(slices.Concat(g.best.retired, g.best.spares[:count]))
 		if g.leastSaving = 0; len(result.stuck) == 0 && result.saving > g.best.saving-epsilon {
 			for _, n := range g.best.spares {

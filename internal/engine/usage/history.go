@@ -65,6 +65,9 @@ type Series struct {
 	PeakRSS int64
 }
 
+// MaxSeries is the most that a history may have: as many as 300,000 containers that are replaced every day for a month.
+const MaxSeries = 10_000_000
+
 // CompareSeries orders series by name.
 func CompareSeries(a, b Series) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Node, b.Node))

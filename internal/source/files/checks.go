@@ -3,6 +3,7 @@ package files
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,7 @@ func checkAmounts(v *value, list corev1.ResourceList, field func() string) error
 		case problem != "" && name > worst:
 		case amount < 0:
 			worst, problem = name, "must not be negative"
-		case (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount):
+		case amount > math.MaxInt64 || (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount):
 			worst, problem = name, "is too large to be real"
 		}
 	}

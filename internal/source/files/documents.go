@@ -18,7 +18,7 @@ import (
 
 // lenient reads JSON as the API server does.
 func lenient() json.Options {
-	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), modestQuantities)
 }
 
 // file is one file's text.
@@ -147,6 +147,9 @@ func (f *file) jsonError(err error, offset, length int) error {
 		offset += int(syntax.ByteOffset)
 	}
 	column := offset - bytes.LastIndexByte(f.data[:min(offset, len(f.data))], '\n')
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return &syntaxError{f.name, f.line(offset), "the JSON is nested more than 10,000 deep"}
+	}
 	return &syntaxError{f.name, f.line(offset), fmt.Sprintf("invalid JSON at column %d: a character is missing or out of place", column)}
 }
 
@@ -157,6 +160,9 @@ func (f *file) yamlDocuments(section []byte, offset int) ([]document, error) {
 	var documents []document
 	for len(section) > 0 {
 		part := section[:nextRepeat(section)]
+		if err := checkAliases(part); err != nil {
+			return nil, f.yamlError(err, offset)
+		}
 		converted, err := yaml.YAMLToJSON(part)
 		if err != nil {
 			return nil, f.yamlError(err, offset)

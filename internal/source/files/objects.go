@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 // header is what is read of any value to tell what it is.
@@ -107,7 +109,11 @@ func (v *value) decode(into any) error {
 	if !ok {
 		return v.errorf("cannot be read")
 	}
-	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+expectation(semantic.GoType))
+	cause := expectation(semantic.GoType)
+	if errors.Is(err, cluster.ErrAbsurdQuantity) {
+		cause = "has too many digits to be real"
+	}
+	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+cause)
 }
 
 // fieldPath writes a JSON pointer as Kubernetes writes fields. It stops at
@@ -218,6 +224,9 @@ func (r *Reader) readValue(v *value, list header, lax bool) error {
 func (r *Reader) readItems(list *value, inherited header, lax bool) error {
 	if list.Items == nil {
 		return nil
+	}
+	if strings.Count(list.path, "[") >= maxListDepth {
+		return list.errorf("lists are nested more than %d deep", maxListDepth)
 	}
 	prefix := strings.TrimPrefix(list.path+".items", ".")
 	if list.json[list.start] == '[' {

@@ -60,7 +60,7 @@ type recentPod struct {
 func (r *recentPod) decode(v *value, pod *corev1.Pod) error {
 	meta, spec := &r.Metadata, &r.Spec
 	// A repeated key is an error here, as only decoding the whole would merge its values.
-	err := json.Unmarshal(v.text(), r, jsontext.AllowInvalidUTF8(true))
+	err := json.Unmarshal(v.text(), r, jsontext.AllowInvalidUTF8(true), modestQuantities)
 	pod.ObjectMeta, pod.Spec, pod.Status = meta.ObjectMeta, spec.PodSpec, r.Status
 	meta.ObjectMeta, spec.PodSpec, r.Status = metav1.ObjectMeta{}, corev1.PodSpec{}, corev1.PodStatus{}
 	pod.Labels, pod.OwnerReferences = meta.Labels.take(), meta.OwnerReferences.take()

@@ -108,7 +108,7 @@ func mayHoldObjects(path string) bool {
 }
 
 func (r *Reader) readFile(path string, inFolder bool) error {
-	data, err := text.ReadAll(path, r.stdin)
+	data, err := text.ReadAll(path, r.stdin, maxObjectBytes)
 	if err != nil {
 		return fmt.Errorf("%s: %w", text.Name(path), err)
 	}

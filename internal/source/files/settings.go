@@ -33,7 +33,7 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 	if _, err := yaml.YAMLToJSONStrict(v.data[v.offset:]); err != nil {
 		return settings, fmt.Errorf("%s: %w", v.name, err)
 	}
-	err = json.Unmarshal(v.text(), &settings, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(v.text(), &settings, json.RejectUnknownMembers(true), modestQuantities)
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil:
@@ -86,7 +86,11 @@ func ReadPlan(path string, stdin io.Reader) (*v1alpha1.Plan, error) {
 
 // readOne returns a file's only document. Its kind and version, if it gives them, must be ours.
 func readOne(path string, stdin io.Reader, kind string) (*value, error) {
-	data, err := text.ReadAll(path, stdin)
+	most := int64(maxObjectBytes)
+	if kind == v1alpha1.KindPolicy || kind == v1alpha1.KindScenario {
+		most = maxSettingsBytes
+	}
+	data, err := text.ReadAll(path, stdin, most)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", text.Name(path), err)
 	}

@@ -1,6 +1,7 @@
 package prometheus
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,9 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -26,10 +24,10 @@ const (
 	partialAttempts = 2
 	// longestWait bounds a Retry-After.
 	longestWait = time.Minute
-	// After each query the client rests for this share of the time that it took.
+	// After each query the store is left alone for this share of the time that it took.
 	restShare = 0.2
 	// maxAnswer is far above what a bounded query returns.
-	maxAnswer = 1 << 30
+	maxAnswer = 256 << 20
 )
 
 // Client sends one query at a time to one store.
@@ -43,6 +41,8 @@ type Client struct {
 	base    *url.URL
 	header  http.Header
 	options Options
+	// body is the last answer.
+	body bytes.Buffer
 	// backoff is the first wait before a retry, and ready when the next query may be sent.
 	backoff time.Duration
 	ready   time.Time
@@ -62,45 +62,6 @@ var (
 	tooLarge = regexp.MustCompile(`(?i)too many (samples|points|series|chunks|timeseries)|exceeded maximum resolution|timed out|timeout|deadline exceeded|` +
 		`err-mimir-max-|exceed(s|ed)? .*(limit|maximum|-search\.max)|limit .*(exceeded|violated)|cannot select more than|not enough memory`)
 )
-
-// series is one result of a query. An instant query fills in Value, and a range query Values.
-type series struct {
-	Metric map[string]string `json:"metric"`
-	Value  point             `json:"value"`
-	Values []point           `json:"values"`
-}
-
-type point struct{ seconds, value float64 }
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom for [time, "value"].
-func (p *point) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	for _, want := range []jsontext.Kind{'[', '0', '"', ']'} {
-		token, err := decoder.ReadToken()
-		switch {
-		case err != nil:
-		case token.Kind() != want:
-			err = errors.New("not a sample")
-		case want == '0':
-			p.seconds, err = strconv.ParseFloat(token.String(), 64)
-		case want == '"':
-			p.value, err = strconv.ParseFloat(token.String(), 64)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-type answer struct {
-	Status    string   `json:"status"`
-	Error     string   `json:"error"`
-	Warnings  []string `json:"warnings"`
-	IsPartial bool     `json:"isPartial"`
-	Data      struct {
-		Result []series `json:"result"`
-	} `json:"data"`
-}
 
 func unix(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
 
@@ -133,9 +94,7 @@ func (c *Client) ask(ctx context.Context, endpoint string, params url.Values) ([
 			return nil, context.Cause(ctx)
 		case <-time.After(time.Until(c.ready)):
 		}
-		began := time.Now()
 		result, wait, err := c.send(ctx, address.String())
-		c.ready = time.Now().Add(time.Duration(restShare * float64(time.Since(began))))
 		switch {
 		case wait < 0:
 			return result, err
@@ -157,19 +116,22 @@ func (c *Client) send(ctx context.Context, address string) (result []series, wai
 	}
 	request.Header = c.header.Clone()
 	c.Queries++
+	began := time.Now()
 	response, err := c.http.Do(request)
-	var body []byte
-	if err == nil {
-		body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	if c.body.Reset(); err == nil {
+		_, err = c.body.ReadFrom(io.LimitReader(response.Body, maxAnswer+1))
 		err = errors.Join(err, response.Body.Close())
 	}
-	if err != nil {
+	c.ready = time.Now().Add(time.Duration(restShare * float64(time.Since(began))))
+	switch {
+	case err != nil:
 		wait, err := c.unreachable(ctx, err)
 		return nil, wait, err
+	case c.body.Len() > maxAnswer:
+		return nil, final, fmt.Errorf("%w: its answer is over %d MiB", errTooLarge, maxAnswer>>20)
 	}
 
-	var a answer
-	parseErr := json.Unmarshal(body, &a, jsontext.AllowInvalidUTF8(true))
+	a, parseErr := parseAnswer(c.body.Bytes())
 	if response.StatusCode != http.StatusOK || parseErr != nil || a.Status != "success" {
 		wait, err := c.refusal(response, a.Error)
 		return nil, wait, err

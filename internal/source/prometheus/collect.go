@@ -154,8 +154,7 @@ func (c *collector) fetch(ctx context.Context, q query, p part) error {
 	if len(result) > 0 && !slices.Contains(c.answered, q.name) {
 		c.answered = append(c.answered, q.name)
 	}
-	// The order of a store's results is not defined.
-	slices.SortFunc(result, func(a, b series) int { return strings.Compare(fmt.Sprint(a.Metric), fmt.Sprint(b.Metric)) })
+	sortSeries(result)
 	for i := range result {
 		q.store(&result[i])
 	}

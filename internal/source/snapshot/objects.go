@@ -15,9 +15,9 @@ type storedObjects[List any] struct {
 
 type fields = map[string]any
 
-// list takes trimmed copies, and gives them their kinds.
-func list(o *cluster.Objects) fields {
-	items := []any{}
+// List returns, for encoding as JSON, a Kubernetes List of the objects with only the fields that Plimsoll uses.
+func List(objects *cluster.Objects) any {
+	o, items := cluster.Trim(objects), []any{}
 	items = appendKind(items, "v1", "Namespace", o.Namespaces)
 	items = appendKind(items, "v1", "Node", o.Nodes)
 	items = appendKind(items, "v1", "Pod", o.Pods)

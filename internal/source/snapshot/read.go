@@ -1,10 +1,12 @@
 package snapshot
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -24,14 +26,17 @@ const (
 	maxFrameBytes  = 4 << 30
 	maxSteps       = 1 << 22
 	maxBlockValues = 1 << 28
+	// Times lie between 1970 and this, so that no span of them overflows.
+	lastSecond = 200 * 365 * 24 * 3600
+	// Compressed JSON may grow this many times, or up to growthAllowance.
+	maxGrowth, growthAllowance = 1000, 64 << 20
 )
 
 // Snapshot is an open file. It is a usage.History, which may have no steps.
 type Snapshot struct {
-	name    string
-	file    *os.File
-	header  header
-	decoder *zstd.Decoder
+	name   string
+	file   *os.File
+	header header
 	// readers keeps Scan's memory from one pass to the next.
 	readers *sync.Pool
 
@@ -58,11 +63,14 @@ func open(path, name string, flag int) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, text.Cause(err))
 	}
+	return FromFile(file, name)
+}
+
+// FromFile is Open for a file that is already open, and that the snapshot takes over.
+func FromFile(file *os.File, name string) (*Snapshot, error) {
 	s := &Snapshot{name: name, file: file, readers: &sync.Pool{}}
-	if s.decoder, err = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxFrameBytes), zstd.IgnoreChecksum(true)); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	if err = s.verify(); err == nil {
+	err := s.verify()
+	if err == nil {
 		err = s.index(int64(headerSize))
 	}
 	if err != nil {
@@ -72,18 +80,16 @@ func open(path, name string, flag int) (*Snapshot, error) {
 }
 
 // Close releases the file.
-func (s *Snapshot) Close() error {
-	s.decoder.Close()
-	return s.file.Close()
-}
+func (s *Snapshot) Close() error { return s.file.Close() }
 
 func (s *Snapshot) verify() (err error) {
-	if s.header, err = readHeader(s.file); err != nil {
+	r := io.NewSectionReader(s.file, 0, math.MaxInt64)
+	if s.header, err = readHeader(r); err != nil {
 		return err
 	}
 	sum := crc32.New(castagnoli)
 	const cached = 256 << 10 // small enough to stay in a CPU's cache
-	switch n, err := io.CopyBuffer(sum, io.LimitReader(s.file, s.header.length), make([]byte, cached)); {
+	switch n, err := io.CopyBuffer(sum, io.LimitReader(r, s.header.length), make([]byte, cached)); {
 	case err != nil:
 		return text.Cause(err)
 	case n < s.header.length:
@@ -130,6 +136,8 @@ func (s *Snapshot) indexSeries(f frame) error {
 	}
 	for _, entry := range stored {
 		switch {
+		case entry.ID >= usage.MaxSeries:
+			return fmt.Errorf("the snapshot has over %d containers", usage.MaxSeries)
 		case entry.ID == len(s.series):
 			s.series = append(s.series, entry.series())
 		case entry.ID >= 0 && entry.ID < len(s.series):
@@ -148,6 +156,9 @@ func (s *Snapshot) indexBlock(f frame, old bool) error {
 	}
 	start := time.Unix(int64(order.Uint64(head[:])), 0).UTC()
 	step, steps := time.Duration(order.Uint32(head[8:]))*time.Second, int(order.Uint32(head[12:]))
+	if at := order.Uint64(head[:]); at > lastSecond || uint64(step/time.Second)*uint64(steps) > lastSecond-at {
+		return fmt.Errorf("%w: its times are not real", errDamaged)
+	}
 	if len(s.blocks) == 0 {
 		s.grid = usage.Grid{Start: start, Step: step}
 	}
@@ -172,19 +183,28 @@ func (s *Snapshot) load(f frame, b *buffers) ([]byte, error) {
 	return b.stored, text.Cause(err)
 }
 
-func (s *Snapshot) decompress(f frame, b *buffers) ([]byte, error) {
-	compressed, err := s.load(f, b)
+func (s *Snapshot) decompress(f frame, b *buffers, most int64) ([]byte, error) {
+	const largestWindow = 64 << 20 // eight times what is written
+	decoder, err := zstd.NewReader(io.NewSectionReader(s.file, f.offset, f.length),
+		zstd.WithDecoderMaxWindow(largestWindow), zstd.WithDecoderConcurrency(1), zstd.IgnoreChecksum(true))
 	if err != nil {
 		return nil, err
 	}
-	if b.plain, err = s.decoder.DecodeAll(compressed, b.plain[:0]); err != nil {
+	defer decoder.Close()
+	plain := bytes.NewBuffer(b.plain[:0])
+	size, err := plain.ReadFrom(io.LimitReader(decoder, most+1))
+	switch b.plain = plain.Bytes(); {
+	case size > most:
+		return nil, fmt.Errorf("%w: a part of it unpacks to over %d MiB", errDamaged, most>>20)
+	case err != nil:
 		return nil, errDamaged
+	default:
+		return b.plain, nil
 	}
-	return b.plain, nil
 }
 
 func (s *Snapshot) decodeJSON(f frame, into any) error {
-	data, err := s.decompress(f, &buffers{})
+	data, err := s.decompress(f, &buffers{}, min(maxFrameBytes, max(growthAllowance, maxGrowth*f.length)))
 	if err == nil && json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true)) != nil {
 		return errDamaged
 	}

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"sync"
@@ -59,13 +60,17 @@ func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) error {
 }
 
 func (s *Snapshot) read(b block, r *blockReader) error {
-	load, fill := s.load, (*rowDecoder).unpackAll
 	if b.old {
-		load, fill = s.decompress, (*rowDecoder).unweave
+		const mostRowBytes = binary.MaxVarintLen32 + 1
+		data, err := s.decompress(b.frame, &r.buffers, min(maxFrameBytes, growthAllowance+int64(len(s.series))*(mostRowBytes+4*4*int64(b.steps))))
+		if err != nil {
+			return err
+		}
+		return r.decode(data, b.steps, len(s.series), (*rowDecoder).unweave)
 	}
-	data, err := load(b.frame, &r.buffers)
+	data, err := s.load(b.frame, &r.buffers)
 	if err != nil {
 		return err
 	}
-	return r.decode(data, b.steps, len(s.series), fill)
+	return r.decode(data, b.steps, len(s.series), (*rowDecoder).unpackAll)
 }

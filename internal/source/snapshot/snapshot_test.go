@@ -33,14 +33,19 @@ func dump(path string) (string, error) {
 	for _, pod := range cluster.Build(objects).Pods {
 		fmt.Fprintln(&text, pod, pod.Workload.Ref, pod.Shape.Requests, pod.Shape.Containers[0].Heap)
 	}
-	err = s.Scan(0, s.Grid().Steps, func(b usage.Block) { fmt.Fprintln(&text, b) })
+	err = s.Scan(0, s.Grid().Steps, func(b usage.Block) {
+		for _, row := range b.Rows {
+			fmt.Fprintln(&text, b.First, b.Len, row.Series, row.Use, row.Throttled, row.OOMKills)
+		}
+	})
 	return text.String(), errors.Join(err, s.Close())
 }
 
 const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} [{shop web-0 app n1 StatefulSet web 900} {shop api-1 app    0}]
 shop/web-0 StatefulSet shop/web [1500 1073741824] &{536870912 0}
-{0 2 [{0 [[250 NaN] [1e+09 2e+09]] [0.5 0] [0 1]}]}
-{4 1 [{0 [[100] [3e+09]] [] []} {1 [[0] [4096]] [] []}]}
+0 2 0 [[250 NaN] [1e+09 2e+09]] [0.5 0] [0 1]
+4 1 0 [[100] [3e+09]] [] []
+4 1 1 [[0] [4096]] [] []
 `
 
 func write(t *testing.T) string {
@@ -95,6 +100,28 @@ func TestRoundTripAndVersion1(t *testing.T) {
 		if got, err := dump(path); err != nil || got != contents {
 			t.Errorf("%s: %v\n%s", path, err, got)
 		}
+	}
+}
+
+func TestVersion1TakesNewBlocks(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "snapshot")
+	old, err := os.ReadFile("testdata/v1.snapshot")
+	if err := errors.Join(err, os.WriteFile(path, old, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	w, err := snapshot.Append(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	next := usage.Batch{
+		Grid: usage.Grid{Start: w.End().Add(5 * time.Minute), Step: 5 * time.Minute, Steps: 1}, Series: w.Series(),
+		Rows: []usage.Row{{Series: 1, Use: [cluster.Resources][]float32{{7}, {8192}}}},
+	}
+	if err := errors.Join(w.WriteBatch(next), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := dump(path); err != nil || got != strings.Replace(contents, "5m0s 5", "5m0s 6", 1)+"5 1 1 [[7] [8192]] [] []\n" {
+		t.Errorf("%v\n%s", err, got)
 	}
 }
 

@@ -72,7 +72,7 @@ func (s *Snapshot) End() time.Time {
 
 // WriteObjects stores the fields of the objects that Plimsoll uses. They replace any stored before.
 func (w *Writer) WriteObjects(objects *cluster.Objects) error {
-	data, err := json.Marshal(storedObjects[any]{objects.Provenance, list(cluster.Trim(objects))})
+	data, err := json.Marshal(storedObjects[any]{objects.Provenance, List(objects)})
 	if err != nil {
 		return err
 	}
@@ -113,6 +113,10 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b usage.Row) int { return cmp.Compare(a.Series, b.Series) })
+
+	if len(w.series)+added > usage.MaxSeries {
+		return fmt.Errorf("the history has over %d containers; ask for less of it", usage.MaxSeries)
+	}
 
 	var frames []byte
 	if len(changed) > 0 {

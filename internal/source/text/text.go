@@ -4,6 +4,7 @@ package text
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,14 @@ import (
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
 
-const bufferSize = 64 << 10
+const (
+	bufferSize = 64 << 10
+
+	// Real dumps and histories shrink to a fiftieth at best, and gzip can give a thousandth with each layer.
+	maxGzipLayers, maxGrowth = 3, 400
+	// growthAllowance is how much text may come of any amount of gzip data.
+	growthAllowance = 64 << 20
+)
 
 // Name returns how a path is called in messages.
 func Name(path string) string {
@@ -39,7 +47,8 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 		}
 		source = file
 	}
-	decoded, err := decode(source)
+	stored := &counter{Reader: source}
+	decoded, err := decode(stored, 0)
 	if err == nil {
 		decoded, err = withNewlines(decoded)
 	}
@@ -52,17 +61,24 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 	}{decoded, source}, nil
 }
 
-// ReadAll returns the whole text of a file, or of stdin for "-".
-func ReadAll(path string, stdin io.Reader) ([]byte, error) {
+// ReadAll returns the whole text of a file, or of stdin for "-". It refuses more than most bytes.
+func ReadAll(path string, stdin io.Reader, most int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("it is over the limit of %d MiB", most>>20)
+	var size int64
+	if info, err := os.Stat(path); err == nil && path != Stdin {
+		size = info.Size()
+	}
+	if size > most {
+		return nil, tooLarge
+	}
 	r, err := Open(path, stdin)
 	if err != nil {
 		return nil, err
 	}
-	var text bytes.Buffer
-	if info, err := os.Stat(path); err == nil && path != Stdin {
-		text.Grow(int(info.Size()) + bytes.MinRead)
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if size, err = text.ReadFrom(io.LimitReader(r, most+1)); size > most {
+		err = tooLarge
 	}
-	_, err = text.ReadFrom(r)
 	return text.Bytes(), errors.Join(Cause(err), r.Close())
 }
 
@@ -76,7 +92,7 @@ func Cause(err error) error {
 
 // decode undoes gzip, then UTF-16 or a byte order mark. It goes by content,
 // since names say little and stdin has none.
-func decode(r io.Reader) (io.Reader, error) {
+func decode(r *counter, layers int) (io.Reader, error) {
 	const tarMagicAt = 257
 	buffered := bufio.NewReaderSize(r, bufferSize)
 	head, err := buffered.Peek(512)
@@ -85,12 +101,14 @@ func decode(r io.Reader) (io.Reader, error) {
 	}
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 	switch {
+	case starts("\x1f\x8b") && layers == maxGzipLayers:
+		return nil, fmt.Errorf("it is gzipped more than %d times over", maxGzipLayers)
 	case starts("\x1f\x8b"):
 		unzipped, err := gzip.NewReader(buffered)
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return decode(gzipReader{unzipped})
+		return decode(&counter{Reader: gzipReader{unzipped}, stored: cmp.Or(r.stored, r)}, layers+1)
 	case starts("PK\x03\x04"):
 		return nil, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
 	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
@@ -132,12 +150,29 @@ func (r newlineReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// counter counts the bytes that are read. If they are unpacked from what is stored, it stops a gzip bomb.
+type counter struct {
+	io.Reader
+	bytes  int64
+	stored *counter
+}
+
+var errBomb = fmt.Errorf("it unpacks to over %d times its size, which no real data does; if it is real, gunzip it first", maxGrowth)
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	if c.bytes += int64(n); c.stored != nil && c.bytes > max(growthAllowance, maxGrowth*c.stored.bytes) {
+		return 0, errBomb
+	}
+	return n, err
+}
+
 // gzipReader says that its errors are gzip's. "unexpected EOF" alone would not.
 type gzipReader struct{ io.Reader }
 
 func (g gzipReader) Read(p []byte) (int, error) {
 	n, err := g.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, errBomb) {
 		err = damaged(err)
 	}
 	return n, err

@@ -141,7 +141,9 @@ func parseNumber(text string, whole bool) (float64, bool) {
 
 func parsePlain(text string) (float64, bool) {
 	value, err := strconv.ParseFloat(text, 64)
-	return value, err == nil && !math.IsNaN(value) && !math.IsInf(value, 0) && !strings.ContainsAny(text, "xX_")
+	// Go also reads underscores, and hexadecimal, whose x comes second or after a sign third.
+	hexadecimal := len(text) > 2 && (text[1]|0x20 == 'x' || text[2]|0x20 == 'x')
+	return value, err == nil && !math.IsNaN(value) && !math.IsInf(value, 0) && !hexadecimal && strings.IndexByte(text, '_') < 0
 }
 
 // quote shows enough of a field to find it by.

@@ -48,11 +48,13 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, text.Cause(err))
 	}
-	reader := csv.NewReader(body)
+	rest := &rationed{Reader: body}
+	reader := csv.NewReader(rest)
 	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.ReuseRecord = layout.separator, '#', -1, true
 	reader.TrimLeadingSpace = layout.separator != '\t'
 	p := parser{layout: layout, rows: into}
 	for before := into.count; ; {
+		rest.left = maxRowBytes
 		fields, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			if into.count == before {
@@ -63,6 +65,9 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			return fmt.Errorf("%s:%d: %w", name, layout.line+syntax.StartLine, syntax.Err)
 		}
+		if errors.Is(err, errLongRow) {
+			return fmt.Errorf("%s:%d: %w", name, max(layout.line, p.at.line)+1, err)
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, text.Cause(err))
 		}
@@ -72,6 +77,25 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 			return fmt.Errorf("%s: %w", p.at, err)
 		}
 	}
+}
+
+const maxRowBytes, maxNameBytes = 16 << 20, 2048
+
+var errLongRow = fmt.Errorf("no row ends in the next %d MiB; is a quote left open?", maxRowBytes>>20)
+
+// rationed keeps one row, which the CSV reader holds whole, from being the entire file.
+type rationed struct {
+	io.Reader
+	left int
+}
+
+func (r *rationed) Read(p []byte) (int, error) {
+	if r.left <= 0 {
+		return 0, errLongRow
+	}
+	n, err := r.Reader.Read(p)
+	r.left -= n
+	return n, err
 }
 
 // place is a line of a file.
@@ -131,6 +155,8 @@ func (p *parser) parse(fields []string) error {
 		return errors.New("namespace is empty")
 	case series.Pod == "":
 		return errors.New("pod is empty")
+	case len(series.Namespace)+len(series.Pod)+len(series.Container)+len(series.Node)+len(series.OwnerKind)+len(series.OwnerName) > maxNameBytes:
+		return fmt.Errorf("its names have over %d bytes, which no Kubernetes object's do", maxNameBytes)
 	case series.Container == "" || series.Container == "POD":
 		return nil // cAdvisor's rows for the whole pod and its sandbox would count usage twice
 	}

@@ -145,3 +145,12 @@ func TestDisorderAndSpillingChangeNothing(t *testing.T) {
 		t.Errorf("with nowhere to spill, got %v", err)
 	}
 }
+
+func TestTooManySeriesAreRefused(t *testing.T) {
+	rows := newRows(memoryBudget)
+	rows.mostSeries = 2
+	err := readFile("-", strings.NewReader(header+"1772409900,a,p1,c,1,1\n1772409900,a,p2,c,1,1\n1772409900,a,p3,c,1,1\n"), rows)
+	if want := "standard input:4: the history has over 2 containers"; err == nil || !strings.HasPrefix(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}

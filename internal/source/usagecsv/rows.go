@@ -2,6 +2,7 @@ package usagecsv
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -41,6 +42,7 @@ type rows struct {
 	spool spool[row]
 	// held counts the rows in memory, which may not pass budget.
 	held, budget int
+	mostSeries   int
 	// The last row's series and hour are usually the next one's too.
 	recent     int32
 	recentHour *hour
@@ -71,11 +73,13 @@ type hour struct {
 }
 
 func newRows(budget int) *rows {
-	return &rows{ids: map[seriesKey]int32{}, hours: map[int64]*hour{}, budget: budget / int(unsafe.Sizeof(row{}))}
+	return &rows{ids: map[seriesKey]int32{}, hours: map[int64]*hour{}, mostSeries: usage.MaxSeries, budget: budget / int(unsafe.Sizeof(row{}))}
 }
 
 func (r *rows) add(series usage.Series, sample row, at place) error {
-	sample.series = r.identify(series)
+	if sample.series = r.identify(series); len(r.series) > r.mostSeries {
+		return fmt.Errorf("the history has over %d containers; split it by time, or leave out short-lived pods", r.mostSeries)
+	}
 	r.series[sample.series].note(series, sample)
 	if r.count == 0 || sample.millis < r.first.millis {
 		r.first = moment{sample.millis, at}

@@ -1,0 +1,34 @@
+package usage
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+func TestCombineAgainstOneSampleAtATime(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	var got column
+	for range 500 {
+		steps, gapsEvery := 1+random.IntN(20), 1+random.IntN(100)
+		want := column{make([]int32, steps), make([]float64, steps), make([]float32, steps)}
+		var rows []*Row
+		for range random.IntN(12) {
+			samples := Gaps(steps)
+			for i := range samples {
+				if random.IntN(gapsEvery) > 0 {
+					samples[i] = 1000 * random.Float32()
+					want.pods[i], want.sum[i], want.peak[i] = want.pods[i]+1, want.sum[i]+float64(samples[i]), max(want.peak[i], samples[i])
+				}
+			}
+			if rows = append(rows, &Row{Use: [cluster.Resources][]float32{samples}}); hasGap(samples) != slices.ContainsFunc(samples, IsGap) {
+				t.Fatalf("hasGap is wrong about %v", samples)
+			}
+		}
+		if got.combine(rows, cluster.CPU, steps); !slices.Equal(got.pods, want.pods) || !slices.Equal(got.sum, want.sum) || !slices.Equal(got.peak, want.peak) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+}
