@@ -92,7 +92,7 @@ func TestBombsAreRefusedWithinAGigabyteAndTenSeconds(t *testing.T) {
 		"gzip of a history":     {usage, string(rows), "unpacks to over 400 times its size"},
 		"gzip in gzip":          {objects, string(gzipped(gzipped(gzipped(gzipped([]byte(pod(""))))))), "gzipped more than 3 times"},
 		"a long policy":         {policy, strings.Repeat("#\n", 9<<20), "over the limit of 16 MiB"},
-		"an open quote":         {usage, usageHeader + row + `"` + strings.Repeat(row, 1<<20), "input:3: no row ends in the next 16 MiB"},
+		"an open quote":         {usage, usageHeader + row + `"` + strings.Repeat(row, 1<<20), "input:3: no row ends in the next 4 MiB"},
 		"a long name":           {usage, usageHeader + "1772409900,a," + strings.Repeat("b", 1<<20) + ",c,1,1\n", "names have over 2048 bytes"},
 		"decades of history":    {usage, usageHeader + row + "4000000000,a,b,c,1,1\n", "over two years"},
 		"a tiny quantity":       {objects, pod(`"cpu": "1e-999999999"`), "requests.cpu: has too many digits"},

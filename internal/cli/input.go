@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -86,6 +88,7 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 		s.objects.Candidates = f.candidates
 		in.cluster, in.places = cluster.Build(s.objects), s.objects.Places
 		s.objects = nil // they are several times the size of the cluster that they give
+		spareMemory(in.cluster)
 		if s.history != nil && !f.noHistory {
 			if in.usage, err = usage.Measure(in.cluster, s.history, time.Duration(in.policy.Sizing.History)); err != nil {
 				return err
@@ -93,6 +96,14 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 		}
 		return use(in)
 	})
+}
+
+// spareMemory keeps the largest clusters within 2 GiB, for a few percent of the time. Go would let the heap double.
+func spareMemory(c *cluster.Cluster) {
+	const largePods, growthPercent = 50_000, 60
+	if len(c.Pods) > largePods && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
+	}
 }
 
 func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *input) (err error) {

@@ -2,11 +2,11 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
 	"os"
 	"sync"
 	"time"
@@ -83,22 +83,40 @@ func FromFile(file *os.File, name string) (*Snapshot, error) {
 func (s *Snapshot) Close() error { return s.file.Close() }
 
 func (s *Snapshot) verify() (err error) {
-	r := io.NewSectionReader(s.file, 0, math.MaxInt64)
-	if s.header, err = readHeader(r); err != nil {
+	info, err := s.file.Stat()
+	if err != nil {
+		return text.Cause(err)
+	}
+	if s.header, err = readHeader(io.NewSectionReader(s.file, 0, info.Size())); err != nil {
 		return err
 	}
-	sum := crc32.New(castagnoli)
-	const cached = 256 << 10 // small enough to stay in a CPU's cache
-	switch n, err := io.CopyBuffer(sum, io.LimitReader(r, s.header.length), make([]byte, cached)); {
-	case err != nil:
-		return text.Cause(err)
-	case n < s.header.length:
-		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, int64(headerSize)+n, int64(headerSize)+s.header.length)
-	case sum.Sum32() != s.header.checksum:
-		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
-	default:
-		return nil
+	if length := s.header.length; length < 0 || length > info.Size()-int64(headerSize) {
+		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, info.Size(), uint64(headerSize)+uint64(length))
 	}
+	// Reading takes far longer than summing, so two read, and pass the sum back and forth.
+	const chunk = 256 << 10 // small enough to stay in a CPU's cache
+	turns := [...]chan uint32{make(chan uint32, 1), make(chan uint32, 1)}
+	turns[0] <- 0
+	var errs [len(turns)]error
+	var group sync.WaitGroup
+	for i := range turns {
+		group.Go(func() {
+			buffer := make([]byte, min(chunk, s.header.length))
+			for at := int64(i) * chunk; at < s.header.length; at += 2 * chunk {
+				n, err := s.file.ReadAt(buffer[:min(chunk, s.header.length-at)], int64(headerSize)+at)
+				errs[i] = cmp.Or(errs[i], err)
+				turns[1-i] <- crc32.Update(<-turns[i], castagnoli, buffer[:n])
+			}
+		})
+	}
+	group.Wait()
+	if err := cmp.Or(errs[:]...); err != nil {
+		return text.Cause(err)
+	}
+	if chunks := (s.header.length + chunk - 1) / chunk; <-turns[chunks%2] != s.header.checksum {
+		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
+	}
+	return nil
 }
 
 // index takes note of the frames from an offset on.

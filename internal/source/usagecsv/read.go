@@ -48,55 +48,29 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, text.Cause(err))
 	}
-	rest := &rationed{Reader: body}
-	reader := csv.NewReader(rest)
-	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.ReuseRecord = layout.separator, '#', -1, true
-	reader.TrimLeadingSpace = layout.separator != '\t'
-	p := parser{layout: layout, rows: into}
-	for before := into.count; ; {
-		rest.left = maxRowBytes
-		fields, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			if into.count == before {
-				return fmt.Errorf("%s: there are no samples of containers under the header", name)
-			}
-			return nil
-		}
-		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+	p, before := parser{layout: layout, rows: into}, into.count
+	for r := range records(body, layout) {
+		syntax, garbled := errors.AsType[*csv.ParseError](r.err)
+		switch {
+		case garbled:
 			return fmt.Errorf("%s:%d: %w", name, layout.line+syntax.StartLine, syntax.Err)
+		case errors.Is(r.err, errLongRow):
+			return fmt.Errorf("%s:%d: %w", name, max(layout.line, p.at.line)+1, r.err)
+		case r.err != nil:
+			return fmt.Errorf("%s: %w", name, text.Cause(r.err))
 		}
-		if errors.Is(err, errLongRow) {
-			return fmt.Errorf("%s:%d: %w", name, max(layout.line, p.at.line)+1, err)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, text.Cause(err))
-		}
-		line, _ := reader.FieldPos(0)
-		p.at = place{name, layout.line + line}
-		if err := p.parse(fields); err != nil {
+		p.at = place{name, layout.line + r.line}
+		if err := p.parse(r.fields); err != nil {
 			return fmt.Errorf("%s: %w", p.at, err)
 		}
 	}
-}
-
-const maxRowBytes, maxNameBytes = 16 << 20, 2048
-
-var errLongRow = fmt.Errorf("no row ends in the next %d MiB; is a quote left open?", maxRowBytes>>20)
-
-// rationed keeps one row, which the CSV reader holds whole, from being the entire file.
-type rationed struct {
-	io.Reader
-	left int
-}
-
-func (r *rationed) Read(p []byte) (int, error) {
-	if r.left <= 0 {
-		return 0, errLongRow
+	if into.count == before {
+		return fmt.Errorf("%s: there are no samples of containers under the header", name)
 	}
-	n, err := r.Reader.Read(p)
-	r.left -= n
-	return n, err
+	return nil
 }
+
+const maxNameBytes = 2048
 
 // place is a line of a file.
 type place struct {
