@@ -12,13 +12,18 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller
+.PHONY: build image dist test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
 
 image:
 	go run ./hack/image -tag $(IMAGE) -arch $(ARCH)
+
+# docs/install.md says what is in it. No path of the machine that builds it goes into the binaries.
+dist:
+	rm -rf dist
+	GOFLAGS=-trimpath go run ./hack/dist -version '$(VERSION)' -base-url '$(BASE_URL)'
 
 # The real node goes last and alone: its emulated CPUs need the machine's.
 test:

@@ -6,17 +6,22 @@ const IgnoreKey = "plimsoll.dev/ignore"
 
 // AuditPolicy steers findings.
 type AuditPolicy struct {
-	// Strict lowers every pool's ceilings to 1.5 for CPU and 1.1 for memory.
-	Strict bool         `json:"strict,omitempty"`
+	// Strict lowers every pool's ceilings to at most 1.5 for CPU and 1.1 for memory.
+	Strict bool `json:"strict,omitempty"`
+	// Ignore hides the findings that match all the globs of any entry.
 	Ignore []IgnoreRule `json:"ignore,omitempty"`
 }
 
 // IgnoreRule hides the findings that match all of its globs. An empty one matches everything.
 type IgnoreRule struct {
-	Rule      string `json:"rule,omitempty"`
+	// Rule is a glob of the finding's.
+	Rule string `json:"rule,omitempty"`
+	// Namespace is a glob of its object's.
 	Namespace string `json:"namespace,omitempty"`
-	Kind      string `json:"kind,omitempty"`
-	Name      string `json:"name,omitempty"`
+	// Kind is a glob of its object's.
+	Kind string `json:"kind,omitempty"`
+	// Name is a glob of its object's.
+	Name string `json:"name,omitempty"`
 }
 
 // The rules of findings.

@@ -114,6 +114,18 @@ type Margin struct {
 	Tolerated  float64 `json:"tolerated"`
 	// Held is false when no margin was within tolerance, and the widest was taken.
 	Held bool `json:"held"`
+	// Curve has the chosen margin and those that no other beats on both cost and risk, cheapest first.
+	// If all have the same risk, it ends with the dearest.
+	Curve []MarginTrial `json:"curve,omitempty"`
+}
+
+// MarginTrial is the outcome of one margin in the backtest.
+type MarginTrial struct {
+	Reach      float64 `json:"reach"`
+	Factor     float64 `json:"factor"`
+	Overloaded float64 `json:"overloaded"`
+	// MonthlyCost prices the requests that depend on the margin.
+	MonthlyCost float64 `json:"monthlyCost"`
 }
 
 // Replay is the usage history laid over the placement that Moves arrives at.
@@ -228,6 +240,8 @@ type NodeAfter struct {
 	Pods       int       `json:"pods"`
 	Requests   Resources `json:"requests"`
 	Commitment Ratios    `json:"commitment"`
+	// Limits sums those that are declared. Containers without one can use more.
+	Limits Resources `json:"limits,omitzero"`
 	// Peak is the highest usage / allocatable in the replay.
 	Peak Ratios `json:"peak,omitzero"`
 }

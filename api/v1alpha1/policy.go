@@ -8,8 +8,8 @@ type Policy struct {
 	// Preset is the appetite for risk. The default is balanced.
 	Preset Preset       `json:"preset,omitempty"`
 	Sizing SizingPolicy `json:"sizing,omitzero"`
-	// Workloads overrides what is inferred. Of the rules that match a
-	// workload, later ones win.
+	// Workloads overrides what is inferred. A rule applies to the workloads that match
+	// all of its namespace, kind, name and selector. Later rules win.
 	Workloads  []WorkloadRule  `json:"workloads,omitempty"`
 	Nodes      NodePolicy      `json:"nodes,omitzero"`
 	Pools      PoolPolicy      `json:"pools,omitzero"`
@@ -55,44 +55,47 @@ const (
 
 // SizingPolicy steers the choice of requests and limits.
 type SizingPolicy struct {
-	// Method defaults to backtest.
+	// Method chooses the margins. The default is backtest.
 	Method Method `json:"method,omitempty"`
-	// Percentile of usage that the percentile method starts from. The default is 95.
+	// Percentile is where the percentile method starts from. The default is 95.
 	Percentile float64 `json:"percentile,omitempty"`
 	// RequestMargin multiplies that percentile. The default is 1.15, or 1.2 from P99 up.
 	RequestMargin float64 `json:"requestMargin,omitempty"`
-	// LimitMargin multiplies a peak to give a limit. The backtest may widen it.
+	// LimitMargin is the least factor between a peak and a new memory limit. The backtest may widen it.
 	// The default is 1.3.
 	LimitMargin float64 `json:"limitMargin,omitempty"`
 	// History is how far back sizing looks. By default the backtest takes all
 	// that there is, and the percentile method 14 days. A memory peak counts
-	// against a limit however old it is.
+	// against a limit however old it is. It is also how much Prometheus is asked
+	// for, unless --history is given.
 	History Duration `json:"history,omitzero"`
 	// MinHistory is the least history on which a container is resized. The default is 3d.
 	MinHistory Duration `json:"minHistory,omitzero"`
 	// MinChange is the least relative change worth a rollout. The default is 0.1.
 	MinChange *float64 `json:"minChange,omitempty"`
-	// MemoryLimits defaults to keep.
+	// MemoryLimits says whether containers that have no limit get one. The default is keep.
 	MemoryLimits LimitMode `json:"memoryLimits,omitempty"`
-	// SystemNamespaces are reported and never changed. Each is a glob. An
-	// empty list, unlike an absent one, protects no namespace.
+	// SystemNamespaces are reported and never changed. Each is a glob. A list, even an empty one, replaces
+	// the default: `kube-*`, `*-system`, `openshift-*`, `gke-*`, `karpenter` and `tigera-operator`.
 	SystemNamespaces []string `json:"systemNamespaces,omitzero"`
 }
 
 // WorkloadRule applies to the workloads that match all of its Namespace, Kind,
 // Name and Selector.
 type WorkloadRule struct {
-	// Namespace, Kind and Name are globs.
+	// Namespace is a glob.
 	Namespace string `json:"namespace,omitempty"`
-	Kind      string `json:"kind,omitempty"`
-	Name      string `json:"name,omitempty"`
+	// Kind is a glob.
+	Kind string `json:"kind,omitempty"`
+	// Name is a glob.
+	Name string `json:"name,omitempty"`
 	// Selector is a label selector as kubectl takes it, matched against the
 	// workload's labels and its pods'.
 	Selector string `json:"selector,omitempty"`
 
 	// Class replaces the inferred or labelled class.
 	Class Class `json:"class,omitempty"`
-	// Exclude leaves the workload's sizes as they are.
+	// Exclude leaves the workload's sizes as they are. Its pods can still move.
 	Exclude *bool `json:"exclude,omitempty"`
 }
 
@@ -108,7 +111,7 @@ const (
 
 // NodePolicy steers the retirement of nodes.
 type NodePolicy struct {
-	// Survive defaults to node.
+	// Survive is the loss that the kept nodes must absorb. The default is node.
 	Survive Failure `json:"survive,omitempty"`
 	// MaxPods stops moves onto a node that has this many pods.
 	MaxPods int `json:"maxPods,omitempty"`
@@ -122,6 +125,7 @@ type NodePolicy struct {
 	// the usual clouds and of Karpenter are tried.
 	PoolLabel string `json:"poolLabel,omitempty"`
 	// Groups bounds the number of nodes in pools, by name, as an autoscaler's node groups do.
+	// A plan keeps the minimum, and fit adds no more than the maximum.
 	Groups map[string]GroupBounds `json:"groups,omitempty"`
 }
 
@@ -133,13 +137,14 @@ type GroupBounds struct {
 
 // Prices turns capacity into money. A month is 730 hours.
 type Prices struct {
-	// Currency is a label for the output. The default is USD.
+	// Currency is a label. Nothing is converted, so set the unit prices with it. The default is USD.
 	Currency string `json:"currency,omitempty"`
-	// CoreHour, GiBHour and GPUHour price a node by its capacity. Each
-	// defaults to OpenCost's price.
+	// CoreHour is the price of one core for an hour. The default is 0.031611.
 	CoreHour *float64 `json:"coreHour,omitempty"`
-	GiBHour  *float64 `json:"gibHour,omitempty"`
-	GPUHour  *float64 `json:"gpuHour,omitempty"`
+	// GiBHour is the price of one GiB of memory for an hour. The default is 0.004237.
+	GiBHour *float64 `json:"gibHour,omitempty"`
+	// GPUHour is the price of one GPU for an hour. The default is 0.95.
+	GPUHour *float64 `json:"gpuHour,omitempty"`
 	// InstanceTypes gives whole nodes' hourly prices, by their
 	// node.kubernetes.io/instance-type label.
 	InstanceTypes map[string]float64 `json:"instanceTypes,omitempty"`

@@ -19,12 +19,16 @@ const (
 // PoolPolicy says how far pools may be overcommitted, and which proposals a plan counts on.
 type PoolPolicy struct {
 	// Ceilings bounds summed limits over allocatable, by the pool's name. A
-	// container with no limit counts at its peak. A pool with none has those of "general".
+	// container with no limit counts at its peak. A pool with none has those of general.
+	// The defaults for CPU and memory are 4 and 1.8 in general, 3 and 1.2 in mem-heavy, and 1 and 1
+	// in isolated. More is a finding, and with an adopted split no node is retired past them.
 	Ceilings map[string]Ratios `json:"ceilings,omitempty"`
-	// Headroom is the least that retiring nodes may leave in any pool.
+	// Headroom is the least that retiring nodes may leave in any pool. It is a ratio:
+	// 1 holds every pod's P99 at once, with its margin.
 	Headroom Ratios `json:"headroom,omitzero"`
-	// AdoptSplit and AdoptKubelets put those proposals into the plan's own figures.
-	AdoptSplit    bool `json:"adoptSplit,omitempty"`
+	// AdoptSplit puts the proposed pool split into the plan's own figures.
+	AdoptSplit bool `json:"adoptSplit,omitempty"`
+	// AdoptKubelets puts the proposed kubelet settings into the plan's own figures.
 	AdoptKubelets bool `json:"adoptKubelets,omitempty"`
 }
 

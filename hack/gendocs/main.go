@@ -1,5 +1,5 @@
 // Gendocs writes the parts of the documentation that come from the program
-// itself: the command reference, and the demo's output in the README.
+// itself: the command reference, the policy's reference and schema, and the demo's output in the README.
 package main
 
 import (
@@ -21,7 +21,10 @@ func main() {
 	check := flag.Bool("check", false, "fail if a file is out of date, instead of rewriting it")
 	flag.Parse()
 	log.SetFlags(0)
-	if err := errors.Join(update("docs/commands.md", reference, *check), update("README.md", demoScreen, *check)); err != nil {
+	if err := errors.Join(
+		update("docs/commands.md", reference, *check), update("README.md", demoScreen, *check),
+		update("docs/policy.md", policyKeys, *check), replace("docs/policy.schema.json", policySchema, *check),
+	); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -33,23 +36,28 @@ const (
 
 // update replaces the text between a file's markers.
 func update(path string, generate func() (string, error), check bool) error {
-	old, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	before, rest, begins := strings.Cut(string(old), begin)
-	present, after, ends := strings.Cut(rest, end)
-	if !begins || !ends {
-		return fmt.Errorf("%s lacks the markers around its generated part", path)
-	}
+	return replace(path, func() (string, error) {
+		old, err := os.ReadFile(path)
+		before, rest, begins := strings.Cut(string(old), begin)
+		_, after, ends := strings.Cut(rest, end)
+		if !begins || !ends {
+			return "", errors.Join(err, fmt.Errorf("%s lacks the markers around its generated part", path))
+		}
+		part, err := generate()
+		return before + begin + part + end + after, err
+	}, check)
+}
+
+func replace(path string, generate func() (string, error), check bool) error {
+	present, _ := os.ReadFile(path) // one that is missing is out of date
 	wanted, err := generate()
 	switch {
-	case err != nil || wanted == present:
+	case err != nil || wanted == string(present):
 		return err
 	case check:
 		return fmt.Errorf("%s is out of date; run make generate", path)
 	default:
-		return os.WriteFile(path, []byte(before+begin+wanted+end+after), 0o644)
+		return os.WriteFile(path, []byte(wanted), 0o644)
 	}
 }
 
@@ -65,6 +73,9 @@ func reference() (string, error) {
 	var text strings.Builder
 	for queue := cli.NewCommand("plimsoll").Commands(); len(queue) > 0; queue = queue[1:] {
 		cmd := queue[0]
+		if cmd.Name() == "completion" {
+			continue // docs/install.md has it
+		}
 		if queue = append(queue, cmd.Commands()...); cmd.HasSubCommands() && !cmd.HasLocalFlags() {
 			continue // it only groups others
 		}

@@ -30,19 +30,20 @@ func main() {
 	tag := flag.String("tag", "plimsoll:dev", "the image's name")
 	arch := flag.String("arch", runtime.GOARCH, "the nodes' architecture")
 	out := flag.String("out", "bin/plimsoll-image.tar", "the archive to write")
+	binary := flag.String("binary", "", "the program, if it is already built")
 	flag.Parse()
-	if err := build(*program, *tag, *arch, *out); err != nil {
+	if err := build(*program, *binary, *tag, *arch, *out); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("Wrote %s for linux/%s to %s\n", *tag, *arch, *out)
 }
 
-func build(program, tag, arch, out string) error {
+func build(program, built, tag, arch, out string) error {
 	reference, err := name.NewTag(tag)
 	if err != nil {
 		return fmt.Errorf("reading -tag: %w", err)
 	}
-	binary, err := compile(program, arch)
+	binary, err := compile(program, built, arch)
 	if err != nil {
 		return fmt.Errorf("compiling %s: %w", program, err)
 	}
@@ -64,7 +65,10 @@ func build(program, tag, arch, out string) error {
 	return tarball.WriteToFile(out, reference, image)
 }
 
-func compile(program, arch string) (binary []byte, err error) {
+func compile(program, built, arch string) (binary []byte, err error) {
+	if built != "" {
+		return os.ReadFile(built)
+	}
 	dir, err := os.MkdirTemp("", "image-")
 	if err != nil {
 		return nil, err

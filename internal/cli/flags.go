@@ -54,4 +54,5 @@ func registerOutput(cmd *cobra.Command, options *render.Options, others ...rende
 	formats := append([]render.Format{render.Table, render.JSON, render.YAML, render.Markdown}, others...)
 	choice[render.Format]{&options.Format, formats}.register(cmd, "output", "o", "output format")
 	cmd.Flags().BoolVar(&options.All, "all", false, "list every row in tables, not just the first few")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { suitTerminal(options, cmd.OutOrStdout()) }
 }

@@ -16,7 +16,7 @@ import (
 
 // ownEntries are all that plan --out replaces. The plan goes last, so that it never describes steps that are not there.
 func ownEntries() []string {
-	return []string{manifest.FolderMark, "steps", "proposals", "drill", render.RunbookFile, render.PlanFile}
+	return []string{manifest.FolderMark, "steps", "proposals", "drill", render.RunbookFile, render.SheetFile, render.PlanFile}
 }
 
 // checkFolder refuses a folder in which one of those names is not from an earlier plan. It takes an earlier

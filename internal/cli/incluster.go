@@ -50,7 +50,7 @@ batch pods. The Helm chart runs it.`,
 	cmd.Flags().StringVar(&o.WebhookAddress, "webhook-address", ":9443", "`HOST:PORT` to serve the webhook on")
 	cmd.Flags().StringVar(&o.HealthAddress, "health-address", ":8081", "`HOST:PORT` to serve /healthz and /readyz on")
 	cmd.AddCommand(newUninstallCommand(), &cobra.Command{
-		Use: "hold", Short: "Do nothing, as the placeholder of a reservation", Hidden: true, Args: cobra.NoArgs,
+		Use: "hold", Example: "  plimsoll controller hold", Short: "Do nothing, as the placeholder of a reservation", Hidden: true, Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
 			ctx, stop := interruptible(cmd)
 			defer stop()

@@ -46,6 +46,7 @@ type input struct {
 	policy *policy.Policy
 	saved  *v1alpha1.Plan
 	places map[cluster.Ref]cluster.Place
+	*ticker
 }
 
 func (f *inputFlags) register(cmd *cobra.Command) {
@@ -66,7 +67,9 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 	if err := f.check(f.policy, f.plan); err != nil {
 		return err
 	}
-	in := &input{}
+	in := &input{ticker: startTicker(cmd)}
+	defer in.stop()
+	in.stage("Reading")
 	if err := f.loadPolicy(cmd, in); err != nil {
 		return err
 	}
@@ -90,7 +93,8 @@ func (f *inputFlags) with(cmd *cobra.Command, use func(*input) error) error {
 		s.objects = nil // they are several times the size of the cluster that they give
 		spareMemory(in.cluster)
 		if s.history != nil && !f.noHistory {
-			if in.usage, err = usage.Measure(in.cluster, s.history, time.Duration(in.policy.Sizing.History)); err != nil {
+			in.stage("Measuring usage")
+			if in.usage, err = usage.Measure(in.cluster, followed{s.history, in.ticker}, time.Duration(in.policy.Sizing.History)); err != nil {
 				return err
 			}
 		}

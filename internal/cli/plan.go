@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"path/filepath"
 
@@ -24,6 +25,7 @@ history, and find the nodes that can then be retired. Nothing is changed.
 With no flags it reads the current kubeconfig context and the Prometheus in it.
 Without a history, sizes stay as they are and today's requests are packed.`,
 		Example: `  plimsoll plan --demo
+  plimsoll plan --demo -o html > plan.html
   plimsoll plan --out plan/
   plimsoll plan -f cluster.json --usage usage.csv --preset safe
   plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
@@ -37,32 +39,53 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 			}
 			flags.needsKubelets = rehearse || out != ""
 			return flags.with(cmd, func(in *input) error {
-				made, err := plan.Make(in.cluster, in.usage, in.policy)
-				if err == nil && rehearse {
-					err = made.Rehearse()
-				}
-				if err == nil && out != "" {
-					err = writePlan(cmd, made, out, overwrite)
-				}
+				made, err := in.plan(rehearse)
 				if err != nil {
 					return err
 				}
-				return render.Plan(cmd.OutOrStdout(), made.Document, output)
+				var page bytes.Buffer
+				if out != "" {
+					in.stage("Working out pools and guardrails")
+					made.Propose()
+				}
+				if out != "" || output.Format == render.HTML {
+					err = in.writeSheet(&page, &render.Sheet{Plan: made.Document, HeldOut: made.HeldOut})
+				}
+				if err == nil && out != "" {
+					err = writePlan(cmd, made, page.Bytes(), out, overwrite)
+				}
+				switch {
+				case err != nil:
+				case output.Format == render.HTML:
+					_, err = page.WriteTo(cmd.OutOrStdout())
+				default:
+					err = render.Plan(cmd.OutOrStdout(), made.Document, output)
+				}
+				return err
 			})
 		},
 	}
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "test the method by planning without the last quarter of the history, and replaying that")
-	cmd.Flags().StringVar(&out, "out", "", "also write the plan, patches, guardrails, proposals, a runbook and a drill into `DIR`")
+	cmd.Flags().StringVar(&out, "out", "", "also write the plan, its page, patches, guardrails, proposals, a runbook and a drill into `DIR`")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "let --out replace another plan")
-	registerOutput(cmd, &output, render.CSV)
+	registerOutput(cmd, &output, render.CSV, render.HTML)
 	return cmd
 }
 
-func writePlan(cmd *cobra.Command, made *plan.Plan, dir string, overwrite bool) error {
-	made.Propose()
+func (in *input) plan(rehearse bool) (*plan.Plan, error) {
+	in.stage("Choosing sizes and nodes")
+	made, err := plan.Make(in.cluster, in.usage, in.policy)
+	if err == nil && rehearse {
+		in.stage("Rehearsing on history that is held out")
+		err = made.Rehearse()
+	}
+	return made, err
+}
+
+func writePlan(cmd *cobra.Command, made *plan.Plan, page []byte, dir string, overwrite bool) error {
 	files, err := render.Folder(made.Document)
-	if err == nil {
+	if files[render.SheetFile] = page; err == nil {
 		err = checkFolder(dir, overwrite, files[render.PlanFile])
 	}
 	if err != nil {
@@ -73,6 +96,6 @@ func writePlan(cmd *cobra.Command, made *plan.Plan, dir string, overwrite bool) 
 	if err := writeFolder(dir, files); err != nil {
 		return err
 	}
-	progress(cmd, "Wrote %d files. Start with %s", len(files), filepath.Join(dir, render.RunbookFile))
+	progress(cmd, "Wrote %d files. Read %s, and then follow %s", len(files), filepath.Join(dir, render.SheetFile), filepath.Join(dir, render.RunbookFile))
 	return nil
 }

@@ -42,7 +42,7 @@ under the history as it was.`,
 		Example: `  plimsoll rehearse --demo
   plimsoll rehearse --demo --lose-zone zone-a
   plimsoll rehearse -f prod.snapshot --plan plan.json --traffic 1.5 --fail-on unsafe
-  plimsoll rehearse -f prod.snapshot --scenario sale.yaml -o json
+  plimsoll rehearse -f prod.snapshot --scenario sale.yaml -o html > sale.html
   plimsoll rehearse --demo --sweep`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
@@ -59,7 +59,7 @@ under the history as it was.`,
 	for r, name := range []string{"sweep-cpu", "sweep-memory"} { // the flag would print six decimals
 		flags.Lookup(name).DefValue = strings.ReplaceAll(strings.Trim(fmt.Sprint(f.ratios[r]), "[]"), " ", ",")
 	}
-	registerOutput(cmd, &f.output)
+	registerOutput(cmd, &f.output, render.HTML)
 	return cmd
 }
 
@@ -96,25 +96,31 @@ func (f *rehearseFlags) checkSweep(cmd *cobra.Command) error {
 // rehearse writes the result, and returns its verdict. A sweep's is that of its lowest ratios.
 func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Input) (v1alpha1.Verdict, error) {
 	if f.sweep {
+		in.stage("Sweeping")
 		sweep, err := rehearsal.Sweep(of, in.saved, f.ratios)
 		if err != nil {
 			return "", err
+		}
+		if f.output.Format == render.HTML {
+			return sweep.Points[0].Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Sweep: sweep})
 		}
 		return sweep.Points[0].Verdict, render.Sweep(cmd.OutOrStdout(), sweep, f.output)
 	}
 	made := &plan.Plan{}
 	if in.saved == nil {
 		var err error
-		if made, err = plan.Make(in.cluster, in.usage, in.policy); err == nil && len(of.Scenario.Events) == 0 {
-			err = made.Rehearse()
-		}
-		if err != nil {
+		if made, err = in.plan(len(of.Scenario.Events) == 0); err != nil {
 			return "", err
 		}
 	}
-	result, err := rehearsal.Run(of, cmp.Or(in.saved, made.Document))
+	in.stage("Rehearsing")
+	planned := cmp.Or(in.saved, made.Document)
+	result, err := rehearsal.Run(of, planned)
 	if err != nil {
 		return "", err
+	}
+	if f.output.Format == render.HTML {
+		return result.Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Plan: planned, Rehearsal: result, HeldOut: made.HeldOut})
 	}
 	return result.Verdict, render.Rehearsal(cmd.OutOrStdout(), result, f.output)
 }

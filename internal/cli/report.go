@@ -27,13 +27,14 @@ Without a history, everything that needs none is still reported.`,
   kubectl get nodes,pods -A -o json | plimsoll report -f -
   plimsoll report -f cluster.json --usage usage.csv.gz -n shop -o csv
   plimsoll report -f manifests/ --fail-on error -o sarif
-  plimsoll report --plan plan.json`,
+  plimsoll report --plan plan.json -o html > report.html`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.with(cmd, func(in *input) error {
 				if failOn != "" && in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.cluster.Workloads, in.policy.Shows) {
 					return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
 				}
+				in.stage("Adding up")
 				report, err := audit.Report(in.cluster, in.usage, in.policy)
 				if err != nil {
 					return err
@@ -43,9 +44,12 @@ Without a history, everything that needs none is still reported.`,
 						return err
 					}
 				}
-				if output.Format == render.SARIF {
+				switch output.Format {
+				case render.SARIF:
 					err = render.Findings(cmd.OutOrStdout(), report, in.places)
-				} else {
+				case render.HTML:
+					err = in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Report: report})
+				default:
 					err = render.Report(cmd.OutOrStdout(), report, output)
 				}
 				// The worst finding comes first.
@@ -60,6 +64,6 @@ Without a history, everything that needs none is still reported.`,
 	cmd.Flags().StringVar(&flags.plan, "plan", "", "`FILE` of a saved plan: show the saving realised, incidents since, and sizes that have drifted")
 	choice[v1alpha1.Severity]{&failOn, []v1alpha1.Severity{v1alpha1.SeverityError, v1alpha1.SeverityWarning}}.
 		register(cmd, "fail-on", "", "exit with 1 on a finding of this severity or a worse one")
-	registerOutput(cmd, &output, render.CSV, render.SARIF)
+	registerOutput(cmd, &output, render.CSV, render.HTML, render.SARIF)
 	return cmd
 }

@@ -2,14 +2,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
 // The exit codes.
@@ -25,6 +30,10 @@ var errCheckFailed = errors.New("a check failed")
 // Main runs the command line, whose first argument is the program's name, and returns the exit code.
 func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := NewCommand(args[0])
+	// kubectl completes a plugin's arguments by running a program of this name.
+	if strings.HasPrefix(filepath.Base(args[0]), "kubectl_complete-") {
+		args = slices.Insert(slices.Clone(args), 1, cobra.ShellCompRequestCmd)
+	}
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -54,16 +63,42 @@ a check failed, and 2 for bad input or any other error.`,
 		Example: `  plimsoll plan --demo
   plimsoll doctor
   plimsoll plan`,
+		Version:       ownVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl plimsoll"}
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newRehearseCommand(), newApplyCommand(), newCollectCommand(),
-		newDoctorCommand(), newStatusCommand(), newControllerCommand(), newAgentCommand())
+		newDoctorCommand(), newStatusCommand(), newControllerCommand(), newAgentCommand(), newVersionCommand())
+	addCompletion(root)
 	return root
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var names []string
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		// A long name after one dash is read as so many letters.
+		if meant := text.Nearest(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names); meant != "" {
+			return fmt.Errorf("%w. Did you mean --%s? See %s --help", err, meant, cmd.CommandPath())
+		}
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// addCompletion adds cobra's own command, with examples.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	examples := map[string]string{
+		"bash": "  source <(plimsoll completion bash)", "zsh": "  source <(plimsoll completion zsh)", "fish": "  plimsoll completion fish | source",
+		"powershell": "  plimsoll completion powershell | Out-String | Invoke-Expression",
+	}
+	completion, _, _ := root.Find([]string{"completion"}) // which has just been added
+	completion.Example = examples["bash"]
+	for _, shell := range completion.Commands() {
+		shell.Example = examples[shell.Name()]
+	}
 }

@@ -18,6 +18,7 @@ import (
 const (
 	PlanFile    = "plan.json"
 	RunbookFile = "runbook.md"
+	SheetFile   = "plan.html"
 )
 
 // folder is what plan --out writes. It remembers the first error.

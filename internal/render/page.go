@@ -1,26 +1,27 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
+	"html"
 	"strings"
 	"unicode"
-	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 const (
-	// lineWidth is where prose wraps in a terminal.
+	// lineWidth is where prose wraps, unless the terminal is narrower.
 	lineWidth = 100
 	// fewRows is how many rows of a long table are shown without --all.
 	fewRows = 10
 )
 
-// page builds text for a terminal, or Markdown. Everything written to it is
-// escaped, so a name from the input stays text.
+// page builds text for a terminal, Markdown or a part of an HTML page.
+// Everything written to it is escaped, so a name from the input stays text.
 type page struct {
 	strings.Builder
-	markdown bool
-	all      bool
+	Options
 }
 
 // Printable replaces the characters that would steer a terminal, or hide or reorder the text around them.
@@ -36,10 +37,26 @@ func Printable(text string) string {
 var markup = strings.NewReplacer(`\`, `\\`, "|", `\|`, "&", "&amp;", "<", "&lt;", ">", "&gt;", "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "~", `\~`)
 
 func (p *page) escape(text string) string {
-	if text = Printable(text); p.markdown {
+	switch text = Printable(text); p.Format {
+	case Markdown:
 		return markup.Replace(text)
+	case HTML:
+		return html.EscapeString(text)
+	default:
+		return text
 	}
-	return text
+}
+
+// style is a terminal's code for one. It only ever repeats what the words say.
+type style string
+
+const plain, strong, faint, good, bad style = "", "1", "2", "1;32", "1;31"
+
+func (p *page) styled(s style, text string) string {
+	if !p.Colour || s == plain {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
 // gap separates blocks with one empty line.
@@ -49,67 +66,86 @@ func (p *page) gap() {
 	}
 }
 
-func (p *page) heading(format string, args ...any) {
-	p.gap()
-	if text := p.escape(fmt.Sprintf(format, args...)); p.markdown {
-		p.WriteString("## " + text + "\n\n")
-	} else {
-		p.WriteString(text + "\n")
+func (p *page) element(tag, text string) {
+	fmt.Fprintf(p, "<%s>%s</%[1]s>\n", tag, p.escape(text))
+}
+
+func (p *page) heading(format string, args ...any) { p.headingIn(strong, format, args...) }
+
+func (p *page) headingIn(s style, format string, args ...any) {
+	switch p.gap(); p.Format {
+	case Markdown:
+		p.WriteString("## " + p.escape(fmt.Sprintf(format, args...)) + "\n\n")
+	case HTML:
+		p.element("h3", fmt.Sprintf(format, args...))
+	default:
+		p.wrap(s, "", "", fmt.Sprintf(format, args...))
 	}
 }
 
-func (p *page) paragraph(format string, args ...any) {
-	p.gap()
-	p.wrap("", "", fmt.Sprintf(format, args...))
+func (p *page) paragraph(format string, args ...any) { p.paragraphIn(plain, format, args...) }
+
+func (p *page) paragraphIn(s style, format string, args ...any) {
+	if p.gap(); p.Format == HTML {
+		p.element("p", fmt.Sprintf(format, args...))
+		return
+	}
+	p.wrap(s, "", "", fmt.Sprintf(format, args...))
 }
 
 // note is a paragraph that belongs to the block above.
 func (p *page) note(format string, args ...any) {
-	if p.markdown {
+	if p.Format != Table {
 		p.paragraph(format, args...)
 		return
 	}
-	p.wrap("  ", "  ", fmt.Sprintf(format, args...))
+	p.wrap(plain, "  ", "  ", fmt.Sprintf(format, args...))
 }
 
-func (p *page) bullets(items ...string) {
-	for _, item := range items {
-		p.item("-", item)
+func (p *page) bullets(items ...string) { p.items("ul", items) }
+
+func (p *page) steps(items ...string) { p.items("ol", items) }
+
+func (p *page) items(tag string, items []string) {
+	if p.Format == HTML {
+		p.WriteString("<" + tag + ">")
+		defer p.WriteString("</" + tag + ">")
+	}
+	for i, text := range items {
+		marker := "-"
+		if tag == "ol" {
+			marker = fmt.Sprintf("%d.", i+1)
+		}
+		if p.Format == Table {
+			marker = "  " + marker
+		}
+		if p.Format == HTML {
+			p.element("li", text)
+		} else {
+			p.wrap(plain, marker+" ", strings.Repeat(" ", len(marker)+1), text)
+		}
 	}
 }
 
-func (p *page) steps(items ...string) {
-	for i, item := range items {
-		p.item(fmt.Sprintf("%d.", i+1), item)
-	}
-}
-
-func (p *page) item(marker, text string) {
-	if !p.markdown {
-		marker = "  " + marker
-	}
-	p.wrap(marker+" ", strings.Repeat(" ", len(marker)+1), text)
-}
-
-func (p *page) wrap(first, indent, text string) {
-	line := first
+func (p *page) wrap(s style, first, indent, text string) {
+	line, width := first, min(lineWidth, cmp.Or(p.Width, lineWidth))
 	for i, word := range strings.Fields(p.escape(text)) {
 		switch {
 		case i == 0:
-		case !p.markdown && utf8.RuneCountInString(line+word) >= lineWidth:
-			p.WriteString(line + "\n")
+		case p.Format == Table && uniseg.StringWidth(line+word) >= width:
+			p.WriteString(p.styled(s, line) + "\n")
 			line = indent
 		default:
 			line += " "
 		}
 		line += word
 	}
-	p.WriteString(line + "\n")
+	p.WriteString(p.styled(s, line) + "\n")
 }
 
 // few returns the first items, and how many that leaves out.
 func few[T any](p *page, items []T, count int) (shown []T, more int) {
-	if p.all || len(items) <= count+1 {
+	if p.All || len(items) <= count+1 {
 		return items, 0
 	}
 	return items[:count], len(items) - count
@@ -118,51 +154,5 @@ func few[T any](p *page, items []T, count int) (shown []T, more int) {
 func (p *page) more(count int) {
 	if count > 0 {
 		p.note("... and %d more (--all lists them)", count)
-	}
-}
-
-// table writes rows under headers that are separated by "|". A header that
-// starts with ">" aligns its column to the right.
-func (p *page) table(header string, rows [][]string) {
-	headers := strings.Split(header, "|")
-	right := make([]bool, len(headers))
-	for i := range headers {
-		headers[i], right[i] = strings.CutPrefix(headers[i], ">")
-	}
-	rows = slices.Concat([][]string{headers}, rows)
-	widths := make([]int, len(headers))
-	for _, row := range rows {
-		for i := range row {
-			row[i] = p.escape(row[i])
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
-		}
-	}
-	if p.markdown {
-		p.markdownTable(rows, right)
-		return
-	}
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			if right[i] {
-				fmt.Fprintf(&line, "  %*s", widths[i], cell)
-			} else {
-				fmt.Fprintf(&line, "  %-*s", widths[i], cell)
-			}
-		}
-		p.WriteString(strings.TrimRight(line.String(), " ") + "\n")
-	}
-}
-
-func (p *page) markdownTable(rows [][]string, right []bool) {
-	rule := slices.Repeat([]string{"---"}, len(right))
-	for i := range right {
-		if right[i] {
-			rule[i] = "--:"
-		}
-	}
-	p.gap()
-	for _, row := range slices.Insert(rows, 1, rule) {
-		p.WriteString("| " + strings.Join(row, " | ") + " |\n")
 	}
 }

@@ -29,7 +29,7 @@ func (p *page) plan(plan *v1alpha1.Plan) {
 	p.blockers("Blockers, by the nodes that they hold", plan.Blockers)
 	p.findings(plan.Findings)
 	p.paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. " +
-		"For every size and move, add -o json. For patches, guardrails, a pool split and a runbook, add --out DIR.")
+		"For a page to share, add -o html. For every size and move, add -o json. For patches, guardrails, a pool split and a runbook, add --out DIR.")
 }
 
 func (p *page) planHeadline(plan *v1alpha1.Plan) {
@@ -48,8 +48,8 @@ func (p *page) planHeadline(plan *v1alpha1.Plan) {
 	}
 }
 
-func (p *page) planSteps(plan *v1alpha1.Plan) {
-	var steps []string
+// describeResize returns "" if the plan changes no size.
+func describeResize(plan *v1alpha1.Plan) string {
 	changed, raised, targets := 0, 0, 0
 	for _, w := range plan.Workloads {
 		if w.Changed {
@@ -64,15 +64,23 @@ func (p *page) planSteps(plan *v1alpha1.Plan) {
 			}
 		}
 	}
-	if changed > 0 {
-		step := fmt.Sprintf("Resize %s.", count(changed, "workload"))
-		if raised > 0 {
-			step = fmt.Sprintf("Resize %s, raising a request or limit in %d.", count(changed, "workload"), raised)
-		}
-		if targets > 0 {
-			step += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
-		}
-		steps = append(steps, step)
+	if changed == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("Resize %s.", count(changed, "workload"))
+	if raised > 0 {
+		text = fmt.Sprintf("Resize %s, raising a request or limit in %d.", count(changed, "workload"), raised)
+	}
+	if targets > 0 {
+		text += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
+	}
+	return text
+}
+
+func (p *page) planSteps(plan *v1alpha1.Plan) {
+	var steps []string
+	if resize := describeResize(plan); resize != "" {
+		steps = append(steps, resize)
 	}
 	if split := plan.Proposals.Split; split != nil && split.Adopted {
 		steps = append(steps, "Split the pools, and move their members into them.")

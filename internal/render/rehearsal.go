@@ -20,13 +20,27 @@ func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o Options) error {
 
 func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	p.opening(r.Cluster, r.Scope, r.Coverage)
+	p.comparison(r)
+	p.casualties("Incidents with the plan", &r.Planned)
+	p.timeline("Timeline with the plan", &r.Planned)
+	if p.All || (r.Today.FirstVictim != nil && r.Planned.FirstVictim == nil) {
+		p.casualties("Incidents today", &r.Today)
+		p.timeline("Timeline today", &r.Today)
+	}
+	p.warnings(r.Warnings)
+	p.heading("What a replay cannot see")
+	p.bullets(r.Unseen...)
+}
+
+// comparison says what was played, and how it ended today and with the plan.
+func (p *page) comparison(r *v1alpha1.Rehearsal) {
 	p.scenario(r.Scenario)
 	p.standIns("Today", r.Today.StandIns)
 	p.standIns("With the plan", r.Planned.StandIns)
-	p.paragraph("%s with the plan: %s.", verdictWord(r.Verdict), r.Reason)
+	p.paragraphIn(verdictStyle(r.Verdict), "%s with the plan: %s.", verdictWord(r.Verdict), r.Reason)
 	p.victim(r.FirstVictim)
 	if len(r.Scenario.Events) > 0 {
-		p.paragraph("%s today: %s.", verdictWord(r.Today.Verdict), r.Today.Reason)
+		p.paragraphIn(verdictStyle(r.Today.Verdict), "%s today: %s.", verdictWord(r.Today.Verdict), r.Today.Reason)
 		p.victim(r.Today.FirstVictim)
 	}
 
@@ -56,15 +70,6 @@ func (p *page) rehearsal(r *v1alpha1.Rehearsal) {
 	if r.HeldOut != nil {
 		p.heldOut("On history that was held out", r.HeldOut)
 	}
-	p.casualties("Incidents with the plan", &r.Planned)
-	p.timeline("Timeline with the plan", &r.Planned)
-	if p.all || (r.Today.FirstVictim != nil && r.Planned.FirstVictim == nil) {
-		p.casualties("Incidents today", &r.Today)
-		p.timeline("Timeline today", &r.Today)
-	}
-	p.warnings(r.Warnings)
-	p.heading("What a replay cannot see")
-	p.bullets(r.Unseen...)
 }
 
 func (p *page) scenario(s v1alpha1.Scenario) {
@@ -99,6 +104,10 @@ func (p *page) standIns(when string, picked []v1alpha1.StandIn) {
 
 func verdictWord(v v1alpha1.Verdict) string {
 	return strings.ToUpper(string(v[:1])) + strings.ReplaceAll(string(v[1:]), "-", " ")
+}
+
+func verdictStyle(v v1alpha1.Verdict) style {
+	return map[v1alpha1.Verdict]style{v1alpha1.VerdictSafe: good, v1alpha1.VerdictUnsafe: bad, v1alpha1.VerdictNotEnoughData: strong}[v]
 }
 
 func (p *page) victim(e *v1alpha1.Event) {
@@ -243,7 +252,7 @@ func (p *page) timeline(title string, o *v1alpha1.Outcome) {
 		if e.New {
 			kind += " (new)"
 		}
-		if !p.all && (e.After < from || (e.After > until && !e.New) || seen[kind] == eachKind) {
+		if !p.All && (e.After < from || (e.After > until && !e.New) || seen[kind] == eachKind) {
 			continue
 		}
 		if seen[kind]++; e.Object.Name != "" {
@@ -267,7 +276,7 @@ func (p *page) heldOut(title string, h *v1alpha1.HeldOut) {
 		p.paragraph("%s: not enough data; %s.", title, h.Reason)
 		return
 	}
-	p.heading("%s: %s; %s.", title, strings.ToLower(verdictWord(h.Verdict)), h.Reason)
+	p.headingIn(verdictStyle(h.Verdict), "%s: %s; %s.", title, strings.ToLower(verdictWord(h.Verdict)), h.Reason)
 	p.note("The same method, given only the first %s, was played on the last %s:", span(h.Fitted), span(h.Replayed))
 	row := func(label string, t *v1alpha1.Totals) []string {
 		return []string{

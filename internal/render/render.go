@@ -22,6 +22,7 @@ const (
 	CSV      Format = "csv"
 	Markdown Format = "markdown"
 	SARIF    Format = "sarif"
+	HTML     Format = "html"
 )
 
 // Options steers the formats that people read.
@@ -29,6 +30,9 @@ type Options struct {
 	Format Format
 	// All lists every row, where otherwise only the first few would be.
 	All bool
+	// Width and Colour are a terminal's, and steer only Table. A width of zero is no limit.
+	Width  int
+	Colour bool
 }
 
 // Report writes a report. Its CSV has a row for each group, node and workload.
@@ -72,7 +76,8 @@ func write(w io.Writer, document any, o Options, compose func(*page)) error {
 		_, err = w.Write(text)
 		return err
 	case Table, Markdown:
-		p := &page{markdown: o.Format == Markdown, all: o.All}
+		o.Colour = o.Colour && o.Format == Table
+		p := &page{Options: o}
 		compose(p)
 		_, err := io.WriteString(w, p.String())
 		return err

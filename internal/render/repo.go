@@ -13,7 +13,7 @@ import (
 
 // Repo writes what became of a checkout, and what is left to set by hand. That includes the suggestions of some workloads.
 func Repo(w io.Writer, r *repo.Result, suggested []*v1alpha1.WorkloadPlan) error {
-	p := &page{all: true}
+	p := &page{Options: Options{Format: Table, All: true}}
 	p.heading("Workloads edited: %d. Already as planned: %d. Left to set by hand: %d.", r.Edited, r.Current, len(r.ByHand))
 	p.section("Files written", r.Files)
 	var byHand, elsewhere []string

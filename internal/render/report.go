@@ -36,13 +36,17 @@ func (p *page) report(r *v1alpha1.Report) {
 
 	if c := r.Coverage; c != nil {
 		p.heading("History")
-		p.note("From %s to %s in steps of %s. It covers %s of the CPU requests and %s of the memory requests. "+
-			"Of its %s, %s belong to pods that are gone, %s were matched by name alone, and %s to nothing.",
-			c.From.Format(minute), c.To.Format(minute), c.Step, percent(c.Requests.CPU), percent(c.Requests.Memory),
-			count(c.Series, "container"), number(c.Gone), number(c.Guessed), number(c.Unmatched))
+		p.coverage(c)
 	} else {
 		p.paragraph("Add --prometheus or --usage to see what is used and what is wasted.")
 	}
+}
+
+func (p *page) coverage(c *v1alpha1.Coverage) {
+	p.note("From %s to %s in steps of %s. It covers %s of the CPU requests and %s of the memory requests. "+
+		"Of its %s, %s belong to pods that are gone, %s were matched by name alone, and %s to nothing.",
+		c.From.Format(minute), c.To.Format(minute), c.Step, percent(c.Requests.CPU), percent(c.Requests.Memory),
+		count(c.Series, "container"), number(c.Gone), number(c.Guessed), number(c.Unmatched))
 }
 
 const minute = "2006-01-02 15:04 MST"

@@ -20,7 +20,7 @@ type runbook struct {
 }
 
 func (f *folder) runbook() {
-	r, plan := &runbook{folder: f, page: page{markdown: true}}, f.plan
+	r, plan := &runbook{folder: f, page: page{Options: Options{Format: Markdown}}}, f.plan
 	r.WriteString("# Runbook\n")
 	r.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	r.planHeadline(plan)

@@ -27,10 +27,10 @@ func Diagnosis(w io.Writer, d *v1alpha1.Diagnosis, o Options) error {
 			if check.Fix != "" {
 				text += ". Fix: " + check.Fix
 			}
-			if p.markdown {
+			if p.Format == Markdown {
 				p.bullets(string(check.Status) + ": " + text)
 			} else {
-				p.wrap(fmt.Sprintf("%-9s", check.Status), strings.Repeat(" ", 9), text)
+				p.wrap(plain, fmt.Sprintf("%-9s", check.Status), strings.Repeat(" ", 9), text)
 			}
 		}
 	})

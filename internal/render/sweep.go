@@ -15,6 +15,13 @@ func Sweep(w io.Writer, s *v1alpha1.Sweep, o Options) error {
 
 func (p *page) sweep(s *v1alpha1.Sweep) {
 	p.opening(s.Cluster, v1alpha1.Scope{}, s.Coverage)
+	p.sweepResult(s)
+	p.warnings(s.Warnings)
+	p.heading("What a replay cannot see")
+	p.bullets(s.Unseen...)
+}
+
+func (p *page) sweepResult(s *v1alpha1.Sweep) {
 	p.scenario(s.Scenario)
 	lowest, currency := s.Points[0], s.Prices.Currency
 	if h := s.Highest; h != nil {
@@ -45,7 +52,4 @@ func (p *page) sweep(s *v1alpha1.Sweep) {
 	p.heading("Nodes, their cost a month, and after ! the new incidents")
 	p.table(header, rows)
 	p.note("A ratio is the allocatable that nodes advertise over what they have. Requests stay as they are.")
-	p.warnings(s.Warnings)
-	p.heading("What a replay cannot see")
-	p.bullets(s.Unseen...)
 }

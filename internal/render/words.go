@@ -133,10 +133,10 @@ func (p *page) findings(findings []v1alpha1.Finding) {
 	const eachRule = 2
 	shown := map[string]int{}
 	for i, f := range findings {
-		if shown[f.Rule]++; p.all || shown[f.Rule] <= eachRule {
+		if shown[f.Rule]++; p.All || shown[f.Rule] <= eachRule {
 			p.bullets(fmt.Sprintf("%s: %s: %s. %s", f.Rule, f.Object, f.Message, f.Fix))
 		}
-		if more := shown[f.Rule] - eachRule; !p.all && more > 0 && (i+1 == len(findings) || findings[i+1].Rule != f.Rule) {
+		if more := shown[f.Rule] - eachRule; !p.All && more > 0 && (i+1 == len(findings) || findings[i+1].Rule != f.Rule) {
 			p.bullets(fmt.Sprintf("%s: ... and %s more (--all lists them)", f.Rule, number(more)))
 			shown[f.Rule] = 0
 		}

@@ -30,6 +30,7 @@ const (
 	VictoriaMetrics   = "victoria-metrics"
 	Kubectl           = "kubectl"
 	Helm              = "helm"
+	Chromium          = "chromium"
 	Kubelet           = "kubelet"
 	QEMU              = "qemu-system-x86_64"
 )

@@ -38,7 +38,7 @@ func New() (*Lab, error) {
 func ForTest(tb testing.TB, programs ...string) *Lab {
 	tb.Helper()
 	for _, program := range programs {
-		if _, err := find(program); err != nil && os.Getenv("CI") == "true" {
+		if _, err := Find(program); err != nil && os.Getenv("CI") == "true" {
 			tb.Fatal(err)
 		} else if err != nil {
 			tb.Skip(err)
@@ -65,8 +65,8 @@ func (l *Lab) Close() error {
 	return os.RemoveAll(l.Dir)
 }
 
-// find looks on PATH, and then where hack/install-lab puts programs.
-func find(program string) (string, error) {
+// Find looks for a program on PATH, and then where hack/install-lab puts programs.
+func Find(program string) (string, error) {
 	if path, err := exec.LookPath(program); err == nil {
 		return path, nil
 	}
@@ -80,7 +80,7 @@ func find(program string) (string, error) {
 
 // Output runs a program to its end, in a folder.
 func (l *Lab) Output(ctx context.Context, dir, program string, args ...string) (string, error) {
-	path, err := find(program)
+	path, err := Find(program)
 	if err != nil {
 		return "", err
 	}
@@ -104,7 +104,7 @@ type Process struct {
 
 // start runs a program, and waits until ready returns no error.
 func (l *Lab) start(ctx context.Context, program string, ready func(context.Context) error, args ...string) (*Process, error) {
-	path, err := find(program)
+	path, err := Find(program)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func InOwnNetwork(m *testing.M) (code int) {
 func canBoot() error {
 	_, err := nodeFiles()
 	for _, program := range []string{Etcd, APIServer, Scheduler, ControllerManager, Kubelet, Helm, QEMU, "ip"} {
-		_, missing := find(program)
+		_, missing := Find(program)
 		err = errors.Join(err, missing)
 	}
 	if os.Geteuid() != 0 {

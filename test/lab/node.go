@@ -108,7 +108,7 @@ func (cp *ControlPlane) packGuest(driver string) (err error) {
 		return err
 	}
 
-	kubelet, err := find(Kubelet)
+	kubelet, err := Find(Kubelet)
 	built, globErr := filepath.Glob(filepath.Join(os.Getenv(imagesVariable), "*"))
 	for _, path := range append(built, kubelet, cp.Config.CAFile) {
 		content, readErr := os.ReadFile(path)

@@ -149,7 +149,7 @@ func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
 		if !verdict.Retired() {
 			plans[i].Action = v1alpha1.ActionKeep
 			plans[i].After = &v1alpha1.NodeAfter{
-				Pods: after[i].pods, Requests: after[i].Requests.Total(),
+				Pods: after[i].pods, Requests: after[i].Requests.Total(), Limits: after[i].Limits.Total(),
 				Commitment: after[i].Requests.Over(p.laid.Nodes[i].Allocatable), Peak: p.peaks[i],
 			}
 		}

@@ -40,6 +40,7 @@ func (p *Plan) Rehearse() error {
 	if err != nil {
 		return err
 	}
+	p.HeldOut = result
 	held.Judgement, held.Today, held.Planned = result.Judgement, &result.Today.Totals, &result.Planned.Totals
 	return nil
 }

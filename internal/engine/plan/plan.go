@@ -20,6 +20,8 @@ import (
 // Plan is a plan's document, and the working that explains it.
 type Plan struct {
 	Document *v1alpha1.Plan
+	// HeldOut is the whole of what Rehearse played, of which the document has the totals.
+	HeldOut *v1alpha1.Rehearsal
 
 	cluster *cluster.Cluster
 	usage   *usage.Usage

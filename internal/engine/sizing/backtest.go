@@ -47,6 +47,7 @@ type member struct {
 	// fitted is what was known before the later history, and all is what is known now.
 	fitted, all [cluster.Resources]usage.Levels
 	shifted     bool
+	replicas    int
 	// today is its requests, and node its workload's smallest node.
 	today, node cluster.Amounts
 	// asks is its request, fitted and refitted, under the margin that is being tried.
@@ -109,7 +110,7 @@ func (b *backtest) enrol(w *Workload) testPod {
 		if c.Type == v1alpha1.ContainerInit {
 			continue
 		}
-		m := &member{today: c.Requests, node: w.node}
+		m := &member{today: c.Requests, node: w.node, replicas: len(w.LivePods())}
 		for r := range cluster.Resources {
 			if m.takesPart[r] = b.backtested(w, c, r); !m.takesPart[r] {
 				pod.size[r] += c.Requests[r]
@@ -267,118 +268,3 @@ func sortedLoads(loads []float32) []float32 {
 	}
 	return loads
 }
-
-// trial is the outcome of one margin.
-type trial struct {
-	margin
-	overloaded float64
-	// nodes is how many the requests would fill, and requested their sum.
-	nodes, requested float64
-}
-
-func (b *backtest) choose() *v1alpha1.Backtest {
-	u := b.usage
-	result := &v1alpha1.Backtest{
-		Fitted:   v1alpha1.Duration(u.Grid.Span(u.Split - u.From)),
-		Replayed: v1alpha1.Duration(u.Grid.Span(u.Grid.Steps - u.Split)),
-		Nodes:    len(b.nodes),
-	}
-	for _, m := range b.members {
-		if m.shifted {
-			result.Shifted++
-		}
-	}
-	// Memory comes second, because its outcome depends on how soon CPU fills a node.
-	result.CPU = b.chooseFor(cluster.CPU, 0)
-	result.Memory = b.chooseFor(cluster.Memory, b.preset.caution)
-	return result
-}
-
-// chooseFor settles one resource's margin. Of those that held, it takes the
-// widest that costs no more than a share, caution, above the leanest.
-func (b *backtest) chooseFor(r cluster.Resource, caution float64) *v1alpha1.Margin {
-	ladder := b.preset.ladders[r]
-	fill := make([]float64, len(b.nodes))
-	if r == cluster.Memory {
-		for i, node := range b.nodes {
-			fill[i] = b.cpuFill(node)
-		}
-	}
-	chosen := b.try(r, ladder.widest, fill)
-	if chosen.requested == 0 {
-		return nil
-	}
-	var held []trial
-	for _, m := range ladder.rungs() {
-		if t := b.try(r, m, fill); t.overloaded <= ladder.tolerance {
-			held = append(held, t)
-		}
-	}
-	if len(held) > 0 {
-		chosen = slices.MinFunc(held, func(x, y trial) int { return cmp.Compare(x.nodes, y.nodes) })
-		affordable := chosen.nodes * (1 + caution)
-		for _, t := range held {
-			if t.nodes <= affordable && t.requested > chosen.requested {
-				chosen = t
-			}
-		}
-	}
-	b.margins.request[r] = chosen.margin
-	return &v1alpha1.Margin{
-		Reach: chosen.reach, Factor: chosen.factor,
-		Overloaded: *cluster.Ratio(chosen.overloaded, 1), Tolerated: ladder.tolerance, Held: len(held) > 0,
-	}
-}
-
-// cpuFill returns the share of a node's CPU that the containers in the memory backtest request.
-func (b *backtest) cpuFill(node *testNode) float64 {
-	requested := 0.0
-	for _, m := range node.members {
-		if m.takesPart[cluster.Memory] && m.takesPart[cluster.CPU] {
-			requested += m.request(b.preset.ladders[cluster.CPU], cluster.CPU, b.margins.request[cluster.CPU], m.all[cluster.CPU])
-		}
-	}
-	return requested / float64(node.allocatable[cluster.CPU])
-}
-
-// try judges a margin twice, and reports the worse: sizes fitted on the earlier
-// history against the later, and sizes fitted on all of it against all of it.
-// Pods that fill a share of a node's CPU have that share of its memory to use,
-// since no other pod can be placed there, so fill may raise what a node holds.
-func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
-	t, ladder := trial{margin: m}, b.preset.ladders[r]
-	for _, member := range b.enrolled {
-		if member.asks = [2]float64{}; member.takesPart[r] {
-			member.asks = [...]float64{member.request(ladder, r, m, member.fitted[r]), member.request(ladder, r, m, member.all[r])}
-		}
-	}
-	var late, all overload
-	for i, node := range b.nodes {
-		var fitted, refitted float64
-		for _, member := range node.members {
-			fitted, refitted = fitted+member.asks[0], refitted+member.asks[1]
-		}
-		allocatable := float64(node.allocatable[r])
-		late.count(node.late[r], max(fitted, fill[i]*allocatable))
-		all.count(node.load[r], max(refitted, fill[i]*allocatable))
-		t.nodes += max(refitted/allocatable, fill[i])
-		t.requested += refitted
-	}
-	t.overloaded = max(late.share(), all.share())
-	return t
-}
-
-type overload struct{ over, steps int }
-
-func (o *overload) count(sorted []float32, capacity float64) {
-	const roundoff = 1 + 1e-5 // of summing in float32
-	within, _ := slices.BinarySearchFunc(sorted, capacity*roundoff, func(load float32, limit float64) int {
-		if float64(load) <= limit {
-			return -1
-		}
-		return 1
-	})
-	o.over, o.steps = o.over+len(sorted)-within, o.steps+len(sorted)
-}
-
-func (o *overload) share() float64 { return float64(o.over) / float64(max(1, o.steps)) }

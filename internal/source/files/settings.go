@@ -44,7 +44,11 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 	cause := expectation(semantic.GoType)
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
-		cause = fmt.Sprintf("unknown key; the keys here are %v", keysOf(semantic.GoType))
+		keys := keysOf(semantic.GoType)
+		cause = fmt.Sprintf("unknown key; the keys here are %v", keys)
+		if meant := text.Nearest(semantic.JSONPointer.LastToken(), keys); meant != "" {
+			cause += ". Did you mean " + meant + "?"
+		}
 	case semantic.GoType == reflect.TypeFor[v1alpha1.Duration]():
 		cause = "must be a duration such as 14d, 36h or 90m"
 	case cause == anObject && len(keysOf(semantic.GoType)) > 0:

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/invopop/jsonschema"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+func oneOf[T ~string](words ...T) *jsonschema.Schema {
+	s := &jsonschema.Schema{Type: "string"}
+	for _, word := range words {
+		s.Enum = append(s.Enum, word)
+	}
+	return s
+}
+
+// reflectPolicy takes the keys from the Go types, and their descriptions from the comments there.
+func reflectPolicy() (*jsonschema.Schema, error) {
+	r := &jsonschema.Reflector{Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true, Mapper: func(t reflect.Type) *jsonschema.Schema {
+		return map[reflect.Type]*jsonschema.Schema{
+			reflect.TypeFor[v1alpha1.Duration]():  {Type: "string", Pattern: `^(0|([0-9.]+[a-zµ]+)+)$`},
+			reflect.TypeFor[v1alpha1.Preset]():    oneOf(policy.Presets()...),
+			reflect.TypeFor[v1alpha1.Method]():    oneOf(v1alpha1.MethodBacktest, v1alpha1.MethodPercentile),
+			reflect.TypeFor[v1alpha1.LimitMode](): oneOf(v1alpha1.LimitsKeep, v1alpha1.LimitsAdd),
+			reflect.TypeFor[v1alpha1.Failure]():   oneOf(v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone),
+			reflect.TypeFor[v1alpha1.Class]():     oneOf(v1alpha1.Classes()...),
+		}[t]
+	}}
+	if err := r.AddGoComments("plimsoll.dev/plimsoll", "./api"); err != nil {
+		return nil, err
+	}
+	for key, comment := range r.CommentMap {
+		r.CommentMap[key] = strings.Join(strings.Fields(comment), " ")
+	}
+	s := r.Reflect(&v1alpha1.Policy{})
+	s.Title = "Plimsoll policy"
+	s.Properties.Set("apiVersion", oneOf(v1alpha1.APIVersion))
+	s.Properties.Set("kind", oneOf(v1alpha1.KindPolicy))
+	return s, nil
+}
+
+func policySchema() (string, error) {
+	s, err := reflectPolicy()
+	if err != nil {
+		return "", err
+	}
+	text, err := json.MarshalIndent(s, "", "  ")
+	return string(text) + "\n", err
+}
+
+// policyKeys returns a table of every key.
+func policyKeys() (string, error) {
+	s, err := reflectPolicy()
+	if err != nil {
+		return "", err
+	}
+	var table strings.Builder
+	table.WriteString("| Key | Takes | Meaning |\n|---|---|---|\n")
+	describeKeys(&table, "", s)
+	return table.String(), nil
+}
+
+func describeKeys(table *strings.Builder, prefix string, object *jsonschema.Schema) {
+	for pair := object.Properties.Oldest(); pair != nil; pair = pair.Next() {
+		key, s := prefix+pair.Key, pair.Value
+		switch {
+		case key == "apiVersion" || key == "kind":
+		case s.Properties != nil && s.Properties.Value("cpu") == nil:
+			describeKeys(table, key+".", s)
+		case s.Items != nil && s.Items.Properties != nil:
+			fmt.Fprintf(table, "| `%s` | a list | %s |\n", key, inPlainWords(pair.Key, s.Description))
+			describeKeys(table, key+"[].", s.Items)
+		default:
+			fmt.Fprintf(table, "| `%s` | %s | %s |\n", key, takes(s), inPlainWords(pair.Key, s.Description))
+		}
+	}
+}
+
+// inPlainWords drops the Go name with which a comment starts.
+func inPlainWords(key, comment string) string {
+	first, rest, _ := strings.Cut(comment, " ")
+	if !strings.EqualFold(first, key) {
+		return comment
+	}
+	rest = strings.TrimPrefix(strings.TrimPrefix(rest, "is "), "are ")
+	return strings.ToUpper(rest[:1]) + rest[1:]
+}
+
+func takes(s *jsonschema.Schema) string {
+	var words []string
+	switch {
+	case s.Enum != nil:
+		for _, word := range s.Enum {
+			words = append(words, fmt.Sprintf("`%s`", word))
+		}
+		return strings.Join(words, ", ")
+	case s.Pattern != "":
+		return "a duration"
+	case s.Items != nil:
+		return "a list"
+	case s.Properties != nil:
+		for pair := s.Properties.Oldest(); pair != nil; pair = pair.Next() {
+			words = append(words, pair.Key)
+		}
+		return "`{" + strings.Join(words, ", ") + "}`"
+	case s.Type == "object":
+		return "by name, " + takes(s.AdditionalProperties)
+	default:
+		return map[string]string{"string": "text", "boolean": "`true`, `false`", "integer": "a count", "number": "a number"}[s.Type]
+	}
+}

@@ -1,0 +1,58 @@
+package audit
+
+import (
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Sketch is what it takes to draw each workload in scope.
+type Sketch struct {
+	// The traces begin at From, and each of their points covers Each.
+	From       time.Time
+	Each       time.Duration
+	Containers map[cluster.Ref][]Outline
+}
+
+// Outline is one container, as it is today.
+type Outline struct {
+	Name     string
+	Size     v1alpha1.Size
+	OOMKills int
+	// Trace is nil without a history.
+	*usage.Trace
+}
+
+// NewSketch reads the history once more. The more containers there are, the fewer points each gets.
+func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, error) {
+	const fewest, most, inAll = 14, 336, 1_000_000
+	var profiles []*usage.Profile
+	for _, w := range c.Workloads {
+		for _, container := range w.Shape.Containers {
+			if profile := u.Profile(w, container.Name); profile != nil && p.Shows(w) {
+				profiles = append(profiles, profile)
+			}
+		}
+	}
+	s := &Sketch{Containers: map[cluster.Ref][]Outline{}}
+	var traces map[*usage.Profile]*usage.Trace
+	if len(profiles) > 0 {
+		var err error
+		if traces, s.Each, err = u.Traces(profiles, min(most, max(fewest, inAll/len(profiles)))); err != nil {
+			return nil, err
+		}
+		s.From = u.Began()
+	}
+	for _, w := range c.Workloads {
+		for _, container := range w.Shape.Containers {
+			if p.Shows(w) {
+				kills, _ := u.OOMKills(w, container.Name)
+				s.Containers[w.Ref] = append(s.Containers[w.Ref], Outline{container.Name, container.Declared(), kills, traces[u.Profile(w, container.Name)]})
+			}
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,57 @@
+// @ts-check
+
+/**
+ * The types of sheet_data.go.
+ * @typedef {{kind: string, namespace?: string, name: string}} Ref
+ * @typedef {{requested?: number, used?: number, limit?: number}} Fill
+ * @typedef {{name: string, pool: string, cost: number, reason?: string, today: Fill[], after?: Fill[], retired?: boolean}} NodeData
+ * @typedef {{top: number, mean: string, peak: string}} Trace
+ * @typedef {{name: string, old: number[][], new: number[][], reason?: string, kills?: number, killed?: Record<number, number>, traces: (Trace | null)[]}} Container
+ * @typedef {Ref & {class: string, pods: number, money?: number, containers: Container[], patch?: string, notes?: string[]}} Workload
+ * @typedef {{rule: string, severity: string, object: Ref, message: string, fix: string}} Finding
+ * @typedef {{rule: string, object?: Ref, message: string, fix?: string, nodes: string[], monthlyCost: number}} Blocker
+ * @typedef {{reach: number, factor: number, overloaded: number, monthlyCost: number}} Trial
+ * @typedef {{reach: number, factor: number, tolerated: number, curve?: Trial[]}} Margin
+ * @typedef {{at: number, kind: string, namespace: string, subject: string, cause: string, planned: boolean, incident: boolean, new: boolean}} Happening
+ * @typedef {{
+ *   currency: string, planned: boolean, from: number, each: number,
+ *   nodes?: NodeData[], workloads?: Workload[], findings?: Finding[], blockers?: Blocker[], backtest?: {cpu?: Margin, memory?: Margin},
+ *   timeline?: {dated: boolean, from: number, to: number, events: Happening[], omitted: number},
+ * }} Data
+ */
+
+/** @returns {Promise<Data>} */
+function unpack() {
+  const text = atob(find("#data").textContent ?? ""), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function offerThemes() {
+  const toggle = find("#theme");
+  toggle.hidden = false;
+  toggle.ariaPressed = String(matchMedia("(prefers-color-scheme: dark)").matches);
+  toggle.addEventListener("click", () => {
+    toggle.ariaPressed = String(toggle.ariaPressed !== "true");
+    document.documentElement.dataset.theme = toggle.ariaPressed === "true" ? "dark" : "light";
+  });
+}
+
+/** @param {Data} data */
+function draw(data) {
+  const parts = { map: nodeMap, nodes: nodeList, curves, timeline, workloads: workloadList, blockers: blockerList, findings: findingList };
+  for (const [name, make] of Object.entries(parts)) {
+    const place = document.querySelector(`[data-part="${name}"]`), children = place ? make(data) : [];
+    if (place && children.length > 0) fill(place, {}, children).closest("section")?.removeAttribute("hidden");
+  }
+  for (const section of document.querySelectorAll("section[data-title]:not([hidden])")) {
+    find("nav").append(html("a", { href: `#${section.id}` }, section.getAttribute("data-title")));
+  }
+  find("#unready").remove();
+  document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  dispatchEvent(new Event("drawn"));
+}
+
+find("#unready").textContent = "Drawing…";
+offerThemes();
+unpack().then(draw);

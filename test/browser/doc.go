@@ -1,0 +1,2 @@
+// Package browser drives the HTML page in headless Chromium.
+package browser

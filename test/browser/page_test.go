@@ -1,0 +1,195 @@
+package browser
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"plimsoll.dev/plimsoll/internal/fixture/large"
+	"plimsoll.dev/plimsoll/internal/source/snapshot"
+)
+
+var picture = flag.String("picture", "", "also write a picture of the demo's page to this file")
+
+const names = "#workloads a[aria-expanded]"
+
+func TestTheDemosPlan(t *testing.T) {
+	b, path := newTab(t), pageOf(t, "", "plan", "--demo")
+	b.open(path)
+	b.shows("#answer", "Retire 17 of 40 nodes", "40 → 23", "Safe", "Set the new sizes", "Check a week later")
+	b.shows("#nodes figcaption", "CPU today40 nodes", "Memory with the plan23 nodes")
+	b.shows("#risk svg", "chosen", "never")
+	b.shows("#rehearsal", "With the plan", "OOMKilled")
+	b.shows("nav", "Blockers", "Findings", "Limits")
+	if *picture != "" {
+		b.do(chromedp.EmulateViewport(1200, 1306))
+		b.require(`document.querySelector("#nodes .chart svg").viewBox.baseVal.width === document.querySelector("#nodes .chart").clientWidth`)
+		if err := os.WriteFile(*picture, run(b, chromedp.CaptureScreenshot()), 0o644); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, step := range []struct {
+		name string
+		run  func(*tab)
+	}{{"filters", filters}, {"a workload", oneWorkload}, {"themes", themes}, {"narrow", narrow}, {"print", printed}} {
+		t.Run(step.name, func(t *testing.T) {
+			b := &tab{t, b.ctx}
+			b.open(path)
+			step.run(b)
+		})
+	}
+	b.open(path + "#workload=monitoring/DaemonSet/node-exporter")
+	b.require(`document.activeElement.textContent === "monitoring/node-exporter" && document.activeElement.ariaExpanded === "true"`)
+	b.require(`document.activeElement.getBoundingClientRect().bottom < innerHeight`)
+}
+
+// filters uses only the keyboard, as do the next two.
+func filters(b *tab) {
+	if b.press("#workloads input", "CHECK shop"); !slices.Equal(b.texts(names), []string{"shop/checkout"}) {
+		b.Errorf("a search gives %v", b.texts(names))
+	}
+	b.shows("#workloads [role=status]", "1 of 42 workloads")
+	b.press("#workloads input", strings.Repeat(kb.Backspace, 10))
+	b.press("#workloads select", "pay")
+	if got := b.texts(names); len(got) < 2 || slices.ContainsFunc(got, func(name string) bool { return !strings.HasPrefix(name, "payments/") }) {
+		b.Errorf("a namespace gives %v", got)
+	}
+	b.press("#workloads select", kb.Home)
+	b.press("#workloads th button", kb.Enter)
+	b.press("#workloads .scroll + button", kb.Enter)
+	ascending := b.texts(names)
+	if len(ascending) != 42 || !slices.IsSorted(ascending) {
+		b.Errorf("sorting gives %v", ascending)
+	}
+	if b.press("#workloads th button", kb.Enter); b.texts(names)[0] != ascending[41] {
+		b.Errorf("sorting again gives %v", b.texts(names))
+	}
+	b.press("#findings input", "no such thing")
+	b.shows("#findings [role=status]", "0 of ")
+	b.press("#nodes .chart", kb.End)
+	b.shows("#nodes .readout", "% requested")
+}
+
+func oneWorkload(b *tab) {
+	b.press(names, kb.Enter)
+	b.require(`!document.querySelector(".detail")`)
+	b.press("#workloads input", "shop/checkout")
+	b.press(names, kb.Enter)
+	b.require(`location.hash === "#workload=shop/Deployment/checkout"`)
+	b.shows(".detail", "old request", "new request", "limit", "Why: ", "kind: Deployment", "name: checkout")
+	b.press(".detail .chart", kb.ArrowRight)
+	b.shows(".detail .readout", "UTC: mean ")
+
+	reading := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"}, Setting: browser.PermissionSettingGranted}
+	if _, err := chromedp.CallBrowser(b.ctx, browser.SetPermission, reading); err != nil {
+		b.Fatal(err)
+	}
+	call(b, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	b.press(".detail button", kb.Enter)
+	b.require(`document.querySelector(".detail button").textContent === "Copied"`)
+	if copied := b.value("navigator.clipboard.readText()"); copied != b.texts(".detail pre")[0] {
+		b.Errorf("it copies %q", copied)
+	}
+
+	b.press("#workloads input", strings.Repeat(kb.Backspace, 13))
+	b.press("#workloads th:nth-child(6) button", kb.Enter)
+	b.press(names, kb.Enter)
+	b.require(`Array.from(document.querySelectorAll(".detail .chart .kill")).some(mark => mark.getBBox().width > 0)`)
+}
+
+const isDark = `parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128`
+
+func themes(b *tab) {
+	b.require("!(" + isDark + ")")
+	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}})
+	b.require(isDark)
+	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{})
+	b.press("#theme", kb.Enter)
+	b.require(isDark)
+}
+
+func narrow(b *tab) {
+	b.do(chromedp.EmulateViewport(360, 740))
+	b.require(`document.querySelector(".detail svg[viewBox]").viewBox.baseVal.width < 360 && document.documentElement.scrollWidth <= innerWidth`)
+	b.do(chromedp.EmulateReset())
+}
+
+func printed(b *tab) {
+	b.press("#theme", kb.Enter)
+	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: "print"})
+	b.require("!(" + isDark + `) && !document.querySelector("nav").checkVisibility()`)
+	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{})
+	if pages := strings.Count(string(run(b, chromedp.PrintToPDF())), "/Type /Page\n"); pages < 2 || pages > 10 {
+		b.Errorf("it takes %d pages", pages)
+	}
+}
+
+const manifest = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}}`
+
+func TestEveryKindOfPage(t *testing.T) {
+	b := newTab(t)
+	const small = "../../cmd/plimsoll/testdata/common/cluster.yaml"
+	for _, c := range []struct{ args, parts []string }{
+		{[]string{"report", "--demo"}, []string{"is requested and not used", "Make a plan", "Unused a month"}},
+		{[]string{"report", "-f", "-"}, []string{"The requests cost", "Add a usage history", "No history."}},
+		{[]string{"plan", "-f", "-"}, []string{"No node can be retired"}},
+		{[]string{"plan", "-f", small}, []string{"No node can be retired", "Usage, of which there is no history"}},
+		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Look at the first victim", "Stranded, new", " min"}},
+		{[]string{"rehearse", "-f", small, "--sweep-cpu", "1,2", "--sweep-memory", "1"}, []string{"No overcommit ratio held", "CPU 2x"}},
+	} {
+		b.open(pageOf(t, manifest, c.args...))
+		if b.shows("main", c.parts...); len(b.texts(".steps li")) != 3 {
+			t.Errorf("%v has the steps %q", c.args, b.texts(".steps li"))
+		}
+	}
+}
+
+// onSnapshot returns the arguments that read a generated cluster.
+func onSnapshot(t *testing.T, c *large.Cluster, days int, command ...string) []string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "snapshot")
+	w, err := snapshot.Append(path)
+	if err == nil {
+		err = errors.Join(w.WriteHistory(c.History(days)), w.WriteObjects(&c.Objects), w.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return append(command, "-f", path)
+}
+
+func TestHostileNamesStayText(t *testing.T) {
+	const hostile = `</script></title><img src=x onerror=alert(1)>"'&amp;{{.}}#/%`
+	c := large.New(large.Size{Nodes: 4, Pods: 12})
+	for _, node := range c.Nodes {
+		node.Name += hostile
+	}
+	for _, pod := range c.Pods {
+		pod.Namespace = hostile
+	}
+	for _, controller := range c.Controllers {
+		controller.Namespace = hostile
+	}
+	c.Place().Pods[0].OwnerReferences = nil
+	currency, _ := json.Marshal(hostile)
+	b := newTab(t)
+	path := pageOf(t, `prices: {coreHour: 1, gibHour: 1, gpuHour: 1, currency: `+string(currency)+`}`,
+		onSnapshot(t, c, 5, "rehearse", "--lose-node", "fullest", "--policy", "-")...)
+	b.open(path)
+	for _, section := range []string{"#answer", "#nodes", "#rehearsal", "#workloads", "#workloads option", "#blockers", "#findings", ".detail"} {
+		b.shows(section, hostile)
+	}
+	b.require(`!document.querySelector("img") && document.scripts.length === 2`)
+	b.open(path + b.value(`document.querySelectorAll("`+names+`")[1].hash`))
+	b.require(`document.activeElement.ariaExpanded === "true"`)
+}

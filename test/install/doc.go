@@ -1,0 +1,2 @@
+// Package install tries the ways to install Plimsoll, outside the checkout.
+package install

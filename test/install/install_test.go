@@ -1,0 +1,53 @@
+package install
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"plimsoll.dev/plimsoll/test/lab"
+)
+
+// sh runs a script in a folder, with the lab's programs on its PATH and no cluster, and returns what it prints.
+func sh(t *testing.T, dir, script string, parts ...string) string {
+	t.Helper()
+	path := os.Getenv("PATH")
+	for _, program := range []string{lab.Kubectl, lab.Helm} {
+		found, _ := lab.Find(program) // which ForTest has found
+		path += ":" + filepath.Dir(found)
+	}
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+path, "KUBECONFIG="+filepath.Join(dir, "none"), "CGO_ENABLED=0")
+	output, err := cmd.CombinedOutput()
+	if err == nil {
+		err = lab.Lacks(string(output), parts...)
+	}
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return string(output)
+}
+
+func TestARelease(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it runs the program that is in the image")
+	}
+	const version = "v1.2.3-rc.1"
+	dir, system := lab.ForTest(t, lab.Kubectl, lab.Helm).Dir, "linux/"+runtime.GOARCH
+	sh(t, lab.Root(), "go run ./hack/dist -version "+version+" -targets "+system+" -out "+dir)
+	sh(t, dir, "sha256sum -c checksums.txt", "plimsoll.yaml: OK", "policy.schema.json: OK", "plimsoll-1.2.3-rc.1.tgz: OK")
+
+	archive := "plimsoll_" + version + "_linux_" + runtime.GOARCH + ".tar.gz"
+	sum, _, _ := strings.Cut(sh(t, dir, "sha256sum "+archive), " ")
+	sh(t, dir, "cat plimsoll.yaml", "version: "+version, "uri: "+archive, "sha256: "+sum)
+	sh(t, dir, "mkdir unpacked; cd unpacked; tar -xzf ../"+archive+"; ls docs deploy; ./plimsoll version", "install.md", "rbac.yaml", "plimsoll "+version+" "+system)
+	sh(t, filepath.Join(dir, "unpacked"), `ln -s plimsoll kubectl-plimsoll; ln -s plimsoll kubectl_complete-plimsoll; PATH="$PWD:$PATH"
+		kubectl plimsoll plan --demo --rehearse=false --out plan; ls plan; kubectl plimsoll plan --help; kubectl __complete plimsoll plan --preset ''`,
+		"Retire 17 of 40 nodes", "plan.html", "kubectl plimsoll plan [flags]", "balanced\n")
+	sh(t, dir, "mkdir image; cd image; tar -xf ../plimsoll-image_*.tar; cat manifest.json; tar -xzf ./*.tar.gz; ./plimsoll version",
+		`"plimsoll:`+version+`"`, "plimsoll "+version+" "+system)
+	sh(t, dir, "helm template plimsoll plimsoll-1.2.3-rc.1.tgz --namespace plimsoll-system", `image: "plimsoll:`+version+`"`)
+}
