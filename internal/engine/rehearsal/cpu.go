@@ -52,7 +52,7 @@ func (s *sim) aimCPU(p *pod) {
 // shareCPU divides allocatable, as if the system used all that is reserved for it.
 func (s *sim) shareCPU(n *node, want float64) {
 	s.notePeak(n, cpu, want)
-	capacity := float64(n.spec.Allocatable[cpu])
+	capacity := float64(n.allocatable[cpu])
 	if want <= capacity || !n.spec.Sized() {
 		return
 	}

@@ -66,8 +66,9 @@ type seat struct {
 	demand *demand
 	// position is its place among the workload's seats, between 0 and 1.
 	position float64
-	// samples runs parallel to the pod's containers.
+	// samples runs parallel to the pod's containers, and begins at the feed's first.
 	samples []sample
+	first   int
 }
 
 // cpu sums the samples that are known.
@@ -111,17 +112,16 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 		}
 		d.end, f.demands = len(f.samples), append(f.demands, d)
 	}
-	rest := f.samples // which no longer moves
 	for _, d := range f.demands {
 		for _, s := range d.seats {
-			s.samples, rest = rest[:len(s.pod.Shape.Containers)], rest[len(s.pod.Shape.Containers):]
+			s.samples = f.samples[s.first:][:len(s.pod.Shape.Containers)] // which no longer moves
 		}
 	}
 	return f
 }
 
 func (f *feed) addSeat(d *demand, pod *cluster.Pod) *seat {
-	s := &seat{pod: pod, demand: d}
+	s := &seat{pod: pod, demand: d, first: len(f.samples)}
 	for _, c := range pod.Shape.Containers {
 		p, usual := f.usage.Profile(d.Workload, c.Name), sample{}
 		for r := range cluster.Resources {

@@ -110,7 +110,7 @@ func (s *sim) noteScenario(format string, args ...any) {
 }
 
 func (s *sim) notePeak(n *node, r cluster.Resource, use float64) {
-	if allocatable := float64(n.spec.Allocatable[r]); use > s.peak[r]*allocatable && allocatable > 0 {
+	if allocatable := float64(n.allocatable[r]); use > s.peak[r]*allocatable && allocatable > 0 {
 		s.peak[r] = use / allocatable
 	}
 }

@@ -64,7 +64,7 @@ func (c *container) demand(n *node) float64 {
 		return float64(c.Requests[memory])
 	}
 	demand := float64(use[memory])
-	if extra := min(c.cpu, float64(n.spec.Allocatable[cpu])) - float64(use[cpu]); extra > 0 {
+	if extra := min(c.cpu, float64(n.allocatable[cpu])) - float64(use[cpu]); extra > 0 {
 		demand += extra * c.memoryPerCPU
 	}
 	return demand
@@ -75,7 +75,7 @@ func (s *sim) aimDisk(p *pod) time.Duration {
 	if p.disk.rate = 0; p.leaker() != nil && p.workload.leak.disk {
 		p.disk.rate = p.workload.leak.rate
 	}
-	if p.shape.DiskLimit == 0 || p.phase == leaving {
+	if p.disk == (ramp{}) || p.shape.DiskLimit == 0 || p.phase == leaving {
 		return never
 	}
 	return p.disk.passes(float64(p.shape.DiskLimit))

@@ -27,6 +27,8 @@ type node struct {
 	id placement.NodeID
 	// spec is the real machine. View is what the scheduler sees of it, and belongs to the sim.
 	spec, view *cluster.Node
+	// allocatable is the spec's.
+	allocatable cluster.Amounts
 	kubelet.Thresholds
 	pool string
 	cost float64
@@ -38,8 +40,7 @@ type node struct {
 	epoch int
 	pods  []*pod
 	// awake has those of the pods that do not ride, in the same order.
-	awake      []*pod
-	passengers []passenger
+	awake []*pod
 	// changed is when a pod last came or went, and arrival the last replacement that came.
 	changed time.Duration
 	arrival *pod
@@ -61,11 +62,11 @@ type node struct {
 
 func (s *sim) newNode(id placement.NodeID, spec, view *cluster.Node, daemons []*seat) *node {
 	n := &node{
-		id: id, spec: spec, view: view, daemons: daemons, Thresholds: s.thresholds(spec),
+		id: id, spec: spec, view: view, allocatable: spec.Allocatable, daemons: daemons, Thresholds: s.thresholds(spec),
 		pool: s.policy.Pool(spec), cost: s.policy.NodeCost(spec), alarm: never, unneeded: never,
 	}
 	view.Taints, view.Other = slices.Clone(view.Taints), maps.Clone(view.Other)
-	s.nodes = append(s.nodes, n)
+	s.nodes, s.cargoes = append(s.nodes, n), append(s.cargoes, cargo{})
 	return n
 }
 
@@ -129,7 +130,8 @@ func (s *sim) advance(n *node) {
 
 // refresh works out what a stirred node's pods use from now on, and when that next needs an answer.
 func (s *sim) refresh(n *node) {
-	want, held := s.carried(n)
+	carried := &s.cargoes[n.id]
+	want, held := carried.cpu, s.between(carried.before, carried.after)
 	n.stirred, n.use, n.tier = false, [kubelet.Signals]ramp{kubelet.Memory: held}, ramp{}
 	if n.state != up {
 		n.alarm = never
@@ -146,7 +148,7 @@ func (s *sim) refresh(n *node) {
 		want += float64(float32(p.want)) // no finer than a sample, so that the sum is the same in any order
 		n.use[kubelet.Memory].add(p.memory)
 		n.use[kubelet.Disk].add(p.disk)
-		if p.shape.QoS == corev1.PodQOSBestEffort {
+		if n.agent != nil && p.shape.QoS == corev1.PodQOSBestEffort { // nothing else caps them
 			n.tier.add(p.memory)
 		}
 	}

@@ -5,27 +5,33 @@ import (
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
 // At most steps, most pods use just what the history says, within their limits. Such a pod rides: its node adds up
 // its samples, and its own ramps and appetite are left as they were. Whatever reads or changes those wakes it first.
 
-// passenger is a container of a pod that rides.
-type passenger struct {
-	sample *sample
+// ticket lets one container ride. A sim has a place for one beside each of the feed's samples, and so reads both in order.
+type ticket struct {
+	// node is Nowhere if the place is free.
+	node placement.NodeID
 	// limits are no more than the container's.
 	limits [cluster.Resources]float32
-	pod    *pod
 }
 
-func (p *passenger) quiet() bool {
-	s := p.sample
-	return !s.killed && !s.throttled && s.use[cpu] <= p.limits[cpu] && s.use[memory] <= p.limits[memory] // and neither is a gap
+func ticketFor(n *node, c *container) ticket {
+	return ticket{n.id, [...]float32{float32(c.limits[cpu] / (1 + roundoff)), float32(c.limits[memory] / (1 + roundoff))}}
 }
 
-func passengerOf(p *pod, c *container) passenger {
-	limits := [...]float32{float32(c.limits[cpu] / (1 + roundoff)), float32(c.limits[memory] / (1 + roundoff))}
-	return passenger{c.sample, limits, p}
+func (t *ticket) covers(s *sample) bool {
+	return !s.killed && !s.throttled && s.use[cpu] <= t.limits[cpu] && s.use[memory] <= t.limits[memory] // and neither is a gap
+}
+
+// cargo sums the samples of a node's passengers. They have so few digits that it is exact, in any order.
+type cargo struct{ cpu, before, after float64 }
+
+func (c *cargo) add(s *sample, sign float64) {
+	c.cpu, c.before, c.after = c.cpu+sign*float64(s.use[cpu]), c.before+sign*float64(s.before), c.after+sign*float64(s.use[memory])
 }
 
 // board lets ride those of a node's pods that have caught up with the history, at the end of a step.
@@ -35,10 +41,11 @@ func (s *sim) board(n *node) {
 	}
 	boarded := false
 	for _, p := range n.awake {
-		if w := p.workload; w.scaler == nil && w.leak == nil && w.factor == 1 && s.caughtUp(p) {
+		if w := p.workload; w.scaler == nil && w.leak == nil && w.factor == 1 && !w.reserved && s.caughtUp(p) {
 			p.rides, boarded = true, true
 			for i := range p.containers {
-				n.passengers = append(n.passengers, passengerOf(p, &p.containers[i]))
+				c := &p.containers[i]
+				s.tickets[c.place], s.passengers[c.place] = ticketFor(n, c), p
 			}
 		}
 	}
@@ -54,7 +61,7 @@ func (s *sim) caughtUp(p *pod) bool {
 	for i := range p.containers {
 		c := &p.containers[i]
 		const slack = 1 // byte
-		if passenger := passengerOf(p, c); !c.up || !passenger.quiet() || c.due > s.now ||
+		if t := ticketFor(p.node, c); !c.up || s.tickets[c.place].node != placement.Nowhere || !t.covers(c.sample) || c.due > s.now ||
 			c.goal != float64(c.sample.use[memory]) || math.Abs(c.memory.level-c.goal) > slack {
 			return false
 		}
@@ -62,18 +69,21 @@ func (s *sim) caughtUp(p *pod) bool {
 	return true
 }
 
-// carried returns the CPU and the memory of a node's passengers, once it has woken those that are no longer quiet.
-func (s *sim) carried(n *node) (want float64, held ramp) {
-	var before, after float64
-	for i := range n.passengers {
-		p := &n.passengers[i]
-		if !p.quiet() {
-			s.wake(p.pod)
-			return s.carried(n)
+// carry loads each node with its passengers' samples at the start of a step, and wakes those that pass a limit in it.
+func (s *sim) carry() {
+	clear(s.cargoes)
+	var restless []*pod
+	samples, cargoes := s.feed.samples[:len(s.tickets)], s.cargoes
+	for i := range s.tickets {
+		if t := &s.tickets[i]; t.node != placement.Nowhere {
+			if cargoes[t.node].add(&samples[i], +1); !t.covers(&samples[i]) {
+				restless = append(restless, s.passengers[i])
+			}
 		}
-		want, before, after = want+float64(p.sample.use[cpu]), before+float64(p.sample.before), after+float64(p.sample.use[memory])
 	}
-	return want, s.between(before, after)
+	for _, p := range restless {
+		s.wake(p)
+	}
 }
 
 // between returns the present part of a ramp that lasts for this step.
@@ -87,25 +97,26 @@ func (s *sim) between(before, after float64) ramp {
 func (s *sim) wake(p *pod) {
 	if n := p.node; p.rides {
 		s.alight(p)
-		n.passengers = slices.DeleteFunc(n.passengers, func(other passenger) bool { return other.pod == p })
 		n.awake = slices.DeleteFunc(append(n.awake[:0], n.pods...), func(p *pod) bool { return p.rides })
 	}
 }
 
 // wakeAll does that for every pod of a node.
 func (s *sim) wakeAll(n *node) {
-	for _, passenger := range n.passengers {
-		if passenger.pod.rides {
-			s.alight(passenger.pod)
+	for _, p := range n.pods {
+		if p.rides {
+			s.alight(p)
 		}
 	}
-	n.passengers, n.awake = n.passengers[:0], append(n.awake[:0], n.pods...)
+	n.awake = append(n.awake[:0], n.pods...)
 }
 
 func (s *sim) alight(p *pod) {
 	p.rides, p.appetite, p.memory = false, appetite{}, ramp{}
 	for i := range p.containers {
 		c := &p.containers[i]
+		s.tickets[c.place].node, s.passengers[c.place] = placement.Nowhere, nil
+		s.cargoes[p.node.id].add(c.sample, -1)
 		c.cpu, c.goal = float64(c.sample.use[cpu]), float64(c.sample.use[memory])
 		c.memory = s.between(float64(c.sample.before), c.goal)
 		p.memory.add(c.memory)

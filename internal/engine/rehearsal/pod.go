@@ -24,26 +24,35 @@ const (
 	gone
 )
 
+// pod has first what each step reads. In a large cluster, the time goes on fetching that from memory.
 type pod struct {
-	// Pod is the seat's own, or a copy with another name. Its Shape and Node are today's.
-	*cluster.Pod
-	id       placement.PodID
-	shape    *cluster.Shape
-	seat     *seat
-	workload *workload
-	node     *node
-
-	phase phase
 	// running is whether it has processes. It is false on a node that is down.
 	running, ready bool
 	// rides is whether it is its node's passenger.
 	rides bool
-	// ran is whether it has ever had any.
+	// asRecorded marks one that is restarting after a kill in the history. Its siblings' samples already hold its load.
+	asRecorded bool
+	seat       *seat
+	workload   *workload
+	node       *node
+
+	containers []container
+	// limits are those on the pod as a whole.
+	limits [cluster.Resources]float64
+	appetite
+	memory, disk ramp
+	// only holds the containers if there is just one.
+	only [1]container
+
+	// Pod is the seat's own, or a copy with another name. Its Shape and Node are today's.
+	*cluster.Pod
+	id    placement.PodID
+	shape *cluster.Shape
+	phase phase
+	// ran is whether it has ever had any process.
 	ran bool
 	// ailing marks a pod that was Pending or not ready in the input, and still is.
 	ailing bool
-	// asRecorded marks one that is restarting after a kill in the history. Its siblings' samples already hold its load.
-	asRecorded bool
 	// outdated marks one that a rollout replaces.
 	outdated bool
 	// created is when it was made, and changed when it last stopped being ready.
@@ -53,36 +62,32 @@ type pod struct {
 	// origin says which pod it replaces, if any. Refused is whether the scheduler has turned it away.
 	origin  string
 	refused bool
-
-	containers []container
-	// limits are those on the pod as a whole.
-	limits [cluster.Resources]float64
-	appetite
-	memory, disk ramp
 	// job is set for a pod of a flood.
 	job *job
 }
 
 type container struct {
-	*cluster.Container
-	sample *sample
-	// memoryPerCPU is how its memory follows its load.
-	memoryPerCPU float64
-	limits       [cluster.Resources]float64
-	// today is its limits as the history saw them.
-	today cluster.Amounts
-
 	up bool
 	// warm marks one that ran before the rehearsal began, until its memory is first set.
-	warm             bool
-	started, backoff time.Duration
-	// killedIn is the end of the last step in which it was killed.
-	killedIn time.Duration
-	cpu      float64
+	warm bool
+	// place is its sample's in the feed.
+	place  int32
+	sample *sample
+	limits [cluster.Resources]float64
+	cpu    float64
 	// Its memory heads for goal, and gets there at due.
 	memory ramp
 	goal   float64
 	due    time.Duration
+	// memoryPerCPU is how its memory follows its load.
+	memoryPerCPU float64
+
+	*cluster.Container
+	// today is its limits as the history saw them.
+	today            cluster.Amounts
+	started, backoff time.Duration
+	// killedIn is the end of the last step in which it was killed.
+	killedIn time.Duration
 }
 
 // bounds makes a missing limit infinite. A sample may be rounded up past a limit that it only reached.
@@ -105,13 +110,13 @@ func (p *pod) ref() cluster.Ref {
 func (s *sim) newPod(seat *seat, identity *cluster.Pod) *pod {
 	w := s.workloads[seat.demand.Index]
 	p := &pod{Pod: identity, shape: s.setup.shapeOf(seat.pod), seat: seat, workload: w, created: s.now}
-	p.limits = bounds(p.shape.PodLevelSize().Limits)
+	p.limits, p.containers = bounds(p.shape.PodLevelSize().Limits), p.only[:0]
 	for i := range p.shape.Containers {
 		c, today := &p.shape.Containers[i], seat.pod.Shape.Containers[i].Limits
 		if c.Type == v1alpha1.ContainerInit {
 			continue
 		}
-		p.containers = append(p.containers, container{Container: c, sample: &seat.samples[i], limits: bounds(c.Limits), today: today})
+		p.containers = append(p.containers, container{Container: c, sample: &seat.samples[i], place: int32(seat.first + i), limits: bounds(c.Limits), today: today})
 		if profile := s.usage.Profile(seat.demand.Workload, c.Name); profile != nil && seat.samples[i].played() {
 			p.containers[len(p.containers)-1].memoryPerCPU = profile.MemoryPerCPU()
 		}

@@ -12,6 +12,7 @@ import (
 // newSim builds a cluster as it stands once its setup has been carried out.
 func newSim(script *script, setup *setup) *sim {
 	s := &sim{script: script, setup: setup, budgets: map[*cluster.Budget]*budget{}, journal: newJournal()}
+	s.tickets, s.passengers = slices.Repeat([]ticket{{node: placement.Nowhere}}, len(s.feed.samples)), make([]*pod, len(s.feed.samples))
 	var patterns []placement.Pod
 	for _, d := range script.demands() {
 		s.workloads = append(s.workloads, s.newWorkload(d))

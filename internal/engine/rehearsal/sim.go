@@ -21,9 +21,14 @@ type sim struct {
 	// stepEnd is when the feed's present samples end.
 	stepEnd time.Duration
 
-	// nodes and pods are indexed by the model's IDs.
-	nodes     []*node
-	pods      []*pod
+	// nodes, pods and cargoes are indexed by the model's IDs.
+	nodes   []*node
+	pods    []*pod
+	cargoes []cargo
+	// tickets and passengers are indexed like the feed's samples.
+	tickets    []ticket
+	passengers []*pod
+
 	workloads []*workload
 	budgets   map[*cluster.Budget]*budget
 	// lowest is the lowest priority of any pod.
@@ -50,11 +55,14 @@ type sim struct {
 	touched           []*workload
 	stirred           []*node
 	retry, retryDrain bool
+	// opening is set from the start of a step until its nodes are first refreshed.
+	opening bool
 }
 
 // step plays one step of the feed.
 func (s *sim) step() {
 	s.stepEnd = s.now + s.stride
+	s.carry()
 	for _, w := range s.workloads {
 		if w.runs {
 			w.wanted = w.recorded
@@ -66,6 +74,7 @@ func (s *sim) step() {
 	for _, n := range s.nodes {
 		s.stir(n)
 	}
+	s.opening = true
 	for s.settle(); s.tick(s.stepEnd); {
 		s.settle()
 	}
@@ -89,6 +98,7 @@ func (s *sim) settle() {
 			s.runScheduler()
 			s.runBookings()
 		}
+		s.opening = false
 		for _, n := range s.stirred {
 			s.refresh(n)
 		}

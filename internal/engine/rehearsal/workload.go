@@ -166,6 +166,9 @@ func (s *sim) balance(w *workload) {
 
 // rouse brings a workload's pods up to the present, so that what they use can change.
 func (s *sim) rouse(w *workload) {
+	if s.opening && w.scaler != nil { // every node is stirred, and none of them rides
+		return
+	}
 	for _, p := range w.pods {
 		if p.running {
 			s.stir(p.node)
