@@ -50,14 +50,14 @@ func TestTablesFitTheWindowAndLineUp(t *testing.T) {
 				t.Errorf("this is wider than %d: %s", columns, line)
 			}
 		}
-		for _, word := range strings.Fields(whole) {
+		for word := range strings.FieldsSeq(whole) {
 			if !strings.Contains(text, word) {
 				t.Errorf("%q is lost at %d columns", word, columns)
 			}
 		}
 	}
 	// The last column is aligned to the right, and each of the five characters takes two cells.
-	table := strings.Split(whole[strings.Index(whole, "  NAMESPACE"):], "\n")[:3]
+	table := regexp.MustCompile(`(  NAMESPACE.*)\n(.*)\n(.*)`).FindStringSubmatch(whole)[1:]
 	if cells := len([]rune(table[2])) + 5; !strings.Contains(table[2], "批处理任务") || cells != len(table[0]) || cells != len(table[1]) {
 		t.Errorf("these do not line up:\n%s", strings.Join(table, "\n"))
 	}

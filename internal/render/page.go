@@ -67,7 +67,7 @@ func (p *page) gap() {
 }
 
 func (p *page) element(tag, text string) {
-	fmt.Fprintf(p, "<%s>%s</%[1]s>\n", tag, p.escape(text))
+	fmt.Fprintf(&p.Builder, "<%s>%s</%[1]s>\n", tag, p.escape(text))
 }
 
 func (p *page) heading(format string, args ...any) { p.headingIn(strong, format, args...) }

@@ -130,7 +130,7 @@ func (p *page) htmlTable(g *grid) {
 			} else if strings.HasPrefix(cell, " ") {
 				class = "inner"
 			}
-			fmt.Fprintf(p, `<%s class="%s">%s</%[1]s>`, tag, class, strings.ReplaceAll(cell, " -&gt; ", " → "))
+			fmt.Fprintf(&p.Builder, `<%s class="%s">%s</%[1]s>`, tag, class, strings.ReplaceAll(cell, " -&gt; ", " → "))
 		}
 		p.WriteString("</tr>\n")
 	}

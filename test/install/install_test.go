@@ -14,11 +14,9 @@ import (
 // sh runs a script in a folder, with the lab's programs on its PATH and no cluster, and returns what it prints.
 func sh(t *testing.T, dir, script string, parts ...string) string {
 	t.Helper()
-	path := os.Getenv("PATH")
-	for _, program := range []string{lab.Kubectl, lab.Helm} {
-		found, _ := lab.Find(program) // which ForTest has found
-		path += ":" + filepath.Dir(found)
-	}
+	kubectl, _ := lab.Find(lab.Kubectl) // ForTest has found both
+	helm, _ := lab.Find(lab.Helm)
+	path := strings.Join([]string{os.Getenv("PATH"), filepath.Dir(kubectl), filepath.Dir(helm)}, ":")
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "PATH="+path, "KUBECONFIG="+filepath.Join(dir, "none"), "CGO_ENABLED=0")
 	output, err := cmd.CombinedOutput()

@@ -129,7 +129,7 @@ func (r *replayer) copyWhole(profile int) bool {
 		return false
 	}
 	for i, row := range rows {
-		if o := &r.origins[row.Series]; !row.Whole || !o.runs || int32(o.podIndex) != seats[i].PodIndex {
+		if o := &r.origins[row.Series]; !row.Whole || !o.runs || o.podIndex != seats[i].PodIndex {
 			return false
 		}
 	}
