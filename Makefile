@@ -42,8 +42,8 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x "$$package" || exit; done
 
 # The demo cluster on a real control plane, until Ctrl-C.
-lab: build
-	hack/install-lab
+lab:
+	hack/install-lab --servers
 	go run ./test/lab/demolab
 
 # .golangci.yml holds the rules that keep internal/engine pure.
@@ -62,7 +62,7 @@ generate:
 
 # BENCH takes the flags of bench/speed, such as BENCH=-only=files.
 bench: build
-	@hack/install-lab
+	@hack/install-lab --servers
 	@go run ./bench/speed $(BENCH)
 
 # Both need root, for cgroups of their own. docs/results.md has the method.
@@ -70,9 +70,9 @@ bench-colocation:
 	@go run ./bench/colocation
 
 bench-agent: build
-	@hack/install-lab
+	@hack/install-lab --servers
 	@go run ./bench/agent
 
 bench-controller: build
-	@hack/install-lab
+	@hack/install-lab --servers
 	@go run ./bench/controller

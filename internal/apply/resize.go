@@ -103,7 +103,7 @@ func (r *run) rollOut(ctx context.Context, next wave) error {
 	for _, w := range next {
 		// A higher target on the old requests would scale it down. It stays under way, so that a later run takes it up.
 		if live := r.cluster.Workload(w.ObjectRef); r.Confirm && live != nil && !rollout.Resized(live, w) {
-			say(r.Out, "Warning: the pods of %s do not have the new sizes, so no HPA target of it is raised. Run this again once they do.", w.ObjectRef)
+			say(r.Out, "Warning: the pods of %s do not have the new sizes. Run this again once they do; any HPA target waits for that.", w.ObjectRef)
 			refs = slices.DeleteFunc(refs, func(ref cluster.Ref) bool { return ref == w.ObjectRef })
 		} else if err := r.retarget(ctx, w, false); err != nil {
 			return err
@@ -123,7 +123,7 @@ func (r *run) start(ctx context.Context, w *v1alpha1.WorkloadPlan) error {
 	var held bool
 	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: w.ObjectRef, Workload: w.ObjectRef}
 	err := inTurn(
-		func() error { return r.warn(ctx, w.ObjectRef) },
+		func() error { return r.warn(ctx, w) },
 		func() (err error) { held, err = r.hold(ctx, w); return err },
 		// Even a resize in place is paced, in case the controller finds an old revision to roll out to.
 		func() error { return r.pace(ctx, w.ObjectRef) },
@@ -148,7 +148,8 @@ func inTurn(steps ...func() error) error {
 	return nil
 }
 
-func (r *run) warn(ctx context.Context, ref cluster.Ref) error {
+func (r *run) warn(ctx context.Context, w *v1alpha1.WorkloadPlan) error {
+	ref := w.ObjectRef
 	live, err := r.get(ctx, ref)
 	if err != nil {
 		return err
@@ -159,8 +160,9 @@ func (r *run) warn(ctx context.Context, ref cluster.Ref) error {
 	if vpa := r.cluster.Workload(ref).VPA; vpa.Name != "" {
 		say(r.Out, "Warning: %s sets the requests of %s, and will override these.", vpa, ref)
 	}
-	if why := manual(live.Object); why != "" && len(r.journal.edits(forWorkload(ref, v1alpha1.PurposeHold))) == 0 {
-		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, why)
+	held := len(r.journal.edits(forWorkload(ref, v1alpha1.PurposeHold))) > 0
+	if why := manual(live.Object); why != "" && !held && !rollout.Resized(r.cluster.Workload(ref), w) {
+		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s. No node is retired while they hold room that the plan frees.", ref, why)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,8 +29,9 @@ func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy)
 	if lacking := pools.Lacking(r.cluster, plan.Proposals); lacking != "" && len(retiring) > 0 {
 		return nil, &StoppedError{"the plan's nodes count on its pool split, and " + lacking + "; take the runbook's steps for it first"}
 	}
-	if w := rollout.Holder(r.cluster, plan); w != nil && r.Confirm && len(retiring) > 0 {
-		return nil, &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free, and its pods do not have the planned sizes", w.Ref)}
+	if holders := rollout.Holders(r.cluster, plan); len(holders) > 0 && r.Confirm && len(retiring) > 0 {
+		return nil, &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free, and those pods do not have the planned sizes; "+
+			"replace them, or plan again with those workloads excluded", strings.Join(holders, ", "))}
 	}
 	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
 	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {

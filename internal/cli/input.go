@@ -120,6 +120,9 @@ func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *input) (err error) {
 		if in.saved, err = files.ReadPlan(f.plan, cmd.InOrStdin()); err != nil {
 			return err
 		}
+		if f.scope != (v1alpha1.Scope{}) && f.scope != in.saved.Scope {
+			progress(cmd, "Warning: --plan brings its own scope, so -n and -l do not narrow what is shown.")
+		}
 		spec, scope, source = in.saved.Policy, in.saved.Scope, f.plan
 	case f.policy != "":
 		if spec, err = files.ReadPolicy(f.policy, cmd.InOrStdin()); err != nil {

@@ -102,7 +102,7 @@ func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Inp
 			return "", err
 		}
 		if f.output.Format == render.HTML {
-			return sweep.Points[0].Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Sweep: sweep})
+			return sweep.Points[0].Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Sweep: sweep, SweptPlan: in.saved != nil})
 		}
 		return sweep.Points[0].Verdict, render.Sweep(cmd.OutOrStdout(), sweep, f.output)
 	}

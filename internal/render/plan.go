@@ -28,8 +28,11 @@ func (p *page) plan(plan *v1alpha1.Plan) {
 	p.planNodes(plan)
 	p.blockers("Blockers, by the nodes that they hold", plan.Blockers)
 	p.findings(plan.Findings)
-	p.paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. " +
-		"For a page to share, add -o html. For every size and move, add -o json. For patches, guardrails, a pool split and a runbook, add --out DIR.")
+	more := " For a page to share, patches, guardrails, a pool split and a runbook, add --out DIR."
+	if len(plan.Guardrails) > 0 { // which only that gives
+		more = ""
+	}
+	p.paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. For every size and move, add -o json.%s", more)
 }
 
 func (p *page) planHeadline(plan *v1alpha1.Plan) {

@@ -7,8 +7,8 @@ import (
 )
 
 func (p *page) progress(g *v1alpha1.Progress, currency string) {
-	p.heading("Since the plan: %s a month saved of the %s planned, with %s fewer of %s.",
-		money(g.Realised.Monthly, currency), money(g.Planned.Monthly, currency), count(g.Realised.Nodes, "node"), number(g.Planned.Nodes))
+	p.heading("Since the plan: %s a month saved of the %s planned, with %s of %s gone.",
+		money(g.Realised.Monthly, currency), money(g.Planned.Monthly, currency), number(g.Realised.Nodes), count(g.Planned.Nodes, "node"))
 	if g.Cordoned.Nodes > 0 {
 		p.note("Cordoned and still paid for: %s (%s a month).", count(g.Cordoned.Nodes, "node"), money(g.Cordoned.Monthly, currency))
 	}

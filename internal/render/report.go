@@ -116,7 +116,7 @@ func (p *page) reportNodes(r *v1alpha1.Report) {
 		})
 	}
 	p.heading("Nodes, fullest first")
-	p.table("NODE|POOL|>PODS|>CPU REQUESTED|>USED|>HEADROOM|>MEMORY REQUESTED|>USED|>HEADROOM|>LIMITS", rows)
+	p.table("NODE|POOL|>PODS|>CPU REQUESTED|>CPU USED|>CPU HEADROOM|>MEM REQUESTED|>MEM USED|>MEM HEADROOM|>MEM LIMITS", rows)
 	p.more(more)
 }
 

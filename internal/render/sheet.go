@@ -26,6 +26,8 @@ type Sheet struct {
 	// Rehearsal is one that was asked for, and HeldOut the plan's own.
 	Rehearsal, HeldOut *v1alpha1.Rehearsal
 	Sweep              *v1alpha1.Sweep
+	// SweptPlan is whether that had a plan's sizes.
+	SweptPlan bool
 }
 
 //go:embed sheet
@@ -76,8 +78,13 @@ func packed(value any) (string, error) {
 func (s *Sheet) prose() map[string]template.HTML {
 	parts := map[string]template.HTML{}
 	for name, compose := range map[string]func(*page){
-		"Opening": func(p *page) { p.opening(s.Report.Cluster, s.Report.Scope, s.Report.Coverage) },
-		"Totals":  s.totals, "Rehearsal": s.rehearsal, "Gaps": s.gaps,
+		"Opening": s.opening,
+		"Progress": func(p *page) {
+			if s.Report.Progress != nil {
+				p.progress(s.Report.Progress, s.Report.Prices.Currency)
+			}
+		},
+		"Totals": s.totals, "Rehearsal": s.rehearsal, "Gaps": s.gaps,
 		"Risks": func(p *page) {
 			if s.Plan != nil {
 				p.planRisks(s.Plan)
@@ -92,15 +99,24 @@ func (s *Sheet) prose() map[string]template.HTML {
 	return parts
 }
 
+func (s *Sheet) opening(p *page) {
+	p.opening(s.Report.Cluster, s.Report.Scope, s.Report.Coverage)
+	if s.Rehearsal != nil {
+		p.scenario(s.Rehearsal.Scenario)
+	}
+	if s.Sweep != nil && s.SweptPlan {
+		p.note("The sweep has the plan's sizes. The nodes and workloads below are today's.")
+	}
+}
+
 func (s *Sheet) totals(p *page) {
-	switch r := s.Report; {
-	case s.Plan != nil && s.Plan.Before.Nodes > 0:
+	if s.asPlanned() {
 		p.planTotals(s.Plan)
-	case r.Progress != nil:
-		p.progress(r.Progress, r.Prices.Currency)
-		fallthrough
-	default:
-		p.ratioTable(r.Total.Load)
+		return
+	}
+	if p.ratioTable(s.Report.Total.Load); s.Rehearsal != nil {
+		p.note("The plan or the cluster has changed since the plan was made. The rehearsal played both as they are now. " +
+			"Where this page says what else the plan leads to, that is as it was first worked out.")
 	}
 }
 

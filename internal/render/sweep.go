@@ -26,7 +26,7 @@ func (p *page) sweepResult(s *v1alpha1.Sweep) {
 	lowest, currency := s.Points[0], s.Prices.Currency
 	if h := s.Highest; h != nil {
 		p.heading("Overcommit held up to %gx CPU and %gx memory: %s, %s a month.", h.CPU, h.Memory, count(h.Totals.Nodes, "node"), money(h.Totals.MonthlyCost, currency))
-		p.note("Higher ratios failed, or freed no more nodes. At %gx and %gx it takes %s, %s a month.",
+		p.note("Any higher ratio that was tried failed, or freed no more nodes. At %gx and %gx it takes %s, %s a month.",
 			lowest.CPU, lowest.Memory, count(lowest.Totals.Nodes, "node"), money(lowest.Totals.MonthlyCost, currency))
 	} else {
 		p.heading("No ratio held. %s at the lowest: %s.", verdictWord(lowest.Verdict), lowest.Reason)

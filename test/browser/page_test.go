@@ -134,17 +134,18 @@ func printed(b *tab) {
 	}
 }
 
+const small = "../../cmd/plimsoll/testdata/common/cluster.yaml"
+
 const manifest = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}}`
 
 func TestEveryKindOfPage(t *testing.T) {
 	b := newTab(t)
-	const small = "../../cmd/plimsoll/testdata/common/cluster.yaml"
 	for _, c := range []struct{ args, parts []string }{
 		{[]string{"report", "--demo"}, []string{"is requested and not used", "Make a plan", "Unused a month"}},
 		{[]string{"report", "-f", "-"}, []string{"The requests cost", "Add a usage history", "No history."}},
-		{[]string{"plan", "-f", "-"}, []string{"No node can be retired"}},
+		{[]string{"plan", "-f", "-"}, []string{"the input has no nodes"}},
 		{[]string{"plan", "-f", small}, []string{"No node can be retired", "Usage, of which there is no history"}},
-		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Look at the first victim", "Stranded, new", " min"}},
+		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Unsafe today", "Or try wider margins", "Stranded, new", " min"}},
 		{[]string{"rehearse", "-f", small, "--sweep-cpu", "1,2", "--sweep-memory", "1"}, []string{"No overcommit ratio held", "CPU 2x"}},
 	} {
 		b.open(pageOf(t, manifest, c.args...))
@@ -152,6 +153,16 @@ func TestEveryKindOfPage(t *testing.T) {
 			t.Errorf("%v has the steps %q", c.args, b.texts(".steps li"))
 		}
 	}
+}
+
+func TestAnEditedPlanIsShownAsItWasPlayed(t *testing.T) {
+	b := newTab(t)
+	const edited = `{"kind": "Plan", "before": {"nodes": 3}, "after": {"nodes": 3}, "nodes": [{"name": "n3", "action": "retire"}]}`
+	b.open(pageOf(t, edited, "rehearse", "-f", small, "--plan", "-"))
+	b.shows("#answer", "on 2 nodes", "3 → 2")
+	b.shows("#nodes", "has changed since the plan was made")
+	b.open(pageOf(t, edited, "report", "-f", small, "--plan", "-"))
+	b.shows("#progress", "Since the plan")
 }
 
 // onSnapshot returns the arguments that read a generated cluster.

@@ -43,19 +43,7 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 	var kubelets sync.WaitGroup
 	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
 	t.Cleanup(kubelets.Wait)
-	must(cp.StartScheduler(t.Context()))(t)
-	must(cp.StartControllersWith(t.Context(), "--controllers=*,-node-lifecycle-controller,-cronjob-controller"))(t)
-
-	for _, c := range objects.Controllers {
-		switch meta := (metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name}); c.Kind {
-		case "StatefulSet":
-			r.startRolling(&appsv1.StatefulSet{ObjectMeta: meta}, c, func(revision *appsv1.ControllerRevision) string { return revision.Name })
-		case "DaemonSet":
-			r.startRolling(&appsv1.DaemonSet{ObjectMeta: meta}, c, func(revision *appsv1.ControllerRevision) string {
-				return revision.Labels[appsv1.ControllerRevisionHashLabelKey]
-			})
-		}
-	}
+	r.Check(cp.StartRollouts(t.Context(), objects))
 	var short []string
 	for _, pod := range objects.Pods {
 		if pod.Spec.NodeName == "" {
@@ -64,25 +52,6 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 	}
 	r.awaitCalm(short...)
 	return r
-}
-
-// startRolling gives a controller the usual update strategy, once the pods that it was handed are marked as up to date.
-func (r rollouts) startRolling(object client.Object, c *cluster.Controller, hash func(*appsv1.ControllerRevision) string) {
-	r.Helper()
-	own := []client.ListOption{client.InNamespace(c.Namespace), client.MatchingLabels(c.Selector.MatchLabels)}
-	var revisions appsv1.ControllerRevisionList
-	r.Await(func() error {
-		if err := r.API.List(r.Context(), &revisions, own...); err != nil || len(revisions.Items) > 0 {
-			return err
-		}
-		return fmt.Errorf("%s has no revision", c.Name)
-	})
-	var pods corev1.PodList
-	r.Check(r.API.List(r.Context(), &pods, own...))
-	for _, pod := range pods.Items {
-		r.merge(&pod, fmt.Sprintf(`{"metadata": {"labels": {%q: %q}}}`, appsv1.ControllerRevisionHashLabelKey, hash(&revisions.Items[0])))
-	}
-	r.merge(object, `{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`)
 }
 
 func (r rollouts) merge(object client.Object, patch string) {

@@ -145,6 +145,7 @@ func (s *script) unseen() []string {
 	return []string{
 		spikes,
 		"Demand above an old limit. A container that was throttled or killed recorded only what it was allowed.",
+		"Kills and throttling of pods that have since been replaced. Their limits may have been others.",
 		"Latency. The replay shows when a pod is short of CPU, not what its callers feel.",
 		"Load to come, which may differ from any in the history.",
 	}

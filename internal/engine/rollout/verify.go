@@ -38,16 +38,16 @@ func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	})
 }
 
-// Holder returns a workload whose pods still ask for room that a plan was to free, or nil.
-func Holder(c *cluster.Cluster, plan *v1alpha1.Plan) *cluster.Workload {
+// Holders names the workloads whose pods still ask for room that a plan was to free.
+func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	for i := range plan.Workloads {
 		sizes, changed, _ := cluster.PlannedSizes(&plan.Workloads[i]) // Changes has checked them
 		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion &&
 			slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }) {
-			return w
+			holders = append(holders, w.Ref.String())
 		}
 	}
-	return nil
+	return holders
 }
 
 // Backed reports whether a pod's workload has another that is ready.

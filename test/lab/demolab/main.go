@@ -40,13 +40,16 @@ func run(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
+	kubelets := make(chan error, 1)
 	for _, step := range []func() error{
 		func() error { return cp.Create(ctx, objects) },
 		func() error {
 			return cp.Expose(ctx, metav1.ObjectMeta{Namespace: "monitoring", Name: "prometheus"}, 9090, store.Address)
 		},
-		func() error { _, err := cp.StartScheduler(ctx); return err },
-		func() error { _, err := cp.StartControllers(ctx); return err },
+		func() error {
+			go func() { kubelets <- cp.PlayKubelets(ctx) }()
+			return cp.StartRollouts(ctx, objects)
+		},
 		func() error {
 			return store.Load(ctx, lab.Scrape{Pods: objects.Pods, History: history, End: time.Now().Truncate(history.Grid().Step), Twice: "none"})
 		},
@@ -56,6 +59,6 @@ func run(ctx context.Context, l *lab.Lab) error {
 		}
 	}
 	log.Printf("The demo cluster is running, and Prometheus is at %s. In another terminal:\n\n"+
-		"  export KUBECONFIG=%s\n  bin/plimsoll doctor\n  bin/plimsoll plan\n\nCtrl-C ends it and removes its files.", store.URL, cp.Kubeconfig)
-	return cp.PlayKubelets(ctx)
+		"  export KUBECONFIG=%s\n  plimsoll doctor\n\nThen follow docs/first-plan.md. Ctrl-C ends the lab and removes its files.", store.URL, cp.Kubeconfig)
+	return <-kubelets
 }
