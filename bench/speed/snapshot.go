@@ -50,7 +50,11 @@ func (b *bench) snapshot(ctx context.Context) error {
 		atMost("  s / a tenth of the cluster", w.whole.seconds, w.tenth.seconds, 12)
 		atMost("  MiB / a tenth of the cluster", w.whole.mib, w.tenth.mib, 10)
 	}
-	return nil
+	page, err := b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "html").Output()
+	if err == nil {
+		atMost("plan -o html, MB / 20", float64(len(page))/1e6, 20, 1)
+	}
+	return err
 }
 
 func (b *bench) work(ctx context.Context) (w workings, err error) {

@@ -38,7 +38,7 @@ batch pods. The Helm chart runs it.`,
 			}
 			ctx, stop := interruptible(cmd)
 			defer stop()
-			o.Log = logger(cmd)
+			o.Log = daemonLogger(cmd)
 			return controller.Run(ctx, config, o)
 		},
 	}
@@ -128,7 +128,7 @@ pressure on online pods. It needs cgroup v2. The Helm chart runs it on each node
 			}
 			ctx, stop := interruptible(cmd)
 			defer stop()
-			o.Log = logger(cmd)
+			o.Log = daemonLogger(cmd)
 			return agent.Run(ctx, o)
 		},
 	}
@@ -144,10 +144,15 @@ pressure on online pods. It needs cgroup v2. The Helm chart runs it on each node
 	return cmd
 }
 
-// logger also takes over the logs of the Kubernetes libraries, which are set for the whole process.
 func logger(cmd *cobra.Command) *slog.Logger {
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	klog.SetSlogLogger(log)
 	ctrl.SetLogger(logr.FromSlogHandler(log.Handler()))
+	return log
+}
+
+// daemonLogger also takes over client-go's log. That is set for the whole process, and only while nothing else runs in it.
+func daemonLogger(cmd *cobra.Command) *slog.Logger {
+	log := logger(cmd)
+	klog.SetSlogLogger(log)
 	return log
 }
