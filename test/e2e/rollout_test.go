@@ -54,11 +54,6 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
 	return r
 }
 
-func (r rollouts) merge(object client.Object, patch string) {
-	r.Helper()
-	r.Check(client.IgnoreNotFound(r.API.Patch(r.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch)))))
-}
-
 func (r rollouts) in(t *testing.T) rollouts {
 	t.Helper()
 	return rollouts{lab.NewSite(t, r.cp), r.cp}

@@ -44,7 +44,7 @@ func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 		sizes, changed, _ := cluster.PlannedSizes(&plan.Workloads[i]) // Changes has checked them
 		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion &&
 			slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }) {
-			holders = append(holders, w.Ref.String())
+			holders = append(holders, w.String())
 		}
 	}
 	return holders
