@@ -52,7 +52,7 @@ function nodePanel(title, nodes, fillOf, top) {
         ],
         describe(i) {
           const one = fillOf(nodes[i]);
-          return `${nodes[i].name}: ` + (one ? `${percent(one.requested)} requested, ${percent(one.used)} used, limits of ${percent(one.limit)}.` : `retired, as ${nodes[i].reason}.`);
+          return `${nodes[i].name}: ` + (one ? `${percent(one.requested)} requested, ${percent(one.used)} used, ${one.limit ? `limits that are set add up to ${percent(one.limit)}` : "no limit known"}.` : `retired, as ${nodes[i].reason}.`);
         },
       };
     },
