@@ -19,8 +19,12 @@ type Plan struct {
 	Backtest *Backtest `json:"backtest,omitempty"`
 	// Replay is absent when there is no usage history.
 	Replay *Replay `json:"replay,omitempty"`
-	// Rehearsal is absent when there is no usage history or no node, or it was switched off.
-	Rehearsal *HeldOut `json:"rehearsal,omitempty"`
+	// Rehearsal is the verdict on this plan. It is absent when there is no usage history or no node, or it was switched off.
+	Rehearsal *PlanRehearsal `json:"rehearsal,omitempty"`
+	// Forecast estimates the risk on usage that is yet to come. It plays no part in the verdict.
+	Forecast *HeldOut `json:"forecast,omitempty"`
+	// Leaks says whom a memory leak would harm on the kept nodes. It is absent when there is no usage history or no node.
+	Leaks *Leaks `json:"leaks,omitempty"`
 
 	// Workloads lists every workload in scope, changed or not.
 	Workloads []WorkloadPlan `json:"workloads"`
@@ -43,6 +47,49 @@ type Plan struct {
 	Warnings   []string  `json:"warnings,omitempty"`
 }
 
+// Unsafe reports whether the plan's rehearsal found that it causes an incident.
+func (p *Plan) Unsafe() bool { return p.Rehearsal != nil && p.Rehearsal.Verdict == VerdictUnsafe }
+
+// PlanRehearsal is the whole history, played on today's cluster and on the one that the plan leads to.
+type PlanRehearsal struct {
+	Judgement
+	Replayed Duration `json:"replayed"`
+	// Fitted is set only in a plan from a release whose verdict came from what is now the Forecast.
+	Fitted  Duration `json:"fitted,omitzero"`
+	Today   *Totals  `json:"today,omitempty"`
+	Planned *Totals  `json:"planned,omitempty"`
+	// Repairs lists what was taken out of the plan because an earlier rehearsal of it had a new incident.
+	Repairs []Repair `json:"repairs,omitempty"`
+}
+
+// Repair is one correction of a plan.
+type Repair struct {
+	Action RepairAction `json:"action"`
+	// Object is a workload or a node. It is absent if the whole plan was withdrawn.
+	Object ObjectRef `json:"object,omitzero"`
+	// Incident describes what the rehearsal showed.
+	Incident string `json:"incident"`
+}
+
+// RepairAction is a stable name for a kind of correction.
+type RepairAction string
+
+// The corrections.
+const (
+	RepairCoverPeak   RepairAction = "cover-peak"   // a workload's request was raised to its peak use
+	RepairWithdraw    RepairAction = "withdraw"     // a workload keeps today's sizes
+	RepairKeepNode    RepairAction = "keep-node"    // a node stays with its pods
+	RepairWithdrawAll RepairAction = "withdraw-all" // no size changes and no node is retired
+)
+
+// Leaks is the result of letting each pod in turn grow to its memory limit while its node is busy.
+type Leaks struct {
+	// Confined lists the workloads whose limits were lowered so that a leak takes only their own pod.
+	Confined []ObjectRef `json:"confined,omitempty"`
+	// Unconfined lists those whose leak would have a neighbour evicted first, and which no safe limit would stop.
+	Unconfined []ObjectRef `json:"unconfined,omitempty"`
+}
+
 // Footprint is the cluster's nodes and what is requested of them.
 type Footprint struct {
 	Nodes       int       `json:"nodes"`
@@ -54,6 +101,8 @@ type Footprint struct {
 	Commitment Ratios    `json:"commitment"`
 	// Limits sums those that are declared. Containers without one can use more.
 	Limits Resources `json:"limits"`
+	// LimitOvercommit is Limits over Allocatable.
+	LimitOvercommit Ratios `json:"limitOvercommit,omitzero"`
 }
 
 // Share is a number of nodes and their price for a month.
@@ -93,7 +142,7 @@ type Backtest struct {
 	// LimitMargin is the least factor between a memory peak and a new limit.
 	LimitMargin float64 `json:"limitMargin"`
 	// Outgrown of the Limits that were fitted on the earlier history were
-	// passed in the later.
+	// passed in the later. Both are zero unless the policy tightens limits.
 	Outgrown int `json:"outgrown"`
 	Limits   int `json:"limits"`
 	// Shifted counts the containers whose later usage no margin could have
@@ -146,6 +195,9 @@ type WorkloadPlan struct {
 	Changed  bool `json:"changed"`
 	// Wave numbers, from 1, the groups of changed workloads that can roll out together.
 	Wave int `json:"wave,omitempty"`
+	// Deferred says why the pods of a changed workload must not be restarted. Its sizes wait
+	// for its next release, and the plan does not count on the room that they would free.
+	Deferred string `json:"deferred,omitempty"`
 
 	QoS         corev1.PodQOSClass `json:"qos"`
 	PreviousQoS corev1.PodQOSClass `json:"previousQoS"`
@@ -213,6 +265,8 @@ const (
 	CauseCapacity   NodeCause = "capacity"   // the other nodes are too small in sum
 	CauseNoFit      NodeCause = "no-fit"     // a pod would have nowhere to go
 	CauseSpare      NodeCause = "spare"      // a failure, a peak or a Pending pod needs its room
+	CauseZone       NodeCause = "zone"       // its zone would be left without pods
+	CauseRehearsal  NodeCause = "rehearsal"  // the rehearsal had a new incident without it
 	CauseIncomplete NodeCause = "incomplete" // pods are missing from the input
 	CauseUnproven   NodeCause = "unproven"   // the search ended before its drain was shown to work
 )

@@ -23,7 +23,7 @@ type Preset string
 
 // The presets.
 const (
-	// PresetSafe overcommits no memory: each request equals its limit.
+	// PresetSafe overcommits no measured memory: each request is above the peak.
 	PresetSafe Preset = "safe"
 	// PresetBalanced lets services share memory headroom where the history shows that they can.
 	PresetBalanced Preset = "balanced"
@@ -42,15 +42,17 @@ const (
 	MethodPercentile Method = "percentile"
 )
 
-// LimitMode says what happens to the presence of memory limits.
+// LimitMode says what happens to memory limits.
 type LimitMode string
 
 // The limit modes.
 const (
-	// LimitsKeep resizes the limits that exist, and adds none.
+	// LimitsKeep adds no limit, and lowers one only where that frees room or protects a neighbour.
 	LimitsKeep LimitMode = "keep"
 	// LimitsAdd also gives a limit to containers that have none.
 	LimitsAdd LimitMode = "add"
+	// LimitsTighten adds no limit, and lowers limits towards usage even where that frees nothing.
+	LimitsTighten LimitMode = "tighten"
 )
 
 // SizingPolicy steers the choice of requests and limits.
@@ -73,7 +75,8 @@ type SizingPolicy struct {
 	MinHistory Duration `json:"minHistory,omitzero"`
 	// MinChange is the least relative change worth a rollout. The default is 0.1.
 	MinChange *float64 `json:"minChange,omitempty"`
-	// MemoryLimits says whether containers that have no limit get one. The default is keep.
+	// MemoryLimits says which limits change. The default is keep, which lowers one only where that frees room or protects a neighbour.
+	// With add, containers that have no limit also get one. With tighten, every limit is lowered towards usage.
 	MemoryLimits LimitMode `json:"memoryLimits,omitempty"`
 	// SystemNamespaces are reported and never changed. Each is a glob. A list, even an empty one, replaces
 	// the default: `kube-*`, `*-system`, `openshift-*`, `gke-*`, `karpenter` and `tigera-operator`.
@@ -97,7 +100,24 @@ type WorkloadRule struct {
 	Class Class `json:"class,omitempty"`
 	// Exclude leaves the workload's sizes as they are. Its pods can still move.
 	Exclude *bool `json:"exclude,omitempty"`
+	// MinAllowed is the least request that the plan gives each container.
+	MinAllowed Resources `json:"minAllowed,omitzero"`
+	// MaxAllowed is the largest request that the plan gives each container.
+	MaxAllowed Resources `json:"maxAllowed,omitzero"`
+	// MayChange lists what may differ between a pod's node and the one that it moves to: os, arch or capacityType.
+	// By default none may, unless the pod's own spec allows it.
+	MayChange []PlatformField `json:"mayChange,omitzero"`
 }
+
+// PlatformField is a property of a node that a pod keeps when it moves.
+type PlatformField string
+
+// The properties.
+const (
+	PlatformOS           PlatformField = "os"
+	PlatformArch         PlatformField = "arch"
+	PlatformCapacityType PlatformField = "capacityType"
+)
 
 // Failure names a loss that the kept nodes must absorb.
 type Failure string
@@ -119,6 +139,8 @@ type NodePolicy struct {
 	MaxCommitment Ratios `json:"maxCommitment,omitzero"`
 	// EvictLocalStorage lets pods with emptyDir or hostPath volumes move.
 	EvictLocalStorage bool `json:"evictLocalStorage,omitempty"`
+	// EmptyZones lets a plan retire the last nodes of a zone that has pods.
+	EmptyZones bool `json:"emptyZones,omitempty"`
 	// Keep lists label selectors. A node that matches any is never retired.
 	Keep []string `json:"keep,omitempty"`
 	// PoolLabel is the node label that names a pool. By default the labels of

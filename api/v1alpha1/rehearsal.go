@@ -15,10 +15,10 @@ type Rehearsal struct {
 	// Played is the virtual time. It passes the history's length if the scenario does.
 	Played Duration `json:"played"`
 
-	// Judgement is the planned cluster's, unless only HeldOut is unsafe.
+	// Judgement is the planned cluster's.
 	Judgement
-	// HeldOut is the plan's own rehearsal. It is set for a scenario with no events, on a history
-	// that the plan was made from: fitting that shows little, so its method must have held too.
+	// HeldOut is the plan's forecast, which plays no part in the verdict. It is set
+	// for a scenario with no events, on a history that the plan was made from.
 	HeldOut *HeldOut `json:"heldOut,omitempty"`
 	Today   Outcome  `json:"today"`
 	Planned Outcome  `json:"planned"`
@@ -224,8 +224,8 @@ func (k EventKind) Incident() bool {
 	}
 }
 
-// HeldOut is a plan's rehearsal of its own method: a plan made without the last
-// slice of the history, and today's cluster, under that slice.
+// HeldOut is a forecast of risk. It plays the last quarter of the history on today's cluster,
+// and on another plan that was made without that quarter. Its Judgement is of that other plan.
 type HeldOut struct {
 	Fitted   Duration `json:"fitted"`
 	Replayed Duration `json:"replayed"`

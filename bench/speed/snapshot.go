@@ -23,7 +23,7 @@ const (
 )
 
 // workings is what each command costs on one snapshot.
-type workings struct{ plan, heldOut, rehearse cost }
+type workings struct{ unrehearsed, plan, rehearse cost }
 
 func (b *bench) snapshot(ctx context.Context) error {
 	if err := b.generate(b.nodes / 10); err != nil {
@@ -44,8 +44,13 @@ func (b *bench) snapshot(ctx context.Context) error {
 	for _, w := range []struct {
 		name         string
 		whole, tenth cost
-	}{{"plan --rehearse=false", whole.plan, tenth.plan}, {"rehearse", whole.rehearse, tenth.rehearse}, {"plan", whole.heldOut, tenth.heldOut}} {
-		atMost(w.name+", s / gzip -dc", w.whole.seconds, days*unzip[0].seconds, 1)
+		overGzip     float64
+	}{
+		{"plan --rehearse=false", whole.unrehearsed, tenth.unrehearsed, 1},
+		{"rehearse", whole.rehearse, tenth.rehearse, 1},
+		{"plan", whole.plan, tenth.plan, 2.5},
+	} {
+		atMost(w.name+", s / gzip -dc", w.whole.seconds, days*unzip[0].seconds, w.overGzip)
 		atMost("  MiB / 2 GiB", w.whole.mib, mostMiB, 1)
 		atMost("  s / a tenth of the cluster", w.whole.seconds, w.tenth.seconds, 12)
 		atMost("  MiB / a tenth of the cluster", w.whole.mib, w.tenth.mib, 10)
@@ -61,14 +66,14 @@ func (b *bench) work(ctx context.Context) (w workings, err error) {
 	plan := b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "json", "--rehearse=false")
 	err = b.write("plan.json", func(file io.Writer) (err error) {
 		plan.Stdout = file
-		w.plan, err = measure(plan)
+		w.unrehearsed, err = measure(plan)
 		return err
 	})
 	if err == nil {
 		w.rehearse, err = measure(b.command(ctx, binary(), "rehearse", "-f", "snapshot", "-o", "json", "--plan", "plan.json"))
 	}
 	if err == nil {
-		w.heldOut, err = measure(b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "json"))
+		w.plan, err = measure(b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "json"))
 	}
 	return w, err
 }

@@ -24,12 +24,13 @@ func oneOf[T ~string](words ...T) *jsonschema.Schema {
 func reflectPolicy() (*jsonschema.Schema, error) {
 	r := &jsonschema.Reflector{Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true, Mapper: func(t reflect.Type) *jsonschema.Schema {
 		return map[reflect.Type]*jsonschema.Schema{
-			reflect.TypeFor[v1alpha1.Duration]():  {Type: "string", Pattern: `^(0|([0-9.]+[a-zµ]+)+)$`},
-			reflect.TypeFor[v1alpha1.Preset]():    oneOf(policy.Presets()...),
-			reflect.TypeFor[v1alpha1.Method]():    oneOf(v1alpha1.MethodBacktest, v1alpha1.MethodPercentile),
-			reflect.TypeFor[v1alpha1.LimitMode](): oneOf(v1alpha1.LimitsKeep, v1alpha1.LimitsAdd),
-			reflect.TypeFor[v1alpha1.Failure]():   oneOf(v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone),
-			reflect.TypeFor[v1alpha1.Class]():     oneOf(v1alpha1.Classes()...),
+			reflect.TypeFor[v1alpha1.Duration]():      {Type: "string", Pattern: `^(0|([0-9.]+[a-zµ]+)+)$`},
+			reflect.TypeFor[v1alpha1.Preset]():        oneOf(policy.Presets()...),
+			reflect.TypeFor[v1alpha1.Method]():        oneOf(v1alpha1.MethodBacktest, v1alpha1.MethodPercentile),
+			reflect.TypeFor[v1alpha1.LimitMode]():     oneOf(v1alpha1.LimitsKeep, v1alpha1.LimitsAdd, v1alpha1.LimitsTighten),
+			reflect.TypeFor[v1alpha1.PlatformField](): oneOf(v1alpha1.PlatformOS, v1alpha1.PlatformArch, v1alpha1.PlatformCapacityType),
+			reflect.TypeFor[v1alpha1.Failure]():       oneOf(v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone),
+			reflect.TypeFor[v1alpha1.Class]():         oneOf(v1alpha1.Classes()...),
 		}[t]
 	}}
 	if err := r.AddGoComments("plimsoll.dev/plimsoll", "./api"); err != nil {

@@ -56,7 +56,9 @@ type run struct {
 	editor
 	core    typedcorev1.CoreV1Interface
 	cluster *cluster.Cluster
-	watch   *rollout.Watch
+	// policy is the plan's. Only Apply sets it.
+	policy *policy.Policy
+	watch  *rollout.Watch
 	// rest is how long to leave the API server alone between two readings.
 	rest time.Duration
 	// refusedSince is when the Eviction API began to refuse everything, or zero.
@@ -95,6 +97,7 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.journal.close()) }()
+	r.policy = p
 	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
 		return err
 	}
@@ -113,7 +116,7 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	}
 	var emptied []string
 	if !r.KeepNodes {
-		if emptied, err = r.retire(ctx, plan, p); err != nil {
+		if emptied, err = r.retire(ctx, plan); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func (r *run) resize(ctx context.Context, plan *v1alpha1.Plan) error {
 		if err := r.release(ctx, func(e v1alpha1.Edit) bool { return e.Purpose == v1alpha1.PurposePace && done(e.Workload) }); err != nil {
 			return err
 		}
-		changes, skipped, err := rollout.Changes(r.cluster, plan, begun)
+		changes, skipped, err := rollout.Changes(r.cluster, r.policy, plan, begun)
 		if err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (r *run) resize(ctx context.Context, plan *v1alpha1.Plan) error {
 // awaitWave gives a budget or a node a while to make room for what is left.
 func (r *run) awaitWave(ctx context.Context, plan *v1alpha1.Plan, begun func(cluster.Ref) bool) (next wave, err error) {
 	err = r.await(ctx, r.Patience, func() (string, error) {
-		changes, _, err := rollout.Changes(r.cluster, plan, begun)
+		changes, _, err := rollout.Changes(r.cluster, r.policy, plan, begun)
 		if next = r.nextWave(changes); len(next) > 0 || len(changes) == 0 {
 			return "", err
 		}

@@ -13,15 +13,14 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/pools"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
 // retire cordons all of the plan's nodes, so that no pod moves twice, and then empties them. It deletes none.
-func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy) (emptied []string, err error) {
-	closed, skipped := rollout.Nodes(r.cluster, p, plan)
+func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan) (emptied []string, err error) {
+	closed, skipped := rollout.Nodes(r.cluster, r.policy, plan)
 	retiring := closed.Retiring
 	for _, why := range skipped {
 		say(r.Out, "Skipped %s.", why)
@@ -43,7 +42,7 @@ func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan, p *policy.Policy)
 	if !r.Confirm {
 		return nil, nil
 	}
-	if err := r.drain(ctx, p, closed); err != nil {
+	if err := r.drain(ctx, closed); err != nil {
 		return nil, err
 	}
 	return retiring, r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom))
@@ -69,7 +68,7 @@ func (r *run) cordon(ctx context.Context, why v1alpha1.Purpose, nodes ...string)
 }
 
 // drain decides each step on a fresh reading, once the last step's pods have been replaced.
-func (r *run) drain(ctx context.Context, p *policy.Policy, closed rollout.Closed) error {
+func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 	retiring := closed.Retiring
 	for len(retiring) > 0 {
 		if err := r.release(ctx, purpose(v1alpha1.PurposeRoom)); err != nil {
@@ -87,7 +86,7 @@ func (r *run) drain(ctx context.Context, p *policy.Policy, closed rollout.Closed
 			if moving := rollout.Moving(r.cluster, r.watch); moving != "" {
 				return moving, nil
 			}
-			step = rollout.NextStep(r.cluster, p, closed, r.EvictAtOnce)
+			step = rollout.NextStep(r.cluster, r.policy, closed, r.EvictAtOnce)
 			if len(step.Evict) == 0 && step.Release == nil && step.Stuck+step.Wait == "" && r.occupied(retiring) > 0 {
 				return "pods on the retiring nodes have yet to end", nil
 			}
@@ -115,6 +114,11 @@ func (r *run) drain(ctx context.Context, p *policy.Policy, closed rollout.Closed
 func (r *run) move(ctx context.Context, step rollout.Step) error {
 	if step.Hold != nil {
 		if err := r.cordon(ctx, v1alpha1.PurposeRoom, step.Hold.Name); err != nil {
+			return err
+		}
+	}
+	for _, node := range step.Forbidden {
+		if err := r.cordon(ctx, v1alpha1.PurposeRoom, node.Name); err != nil {
 			return err
 		}
 	}

@@ -20,10 +20,10 @@ import (
 
 type applyFlags struct {
 	apply.Options
-	live        liveFlags
-	git         gitFlags
-	plan, check string
-	undo        bool
+	live              liveFlags
+	git               gitFlags
+	plan, check       string
+	undo, allowUnsafe bool
 }
 
 func newApplyCommand() *cobra.Command {
@@ -33,7 +33,8 @@ func newApplyCommand() *cobra.Command {
 		Short: "Carry a plan out on the cluster, or write it into a Git checkout",
 		Long: `Resize a saved plan's workloads in small waves, and then cordon and drain the
 nodes that it retires. No node is deleted. Without --confirm it is a server-side
-dry run that prints each change.
+dry run that prints each change. A plan whose verdict is unsafe is refused, with
+exit code 1.
 
 It stops, with exit code 1, on a new OOM kill, a crash loop, a pod that stays
 Pending, or a result of --check. The same command resumes from the journal, and
@@ -55,6 +56,7 @@ cluster. Once they are deployed, --verify says whether they are live and healthy
 	f.git.register(cmd)
 	flags.StringVar(&f.plan, "plan", "", "`FILE` of the saved plan")
 	flags.BoolVar(&f.Confirm, "confirm", false, "make the changes")
+	flags.BoolVar(&f.allowUnsafe, allowUnsafeFlag, false, "carry out a plan whose verdict is unsafe")
 	flags.BoolVar(&f.undo, "undo", false, "take back what the journal records")
 	flags.BoolVar(&f.InPlace, "in-place", false, "resize pods without replacing them, where the cluster and the change allow it")
 	flags.BoolVar(&f.KeepNodes, "keep-nodes", false, "only resize, and leave retiring nodes to a later run")
@@ -96,6 +98,9 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	if !f.undo {
 		if plan, err = files.ReadPlan(f.plan, cmd.InOrStdin()); err != nil {
 			return err
+		}
+		if plan.Unsafe() && !f.allowUnsafe && !f.git.verify {
+			return refuseUnsafe(cmd, plan, "nothing was changed")
 		}
 	}
 	ctx, stop := interruptible(cmd)

@@ -56,6 +56,7 @@ func (f *gitFlags) check(cmd *cobra.Command) error {
 }
 
 // pick returns the workloads in the wave and namespace that the plan changes, and all that are in them.
+// A deferred workload counts as changed only if its wave is asked for, because deploying it restarts its pods.
 func (f *gitFlags) pick(plan *v1alpha1.Plan) (changed, all []*v1alpha1.WorkloadPlan, err error) {
 	waves := 0
 	for i, w := range plan.Workloads {
@@ -66,7 +67,7 @@ func (f *gitFlags) pick(plan *v1alpha1.Plan) (changed, all []*v1alpha1.WorkloadP
 		if err != nil {
 			return nil, nil, err
 		}
-		if all = append(all, &plan.Workloads[i]); differs {
+		if all = append(all, &plan.Workloads[i]); differs && (w.Deferred == "" || f.wave > 0) {
 			changed = append(changed, &plan.Workloads[i])
 		}
 	}
@@ -95,6 +96,11 @@ func (f *gitFlags) writeRepo(ctx context.Context, cmd *cobra.Command, plan *v1al
 	result, err := repo.Write(ctx, o, plan, changed)
 	if err != nil {
 		return err
+	}
+	for _, w := range all {
+		if w.Deferred != "" && f.wave == 0 {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("%s is left out, because %s. Write it with --wave %d when its pods may restart.", w.ObjectRef, w.Deferred, w.Wave))
+		}
 	}
 	return render.Repo(cmd.OutOrStdout(), result, all)
 }

@@ -11,7 +11,6 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/fit"
-	"plimsoll.dev/plimsoll/internal/engine/plan"
 	"plimsoll.dev/plimsoll/internal/render"
 )
 
@@ -77,7 +76,7 @@ func explainWorkload(cmd *cobra.Command, in *input, name string, output render.O
 	if err != nil {
 		return err
 	}
-	made, err := plan.Make(in.cluster, in.usage, in.policy)
+	made, err := in.planAgain()
 	if err != nil {
 		return err
 	}
@@ -93,7 +92,7 @@ func explainNode(cmd *cobra.Command, in *input, name string, output render.Optio
 		}
 		return notFound("node", name, names)
 	}
-	made, err := plan.Make(in.cluster, in.usage, in.policy)
+	made, err := in.planAgain()
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/fit"
-	"plimsoll.dev/plimsoll/internal/engine/plan"
 	"plimsoll.dev/plimsoll/internal/render"
 	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/text"
@@ -46,7 +45,7 @@ and -n gives it a namespace.`,
 			candidate.Namespace, flags.scope.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace), ""
 			flags.candidates, flags.home, flags.needsNodes = []*cluster.Controller{candidate}, candidate.Namespace, true
 			return flags.with(cmd, func(in *input) error {
-				made, err := plan.Make(in.cluster, in.usage, in.policy)
+				made, err := in.planAgain()
 				if err != nil {
 					return err
 				}

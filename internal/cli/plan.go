@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/plan"
 	"plimsoll.dev/plimsoll/internal/render"
 )
@@ -14,7 +15,7 @@ import (
 func newPlanCommand() *cobra.Command {
 	var flags inputFlags
 	var output render.Options
-	var rehearse, overwrite bool
+	var rehearse, overwrite, allowUnsafe bool
 	var out string
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -39,7 +40,7 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 			}
 			flags.needsKubelets = rehearse || out != ""
 			return flags.with(cmd, func(in *input) error {
-				made, err := in.plan(rehearse)
+				made, err := in.plan(plan.Options{Rehearse: rehearse, Forecast: rehearse})
 				if err != nil {
 					return err
 				}
@@ -49,10 +50,10 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 					made.Propose()
 				}
 				if out != "" || output.Format == render.HTML {
-					err = in.writeSheet(&page, &render.Sheet{Plan: made.Document, HeldOut: made.HeldOut})
+					err = in.writeSheet(&page, &render.Sheet{Plan: made.Document, Own: made.Rehearsal})
 				}
 				if err == nil && out != "" {
-					err = writePlan(cmd, made, page.Bytes(), out, overwrite)
+					err = writePlan(cmd, made, page.Bytes(), out, overwrite, allowUnsafe)
 				}
 				switch {
 				case err != nil:
@@ -61,29 +62,47 @@ Without a history, sizes stay as they are and today's requests are packed.`,
 				default:
 					err = render.Plan(cmd.OutOrStdout(), made.Document, output)
 				}
+				if err == nil && out != "" && made.Document.Unsafe() && !allowUnsafe {
+					return refuseUnsafe(cmd, made.Document, "its runbook has no steps")
+				}
 				return err
 			})
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "test the method by planning without the last quarter of the history, and replaying that")
+	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "play the whole history on the plan, repair what that finds, and give a verdict and a forecast")
+	cmd.Flags().BoolVar(&allowUnsafe, allowUnsafeFlag, false, "let --out write the steps of a plan whose verdict is unsafe")
 	cmd.Flags().StringVar(&out, "out", "", "also write the plan, its page, patches, guardrails, proposals, a runbook and a drill into `DIR`")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "let --out replace another plan")
 	registerOutput(cmd, &output, render.CSV, render.HTML)
 	return cmd
 }
 
-func (in *input) plan(rehearse bool) (*plan.Plan, error) {
-	if rehearse && in.usage != nil {
+func (in *input) plan(options plan.Options) (*plan.Plan, error) {
+	if options.Rehearse && in.usage != nil {
 		in.stage("Choosing sizes and nodes, and rehearsing")
-		return plan.MakeRehearsed(in.cluster, in.usage, in.policy)
+	} else {
+		in.stage("Choosing sizes and nodes")
 	}
-	in.stage("Choosing sizes and nodes")
-	return plan.Make(in.cluster, in.usage, in.policy)
+	return plan.Make(in.cluster, in.usage, in.policy, options)
 }
 
-func writePlan(cmd *cobra.Command, made *plan.Plan, page []byte, dir string, overwrite bool) error {
-	files, err := render.Folder(made.Document)
+// planAgain makes the plan that the plan command gives, or gave for the saved plan, without its forecast.
+func (in *input) planAgain() (*plan.Plan, error) {
+	return in.plan(plan.Options{Rehearse: in.saved == nil || in.saved.Rehearsal != nil})
+}
+
+// allowUnsafeFlag is the flag without which an unsafe plan is not carried out.
+const allowUnsafeFlag = "allow-unsafe"
+
+// refuseUnsafe says why a plan is not carried out, and returns the error for that.
+func refuseUnsafe(cmd *cobra.Command, plan *v1alpha1.Plan, consequence string) error {
+	progress(cmd, "plimsoll: the plan is unsafe (%s), so %s. To go ahead all the same, add --%s.", render.Unsafety(plan), consequence, allowUnsafeFlag)
+	return errCheckFailed
+}
+
+func writePlan(cmd *cobra.Command, made *plan.Plan, page []byte, dir string, overwrite, allowUnsafe bool) error {
+	files, err := render.Folder(made.Document, allowUnsafe)
 	if files[render.SheetFile] = page; err == nil {
 		err = checkFolder(dir, overwrite, files[render.PlanFile])
 	}

@@ -109,7 +109,7 @@ func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Inp
 	made := &plan.Plan{}
 	if in.saved == nil {
 		var err error
-		if made, err = in.plan(len(of.Scenario.Events) == 0); err != nil {
+		if made, err = in.plan(plan.Options{Rehearse: true, Forecast: len(of.Scenario.Events) == 0}); err != nil {
 			return "", err
 		}
 	}
@@ -120,7 +120,7 @@ func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Inp
 		return "", err
 	}
 	if f.output.Format == render.HTML {
-		return result.Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Plan: planned, Rehearsal: result, HeldOut: made.HeldOut})
+		return result.Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Plan: planned, Rehearsal: result})
 	}
 	return result.Verdict, render.Rehearsal(cmd.OutOrStdout(), result, f.output)
 }

@@ -30,7 +30,8 @@ type folder struct {
 }
 
 // Folder returns the plan, its steps, its runbook and its drill, by slash-separated path.
-func Folder(plan *v1alpha1.Plan) (map[string][]byte, error) {
+// An unsafe plan gets no steps unless they are allowed.
+func Folder(plan *v1alpha1.Plan, allowUnsafe bool) (map[string][]byte, error) {
 	f := &folder{plan: plan, paces: map[v1alpha1.ObjectRef]v1alpha1.Pace{}, files: map[string][]byte{
 		manifest.FolderMark: []byte("plimsoll plan --out wrote this folder. While this file is here, apply --repo does not take it for sources.\n"),
 	}}
@@ -40,7 +41,7 @@ func Folder(plan *v1alpha1.Plan) (map[string][]byte, error) {
 	var document bytes.Buffer
 	f.err = Plan(&document, plan, Options{Format: JSON})
 	f.files[PlanFile] = document.Bytes()
-	f.runbook()
+	f.runbook(allowUnsafe)
 	f.drill()
 	return f.files, f.err
 }

@@ -14,9 +14,7 @@ import (
 func (p *page) plan(plan *v1alpha1.Plan) {
 	p.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	p.planHeadline(plan)
-	if plan.Rehearsal != nil {
-		p.heldOut("Rehearsal", plan.Rehearsal)
-	}
+	p.planVerdict(plan)
 	p.planSteps(plan)
 	p.planRisks(plan)
 	if plan.Before.Nodes > 0 {
@@ -53,10 +51,13 @@ func (p *page) planHeadline(plan *v1alpha1.Plan) {
 
 // describeResize returns "" if the plan changes no size.
 func describeResize(plan *v1alpha1.Plan) string {
-	changed, raised, targets := 0, 0, 0
+	changed, raised, targets, deferred := 0, 0, 0, 0
 	for _, w := range plan.Workloads {
 		if w.Changed {
 			changed++
+		}
+		if w.Deferred != "" {
+			deferred++
 		}
 		if slices.ContainsFunc(w.Containers, isRaised) {
 			raised++
@@ -77,10 +78,18 @@ func describeResize(plan *v1alpha1.Plan) string {
 	if targets > 0 {
 		text += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
 	}
+	if deferred > 0 {
+		text += fmt.Sprintf(" Leave %d of them for the next release, because their pods must not be restarted.", deferred)
+	}
 	return text
 }
 
 func (p *page) planSteps(plan *v1alpha1.Plan) {
+	if plan.Unsafe() {
+		p.heading("What to do")
+		p.steps("Do not carry this plan out. plimsoll apply refuses it.")
+		return
+	}
 	var steps []string
 	if resize := describeResize(plan); resize != "" {
 		steps = append(steps, resize)
@@ -173,11 +182,17 @@ func (p *page) planRisks(plan *v1alpha1.Plan) {
 		risks = append(risks, fmt.Sprintf("With the history replayed on the kept nodes, the fullest peaks at %s of its memory and %s of its CPU.",
 			percent(r.Peak.Memory), percent(r.Peak.CPU)))
 	}
+	if plan.Forecast != nil {
+		risks = append(risks, describeForecast(plan.Forecast))
+	}
 	if b := plan.Backtest; b != nil && changed {
 		risks = append(risks, describeBacktest(b))
 	}
 	if plan.Saving.Nodes > 0 {
 		risks = append(risks, describeSurvival(plan))
+	}
+	if limits := p.describeLimits(plan); len(limits) > 0 && (changed || plan.Saving.Nodes > 0) {
+		risks = append(risks, strings.Join(limits, " "))
 	}
 	if changed {
 		risks = append(risks, "The history cannot show spikes between samples, or growth to come. Resizing restarts pods.")
@@ -213,9 +228,6 @@ func describeSurvival(plan *v1alpha1.Plan) string {
 		if len(plan.Shortfalls) > 0 {
 			text = "Otherwise r" + text[1:]
 		}
-	}
-	if limits, allocatable := plan.After.Limits.Memory, plan.After.Allocatable.Memory; plan.After.Commitment.Memory != nil && limits.Cmp(*allocatable) > 0 {
-		text += fmt.Sprintf(" Memory limits add up to %s of allocatable.", percent(new(limits.AsApproximateFloat64()/allocatable.AsApproximateFloat64())))
 	}
 	return text
 }

@@ -65,9 +65,12 @@ func (p *page) planLeftAlone(plan *v1alpha1.Plan) {
 		return
 	}
 	byReason := map[string][]string{}
-	var elsewhere []string
+	var elsewhere, deferred []string
 	for _, w := range plan.Workloads {
 		elsewhere = append(elsewhere, suggestions(&w)...)
+		if w.Deferred != "" {
+			deferred = append(deferred, name(w.ObjectRef)+": "+w.Deferred+".")
+		}
 		if !w.Changed && len(w.Containers) > 0 && !slices.ContainsFunc(w.Containers, func(c v1alpha1.ContainerPlan) bool { return c.Suggestion != nil }) {
 			reason, held := strings.CutPrefix(w.Containers[len(w.Containers)-1].Reason, "unchanged: ")
 			if !held {
@@ -80,6 +83,7 @@ func (p *page) planLeftAlone(plan *v1alpha1.Plan) {
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		unchanged = append(unchanged, p.list(byReason[reason], 3)+": "+reason+".")
 	}
+	p.section("To set with the next release, because a restart is not allowed (no saving is counted)", deferred)
 	p.section("To set elsewhere (no saving is counted)", elsewhere)
 	p.section("Unchanged", unchanged)
 }

@@ -68,7 +68,7 @@ func (p *page) comparison(r *v1alpha1.Rehearsal) {
 	p.note("An incident is expected, and not new, if today's cluster has it under the history as it was, or a scenario's leak does it to its own workload.")
 
 	if r.HeldOut != nil {
-		p.heldOut("On history that was held out", r.HeldOut)
+		p.forecast(r.HeldOut)
 	}
 }
 
@@ -268,22 +268,4 @@ func (p *page) timeline(title string, o *v1alpha1.Outcome) {
 	if p.more(len(o.Timeline) - len(lines)); o.Omitted > 0 {
 		p.note("Too many events of some kinds were recorded to keep them all. The totals count the other %s.", number(o.Omitted))
 	}
-}
-
-// heldOut is a plan's own rehearsal.
-func (p *page) heldOut(title string, h *v1alpha1.HeldOut) {
-	if h.Planned == nil {
-		p.paragraph("%s: not enough data; %s.", title, h.Reason)
-		return
-	}
-	p.headingIn(verdictStyle(h.Verdict), "%s: %s; %s.", title, strings.ToLower(verdictWord(h.Verdict)), h.Reason)
-	p.note("The same method, given only the first %s, was played on the last %s:", span(h.Fitted), span(h.Replayed))
-	row := func(label string, t *v1alpha1.Totals) []string {
-		return []string{
-			label, number(t.Nodes), number(t.OOMKills + t.KernelKills), number(t.Evictions + t.Preemptions),
-			podTime(t.ThrottledSeconds), podTime(t.StarvedSeconds), podTime(t.PendingSeconds),
-		}
-	}
-	p.table("|>NODES|>KILLED|>EVICTED|>THROTTLED|>SQUEEZED|>PENDING", [][]string{row("Today", h.Today), row("Planned", h.Planned)})
-	p.victim(h.FirstVictim)
 }

@@ -19,11 +19,20 @@ type runbook struct {
 	proposing bool
 }
 
-func (f *folder) runbook() {
+func (f *folder) runbook(allowUnsafe bool) {
 	r, plan := &runbook{folder: f, page: page{Options: Options{Format: Markdown}}}, f.plan
 	r.WriteString("# Runbook\n")
 	r.opening(plan.Cluster, plan.Scope, plan.Coverage)
 	r.planHeadline(plan)
+	r.planVerdict(plan)
+	if plan.Unsafe() && !allowUnsafe {
+		r.prose("This runbook has no steps, because the plan is unsafe. To get them all the same, run `plimsoll plan` again with `--allow-unsafe`.")
+		f.files[RunbookFile] = []byte(r.String())
+		return
+	}
+	if plan.Unsafe() {
+		r.prose("`plimsoll apply` refuses this plan unless you add `--allow-unsafe` to each command below.")
+	}
 	r.prose("Take the steps in order, and roll them back in reverse. Run the commands from this folder. Try `drill/README.md` on a staging cluster first.")
 	r.prose("Each step's folder has `apply.sh` and `rollback.sh`, which use kubectl and its current context. Where it has a `kustomization.yaml` it is also a Kustomize " +
 		"component. Copy it into your repository, list it under `components` in a kustomization whose `resources` are your overlays, and remove that line to roll back. " +
@@ -141,22 +150,29 @@ func (r *runbook) colocation(adoptsSplit bool) {
 
 func (r *runbook) sizes() {
 	waves := map[int][]*v1alpha1.WorkloadPlan{}
-	var byHand []string
+	var byHand, deferred []string
 	for i, w := range r.folder.plan.Workloads {
 		switch pace, paced := r.paces[w.ObjectRef]; {
 		case !w.Changed:
+		case w.Deferred != "":
+			deferred = append(deferred, fmt.Sprintf("%s: %s.", w.ObjectRef, w.Deferred))
 		case manifest.TemplatePath(w.Kind) == nil || (paced && pace.During == nil):
 			byHand = append(byHand, w.String())
 		default:
 			waves[w.Wave] = append(waves[w.Wave], &r.folder.plan.Workloads[i])
 		}
 	}
-	if len(waves)+len(byHand) == 0 {
+	if len(waves)+len(byHand)+len(deferred) == 0 {
 		return
 	}
 	dir := r.begin("sizes", "Set the new sizes").dir
 	if len(byHand) > 0 {
 		r.paragraph("No patch can resize these, or none within its disruption budget, so set what the plan gives for them by hand: %s.", strings.Join(byHand, ", "))
+	}
+	if len(deferred) > 0 {
+		r.paragraph("The pods of these must not be restarted, so set their sizes with their next release. The plan does not count on their room.")
+		r.gap()
+		r.bullets(deferred...)
 	}
 	if len(waves) == 0 {
 		return

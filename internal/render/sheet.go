@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"embed"
@@ -23,9 +24,9 @@ type Sheet struct {
 	Report *v1alpha1.Report
 	Sketch *audit.Sketch
 	Plan   *v1alpha1.Plan
-	// Rehearsal is one that was asked for, and HeldOut the plan's own.
-	Rehearsal, HeldOut *v1alpha1.Rehearsal
-	Sweep              *v1alpha1.Sweep
+	// Rehearsal is one that was asked for, and Own the plan's own.
+	Rehearsal, Own *v1alpha1.Rehearsal
+	Sweep          *v1alpha1.Sweep
 	// SweptPlan is whether that had a plan's sizes.
 	SweptPlan bool
 }
@@ -127,18 +128,13 @@ func (s *Sheet) rehearsal(p *page) {
 	case s.Rehearsal != nil:
 		p.comparison(s.Rehearsal)
 	case s.Plan != nil && s.Plan.Rehearsal != nil:
-		p.heldOut("On history that was held out", s.Plan.Rehearsal)
+		p.planVerdict(s.Plan)
 		p.note("An incident is expected, and not new, if today's cluster has it too.")
 	}
 }
 
 // played returns the rehearsal whose timeline is shown, or nil.
-func (s *Sheet) played() *v1alpha1.Rehearsal {
-	if r := s.Rehearsal; r != nil && (s.HeldOut == nil || r.Verdict == r.Planned.Verdict) {
-		return r
-	}
-	return s.HeldOut
-}
+func (s *Sheet) played() *v1alpha1.Rehearsal { return cmp.Or(s.Rehearsal, s.Own) }
 
 func (s *Sheet) gaps(p *page) {
 	unseen, warnings := []string{"Spikes between samples, and growth that has not happened yet."}, s.Report.Warnings

@@ -66,7 +66,9 @@ func (s *Sheet) planAnswer() answer {
 	if plan.Rehearsal != nil {
 		a.Figures[2], a.Steps = verdictFigure(plan.Rehearsal.Judgement), precautions(plan.Rehearsal.Judgement)
 	}
-	a.Steps = append(a.Steps, s.changes()...)
+	if !plan.Unsafe() {
+		a.Steps = append(a.Steps, s.changes()...)
+	}
 	return a
 }
 
@@ -74,16 +76,12 @@ func verdictFigure(j v1alpha1.Judgement) figure {
 	return figure{Label: "Rehearsal", Value: verdictWord(j.Verdict), Note: j.Reason, Verdict: j.Verdict}
 }
 
-// precautions are all the steps that there is room for, if a plan is unsafe.
+// precautions leads to the first victim of an unsafe rehearsal. It offers no remedy, because none has been rehearsed.
 func precautions(j v1alpha1.Judgement) []nextStep {
 	if j.FirstVictim == nil {
 		return nil
 	}
-	return []nextStep{
-		{Title: "Look at the first victim", Text: describeVictim(j.FirstVictim), Link: "#rehearsal", LinkText: "See the rehearsal"},
-		{Title: "Protect what must not be hit", Text: "A policy can mark a workload as critical, leave it alone, or keep room for the loss of a zone.", Command: "plimsoll plan --policy policy.yaml"},
-		{Title: "Or try wider margins", Text: "The safe preset overcommits no memory, and frees fewer nodes.", Command: "plimsoll plan --preset safe"},
-	}
+	return []nextStep{{Title: "Look at the first victim", Text: describeVictim(j.FirstVictim), Link: "#rehearsal", LinkText: "See the rehearsal"}}
 }
 
 // playedFigures are of what was played. A plan that was edited, or that is older than the input, has other totals itself.
@@ -104,7 +102,7 @@ func (s *Sheet) rehearsalAnswer() answer {
 	if len(r.Scenario.Events) > 0 {
 		a.Figures[2].Note += fmt.Sprintf(". %s today: %s.", verdictWord(r.Today.Verdict), r.Today.Reason)
 	}
-	if s.asPlanned() {
+	if s.asPlanned() && r.Verdict != v1alpha1.VerdictUnsafe && !s.Plan.Unsafe() {
 		a.Steps = append(a.Steps, s.changes()...)
 	}
 	return a

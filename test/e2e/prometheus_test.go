@@ -87,6 +87,34 @@ func TestQueriesSplitUnderASampleLimit(t *testing.T) {
 	contains(t, stderr, "too many samples")
 }
 
+func TestPodsThatAreGoneCountAtTheirRequests(t *testing.T) {
+	s := newSmall(t).recordUsual()
+	s.record(lab.Labels{"pod": "build", "container": "app"}, "namespace", 0.1)
+	nodes := writeFile(t, "nodes.yaml", `{apiVersion: v1, kind: NodeList, items: [
+  {metadata: {name: n1}, status: &status {allocatable: {cpu: 8, memory: 16Gi, pods: 110}}},
+  {metadata: {name: n2}, status: *status}, {metadata: {name: n3}, status: *status}, {metadata: {name: n4}, status: *status}]}`)
+	args := s.args("plan", s.store.URL, "-f", nodes, "--policy", writeFile(t, "policy.yaml", "nodes: {survive: none}"))
+	if plan := document[v1alpha1.Plan](t, args...); plan.After.Nodes != 1 || plan.Rehearsal.Verdict != v1alpha1.VerdictNotEnoughData {
+		t.Errorf("without kube-state-metrics it keeps %d nodes, and is %+v", plan.After.Nodes, plan.Rehearsal.Judgement)
+	}
+
+	var state []lab.Series
+	for _, namespace := range []string{"a", "b"} {
+		labels := lab.Labels{"namespace": namespace, "container": "app"}
+		requests := lab.Series{Labels: labels.With("__name__", "kube_pod_container_resource_requests", "pod", "build", "resource", "cpu")}
+		restarts := lab.Series{Labels: labels.With("__name__", prometheus.RestartsMetric, "pod", "web")}
+		for hour := range 76 {
+			at := time.Now().Add(time.Duration(hour-75) * time.Hour)
+			requests.Samples, restarts.Samples = append(requests.Samples, lab.Sample{Time: at, Value: 7}), append(restarts.Samples, lab.Sample{Time: at})
+		}
+		state = append(state, requests, restarts, lab.Series{Labels: restarts.Labels.With("pod", "build"), Samples: restarts.Samples})
+	}
+	check(t, s.store.Write(t.Context(), state))
+	if plan := document[v1alpha1.Plan](t, args...); plan.After.Nodes != 3 || plan.Rehearsal.Verdict != v1alpha1.VerdictSafe {
+		t.Errorf("with two builds of 7 CPUs it keeps %d nodes, and is %+v", plan.After.Nodes, plan.Rehearsal.Judgement)
+	}
+}
+
 func TestTooManyRequestsIsRetried(t *testing.T) {
 	s := newSmall(t).recordUsual()
 	var requests atomic.Int32
@@ -98,8 +126,8 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	}))...))
-	// There are at most ten queries for each day, however many containers there are.
-	if n := requests.Load(); n < 10 || n > 45 {
+	// There are at most twelve queries for each day, however many containers there are.
+	if n := requests.Load(); n < 10 || n > 52 {
 		t.Errorf("sent %d requests", n)
 	}
 }

@@ -112,11 +112,12 @@ func (c *container) scrapeStep(row usage.Row, i int, end time.Time, into incarna
 
 func (c *container) scrapeState(at time.Time, recordsKills bool, into incarnation) {
 	// These never change, so a few samples an hour are as good as all.
-	if c.OwnerName != "" && c.Container == "app" && (len(into) == 0 || at.Minute()%15 == 14) {
+	due := len(into) == 0 || at.Minute()%15 == 14
+	if c.OwnerName != "" && c.Container == "app" && due {
 		into.add("kube_pod_owner", at, 1)
 		into.add("kube_pod_info", at, 1)
 	}
-	if c.Namespace == c.Restarts || recordsKills {
+	if c.Namespace == c.Restarts || recordsKills || due {
 		into.add("kube_pod_container_status_restarts_total", at, float64(c.restarts))
 	}
 	if c.kills > 0 {

@@ -38,8 +38,14 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	const little = 0.9
 	coverage := u.Coverage
 	if stray := u.Stray; coverage.Unmatched > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
-			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod))
+		warning := fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
+			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod)
+		if u.Past.Unsized > 0 {
+			warning += " A plan keeps room for such pods, by their peak use where their requests are unknown."
+		} else if u.Past.Pods > 0 {
+			warning += " A plan keeps room for such pods, by their requests."
+		}
+		warnings = append(warnings, warning)
 	}
 	if coverage.Pods < little && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
 		warnings = append(warnings, fmt.Sprintf("The history covers only %.0f%% of the running pods.", 100*coverage.Pods))
@@ -49,6 +55,11 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	}
 	if example := implausible(c, u); example != "" {
 		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it in cores and bytes? "+example+".")
+	}
+	if slices.ContainsFunc(c.Workloads, func(w *cluster.Workload) bool {
+		return slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return c.Settings.Unrecorded })
+	}) {
+		warnings = append(warnings, "This snapshot did not record programs' memory settings, probes or Jobs' retries, so no limit is lowered and no Job is moved. Collect a new one.")
 	}
 	if coverage.Sampled < little {
 		warnings = append(warnings, fmt.Sprintf("The history has gaps: %.0f%% of its steps hold no sample.", 100*(1-coverage.Sampled)))

@@ -65,6 +65,14 @@ func rulesOf(given *autoscalingv2.HPAScalingRules, window time.Duration, policie
 func (b *builder) attachAutoscalers(objects *Objects) {
 	byPart := map[owner]*Workload{}
 	for _, w := range b.Workloads {
+		// An autoscaler may target an operator. Which of several workloads it then scales is not known.
+		if _, shared := byPart[ownerOf(w.Operator)]; shared {
+			byPart[ownerOf(w.Operator)] = nil
+		} else if w.Operated() {
+			byPart[ownerOf(w.Operator)] = w
+		}
+	}
+	for _, w := range b.Workloads {
 		for _, part := range w.parts {
 			byPart[part] = w
 		}

@@ -35,6 +35,9 @@ type Cluster struct {
 	// KubeletConfigs are those that were read from files.
 	KubeletConfigs []*KubeletConfig
 
+	// UsualPlatform is the one that most worker nodes have.
+	UsualPlatform Platform
+
 	// lacking holds the kinds of which the input has no object.
 	lacking         map[string]bool
 	whole           bool
@@ -65,6 +68,8 @@ type builder struct {
 	// latest is the pod last built for each direct owner. Its siblings are
 	// usually identical, and then share its Shape and Constraints.
 	latest map[owner]builtPod
+	// settingsUnrecorded is Provenance.SettingsUnrecorded.
+	settingsUnrecorded bool
 }
 
 // Build derives the model. It applies the API server's defaults to objects
@@ -87,6 +92,8 @@ func Build(objects *Objects) *Cluster {
 		storage:  newStorage(objects),
 		services: map[string][]*corev1.Service{},
 		latest:   map[owner]builtPod{},
+
+		settingsUnrecorded: objects.SettingsUnrecorded,
 	}
 	b.addNamespaces(objects)
 	b.addNodes(objects)
@@ -94,7 +101,10 @@ func Build(objects *Objects) *Cluster {
 		b.addPod(pod)
 	}
 	b.pinSharedVolumes()
+	b.pinNodesWithVolumes(objects)
 	b.finishWorkloads(objects)
+	b.pinJobsWithoutRetries()
+	b.assignPlatforms()
 	b.attachBudgets(sorted(objects.Budgets))
 
 	b.Info.Nodes, b.Info.Pods, b.Info.Workloads = len(b.Nodes), len(b.Pods), len(b.Workloads)

@@ -74,7 +74,8 @@ func TestPodsRollUpToTheirTopOwner(t *testing.T) {
 	}{
 		{nil, nil, "Pod shop/pod", false},
 		{fx.OwnedBy("ReplicaSet", "canary-abc"), nil, "Rollout shop/canary", false},
-		{fx.OwnedBy("StatefulSet", "db"), nil, "Platform shop/main", true},
+		{fx.OwnedBy("StatefulSet", "db"), nil, "StatefulSet shop/db", true},
+		{fx.OwnedBy("Postgres", "db"), nil, "Platform shop/main", true},
 		{fx.OwnedBy("ReplicaSet", "loop"), nil, "ReplicaSet shop/loop", false},
 		{fx.OwnedBy("ReplicaSet", "web-7d9f8"), map[string]string{"pod-template-hash": "7d9f8"}, "Deployment shop/web", false},
 		{fx.OwnedBy("ReplicaSet", "web-solo"), nil, "ReplicaSet shop/web-solo", false},
@@ -85,8 +86,8 @@ func TestPodsRollUpToTheirTopOwner(t *testing.T) {
 		pod := &corev1.Pod{ObjectMeta: fx.Meta("pod"), Spec: fx.Spec("-/-", "-/-")}
 		pod.OwnerReferences, pod.Labels = tt.owner, tt.labels
 		w := cluster.Build(&cluster.Objects{Pods: []*corev1.Pod{pod}, Controllers: controllers}).Pods[0].Workload
-		if w.String() != tt.want || w.Operated != tt.operated {
-			t.Errorf("a pod owned by %v belongs to %s (operated: %v), want %s", tt.owner, w.Ref, w.Operated, tt.want)
+		if w.String() != tt.want || w.Operated() != tt.operated {
+			t.Errorf("a pod owned by %v belongs to %s (operated: %v), want %s", tt.owner, w.Ref, w.Operated(), tt.want)
 		}
 	}
 }

@@ -49,7 +49,9 @@ func heapOf(c *corev1.Container) *Heap {
 			jvm, hidden = true, hidden || v.ValueFrom != nil
 		}
 		hidden = hidden || strings.Contains(v.Name, "HEAP") || strings.Contains(v.Name, "XMX") // a start-up script reads it
-		texts = append(texts, v.Value)
+		if v.Name != storedSettingsVariable {
+			texts = append(texts, v.Value)
+		}
 	}
 	options := strings.Join(slices.Concat(texts, c.Command, c.Args), " ")
 	if !jvm && !jvmFlag.MatchString(options) {

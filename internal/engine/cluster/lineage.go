@@ -69,7 +69,10 @@ func (l *Lineage) Find(namespace, pod, ownerKind, ownerName string) (w *Workload
 	case "Job":
 		return l.first(namespace, parent, "CronJob"), false
 	}
-	return nil, false
+	if !isBuiltInController(ownerKind) { // It may be the operator above the pod's workload.
+		w = l.byPodName(namespace, pod)
+	}
+	return w, w != nil
 }
 
 var (

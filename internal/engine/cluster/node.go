@@ -30,6 +30,7 @@ type Node struct {
 	Labels       map[string]string
 	Zone         string
 	InstanceType string
+	Platform     Platform
 
 	Capacity Amounts
 	// Allocatable is what it really has, and Surplus what it advertises beyond that.
@@ -97,6 +98,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		Labels:       labels,
 		Zone:         cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]),
 		InstanceType: cmp.Or(labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelInstanceType]),
+		Platform:     platformOf(labels),
 		Capacity:     AmountsOf(capacity),
 		Allocatable:  AmountsOf(allocatable),
 		PodSlots:     defaultMaxPods,
@@ -166,6 +168,13 @@ func (n *Node) Real() bool {
 // Worker reports whether the node is a machine that runs no control plane.
 func (n *Node) Worker() bool { return !Pinned(n.Pins, RuleControlPlane, RuleNotAMachine) }
 
+// Dedicated reports whether the node is set apart for certain pods, by a GPU or by a taint of its group.
+func (n *Node) Dedicated() bool {
+	return n.GPUs > 0 || slices.ContainsFunc(n.Taints, func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && !describesState(t)
+	})
+}
+
 // Sized is whether the node reports how much CPU and memory it has.
 func (n *Node) Sized() bool {
 	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
@@ -178,10 +187,12 @@ func (n *Node) Sibling(name string) *Node {
 	node.Labels = map[string]string{}
 	maps.Copy(node.Labels, n.Labels)
 	node.Labels[corev1.LabelHostname] = name
-	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), func(t corev1.Taint) bool {
-		// These describe the state of one node, not its group.
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") ||
-			slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint}, t.Key)
-	})
+	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), describesState)
 	return &node
+}
+
+// describesState reports whether a taint describes the state of one node, and not its group.
+func describesState(t corev1.Taint) bool {
+	return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") ||
+		slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint}, t.Key)
 }

@@ -73,6 +73,8 @@ type Provenance struct {
 	Notes []string `json:"notes,omitempty"`
 	// Kubelets holds the settings of those that could be read, by node.
 	Kubelets map[string]*v1alpha1.Kubelet `json:"kubelets,omitempty"`
+	// SettingsUnrecorded is set if the containers come from a snapshot that stored neither their Settings nor Jobs' retries.
+	SettingsUnrecorded bool `json:"settingsUnrecorded,omitempty"`
 	// Synthetic marks generated objects.
 	Synthetic bool `json:"synthetic,omitempty"`
 	// SkippedKinds and SkippedFiles count what the source had no use for.
@@ -99,6 +101,8 @@ type Controller struct {
 	Suspended bool
 	// Strategy is a Deployment's.
 	Strategy *appsv1.DeploymentStrategy
+	// Retries is a Job's. It is nil if it was not read.
+	Retries *JobRetries
 }
 
 // VPA is a VerticalPodAutoscaler that sets its target's requests.

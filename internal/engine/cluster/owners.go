@@ -113,9 +113,9 @@ func likelyParent(ref Ref, podLabels map[string]string) (Ref, bool) {
 	return Ref{}, false
 }
 
-// template returns the highest pod template on the chain, or nil if none was read.
+// template returns the highest pod template on the chain up to its workload, or nil if none was read.
 func (o *owners) template(c chain) *corev1.PodTemplateSpec {
-	for _, link := range slices.Backward(c.links) {
+	for _, link := range slices.Backward(c.links[:c.workloadLink()+1]) {
 		if controller := o.controllers[ownerOf(link)]; controller != nil && controller.Template != nil {
 			return controller.Template
 		}
@@ -131,13 +131,30 @@ func isBuiltInController(kind string) bool {
 	return false
 }
 
-// operated reports whether the top owner is an operator: something that writes
+// workloadLink returns the position of the owner that counts as the workload.
+// An operator's Jobs come and go, so they stay together under the operator.
+func (c chain) workloadLink() int {
+	if c.operator() == (Ref{}) {
+		return len(c.links) - 1
+	}
+	for i, link := range slices.Backward(c.links) {
+		if slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "CronJob"}, link.Kind) {
+			return i
+		}
+	}
+	return len(c.links) - 1
+}
+
+// operator returns the top owner if it is an operator: something that writes
 // another workload's template, from fields of its own that Plimsoll cannot know.
 // A custom controller of pods or ReplicaSets has a template that users edit.
-func (c chain) operated() bool {
-	if len(c.links) < 2 || isBuiltInController(c.links[len(c.links)-1].Kind) {
-		return false
+func (c chain) operator() Ref {
+	top := len(c.links) - 1
+	if top < 1 || isBuiltInController(c.links[top].Kind) {
+		return Ref{}
 	}
-	below := c.links[len(c.links)-2].Kind
-	return below != "ReplicaSet" && below != "ReplicationController"
+	if below := c.links[top-1].Kind; below == "ReplicaSet" || below == "ReplicationController" {
+		return Ref{}
+	}
+	return c.links[top]
 }

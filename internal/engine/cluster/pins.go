@@ -15,6 +15,8 @@ type Pin struct {
 	Object  Ref
 	Message string
 	Fix     string
+	// IgnoredByKarpenter is set if Karpenter would evict the pod all the same.
+	IgnoredByKarpenter bool
 }
 
 // The rules that pin pods and nodes. Their names are part of the plan's format.
@@ -24,16 +26,19 @@ const (
 	RuleNotAMachine       = "not-a-machine"
 	RuleDoNotEvict        = "do-not-evict"
 	RuleBarePod           = "bare-pod"
+	RuleUnfinishedWork    = "unfinished-work"
 	RuleLocalStorage      = "local-storage"
 	RuleLocalVolume       = "local-volume"
 	RuleBudget            = "disruption-budget"
 	RuleUnknownConstraint = "unknown-constraint"
+	RulePastDemand        = "past-demand"
 	RulePolicy            = "policy"
 )
 
 const (
 	safeToEvict        = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	safeToEvictVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	daemonSetPod       = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 	scaleDownDisabled  = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	doNotDisrupt       = "karpenter.sh/do-not-disrupt"
 	doNotEvict         = "karpenter.sh/do-not-evict"
@@ -88,11 +93,16 @@ func (p *Pod) pin(rule, message, fix string) {
 	p.Pins = append(p.Pins, Pin{Rule: rule, Object: p.Workload.Ref, Message: message, Fix: fix})
 }
 
-// pinByAnnotations honours the autoscalers' opt-outs. They hold even for a
-// DaemonSet's pod, which otherwise just ends with its node.
+// pinUnlessKarpenter records a reason that only Cluster Autoscaler honours.
+func (p *Pod) pinUnlessKarpenter(rule, message, fix string) {
+	p.Pins = append(p.Pins, Pin{Rule: rule, Object: p.Workload.Ref, Message: message, Fix: fix, IgnoredByKarpenter: true})
+}
+
+// pinByAnnotations records the autoscalers' opt-outs. Karpenter honours its
+// own on a DaemonSet's pod too, and Cluster Autoscaler does not.
 func (p *Pod) pinByAnnotations(annotations map[string]string) {
-	if annotations[safeToEvict] == "false" {
-		p.pin(RuleDoNotEvict, "its pods are annotated "+safeToEvict+"=false", "remove the annotation")
+	if value := annotations[safeToEvict]; (value == "false" || value == "on-completion") && !p.PerNode {
+		p.pinUnlessKarpenter(RuleDoNotEvict, "its pods are annotated "+safeToEvict+"="+value, "remove the annotation")
 	}
 	for _, key := range []string{doNotDisrupt, doNotEvict} {
 		if switchedOn(annotations, key) {
@@ -104,17 +114,20 @@ func (p *Pod) pinByAnnotations(annotations map[string]string) {
 // pinByLoss follows Cluster Autoscaler: a pod stays if evicting it would lose
 // it or its data, unless it says that this is safe.
 func (p *Pod) pinByLoss(object *corev1.Pod) {
-	if object.Annotations[safeToEvict] == "true" {
+	p.safeToEvict = object.Annotations[safeToEvict] == "true"
+	if p.safeToEvict {
 		return
 	}
 	if p.Controller.Kind == "" {
 		p.pin(RuleBarePod, "no controller would replace it", "run it under a controller, or annotate it "+safeToEvict+"=true")
+	} else if work := p.unrepeatableWork(); work != "" {
+		p.pinUnfinished("it is " + work + ", and nothing is known to run it again")
 	}
 	safe := strings.Split(strings.ReplaceAll(object.Annotations[safeToEvictVolumes], " ", ""), ",")
 	for _, v := range object.Spec.Volumes {
 		onDisk := v.HostPath != nil || (v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory)
 		if onDisk && !slices.Contains(safe, v.Name) {
-			p.pin(RuleLocalStorage, fmt.Sprintf("volume %q keeps data on the node", v.Name),
+			p.pinUnlessKarpenter(RuleLocalStorage, fmt.Sprintf("volume %q keeps data on the node", v.Name),
 				"annotate the pods "+safeToEvict+"=true or set nodes.evictLocalStorage, if the data can be lost")
 			return
 		}

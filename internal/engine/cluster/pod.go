@@ -31,8 +31,8 @@ type Pod struct {
 	Phase       corev1.PodPhase
 	Ready       bool
 	Terminating bool
-	// PerNode marks the pods of DaemonSets and static pods, which never move:
-	// they begin and end with their node.
+	// PerNode marks static pods, and the pods of DaemonSets and of controllers that
+	// act like one. They never move: they begin and end with their node.
 	PerNode       bool
 	Priority      int32
 	PriorityClass string
@@ -42,7 +42,13 @@ type Pod struct {
 	Deadline bool
 	// NeverRestarts is whether the pod fails when a container does.
 	NeverRestarts bool
-	Created       time.Time
+	// Finite is whether the pod ends when its containers have succeeded.
+	Finite bool
+	// WritesToHost is whether it can write to a folder of its node that is not one of the system's.
+	WritesToHost bool
+	// Platform is its node's. For a pod with no node, it is the likeliest one.
+	Platform Platform
+	Created  time.Time
 	// Started is zero until a kubelet has started the pod.
 	Started time.Time
 
@@ -50,7 +56,7 @@ type Pod struct {
 	Shape       *Shape
 	Constraints *Constraints
 	Volumes     []Volume
-	// Pins lists what forbids moving the pod.
+	// Pins lists the facts that may forbid evicting the pod. Package disruption decides which of them do.
 	Pins []Pin
 	// Obstacle is set if the scheduler turns a Pending pod away before it looks at any node.
 	Obstacle *Obstacle
@@ -59,14 +65,17 @@ type Pod struct {
 	// OOMKilled gives the time of the last OOM kill, by container. The time is
 	// zero if the status does not say.
 	OOMKilled map[string]time.Time
+	// UnexplainedRestarts names the containers that have restarted more often than their status gives reasons for.
+	UnexplainedRestarts []string
 	// CrashLooping is whether a container waits to be restarted yet again.
 	CrashLooping bool
 	// Evicted is whether its kubelet ended it under pressure.
 	Evicted bool
 
-	class    v1alpha1.Class
-	ignores  []string
-	template *corev1.PodTemplateSpec // dropped once the cluster is built
+	safeToEvict bool
+	class       v1alpha1.Class
+	ignores     []string
+	template    *corev1.PodTemplateSpec // dropped once the cluster is built
 }
 
 // Obstacle is why no node is even tried for a pod.
@@ -129,11 +138,12 @@ func (b *builder) addPod(object *corev1.Pod) {
 	if object.Status.StartTime != nil {
 		pod.Started = object.Status.StartTime.Time
 	}
-	pod.NeverRestarts = object.Spec.RestartPolicy == corev1.RestartPolicyNever
+	pod.UnexplainedRestarts = unexplainedRestarts(&object.Status)
+	pod.readSpec(&object.Spec)
 	b.prioritise(pod, &object.Spec)
 	if len(chain.links) > 0 {
 		pod.Controller = chain.links[0]
-		pod.PerNode = pod.Controller.Kind == "DaemonSet"
+		pod.PerNode = pod.Controller.Kind == "DaemonSet" || object.Annotations[daemonSetPod] == "true"
 		pod.template = b.owners.template(chain)
 	}
 	pod.Workload = b.workloadOf(pod, chain)
@@ -157,6 +167,16 @@ func (b *builder) addPod(object *corev1.Pod) {
 	b.pods[name{pod.Namespace, pod.Name}] = pod
 }
 
+// readSpec takes the plain facts that pods and templates have in common.
+func (p *Pod) readSpec(spec *corev1.PodSpec) {
+	p.NeverRestarts = spec.RestartPolicy == corev1.RestartPolicyNever
+	p.Finite = p.NeverRestarts || spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	p.WritesToHost = writesToHost(spec)
+	if spec.OS != nil {
+		p.Platform.OS = string(spec.OS.Name)
+	}
+}
+
 // describe gives the pod its Shape and Constraints, or its sibling's if they are the same.
 func (b *builder) describe(pod *Pod, object *corev1.Pod) {
 	key := ownerOf(pod.Controller)
@@ -165,7 +185,7 @@ func (b *builder) describe(pod *Pod, object *corev1.Pod) {
 	if known && sameResources(sibling.object, object) {
 		pod.Shape = sibling.pod.Shape
 	} else {
-		pod.Shape = newShape(object, b.Minor)
+		pod.Shape = b.newShape(object)
 	}
 	if known && sameConstraints(sibling.object, object) {
 		pod.Constraints = sibling.pod.Constraints
@@ -179,7 +199,8 @@ func sameResources(a, b *corev1.Pod) bool {
 	same := func(x, y corev1.Container) bool {
 		return x.Name == y.Name && x.Image == y.Image && reflect.DeepEqual(x.Resources, y.Resources) &&
 			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy) &&
-			// These decide a JVM's heap.
+			// These decide the container's Heap and Settings.
+			startupSeconds(&x) == startupSeconds(&y) &&
 			slices.Equal(x.Command, y.Command) && slices.Equal(x.Args, y.Args) && reflect.DeepEqual(x.Env, y.Env) && len(x.EnvFrom) == len(y.EnvFrom)
 	}
 	all := func(x, y []corev1.Container) bool { // replicas that were read from a file share theirs
@@ -187,7 +208,7 @@ func sameResources(a, b *corev1.Pod) bool {
 	}
 	return all(a.Spec.Containers, b.Spec.Containers) && all(a.Spec.InitContainers, b.Spec.InitContainers) &&
 		reflect.DeepEqual(a.Spec.Overhead, b.Spec.Overhead) && reflect.DeepEqual(a.Spec.Resources, b.Spec.Resources) &&
-		!resizing(a) && !resizing(b)
+		slices.EqualFunc(a.Spec.Volumes, b.Spec.Volumes, sameMemoryVolume) && !resizing(a) && !resizing(b)
 }
 
 // isReady takes a hand-written pod with a node and no conditions as ready.
@@ -221,4 +242,22 @@ func oomKills(status *corev1.PodStatus) map[string]time.Time {
 		}
 	}
 	return kills
+}
+
+func sameMemoryVolume(a, b corev1.Volume) bool {
+	return (!isInMemory(a) && !isInMemory(b)) || reflect.DeepEqual(a, b)
+}
+
+// unexplainedRestarts returns the containers that have restarted for a reason that the status no longer shows.
+func unexplainedRestarts(status *corev1.PodStatus) (containers []string) {
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		explained := int32(0)
+		if c.LastTerminationState.Terminated != nil {
+			explained = 1
+		}
+		if c.RestartCount > explained {
+			containers = append(containers, c.Name)
+		}
+	}
+	return containers
 }

@@ -42,7 +42,8 @@ type Container struct {
 	Image string
 	Size
 	// Heap is set for a container that runs a JVM.
-	Heap *Heap
+	Heap     *Heap
+	Settings Settings
 }
 
 // Container returns the container of that name, or nil.
@@ -109,7 +110,7 @@ func withAmounts(list corev1.ResourceList, amounts Amounts) corev1.ResourceList 
 	return list
 }
 
-func newShape(pod *corev1.Pod, minor int) *Shape {
+func (b *builder) newShape(pod *corev1.Pod) *Shape {
 	s := &Shape{spec: corev1.PodSpec{Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources}}
 	for i, c := range allContainers(&pod.Spec) {
 		bare := corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
@@ -123,14 +124,16 @@ func newShape(pod *corev1.Pod, minor int) *Shape {
 		} else {
 			s.spec.Containers = append(s.spec.Containers, bare)
 		}
+		settings := settingsOf(&pod.Spec, c)
+		settings.Unrecorded = settings.Unrecorded || b.settingsUnrecorded
 		s.Containers = append(s.Containers, Container{
-			Name: c.Name, Type: kind, Image: c.Image, Heap: heapOf(c),
+			Name: c.Name, Type: kind, Image: c.Image, Heap: heapOf(c), Settings: settings,
 			Size: Size{Requests: AmountsOf(c.Resources.Requests), Limits: AmountsOf(c.Resources.Limits)},
 		})
 	}
 	var status corev1.PodStatus
 	if resizing(pod) {
-		status = statusAsCounted(pod, minor)
+		status = statusAsCounted(pod, b.Minor)
 	}
 	s.aggregate(status)
 	return s

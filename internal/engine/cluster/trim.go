@@ -93,7 +93,7 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	annotations := maps.Clone(m.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !slices.Contains([]string{
-			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
+			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, daemonSetPod, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
 			CPU.RealAnnotation(), Memory.RealAnnotation(),
 		}, key)
 	})
@@ -145,15 +145,17 @@ func trimContainerStatus(s corev1.ContainerStatus) corev1.ContainerStatus {
 		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: state.Terminated.Reason, FinishedAt: state.Terminated.FinishedAt}}
 	}
 	return corev1.ContainerStatus{
-		Name: s.Name, AllocatedResources: s.AllocatedResources, Resources: s.Resources,
+		Name: s.Name, RestartCount: s.RestartCount, AllocatedResources: s.AllocatedResources, Resources: s.Resources,
 		State: end(s.State), LastTerminationState: end(s.LastTerminationState),
 	}
 }
 
 func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
-	volumes := slices.DeleteFunc(each(s.Volumes, trimVolume), func(v corev1.Volume) bool { return v.VolumeSource == corev1.VolumeSource{} })
+	volumes := each(s.Volumes, func(v corev1.Volume) corev1.Volume { return trimVolume(s, v) })
+	volumes = slices.DeleteFunc(volumes, func(v corev1.Volume) bool { return v.VolumeSource == corev1.VolumeSource{} })
+	container := func(c corev1.Container) corev1.Container { return trimContainer(s, c) }
 	return corev1.PodSpec{
-		Containers: each(s.Containers, trimContainer), InitContainers: each(s.InitContainers, trimContainer), Volumes: volumes,
+		Containers: each(s.Containers, container), InitContainers: each(s.InitContainers, container), Volumes: volumes, OS: s.OS,
 		Resources: s.Resources, Overhead: s.Overhead, ResourceClaims: s.ResourceClaims, ActiveDeadlineSeconds: s.ActiveDeadlineSeconds,
 		NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, HostNetwork: s.HostNetwork,
 		TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulerName: s.SchedulerName, SchedulingGates: s.SchedulingGates,
@@ -161,9 +163,11 @@ func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
 	}
 }
 
-// trimContainer replaces the environment and arguments with one option that gives the same heap.
-func trimContainer(c corev1.Container) corev1.Container {
+// trimContainer replaces the environment, the arguments and the probes with one
+// variable that gives the same Settings, and one option that gives the same Heap.
+func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+	trimmed.Env = storedSettings(spec, &c)
 	if heap := heapOf(&c); heap != nil {
 		option := "-Xmx" // with no size, it reads as unknown
 		if heap.Bytes > 0 {
@@ -176,12 +180,15 @@ func trimContainer(c corev1.Container) corev1.Container {
 	return trimmed
 }
 
-func trimVolume(v corev1.Volume) corev1.Volume {
+func trimVolume(spec *corev1.PodSpec, v corev1.Volume) corev1.Volume {
 	source := corev1.VolumeSource{
 		PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: blank(v.HostPath), Ephemeral: blank(v.Ephemeral),
 		AWSElasticBlockStore: blank(v.AWSElasticBlockStore), GCEPersistentDisk: blank(v.GCEPersistentDisk), AzureDisk: blank(v.AzureDisk),
 		Cinder: blank(v.Cinder), ISCSI: blank(v.ISCSI), RBD: blank(v.RBD), FC: blank(v.FC),
 		VsphereVolume: blank(v.VsphereVolume), PortworxVolume: blank(v.PortworxVolume),
+	}
+	if v.HostPath != nil && !mayHoldData(spec, v) {
+		source.HostPath.Path = "/proc" // The real path is not stored. This one reads as holding no data.
 	}
 	return corev1.Volume{Name: v.Name, VolumeSource: source}
 }
@@ -194,6 +201,7 @@ func trimPersistentVolume(v *corev1.PersistentVolume) *corev1.PersistentVolume {
 	return &corev1.PersistentVolume{
 		ObjectMeta: trimMeta(v.ObjectMeta),
 		Spec:       corev1.PersistentVolumeSpec{NodeAffinity: v.Spec.NodeAffinity, PersistentVolumeSource: source},
+		Status:     corev1.PersistentVolumeStatus{Phase: v.Status.Phase},
 	}
 }
 

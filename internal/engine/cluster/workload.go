@@ -12,7 +12,8 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// Workload is a top-level owner of pods, or a pod that has none.
+// Workload is a top-level owner of pods, or a pod that has none. Each Deployment,
+// StatefulSet, DaemonSet and CronJob that an operator writes is a workload of its own.
 type Workload struct {
 	Ref
 	// Index is the workload's position in Cluster.Workloads.
@@ -43,10 +44,12 @@ type Workload struct {
 	// Drifted is whether the template asks for other sizes than the newest pod has.
 	Drifted bool
 
-	// Operated is whether an operator writes the pod template from fields of its own.
-	Operated bool
+	// Operator is the object from whose fields an operator writes the pod template. It is zero if there is none.
+	Operator Ref
 	// Static marks a pod that a kubelet runs from a file.
 	Static bool
+	// Past marks one that stands for pods which only the usage history has. See PastWorkload.
+	Past bool
 	// RunsToCompletion marks Jobs and what owns them.
 	RunsToCompletion bool
 	// Schedule and Suspended are a CronJob's.
@@ -90,6 +93,15 @@ func (w *Workload) Replicated() bool {
 	return w.Replicas() > 1 && !w.RunsToCompletion && !w.Replica.PerNode && w.Kind != "DaemonSet"
 }
 
+// Operated reports whether an operator writes the pod template.
+func (w *Workload) Operated() bool { return w.Operator.Name != "" }
+
+// Transient reports whether its pods end by themselves, as those of a Job or a CI build do.
+func (w *Workload) Transient() bool { return w.RunsToCompletion || w.Replica.Finite }
+
+// PerNode reports whether it runs one pod on each of its nodes.
+func (w *Workload) PerNode() bool { return w.Replica.PerNode || w.Kind == "DaemonSet" }
+
 // Placeholder reports whether its pod only holds the room of a Reservation.
 func (w *Workload) Placeholder() bool {
 	return w.Kind == v1alpha1.KindReservation && w.APIVersion == v1alpha1.APIVersion
@@ -106,6 +118,8 @@ func (b *builder) workloadOf(pod *Pod, c chain) *Workload {
 }
 
 func (b *builder) workloadAtop(c chain) *Workload {
+	operator := c.operator()
+	c.links = c.links[:c.workloadLink()+1]
 	top := c.links[len(c.links)-1]
 	w := b.workloads[ownerOf(top)]
 	if w == nil {
@@ -113,7 +127,7 @@ func (b *builder) workloadAtop(c chain) *Workload {
 		b.workloads[ownerOf(top)] = w
 		b.namespace(top.Namespace)
 	}
-	w.Operated = w.Operated || c.operated()
+	w.Operator = cmp.Or(w.Operator, operator)
 	w.RunsToCompletion = w.RunsToCompletion && (c.links[0].Kind == "Job" || c.links[0].Kind == "CronJob")
 	for _, link := range c.links {
 		if !slices.Contains(w.parts, ownerOf(link)) {
@@ -163,6 +177,11 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	if template != nil {
 		w.TemplatePriorityClass = template.Spec.PriorityClassName
 	}
+	if operator := b.owners.controllers[ownerOf(w.Operator)]; operator != nil {
+		maps.Copy(w.Labels, operator.Labels)
+		w.Ignores = slices.Concat(w.Ignores, ignoresOf(&operator.ObjectMeta))
+		w.LabelledClass = cmp.Or(classOf(&operator.ObjectMeta), w.LabelledClass)
+	}
 	top := b.owners.controllers[ownerOf(w.Ref)]
 	if top == nil {
 		return
@@ -188,7 +207,7 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	object := admit(&corev1.Pod{Spec: template.Spec}, b.Namespaces[w.Namespace])
 	pod := &Pod{
 		Index: -1, Namespace: w.Namespace, Name: w.Name, Labels: template.Labels, Workload: w,
-		Shape:    newShape(object, b.Minor),
+		Shape:    b.newShape(object),
 		class:    classOf(&template.ObjectMeta),
 		ignores:  ignoresOf(&template.ObjectMeta),
 		template: template,
@@ -196,7 +215,7 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	if pod.Controller = w.Ref; w.Kind == "Deployment" {
 		pod.Controller = Ref{Kind: "ReplicaSet"} // one that is not there yet
 	}
-	pod.NeverRestarts = object.Spec.RestartPolicy == corev1.RestartPolicyNever
+	pod.readSpec(&object.Spec)
 	b.prioritise(pod, &object.Spec)
 	pod.QoS, pod.Constraints = pod.Shape.QoS, b.newConstraints(pod, object)
 	pod.pinByUnknowns(&object.Spec, template)
@@ -249,6 +268,9 @@ func (p *Pod) driftedFromTemplate() bool {
 			if (requests[r] > 0 && requests[r] != c.Requests[r]) || (limits[r] > 0 && limits[r] != c.Limits[r]) {
 				return true
 			}
+		}
+		if settings := settingsOf(&p.template.Spec, spec); settings.allowsMoreThan(&c.Settings) {
+			return true
 		}
 		heap := heapOf(spec)
 		return heap != nil && (c.Heap == nil || heap.Bytes > c.Heap.Bytes || heap.Fraction > c.Heap.Fraction)

@@ -91,7 +91,7 @@ func TestCount(t *testing.T) {
 			Template: &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: fx.Selector("new").MatchLabels}, Spec: tt.spec},
 		}}
 		c, u, p := b.Build(t)
-		made, err := plan.Make(c, u, p)
+		made, err := plan.Make(c, u, p, plan.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -69,7 +69,9 @@ func groupsOf(c *cluster.Cluster, p *policy.Policy) []*group {
 	seen := map[key]bool{}
 	for _, node := range c.Nodes {
 		k := key{p.Pool(node), node.InstanceType, node.Zone, node.Capacity[cluster.CPU]}
-		unfit := slices.ContainsFunc(node.Pins, func(pin cluster.Pin) bool { return pin.Rule != cluster.RuleDoNotEvict })
+		unfit := slices.ContainsFunc(node.Pins, func(pin cluster.Pin) bool {
+			return pin.Rule != cluster.RuleDoNotEvict && pin.Rule != cluster.RuleLocalVolume
+		})
 		if !seen[k] && !unfit {
 			seen[k], groups = true, append(groups, &group{pool: k.pool, template: node})
 		}

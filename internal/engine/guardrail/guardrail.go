@@ -66,6 +66,9 @@ func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.change
 
 // patch returns a change to a workload's template, unless rolling it out would do harm of its own.
 func patch(topic v1alpha1.Topic, w *sizing.Workload, template, before manifest.Object, format string, args ...any) v1alpha1.Change {
+	if w.RolloutBlocker != "" {
+		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would restart its pods, and %s", fmt.Sprintf(format, args...), w.RolloutBlocker)
+	}
 	if pace, possible := rollout.Paced(w.Workload); !possible || pace.Recreate {
 		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", fmt.Sprintf(format, args...))
 	}

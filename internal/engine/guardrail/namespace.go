@@ -154,7 +154,11 @@ func (p *proposer) need(workloads []*sizing.Workload, shape func(*sizing.Workloa
 		default:
 			pods += max(1, w.Pace(pods).Surge)
 		}
-		need = need.Plus(shape(w).Requests.Times(pods))
+		requests := shape(w).Requests
+		if w.RolloutBlocker != "" { // It keeps today's sizes until its next release.
+			requests = requests.Max(w.Shape.Requests)
+		}
+		need = need.Plus(requests.Times(pods))
 	}
 	return need
 }

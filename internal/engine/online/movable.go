@@ -8,7 +8,9 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
 // clockSlack allows for the difference between the clocks that date a move and a pod.
@@ -17,6 +19,7 @@ const clockSlack = time.Minute
 // holds returns why a pod cannot move even alone, or "".
 func (c *cooling) holds(p candidate) string {
 	w, life := p.pod.Workload, c.Life(p.id)
+	blockers := disruption.EvictionBlockers(policy.Default(), p.pod)
 	switch {
 	case p.pod.PerNode:
 		return "it belongs to its node"
@@ -26,8 +29,8 @@ func (c *cooling) holds(p candidate) string {
 		return "its work would be lost"
 	case p.pod.Priority >= v1alpha1.ReservationPriority || cmp.Or(w.LabelledClass, c.Cluster.Namespaces[w.Namespace].Class) == v1alpha1.ClassCritical:
 		return "it is critical"
-	case len(p.pod.Pins) > 0:
-		return p.pod.Pins[0].Message
+	case len(blockers) > 0:
+		return blockers[0].Message
 	case !life.Ready:
 		return "it is not ready"
 	case slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, w) && m.Time.Sub(life.Created) < clockSlack }):
@@ -81,6 +84,9 @@ func (c *cooling) destination(p candidate, from placement.NodeID, added map[plac
 		name := c.name(n)
 		if slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, p.pod.Workload) && m.From == name }) {
 			return n, "the scheduler would put it on " + name + ", which its workload was moved off"
+		}
+		if !disruption.MayRunOn(disruption.RequiredPlatform(policy.Default(), p.pod), p.pod.Constraints, c.Model.Node(n)) {
+			return n, "the scheduler would put it on " + name + ", which has another OS, architecture or capacity type"
 		}
 		if !c.staysCool(n, added[n].Plus(p.use)) {
 			return n, "the scheduler would put it on " + name + ", which is not known to stay cool"

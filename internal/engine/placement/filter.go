@@ -277,6 +277,11 @@ func (m *Model) Eligible(p PodID, n NodeID) bool {
 	return m.staticOf(&m.pods[p]).nodes[n].failed == 0
 }
 
+// OnlyPlatformDiffers reports whether a node would be Eligible for the pod without KeepPlatforms, and is not with it.
+func (m *Model) OnlyPlatformDiffers(p PodID, n NodeID) bool {
+	return m.staticOf(&m.pods[p]).nodes[n].failed == OtherPlatform.when(true)
+}
+
 // Accompanied reports whether a bound pod has the neighbours that its required
 // pod affinity asks for. The scheduler checks that only when it places the pod,
 // so moving a neighbour can leave it alone.

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
 // PodID is a pod's position in the slice given to New.
@@ -62,6 +63,9 @@ type Model struct {
 	// Allowed, if set, gives the disruptions that a budget allows now, instead of those that it was read with.
 	Allowed func(*cluster.Budget) int
 
+	// platformPolicy is nil unless KeepPlatforms was called.
+	platformPolicy *policy.Policy
+
 	cluster *cluster.Cluster
 	nodes   []node
 	// The next three are by node too, and compact.
@@ -87,7 +91,7 @@ type Model struct {
 	topologies map[string]*topology
 	// whole is the topology of a label that no node has.
 	whole   *topology
-	statics map[string]*static
+	statics map[staticID]*static
 	images  images
 	rivals  rivals
 	cycle   cycle
@@ -131,7 +135,7 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 		pods:       make([]pod, len(pods)),
 		classes:    map[*cluster.Constraints]*class{},
 		topologies: map[string]*topology{},
-		statics:    map[string]*static{},
+		statics:    map[staticID]*static{},
 	}
 	for _, n := range c.Nodes {
 		m.addNode(n)
@@ -155,6 +159,10 @@ func newPod(p Pod) pod {
 	}
 	return pod{Pod: p, node: Nowhere, terminating: p.Terminating, plain: len(p.Shape.Other)+len(p.Constraints.HostPorts)+len(p.Volumes) == 0}
 }
+
+// KeepPlatforms makes the model refuse the nodes that package disruption does not let a pod move to.
+// The real scheduler has no such rule. It must be called before the first query.
+func (m *Model) KeepPlatforms(p *policy.Policy) { m.platformPolicy = p }
 
 // Pod returns a pod as it was given to New, with its load at least its requests.
 func (m *Model) Pod(p PodID) *Pod { return &m.pods[p].Pod }

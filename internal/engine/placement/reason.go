@@ -32,7 +32,8 @@ const (
 	PodAffinity
 	PodAntiAffinity
 	ExistingAntiAffinity
-	// The rest are not the scheduler's, but those of Caps.
+	// The rest are not the scheduler's. OtherPlatform needs Model.KeepPlatforms, and the others need Caps.
+	OtherPlatform
 	PodCap
 	CommitmentCap
 	LoadCap
@@ -56,6 +57,7 @@ func (r Reason) wording() wording {
 		PodAffinity:          {"InterPodAffinity", "node(s) didn't match pod affinity rules"},
 		PodAntiAffinity:      {"InterPodAffinity", "node(s) didn't match pod anti-affinity rules"},
 		ExistingAntiAffinity: {"InterPodAffinity", "node(s) didn't satisfy existing pods anti-affinity rules"},
+		OtherPlatform:        {"Policy", "node(s) had another OS, architecture or capacity type than the pod has now"},
 		PodCap:               {"Policy", "node(s) reached the policy's maxPods"},
 		CommitmentCap:        {"Policy", "node(s) would pass the policy's maxCommitment"},
 		LoadCap:              {"Policy", "node(s) would run short by measured usage"},

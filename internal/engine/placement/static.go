@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
 // static holds, for each node, the filter and score results that no other pod
@@ -18,11 +19,12 @@ type static struct {
 	nodes []staticResult
 	// ranks is whether any node may have a score that another lacks.
 	ranks bool
-	// refuses is whether any may fail a filter.
-	refuses bool
+	// refuses is whether any may fail a filter, and admitsAny whether any has passed them all.
+	refuses, admitsAny bool
 
 	constraints *cluster.Constraints
 	volumes     []cluster.Volume
+	platform    cluster.Platform
 	required    nodeaffinity.RequiredNodeAffinity
 	// preferred may be nil, and so may each of reach, which runs parallel to volumes.
 	preferred *nodeaffinity.PreferredSchedulingTerms
@@ -42,12 +44,30 @@ func (m *Model) staticOf(p *pod) *static {
 	if p.static != nil {
 		return p.static
 	}
-	key := staticKey(p.Constraints, p.Volumes)
-	if m.statics[key] == nil {
-		m.statics[key] = m.newStatic(p.Constraints, p.Volumes)
+	var platform cluster.Platform
+	if m.platformPolicy != nil {
+		platform = disruption.RequiredPlatform(m.platformPolicy, p.Pod.Pod)
 	}
-	p.static = m.statics[key]
+	p.static = m.sharedStatic(p, platform)
+	if p.Node == nil && !p.static.admitsAny {
+		// The platform of a pod with no node is a guess, and the pod's own constraints show that it is wrong.
+		p.static = m.sharedStatic(p, cluster.Platform{})
+	}
 	return p.static
+}
+
+func (m *Model) sharedStatic(p *pod, platform cluster.Platform) *static {
+	key := staticID{staticKey(p.Constraints, p.Volumes), platform}
+	if m.statics[key] == nil {
+		m.statics[key] = m.newStatic(p.Constraints, p.Volumes, platform)
+	}
+	return m.statics[key]
+}
+
+// staticID is equal for pods that share a static.
+type staticID struct {
+	constraints string
+	platform    cluster.Platform
 }
 
 func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
@@ -64,9 +84,9 @@ func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
 	return strings.Join(parts, "\n")
 }
 
-func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume) *static {
+func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume, platform cluster.Platform) *static {
 	s := &static{
-		nodes: make([]staticResult, len(m.nodes)), constraints: c, volumes: volumes,
+		nodes: make([]staticResult, len(m.nodes)), constraints: c, volumes: volumes, platform: platform,
 		required: nodeaffinity.NewRequiredNodeAffinity(c.NodeSelector, &corev1.Affinity{NodeAffinity: c.NodeAffinity}),
 		reach:    make([]*nodeaffinity.LazyErrorNodeSelector, len(volumes)),
 	}
@@ -89,11 +109,13 @@ func (s *static) judge(id NodeID, n *node) {
 	result := &s.nodes[id]
 	result.selected, _ = s.required.Match(n.object) // terms that do not parse match nothing
 	result.tolerated, result.softTaints = checkTaints(n.Taints, s.constraints)
-	result.failed = nodeVerdict(n.Node, s.constraints, result) | volumeVerdict(n, s.volumes, s.reach)
+	result.failed = nodeVerdict(n.Node, s.constraints, result) | volumeVerdict(n, s.volumes, s.reach) |
+		OtherPlatform.when(!disruption.MayRunOn(s.platform, s.constraints, n.Node))
 	if s.preferred != nil {
 		result.preference = int32(s.preferred.Score(n.object))
 	}
 	s.refuses = s.refuses || result.failed != 0
+	s.admitsAny = s.admitsAny || result.failed == 0
 	s.ranks = s.ranks || result.preference > 0 || result.softTaints > 0
 }
 

@@ -27,7 +27,7 @@ func TestHoweverTiesFallASecondPlanOfTheDemoRetiresNothing(t *testing.T) {
 	if err != nil || policyErr != nil {
 		t.Fatal(err, policyErr)
 	}
-	first, err := plan.Make(c, u, p)
+	first, err := plan.Make(c, u, p, plan.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -69,8 +69,8 @@ func ownerKind(pod *corev1.Pod) string {
 	return pod.OwnerReferences[0].Kind
 }
 
-// carryOut gives a pod its planned size and node.
-func (c *checker) carryOut(pod *corev1.Pod) {
+// resize gives a pod its planned requests.
+func (c *checker) resize(pod *corev1.Pod) {
 	for _, w := range c.plan.Workloads {
 		if (ownerKind(pod) == "" && w.Name == pod.Name) || (ownerKind(pod) != "" && w.Name == pod.OwnerReferences[0].Name) {
 			requests := w.Containers[0].Requests
@@ -78,6 +78,11 @@ func (c *checker) carryOut(pod *corev1.Pod) {
 			pod.Spec.Containers[0].Resources.Requests[corev1.ResourceMemory] = *cmp.Or(requests.Memory, &resource.Quantity{})
 		}
 	}
+}
+
+// carryOut gives a pod its planned size and node.
+func (c *checker) carryOut(pod *corev1.Pod) {
+	c.resize(pod)
 	for _, move := range c.plan.Moves {
 		if move.Pod != pod.Name {
 			continue

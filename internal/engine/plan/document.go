@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,6 +34,24 @@ func (p *Plan) workloadPlans() []v1alpha1.WorkloadPlan {
 	return plans
 }
 
+// document writes the plan down. The replay of the history runs beside the parts that do not need it.
+func (p *Plan) document() error {
+	var doc *v1alpha1.Plan
+	var aside sync.WaitGroup
+	aside.Go(func() { doc = p.draft() })
+	replay, err := p.replay()
+	aside.Wait()
+	if err != nil {
+		return err
+	}
+	p.complete(doc, replay)
+	p.Document = doc
+	if p.policy.Pools.AdoptSplit || p.policy.Pools.AdoptKubelets {
+		doc.Proposals = p.proposals()
+	}
+	return nil
+}
+
 // draft returns the parts of the document that do not depend on which nodes are retired.
 func (p *Plan) draft() *v1alpha1.Plan {
 	doc := &v1alpha1.Plan{
@@ -47,7 +66,7 @@ func (p *Plan) draft() *v1alpha1.Plan {
 	if p.usage != nil {
 		doc.Coverage = &p.usage.Coverage
 	}
-	rollout.NumberWaves(p.cluster, doc)
+	rollout.NumberWaves(p.cluster, p.policy, doc)
 	return doc
 }
 
@@ -58,6 +77,10 @@ func (p *Plan) complete(doc *v1alpha1.Plan, replay *v1alpha1.Replay) {
 	doc.After = p.footprint(p.laid, after, func(n int) bool { return !p.nodes.Nodes[n].Retired() })
 	doc.Saving, doc.Replay, doc.Nodes, doc.Moves = p.saving(), replay, p.nodePlans(after), p.moves()
 	doc.Unplaced, doc.Shortfalls, doc.Blockers = p.unplaced(), p.nodes.Shortfalls, p.blockers()
+	doc.Leaks = p.leaks
+	if r := p.Rehearsal; r != nil {
+		doc.Rehearsal = &v1alpha1.PlanRehearsal{Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals, Repairs: p.repairs}
+	}
 	doc.Warnings = p.warnings(doc)
 }
 
@@ -72,6 +95,9 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 		QoS: w.After.QoS, PreviousQoS: w.Shape.QoS,
 		MonthlyChange: monthly(w.After.Requests.Minus(w.Shape.Requests)),
 		Containers:    []v1alpha1.ContainerPlan{},
+	}
+	if w.Changed() {
+		plan.Deferred = w.RolloutBlocker
 	}
 	if w.GuaranteeCost != nil && w.After.QoS == corev1.PodQOSGuaranteed {
 		plan.MonthlyGuaranteeCost = new(monthly(*w.GuaranteeCost))
@@ -136,6 +162,7 @@ func (p *Plan) footprint(c *cluster.Cluster, totals []total, includes func(node 
 	footprint.Allocatable, footprint.Requests, footprint.Limits = allocatable.Total(), sum.Requests.Total(), sum.Limits.Total()
 	if !roomUnknown {
 		footprint.Commitment = sum.Requests.Over(allocatable)
+		footprint.LimitOvercommit = sum.Limits.Over(allocatable)
 	}
 	return footprint
 }

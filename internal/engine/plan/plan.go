@@ -2,7 +2,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
@@ -20,8 +19,8 @@ import (
 // Plan is a plan's document, and the working that explains it.
 type Plan struct {
 	Document *v1alpha1.Plan
-	// HeldOut is the whole of what Rehearse played, of which the document has the totals.
-	HeldOut *v1alpha1.Rehearsal
+	// Rehearsal is the whole of the plan's own rehearsal, of which the document has the totals. It is nil if there was none.
+	Rehearsal *v1alpha1.Rehearsal
 
 	cluster *cluster.Cluster
 	usage   *usage.Usage
@@ -29,9 +28,10 @@ type Plan struct {
 	info    v1alpha1.ClusterInfo
 
 	sizes *sizing.Sizes
-	// pods holds those that were placed, at their planned sizes.
-	pods  []placement.Pod
-	nodes *retirement.Result
+	// pods holds those that were placed, at their planned sizes. Some of them run only at times.
+	pods   []placement.Pod
+	demand demand
+	nodes  *retirement.Result
 	// laid is the cluster with the proposals that the plan adopts, and tried each choice of them that has been worked out.
 	laid    *cluster.Cluster
 	adopted choice
@@ -40,28 +40,63 @@ type Plan struct {
 	packed *retirement.Result
 	// peaks is each node's highest replayed use, and absent without any.
 	peaks []v1alpha1.Ratios
+
+	leaks   *v1alpha1.Leaks
+	repairs []v1alpha1.Repair
+	// withdrawn is why the plan changes nothing at all, or "".
+	withdrawn string
+}
+
+// Options says how far a plan is tested. Both tests need a usage history and nodes.
+type Options struct {
+	// Rehearse plays the whole history on the plan, repairs what that finds, and gives the verdict.
+	Rehearse bool
+	// Forecast makes a second plan without the last quarter of the history, and plays that quarter on it.
+	Forecast bool
 }
 
 // Make plans a cluster. Usage may be nil, and then today's requests are packed.
-func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Plan, error) {
-	plan, err := size(c, u, p, audit.Info(c, u))
+func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, options Options) (*Plan, error) {
+	if u == nil || len(c.Nodes) == 0 {
+		options = Options{}
+	}
+	info := audit.Info(c, u)
+	var trial forecast
+	var aside sync.WaitGroup // A search for nodes leaves a core partly idle, so other searches run beside it.
+	defer aside.Wait()
+	if options.Forecast {
+		if err := trial.size(c, u, p, info); err != nil {
+			return nil, err
+		}
+		aside.Go(trial.chooseNodes)
+	}
+	plan, err := size(c, u, p, info)
 	if err != nil {
 		return nil, err
 	}
 	search := plan.settle()
-	var aside sync.WaitGroup
-	aside.Go(func() { plan.packed, plan.Document = plan.packToday(), plan.draft() })
+	var packed *retirement.Result
+	packToday := plan.packingOfToday()
+	aside.Go(func() { packed = packToday() })
 	plan.retire(search)
-	replay, err := plan.replay()
-	if aside.Wait(); err != nil {
+	aside.Wait()
+
+	if options.Rehearse {
+		if err := plan.rehearseAndRepair(); err != nil {
+			return nil, err
+		}
+	}
+	plan.packed = packed
+	if packed == nil || plan.withdrawn != "" {
+		plan.packed = plan.nodes
+	}
+	if err := plan.document(); err != nil {
 		return nil, err
 	}
-	plan.packed = cmp.Or(plan.packed, plan.nodes)
-	plan.complete(plan.Document, replay)
-	if p.Pools.AdoptSplit || p.Pools.AdoptKubelets {
-		plan.Document.Proposals = plan.proposals()
+	if options.Forecast {
+		plan.Document.Forecast, err = trial.play(c, u, p)
 	}
-	return plan, nil
+	return plan, err
 }
 
 // size chooses the sizes.
@@ -73,21 +108,30 @@ func size(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.Cl
 	return &Plan{cluster: c, usage: u, policy: p, info: info, sizes: sizes, peaks: make([]v1alpha1.Ratios, len(c.Nodes))}, nil
 }
 
-// retire chooses the nodes.
+// retire chooses the nodes, and then the limits that depend on which pods share one.
 func (p *Plan) retire(search *retirement.Search) {
-	search.Bounds = p.floors()
-	p.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: p.cluster, nodes: search.Run(p.info.Incomplete)}}
+	nodes := search.Run(p.info.Incomplete)
+	p.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: p.cluster, nodes: nodes}}
 	p.adopt()
+	p.confineLeaks()
 }
 
 // Placement returns the pods at their planned sizes, and where the plan leaves them.
 func (p *Plan) Placement() ([]placement.Pod, *retirement.Result) { return p.pods, p.nodes }
 
+// newSearch returns a search for nodes that knows all that the plan has to keep room for. The pods are p.pods, or copies of them.
+func (p *Plan) newSearch(c *cluster.Cluster, pods []placement.Pod) *retirement.Search {
+	search := retirement.New(c, p.policy, pods)
+	search.Bounds, search.Pins, search.KeepAll = p.floors(), p.demand.pins, p.withdrawn
+	search.SetDemand(p.demand.overTime, p.demand.unseen)
+	return search
+}
+
 // settle rolls the sizes out in the model, and takes back the raises that no node has room for.
 func (p *Plan) settle() *retirement.Search {
 	for {
-		p.pods = p.podsToPlace()
-		search := retirement.New(p.cluster, p.policy, p.pods)
+		p.listPods()
+		search := p.newSearch(p.cluster, p.pods)
 		crowded := search.Settle()
 		if len(crowded) == 0 {
 			return search
@@ -98,40 +142,19 @@ func (p *Plan) settle() *retirement.Search {
 	}
 }
 
-// packToday repeats the search with today's sizes, to tell what packing alone would save. It returns nil if no size changes.
-func (p *Plan) packToday() *retirement.Result {
+// packingOfToday returns a function that repeats the search with today's sizes, to tell what packing alone
+// would save. That function returns nil if no size changes, and is safe to call while the plan is being made.
+func (p *Plan) packingOfToday() func() *retirement.Result {
 	if !slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed) {
-		return nil
+		return func() *retirement.Result { return nil }
 	}
-	pods := slices.Clone(p.pods)
-	for i := range pods {
-		pods[i].Shape, pods[i].Load = pods[i].Pod.Shape, cluster.Amounts{}
-	}
-	search := retirement.New(p.cluster, p.policy, pods)
-	search.Bounds = p.floors()
-	search.Settle()
-	return search.Run(p.info.Incomplete)
-}
-
-func (p *Plan) podsToPlace() []placement.Pod {
-	var pods []placement.Pod
-	if len(p.cluster.Nodes) == 0 {
-		return nil
-	}
-	for _, pod := range p.cluster.Pods {
-		if (!pod.Bound() || pod.Node == nil) && !pod.Waiting() {
-			continue
+	today := &Plan{cluster: p.cluster, usage: p.usage, policy: p.policy, info: p.info, pods: slices.Clone(p.pods), demand: p.demand}
+	return func() *retirement.Result {
+		for i := range today.pods {
+			today.pods[i].Shape, today.pods[i].Load = today.pods[i].Pod.Shape, cluster.Amounts{}
 		}
-		placed := placement.Pod{Pod: pod, Shape: pod.Shape}
-		if w := p.sizes.Workloads[pod.Workload.Index]; !pod.Terminating {
-			placed.Shape, placed.Load = w.ShapeOf(pod.Shape), w.Load()
-		}
-		pods = append(pods, placed)
+		search := today.newSearch(today.cluster, today.pods)
+		search.Settle()
+		return search.Run(today.info.Incomplete)
 	}
-	for _, w := range p.sizes.Workloads {
-		for range w.ExtraReplicas() {
-			pods = append(pods, placement.Pod{Pod: w.Replica, Shape: w.After, Extra: true})
-		}
-	}
-	return pods
 }

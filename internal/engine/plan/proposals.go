@@ -78,12 +78,8 @@ func (p *Plan) search(c choice, spares int) *arrangement {
 		layout := same.layout.Reserving()
 		return &arrangement{layout, layout.Cluster(p.cluster), same.nodes, same.obstacles}
 	}
-	pods := slices.Clone(p.pods)
-	for i := range pods {
-		pods[i].Pod = a.layout.Pod(pods[i].Pod)
-	}
-	search := retirement.New(a.cluster, p.policy, pods)
-	if search.Bounds = p.floors(); c.split {
+	search := p.newSearch(a.cluster, p.laidPods(a.layout))
+	if c.split {
 		search.Bounds = append(search.Bounds, p.bound("ceiling", p.input().Ceilings, func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }))
 	}
 	keepAll := p.info.Incomplete
@@ -92,6 +88,15 @@ func (p *Plan) search(c choice, spares int) *arrangement {
 	}
 	a.nodes = search.Run(keepAll)
 	return a
+}
+
+// laidPods returns the pods with the selectors and tolerations that a layout gives them.
+func (p *Plan) laidPods(layout *pools.Layout) []placement.Pod {
+	pods := slices.Clone(p.pods)
+	for i := range pods {
+		pods[i].Pod = layout.Pod(pods[i].Pod)
+	}
+	return pods
 }
 
 func (p *Plan) floors() []retirement.Bound {
@@ -120,10 +125,18 @@ func (p *Plan) bound(name string, multiple func(string) [cluster.Resources]float
 	return bound
 }
 
+// result returns what a choice comes to. For the plan's own choice, that includes the nodes which repairs have kept.
 func (p *Plan) result(c choice) pools.Outcome {
 	a := p.arrange(c)
-	kept := slices.DeleteFunc(slices.Clone(a.cluster.Nodes), func(n *cluster.Node) bool { return a.nodes.Nodes[n.Index].Retired() })
-	return pools.Outcome{Input: p.input(), Layout: a.layout, Kept: kept, Placement: a.nodes.Placement}
+	nodes := a.nodes
+	if c == p.adopted {
+		nodes = p.nodes
+	}
+	return pools.Outcome{Input: p.input(), Layout: a.layout, Kept: keptOf(a.cluster, nodes), Placement: nodes.Placement}
+}
+
+func keptOf(c *cluster.Cluster, result *retirement.Result) []*cluster.Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return result.Nodes[n.Index].Retired() })
 }
 
 // counted returns what a rehearsal needs to know of the adopted proposals.
@@ -165,7 +178,8 @@ func (p *Plan) price(with, without choice) v1alpha1.Proposal {
 		}
 		return monthly
 	}
-	more, fewer := p.result(with).Kept, p.result(without).Kept
+	// Both sides are as their searches left them, because only the plan's own choice is rehearsed and repaired.
+	more, fewer := keptOf(p.cluster, p.arrange(with).nodes), keptOf(p.cluster, p.arrange(without).nodes)
 	proposal.Cost = &v1alpha1.Share{Nodes: len(more) - len(fewer), Monthly: policy.Cents(bill(more) - bill(fewer))}
 	return proposal
 }

@@ -17,7 +17,8 @@ import (
 
 func propose(tb testing.TB, b *fx.Builder) *v1alpha1.Plan {
 	tb.Helper()
-	made, err := plan.Make(b.Build(tb))
+	c, u, p := b.Build(tb)
+	made, err := plan.Make(c, u, p, plan.Options{})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -38,6 +39,7 @@ func text(tb testing.TB, value any) string {
 func sixNodes(limits string) *fx.Builder {
 	b := fx.New()
 	b.Whole, b.Policy.Nodes.Survive = true, v1alpha1.SurviveNone
+	b.Policy.Nodes.EmptyZones = true
 	b.AddNodes(6, "8/32Gi")
 	b.Deploy("web", fx.Spec("1/1Gi", limits), everywhere()...)
 	return b
@@ -140,6 +142,7 @@ func TestAdoptedProposalsHold(t *testing.T) {
 func TestHeadroomFloor(t *testing.T) {
 	b := fx.New()
 	b.Policy.Nodes.Survive, b.Policy.Workloads = v1alpha1.SurviveNone, []v1alpha1.WorkloadRule{{Exclude: new(true)}}
+	b.Policy.Nodes.EmptyZones = true
 	b.AddNodes(6, "8/32Gi")
 	b.Deploy("web", small(), everywhere()...).Use(fx.Flat(1, 500))
 	// Six cores at P99 with the margin of 1.5 are nine, and twice that takes three nodes.

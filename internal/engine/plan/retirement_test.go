@@ -19,7 +19,8 @@ import (
 
 func makePlan(tb testing.TB, b *fx.Builder) *v1alpha1.Plan {
 	tb.Helper()
-	made, err := plan.Make(b.Build(tb))
+	c, u, p := b.Build(tb)
+	made, err := plan.Make(c, u, p, plan.Options{})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -30,7 +31,7 @@ func small() corev1.PodSpec { return fx.Spec("1/1Gi", "-/-") }
 
 func everywhere() []string { return []string{"n1", "n2", "n3", "n4", "n5", "n6"} }
 
-// Each case starts from six nodes of 8 cores, and by default has no spare.
+// Each case starts from six nodes of 8 cores, and by default has no spare and may empty a zone.
 func TestNodesKept(t *testing.T) {
 	for _, tt := range []struct {
 		name  string
@@ -40,6 +41,15 @@ func TestNodesKept(t *testing.T) {
 		reason string
 	}{
 		{"small pods share a node", func(b *fx.Builder) { b.Deploy("web", small(), everywhere()...) }, 1, "too little CPU"},
+		{"no zone is emptied by default", func(b *fx.Builder) {
+			b.Policy.Nodes.EmptyZones = false
+			b.Deploy("web", small(), everywhere()...)
+		}, 3, "zone z2 has pods"},
+		{"a zone without pods may go", func(b *fx.Builder) {
+			b.Policy.Nodes.EmptyZones = false
+			b.Add("DaemonSet", "agent", small(), everywhere()...)
+			b.Deploy("web", small(), "n1", "n2", "n4")
+		}, 2, "zone z2 has pods"},
 		{"a spare is kept by default", func(b *fx.Builder) {
 			b.Policy.Nodes.Survive = ""
 			b.Deploy("web", small(), everywhere()...)
@@ -134,7 +144,7 @@ func TestNodesKept(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			b := fx.New()
 			b.AddNodes(6, "8/32Gi")
-			b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+			b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
 			tt.setUp(b)
 			got := makePlan(t, b)
 			checkPlan(t, b, got)
@@ -197,7 +207,7 @@ func TestBlockers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := fx.New()
 			b.AddNodes(2, "8/32Gi")
-			b.Policy.Nodes = v1alpha1.NodePolicy{Survive: v1alpha1.SurviveNone, Keep: []string{corev1.LabelHostname + "=n2"}}
+			b.Policy.Nodes = v1alpha1.NodePolicy{Survive: v1alpha1.SurviveNone, EmptyZones: true, Keep: []string{corev1.LabelHostname + "=n2"}}
 			w := b.Deploy("web", small(), "n1", "n2")
 			for _, step := range tt.steps {
 				step(b, w)
@@ -271,6 +281,7 @@ func TestRaisesNeedRoom(t *testing.T) {
 
 func TestSaving(t *testing.T) {
 	b := fx.New()
+	b.Policy.Nodes.EmptyZones = true
 	for _, node := range b.AddNodes(6, "8/32Gi") {
 		node.Labels[corev1.LabelInstanceTypeStable], node.Labels["karpenter.sh/nodepool"] = "m8", "general"
 	}

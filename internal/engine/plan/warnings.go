@@ -3,11 +3,14 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/audit"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
@@ -50,5 +53,61 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.Zone == "" }) {
 		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
 	}
+	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings())
+}
+
+// quotaWarnings names the quotas that keep workloads from getting what they need.
+func (p *Plan) quotaWarnings() (warnings []string) {
+	named := map[string]bool{}
+	for _, w := range p.sizes.Workloads {
+		for _, c := range w.Containers {
+			for r, value := range c.Values {
+				if quota := w.Namespace + "/" + value.Quota; value.Quota != "" && !named[quota] {
+					named[quota] = true
+					warnings = append(warnings, fmt.Sprintf("%s needs more %s than ResourceQuota %s leaves for it and its rollout. Raise the quota, and plan again.",
+						w.Ref, cluster.Resource(r), quota))
+				}
+			}
+		}
+	}
 	return warnings
+}
+
+// daemonWarnings names the per-node workloads that may lose data when a node is deleted.
+func (p *Plan) daemonWarnings() []string {
+	var names []string
+	for _, w := range p.cluster.Workloads {
+		if slices.ContainsFunc(w.Pods, func(pod *cluster.Pod) bool {
+			return pod.PerNode && pod.WritesToHost && pod.Node != nil && p.nodes.Nodes[pod.Node.Index].Retired()
+		}) {
+			names = append(names, w.String())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{"These can write to the disks of nodes that the plan retires, so check that they keep no data there: " + strings.Join(names, ", ") + "."}
+}
+
+// platformWarnings names a moved pod that the scheduler, left to itself, might send to another platform.
+func (p *Plan) platformWarnings() []string {
+	var examples []*cluster.Node
+	for _, node := range keptOf(p.laid, p.nodes) {
+		known := slices.ContainsFunc(examples, func(other *cluster.Node) bool { return other.Platform == node.Platform })
+		if !known && node.Worker() && !node.Dedicated() && !node.Cordoned {
+			examples = append(examples, node)
+		}
+	}
+	for i, pod := range p.pods {
+		if n := p.nodes.Placement[i]; len(examples) < 2 || n == placement.Nowhere || pod.Node == nil || int(n) == pod.Node.Index || len(pod.Constraints.NodeSelector) > 0 {
+			continue
+		}
+		for _, node := range examples {
+			if !disruption.MayRunOn(disruption.RequiredPlatform(p.policy, pod.Pod), pod.Constraints, node) {
+				return []string{fmt.Sprintf("The plan keeps each pod on its OS, architecture and capacity type, but the scheduler may send a pod such as %s to %s. "+
+					"plimsoll apply cordons such nodes while it drains. Before you drain in another way, give those pods a node selector.", pod, node.Name)}
+			}
+		}
+	}
+	return nil
 }

@@ -57,6 +57,11 @@ func New(spec v1alpha1.Policy) (*Policy, error) {
 	return p, nil
 }
 
+// Default returns the policy that sets nothing.
+func Default() *Policy {
+	return &Policy{Policy: withDefaults(v1alpha1.Policy{}), scope: labels.Everything()}
+}
+
 // Within returns the policy narrowed to a namespace and a label selector, either of which may be empty.
 func (p *Policy) Within(scope v1alpha1.Scope) (*Policy, error) {
 	selector, err := labels.Parse(scope.Selector)
@@ -118,15 +123,47 @@ func (p *Policy) Override(w *cluster.Workload) (class v1alpha1.Class, excluded b
 	return class, excluded
 }
 
+// Bounds returns the least and the largest requests that the rules allow each of a workload's containers. Zero is no bound.
+// Where two rules contradict each other, the later one wins.
+func (p *Policy) Bounds(w *cluster.Workload) (least, most cluster.Amounts) {
+	for i, rule := range p.Workloads {
+		if !p.applies(i, w) {
+			continue
+		}
+		ruleLeast, ruleMost := cluster.AmountsIn(rule.MinAllowed), cluster.AmountsIn(rule.MaxAllowed)
+		for r := range cluster.Resources {
+			if ruleMost[r] > 0 {
+				least[r], most[r] = min(least[r], ruleMost[r]), ruleMost[r]
+			}
+			least[r] = cmp.Or(ruleLeast[r], least[r])
+			if most[r] > 0 {
+				most[r] = max(most[r], least[r])
+			}
+		}
+	}
+	return least, most
+}
+
+// PlatformChanges returns what the rules let differ between the node of a workload's pod and the one that it moves to.
+func (p *Policy) PlatformChanges(w *cluster.Workload) (allowed []v1alpha1.PlatformField) {
+	for i, rule := range p.Workloads {
+		if rule.MayChange != nil && p.applies(i, w) {
+			allowed = rule.MayChange
+		}
+	}
+	return allowed
+}
+
 // MayChange reports whether a workload is in scope, is the user's own, and has a template that the user writes.
 func (p *Policy) MayChange(w *cluster.Workload) bool {
 	_, excluded := p.Override(w)
-	return p.Shows(w) && !excluded && !p.IsSystem(w.Namespace) && w.Current() && !w.Operated && w.Template != nil
+	return p.Shows(w) && !excluded && !p.IsSystem(w.Namespace) && w.Current() && !w.Operated() && w.Template != nil
 }
 
 func (p *Policy) applies(i int, w *cluster.Workload) bool {
 	rule := p.Workloads[i]
-	return matches(rule.Namespace, w.Namespace) && matches(rule.Kind, w.Kind) && matches(rule.Name, w.Name) &&
+	names := func(ref cluster.Ref) bool { return matches(rule.Kind, ref.Kind) && matches(rule.Name, ref.Name) }
+	return matches(rule.Namespace, w.Namespace) && (names(w.Ref) || (w.Operated() && names(w.Operator))) &&
 		p.ruleSelectors[i].Matches(labels.Set(w.Labels))
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 // validator collects every problem, so that one run names them all.
@@ -41,7 +42,7 @@ func (v *validator) selector(field, text string) labels.Selector {
 
 func (v *validator) sizing(given, s v1alpha1.SizingPolicy) {
 	oneOf(v, "sizing.method", s.Method, v1alpha1.MethodBacktest, v1alpha1.MethodPercentile)
-	oneOf(v, "sizing.memoryLimits", s.MemoryLimits, v1alpha1.LimitsKeep, v1alpha1.LimitsAdd)
+	oneOf(v, "sizing.memoryLimits", s.MemoryLimits, v1alpha1.LimitsKeep, v1alpha1.LimitsAdd, v1alpha1.LimitsTighten)
 	if s.Method == v1alpha1.MethodPercentile {
 		v.between("sizing.percentile", s.Percentile, 50, 100)
 		v.between("sizing.requestMargin", s.RequestMargin, 1, 10)
@@ -66,11 +67,34 @@ func (v *validator) rule(field string, rule v1alpha1.WorkloadRule) labels.Select
 	v.glob(field+".namespace", rule.Namespace)
 	v.glob(field+".kind", rule.Kind)
 	v.glob(field+".name", rule.Name)
-	v.require(rule.Class != "" || rule.Exclude != nil, field, "sets neither class nor exclude")
+	bounded := rule.MinAllowed != v1alpha1.Resources{} || rule.MaxAllowed != v1alpha1.Resources{}
+	v.require(rule.Class != "" || rule.Exclude != nil || bounded || rule.MayChange != nil, field,
+		"sets none of class, exclude, minAllowed, maxAllowed and mayChange")
+	v.bound(field+".minAllowed", rule.MinAllowed)
+	v.bound(field+".maxAllowed", rule.MaxAllowed)
+	least, most := cluster.AmountsIn(rule.MinAllowed), cluster.AmountsIn(rule.MaxAllowed)
+	for r := range cluster.Resources {
+		v.require(most[r] <= 0 || least[r] <= most[r], fmt.Sprintf("%s.minAllowed.%s", field, r.Name()), "is more than maxAllowed")
+	}
+	for _, property := range rule.MayChange {
+		oneOf(v, field+".mayChange", property, v1alpha1.PlatformOS, v1alpha1.PlatformArch, v1alpha1.PlatformCapacityType)
+	}
 	if rule.Class != "" {
 		oneOf(v, field+".class", rule.Class, v1alpha1.Classes()...)
 	}
 	return v.selector(field+".selector", rule.Selector)
+}
+
+// bound refuses amounts that no container can have. They usually have the wrong unit, such as 500M of CPU or 512m of memory.
+func (v *validator) bound(field string, amounts v1alpha1.Resources) {
+	if cpu := amounts.CPU; cpu != nil {
+		cores := cpu.AsApproximateFloat64()
+		v.require(cores >= 0.001 && cores <= 10_000, field+".cpu", "%s is not between 1m and 10000; is its unit right?", cpu)
+	}
+	if memory := amounts.Memory; memory != nil {
+		bytes := memory.AsApproximateFloat64()
+		v.require(bytes >= cluster.MiB && bytes <= 1<<50, field+".memory", "%s is not between 1Mi and 1Pi; is its unit right?", memory)
+	}
 }
 
 func (v *validator) nodes(n v1alpha1.NodePolicy) {

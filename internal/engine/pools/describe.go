@@ -165,7 +165,7 @@ func (o Outcome) daemonTolerations(pools []v1alpha1.SplitPool) (changes []v1alph
 		}
 		switch {
 		case !w.Replica.PerNode || w.Static || !slices.ContainsFunc(w.LivePods(), barred):
-		case w.Kind != "DaemonSet" || w.Template == nil || w.Operated:
+		case w.Kind != "DaemonSet" || w.Template == nil || w.Operated():
 			changes = append(changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "its template cannot be patched; make it tolerate %s before any node is tainted", v1alpha1.PoolKey))
 		default:
 			patch, before := tolerating(w.Template, corev1.Toleration{Key: v1alpha1.PoolKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})

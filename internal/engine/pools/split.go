@@ -9,6 +9,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
@@ -66,8 +67,8 @@ func (in *Input) home(w *sizing.Workload) (pool, stays string) {
 		return "", "its rollout would break its disruption budget"
 	}
 	for _, pod := range w.LivePods() {
-		if len(pod.Pins) > 0 {
-			return "", pod.Pins[0].Message
+		if blockers := disruption.EvictionBlockers(in.Policy, pod); len(blockers) > 0 {
+			return "", blockers[0].Message
 		}
 		if pod.Node != nil && !plain(pod.Node) {
 			return "", "it runs on node " + pod.NodeName + ", which is set apart"
@@ -116,7 +117,9 @@ func (in *Input) dedicate(l *Layout, pool string, spares int) {
 	trial, d := NewLayout(l.reserves), &draft{held: map[placement.NodeID]int{}}
 	trial.memberOf = l.memberOf
 	for i, node := range in.Cluster.Nodes {
-		pinned := func(pod *cluster.Pod) bool { return !pod.PerNode && len(pod.Pins) > 0 }
+		pinned := func(pod *cluster.Pod) bool {
+			return !pod.PerNode && len(disruption.EvictionBlockers(in.Policy, pod)) > 0
+		}
 		switch has := l.poolOf[node.Name]; {
 		case has == pool:
 			d.chosen, trial.poolOf[node.Name] = append(d.chosen, placement.NodeID(i)), pool

@@ -105,5 +105,5 @@ func (s *sim) accountHunger(p *pod, elapsed time.Duration) {
 	p.episode.step = s.stepEnd
 	e := s.harm(v1alpha1.EventStarved, p, "short of CPU for %s: it gets %s of the %s that it needs, as %s",
 		s.Assume.Patience, cpu.Format(math.Round(p.got)), cpu.Format(math.Round(p.demand)), why)
-	e.episode, e.served = p.episode, p.got/p.demand
+	e.episode, e.served, e.crowded = p.episode, p.got/p.demand, starved
 }

@@ -16,7 +16,7 @@ const (
 // feed holds what the history asks of each workload at the present step. Every sim reads the same one.
 type feed struct {
 	usage *usage.Usage
-	// demands is indexed like Cluster.Workloads, and seats like Cluster.Pods.
+	// demands is indexed by Workload.Index, with the past workloads last. Seats is indexed like Cluster.Pods.
 	demands []*demand
 	seats   []*seat
 	// counted lists the demands whose levels matter.
@@ -33,7 +33,9 @@ type demand struct {
 	// Its seats' samples are the feed's in [first, end).
 	first, end int
 	autoscaled bool
-	// runs marks Jobs, and autoscaled workloads that now have no pods. Their pods come and go as the history's did, and share one seat.
+	// history is how many pods it had at each step. It is nil if today's pods are all that it had.
+	history *usage.Demand
+	// runs marks transient workloads, and those that now have no pods. Their pods come and go as the history's did, and share one seat.
 	runs bool
 	// reserved marks the placeholder of a scenario's reservation.
 	reserved bool
@@ -106,9 +108,8 @@ type sample struct {
 func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 	f := &feed{usage: u, seats: make([]*seat, len(c.Pods))}
 	for _, w := range c.Workloads {
-		d := &demand{Workload: w, autoscaled: w.MaxReplicas > 0, first: len(f.samples)}
-		d.runs = (w.RunsToCompletion || (d.autoscaled && len(w.LivePods()) == 0)) &&
-			slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return u.Profile(w, c.Name) != nil })
+		d := &demand{Workload: w, autoscaled: w.MaxReplicas > 0, history: u.DemandOf(w), first: len(f.samples)}
+		d.runs = d.history != nil && d.history.Base == 0
 		for _, pod := range w.Pods {
 			if !d.runs && (pod.Waiting() || (pod.Live() && pod.Node != nil)) {
 				f.seats[pod.Index] = f.addSeat(d, pod)
@@ -125,7 +126,29 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 			f.counted = append(f.counted, d)
 		}
 	}
+	for _, past := range u.PastDemands() {
+		f.addPast(past)
+	}
 	return f
+}
+
+// addPast adds pods that match no workload. Each has the same use for as long as it runs.
+func (f *feed) addPast(past *usage.Demand) {
+	d := &demand{Workload: past.Workload, history: past, runs: true, first: len(f.samples)}
+	sample := &f.addSeat(d, past.Workload.Replica).samples()[0]
+	for r, amount := range past.Use {
+		sample.use[r] = float32(amount)
+	}
+	d.end = len(f.samples)
+	f.demands = append(f.demands, d)
+}
+
+// podsAt returns how many pods the workload had at a step of the history. Its history must not be nil.
+func (d *demand) podsAt(step int) int {
+	if d.runs {
+		return d.history.Extra.At(step)
+	}
+	return len(d.seats) + d.history.Extra.At(step)
 }
 
 func (f *feed) addSeat(d *demand, pod *cluster.Pod) *seat {

@@ -23,6 +23,9 @@ type journal struct {
 	listed   map[listing]int
 	omitted  int
 	first    *v1alpha1.Event
+	// incidents has the first new incident of each kind, workload and node, and reported has the index of each.
+	incidents []Incident
+	reported  map[incidentKey]int
 	// leaked counts the incidents of workloads that the scenario makes leak.
 	leaked int
 
@@ -42,6 +45,9 @@ type entry struct {
 	episode          *episode
 	// served is the share of its demand that a starved pod gets.
 	served float64
+	// crowded is whether its neighbours starve it, and not only its own limit.
+	crowded bool
+	deficit cluster.Amounts
 }
 
 // episode is an incident that lasts. It is judged in each step, and listed once, or again when it becomes new.
@@ -65,7 +71,9 @@ type listing struct {
 	new  bool
 }
 
-func newJournal() journal { return journal{listed: map[listing]int{}} }
+func newJournal() journal {
+	return journal{listed: map[listing]int{}, reported: map[incidentKey]int{}}
+}
 
 func (s *sim) since(then time.Duration) v1alpha1.Duration {
 	return v1alpha1.Duration((s.now - then).Round(time.Second))
@@ -194,6 +202,9 @@ func (j *journal) list(e *entry) {
 	}
 	if e.Kind.Incident() && e.leaking {
 		j.leaked++
+	}
+	if e.New {
+		j.report(e)
 	}
 	if e.New && j.first == nil {
 		j.first = &e.Event

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -16,6 +17,8 @@ import (
 const (
 	leastHistory  = 24 * time.Hour
 	leastMeasured = 0.9
+	// mostUnexplained is the share of allocatable that usage with no workload and no known requests may reach.
+	mostUnexplained = 0.01
 )
 
 // close ends what is still open when the play does.
@@ -100,13 +103,29 @@ func (s *sim) judgement() v1alpha1.Judgement {
 	if lack := s.lack(); lack != "" {
 		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictNotEnoughData, Reason: "no new incident, but " + lack}
 	}
+	reason := "no incident"
 	if s.leaked > 0 {
-		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "the leak harms nothing else, though what leaks has " + plural(s.leaked, "incident")}
+		reason = "the leak harms nothing else, though what leaks has " + plural(s.leaked, "incident")
+	} else if known := s.totals.Incidents; known > 0 {
+		reason = "no new incident, beside " + plural(known, "expected one")
 	}
-	if known := s.totals.Incidents; known > 0 {
-		return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "no new incident, beside " + plural(known, "expected one")}
+	return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: strings.Join(append([]string{reason}, s.smallGaps()...), "; ")}
+}
+
+// smallGaps describes what the history lacks where that is too little to withhold a verdict of safe.
+func (s *sim) smallGaps() (gaps []string) {
+	u := s.usage
+	if u.Past.Pods > 0 {
+		gaps = append(gaps, "the replay includes "+plural(u.Past.Pods, "pod")+" with no known workload")
 	}
-	return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: "no incident"}
+	if u.Coverage.Unmatched > 0 && u.Past.Pods == 0 {
+		gaps = append(gaps, "the replay leaves out "+plural(u.Coverage.Unmatched, "container")+" that no workload has")
+	}
+	if k := u.Kills; k.Unrecorded > 0 {
+		gaps = append(gaps, fmt.Sprintf("%.0f%% of the history has no record of OOM kills, so only each running pod's last kill is known there",
+			math.Ceil(100*float64(k.Unrecorded)/float64(k.Samples))))
+	}
+	return gaps
 }
 
 func plural(count int, noun string) string {
@@ -132,6 +151,28 @@ func (s *sim) lack() string {
 	}
 	if sampled := u.Grid.Span(u.SampledSince(s.from)); sampled < leastHistory {
 		return fmt.Sprintf("%s of usage is less than a day's cycle", sizing.Span(sampled))
+	}
+	for r, use := range u.Past.Unexplained {
+		if use > mostUnexplained*float64(s.allocatable[r]) {
+			r := cluster.Resource(r)
+			return fmt.Sprintf("up to %s of %s was used by containers that match no workload, and whose requests are unknown", r.Format(use), r)
+		}
+	}
+	return s.lackOfKills()
+}
+
+// lackOfKills says why the OOM kills that are known are too few to go by, or "".
+func (s *sim) lackOfKills() string {
+	if k := s.usage.Kills; float64(k.Missing) > (1-leastMeasured)*float64(k.Samples) {
+		return fmt.Sprintf("kube-state-metrics has no restart counters for %.0f%% of the history, so OOM kills there are unknown", 100*float64(k.Missing)/float64(k.Samples))
+	}
+	for _, w := range s.cluster.Workloads {
+		for _, c := range w.Shape.Containers {
+			limit, profile := s.setup.sizes[w][c.Name].Limits[memory], s.usage.Profile(w, c.Name)
+			if limit > 0 && limit < c.Limits[memory] && profile != nil && profile.KillsUnknown {
+				return fmt.Sprintf("the plan lowers a memory limit of %s, and the history does not record whether its earlier pods were OOM-killed", w.Ref)
+			}
+		}
 	}
 	return ""
 }

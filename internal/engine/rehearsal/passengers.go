@@ -146,7 +146,7 @@ func (s *sim) returnTickets(p *pod) {
 
 // isSteady reports whether no step of the history can make the workload's controller do anything, or change its pods' share of the load.
 func (s *sim) isSteady(w *workload) bool {
-	if s.plain || w.autoscaled || w.runs || w.rollout != nil || w.demand == s.queue || w.queued > 0 || w.short {
+	if s.plain || w.autoscaled || w.history != nil || w.rollout != nil || w.demand == s.queue || w.queued > 0 || w.short {
 		return false
 	}
 	if !w.serves {

@@ -291,7 +291,11 @@ func (s *sim) watch(p *pod) {
 		}
 		cause, cramped := s.whyStuck(p)
 		if cramped || !s.withinBudgets(p) || !s.disrupted() {
-			s.harm(v1alpha1.EventStranded, p, "%s", cause).excused = p.ailing && p.Waiting()
+			e := s.harm(v1alpha1.EventStranded, p, "%s", cause)
+			e.excused = p.ailing && p.Waiting()
+			if p.phase == pending {
+				e.deficit = s.deficit(p)
+			}
 			return
 		}
 		if s.now == since+s.patience {

@@ -2,10 +2,12 @@ package rehearsal
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
@@ -24,6 +26,7 @@ func newSim(script *script, setup *setup) *sim {
 	machines := setup.layout.Cluster(s.cluster)
 	advertised := machines.Scaled(setup.ratios)
 	s.model, s.pods = placement.New(advertised, patterns), make([]*pod, len(patterns))
+	s.model.KeepPlatforms(s.policy)
 	s.model.Allowed = func(b *cluster.Budget) int { return s.budgets[b].health().Allowed }
 	for i := range patterns {
 		s.model.Remove(placement.PodID(len(patterns) - 1 - i))
@@ -40,9 +43,33 @@ func newSim(script *script, setup *setup) *sim {
 		}
 	}
 	s.totals.Nodes = s.totals.FinalNodes
+	s.checkDrains()
 	s.seatPods()
 	s.startFleet()
 	return s
+}
+
+// checkDrains records an incident for each node that the setup retires although it may not be drained.
+// A pod with no controller is left to seatPods, which records that it is lost.
+func (s *sim) checkDrains() {
+	for _, node := range s.cluster.Nodes {
+		if !s.setup.retired[node] {
+			continue
+		}
+		var causes []string
+		for _, pin := range disruption.NodeBlockers(s.policy, node) {
+			causes = append(causes, pin.Message)
+		}
+		for _, pod := range node.Pods {
+			blockers := disruption.EvictionBlockers(s.policy, pod)
+			if len(blockers) > 0 && (!irreplaceable(pod) || s.feed.seats[pod.Index] == nil) {
+				causes = append(causes, fmt.Sprintf("pod %s holds it: %s", pod, blockers[0].Message))
+			}
+		}
+		if len(causes) > 0 {
+			s.record(nil, v1alpha1.Event{Kind: v1alpha1.EventDrainBlocked, Object: node.Ref(), Node: node.Name, Cause: "the plan retires it, but " + causes[0]})
+		}
+	}
 }
 
 func (s *sim) daemonsOn(spec *cluster.Node) (daemons []*seat) {

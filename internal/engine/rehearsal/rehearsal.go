@@ -33,17 +33,23 @@ type Input struct {
 
 // Run plays the input on today's cluster and on the one that a plan leads to.
 func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
+	doc, _, err := RunForIncidents(in, plan)
+	return doc, err
+}
+
+// RunForIncidents does what Run does, and also returns the planned cluster's new incidents.
+func RunForIncidents(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, []Incident, error) {
 	script, err := newScript(in)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	after, err := planned(in.Cluster, plan)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	sims, err := script.play(today(), after)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	doc := &v1alpha1.Rehearsal{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindRehearsal),
@@ -53,13 +59,9 @@ func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
 	}
 	doc.Judgement = doc.Planned.Judgement
 	if seen := plan.Coverage; len(script.Events) == 0 && seen != nil && doc.Coverage != nil && !doc.Coverage.To.After(seen.To) {
-		doc.HeldOut = plan.Rehearsal
+		doc.HeldOut = plan.Forecast
 	}
-	if h := doc.HeldOut; h != nil && h.Verdict == v1alpha1.VerdictUnsafe && doc.Verdict != v1alpha1.VerdictUnsafe {
-		doc.Judgement = h.Judgement
-		doc.Reason = "it fits the history that it was made from, but on history that was held out its method has " + h.Reason
-	}
-	return doc, nil
+	return doc, sims[1].incidents, nil
 }
 
 // play runs a sim of each setup through one pass over the history, beside the baseline.

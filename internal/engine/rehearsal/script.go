@@ -89,6 +89,11 @@ type ScenarioError struct{ error }
 // demands returns the feed's, and then the scenario's.
 func (s *script) demands() []*demand { return slices.Concat(s.feed.demands, s.added) }
 
+// nextWorkloadIndex returns the Index of the next workload that the scenario adds.
+func (s *script) nextWorkloadIndex() int {
+	return len(s.cluster.Workloads) + len(s.usage.PastDemands()) + len(s.added)
+}
+
 // settings lays the scenario's rules over what was read of a node's kubelet. It returns nil if there is neither.
 func (s *script) settings(node *cluster.Node) *v1alpha1.Kubelet {
 	settings := node.Kubelet

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
@@ -46,10 +46,10 @@ func (s *sim) fullness(n *node) float64 {
 // removable returns the nodes that nothing forbids the autoscaler to drain, emptiest first.
 func (s *sim) removable(also func(*node) bool) (nodes []*node) {
 	for _, n := range s.nodes {
-		if n.state != up || !s.fleet.pools[n.pool] || n.view.Cordoned || len(n.spec.Pins) > 0 || !also(n) {
+		if n.state != up || !s.fleet.pools[n.pool] || n.view.Cordoned || !also(n) {
 			continue
 		}
-		if _, kept := s.policy.Keeps(n.spec); !kept && !slices.ContainsFunc(n.pods, s.holdsNode) {
+		if len(disruption.NodeBlockers(s.policy, n.spec)) == 0 && !slices.ContainsFunc(n.pods, s.holdsNode) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -58,14 +58,19 @@ func (s *sim) removable(also func(*node) bool) (nodes []*node) {
 }
 
 func (s *sim) holdsNode(p *pod) bool {
-	system := !s.karpenter() && p.Namespace == metav1.NamespaceSystem && len(p.Budgets) == 0
-	if !p.PerNode && (system || s.refusesEviction(p) != "") {
+	autoscaler := cluster.ClusterAutoscaler
+	if s.karpenter() {
+		autoscaler = cluster.Karpenter
+	}
+	// Today's pods are older than the history.
+	if isNew := p.Pod != p.seat.pod; isNew && disruption.AutoscalerWaits(autoscaler, p.Pod, s.now-p.created) {
+		s.fleetChanged()
 		return true
 	}
-	return slices.ContainsFunc(p.Pins, func(pin cluster.Pin) bool {
-		lifted := pin.Rule == cluster.RuleLocalStorage && (s.karpenter() || s.policy.Nodes.EvictLocalStorage)
-		return pin.Rule != cluster.RuleBudget && !lifted // budgets were asked afresh
-	})
+	if !p.PerNode && s.refusesEviction(p) != "" {
+		return true
+	}
+	return len(disruption.Lasting(disruption.EvictionBlockersUnder(autoscaler, s.policy, p.Pod))) > 0
 }
 
 // rehouse takes a node out of the model and schedules its pods. It returns those that fit nowhere.

@@ -72,8 +72,9 @@ func (s *sim) step() {
 		if s.steady[i] {
 			continue
 		}
-		if s.touch(w); w.scaler == nil && w.runs {
-			w.wanted = w.recorded
+		s.touch(w)
+		if w.scaler == nil && w.history != nil && len(w.seats) > 0 {
+			w.wanted = w.podsAt(s.from + int(s.now/s.stride))
 		}
 	}
 	for id := range s.nodes {

@@ -220,7 +220,7 @@ func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 	p.unless(s.queue == nil, "a scenario can have only one batch event")
 	err := size.Check()
 	if err == nil {
-		s.queue, err = queueDemand(f, len(s.cluster.Workloads)+len(s.added))
+		s.queue, err = queueDemand(f, s.nextWorkloadIndex())
 		s.added = append(s.added, s.queue)
 	}
 	p.unless(err == nil, "batch: %w", err)

@@ -91,7 +91,7 @@ func (s *script) resolveReservation(p *problems, spec *v1alpha1.ReservationSpec)
 	p.unless(err != nil || slices.ContainsFunc(s.cluster.Pods, func(pod *cluster.Pod) bool { return reservation.Selects(r, pod.Namespace, pod.Labels) }),
 		"reserve: its owners' namespace and selector match no pod")
 	if len(*p) == before {
-		s.placeholders[spec] = placeholderDemand(spec, len(s.placeholders)+1, len(s.cluster.Workloads)+len(s.added))
+		s.placeholders[spec] = placeholderDemand(spec, len(s.placeholders)+1, s.nextWorkloadIndex())
 		s.added = append(s.added, s.placeholders[spec])
 	}
 }

@@ -84,6 +84,7 @@ func newWorkload(d *demand) *workload {
 		w.stateful, w.bare, w.perNode = first.Controller.Kind == "StatefulSet", first.Controller.Kind == "" || d.reserved, first.PerNode
 		w.colocated = first.Shape.Colocated()
 	}
+	w.bare = w.bare && !d.runs // The history says when its pods were made.
 	w.serves = !w.perNode && !w.RunsToCompletion && !w.runs && !w.colocated && !w.Placeholder()
 	return w
 }
@@ -129,7 +130,7 @@ func (s *sim) reconcile(w *workload) {
 
 // grace is none for a Job's pod, which is taken away because it has finished.
 func (w *workload) grace(usual time.Duration) time.Duration {
-	if w.RunsToCompletion {
+	if w.RunsToCompletion || (w.runs && w.Transient()) {
 		return 0
 	}
 	return usual
@@ -166,7 +167,11 @@ func (w *workload) leastValued() []*pod {
 // balance shares a workload's load among its ready pods.
 func (s *sim) balance(w *workload) {
 	factor, recorded := w.traffic, w.served()
-	if load := w.load(); w.serves && recorded > 0 && load > 0 && (load/recorded < 1-roundoff || load/recorded > 1+roundoff) {
+	load := w.load()
+	if w.history != nil && !w.autoscaled { // The pods that it had beyond today's brought their own load.
+		load = max(load, recorded)
+	}
+	if w.serves && recorded > 0 && load > 0 && (load/recorded < 1-roundoff || load/recorded > 1+roundoff) {
 		factor *= load / recorded
 	}
 	changed := factor != w.factor

@@ -94,7 +94,7 @@ func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
 	r.keepMinimums()
 	r.placeWaiting()
 	r.keepBounds()
-	r.placeExtras()
+	r.placePeaks()
 	for _, domain := range r.failureDomains() {
 		spares := len(r.spares)
 		if r.absorb(domain); len(r.spares) > spares && s.costOf(r.retired) < s.leastSaving {

@@ -3,7 +3,7 @@
 // A set of nodes is retired only if the placement model drains it the way an
 // operator would: close them all, then evict the largest pods first and let the
 // scheduler's scoring place each one. The kept nodes must then still have room
-// for Pending pods, for peaks in the number of replicas, and for the failure
+// for Pending pods, for the pods of every step of the history, and for the failure
 // that the policy names. Any drained node that is needed for that stays as a spare.
 package retirement
 
@@ -13,6 +13,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
@@ -59,6 +60,10 @@ func (v Verdict) Retired() bool { return v.Cause == v1alpha1.CauseDrained }
 type Search struct {
 	// Bounds may be set before Run.
 	Bounds []Bound
+	// KeepAll may be set before Run to the incident for which the rehearsal keeps every node.
+	KeepAll string
+	// Pins may be set before Run too. It holds more reasons to keep nodes, by their index.
+	Pins map[int]cluster.Pin
 
 	cluster *cluster.Cluster
 	policy  *policy.Policy
@@ -77,6 +82,7 @@ type Search struct {
 	bySize, rank []podID
 
 	waiting, extras []podID
+	overTime        demandOverTime
 	// seekers have required pod affinity that holds before the drain.
 	seekers   []podID
 	displaced map[podID]bool
@@ -114,6 +120,7 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 		}
 	}
 	s.model.Caps = s.caps
+	s.model.KeepPlatforms(p)
 
 	var total cluster.Amounts
 	for _, node := range c.Nodes {
@@ -122,7 +129,7 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 	}
 	s.pins, s.size = make([][]cluster.Pin, len(pods)), make([]float64, len(pods))
 	for i, pod := range pods {
-		s.pins[i], s.size[i] = s.pinsOf(pod.Pod), pod.Shape.Requests.Share(total)
+		s.pins[i], s.size[i] = disruption.EvictionBlockers(p, pod.Pod), pod.Shape.Requests.Share(total)
 		s.resized = append(s.resized, pod.Shape != pod.Pod.Shape)
 		s.grown = append(s.grown, !pod.Shape.Requests.Within(pod.Pod.Shape.Requests))
 		s.traveller = append(s.traveller, pod.Extra || (!pod.PerNode && !pod.Terminating))
@@ -141,13 +148,6 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 	s.largestFirst(s.waiting)
 	slices.SortStableFunc(s.waiting, func(a, b podID) int { return cmp.Compare(s.model.Pod(b).Priority, s.model.Pod(a).Priority) })
 	return s
-}
-
-func (s *Search) pinsOf(pod *cluster.Pod) []cluster.Pin {
-	if !s.policy.Nodes.EvictLocalStorage || len(pod.Pins) == 0 {
-		return pod.Pins
-	}
-	return slices.DeleteFunc(slices.Clone(pod.Pins), func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleLocalStorage })
 }
 
 // travels reports whether a pod needs another node when its own goes.
@@ -199,10 +199,9 @@ func (s *Search) largestFirst(pods []podID) {
 
 // blockers returns what forbids retiring a node, as its pods stand now.
 func (s *Search) blockers(n nodeID) []cluster.Pin {
-	node := s.cluster.Nodes[n]
-	pins := slices.Clone(node.Pins)
-	if selector, kept := s.policy.Keeps(node); kept {
-		pins = append(pins, cluster.Pin{Rule: cluster.RulePolicy, Message: "the policy keeps the nodes that match " + selector})
+	pins := disruption.NodeBlockers(s.policy, s.cluster.Nodes[n])
+	if pin, pinned := s.Pins[int(n)]; pinned {
+		pins = append(pins, pin)
 	}
 	for _, p := range s.model.PodsOn(n) {
 		for _, pin := range s.pins[p] {
@@ -226,11 +225,14 @@ func (s *Search) Run(incomplete string) *Result {
 			v.Cause, v.Reason = v1alpha1.CauseIncomplete, "the pod list is incomplete: "+incomplete
 		case len(v.Pins) > 0:
 			v.Cause, v.Reason = v1alpha1.CauseBlocked, describePins(v.Pins)
+		case s.KeepAll != "":
+			v.Cause, v.Reason = v1alpha1.CauseRehearsal, s.KeepAll
 		default:
 			candidates = append(candidates, n)
 		}
 	}
 	best := s.search(candidates)
+	s.placeEveryStep(best)
 	for _, n := range candidates {
 		verdicts[n] = best.verdicts[n]
 	}

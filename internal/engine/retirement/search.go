@@ -2,12 +2,14 @@ package retirement
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
@@ -41,6 +43,7 @@ func (s *Search) search(candidates []nodeID) *outcome {
 	var best *outcome
 	for _, order := range s.orders(candidates, thorough) {
 		g := &growth{Search: s, order: order, supply: s.newSupply(), verdicts: maps.Clone(verdicts)}
+		g.keepZones()
 		g.shrink()
 		g.grow(thorough)
 		g.simplify()
@@ -157,6 +160,19 @@ type growth struct {
 	supply   supply
 	best     *outcome
 	verdicts map[nodeID]Verdict
+}
+
+// keepZones takes out of the order the nodes without which a zone would have no pods.
+func (g *growth) keepZones() {
+	nodes := make([]*cluster.Node, len(g.order))
+	for i, n := range g.order {
+		nodes[i] = g.cluster.Nodes[n]
+	}
+	for _, node := range disruption.ZoneKeepers(g.cluster, g.policy, nodes) {
+		keeper := nodeID(node.Index)
+		g.verdicts[keeper] = Verdict{Cause: v1alpha1.CauseZone, Reason: fmt.Sprintf("zone %s has pods, so one of its nodes stays; nodes.emptyZones lifts that", node.Zone)}
+		g.order = slices.DeleteFunc(g.order, func(n nodeID) bool { return n == keeper })
+	}
 }
 
 // roomWithout returns the room that is left when the nodes are gone.

@@ -36,13 +36,17 @@ func (s *Search) Settle() []*cluster.Workload {
 		}
 	}
 
+	s.findSeekers()
+	return crowded
+}
+
+func (s *Search) findSeekers() {
 	for i := range s.pins {
 		p := podID(i)
 		if s.model.NodeOf(p) != nowhere && s.travels(p) && seeksCompany(s.model.Pod(p).Constraints) && s.model.Accompanied(p) {
 			s.seekers = append(s.seekers, p)
 		}
 	}
-	return crowded
 }
 
 func (s *Search) fitsAnEmptyNode(p podID) bool {

@@ -38,9 +38,11 @@ func (r *reserve) reopen(n nodeID, otherwise string) {
 
 // placeOrReopen schedules a pod, on a spare if need be.
 func (r *reserve) placeOrReopen(p podID, otherwise string) bool {
-	if r.schedule(p) {
-		return true
-	}
+	return r.schedule(p) || r.placeOnSpare(p, otherwise)
+}
+
+// placeOnSpare reopens a retired node for a pod, and reports whether any would take it.
+func (r *reserve) placeOnSpare(p podID, otherwise string) bool {
 	n := r.spareFor(p, cluster.Amounts{}, nil)
 	if n != nowhere {
 		r.reopen(n, otherwise)
@@ -88,35 +90,6 @@ func (r *reserve) placeWaiting() {
 		// Room is kept for such a pod, but the plan cannot promise that it will be placed there.
 		if i := slices.IndexFunc(r.pins[p], func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }); i >= 0 {
 			r.unplaced[p] = r.pins[p][i].Message
-		}
-	}
-}
-
-// placeExtras keeps room for every service's peak at once, and beside that for
-// any one batch workload. Batch can wait its turn, but must be able to run.
-func (r *reserve) placeExtras() {
-	byWorkload := map[*cluster.Workload][]podID{}
-	var services, batch []*cluster.Workload
-	for _, p := range r.extras {
-		w := r.model.Pod(p).Workload
-		if byWorkload[w] = append(byWorkload[w], p); len(byWorkload[w]) > 1 {
-			continue
-		}
-		if w.RunsToCompletion {
-			batch = append(batch, w)
-		} else {
-			services = append(services, w)
-		}
-	}
-	for _, w := range slices.Concat(services, batch) {
-		otherwise := fmt.Sprintf("%s would have no room for the pods that it runs at other times", w.Ref)
-		if i := slices.IndexFunc(byWorkload[w], func(p podID) bool { return !r.placeOrReopen(p, otherwise) }); i >= 0 {
-			r.shortfalls = append(r.shortfalls, shortfall{need{workload: w}, byWorkload[w][i], otherwise})
-		}
-		for _, p := range byWorkload[w] {
-			if w.RunsToCompletion {
-				r.model.Bind(p, nowhere)
-			}
 		}
 	}
 }

@@ -22,6 +22,7 @@ func (s *Search) startTwin() (stop func()) {
 	t.busy.Go(func() {
 		t.model = placement.New(t.cluster, t.pods)
 		t.model.Caps = t.caps
+		t.model.KeepPlatforms(t.policy)
 		t.model.Redo(settled)
 	})
 	s.twin = t

@@ -9,7 +9,9 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
 // Change is a workload that is to get a plan's sizes.
@@ -46,7 +48,7 @@ func CheckCluster(c *cluster.Cluster, plan *v1alpha1.Plan) error {
 
 // Changes returns those of a plan's that are still to be made, and says why it passes over any other.
 // It leaves out the workloads that underWay reports, whose sizes are between the two.
-func Changes(c *cluster.Cluster, plan *v1alpha1.Plan, underWay func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
+func Changes(c *cluster.Cluster, rules *policy.Policy, plan *v1alpha1.Plan, underWay func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
 	for i := range plan.Workloads {
 		p := &plan.Workloads[i]
 		sizes, changed, err := cluster.PlannedSizes(p)
@@ -57,8 +59,9 @@ func Changes(c *cluster.Cluster, plan *v1alpha1.Plan, underWay func(cluster.Ref)
 			continue
 		}
 		w := c.Workload(p.ObjectRef)
-		if why, done := obstacle(w, p); why != "" {
-			skipped = append(skipped, Skip{p.ObjectRef, why, w != nil && exceeds(w.Shape.Requests, w.Shape.Resized(sizes).Requests)})
+		if why, done := obstacle(rules, w, p); why != "" {
+			holdsRoom := w != nil && p.Deferred == "" && exceeds(w.Shape.Requests, w.Shape.Resized(sizes).Requests)
+			skipped = append(skipped, Skip{p.ObjectRef, why, holdsRoom})
 		} else if !done {
 			changes = append(changes, Change{w, p, w.Shape.Resized(sizes)})
 		}
@@ -70,11 +73,12 @@ func exceeds(a, b cluster.Amounts) bool {
 	return a[cluster.CPU] > b[cluster.CPU] || a[cluster.Memory] > b[cluster.Memory]
 }
 
-func obstacle(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, done bool) {
+func obstacle(rules *policy.Policy, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, done bool) {
 	if w == nil {
 		return "it no longer exists", false
 	}
 	previous, planned := w.Has(plan)
+	blocker := disruption.RolloutBlocker(rules, w)
 	switch _, paced := Paced(w); {
 	case planned && !w.Drifted:
 		return "", true
@@ -84,6 +88,8 @@ func obstacle(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, don
 		return "the plan is stale for it, as its HPA has changed since", false
 	case manifest.TemplatePath(w.Kind) == nil:
 		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand", false
+	case blocker != "":
+		return "its pods must not be restarted, because " + blocker + "; set its sizes with its next release", false
 	case !paced:
 		return "its rollout would break its disruption budget", false
 	default:

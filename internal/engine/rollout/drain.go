@@ -8,6 +8,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
@@ -44,6 +45,7 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Cl
 			closed.Spares = append(closed.Spares, node.Name)
 		}
 	}
+	skipped = append(skipped, closed.keepZones(c, p)...)
 	if len(closed.Retiring) == 0 {
 		return Closed{}, skipped
 	}
@@ -52,8 +54,8 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Cl
 
 // blocker says what forbids draining a node, apart from budgets, which come and go.
 func blocker(node *cluster.Node, p *policy.Policy) string {
-	if len(node.Pins) > 0 {
-		return node.Pins[0].Message
+	if pins := disruption.NodeBlockers(p, node); len(pins) > 0 {
+		return pins[0].Message
 	}
 	for _, pod := range node.Pods {
 		if pin := pinOf(pod, p); pin != "" {
@@ -63,13 +65,31 @@ func blocker(node *cluster.Node, p *policy.Policy) string {
 	return ""
 }
 
+// pinOf says what forbids evicting a pod, apart from budgets, or returns "".
 func pinOf(pod *cluster.Pod, p *policy.Policy) string {
-	for _, pin := range pod.Pins {
-		if pin.Rule != cluster.RuleBudget && (pin.Rule != cluster.RuleLocalStorage || !p.Nodes.EvictLocalStorage) {
-			return pin.Message
-		}
+	if pins := disruption.Lasting(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
+		return pins[0].Message
 	}
 	return ""
+}
+
+// keepZones takes out of a drain the nodes without which a zone would have no pods, and says so for each.
+func (closed *Closed) keepZones(c *cluster.Cluster, p *policy.Policy) (skipped []string) {
+	var drained []*cluster.Node
+	for _, name := range closed.Drained() {
+		drained = append(drained, c.Node(name))
+	}
+	for _, node := range disruption.ZoneKeepers(c, p, drained) {
+		// Pods have moved since the plan was made, so it is enough that the zone keeps any worker node.
+		if slices.ContainsFunc(c.Nodes, func(other *cluster.Node) bool {
+			return other.Zone == node.Zone && other.Worker() && !slices.Contains(closed.Retiring, other.Name)
+		}) {
+			continue
+		}
+		closed.Retiring = slices.DeleteFunc(closed.Retiring, func(name string) bool { return name == node.Name })
+		skipped = append(skipped, fmt.Sprintf("Node %s: it is the last node of zone %s, which has pods", node.Name, node.Zone))
+	}
+	return skipped
 }
 
 // Step is what a drain does next. The zero value means that it is done.
@@ -78,6 +98,9 @@ type Step struct {
 	Evict []*cluster.Pod
 	// Hold is set if they are leaving a kept node to make room there. It must be cordoned until they have gone.
 	Hold *cluster.Node
+	// Forbidden lists the nodes that the scheduler might choose for them, although they have another
+	// OS, architecture or capacity type. These must be cordoned until the pods have been replaced.
+	Forbidden []*cluster.Node
 	// Release is a spare that has to take pods again before the drain can go on.
 	Release *cluster.Node
 	// Wait says what is in the way for now, and Stuck what will stay in the way.
@@ -94,9 +117,34 @@ type drain struct {
 }
 
 // NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
-func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) (step Step) {
-	spares, drained := closed.Spares, closed.Drained()
+func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
 	d := &drain{scene: newScene(c, nil), policy: p, spent: map[*cluster.Budget]int{}, disturbed: map[*cluster.Workload]bool{}}
+	d.model.KeepPlatforms(p)
+	step := d.next(c, closed, size)
+	// A node that is cordoned for one pod may be where another has to go, so only pods with the same forbidden nodes go together.
+	for i, pod := range step.Evict {
+		forbidden := d.forbiddenNodes(c, pod)
+		if i > 0 && !slices.Equal(forbidden, step.Forbidden) {
+			step.Evict = step.Evict[:i]
+			break
+		}
+		step.Forbidden = forbidden
+	}
+	return step
+}
+
+// forbiddenNodes returns the nodes that only their platform keeps a pod from.
+func (d *drain) forbiddenNodes(c *cluster.Cluster, pod *cluster.Pod) (nodes []*cluster.Node) {
+	for _, id := range d.podsOf[pod.Workload] {
+		if d.pods[id].Pod == pod {
+			nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(node *cluster.Node) bool { return !d.model.OnlyPlatformDiffers(id, placement.NodeID(node.Index)) })
+		}
+	}
+	return nodes
+}
+
+func (d *drain) next(c *cluster.Cluster, closed Closed, size int) (step Step) {
+	p, spares, drained := d.policy, closed.Spares, closed.Drained()
 	leaving := d.largestFirst(func(pod *cluster.Pod) bool {
 		return slices.Contains(drained, pod.NodeName) && (!slices.Contains(spares, pod.NodeName) || pinOf(pod, p) == "")
 	})

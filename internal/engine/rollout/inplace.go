@@ -32,6 +32,10 @@ func WhyNotInPlace(c *cluster.Cluster, w *cluster.Workload, plan *v1alpha1.Workl
 			return fmt.Sprintf("container %q is an init container", s.Container)
 		case s.New == 0 || (s.Key == "requests" && s.New > s.Old):
 			return fmt.Sprintf("container %q gets a larger request or loses a value, which its node may refuse", s.Container)
+		case container.Settings.ExposedAs(s.Key, s.Resource) != "":
+			return fmt.Sprintf("container %q reads its size as %s, which is set only when it starts", s.Container, container.Settings.ExposedAs(s.Key, s.Resource))
+		case memoryLimit && slices.ContainsFunc(container.Settings.Memory, func(m cluster.MemorySetting) bool { return m.Fraction > 0 }):
+			return fmt.Sprintf("container %q sizes its heap from its limit when it starts", s.Container)
 		case memoryLimit && container.Heap != nil:
 			return fmt.Sprintf("container %q runs a JVM, which reads its limit only when it starts", s.Container)
 		case memoryLimit && (s.New < s.Old || s.Old == 0) && c.Minor < 34:

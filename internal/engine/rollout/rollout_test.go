@@ -13,6 +13,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	fx "plimsoll.dev/plimsoll/internal/fixture"
 )
 
@@ -39,7 +40,7 @@ func TestARaiseWaitsForTheRoomThatOthersFree(t *testing.T) {
 	b.Deploy("shrinks", fx.Spec("6/1Gi", "-/-"), "n1")
 	c, _, _ := b.Build(t)
 	plan := resizing(c, "grows=3/1Gi", "shrinks=1/1Gi")
-	if NumberWaves(c, plan); plan.Workloads[0].Wave != 2 || plan.Workloads[1].Wave != 1 {
+	if NumberWaves(c, policy.Default(), plan); plan.Workloads[0].Wave != 2 || plan.Workloads[1].Wave != 1 {
 		t.Errorf("got %+v", plan.Workloads)
 	}
 }
@@ -53,7 +54,7 @@ func TestAStatefulSetWaitsForRoomAndForItsBudget(t *testing.T) {
 			db.Pods[1].Status.Phase = corev1.PodPending
 		}
 		c, _, _ := b.Build(t)
-		changes, _, err := Changes(c, resizing(c, "db="+size), func(cluster.Ref) bool { return false })
+		changes, _, err := Changes(c, policy.Default(), resizing(c, "db="+size), func(cluster.Ref) bool { return false })
 		if wave := NextWave(c, changes, 5); err != nil || len(changes) != 1 || len(wave) > 0 {
 			t.Errorf("to %s: %d of %d changes start, and %v", size, len(wave), len(changes), err)
 		}
@@ -105,6 +106,40 @@ func TestNextStep(t *testing.T) {
 				t.Errorf("got %q, want %q", got, tt.want)
 			}
 		})
+	}
+}
+
+func TestADrainKeepsPodsOnTheirPlatform(t *testing.T) {
+	b := fx.New()
+	nodes := b.AddNodes(3, "4/8Gi")
+	nodes[0].Spec.Unschedulable = true
+	nodes[1].Labels["karpenter.sh/capacity-type"] = "spot"
+	b.Deploy("web", fx.Spec("3/1Gi", "-/-"), "n1")
+	c, _, p := b.Build(t)
+	if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10); len(step.Evict) != 1 || len(step.Forbidden) != 1 || step.Forbidden[0].Name != "n2" {
+		t.Errorf("the step is %+v, and it should evict the pod with the spot node cordoned", step)
+	}
+	b.Deploy("db", fx.Spec("3/1Gi", "-/-"), "n3")
+	c, _, p = b.Build(t)
+	if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10); len(step.Evict) > 0 || step.Stuck == "" {
+		t.Errorf("only the spot node has room, and the step is %+v", step)
+	}
+}
+
+func TestAStoredPlanCannotDrainWhatTheRulesForbid(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(5, "4/8Gi")
+	b.Deploy("web", fx.Spec("1/1Gi", "-/-"), "n1", "n2", "n3")
+	b.Add("Job", "migrate", fx.Spec("1/1Gi", "-/-"), "n2").Retries.BackoffLimit = new(int32(0))
+	stored := &v1alpha1.Plan{}
+	for _, name := range []string{"n1", "n2", "n3"} {
+		stored.Nodes = append(stored.Nodes, v1alpha1.NodePlan{Name: name, Action: v1alpha1.ActionRetire})
+	}
+	c, _, p := b.Build(t)
+	closed, skipped := Nodes(c, p, stored)
+	why := strings.Join(skipped, "\n")
+	if fmt.Sprint(closed.Retiring) != "[n1]" || !strings.Contains(why, "too few retries") || !strings.Contains(why, "last node of zone z3") {
+		t.Errorf("it retires %v, and skips:\n%s", closed.Retiring, why)
 	}
 }
 

@@ -42,7 +42,7 @@ func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	for i := range plan.Workloads {
 		sizes, changed, _ := cluster.PlannedSizes(&plan.Workloads[i]) // Changes has checked them
-		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion &&
+		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion && plan.Workloads[i].Deferred == "" &&
 			slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }) {
 			holders = append(holders, w.String())
 		}

@@ -7,6 +7,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
 // NextWave returns up to size changes whose rollouts can run together. Those that free
@@ -17,10 +18,10 @@ func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
 }
 
 // NumberWaves divides a plan's changes into about twenty waves, as NextWave would if each went as planned.
-// Those that apply would pass over come last.
-func NumberWaves(c *cluster.Cluster, plan *v1alpha1.Plan) {
+// Those that apply would pass over come next, and the deferred ones have the last wave to themselves.
+func NumberWaves(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) {
 	const leastSize, waves = 5, 20
-	left, _, _ := Changes(c, plan, func(cluster.Ref) bool { return false }) // a plan that was just made is valid
+	left, _, _ := Changes(c, p, plan, func(cluster.Ref) bool { return false }) // a plan that was just made is valid
 	number := 1
 	if len(left) > 0 {
 		s, size := newScene(c, left), max(leastSize, (len(left)+waves-1)/waves)
@@ -34,10 +35,15 @@ func NumberWaves(c *cluster.Cluster, plan *v1alpha1.Plan) {
 			left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Wave > 0 })
 		}
 	}
-	for i, w := range plan.Workloads {
-		if w.Changed && w.Wave == 0 {
-			plan.Workloads[i].Wave = number
+	for _, deferred := range []bool{false, true} {
+		next := number
+		for i, w := range plan.Workloads {
+			if w.Changed && w.Wave == 0 && (w.Deferred != "") == deferred {
+				plan.Workloads[i].Wave = number
+				next = number + 1
+			}
 		}
+		number = next
 	}
 }
 

@@ -34,9 +34,13 @@ const (
 // themselves, never on a database's slack.
 type backtest struct {
 	*Sizes
+	// fitting is the preset whose margins are being chosen.
+	fitting  *fittedPreset
 	members  map[*usage.Profile]*member
 	enrolled []*member
 	nodes    []*testNode
+	// needed is how many nodes the pods that take part fill at their high levels.
+	needed int
 	// nodesOf is indexed by pod.
 	nodesOf [][]*testNode
 }
@@ -88,6 +92,7 @@ func newBacktest(s *Sizes) *backtest {
 	for _, shape := range shapes {
 		needed += nodesFor(byShape[shape], shape)
 	}
+	b.needed = needed
 	for seed := range min(backtestPlacements, max(1, backtestNodes/max(1, needed))) {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		for _, shape := range shapes {

@@ -14,6 +14,7 @@ import (
 // fleet returns 48 services that each peak at one core and 1000Mi.
 func fleet(curve func(i int) fx.Curve) *fx.Builder {
 	b := fx.New()
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone // A spare node would absorb some of the CPU.
 	b.AddNodes(6, "24/64Gi")
 	for i := range 48 {
 		b.Deploy(fmt.Sprintf("web%02d", i), fx.Spec("3/8Gi", "-/8Gi"), fmt.Sprintf("n%d", i%6+1)).Use(curve(i))
@@ -62,6 +63,7 @@ func TestBacktestSaysWhenNoMarginHeld(t *testing.T) {
 
 func TestBacktestRemembersAWeeklyPeak(t *testing.T) {
 	b := fx.New()
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone // A spare node would absorb some of the CPU.
 	b.AddNodes(2, "16/64Gi")
 	b.Deploy("web", fx.Spec("8/16Gi", "-/16Gi"), "n1", "n2").Use(func(t time.Duration) fx.Sample {
 		if t%(7*fx.Day) >= fx.Day && t%(7*fx.Day) < fx.Day+time.Hour {

@@ -14,8 +14,11 @@ type ceiling struct {
 	why string
 	// share is how much of each raise in a request is allowed.
 	share float64
-	// limits is whether raised limits are taken back too.
-	limits bool
+	// limits is whether raised limits are held back too, and limitShare how much of each is then allowed.
+	limits     bool
+	limitShare float64
+	// quota names the ResourceQuota that it comes from, if one.
+	quota string
 }
 
 func (w *Workload) applyCeilings(ceilings [cluster.Resources]ceiling) {
@@ -36,11 +39,16 @@ func (c *Container) applyCeiling(r cluster.Resource, ceiling ceiling) {
 		request = max(today, roundDown(r, today+int64(ceiling.share*float64(request-today)), v.whole))
 	}
 	if ceiling.limits && (limit > c.Limits[r] || c.Limits[r] == 0) {
-		limit = c.Limits[r]
+		today := c.Limits[r]
+		limit = max(today, roundDown(r, today+int64(ceiling.limitShare*float64(limit-today)), v.whole))
+		if today == 0 {
+			limit = 0
+		}
 	}
 	if request == v.Request && limit == v.Limit {
 		return
 	}
+	v.Quota = cmp.Or(ceiling.quota, v.Quota)
 	if limit > 0 {
 		request = min(request, limit)
 	}

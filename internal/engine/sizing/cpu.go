@@ -1,6 +1,10 @@
 package sizing
 
 import (
+	"cmp"
+	"fmt"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -34,6 +38,9 @@ func (p *proposal) proposeCPU() {
 		p.requestByMethod()
 	}
 	p.raiseRequest(min(p.todayRequest, startupShare*p.c.Profile.StartupCPU), "half of what it uses to start")
+	if p.class == v1alpha1.ClassBatch && !p.c.Profile.Steady(cluster.CPU) {
+		p.raiseRequest(p.levels.Busy, "its latest runs use about that much")
+	}
 
 	// A CPU limit frees nothing when it is lowered, so only the percentile rule lowers one.
 	if p.byPercentile() && p.limit > 0 && !p.tied && !throttled {
@@ -44,13 +51,43 @@ func (p *proposal) proposeCPU() {
 		p.note("it is throttled, so its usage is only a lower bound")
 		p.raiseRequest(p.todayRequest, "it must not shrink")
 	}
-	if p.c.Profile.StillThrottled(p.c.Limits[cluster.CPU]) {
+	p.constrained = p.c.Profile.StillThrottled(p.c.Limits[cluster.CPU])
+	if p.constrained {
 		p.raiseLimit(burstMargin*p.todayLimit, "it wanted more than it got")
 	} else if throttled {
 		p.raiseLimit(p.todayLimit, "only pods that are gone were throttled, perhaps at a lower limit")
 	}
 	if p.limit > 0 {
 		p.leastLimit = int64(min(p.levels.Peak, max(p.todayLimit, p.limit)))
+	}
+	if p.limit > 0 && (p.limit < p.todayLimit || p.todayLimit == 0) {
+		p.coverStartup()
+	}
+}
+
+// coverStartup keeps a CPU limit high enough for the container to start before a probe restarts it.
+func (p *proposal) coverStartup() {
+	const (
+		// unmeasuredSeconds is how long a container may run before its first scrape. It may use its whole limit meanwhile.
+		unmeasuredSeconds = 30
+		// withoutProbes is the time allowed where no probe sets one. It is a Deployment's default progress deadline.
+		withoutProbes = 10 * time.Minute
+	)
+	settings, work := &p.c.Settings, p.c.Profile.StartupWork
+	// A container that gets its first limit has been sure only of its request.
+	today, allowed := cmp.Or(p.todayLimit, p.todayRequest), settings.Startup()
+	switch {
+	case settings.Unrecorded:
+		p.floorLimit(today, "this snapshot did not record its probes")
+	case allowed > 0 && work == 0:
+		p.floorLimit(today, fmt.Sprintf("its probe gives it %s to start, and the history has no start", allowed))
+	case allowed > 0:
+		needed := burstMargin * (work + unmeasuredSeconds*today) / allowed.Seconds()
+		p.floorLimit(min(today, needed), fmt.Sprintf("its probe gives it %s to start", allowed))
+	case p.c.Heap != nil:
+		p.floorLimit(min(today, cluster.Core), "a JVM needs that much to start")
+	default:
+		p.floorLimit(min(today, burstMargin*work/withoutProbes.Seconds()), "it needs that much to start in ten minutes")
 	}
 }
 

@@ -3,6 +3,7 @@ package sizing
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -53,9 +54,31 @@ func (s *Sizes) exempt(w *Workload) string {
 		return fmt.Sprintf("%s runs pods of several sizes", w.Ref)
 	case w.Drifted && w.VPA.Name == "":
 		return "its template and its newest pod have different sizes, so a rollout is pending or something else sets them"
+	case onlyHoldsRoom(w):
+		return "its pods are placeholders, which hold room on purpose"
 	default:
-		return w.unseenMember
+		return ""
 	}
+}
+
+var (
+	pauseImage      = regexp.MustCompile(`^(mirrored-)?pause($|-)`)
+	placeholderName = regexp.MustCompile(`over-?provision|placeholder|balloon|headroom|(capacity|node|cluster)-(buffer|reserv)`)
+)
+
+// onlyHoldsRoom reports whether a workload's pods exist to be preempted: they run
+// the pause image, or they do nothing and their priority or their name says why.
+func onlyHoldsRoom(w *Workload) bool {
+	const idleCPU, idleMemory = 5, 32 * cluster.MiB
+	pauses, idle := true, true
+	for _, c := range w.Containers {
+		if c.Type != v1alpha1.ContainerApp || slices.Contains(w.Injected, c.Name) {
+			continue
+		}
+		pauses = pauses && pauseImage.MatchString(cluster.ImageName(c.Image))
+		idle = idle && c.Profile != nil && c.Profile.All[cluster.CPU].High < idleCPU && c.Profile.All[cluster.Memory].Peak < idleMemory
+	}
+	return pauses || (idle && (w.Replica.Priority < 0 || placeholderName.MatchString(w.Name+" "+w.Replica.PriorityClass)))
 }
 
 // findUnseenMember returns why a StatefulSet cannot be sized, or "". Its pods
@@ -133,6 +156,15 @@ func parseSchedule(spec string) (cron.Schedule, error) {
 	return cron.ParseStandard("TZ=UTC " + spec)
 }
 
+// StartTime returns text that is equal for CronJobs which start at the same time of day on the days that they run.
+func StartTime(spec string) string {
+	schedule, err := parseSchedule(spec)
+	if err != nil {
+		return spec
+	}
+	return schedule.Next(time.Unix(-1, 0).UTC()).Format(time.TimeOnly)
+}
+
 // Span words a duration in its largest unit.
 func Span(d time.Duration) string {
 	switch hours := d.Hours(); {
@@ -145,17 +177,18 @@ func Span(d time.Duration) string {
 	}
 }
 
-// backtested reports whether a container's request for a resource comes from
-// the backtest's margin. Scope and exclusions play no part, so that they do not
-// change the sizes of other workloads.
+// backtested reports whether a container takes part in the backtest of a resource's margin. Scope and
+// exclusions play no part, so that they do not change the sizes of other workloads. A container
+// whose level has shifted, or whose replicas are unequal, gets the margin but does not help to choose it:
+// its request does not match its history, and would lend the others room that they will not have.
 func (s *Sizes) backtested(w *Workload, c *Container, r cluster.Resource) bool {
 	classes := []v1alpha1.Class{v1alpha1.ClassService}
 	if r == cluster.CPU {
 		classes = append(classes, v1alpha1.ClassMemoryHeavy)
 	}
 	return slices.Contains(classes, w.Class) && c.Type != v1alpha1.ContainerInit &&
-		w.Shape.QoS != corev1.PodQOSGuaranteed && s.lacksHistory(w, c, r) == "" &&
-		(r == cluster.CPU || (!s.preset.tiesMemory && c.Profile.Leak == nil))
+		w.Shape.QoS != corev1.PodQOSGuaranteed && s.lacksHistory(w, c, r) == "" && c.Profile.Steady(r) &&
+		(r == cluster.CPU || (!s.preset.coversMemory && c.Profile.Leak == nil))
 }
 
 // DescribeLeak words a leak for a reason or a finding.

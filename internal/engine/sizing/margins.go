@@ -90,26 +90,48 @@ func (l ladder) burstFloor(r cluster.Resource, levels usage.Levels, node cluster
 
 // preset is an appetite for risk.
 type preset struct {
+	name    v1alpha1.Preset
 	ladders [cluster.Resources]ladder
-	// tiesMemory is whether every memory request equals its limit.
-	tiesMemory bool
+	// coversMemory is whether every memory request is above the peak.
+	coversMemory bool
+	// countsOnSpare is whether CPU peaks may use a part of the room that is kept for a failure.
+	countsOnSpare bool
 	// caution is the share of nodes that memory margins may cost beyond the
 	// leanest that held. Where CPU fills the nodes first, wider ones are free.
 	caution float64
 }
 
+// fittedPreset is a preset with the margins that the backtest chose for it.
+type fittedPreset struct {
+	preset
+	margins [cluster.Resources]margin
+}
+
+// keepOnItsSideOf narrows the ladders so that the safe preset gives no container less than the balanced one does, and the dense one no more.
+func (f *fittedPreset) keepOnItsSideOf(balanced [cluster.Resources]margin) {
+	for r, m := range balanced {
+		l := &f.ladders[r]
+		if f.name == v1alpha1.PresetSafe {
+			l.leanest = margin{max(l.leanest.reach, m.reach), max(l.leanest.factor, m.factor)}
+		} else {
+			l.widest = m
+		}
+	}
+}
+
 func presetOf(name v1alpha1.Preset) preset {
 	p := preset{
+		name: name,
 		ladders: [cluster.Resources]ladder{
 			cluster.CPU:    {leanest: margin{0, 1}, widest: margin{2, 1.3}, tolerance: 0.001, burst: 0.25},
 			cluster.Memory: {leanest: margin{0.5, 1.05}, widest: margin{2, 1.15}, burst: 0.125},
 		},
-		caution: 0.01,
+		countsOnSpare: true, caution: 0.01,
 	}
 	cpu, memory := &p.ladders[cluster.CPU], &p.ladders[cluster.Memory]
 	switch name {
 	case v1alpha1.PresetSafe:
-		p.tiesMemory = true
+		p.coversMemory, p.countsOnSpare = true, false
 		cpu.leanest, cpu.tolerance, cpu.burst = margin{1, 1.1}, 0.0001, 0.125
 	case v1alpha1.PresetDense:
 		p.caution = 0
@@ -136,7 +158,14 @@ func (s *Sizes) chooseMargins() error {
 	if err := b.replay(); err != nil {
 		return fmt.Errorf("backtesting margins: %w", err)
 	}
-	s.Backtest = b.choose()
+	own := fittedPreset{preset: s.preset}
+	if own.name != v1alpha1.PresetBalanced {
+		balanced := fittedPreset{preset: presetOf(v1alpha1.PresetBalanced)}
+		b.choose(&balanced)
+		own.keepOnItsSideOf(balanced.margins)
+	}
+	s.Backtest = b.choose(&own)
+	s.margins.request = own.margins
 	s.chooseLimitMargin()
 	return nil
 }
@@ -162,7 +191,10 @@ func (s *Sizes) chooseLimitMargin() {
 			}
 		}
 		if float64(result.Outgrown) <= tolerance*float64(result.Limits) {
-			return
+			break
 		}
+	}
+	if s.policy.Sizing.MemoryLimits != v1alpha1.LimitsTighten { // The plan does not set the limits that were tried.
+		result.Limits, result.Outgrown = 0, 0
 	}
 }

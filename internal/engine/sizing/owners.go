@@ -34,8 +34,8 @@ func (w *Workload) ownerOf(c *Container, r cluster.Resource) (owner cluster.Ref,
 	switch {
 	case slices.Contains(w.Injected, c.Name):
 		return w.Ref, "a webhook injects this container; " + injectorHint(c.Name)
-	case w.Operated:
-		return w.Ref, fmt.Sprintf("an operator writes these pods; set the size in %s", w.Ref)
+	case w.Operated():
+		return w.Operator, fmt.Sprintf("an operator writes these pods; set the size in %s", w.Operator)
 	case w.VPA.Name != "":
 		return w.VPA, fmt.Sprintf("%s sets the requests; switch its updateMode to Off first", w.VPA)
 	}

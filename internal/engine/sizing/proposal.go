@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 
@@ -25,33 +26,123 @@ type proposal struct {
 	request, limit float64
 	// todayRequest and todayLimit are zero if not set.
 	todayRequest, todayLimit float64
+	// constrained is whether the container was killed or throttled at today's size.
+	constrained bool
 }
 
 // propose returns the values that the container's own history calls for.
 func (s *Sizes) propose(w *Workload, c *Container, r cluster.Resource, class v1alpha1.Class) Value {
-	why := s.exempt(w)
-	if why == "" {
-		why = s.lacksHistory(w, c, r)
-	}
-	if why == "" && r == cluster.Memory && c.Profile.Leak != nil {
-		why = DescribeLeak(c.Profile.Leak) + ", and more memory would only delay the kill"
-	}
-	if why != "" {
+	unchanged := func(why string) Value {
 		return Value{Request: c.Requests[r], Limit: c.Limits[r], held: true, Steps: []string{"unchanged: " + why}}
 	}
-
-	p := &proposal{
-		Sizes: s, w: w, c: c, r: r, class: class, levels: c.Profile.All[r],
-		todayRequest: float64(c.Requests[r]), todayLimit: float64(c.Limits[r]),
+	if why := s.exempt(w); why != "" {
+		return unchanged(why)
 	}
-	if r == cluster.CPU {
+	p := &proposal{Sizes: s, w: w, c: c, r: r, class: class, todayRequest: float64(c.Requests[r]), todayLimit: float64(c.Limits[r])}
+	_, recentKills := s.usage.OOMKills(w.Workload, c.Name)
+	switch lack := cmp.Or(w.unseenMember, s.lacksHistory(w, c, r)); {
+	case lack != "" && (r == cluster.CPU || recentKills == 0):
+		return unchanged(lack)
+	case lack != "":
+		p.proposeMemoryAfterKill(lack)
+	case r == cluster.Memory && c.Profile.Leak != nil:
+		return unchanged(DescribeLeak(c.Profile.Leak) + ", and more memory would only delay the kill")
+	default:
+		p.proposeFromHistory()
+	}
+	p.coverScaling()
+	p.settle()
+	p.applyPolicyBounds()
+	return p.Value
+}
+
+func (p *proposal) proposeFromHistory() {
+	profile := p.c.Profile
+	p.levels = profile.Current[p.r]
+	if shift := profile.Shifts[p.r]; shift != nil {
+		p.note("its use changed to %.2g times the earlier level on %s, so it is sized for the new level", shift.Factor, shift.Time.Format("Jan 2 at 15:04 MST"))
+	}
+	if p.r == cluster.CPU && profile.Uneven {
+		p.note("its replicas are unequal, so it is sized for the busiest")
+	}
+	if p.r == cluster.CPU {
 		p.proposeCPU()
 	} else {
 		p.proposeMemory()
 	}
-	p.coverScaling()
-	p.settle()
-	return p.Value
+	if why := p.w.coverPeak[p.r]; why != "" {
+		p.raiseRequest(p.levels.Peak, why)
+	}
+	if profile.MissesWeekdays {
+		p.keepAtLeastToday("it has not been seen through a weekday")
+	}
+	p.keepExposedSizes()
+}
+
+// keepAtLeastToday lets the request and the limit rise, but not fall.
+func (p *proposal) keepAtLeastToday(why string) {
+	p.raiseRequest(p.todayRequest, why)
+	p.keepLimit(why)
+}
+
+// keepLimit lets the limit rise, but not fall.
+func (p *proposal) keepLimit(why string) { p.floorLimit(p.todayLimit, why) }
+
+// floorLimit raises a limit to a floor, under which no later constraint may take it.
+func (p *proposal) floorLimit(floor float64, why string) {
+	if p.limit > 0 {
+		p.raiseLimit(floor, why)
+		p.leastLimit = max(p.leastLimit, int64(floor))
+	}
+}
+
+// keepExposedSizes leaves alone a value that the program reads through the Downward API, because
+// another value would make it behave differently. Only an OOM kill or throttling still raises it.
+func (p *proposal) keepExposedSizes() {
+	settings := &p.c.Settings
+	limitAs, requestAs := settings.ExposedAs("limits", p.r), settings.ExposedAs("requests", p.r)
+	if p.tied && p.limit > 0 {
+		limitAs = cmp.Or(limitAs, requestAs)
+	}
+	if limitAs != "" {
+		if !p.constrained || p.limit < p.todayLimit {
+			p.limit = p.todayLimit
+			p.note("limit stays: the program reads it as %s", limitAs)
+		}
+		p.leastLimit = max(p.leastLimit, int64(p.todayLimit))
+		if p.tied && p.limit > 0 {
+			p.request = p.limit
+		}
+		p.request = min(p.request, cmp.Or(p.limit, p.request))
+	}
+	if requestAs != "" && (!p.constrained || p.request < p.todayRequest) {
+		p.request = p.todayRequest
+		p.note("request stays: the program reads it as %s", requestAs)
+	}
+}
+
+// applyPolicyBounds moves the request within minAllowed and maxAllowed. A limit follows only if it has to.
+func (p *proposal) applyPolicyBounds() {
+	least, most := p.w.minAllowed[p.r], p.w.maxAllowed[p.r]
+	switch {
+	case p.Request < least:
+		p.Request = least
+		if p.Limit > 0 && (p.tied || p.Limit < least) {
+			p.Limit = max(p.Limit, least)
+		}
+		p.note("request raised to the policy's minAllowed of %s", p.r.Format(float64(least)))
+	case most == 0 || p.Request <= most:
+	case p.tied && p.Limit > 0 && p.guaranteed() && most < p.leastLimit:
+		p.Request, p.Limit, p.held = p.c.Requests[p.r], p.c.Limits[p.r], true
+		p.note("unchanged: the policy's maxAllowed of %s would put a Guaranteed pod's limit under what it needs", p.r.Format(float64(most)))
+	default:
+		p.Request, p.held = most, true
+		p.tied = p.tied && p.guaranteed()
+		if p.tied && p.Limit > 0 {
+			p.Limit = most
+		}
+		p.note("request lowered to the policy's maxAllowed of %s", p.r.Format(float64(most)))
+	}
 }
 
 func (p *proposal) guaranteed() bool {
@@ -71,6 +162,9 @@ func (p *proposal) requestByMethod() {
 	if sizing := p.policy.Sizing; p.byPercentile() {
 		level := p.c.Profile.Quantile(p.r, sizing.Percentile/100)
 		p.requestFrom("P"+strconv.FormatFloat(sizing.Percentile, 'f', -1, 64), level, sizing.RequestMargin, "")
+		if !p.c.Profile.Steady(p.r) {
+			p.raiseRequest(p.levels.Busy*sizing.RequestMargin, "its busiest replica uses about that much now")
+		}
 		return
 	}
 	m := p.margins.request[p.r]
@@ -111,7 +205,8 @@ func (p *proposal) settle() {
 		p.Request = p.Limit
 		return
 	}
-	if p.request == p.todayRequest || p.tiny(p.Request, p.c.Requests[p.r]) {
+	mustRise := p.w.coverPeak[p.r] != "" && p.Request > p.c.Requests[p.r]
+	if p.request == p.todayRequest || (p.tiny(p.Request, p.c.Requests[p.r]) && !mustRise) {
 		p.keep(&p.Request, p.c.Requests[p.r], p.request != p.todayRequest, "request")
 	}
 	if p.Limit > 0 && p.Request > p.Limit {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
 // fitQuotas takes back raises, largest first, until every namespace is within
@@ -26,39 +27,46 @@ func (s *Sizes) fitQuotas() {
 	}
 }
 
-// fitNamespace takes back one workload's raise, and reports whether it had to.
+// fitNamespace holds back one workload's raise, and reports whether it had to.
 func (s *Sizes) fitNamespace(quotas []*cluster.Quota, workloads []*Workload) bool {
 	for _, quota := range quotas {
 		for r := range cluster.Resources {
 			for _, limits := range []bool{false, true} {
-				w := overQuota(quota, workloads, r, limits)
-				if w == nil {
-					continue
+				if w, share := overQuota(quota, workloads, r, limits); w != nil {
+					w.holdBack(quota, r, limits, share)
+					s.size(w)
+					return true
 				}
-				why := fmt.Sprintf("ResourceQuota %q has no room for more", quota.Name)
-				if c := w.ceilings[r]; c.why != "" && (c.limits || !limits) {
-					w.frozen = why // a later constraint brings the raise back
-				}
-				w.ceilings[r] = ceiling{why: why, limits: limits || w.ceilings[r].limits}
-				s.size(w)
-				return true
 			}
 		}
 	}
 	return false
 }
 
-// overQuota returns the workload with the largest raise, if the plan
-// takes the quota's requests or limits past the ceiling.
-func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, limits bool) *Workload {
+// holdBack first cuts a raise to the share that fits, then takes it back, and at last leaves the workload as it is.
+func (w *Workload) holdBack(quota *cluster.Quota, r cluster.Resource, limits bool, share float64) {
+	before := w.ceilings[r]
+	next := ceiling{why: fmt.Sprintf("ResourceQuota %q has no room for more and for its rollout", quota.Name), quota: quota.Name, limits: limits || before.limits}
+	switch {
+	case before.why == "":
+		next.share, next.limitShare = share, share
+	case before.share == 0 && (before.limits || !limits):
+		w.frozen = next.why // A later constraint brings the raise back.
+	}
+	w.ceilings[r] = next
+}
+
+// overQuota returns the workload with the largest raise, and the share of that raise which would fit, if the plan takes
+// the quota's requests or limits past the ceiling. A rollout that must start a new pod before it stops an old one counts too.
+func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, limits bool) (largest *Workload, share float64) {
 	hard, amount := quota.Requests[r], func(s cluster.Size) int64 { return s.Requests[r] }
 	if limits {
 		hard, amount = quota.Limits[r], func(s cluster.Size) int64 { return s.Limits[r] }
 	}
 	if hard == nil {
-		return nil
+		return nil, 0
 	}
-	var charged, later, change int64
+	var charged, later, change, surge int64
 	raises := map[*Workload]int64{}
 	var raised []*Workload
 	for _, w := range workloads {
@@ -75,10 +83,15 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 		}
 		if change += raises[w]; raises[w] > 0 {
 			raised = append(raised, w)
+			if pace, _ := rollout.Paced(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
+				surge = max(surge, amount(w.Shape.Size))
+			}
 		}
 	}
-	if change <= 0 || max(charged, amount(quota.Used))+later+change <= *hard {
-		return nil
+	excess := max(charged, amount(quota.Used)) + later + change + surge - *hard
+	if len(raised) == 0 || excess <= 0 || (change <= 0 && surge == 0) {
+		return nil, 0
 	}
-	return slices.MaxFunc(raised, func(x, y *Workload) int { return cmp.Compare(raises[x], raises[y]) })
+	largest = slices.MaxFunc(raised, func(x, y *Workload) int { return cmp.Compare(raises[x], raises[y]) })
+	return largest, max(0, 1-float64(excess)/float64(raises[largest]))
 }

@@ -13,6 +13,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
@@ -45,6 +46,17 @@ type Workload struct {
 	// GuaranteeCost is what a critical workload's pod requests above its inferred class's size.
 	GuaranteeCost *cluster.Amounts
 
+	// RolloutBlocker is why its pods must not be replaced, or "". New sizes then wait for its next release.
+	RolloutBlocker string
+
+	// minAllowed and maxAllowed are the policy's bounds on requests. Zero is no bound.
+	minAllowed, maxAllowed cluster.Amounts
+	// demand is nil if its present pods are all that it needs.
+	demand *usage.Demand
+	// coverPeak holds, for each resource, why the request must cover the peak, or "".
+	coverPeak [cluster.Resources]string
+	// confined is why its memory limits are lowered for a neighbour's sake, or "".
+	confined string
 	// node is the allocatable of the smallest node that the workload runs on.
 	node cluster.Amounts
 	// ceilings holds back raises that the cluster turned out to have no room for.
@@ -76,6 +88,8 @@ type Value struct {
 	leastLimit int64
 	// held is set when today's values stay for a reason other than that they are right.
 	held bool
+	// Quota names the ResourceQuota that holds a raise back, if one does.
+	Quota string
 }
 
 func (v *Value) note(format string, args ...any) {
@@ -101,6 +115,8 @@ func Choose(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sizes, error
 
 func (s *Sizes) newWorkload(w *cluster.Workload) *Workload {
 	sized := &Workload{Workload: w, Classification: Classify(s.cluster, s.policy, w), unseenMember: s.findUnseenMember(w)}
+	sized.RolloutBlocker, sized.demand = disruption.RolloutBlocker(s.policy, w), s.usage.DemandOf(w)
+	sized.minAllowed, sized.maxAllowed = s.policy.Bounds(w)
 	for i := range w.Shape.Containers {
 		c := &w.Shape.Containers[i]
 		sized.Containers = append(sized.Containers, &Container{Container: c, Profile: s.usage.Profile(w, c.Name)})
@@ -231,22 +247,45 @@ func (w *Workload) ShapeOf(today *cluster.Shape) *cluster.Shape {
 	return today.Resized(sizes)
 }
 
-// Load returns what a pod is expected to use where that is more than it will
-// request: a container that was left alone may be asking for too little.
-func (w *Workload) Load() cluster.Amounts {
-	load := w.After.Requests
+// ReservedFor returns the shape that the plan keeps room for, for one of the workload's pods. That is
+// its new shape. A pod that may not be restarted keeps its present requests too, if they are larger.
+func (s *Sizes) ReservedFor(pod *cluster.Pod) *cluster.Shape {
+	w := s.Workloads[pod.Workload.Index]
+	if !w.Changed() || (w.RolloutBlocker == "" && disruption.RestartBlocker(s.policy, pod) == "") {
+		return w.ShapeOf(pod.Shape)
+	}
+	larger := map[string]cluster.Size{}
 	for _, c := range w.Containers {
+		if today := pod.Shape.Container(c.Name); today != nil && !c.After().Requests.Within(today.Requests) {
+			larger[c.Name] = cluster.Size{Requests: today.Requests.Max(c.After().Requests), Limits: today.Limits.Max(c.After().Limits)}
+		}
+	}
+	if len(larger) == 0 {
+		return pod.Shape
+	}
+	return pod.Shape.Resized(larger)
+}
+
+// Load returns what one of a workload's pods is expected to use where that is more than
+// the shape requests: a container that was left alone may be asking for too little.
+func (s *Sizes) Load(workload *cluster.Workload, shape *cluster.Shape) cluster.Amounts {
+	w, load := s.Workloads[workload.Index], shape.Requests
+	for _, c := range shape.Containers {
+		profile := s.usage.Profile(workload, c.Name)
+		if profile == nil || c.Type == v1alpha1.ContainerInit {
+			continue
+		}
+		sized := slices.IndexFunc(w.Containers, func(other *Container) bool { return other.Name == c.Name })
 		for r := range cluster.Resources {
-			v := c.Values[r]
-			if !v.held || c.Profile == nil || c.Type == v1alpha1.ContainerInit {
+			if sized >= 0 && !w.Containers[sized].Values[r].held {
 				continue
 			}
 			// No backtest has shown that neighbours absorb its peaks, and running out of memory kills.
-			level := c.Profile.All[r].High
+			level := profile.Current[r].High
 			if r == cluster.Memory {
-				level = c.Profile.All[r].Peak
+				level = profile.Current[r].Peak
 			}
-			load[r] += max(0, int64(level)-v.Request)
+			load[r] += max(0, int64(level)-c.Requests[r])
 		}
 	}
 	return load
@@ -256,18 +295,11 @@ func (w *Workload) Load() cluster.Amounts {
 // have now. A plan made at night must leave room for the day.
 func (w *Workload) ExtraReplicas() int {
 	most := 0
-	for _, c := range w.Containers {
-		if c.Profile != nil {
-			most = max(most, c.Profile.MostPods)
-		}
+	if w.demand != nil {
+		most = w.demand.Base + w.demand.Extra.Max()
 	}
-	switch {
-	case w.MaxReplicas > 0:
-		most = min(most, w.MaxReplicas)
-	case w.Kind == "CronJob" && !w.Suspended:
+	if w.Kind == "CronJob" && !w.Suspended {
 		most = max(most, 1)
-	default:
-		return 0
 	}
 	return max(0, most-len(w.LivePods()))
 }

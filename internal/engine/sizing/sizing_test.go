@@ -125,7 +125,7 @@ func TestRules(t *testing.T) {
 
 		{"a gateway keeps CPU in hand", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "nginx:1"), "n1").Use(idle) },
 			"300m/480Mi -/520Mi", "gateway"},
-		{"a database is not overcommitted", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "postgres:17"), "n1").Use(idle) },
+		{"a database is not overcommitted", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "redis:7"), "n1").Use(idle) },
 			"230m/520Mi -/520Mi", "memory-heavy"},
 		{"the safe preset overcommits no memory", func(b *fx.Builder) {
 			b.Policy.Preset = v1alpha1.PresetSafe

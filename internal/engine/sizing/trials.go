@@ -19,8 +19,10 @@ type trial struct {
 	total float64
 }
 
-func (b *backtest) choose() *v1alpha1.Backtest {
+// choose fills in a preset's margins.
+func (b *backtest) choose(fitted *fittedPreset) *v1alpha1.Backtest {
 	u := b.usage
+	b.fitting = fitted
 	result := &v1alpha1.Backtest{
 		Fitted:   v1alpha1.Duration(u.Grid.Span(u.Split - u.From)),
 		Replayed: v1alpha1.Duration(u.Grid.Span(u.Grid.Steps - u.Split)),
@@ -33,20 +35,21 @@ func (b *backtest) choose() *v1alpha1.Backtest {
 	}
 	// Memory comes second, because its outcome depends on how soon CPU fills a node.
 	result.CPU = b.chooseFor(cluster.CPU, 0)
-	result.Memory = b.chooseFor(cluster.Memory, b.preset.caution)
+	result.Memory = b.chooseFor(cluster.Memory, b.fitting.caution)
 	return result
 }
 
 // chooseFor settles one resource's margin. Of those that held, it takes the
 // widest that costs no more than a share, caution, above the leanest.
 func (b *backtest) chooseFor(r cluster.Resource, caution float64) *v1alpha1.Margin {
-	ladder := b.preset.ladders[r]
+	ladder := b.fitting.ladders[r]
 	fill := make([]float64, len(b.nodes))
 	if r == cluster.Memory {
 		for i, node := range b.nodes {
 			fill[i] = b.cpuFill(node)
 		}
 	}
+	b.fitting.margins[r] = ladder.widest
 	chosen := b.try(r, ladder.widest, fill)
 	if chosen.requested == 0 {
 		return nil
@@ -67,7 +70,7 @@ func (b *backtest) chooseFor(r cluster.Resource, caution float64) *v1alpha1.Marg
 			}
 		}
 	}
-	b.margins.request[r] = chosen.margin
+	b.fitting.margins[r] = chosen.margin
 	return &v1alpha1.Margin{
 		Reach: chosen.reach, Factor: chosen.factor,
 		Overloaded: *cluster.Ratio(chosen.overloaded, 1), Tolerated: ladder.tolerance, Held: len(held) > 0,
@@ -99,7 +102,7 @@ func (b *backtest) cpuFill(node *testNode) float64 {
 	requested := 0.0
 	for _, m := range node.members {
 		if m.takesPart[cluster.Memory] && m.takesPart[cluster.CPU] {
-			requested += m.request(b.preset.ladders[cluster.CPU], cluster.CPU, b.margins.request[cluster.CPU], m.all[cluster.CPU])
+			requested += m.request(b.fitting.ladders[cluster.CPU], cluster.CPU, b.fitting.margins[cluster.CPU], m.all[cluster.CPU])
 		}
 	}
 	return requested / float64(node.allocatable[cluster.CPU])
@@ -110,7 +113,7 @@ func (b *backtest) cpuFill(node *testNode) float64 {
 // Pods that fill a share of a node's CPU have that share of its memory to use,
 // since no other pod can be placed there, so fill may raise what a node holds.
 func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
-	t, ladder := trial{margin: m}, b.preset.ladders[r]
+	t, ladder := trial{margin: m}, b.fitting.ladders[r]
 	for _, member := range b.enrolled {
 		if member.asks = [2]float64{}; member.takesPart[r] {
 			member.asks = [...]float64{member.request(ladder, r, m, member.fitted[r]), member.request(ladder, r, m, member.all[r])}
@@ -118,19 +121,31 @@ func (b *backtest) try(r cluster.Resource, m margin, fill []float64) trial {
 		}
 	}
 	var late, all overload
+	slack := b.slack(r)
 	for i, node := range b.nodes {
 		var fitted, refitted float64
 		for _, member := range node.members {
 			fitted, refitted = fitted+member.asks[0], refitted+member.asks[1]
 		}
 		allocatable := float64(node.allocatable[r])
-		late.count(node.late[r], max(fitted, fill[i]*allocatable))
-		all.count(node.load[r], max(refitted, fill[i]*allocatable))
+		late.count(node.late[r], max(fitted*slack, fill[i]*allocatable))
+		all.count(node.load[r], max(refitted*slack, fill[i]*allocatable))
 		t.nodes += max(refitted/allocatable, fill[i])
 		t.requested += refitted
 	}
 	t.overloaded = max(late.share(), all.share())
 	return t
+}
+
+// slack returns how much more than their requests a node's pods can count on. A plan keeps a spare node, and the scheduler
+// spreads pods over it, so no node of a small cluster stays full. Without this, a few workloads would pay for
+// their peaks twice: in the spare and in the margin. Memory gets no slack, because a shortage of it kills.
+func (b *backtest) slack(r cluster.Resource) float64 {
+	const shareOfSpare, most = 1.0 / 3, 0.2
+	if r == cluster.Memory || !b.fitting.countsOnSpare || b.policy.Nodes.Survive == v1alpha1.SurviveNone {
+		return 1
+	}
+	return 1 + min(most, shareOfSpare/float64(max(1, b.needed)))
 }
 
 type overload struct{ over, steps int }

@@ -18,17 +18,24 @@ type busyMean struct {
 // rush marks the busiest steps: of the early part and of the window, and for each resource.
 type rush [2][cluster.Resources][]bool
 
-func (s *survey) findBusyUse() error {
-	var busy rush
-	anyBusy := make([]bool, s.Grid.Steps)
+func (s *survey) findBusySteps() (busy rush) {
 	for part, end := range [...]int{s.Split, s.Grid.Steps} {
 		for r := range cluster.Resources {
 			busy[part][r] = make([]bool, s.Grid.Steps)
 			threshold := busyThreshold(s.totals[r][s.From:end])
 			for step := s.From; step < end; step++ {
 				busy[part][r][step] = s.totals[r][step] >= threshold
-				anyBusy[step] = anyBusy[step] || busy[part][r][step]
 			}
+		}
+	}
+	return busy
+}
+
+func (s *survey) findBusyUse(busy rush) error {
+	anyBusy := make([]bool, s.Grid.Steps)
+	for step := range anyBusy {
+		for _, part := range busy {
+			anyBusy[step] = anyBusy[step] || part[cluster.CPU][step] || part[cluster.Memory][step]
 		}
 	}
 	means := make([][2][cluster.Resources]busyMean, len(s.profiles))

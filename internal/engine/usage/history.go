@@ -51,7 +51,21 @@ type Series struct {
 	OwnerKind, OwnerName      string
 	// PeakRSS is the most memory that was not page cache, or 0 if that is unknown.
 	PeakRSS int64
+	// Requests and GPUs are the most that the container requested. They are zero if that is unknown.
+	Requests cluster.Amounts
+	GPUs     int64
+	// Kills is empty if the source does not say whether it records OOM kills.
+	Kills KillRecord
 }
+
+// KillRecord says whether a source would have recorded a container's OOM kills.
+type KillRecord string
+
+// The answers.
+const (
+	KillsRecorded KillRecord = "recorded"
+	KillsMissing  KillRecord = "missing"
+)
 
 // MaxSeries is the most that a history may have: as many as 300,000 containers that are replaced every day for a month.
 const MaxSeries = 10_000_000

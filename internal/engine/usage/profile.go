@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"slices"
 	"time"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -40,6 +39,14 @@ type Profile struct {
 
 	// All covers the window, and Early the part of it that a backtest fits on.
 	All, Early [cluster.Resources]Levels
+	// Current is what the container is sized on. It is All, unless the level has shifted or the replicas are unequal.
+	Current [cluster.Resources]Levels
+	// Shifts holds the change of level that is in force, if there is one.
+	Shifts [cluster.Resources]*Shift
+	// Uneven is whether the busiest replica uses far more CPU than the others, as a leader does.
+	Uneven bool
+	// MissesWeekdays is whether some of the hours in which it runs have been seen only at weekends.
+	MissesWeekdays bool
 	// LatePeak is the highest memory use after the early part.
 	LatePeak float64
 	// PeakEver is the highest memory use, in the window or before it.
@@ -48,10 +55,16 @@ type Profile struct {
 	PeakRSS int64
 	// StartupCPU is the highest use in any pod's first minutes.
 	StartupCPU float64
+	// StartupWork is the most CPU that a pod used in its first minutes, in millicore-seconds. It is 0 if no pod was seen to start.
+	StartupWork float64
+	// KillsUnknown is whether a pod that is gone ran the container while OOM kills were not recorded.
+	KillsUnknown bool
+	// HiddenRestarts is whether it has restarted for reasons that neither its status nor the history gives.
+	HiddenRestarts bool
 
 	Samples int
-	// Pods counts those with samples, and MostPods the most that ran at once for an hour.
-	Pods, MostPods int
+	// Pods counts those with samples.
+	Pods int
 	// OOMKills counts those in the window, and LiveOOMKills those of pods that still run.
 	OOMKills, LiveOOMKills int
 	// LiveThrottling is that of the pods that still run, and so under today's limit.
@@ -63,8 +76,13 @@ type Profile struct {
 
 	index  int
 	meters [cluster.Resources]meter
-	crowd  crowd
-	ramps  ramps
+	hourly [cluster.Resources]hourly
+	// memoryHour is the fullest replica's memory in the hour that is being read.
+	memoryHour partialHour
+	// extraPods counts the pods beyond basePods, which is Demand.Base.
+	basePods  int32
+	extraPods counter
+	ramps     ramps
 	// coupling sums the moments of each pod's memory against its own CPU.
 	coupling moments
 }
@@ -112,6 +130,11 @@ func (d *Day) Mean(r cluster.Resource) float64 { return d.sum[r] / float64(d.Ste
 // Quantile returns a quantile of the window's use. All[r].Steps must not be zero.
 func (p *Profile) Quantile(r cluster.Resource, q float64) float64 {
 	return p.meters[r].histogram.Quantile(q)
+}
+
+// Steady reports whether the history of a resource can be replayed as it is for any replica at today's level.
+func (p *Profile) Steady(r cluster.Resource) bool {
+	return p.Shifts[r] == nil && (r == cluster.Memory || !p.Uneven)
 }
 
 // Throttled reports whether a CPU limit has been holding the container back,
@@ -197,27 +220,4 @@ func (m *movingMean) addAll(first int, values []float32) float64 {
 	}
 	m.added, m.next, m.last, m.sum = added, next, last, sum
 	return highest / float64(len(ring))
-}
-
-// crowd finds the most pods that ran together for a whole ring of steps, which
-// leaves out the overlap of old and new pods in a rollout.
-type crowd struct {
-	ring []int32
-	next int
-	most int32
-}
-
-func (c *crowd) addAll(counts []int32) {
-	for _, pods := range counts {
-		if pods == 0 {
-			continue
-		}
-		c.ring[c.next] = pods
-		if c.next++; c.next == len(c.ring) {
-			c.next = 0
-		}
-		if pods > c.most {
-			c.most = max(c.most, slices.Min(c.ring))
-		}
-	}
 }

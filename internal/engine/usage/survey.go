@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
@@ -18,6 +19,9 @@ type survey struct {
 	starting int
 	// totals is indexed by step.
 	totals [cluster.Resources][]float64
+	// unexplained is the summed use, at each step, that Past.Unexplained is the peak of.
+	unexplained [cluster.Resources][]float64
+	calendar    *calendar
 }
 
 // shard surveys the profiles in [first, end). The last also takes the series that have none.
@@ -39,6 +43,11 @@ type track struct {
 	stretch     stretch
 	// pairs relates the memory samples to those of CPU.
 	pairs regression
+	// cpuHour is its CPU in the hour that is being read, and startupCPU the sum of its first samples.
+	cpuHour    partialHour
+	startupCPU float64
+	// hasKills is whether it has a column of OOM kills.
+	hasKills bool
 }
 
 func newSurvey(u *Usage) *survey {
@@ -46,18 +55,21 @@ func newSurvey(u *Usage) *survey {
 		Usage:    u,
 		tracks:   make([]track, len(u.origins)),
 		starting: u.Grid.StepsIn(startup),
+		calendar: newCalendar(u.Grid, u.From),
 	}
 	u.latest, u.sampled = Gaps(len(u.origins)), make([]bool, u.Grid.Steps)
 	hour, perDay := u.Grid.StepsIn(sustained), u.Grid.StepsIn(day)
 	days := (u.Grid.Steps - u.From + perDay - 1) / perDay
 	for r := range cluster.Resources {
 		s.totals[r] = make([]float64, u.Grid.Steps)
+		s.unexplained[r] = make([]float64, u.Grid.Steps)
 	}
 	for _, p := range u.profiles {
 		for r := range cluster.Resources {
 			p.meters[r].hour.ring = make([]float32, hour)
+			p.hourly[r] = newHourly(s.calendar, p.Workload)
 		}
-		p.crowd.ring = make([]int32, hour)
+		p.basePods = int32(basePods(p.Workload))
 		p.Days = make([]Day, days)
 		for d := range p.Days {
 			p.Days[d].From = u.Grid.Time(max(u.From, u.Grid.Steps-(days-d)*perDay) - 1).UTC()
@@ -105,7 +117,15 @@ func (s *survey) run() error {
 		return err
 	}
 	s.finish()
-	return s.findBusyUse()
+	s.findDemands()
+	s.findPast()
+	s.findKillRecords()
+	busy := s.findBusySteps()
+	if err := s.findBusyUse(busy); err != nil {
+		return err
+	}
+	s.findCurrentLevels(busy[1])
+	return nil
 }
 
 func (p *Profile) levels() [cluster.Resources]Levels {
@@ -126,6 +146,11 @@ func (s *shard) observeAll(b *sheaf) {
 		rows := s.swap(b, profile)
 		for i := range rows {
 			s.observePresence(&rows[i], b.First)
+		}
+		if profile == len(s.profiles) {
+			for i := range rows {
+				s.observeUnmatched(&rows[i], b.First)
+			}
 		}
 		if len(rows) == 0 || profile == len(s.profiles) {
 			continue
@@ -178,9 +203,12 @@ func (s *shard) observeSeries(p *Profile, row *Row, first int) {
 	p.meters[cluster.CPU].histogram.addAll(cpu)
 	t.stretch.addAll(first, memory, s.Grid, &p.ramps)
 	t.pairs.addPairs(cpu, memory)
+	p.hourly[cluster.CPU].addAll(&t.cpuHour, s.calendar.hourOf[first:], cpu)
+	t.hasKills = t.hasKills || row.OOMKills != nil
 	for _, v := range cpu[:min(max(0, t.first+s.starting-first), len(cpu))] {
 		if !IsGap(v) {
 			p.StartupCPU = max(p.StartupCPU, float64(v))
+			t.startupCPU += float64(v)
 		}
 	}
 	for _, share := range row.Throttled {
@@ -226,9 +254,9 @@ func (s *shard) observeDay(p *Profile, d *Day, r cluster.Resource, first, from, 
 	c.levels, m.sum, m.steps, d.sum[r] = levels, sum, m.steps+steps, daySum
 	raise(&d.Peak[r], float64(peak))
 	raise(&m.bestHour, m.hour.addAll(first+from, levels))
-	if r == cluster.CPU {
-		p.crowd.addAll(c.pods[from:to])
-	} else {
+	if r == cluster.Memory {
+		p.countPods(first+from, c.pods[from:to])
+		p.hourly[r].addAll(&p.memoryHour, s.calendar.hourOf[first+from:], levels)
 		m.histogram.addAll(levels)
 		d.lowerFloor(levels)
 		if steps > 0 && first+from >= s.Split { // no block spans that
@@ -260,6 +288,10 @@ func (s *survey) finish() {
 			ongoing := s.Grid.Span(s.Grid.Steps-1-t.last) <= sustained
 			t.stretch.end(s.Grid, &p.ramps, ongoing)
 			p.coupling.add(t.pairs.moments())
+			p.hourly[cluster.CPU].close(t.cpuHour)
+			if s.showsStart(t, origin.pod) {
+				p.StartupWork = max(p.StartupWork, 1, t.startupCPU*s.Grid.Step.Seconds())
+			}
 			if !ongoing {
 				s.latest[i] = Gap()
 			}
@@ -273,11 +305,65 @@ func (s *survey) finish() {
 	for _, p := range s.profiles {
 		p.All = p.levels()
 		p.PeakEver = max(p.PeakEver, p.All[cluster.Memory].Peak)
-		p.MostPods = int(p.crowd.most)
+		p.hourly[cluster.Memory].close(p.memoryHour)
 		p.OOMKills, _ = s.OOMKills(p.Workload, p.Container)
 		if !p.Workload.RunsToCompletion {
 			p.Leak = p.findLeak(s.Grid)
 		}
+	}
+}
+
+// showsStart reports whether a series begins because its pod started, and not because the history
+// or a gap in it does. The pod is nil if it is gone.
+func (s *survey) showsStart(t *track, pod *cluster.Pod) bool {
+	if t.first == s.From || !s.sampled[t.first-1] {
+		return false
+	}
+	return pod == nil || pod.Started.IsZero() || pod.Started.After(s.Grid.Time(t.first-1).Add(-startup))
+}
+
+// findCurrentLevels takes the cluster's busiest steps, and then drops the hourly means.
+func (s *survey) findCurrentLevels(busySteps [cluster.Resources][]bool) {
+	for r := range cluster.Resources {
+		busy := make([]float64, max(0, s.calendar.hours))
+		for step, hour := range s.calendar.hourOf {
+			if hour >= 0 && busySteps[r][step] {
+				busy[hour]++
+			}
+		}
+		for _, p := range s.profiles {
+			p.findCurrentLevels(r, levelSeries{calendar: s.calendar, means: p.hourly[r].means, busy: busy, least: leastChange(r)})
+		}
+	}
+	for _, p := range s.profiles {
+		p.MissesWeekdays = !p.Workload.Transient() && !p.hourly[cluster.Memory].seenOnWeekdays(s.calendar)
+		p.hourly = [cluster.Resources]hourly{}
+	}
+}
+
+// findKillRecords works out for which containers an OOM kill would have gone unseen. Where the
+// source does not say, a history that has a column of kills for any container has them for all.
+func (s *survey) findKillRecords() {
+	anyColumn := slices.ContainsFunc(s.tracks, func(t track) bool { return t.hasKills })
+	for i, series := range s.history.Series() {
+		origin := s.origins[i]
+		if origin.profile < 0 || s.tracks[i].samples == 0 {
+			continue
+		}
+		p := s.profiles[origin.profile]
+		if c := p.Workload.Shape.Container(p.Container); c == nil || c.Type == v1alpha1.ContainerInit {
+			continue
+		}
+		s.Kills.Samples += s.tracks[i].samples
+		if series.Kills == KillsRecorded || (series.Kills == "" && anyColumn) {
+			continue
+		}
+		s.Kills.Unrecorded += s.tracks[i].samples
+		if series.Kills == KillsMissing {
+			s.Kills.Missing += s.tracks[i].samples
+		}
+		p.KillsUnknown = p.KillsUnknown || origin.pod == nil
+		p.HiddenRestarts = p.HiddenRestarts || (origin.pod != nil && slices.Contains(origin.pod.UnexplainedRestarts, p.Container))
 	}
 }
 

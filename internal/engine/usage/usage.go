@@ -24,6 +24,8 @@ type Usage struct {
 	Unread string
 	// Stray is the first series that matches no container, if there is one.
 	Stray Series
+	Past  Past
+	Kills KillCoverage
 
 	cluster  *cluster.Cluster
 	history  History
@@ -39,6 +41,16 @@ type Usage struct {
 	// largestNode holds the most of each resource that any node has.
 	largestNode cluster.Amounts
 	byKey       map[profileKey]int
+	demands     map[*cluster.Workload]*Demand
+	// unmatched is by series. It is needed only until the survey ends.
+	unmatched map[int]*unmatchedSeries
+}
+
+// KillCoverage counts the samples of long-running containers by what is known of their OOM kills.
+type KillCoverage struct {
+	Samples int
+	// Unrecorded counts those without a record of kills, and Missing those of them whose source looked for one in vain.
+	Unrecorded, Missing int
 }
 
 type profileKey struct {
@@ -83,7 +95,7 @@ func (u *Usage) After(t time.Time) (*Usage, error) {
 }
 
 func measure(u *Usage, window time.Duration) (*Usage, error) {
-	u.byKey = map[profileKey]int{}
+	u.byKey, u.unmatched = map[profileKey]int{}, map[int]*unmatchedSeries{}
 	if window > 0 {
 		u.From = max(0, u.Grid.Steps-u.Grid.StepsIn(window))
 	}
@@ -183,6 +195,7 @@ func (u *Usage) match() {
 		}
 		if w == nil || (w.Shape.Container(s.Container) == nil && (o.pod == nil || o.pod.Shape.Container(s.Container) == nil)) {
 			u.Stray = cmp.Or(u.Stray, s)
+			u.noteUnmatched(len(u.origins), s, w, o.pod != nil)
 			u.Coverage.Unmatched++
 			u.origins = append(u.origins, origin{profile: -1, node: o.node})
 			continue

@@ -37,6 +37,7 @@ type service struct {
 
 	class      v1alpha1.Class
 	javaOpts   string
+	goMemLimit string
 	schedule   string
 	hpaPercent int32
 	guaranteed bool
@@ -48,6 +49,12 @@ type service struct {
 	rolledOut, born int
 	// pending is how many more replicas wait for a node.
 	pending int
+	// officeReplicas is how many pods it has in office hours. It is scaled to zero at other times, such as now.
+	officeReplicas int
+	// doubled is how many days ago a release doubled its CPU use.
+	doubled int
+	// leader makes its first replica use twice the CPU of the others.
+	leader bool
 	// rigid gives it a budget that allows no disruption.
 	rigid bool
 }
@@ -72,7 +79,7 @@ func catalogue() []service {
 		{namespace: "shop", name: "cart", replicas: 24, cpu: 1.5, memory: 6, cpuUse: 0.35, memoryUse: 0.45, rhythm: evening},
 		{namespace: "shop", name: "pricing", replicas: 24, cpu: 3, memory: 8, cpuUse: 0.33, memoryUse: 0.45, rhythm: daytime},
 		{namespace: "shop", name: "reviews", replicas: 18, cpu: 1, memory: 6, cpuUse: 0.25, memoryUse: 0.4, rhythm: evening},
-		{namespace: "shop", name: "shipping", replicas: 15, cpu: 2, memory: 8, cpuUse: 0.25, memoryUse: 0.45, rhythm: daytime},
+		{namespace: "shop", name: "shipping", replicas: 15, cpu: 2, memory: 8, cpuUse: 0.2, memoryUse: 0.45, rhythm: daytime, doubled: 3},
 		{namespace: "shop", name: "promotions", replicas: 12, cpu: 2, memory: 8, cpuUse: 0.3, memoryUse: 0.42, rhythm: friday},
 		{namespace: "shop", name: "gift-cards", replicas: 2, cpu: 0.5, memory: 2, cpuUse: 0.2, memoryUse: 0.3, rhythm: daytime, born: 1},
 
@@ -87,7 +94,7 @@ func catalogue() []service {
 		{namespace: "accounts", name: "notifier", replicas: 9, cpu: 1, memory: 4, cpuUse: 0.25, memoryUse: 0.3, rhythm: daytime, fault: leaks},
 		{namespace: "accounts", name: "legacy-sso", replicas: 1, cpu: 1, memory: 4, cpuUse: 0.1, memoryUse: 0.4, rigid: true},
 
-		{namespace: "payments", name: "ledger", replicas: 6, cpu: 2, memory: 8, cpuUse: 0.3, memoryUse: 0.5, rhythm: daytime, class: v1alpha1.ClassCritical, apart: true},
+		{namespace: "payments", name: "ledger", replicas: 6, cpu: 2, memory: 8, cpuUse: 0.3, memoryUse: 0.5, rhythm: daytime, goMemLimit: "6GiB", class: v1alpha1.ClassCritical, apart: true},
 		{namespace: "payments", name: "fraud-check", replicas: 15, cpu: 3, memory: 12, cpuUse: 0.35, memoryUse: 0.5, rhythm: daytime},
 		{namespace: "payments", name: "invoicing", replicas: 9, cpu: 2, memory: 8, cpuUse: 0.5, memoryUse: 0.5, rhythm: night},
 
@@ -96,7 +103,7 @@ func catalogue() []service {
 		{namespace: "media", name: "uploads", replicas: 12, cpu: 1.5, memory: 8, cpuUse: 0.3, memoryUse: 0.45, rhythm: evening},
 
 		{namespace: "data", name: "postgres", kind: sts, replicas: 3, cpu: 8, memory: 32, cpuUse: 0.38, memoryUse: 0.6, rhythm: daytime, guaranteed: true, apart: true, zonal: true},
-		{namespace: "data", name: "kafka", kind: sts, replicas: 3, cpu: 4, memory: 16, cpuUse: 0.35, memoryUse: 0.5, rhythm: daytime, javaOpts: "-Xmx6g", apart: true, zonal: true},
+		{namespace: "data", name: "kafka", kind: sts, replicas: 3, cpu: 4, memory: 16, cpuUse: 0.35, memoryUse: 0.5, rhythm: daytime, javaOpts: "-Xmx6g", apart: true, zonal: true, leader: true},
 
 		{namespace: "analytics", name: "collector", replicas: 24, cpu: 2, memory: 8, cpuUse: 0.35, memoryUse: 0.5, rhythm: daytime},
 		{namespace: "analytics", name: "sessionizer", replicas: 15, cpu: 2, memory: 12, cpuUse: 0.5, memoryUse: 0.55, rhythm: night},
@@ -104,6 +111,9 @@ func catalogue() []service {
 		{namespace: "analytics", name: "csv-export", replicas: 4, cpu: 0.5, memory: 1, cpuUse: 0.4, memoryUse: 1.03, rhythm: daytime, fault: killed},
 
 		{namespace: "analytics", name: "nightly-report", kind: "CronJob", schedule: "0 2 * * *", cpu: 4, memory: 16, cpuUse: 0.5, memoryUse: 0.35},
+		{namespace: "analytics", name: "nightly-rollup", kind: "CronJob", schedule: "0 2 * * *", cpu: 8, memory: 24, cpuUse: 0.6, memoryUse: 0.6},
+		{namespace: "data", name: "nightly-backup", kind: "CronJob", schedule: "0 2 * * *", cpu: 4, memory: 16, cpuUse: 0.5, memoryUse: 0.5},
+		{namespace: "analytics", name: "dashboards", officeReplicas: 10, cpu: 2, memory: 8, cpuUse: 0.5, memoryUse: 0.55},
 		{namespace: "search", name: "weekly-reindex", kind: "CronJob", schedule: "0 3 * * 0", cpu: 4, memory: 12, cpuUse: 0.7, memoryUse: 0.5},
 		{namespace: "payments", name: "monthly-statements", kind: "CronJob", schedule: "0 4 10 * *", cpu: 2, memory: 8, cpuUse: 0.4, memoryUse: 0.3},
 	}

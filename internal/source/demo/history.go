@@ -68,6 +68,8 @@ func (g *generator) history() usage.History {
 	for i := range g.services {
 		if s := &g.services[i]; s.schedule != "" {
 			g.recordRuns(table, s)
+		} else if s.officeReplicas > 0 {
+			g.recordOfficeHours(table, s)
 		}
 	}
 	return table
@@ -90,6 +92,9 @@ func (g *generator) simulate(r *replica, traffic []float64) usage.Row {
 	leaked := 0.7 * g.random.Float64()
 	for t, busy := range traffic {
 		cpu, memory := r.cpuUse*busy*g.noise(0.07), r.memoryUse*(1-swing+swing*busy)*g.noise(0.008)
+		if t >= steps-r.doubled*daySteps || (r.leader && r.ordinal == 0) {
+			cpu *= 2
+		}
 		if r.javaOpts != "" && r.rolledOut > 0 && t == steps-r.rolledOut*daySteps {
 			cpu = 0.9 // a JVM compiles as it starts
 		}
@@ -183,6 +188,22 @@ func (g *generator) recordRuns(table *usage.Table, s *service) {
 		table.Add(
 			usage.Series{Namespace: s.namespace, Pod: job + "-" + g.suffix(), Container: appContainer, OwnerKind: "Job", OwnerName: job},
 			g.level(from, from+daySteps/24, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
+	}
+}
+
+// recordOfficeHours adds the pods that ran from 08:00 to 18:00 on each weekday.
+func (g *generator) recordOfficeHours(table *usage.Table, s *service) {
+	const hourSteps = daySteps / 24
+	for day := 0; day < steps; day += daySteps {
+		if weekday := grid().Time(day).Weekday(); weekday == time.Saturday || weekday == time.Sunday {
+			continue
+		}
+		for range s.officeReplicas {
+			set := s.replicaSet(0)
+			table.Add(
+				usage.Series{Namespace: s.namespace, Pod: set + "-" + g.suffix(), Container: appContainer, OwnerKind: "ReplicaSet", OwnerName: set},
+				g.level(day+8*hourSteps, day+18*hourSteps, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
+		}
 	}
 }
 

@@ -104,6 +104,9 @@ func (s *service) template() *corev1.PodTemplateSpec {
 	if s.javaOpts != "" {
 		app.Env = []corev1.EnvVar{{Name: "JAVA_TOOL_OPTIONS", Value: s.javaOpts}}
 	}
+	if s.goMemLimit != "" {
+		app.Env = []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: s.goMemLimit}}
+	}
 	t := &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.meta().Labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{app}}}
 	if s.helpers {
 		helper := func(name string, cores, gib float64) corev1.Container {

@@ -17,6 +17,7 @@ type controller struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
 		controllerSpec
+		cluster.JobRetries
 		Schedule    string         `json:"schedule"`
 		Suspend     bool           `json:"suspend"`
 		Strategy    jsontext.Value `json:"strategy"`
@@ -25,9 +26,10 @@ type controller struct {
 		} `json:"jobTemplate"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration int64 `json:"observedGeneration"`
-		ReadyReplicas      int32 `json:"readyReplicas"`
-		NumberReady        int32 `json:"numberReady"`
+		ObservedGeneration int64          `json:"observedGeneration"`
+		ReadyReplicas      int32          `json:"readyReplicas"`
+		NumberReady        int32          `json:"numberReady"`
+		Failed             jsontext.Value `json:"failed"`
 	} `json:"status"`
 }
 
@@ -56,6 +58,12 @@ func decodeController(v *value) (*entry, error) {
 		Schedule:   object.Spec.Schedule,
 		Suspended:  object.Spec.Suspend,
 		Strategy:   strategyOf(object.Spec.Strategy),
+	}
+	if v.Kind == "Job" {
+		c.Retries = new(object.Spec.JobRetries)
+		if failed := object.Status.Failed; len(failed) > 0 && json.Unmarshal(failed, &c.Retries.Failed) != nil {
+			return nil, v.errorf("status.failed: must be a whole number")
+		}
 	}
 	if c.Replicas != nil && (*c.Replicas < 0 || *c.Replicas > maxReplicas) {
 		return nil, v.errorf("spec.replicas: must be between 0 and %d", maxReplicas)

@@ -26,6 +26,7 @@ const (
 	PodOwnerMetric  = "kube_pod_owner"
 	PodInfoMetric   = "kube_pod_info"
 
+	requestsMetric        = "kube_pod_container_resource_requests"
 	residentMetric        = "container_memory_rss"
 	replicaSetOwnerMetric = "kube_replicaset_owner"
 	jobOwnerMetric        = "kube_job_owner"

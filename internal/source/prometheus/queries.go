@@ -57,7 +57,14 @@ func (c *collector) queries() []query {
 		{name: "resident memory", once: true, store: b.resident(labels), text: func(namespaces string, span time.Duration) string {
 			return fmt.Sprintf("%s (max_over_time(%s[%s]))", by, c.cadvisor(residentMetric, namespaces), seconds(span))
 		}},
-		{name: "OOM kills", store: b.column([3]string{"namespace", "pod", "container"}, 1, killsColumn), text: c.killsQuery},
+		{name: "OOM kills", store: b.column(stateLabels, 1, killsColumn), text: c.killsQuery},
+		{name: "restart counters", once: true, store: b.storeCounter, text: func(namespaces string, span time.Duration) string {
+			return fmt.Sprintf("max by (namespace,pod,container) (max_over_time(%s[%s]))", c.state(RestartsMetric, namespaces), seconds(span))
+		}},
+		{name: "requests", once: true, store: b.storeRequest, text: func(namespaces string, span time.Duration) string {
+			selector := c.state(requestsMetric, namespaces, `resource=~"cpu|memory|.+_gpu"`)
+			return fmt.Sprintf("max by (namespace,pod,container,resource) (max_over_time(%s[%s]))", selector, seconds(span))
+		}},
 	}, c.ownerQueries()...)
 }
 
@@ -116,10 +123,60 @@ type batch struct {
 	owners   map[object]object
 	nodes    map[object]string
 	rss      map[usage.Series]float64
+	// states holds what kube-state-metrics says of each container.
+	states map[usage.Series]containerState
 }
 
 func newBatch(grid usage.Grid) *batch {
-	return &batch{grid: grid, rows: map[usage.Series]*usage.Row{}, owners: map[object]object{}, nodes: map[object]string{}, rss: map[usage.Series]float64{}}
+	return &batch{
+		grid: grid, rows: map[usage.Series]*usage.Row{}, owners: map[object]object{}, nodes: map[object]string{},
+		rss: map[usage.Series]float64{}, states: map[usage.Series]containerState{},
+	}
+}
+
+type containerState struct {
+	requests cluster.Amounts
+	gpus     int64
+	// hasCounter is whether there is a counter of its restarts, without which no kill is seen.
+	hasCounter bool
+}
+
+// stateLabels are the labels with which kube-state-metrics names a container.
+var stateLabels = [3]string{"namespace", "pod", "container"}
+
+func (b *batch) storeCounter(s *series) {
+	key := s.container(stateLabels)
+	state := b.states[key]
+	state.hasCounter = true
+	b.states[key] = state
+}
+
+func (b *batch) storeRequest(s *series) {
+	key, amount := s.container(stateLabels), s.Value.value
+	if plausible := amount >= 0 && amount < 1<<50; !plausible {
+		return
+	}
+	state := b.states[key]
+	switch s.Metric["resource"] {
+	case "cpu":
+		state.requests[cluster.CPU] = max(state.requests[cluster.CPU], int64(math.Round(amount*cluster.Core)))
+	case "memory":
+		state.requests[cluster.Memory] = max(state.requests[cluster.Memory], int64(amount))
+	default:
+		state.gpus = max(state.gpus, int64(amount))
+	}
+	b.states[key] = state
+}
+
+// podStates sums the containers' states by pod, for a store that has only whole pods' usage.
+func (b *batch) podStates() map[usage.Series]containerState {
+	pods := map[usage.Series]containerState{}
+	for key, state := range b.states {
+		key.Container = ""
+		sum := pods[key]
+		pods[key] = containerState{sum.requests.Plus(state.requests), sum.gpus + state.gpus, sum.hasCounter || state.hasCounter}
+	}
+	return pods
 }
 
 func cpuColumn(row *usage.Row) *[]float32       { return &row.Use[cluster.CPU] }
@@ -163,6 +220,7 @@ func (b *batch) column(labels [3]string, scale float64, of func(*usage.Row) *[]f
 
 func (b *batch) finish() usage.Batch {
 	result := usage.Batch{Grid: b.grid}
+	maps.Copy(b.states, b.podStates())
 	for _, series := range slices.SortedFunc(maps.Keys(b.rows), usage.CompareSeries) {
 		row := *b.rows[series]
 		for _, p := range b.doubtful {
@@ -181,7 +239,12 @@ func (b *batch) finish() usage.Batch {
 		if parent, known := b.owners[owner]; known {
 			owner = parent
 		}
+		state := b.states[series]
 		series.PeakRSS = int64(b.rss[series])
+		series.Requests, series.GPUs, series.Kills = state.requests, state.gpus, usage.KillsMissing
+		if state.hasCounter {
+			series.Kills = usage.KillsRecorded
+		}
 		series.OwnerKind, series.OwnerName, series.Node = owner.kind, owner.name, b.nodes[pod]
 		row.Series = len(result.Series)
 		result.Series, result.Rows = append(result.Series, series), append(result.Rows, row)

@@ -13,13 +13,14 @@ import (
 	"hash/crc32"
 	"io"
 
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
 const (
 	// Magic is how every snapshot starts.
 	Magic   = "\x89PLIMSOL"
-	version = 2
+	version = 3
 
 	headerSize = len(Magic) + 4 + 8 + 4 + 4
 	// A frame starts with its type and its length, and a block's payload with its place in time.
@@ -82,14 +83,23 @@ type storedSeries struct {
 	OwnerKind string `json:"ownerKind,omitempty"`
 	OwnerName string `json:"ownerName,omitempty"`
 	PeakRSS   int64  `json:"peakRSS,omitempty"`
+
+	CPURequest    int64            `json:"cpuRequest,omitempty"`
+	MemoryRequest int64            `json:"memoryRequest,omitempty"`
+	GPUs          int64            `json:"gpus,omitempty"`
+	Kills         usage.KillRecord `json:"kills,omitempty"`
 }
 
 func store(id int, s usage.Series) storedSeries {
-	return storedSeries{id, s.Namespace, s.Pod, s.Container, s.Node, s.OwnerKind, s.OwnerName, s.PeakRSS}
+	return storedSeries{
+		ID: id, Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
+		CPURequest: s.Requests[cluster.CPU], MemoryRequest: s.Requests[cluster.Memory], GPUs: s.GPUs, Kills: s.Kills,
+	}
 }
 
 func (s storedSeries) series() usage.Series {
 	return usage.Series{
 		Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
+		Requests: cluster.Amounts{s.CPURequest, s.MemoryRequest}, GPUs: s.GPUs, Kills: s.Kills,
 	}
 }

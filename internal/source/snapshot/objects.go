@@ -11,6 +11,8 @@ import (
 type storedObjects[List any] struct {
 	Provenance cluster.Provenance `json:"provenance"`
 	Objects    List               `json:"objects"`
+	// Settings is whether containers' settings and Jobs' retries were recorded. Before version 3 they were not.
+	Settings bool `json:"settings"`
 }
 
 type fields = map[string]any
@@ -62,8 +64,16 @@ func controller(c *cluster.Controller) fields {
 		spec["selector"] = c.Selector.MatchLabels
 	}
 	object := fields{"apiVersion": c.APIVersion, "kind": c.Kind, "metadata": c.ObjectMeta, "spec": spec}
+	status := fields{}
 	if c.Observed {
-		object["status"] = fields{"observedGeneration": max(1, c.Generation), "readyReplicas": c.Ready}
+		status["observedGeneration"], status["readyReplicas"] = max(1, c.Generation), c.Ready
+	}
+	if r := c.Retries; r != nil {
+		spec["backoffLimit"], spec["backoffLimitPerIndex"], spec["podFailurePolicy"] = r.BackoffLimit, r.BackoffLimitPerIndex, r.PodFailurePolicy
+		status["failed"] = r.Failed
+	}
+	if len(status) > 0 {
+		object["status"] = status
 	}
 	return object
 }

@@ -263,6 +263,7 @@ func (s *Snapshot) ReadObjects(into *files.Reader) (cluster.Provenance, error) {
 	if err != nil {
 		return cluster.Provenance{}, fmt.Errorf("%s: %w", s.name, err)
 	}
+	stored.Provenance.SettingsUnrecorded = stored.Provenance.SettingsUnrecorded || !stored.Settings
 	return stored.Provenance, into.ReadList(s.name, data[stored.Objects.start:stored.Objects.end])
 }
 

@@ -41,7 +41,7 @@ func dump(path string) (string, error) {
 	return text.String(), errors.Join(err, s.Close())
 }
 
-const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} [{shop web-0 app n1 StatefulSet web 900} {shop api-1 app    0}]
+const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} [{shop web-0 app n1 StatefulSet web 900 [0 0] 0 } {shop api-1 app    0 [0 0] 0 }]
 shop/web-0 StatefulSet shop/web [1500 1073741824] &{536870912 0}
 0 2 0 [[250 NaN] [1e+09 2e+09]] [0.5 0] [0 1]
 4 1 0 [[100] [3e+09]] [] []

@@ -72,7 +72,7 @@ func (s *Snapshot) End() time.Time {
 
 // WriteObjects stores the fields of the objects that Plimsoll uses. They replace any stored before.
 func (w *Writer) WriteObjects(objects *cluster.Objects) error {
-	data, err := json.Marshal(storedObjects[any]{objects.Provenance, List(objects)})
+	data, err := json.Marshal(storedObjects[any]{Provenance: objects.Provenance, Objects: List(objects), Settings: true})
 	if err != nil {
 		return err
 	}
@@ -142,6 +142,10 @@ func updated(old, now usage.Series) usage.Series {
 		now.OwnerKind, now.OwnerName = old.OwnerKind, old.OwnerName
 	}
 	now.Node, now.PeakRSS = cmp.Or(now.Node, old.Node), max(now.PeakRSS, old.PeakRSS)
+	now.Requests, now.GPUs = now.Requests.Max(old.Requests), max(now.GPUs, old.GPUs)
+	if now.Kills == "" || old.Kills == usage.KillsRecorded {
+		now.Kills = old.Kills
+	}
 	return now
 }
 

@@ -12,7 +12,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/fixture"
 )
 
-func TestAPlanIsRehearsedOnHistoryThatItsMethodHasNotSeen(t *testing.T) {
+func TestTheForecastPlaysHistoryThatThePlannerHasNotSeen(t *testing.T) {
 	const late = 13 * fixture.Day
 	steady := fixture.Flat(0.5, 1024)
 	spiked := steady.Between(late, late+time.Hour, fixture.Sample{Cores: 0.5, MiB: 3072})
@@ -38,14 +38,16 @@ func TestAPlanIsRehearsedOnHistoryThatItsMethodHasNotSeen(t *testing.T) {
 				end := &corev1.ContainerStateTerminated{Reason: "OOMKilled", FinishedAt: metav1.NewTime(b.Grid.Start.Add(late))}
 				web.Pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", LastTerminationState: corev1.ContainerState{Terminated: end}}}
 			}
-			made, err := plan.Make(b.Build(t))
-			if err == nil {
-				err = made.Rehearse()
-			}
+			b.Policy.Sizing.MemoryLimits = v1alpha1.LimitsTighten
+			c, u, p := b.Build(t)
+			made, err := plan.Make(c, u, p, plan.Options{Rehearse: true, Forecast: true})
 			if err != nil {
 				t.Fatal(err)
 			}
-			got := made.Document.Rehearsal
+			if own := made.Document.Rehearsal; own.Verdict != v1alpha1.VerdictSafe {
+				t.Errorf("the plan's own verdict is %s (%s), and the forecast must not change it", own.Verdict, own.Reason)
+			}
+			got := made.Document.Forecast
 			if got.Verdict != tc.want || got.Today.OOMKills != 0 || got.Replayed.String() != "84h" {
 				t.Errorf("got %+v and today %+v, want %s on 84h", got, got.Today, tc.want)
 			}

@@ -1,0 +1,117 @@
+// Package disruption decides whether a pod may be evicted or restarted, where it may
+// go, and whether a node may be retired. The planner, the rehearsal, apply and the
+// controller all ask here, so that what a plan counts on is what can be done.
+package disruption
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+// EvictionBlockers returns what forbids evicting a pod from the node that it runs on.
+func EvictionBlockers(p *policy.Policy, pod *cluster.Pod) []cluster.Pin {
+	if pod.Node != nil && pod.Node.FromKarpenter() {
+		return EvictionBlockersUnder(cluster.Karpenter, p, pod)
+	}
+	return EvictionBlockersUnder(cluster.ClusterAutoscaler, p, pod)
+}
+
+// EvictionBlockersUnder returns what forbids evicting a pod from a node that an autoscaler manages.
+// Nodes with no autoscaler follow the rules of Cluster Autoscaler, which are the stricter ones.
+func EvictionBlockersUnder(autoscaler string, p *policy.Policy, pod *cluster.Pod) []cluster.Pin {
+	return slices.DeleteFunc(slices.Clone(pod.Pins), func(pin cluster.Pin) bool {
+		return (pin.IgnoredByKarpenter && autoscaler == cluster.Karpenter) || (pin.Rule == cluster.RuleLocalStorage && p.Nodes.EvictLocalStorage)
+	})
+}
+
+// Lasting leaves out the disruption budgets. What they allow changes from
+// moment to moment, so whoever evicts pods over time asks them at each step.
+func Lasting(blockers []cluster.Pin) []cluster.Pin {
+	return slices.DeleteFunc(blockers, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleBudget })
+}
+
+// AutoscalerWaits reports whether an autoscaler leaves a pod's node alone only because the pod is young.
+// Cluster Autoscaler does so for the first hour of a kube-system pod that has no disruption budget.
+func AutoscalerWaits(autoscaler string, pod *cluster.Pod, age time.Duration) bool {
+	return autoscaler == cluster.ClusterAutoscaler && pod.Namespace == metav1.NamespaceSystem &&
+		!pod.PerNode && len(pod.Budgets) == 0 && age < time.Hour
+}
+
+// RestartBlocker returns why a pod must not be replaced to give it new sizes, or "". A restart loses less than
+// an eviction: the new pod finds its persistent volumes again, and its controller paces the rollout.
+func RestartBlocker(p *policy.Policy, pod *cluster.Pod) string {
+	if !pod.Bound() {
+		return ""
+	}
+	for _, pin := range EvictionBlockers(p, pod) {
+		switch pin.Rule {
+		case cluster.RuleDoNotEvict, cluster.RuleBarePod, cluster.RuleUnfinishedWork, cluster.RuleLocalStorage:
+			return pin.Message
+		}
+	}
+	return ""
+}
+
+// RolloutBlocker returns why a workload's pods must not be replaced, or "".
+// A new template for Jobs replaces no pod, so nothing blocks it.
+func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
+	if w.RunsToCompletion {
+		return ""
+	}
+	for _, pod := range w.Pods {
+		if why := RestartBlocker(p, pod); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+// NodeBlockers returns what forbids retiring a node, apart from its pods.
+func NodeBlockers(p *policy.Policy, node *cluster.Node) []cluster.Pin {
+	pins := slices.Clone(node.Pins)
+	if selector, kept := p.Keeps(node); kept {
+		pins = append(pins, cluster.Pin{Rule: cluster.RulePolicy, Message: "the policy keeps the nodes that match " + selector})
+	}
+	return pins
+}
+
+// ZoneKeepers returns those of the nodes to drain that must stay with their pods, so that no zone is left without pods.
+// The nodes are in the order in which they would rather be retired, so each zone keeps its last one.
+// A dedicated or cordoned node keeps a zone only if no other node of the zone has pods.
+func ZoneKeepers(c *cluster.Cluster, p *policy.Policy, drained []*cluster.Node) (keepers []*cluster.Node) {
+	if p.Nodes.EmptyZones {
+		return nil
+	}
+	leaves := make([]bool, len(c.Nodes))
+	for _, node := range drained {
+		leaves[node.Index] = true
+	}
+	best := map[string]*cluster.Node{}
+	consider := func(node *cluster.Node) {
+		if known := best[node.Zone]; node.Zone != "" && hasMovablePods(node) && (known == nil || (takesAnyPod(node) && !takesAnyPod(known))) {
+			best[node.Zone] = node
+		}
+	}
+	for _, node := range c.Nodes {
+		if !leaves[node.Index] {
+			consider(node)
+		}
+	}
+	for _, node := range slices.Backward(drained) {
+		consider(node)
+	}
+	return slices.DeleteFunc(slices.Clone(drained), func(node *cluster.Node) bool { return best[node.Zone] != node })
+}
+
+func hasMovablePods(node *cluster.Node) bool {
+	return slices.ContainsFunc(node.Pods, func(pod *cluster.Pod) bool { return pod.Live() && !pod.PerNode })
+}
+
+func takesAnyPod(node *cluster.Node) bool {
+	return node.Ready && !node.Cordoned && node.Worker() && !node.Dedicated()
+}

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/retirement"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// demand is what the cluster needs at other times than now.
+type demand struct {
+	overTime []retirement.Demand
+	// unseen groups the runs of the CronJobs that have no history by when they start.
+	unseen [][]placement.PodID
+	// pins holds the dedicated nodes that pods with unknown needs may have used.
+	pins map[int]cluster.Pin
+}
+
+// listPods sets the pods to place: those that hold or need room now, and after them those that run at other times.
+func (p *Plan) listPods() {
+	p.pods, p.demand = nil, demand{}
+	if len(p.cluster.Nodes) == 0 {
+		return
+	}
+	// present holds the pods of the workloads whose present pods come and go too.
+	present := map[*cluster.Workload][]placement.PodID{}
+	for _, pod := range p.cluster.Pods {
+		if (!pod.Bound() || pod.Node == nil) && !pod.Waiting() {
+			continue
+		}
+		if d := p.usage.DemandOf(pod.Workload); d != nil && d.Base == 0 && pod.Live() {
+			present[pod.Workload] = append(present[pod.Workload], placement.PodID(len(p.pods)))
+		}
+		p.pods = append(p.pods, p.atPlannedSize(pod))
+	}
+	unseen := map[string][]placement.PodID{}
+	for _, w := range p.sizes.Workloads {
+		if d := p.usage.DemandOf(w.Workload); d != nil {
+			p.addDemand(d, present[w.Workload], p.extraPod(w))
+		} else if w.ExtraReplicas() > 0 {
+			start := sizing.StartTime(w.Schedule)
+			unseen[start] = append(unseen[start], placement.PodID(len(p.pods)))
+			p.pods = append(p.pods, p.extraPod(w))
+		}
+	}
+	for _, start := range slices.Sorted(maps.Keys(unseen)) {
+		p.demand.unseen = append(p.demand.unseen, unseen[start])
+	}
+	for _, d := range p.usage.PastDemands() {
+		p.addDemand(d, nil, placement.Pod{Pod: d.Workload.Replica, Shape: d.Workload.Shape, Load: d.Use, Extra: true})
+	}
+	p.demand.pins = p.pinsOfPastPods()
+}
+
+func (p *Plan) atPlannedSize(pod *cluster.Pod) placement.Pod {
+	if pod.Terminating {
+		return placement.Pod{Pod: pod, Shape: pod.Shape}
+	}
+	shape := p.sizes.ReservedFor(pod)
+	return placement.Pod{Pod: pod, Shape: shape, Load: p.sizes.Load(pod.Workload, shape)}
+}
+
+// extraPod returns a pod that a workload does not have now.
+func (p *Plan) extraPod(w *sizing.Workload) placement.Pod {
+	pod, shape := w.Replica, w.After
+	if w.RolloutBlocker != "" {
+		shape = p.sizes.ReservedFor(pod)
+	}
+	if pod.Controller.Kind == "StatefulSet" && len(pod.Volumes) > 0 { // Another member has volumes of its own.
+		member := *pod
+		member.Volumes = nil
+		pod = &member
+	}
+	return placement.Pod{Pod: pod, Shape: shape, Load: p.sizes.Load(w.Workload, shape), Extra: true}
+}
+
+// addDemand adds as many extra pods as it takes for the workload to have the most that it ever had.
+func (p *Plan) addDemand(d *usage.Demand, pods []placement.PodID, extra placement.Pod) {
+	for most := d.Extra.Max(); len(pods) < most; {
+		pods = append(pods, placement.PodID(len(p.pods)))
+		p.pods = append(p.pods, extra)
+	}
+	p.demand.overTime = append(p.demand.overTime, retirement.Demand{Pods: pods, Running: d.Extra})
+}
+
+// pinsOfPastPods keeps the dedicated nodes on which pods with unknown needs ran. If it is
+// not even known where such a pod ran, it keeps every dedicated node that is idle now.
+func (p *Plan) pinsOfPastPods() map[int]cluster.Pin {
+	if p.usage == nil {
+		return nil
+	}
+	const fix = "use a history from Prometheus with kube-state-metrics, which has each pod's node and requests"
+	pins, past := map[int]cluster.Pin{}, &p.usage.Past
+	for _, node := range p.cluster.Nodes {
+		idle := !slices.ContainsFunc(node.Pods, func(pod *cluster.Pod) bool { return !pod.PerNode })
+		if pod := past.Dedicated[node]; pod != "" {
+			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: "it has a GPU or a taint, and pods that are gone ran on it, such as " + pod}
+		} else if past.Unlocated != "" && node.Dedicated() && idle {
+			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: "it has a GPU or a taint, and pods that are gone may have needed that, such as " + past.Unlocated, Fix: fix}
+		}
+	}
+	return pins
+}

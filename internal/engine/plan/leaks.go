@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// leakRisk is a workload whose leak would have a neighbour evicted before its own pod.
+type leakRisk struct {
+	// safeLimit is the highest memory limit at which each such pod would be killed before its node runs short.
+	safeLimit float64
+	neighbour *cluster.Workload
+}
+
+// confineLeaks lets each pod in turn leak on its planned node, while the others use what they do when the
+// cluster is busiest. A leak should end at the pod's own limit, or with the kubelet evicting that pod
+// first. Where a neighbour would go first, the limit is lowered if one that is safe for the pod prevents that.
+func (p *Plan) confineLeaks() {
+	if p.usage == nil || len(p.cluster.Nodes) == 0 {
+		return
+	}
+	risks := map[*cluster.Workload]leakRisk{}
+	for n, pods := range p.podsByNode() {
+		p.findLeakRisks(p.laid.Nodes[n], pods, risks)
+	}
+	p.leaks = &v1alpha1.Leaks{}
+	for _, w := range p.sizes.Workloads {
+		risk, risky := risks[w.Workload]
+		if risky {
+			why := fmt.Sprintf("a leak up to today's limit would have %s evicted first", risk.neighbour.Ref)
+			risky = !p.sizes.Confine(w.Workload, why, func(limit int64) bool { return float64(limit) <= risk.safeLimit })
+		}
+		switch {
+		case !p.policy.Shows(w.Workload):
+		case risky:
+			p.leaks.Unconfined = append(p.leaks.Unconfined, w.Ref)
+		case w.Confined():
+			p.leaks.Confined = append(p.leaks.Confined, w.Ref)
+		}
+	}
+	for i, pod := range p.pods {
+		if !pod.Extra && p.sizes.Workloads[pod.Workload.Index].Confined() {
+			p.pods[i] = p.atPlannedSize(pod.Pod)
+		}
+	}
+}
+
+func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks map[*cluster.Workload]leakRisk) {
+	thresholds, err := kubelet.ThresholdsOf(node, node.Kubelet)
+	if err != nil {
+		thresholds, _ = kubelet.ThresholdsOf(node, nil) // The defaults are valid.
+	}
+	// Colocated batch is there to give way.
+	pods = slices.DeleteFunc(pods, func(id placement.PodID) bool { return p.pods[id].Terminating || p.pods[id].Shape.Colocated() })
+	line := thresholds.Lines[kubelet.Memory]
+	free := min(line.Hard, line.Soft, thresholds.Ceiling)
+	busy, standings := make([]float64, len(pods)), make([]kubelet.Standing, len(pods))
+	for i, id := range pods {
+		pod := p.pods[id]
+		busy[i] = p.useOf(pod, cluster.Memory, func(l usage.Levels) float64 { return l.Busy })
+		high := p.useOf(pod, cluster.Memory, func(l usage.Levels) float64 { return l.High })
+		standings[i] = kubelet.StandingOf(pod.Pod, pod.Shape, kubelet.Memory, high)
+		free -= busy[i]
+	}
+	for i, id := range pods {
+		leaker, reach := p.pods[id], busy[i]+max(0, free)
+		if !leaker.Shape.Unbounded[cluster.Memory] && float64(leaker.Shape.Limits[cluster.Memory]) <= reach {
+			continue
+		}
+		own := kubelet.StandingOf(leaker.Pod, leaker.Shape, kubelet.Memory, reach)
+		for j, other := range pods {
+			neighbour := p.pods[other]
+			first := !kubelet.Evictable(leaker.Pod) || standings[j].Compare(own) < 0
+			if !first || neighbour.Workload == leaker.Workload || !kubelet.Evictable(neighbour.Pod) {
+				continue
+			}
+			if known, risky := risks[leaker.Workload]; !risky || reach < known.safeLimit {
+				risks[leaker.Workload] = leakRisk{safeLimit: reach, neighbour: neighbour.Workload}
+			}
+			break
+		}
+	}
+}
+
+// useOf sums one level of a pod's long-running containers. A container with no history counts at its request.
+func (p *Plan) useOf(pod placement.Pod, r cluster.Resource, level func(usage.Levels) float64) (sum float64) {
+	for _, c := range pod.Shape.Containers {
+		switch profile := p.usage.Profile(pod.Workload, c.Name); {
+		case c.Type == v1alpha1.ContainerInit:
+		case profile != nil && profile.Current[r].Steps > 0:
+			sum += level(profile.Current[r])
+		default:
+			sum += float64(c.Requests[r])
+		}
+	}
+	return sum
+}

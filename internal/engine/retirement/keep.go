@@ -1,0 +1,76 @@
+package retirement
+
+import (
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// Keep returns a result in which some of the retired or emptied nodes stay with their pods, each for
+// the given reason. Nothing else changes, so the other nodes only lose pods. A pod that can no longer
+// run on its old node stays where the result moved it. The search must not have been settled or run.
+func (s *Search) Keep(result *Result, reasons map[placement.NodeID]string) *Result {
+	kept := *result
+	kept.Nodes, kept.Placement = slices.Clone(result.Nodes), slices.Clone(result.Placement)
+	var retired []nodeID
+	for i, verdict := range result.Nodes {
+		if why := reasons[nodeID(i)]; why != "" {
+			kept.Nodes[i] = Verdict{Cause: v1alpha1.CauseRehearsal, Reason: why}
+		} else if verdict.Retired() {
+			retired = append(retired, nodeID(i))
+		}
+	}
+	s.restore(result.Placement, retired)
+	s.findSeekers()
+	for i, pod := range s.pods {
+		if pod.Node == nil || pod.Extra || reasons[nodeID(pod.Node.Index)] == "" {
+			continue
+		}
+		p, home := podID(i), nodeID(pod.Node.Index)
+		if !s.travels(p) || s.moveBack(p, home) {
+			kept.Placement[i] = home
+		} else {
+			kept.Nodes[home].Emptied = true
+		}
+	}
+	return &kept
+}
+
+// moveBack puts a pod on its old node if that breaks no constraint. Topology spread is not asked, because the pod never leaves.
+func (s *Search) moveBack(p podID, home nodeID) bool {
+	mark := s.model.Mark()
+	s.model.Bind(p, nowhere)
+	fits := s.model.Check(p, home)&^(1<<placement.Spread) == 0
+	s.model.Bind(p, home)
+	abandoned := func(seeker podID) bool {
+		return (seeker == p || s.model.Seeks(seeker, p)) && !s.model.Accompanied(seeker)
+	}
+	if !fits || slices.ContainsFunc(s.seekers, abandoned) {
+		s.model.Undo(mark)
+		return false
+	}
+	return true
+}
+
+// SpareFor returns the cheapest node that a result retires and that could take a pod, or Nowhere. Skip leaves nodes out.
+func (s *Search) SpareFor(p placement.PodID, result *Result, skip func(placement.NodeID) bool) placement.NodeID {
+	best := nowhere
+	for i, verdict := range result.Nodes {
+		n := nodeID(i)
+		if verdict.Retired() && !skip(n) && (best == nowhere || s.cost[n] < s.cost[best]) &&
+			s.pods[p].Shape.Requests.Within(s.room[n]) && s.model.Eligible(p, n) && !s.lacksExtendedResources(p, n) {
+			best = n
+		}
+	}
+	return best
+}
+
+func (s *Search) lacksExtendedResources(p podID, n nodeID) bool {
+	for name, amount := range s.pods[p].Shape.Other {
+		if amount > s.cluster.Nodes[n].Other[name] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,190 @@
+package usage
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// Past is the usage that matches no workload. Most of it is from pods that had no owner, such as CI builds, and from deleted Jobs.
+type Past struct {
+	// Demands has one workload for each group of similar pods. Their indexes follow those of the cluster's workloads.
+	Demands []*Demand
+	// Pods counts the pods, and Unsized those of them whose requests are unknown, so that their usage stands in.
+	Pods, Unsized int
+	// Unexplained is the highest summed use of the series that have neither a workload nor known requests.
+	Unexplained [cluster.Resources]float64
+	// Dedicated gives, for each dedicated node that a pod with unknown needs ran on, the name of one such pod.
+	Dedicated map[*cluster.Node]string
+	// Unlocated names a pod whose needs and node are both unknown, or is empty.
+	Unlocated string
+}
+
+// unmatchedSeries follows one series that belongs to no container of any workload.
+type unmatchedSeries struct {
+	// orphan is whether its pod has no workload either.
+	orphan bool
+	// unexplained is whether its use counts in Past.Unexplained.
+	unexplained bool
+	present     counter
+	peak        [cluster.Resources]float32
+	cpuSum      float64
+	samples     int
+}
+
+// noteUnmatched starts to follow a series. The workload is that of its pod, and may be nil.
+func (u *Usage) noteUnmatched(index int, s Series, w *cluster.Workload, podRuns bool) {
+	switch {
+	case s.OwnerKind == "DaemonSet" || s.OwnerKind == "Node": // Such a pod ends with its node, and needs no room elsewhere.
+	case w == nil:
+		u.unmatched[index] = &unmatchedSeries{orphan: true, unexplained: s.Requests == cluster.Amounts{}}
+	case podRuns:
+		u.unmatched[index] = &unmatchedSeries{unexplained: true}
+	}
+}
+
+func (s *survey) observeUnmatched(row *Row, first int) {
+	series := s.unmatched[row.Series]
+	if series == nil {
+		return
+	}
+	for i := range row.Use[cluster.CPU] {
+		sampled := false
+		for r := range cluster.Resources {
+			v := row.Use[r][i]
+			if IsGap(v) {
+				continue
+			}
+			sampled = true
+			series.peak[r] = max(series.peak[r], v)
+			if r == cluster.CPU {
+				series.cpuSum += float64(v)
+			}
+			if series.unexplained {
+				s.unexplained[r][first+i] += float64(v)
+			}
+		}
+		if sampled {
+			series.samples++
+			series.present.add(int32(first+i), 1)
+		}
+	}
+}
+
+// pastPod is the series of one pod, added up.
+type pastPod struct {
+	cluster.PastPod
+	use     cluster.Amounts
+	present Timeline
+	// sized is whether any request is known, and located whether the history names a node.
+	sized, located bool
+}
+
+// pastPods returns the pods with no workload, sorted by name.
+func (s *survey) pastPods() (pods []*pastPod) {
+	all := s.history.Series()
+	indexes := slices.SortedFunc(maps.Keys(s.unmatched), func(a, b int) int { return cmp.Or(CompareSeries(all[a], all[b]), cmp.Compare(a, b)) })
+	for _, index := range indexes {
+		series, seen := all[index], s.unmatched[index]
+		if !seen.orphan || seen.samples == 0 {
+			continue
+		}
+		if last := len(pods) - 1; last < 0 || pods[last].Name != series.Pod || pods[last].Namespace != series.Namespace {
+			pods = append(pods, &pastPod{PastPod: cluster.PastPod{Namespace: series.Namespace, Name: series.Pod}})
+		}
+		pod := pods[len(pods)-1]
+		for r := range cluster.Resources {
+			pod.Requests[r] += cmp.Or(max(0, series.Requests[r]), int64(math.Ceil(float64(seen.peak[r]))))
+		}
+		pod.use = pod.use.Plus(cluster.Amounts{int64(seen.cpuSum / float64(seen.samples)), int64(seen.peak[cluster.Memory])})
+		pod.GPUs += max(0, series.GPUs)
+		pod.Node = cmp.Or(pod.Node, s.cluster.Node(series.Node))
+		pod.present = higher(pod.present, seen.present.finish(s.Grid.Steps))
+		pod.sized = pod.sized || !seen.unexplained || series.GPUs > 0
+		pod.located = pod.located || series.Node != ""
+	}
+	return pods
+}
+
+// pastGroup is equal for pods that one workload can stand for.
+type pastGroup struct {
+	// requests and use are size classes.
+	requests, use [cluster.Resources]int
+	gpus          int64
+	platform      cluster.Platform
+	// dedicated is set if the pods can run only on that node.
+	dedicated *cluster.Node
+}
+
+func groupOf(pod *pastPod) pastGroup {
+	// Each doubling has this many size classes, and the smallest amounts share one.
+	const requestClasses, useClasses = 4, 1
+	smallest := [...]float64{10, 16 * cluster.MiB}
+	group := pastGroup{gpus: pod.GPUs}
+	for r := range cluster.Resources {
+		group.requests[r] = int(requestClasses * math.Log2(max(1, float64(pod.Requests[r])/smallest[r])))
+		group.use[r] = int(useClasses * math.Log2(max(1, float64(pod.use[r])/smallest[r])))
+	}
+	if pod.Node != nil {
+		group.platform = pod.Node.Platform
+		if pod.Node.Dedicated() && pod.GPUs == 0 {
+			group.dedicated = pod.Node
+		}
+	}
+	return group
+}
+
+// findPast groups the pods that have no workload. Each group takes the size of its largest pod and the name of its first.
+func (s *survey) findPast() {
+	past := Past{Dedicated: map[*cluster.Node]string{}}
+	for r := range cluster.Resources {
+		past.Unexplained[r] = slices.Max(append(s.unexplained[r], 0))
+	}
+	var examples []*pastPod
+	var counts []changes
+	positions := map[pastGroup]int{}
+	for _, pod := range s.pastPods() {
+		group := groupOf(pod)
+		past.count(pod, group)
+		i, known := positions[group]
+		if !known {
+			i = len(examples)
+			positions[group] = i
+			examples, counts = append(examples, pod), append(counts, changes{})
+		}
+		examples[i].Requests = examples[i].Requests.Max(pod.Requests)
+		examples[i].use = examples[i].use.Max(pod.use)
+		counts[i].add(pod.present)
+	}
+	for i, example := range examples {
+		w := s.cluster.PastWorkload(example.PastPod, len(s.cluster.Workloads)+i)
+		s.demands[w] = &Demand{Workload: w, Extra: counts[i].timeline(), Use: example.use}
+		past.Demands = append(past.Demands, s.demands[w])
+	}
+	s.Past, s.unmatched = past, nil
+}
+
+func (p *Past) count(pod *pastPod, group pastGroup) {
+	name := pod.Namespace + "/" + pod.Name
+	p.Pods++
+	if !pod.sized {
+		p.Unsized++
+	}
+	if !pod.sized && !pod.located {
+		p.Unlocated = cmp.Or(p.Unlocated, name)
+	}
+	if group.dedicated != nil {
+		p.Dedicated[group.dedicated] = cmp.Or(p.Dedicated[group.dedicated], name)
+	}
+}
+
+// PastDemands returns Past.Demands. It works on a nil *Usage.
+func (u *Usage) PastDemands() []*Demand {
+	if u == nil {
+		return nil
+	}
+	return u.Past.Demands
+}

@@ -1,0 +1,298 @@
+package usage
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// Shift is a lasting change in a container's level of use, as after a release.
+type Shift struct {
+	Time time.Time
+	// Factor is the use since then over the use at the same times of day before.
+	Factor float64
+}
+
+// What makes a change of level a Shift.
+const (
+	// leastFactor is how much higher the higher of the two levels must be.
+	leastFactor = 1.25
+	// At least this share of the hours since the change must differ from the usual by leastHourFactor.
+	leastAgreement  = 0.85
+	leastHourFactor = 1.1
+	// A rise counts almost at once. A fall counts once the new level has been through every day of the week.
+	leastHoursBefore = hoursPerDay
+	leastHoursRisen  = 2
+	leastHoursFallen = hoursPerWeek
+	leastHoursToFall = 2 * hoursPerDay
+	// unevenFactor is how much more than the mean the busiest replica must use for replicas to count as unequal.
+	unevenFactor = 1.3
+)
+
+// leastChange returns the smallest difference in use that is worth noticing.
+func leastChange(r cluster.Resource) float64 {
+	if r == cluster.CPU {
+		return 10
+	}
+	return 16 * cluster.MiB
+}
+
+// levelSeries is one resource of one container, hour by hour.
+type levelSeries struct {
+	*calendar
+	means []float32
+	// busy counts, for each hour, the steps in which the whole cluster was at its busiest.
+	busy  []float64
+	least float64
+}
+
+// findCurrentLevels sets Current, and says why it differs from All.
+func (p *Profile) findCurrentLevels(r cluster.Resource, series levelSeries) {
+	all := p.All[r]
+	p.Current[r] = all
+	if all.Steps == 0 || (r == cluster.Memory && p.Leak != nil) {
+		return
+	}
+	whole := series.summarise(series.means)
+	if r == cluster.CPU && p.Pods > 1 {
+		p.Uneven = whole.mean > unevenFactor*p.meters[r].sum/float64(all.Steps)+series.least
+	}
+	current := &p.Current[r]
+	change := series.findChange()
+	switch {
+	case change != nil && change.factor() > 1:
+		expected := series.summarise(change.expectedHours())
+		current.Busy = max(all.Busy, expected.busy)
+		current.High = max(all.High, expected.highest)
+		current.Peak = max(all.Peak, current.High)
+	case change != nil:
+		since := series.summarise(slices.Concat(Gaps(change.hour), series.means[change.hour:]))
+		current.Peak = max(since.highest, p.peakSince(r, series.time(change.hour)))
+		current.Busy = since.busy
+		current.High = min(max(since.highest, all.High*change.factor()), current.Peak)
+		current.Median = min(all.Median, since.mean)
+	case r == cluster.CPU && p.Uneven:
+		current.Busy = max(all.Busy, whole.busy)
+		current.High = max(all.High, whole.highest)
+	}
+	if change != nil {
+		p.Shifts[r] = &Shift{Time: series.time(change.hour), Factor: change.factor()}
+	}
+}
+
+// peakSince returns the highest sample of the days that began after a time.
+func (p *Profile) peakSince(r cluster.Resource, t time.Time) (peak float64) {
+	for _, d := range p.Days {
+		if d.From.After(t) {
+			peak = max(peak, d.Peak[r])
+		}
+	}
+	return peak
+}
+
+// summary is Levels for hourly means.
+type summary struct{ mean, busy, highest float64 }
+
+func (s levelSeries) summarise(means []float32) (result summary) {
+	var hours, busySteps float64
+	for hour, mean := range means {
+		if IsGap(mean) {
+			continue
+		}
+		hours++
+		busySteps += s.busy[hour]
+		result.mean += float64(mean)
+		result.busy += s.busy[hour] * float64(mean)
+		result.highest = max(result.highest, float64(mean))
+	}
+	result.mean /= max(1, hours)
+	if busySteps == 0 { // How it behaves when the cluster is busy is unknown, so assume the worst.
+		result.busy = result.highest
+	} else {
+		result.busy = max(result.mean, result.busy/busySteps)
+	}
+	return result
+}
+
+// findChange returns the change of level that holds at the end of the series, or nil.
+// A recent change weighs little against a whole history, so shorter and shorter ends are searched too.
+func (s levelSeries) findChange() *change {
+	residuals := s.residuals()
+	tried := -1
+	for _, horizon := range []int{len(s.means), 3 * hoursPerDay, hoursPerDay, 6} {
+		hour := bestSplit(residuals, len(s.means)-horizon)
+		if hour < 0 || hour == tried {
+			continue
+		}
+		tried = hour
+		if c := s.compareAt(hour); c.rose() || c.fell() {
+			return c
+		}
+	}
+	return nil
+}
+
+// residuals returns the logarithm of each hour's use, less the mean for its time of day.
+func (s levelSeries) residuals() []float64 {
+	residuals := make([]float64, len(s.means))
+	var sums, counts [hoursPerDay]float64
+	for hour, mean := range s.means {
+		residuals[hour] = math.Log(float64(mean) + s.least)
+		if !IsGap(mean) {
+			sums[hour%hoursPerDay] += residuals[hour]
+			counts[hour%hoursPerDay]++
+		}
+	}
+	for hour := range residuals {
+		residuals[hour] -= sums[hour%hoursPerDay] / counts[hour%hoursPerDay]
+	}
+	return residuals
+}
+
+// bestSplit returns the hour, from the first on, at which a step fits the residuals best. It returns -1 if no step is large enough.
+// The residuals add up to zero, so the sum of those after a split gives both means.
+func bestSplit(residuals []float64, first int) (best int) {
+	var hours, after, sum, bestFit float64
+	for _, v := range residuals {
+		if !math.IsNaN(v) {
+			hours++
+		}
+	}
+	best = -1
+	for hour := len(residuals) - 1; hour >= max(0, first); hour-- {
+		if math.IsNaN(residuals[hour]) {
+			continue
+		}
+		after++
+		sum += residuals[hour]
+		before := hours - after
+		if after < leastHoursRisen || before < leastHoursBefore {
+			continue
+		}
+		step := sum/after + sum/before
+		if fit := step * step * after * before; math.Abs(step) >= math.Log(leastHourFactor) && fit > bestFit {
+			best, bestFit = hour, fit
+		}
+	}
+	return best
+}
+
+// change compares the hours from one on with the usual use at the same times before it.
+type change struct {
+	levelSeries
+	hour int
+	// usual is the median use before the change by hour of the day, on weekdays and at weekends. It may be a Gap.
+	usual [2][hoursPerDay]float32
+	// These count and sum the hours since the change that have a usual value.
+	hours, higher, lower int
+	sum, usualSum        float64
+	// lastIsHigher is whether the latest of them is among the higher ones.
+	lastIsHigher bool
+}
+
+func (s levelSeries) compareAt(hour int) *change {
+	c := &change{levelSeries: s, hour: hour}
+	var before [2][hoursPerDay][]float32
+	for earlier, mean := range s.means[:hour] {
+		if !IsGap(mean) {
+			values := &before[s.dayKind(earlier)][s.hourOfDay(earlier)]
+			*values = append(*values, mean)
+		}
+	}
+	for kind := range before {
+		for hourOfDay, values := range before[kind] {
+			if len(values) == 0 {
+				values = before[1-kind][hourOfDay]
+			}
+			c.usual[kind][hourOfDay] = median(values)
+		}
+	}
+	for later := hour; later < len(s.means); later++ {
+		mean, usual := float64(s.means[later]), float64(c.usualAt(later))
+		if math.IsNaN(mean + usual) {
+			continue
+		}
+		c.hours++
+		c.sum += mean
+		c.usualSum += usual
+		c.lastIsHigher = mean > leastHourFactor*usual
+		if c.lastIsHigher {
+			c.higher++
+		} else if usual > leastHourFactor*mean {
+			c.lower++
+		}
+	}
+	return c
+}
+
+// dayKind returns 0 for an hour of a weekday, and 1 for one of a weekend.
+func (s levelSeries) dayKind(hour int) int {
+	if s.isWeekend(hour) {
+		return 1
+	}
+	return 0
+}
+
+func median(values []float32) float32 {
+	if len(values) == 0 {
+		return Gap()
+	}
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
+func (c *change) usualAt(hour int) float32 { return c.usual[c.dayKind(hour)][c.hourOfDay(hour)] }
+
+func (c *change) factor() float64 { return c.sum / max(c.usualSum, 1) }
+
+// difference returns by how much the mean use has risen.
+func (c *change) difference() float64 { return (c.sum - c.usualSum) / float64(c.hours) }
+
+func (c *change) rose() bool {
+	return c.hours >= leastHoursRisen && c.factor() >= leastFactor && c.difference() >= c.least &&
+		c.lastIsHigher && float64(c.higher) >= leastAgreement*float64(c.hours) && !c.repeatsLastWeek()
+}
+
+// repeatsLastWeek reports whether the same hours were about as high a week earlier, before the change.
+func (c *change) repeatsLastWeek() bool {
+	var now, then float64
+	for hour := max(c.hour, hoursPerWeek); hour < min(len(c.means), c.hour+hoursPerWeek); hour++ {
+		if !IsGap(c.means[hour] + c.means[hour-hoursPerWeek]) {
+			now += float64(c.means[hour])
+			then += float64(c.means[hour-hoursPerWeek])
+		}
+	}
+	return then > 0 && now < leastHourFactor*then
+}
+
+func (c *change) fell() bool {
+	if len(c.means)-c.hour < leastHoursFallen || c.hour < leastHoursToFall || c.hours < hoursPerDay {
+		return false
+	}
+	highestUsual := float32(0)
+	for _, usual := range slices.Concat(c.usual[0][:], c.usual[1][:]) {
+		if usual > highestUsual {
+			highestUsual = usual
+		}
+	}
+	neverBack := !slices.ContainsFunc(c.means[c.hour:], func(mean float32) bool { return leastFactor*mean > highestUsual })
+	return neverBack && leastFactor*c.factor() <= 1 && -c.difference() >= c.least && float64(c.lower) >= leastAgreement*float64(c.hours)
+}
+
+// expectedHours returns the series as it would be had the risen level always held. Until that level has been
+// seen for a week, the hours before the rise are the usual ones times its factor, so that a rise at night or at
+// a weekend counts for the busy hours too. A small base makes a large factor, so what that adds is bounded.
+func (c *change) expectedHours() []float32 {
+	const mostDifferences = 4
+	expected := slices.Concat(Gaps(c.hour), c.means[c.hour:])
+	if len(c.means)-c.hour >= hoursPerWeek {
+		return expected
+	}
+	for hour := range c.hour {
+		usual := float64(c.usualAt(hour))
+		expected[hour] = float32(min(usual*c.factor(), usual+mostDifferences*c.difference()))
+	}
+	return expected
+}
