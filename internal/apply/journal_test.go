@@ -1,0 +1,39 @@
+package apply
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"plimsoll.dev/plimsoll/internal/source/files"
+)
+
+// The release c387dcd wrote the files in testdata. They must never be rewritten.
+func TestAReleasedPlanAndItsJournalOpenWhole(t *testing.T) {
+	const planPath, journalPath = "testdata/plan.json", "testdata/plan.json.journal"
+	plan, err := files.ReadPlan(planPath, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	j, err := openJournal(journalPath, plan.Cluster.ID, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := j.adopt(plan); err != nil {
+		t.Errorf("the run cannot be resumed: %v", err)
+	}
+	for path, read := range map[string]any{planPath: plan, journalPath: j.Journal} {
+		stored, readErr := os.ReadFile(path)
+		written, writeErr := json.Marshal(read)
+		var want, got any
+		if err := errors.Join(readErr, writeErr, json.Unmarshal(stored, &want), json.Unmarshal(written, &got)); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s is not read whole:\n%s", path, diff)
+		}
+	}
+}
