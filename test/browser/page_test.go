@@ -58,7 +58,7 @@ func filters(b *tab) {
 	if b.press("#workloads input", "CHECK shop"); !slices.Equal(b.texts(names), []string{"shop/checkout"}) {
 		b.Errorf("a search gives %v", b.texts(names))
 	}
-	b.shows("#workloads [role=status]", "1 of 42 workloads")
+	b.shows("#workloads [role=status]", "1 of 45 workloads")
 	b.press("#workloads input", strings.Repeat(kb.Backspace, 10))
 	b.press("#workloads select", "pay")
 	if got := b.texts(names); len(got) < 2 || slices.ContainsFunc(got, func(name string) bool { return !strings.HasPrefix(name, "payments/") }) {
@@ -68,10 +68,10 @@ func filters(b *tab) {
 	b.press("#workloads th button", kb.Enter)
 	b.press("#workloads .scroll + button", kb.Enter)
 	ascending := b.texts(names)
-	if len(ascending) != 42 || !slices.IsSorted(ascending) {
+	if len(ascending) != 45 || !slices.IsSorted(ascending) {
 		b.Errorf("sorting gives %v", ascending)
 	}
-	if b.press("#workloads th button", kb.Enter); b.texts(names)[0] != ascending[41] {
+	if b.press("#workloads th button", kb.Enter); b.texts(names)[0] != ascending[44] {
 		b.Errorf("sorting again gives %v", b.texts(names))
 	}
 	b.press("#findings input", "no such thing")
@@ -145,7 +145,7 @@ func TestEveryKindOfPage(t *testing.T) {
 		{[]string{"report", "-f", "-"}, []string{"The requests cost", "Add a usage history", "No history."}},
 		{[]string{"plan", "-f", "-"}, []string{"the input has no nodes"}},
 		{[]string{"plan", "-f", small}, []string{"No node can be retired", "Usage, of which there is no history"}},
-		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Unsafe today", "Or try wider margins", "Stranded, new", " min"}},
+		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Unsafe today", "Look at the first victim", "Stranded, new", " min"}},
 		{[]string{"rehearse", "-f", small, "--sweep-cpu", "1,2", "--sweep-memory", "1"}, []string{"No overcommit ratio held", "CPU 2x"}},
 	} {
 		b.open(pageOf(t, manifest, c.args...))
