@@ -130,6 +130,8 @@ type ClusterInfo struct {
 	Incomplete string `json:"incomplete,omitempty"`
 	// Forbidden lists the kinds that could not be read.
 	Forbidden []string `json:"forbidden,omitempty"`
+	// SetAside lists the single objects that could not be read. Whatever depends on them is left alone.
+	SetAside []ObjectRef `json:"setAside,omitempty"`
 	// SkippedKinds counts the objects that were not needed, by kind.
 	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`
 	// SkippedFiles counts the files in folders that hold no objects.

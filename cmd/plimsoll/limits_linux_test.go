@@ -95,9 +95,6 @@ func TestBombsAreRefusedWithinAGigabyteAndTenSeconds(t *testing.T) {
 		"an open quote":         {usage, usageHeader + row + `"` + strings.Repeat(row, 1<<20), "input:3: no row ends in the next 4 MiB"},
 		"a long name":           {usage, usageHeader + "1772409900,a," + strings.Repeat("b", 1<<20) + ",c,1,1\n", "names have over 2048 bytes"},
 		"decades of history":    {usage, usageHeader + row + "4000000000,a,b,c,1,1\n", "over two years"},
-		"a tiny quantity":       {objects, pod(`"cpu": "1e-999999999"`), "requests.cpu: has too many digits"},
-		"a long quantity":       {objects, pod(`"a/b": "` + strings.Repeat("9", 5<<20) + `"`), "has too many digits"},
-		"a huge quantity":       {objects, pod(`"a/b": "1e30"`), "too large to be real"},
 		"a tiny leak":           {scenario, `events: [{leak: {workload: "*", perHour: "1e-999999999"}}]`, "perHour: must be a quantity"},
 		"a tiny threshold":      {scenario, `assume: {kubelets: [{evictionHard: {memory.available: "1e-999999999"}}]}`, "is neither an amount"},
 		"a scenario of ages":    {scenario, "events: [{loseNode: n1, for: 100000d}]", "between 1s and 365d"},
@@ -109,6 +106,17 @@ func TestBombsAreRefusedWithinAGigabyteAndTenSeconds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			requireRefusal(t, limited(t, limits, append(slices.Clone(bomb.args), file(t, "input", bomb.content))...), bomb.cause)
 		})
+	}
+	// An API server takes such a quantity, so its object is set aside, and the command goes on.
+	for resources, cause := range map[string]string{
+		`"cpu": "1e-999999999"`:                       "has too many digits",
+		`"a/b": "` + strings.Repeat("9", 5<<20) + `"`: "has too many digits",
+		`"a/b": "1e30"`:                               "is too large to be real",
+	} {
+		output, err := limited(t, limits, "plan", "-o", "json", "-f", file(t, "input", pod(resources))).Output()
+		if err != nil || !bytes.Contains(output, []byte("Pod default/p is set aside")) || !bytes.Contains(output, []byte(cause)) {
+			t.Errorf("%.30s gives %v and %s", resources, err, output)
+		}
 	}
 	t.Run("a huge file", func(t *testing.T) {
 		path := file(t, "input", "")

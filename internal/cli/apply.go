@@ -102,6 +102,9 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 		if plan.Unsafe() && !f.allowUnsafe && !f.git.verify {
 			return refuseUnsafe(cmd, plan, "nothing was changed")
 		}
+		if r := plan.Rehearsal; r != nil && r.Verdict == v1alpha1.VerdictNotEnoughData && !f.git.verify {
+			progress(cmd, "Warning: this plan is not known to be safe. Its rehearsal had %s.", r.Reason)
+		}
 	}
 	ctx, stop := interruptible(cmd)
 	defer stop()

@@ -30,6 +30,9 @@ func newCollectCommand() *cobra.Command {
 they take with -f. It holds no secrets. The file appears only when it is whole,
 and a run that is interrupted resumes when it is started again.
 
+If the file is already a snapshot of this cluster, only the hours since are
+fetched from Prometheus. A file that is not a snapshot is never replaced.
+
 With no Prometheus, --watch samples metrics-server or the kubelets until it is
 stopped, and appends each step to the file.`,
 		Example: `  plimsoll collect --out prod.snapshot
@@ -42,6 +45,9 @@ stopped, and appends each step to the file.`,
 			}
 			if f.out == "" || f.out == text.Stdin {
 				return errors.New("--out must name the file to write")
+			}
+			if err := snapshot.CheckDestination(f.out); err != nil {
+				return err
 			}
 			return f.withSources(cmd, f.namespace, func(s *sources) error {
 				if s.readKubelets(); f.watch.enabled {
@@ -61,6 +67,7 @@ stopped, and appends each step to the file.`,
 func collect(s *sources, out string) (err error) {
 	var store *prometheus.Store
 	if len(s.usage) > 0 {
+		s.objects.HistorySource = ""
 		err = s.openHistory()
 	} else {
 		store, err = s.findStore()
@@ -78,8 +85,8 @@ func collect(s *sources, out string) (err error) {
 		return err
 	}
 	if store != nil {
-		s.objects.Notes = append(s.objects.Notes, draft.Notes()...)
-		err = s.fetch(store, draft.Writer)
+		s.objects.Notes = append(s.objects.Notes, draft.Provenance().Notes...)
+		err = s.refresh(store, out, draft.Writer)
 	} else if s.history != nil {
 		err = draft.WriteHistory(s.history)
 	}

@@ -130,10 +130,7 @@ func (d *doctor) checkMeter(ctx context.Context, client *kube.Client, objects *c
 }
 
 func (d *doctor) checkMetrics(ctx context.Context, store *prometheus.Store) {
-	const (
-		cadvisor = "scrape the kubelets' /metrics/cadvisor, and do not drop this metric"
-		state    = "scrape kube-state-metrics, and allow this metric"
-	)
+	const cadvisor = "scrape the kubelets' /metrics/cadvisor, and do not drop this metric"
 	if store.PodLevel {
 		d.record("label", v1alpha1.CheckWarning, "the container label is empty, so only pods of one container are sized", "use containerd or CRI-O instead of cri-dockerd")
 	}
@@ -146,9 +143,7 @@ func (d *doctor) checkMetrics(ctx context.Context, store *prometheus.Store) {
 	}{
 		{prometheus.CPUMetric, "CPU is not sized", cadvisor, v1alpha1.CheckFailed},
 		{prometheus.ThrottledMetric, "throttling is only inferred; that is normal if no container has a CPU limit", cadvisor, v1alpha1.CheckWarning},
-		{prometheus.PodOwnerMetric, "pods that are gone are matched by name", state, v1alpha1.CheckWarning},
-		{prometheus.RestartsMetric, "only each pod's last OOM kill is seen", state, v1alpha1.CheckWarning},
-		{prometheus.ReasonMetric, "only each pod's last OOM kill is seen; that is normal if no container has restarted", state, v1alpha1.CheckWarning},
+		{prometheus.PodOwnerMetric, "pods that are gone are matched by name", scrapeStateMetrics, v1alpha1.CheckWarning},
 	} {
 		switch has, err := store.Has(ctx, m.metric, store.Seen); {
 		case err != nil:
@@ -160,11 +155,45 @@ func (d *doctor) checkMetrics(ctx context.Context, store *prometheus.Store) {
 		}
 	}
 
+	d.checkKills(ctx, store)
+
 	// A little inside the wanted history, since retention is often just as long.
 	wanted := time.Duration(d.flags.history)
 	if has, err := store.Has(ctx, prometheus.MemoryMetric, time.Now().Add(-wanted*9/10)); err == nil && has {
 		d.record("history", v1alpha1.CheckOK, "it reaches back "+d.flags.history.String(), "")
 	} else {
 		d.record("history", v1alpha1.CheckWarning, "it does not reach back "+d.flags.history.String(), "lengthen the retention, or pass a long-term store's URL")
+	}
+}
+
+const scrapeStateMetrics = "scrape kube-state-metrics, and allow this metric"
+
+// checkKills requires that the series from which OOM kills are read name the containers whose usage is measured.
+func (d *doctor) checkKills(ctx context.Context, store *prometheus.Store) {
+	// Containers start and end between two scrapes, and native sidecars have other metrics.
+	const enoughPercent = 50
+	const fixLabels = "scrape this cluster's kube-state-metrics with honorLabels: true, and keep its labels namespace, pod and container"
+	for _, m := range []struct{ metric, without string }{
+		{prometheus.RestartsMetric, "only each pod's last OOM kill is seen"},
+		{prometheus.ReasonMetric, "only each pod's last OOM kill is seen; that is normal if no container has restarted"},
+		{prometheus.EndReasonMetric, "the OOM kills of Jobs that are gone are not seen; that is normal if no container has just ended"},
+	} {
+		join, err := store.JoinWith(ctx, m.metric)
+		switch {
+		case err != nil:
+			d.record("metric", v1alpha1.CheckWarning, m.metric+": "+err.Error(), "")
+		case join.Described == 0:
+			d.record("metric", v1alpha1.CheckWarning, m.metric+" is missing, so "+m.without, scrapeStateMetrics)
+		case join.Both == 0 && m.metric != prometheus.EndReasonMetric: // A container that has ended has no usage.
+			d.record("metric", v1alpha1.CheckFailed, m.metric+" names no container whose usage is measured, so past OOM kills are not seen", fixLabels)
+		case m.metric == prometheus.RestartsMetric && 100*join.Both < enoughPercent*join.Measured:
+			d.record("metric", v1alpha1.CheckWarning,
+				fmt.Sprintf("%s names only %d of the %d containers whose usage is measured, so the past OOM kills of the others are not seen", m.metric, join.Both, join.Measured),
+				"let kube-state-metrics watch all namespaces")
+		case m.metric == prometheus.RestartsMetric:
+			d.record("metric", v1alpha1.CheckOK, fmt.Sprintf("%s names %d of the %d containers whose usage is measured", m.metric, join.Both, join.Measured), "")
+		default:
+			d.record("metric", v1alpha1.CheckOK, m.metric, "")
+		}
 	}
 }

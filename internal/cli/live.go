@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -15,10 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/source/kube"
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
-	"plimsoll.dev/plimsoll/internal/source/snapshot"
 )
 
 // noPrometheus is the value of --prometheus that switches the search for one off.
@@ -156,44 +153,4 @@ func (s *sources) findStore() (*prometheus.Store, error) {
 		return nil, nil
 	}
 	return store, err
-}
-
-// fetch appends what a snapshot does not have yet.
-func (s *sources) fetch(store *prometheus.Store, into *snapshot.Writer) error {
-	grid := prometheus.Window(time.Now(), time.Duration(s.live.history), time.Duration(s.live.step))
-	if end := into.End(); !end.Before(grid.Start) {
-		done := min(grid.Steps, int(end.Sub(grid.Start)/grid.Step)+1)
-		grid.Start, grid.Steps = grid.Time(done), grid.Steps-done
-		progress(s.cmd, "Resuming from %s", end.Format(time.RFC3339))
-	}
-	containers := map[string]int{}
-	for _, namespace := range s.objects.Namespaces {
-		containers[namespace.Name] = 0
-	}
-	for _, controller := range s.objects.Controllers {
-		containers[controller.Namespace] += 0 // its pods may all be gone
-	}
-	for _, pod := range s.objects.Pods {
-		containers[pod.Namespace] += len(pod.Spec.Containers)
-	}
-
-	progress(s.cmd, "Reading %s of usage from Prometheus at %s", sizing.Span(grid.Span(grid.Steps)), store.Name)
-	ctx, stop := interruptible(s.cmd)
-	defer stop()
-	shown := 0
-	notes, err := store.Collect(ctx, prometheus.Request{
-		Grid: grid, Containers: containers, Deliver: into.WriteBatch,
-		Progress: func(done int) {
-			if tenths := 10 * done / grid.Steps; tenths > shown {
-				shown = tenths
-				progress(s.cmd, "  %3d%%, %d queries", 100*done/grid.Steps, store.Queries)
-			}
-		},
-	})
-	if got := into.Grid(); err == nil && got.Span(got.Steps) < time.Duration(s.live.history)*9/10 {
-		notes = append(notes, fmt.Sprintf("Prometheus has %s of the %s that were asked for.",
-			sizing.Span(got.Span(got.Steps)), sizing.Span(time.Duration(s.live.history))))
-	}
-	s.objects.Notes = slices.Compact(slices.Sorted(slices.Values(append(s.objects.Notes, notes...))))
-	return err
 }

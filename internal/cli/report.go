@@ -34,6 +34,9 @@ Without a history, everything that needs none is still reported.`,
 				if failOn != "" && in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.cluster.Workloads, in.policy.Shows) {
 					return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
 				}
+				if c := in.cluster; failOn != "" && len(c.Nodes)+len(c.Workloads)+len(c.KubeletConfigs) == 0 {
+					return errors.New("the input has no node and no workload, so --fail-on would check nothing")
+				}
 				in.stage("Adding up")
 				report, err := audit.Report(in.cluster, in.usage, in.policy)
 				if err != nil {

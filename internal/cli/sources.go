@@ -124,6 +124,7 @@ func (s *sources) readFiles() error {
 	var err error
 	if s.objects, err = reader.Objects(); err == nil && stored != nil {
 		stored.Incomplete, stored.Whole = cmp.Or(stored.Incomplete, s.objects.Incomplete), stored.Whole && len(s.files) == 1
+		stored.SetAside = append(stored.SetAside, s.objects.SetAside...)
 		s.objects.Provenance = *stored
 	}
 	return err
@@ -188,7 +189,7 @@ func (s *sources) openHistory() error {
 	}
 	_ = os.RemoveAll(folder) // where an open file can go at once, even a crash leaves nothing
 	s.history, s.closers = nil, append(s.closers, writer.Close)
-	if err = s.fetch(store, writer); err == nil && writer.Grid().Steps > 0 {
+	if err = s.fetch(store, nil, writer); err == nil && writer.Grid().Steps > 0 {
 		s.history = writer
 	}
 	return err

@@ -31,7 +31,6 @@ import (
 // newStage returns empty nodes in one zone.
 func newStage(nodes int) *fixture.Builder {
 	b := fixture.New()
-	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fixture.Namespace}}}
 	for _, node := range b.AddNodes(nodes, "4/8Gi") {
 		node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelOSStable] = "z1", "linux"
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
@@ -45,7 +44,7 @@ func historyOf(t *testing.T, b *fixture.Builder) string {
 	rows := []string{"timestamp,namespace,pod,container,cpu_cores,memory_bytes,owner_kind,owner_name"}
 	for _, w := range b.Controllers {
 		for hour := range 14 * 24 {
-			at := b.Grid.Start.Add(time.Duration(hour) * time.Hour).Format(time.RFC3339)
+			at := time.Now().Truncate(time.Hour).Add(time.Duration(-hour) * time.Hour).Format(time.RFC3339)
 			rows = append(rows, fmt.Sprintf("%s,shop,%s-old,app,0.1,2e8,%s,%[2]s", at, w.Name, w.Kind))
 		}
 	}

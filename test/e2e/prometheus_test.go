@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -126,8 +127,8 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	}))...))
-	// There are at most twelve queries for each day, however many containers there are.
-	if n := requests.Load(); n < 10 || n > 52 {
+	// There are at most 17 queries for each day, however many containers there are, and three probes. One in ten is sent again.
+	if n := requests.Load(); n < 10 || n > (3*17+3)*10/9 {
 		t.Errorf("sent %d requests", n)
 	}
 }
@@ -137,7 +138,7 @@ func TestPartialAnswersAreGaps(t *testing.T) {
 	// The second day's OOM kills are partial, and again when they are retried.
 	var killQueries atomic.Int32
 	report := document[v1alpha1.Report](t, s.args("report", s.proxy(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.FormValue("query"), "OOMKilled") || killQueries.Add(1)/2 != 1 {
+		if !strings.Contains(r.FormValue("query"), prometheus.EndReasonMetric) || killQueries.Add(1)/2 != 1 {
 			return false
 		}
 		_, err := fmt.Fprint(w, `{"status": "success", "warnings": ["a store is down"], "data": {"result": []}}`)
@@ -164,10 +165,12 @@ func TestCollectResumesAfterPrometheusDies(t *testing.T) {
 		inFrontOf(t, store.Load().URL, nil, func(http.ResponseWriter, *http.Request) bool { return false }).Config.Handler.ServeHTTP(w, r)
 		return true
 	})
-	out := writeFile(t, "out.snapshot", "an earlier file")
+	out := filepath.Join(t.TempDir(), "out.snapshot")
+	plimsoll(t, 0, "collect", "-f", s.pods, "--out", out)
+	earlier := must(os.ReadFile(out))(t)
 	_, stderr := plimsoll(t, 2, s.args("collect", url, "--out", out)...)
 	contains(t, stderr, "stopped answering", "the same command will resume")
-	if beside := must(os.ReadDir(filepath.Dir(out)))(t); len(beside) != 1 || string(must(os.ReadFile(out))(t)) != "an earlier file" {
+	if beside := must(os.ReadDir(filepath.Dir(out)))(t); len(beside) != 1 || !bytes.Equal(must(os.ReadFile(out))(t), earlier) {
 		t.Fatalf("the failed run left %v", beside)
 	}
 

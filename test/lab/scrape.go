@@ -120,7 +120,7 @@ func (c *container) scrapeState(at time.Time, recordsKills bool, into incarnatio
 	if c.Namespace == c.Restarts || recordsKills || due {
 		into.add("kube_pod_container_status_restarts_total", at, float64(c.restarts))
 	}
-	if c.kills > 0 {
+	if c.restarts > 0 {
 		into.add("kube_pod_container_status_last_terminated_reason", at, 1)
 	}
 }
@@ -162,7 +162,10 @@ func (c *container) stateMetrics(in incarnation) (all []Series) {
 		case "kube_pod_info":
 			labels = labels.With("node", c.Node)
 		case "kube_pod_container_status_last_terminated_reason":
-			labels = labels.With("container", c.Container, "reason", "OOMKilled")
+			labels = labels.With("container", c.Container, "reason", "Error")
+			if c.kills > 0 {
+				labels["reason"] = "OOMKilled"
+			}
 		default:
 			labels = labels.With("container", c.Container)
 		}

@@ -17,6 +17,7 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	if kinds := c.Info.Forbidden; len(kinds) > 0 {
 		warnings = append(warnings, "Listing these kinds is forbidden, so whatever depends on them is left alone: "+strings.Join(kinds, ", ")+".")
 	}
+	warnings = append(warnings, SetAsideWarnings(c)...)
 	if incomplete := Info(c, u).Incomplete; incomplete != "" {
 		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are and none is retired: "+incomplete+".")
 	}
@@ -53,7 +54,9 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	if u.Grid.Step > time.Hour {
 		warnings = append(warnings, fmt.Sprintf("The history has one sample every %s, which hides shorter peaks of CPU.", coverage.Step))
 	}
-	if example := implausible(c, u); example != "" {
+	if u.Stale != "" {
+		warnings = append(warnings, "Nothing is resized, because "+u.Stale+". Give a history that reaches up to today.")
+	} else if example := implausible(c, u); example != "" {
 		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it in cores and bytes? "+example+".")
 	}
 	if slices.ContainsFunc(c.Workloads, func(w *cluster.Workload) bool {
@@ -63,6 +66,18 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	}
 	if coverage.Sampled < little {
 		warnings = append(warnings, fmt.Sprintf("The history has gaps: %.0f%% of its steps hold no sample.", 100*(1-coverage.Sampled)))
+	}
+	return warnings
+}
+
+// SetAsideWarnings names the first few objects that could not be read.
+func SetAsideWarnings(c *cluster.Cluster) (warnings []string) {
+	const most = 10
+	for _, aside := range c.SetAside[:min(len(c.SetAside), most)] {
+		warnings = append(warnings, fmt.Sprintf("%s is set aside, and whatever depends on it is left alone: %s.", aside.Object, aside.Cause))
+	}
+	if more := len(c.SetAside) - most; more > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d more objects are set aside. The JSON output lists them under cluster.setAside.", more))
 	}
 	return warnings
 }

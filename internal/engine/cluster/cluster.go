@@ -26,6 +26,8 @@ type Cluster struct {
 	Minor int
 	// Notes are the source's sentences about gaps in the input.
 	Notes []string
+	// SetAside lists the objects that could not be read.
+	SetAside []SetAside
 	// MayLackBudgets and MayLackHPAs are set when files hold none of the kind.
 	// The cluster may have none, or they may not have been saved.
 	MayLackBudgets, MayLackHPAs bool
@@ -83,6 +85,7 @@ func Build(objects *Objects) *Cluster {
 			owners:     newOwners(objects.Controllers),
 			workloads:  map[owner]*Workload{},
 
+			SetAside:       objects.SetAside,
 			KubeletConfigs: objects.KubeletConfigs, priorityClasses: sorted(objects.PriorityClasses), whole: objects.Whole,
 			lacking: map[string]bool{
 				"LimitRange": len(objects.LimitRanges) == 0, "ResourceQuota": len(objects.Quotas) == 0,
@@ -103,20 +106,22 @@ func Build(objects *Objects) *Cluster {
 	b.pinSharedVolumes()
 	b.pinNodesWithVolumes(objects)
 	b.finishWorkloads(objects)
+	b.findAbsentMembers(objects.Claims)
 	b.pinJobsWithoutRetries()
 	b.assignPlatforms()
 	b.attachBudgets(sorted(objects.Budgets))
 
 	b.Info.Nodes, b.Info.Pods, b.Info.Workloads = len(b.Nodes), len(b.Pods), len(b.Workloads)
-	b.Info.Synthetic = objects.Synthetic
+	b.Info.ID, b.Info.Synthetic = objects.ClusterID(), objects.Synthetic
 	b.Info.SkippedKinds, b.Info.SkippedFiles = objects.SkippedKinds, objects.SkippedFiles
 	b.Info.Autoscaler = cmp.Or(b.autoscaler(), objects.Autoscaler)
 	b.Info.Forbidden, b.Info.Incomplete, b.Notes = objects.Forbidden, objects.Incomplete, objects.Notes
 	if !objects.Whole {
-		b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers))
+		b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers), b.missingNamespaces(objects.Namespaces))
 		b.MayLackBudgets, b.MayLackHPAs = len(objects.Budgets) == 0, len(objects.HPAs) == 0
 	}
-	b.pinByForbidden()
+	b.applySetAside()
+	b.pinByUnread()
 	for _, candidate := range objects.Candidates {
 		b.namespace(candidate.Namespace)
 		b.Candidates = append(b.Candidates, b.podFrom(&Workload{Ref: candidate.ref()}, candidate.Template))
@@ -124,18 +129,11 @@ func Build(objects *Objects) *Cluster {
 	return b.Cluster
 }
 
-// Forbidden returns the first of the kinds that could not be read, or "".
-func (c *Cluster) Forbidden(kinds ...string) string {
-	if i := slices.IndexFunc(kinds, func(kind string) bool { return slices.Contains(c.Info.Forbidden, kind) }); i >= 0 {
-		return kinds[i]
-	}
-	return ""
-}
-
 // WouldShow reports whether an object of a kind that is not in the input can be taken not to exist.
 // Manifests are judged as they are, but a dump with none of a kind was probably made without it.
 func (c *Cluster) WouldShow(kind string) bool {
-	return c.Forbidden(kind) == "" && (c.whole || c.Info.Synthetic || len(c.Pods) == 0 || !c.lacking[kind])
+	setAside := slices.ContainsFunc(c.SetAside, func(aside SetAside) bool { return aside.Object.Kind == kind })
+	return c.Forbidden(kind) == "" && !setAside && (c.whole || c.Info.Synthetic || len(c.Pods) == 0 || !c.lacking[kind])
 }
 
 // HasPriorityClass reports whether one was read, or is built in.
@@ -173,9 +171,6 @@ func (b *builder) addNamespaces(objects *Objects) {
 		ns := b.namespace(object.Name)
 		maps.Copy(ns.Labels, object.Labels)
 		ns.Class, ns.Ignores = classOf(&object.ObjectMeta), ignoresOf(&object.ObjectMeta)
-		if object.Name == metav1.NamespaceSystem {
-			b.Info.ID = string(object.UID)
-		}
 	}
 	for _, object := range sorted(objects.LimitRanges) {
 		ns := b.namespace(object.Namespace)

@@ -3,6 +3,10 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // raceAllowance is the share of pods that may be missing because lists are
@@ -42,6 +46,28 @@ func (b *builder) missingPods(controllers []*Controller) string {
 	}
 	if float64(missing) > raceAllowance*float64(len(b.Pods)) {
 		return evidence
+	}
+	return ""
+}
+
+// missingNamespaces returns why pods that are all in one namespace may not be the whole cluster's, or "".
+// Only a list of Namespaces can show that there is no other.
+func (b *builder) missingNamespaces(listed []*corev1.Namespace) string {
+	if len(b.Nodes) == 0 || len(b.Pods) == 0 {
+		return ""
+	}
+	only := b.Pods[0].Namespace
+	if b.Pods[len(b.Pods)-1].Namespace != only { // They are sorted by namespace.
+		return ""
+	}
+	if !slices.ContainsFunc(listed, func(n *corev1.Namespace) bool { return n.Name == only }) {
+		return fmt.Sprintf("all of its pods are in namespace %s, and no list of Namespaces shows that there is no other", only)
+	}
+	builtIn := []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+	for _, namespace := range sorted(listed) {
+		if namespace.Name != only && !slices.Contains(builtIn, namespace.Name) {
+			return fmt.Sprintf("all of its pods are in namespace %s, although the cluster has others, such as %s", only, namespace.Name)
+		}
 	}
 	return ""
 }

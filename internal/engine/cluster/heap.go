@@ -23,12 +23,16 @@ type Heap struct {
 const defaultHeapFraction = 0.25
 
 var (
-	fixedHeap    = regexp.MustCompile(`(?:-Xmx|-XX:MaxHeapSize=)(\d{1,13})([kKmMgGtT]?)\b`)
-	heapPercent  = regexp.MustCompile(`-XX:(?:Max|Initial)RAMPercentage=(\d+(?:\.\d+)?)`)
-	heapDivisor  = regexp.MustCompile(`-XX:MaxRAMFraction=([1-9]\d*)`)
-	jvmFlag      = regexp.MustCompile(`(^|[\s"'=])-(Xm[sx]|XX:)|(^|[\s/])java\s+-`)
-	jvmVariable  = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
-	jvmImageName = regexp.MustCompile(`(^|[-_])(java\d*|jdk\d*|jre\d*|openjdk|temurin|amazoncorretto|tomcat|jetty|wildfly|spring|springboot)($|[-_])` +
+	fixedHeap   = regexp.MustCompile(`(?:-Xmx|-XX:MaxHeapSize=)(\d{1,13})([kKmMgGtT]?)\b`)
+	heapPercent = regexp.MustCompile(`-XX:(?:Max|Initial)RAMPercentage=(\d+(?:\.\d+)?)`)
+	heapDivisor = regexp.MustCompile(`-XX:MaxRAMFraction=([1-9]\d*)`)
+	jvmFlag     = regexp.MustCompile(`(^|[\s"'=]|-J)-(Xm[sx]|XX:)|(^|[\s/])java\s+[-@]`)
+	// optionsFile matches the ways to give a JVM a file of options.
+	optionsFile = regexp.MustCompile(`(^|\s)@\S|-XX:(VMOptionsFile|Flags)=`)
+	// processVariable matches the options of one of several JVMs, such as SONAR_WEB_JAVAOPTS.
+	processVariable = regexp.MustCompile(`^[A-Z0-9]+_[A-Z0-9]+_(JAVA|JVM)_?OPTS$`)
+	jvmVariable     = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
+	jvmImageName    = regexp.MustCompile(`(^|[-_])(java\d*|jdk\d*|jre\d*|openjdk|temurin|amazoncorretto|tomcat|jetty|wildfly|spring|springboot)($|[-_])` +
 		`|^(cp-)?(kafka|zookeeper|cassandra|elasticsearch|opensearch|logstash|solr|keycloak|jenkins|flink|spark|trino|neo4j)$`)
 )
 
@@ -44,11 +48,16 @@ func heapOf(c *corev1.Container) *Heap {
 	jvm := jvmImageName.MatchString(ImageName(c.Image)) || (len(c.Command) > 0 && path.Base(c.Command[0]) == "java")
 	hidden := len(c.EnvFrom) > 0
 	var texts []string
+	var processes int64
 	for _, v := range c.Env {
 		if jvmVariable.MatchString(v.Name) {
 			jvm, hidden = true, hidden || v.ValueFrom != nil
 		}
-		hidden = hidden || strings.Contains(v.Name, "HEAP") || strings.Contains(v.Name, "XMX") // a start-up script reads it
+		name := strings.ToUpper(v.Name)
+		hidden = hidden || strings.Contains(name, "HEAP") || strings.Contains(name, "XMX") // a start-up script reads it
+		if processVariable.MatchString(v.Name) {
+			processes += largestFixedHeap(v.Value)
+		}
 		if v.Name != storedSettingsVariable {
 			texts = append(texts, v.Value)
 		}
@@ -59,14 +68,7 @@ func heapOf(c *corev1.Container) *Heap {
 	}
 
 	// Which of several settings wins depends on the start-up script, so the largest counts.
-	var heap Heap
-	for _, match := range fixedHeap.FindAllStringSubmatch(options, -1) {
-		count, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only digits
-		if unit := strings.ToLower(match[2]); unit != "" {
-			count *= float64(int64(1) << (10 * (1 + strings.Index("kmgt", unit))))
-		}
-		heap.Bytes = max(heap.Bytes, int64(min(count, 1<<50)))
-	}
+	heap := Heap{Bytes: max(largestFixedHeap(options), min(processes, largestSetting))}
 	if heap.Bytes > 0 {
 		return &heap
 	}
@@ -82,8 +84,16 @@ func heapOf(c *corev1.Container) *Heap {
 	if strings.Contains(options, "-Xmx") || strings.Contains(options, "-Xms") || strings.Contains(options, "-XX:InitialHeapSize") {
 		return &Heap{}
 	}
-	if heap.Fraction == 0 && !hidden {
+	if heap.Fraction == 0 && !hidden && !optionsFile.MatchString(options) {
 		heap.Fraction = defaultHeapFraction
 	}
 	return &heap
+}
+
+// largestFixedHeap returns the largest bound in bytes that the options give, or 0.
+func largestFixedHeap(options string) (bytes int64) {
+	for _, match := range fixedHeap.FindAllStringSubmatch(options, -1) {
+		bytes = max(bytes, sizeIn(1)(match[1]+match[2]).Bytes)
+	}
+	return bytes
 }

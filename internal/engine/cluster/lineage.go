@@ -103,6 +103,11 @@ func (l *Lineage) byPodName(namespace, pod string) *Workload {
 				return w
 			}
 		}
+		if cronJob, run := cutLast(parent); digits.MatchString(middle) && digits.MatchString(run) { // an index within a run
+			if w := l.first(namespace, cronJob, "CronJob"); w != nil {
+				return w
+			}
+		}
 		if len(middle) >= 5 && len(middle) <= 10 && templateHash.MatchString(middle) {
 			if w := l.first(namespace, parent, replicaSetParents...); w != nil {
 				return w

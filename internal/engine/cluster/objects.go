@@ -43,6 +43,16 @@ type Objects struct {
 	Provenance
 }
 
+// ClusterID returns the UID of the kube-system namespace, or "" if that was not read.
+func (o *Objects) ClusterID() string {
+	for _, namespace := range o.Namespaces {
+		if namespace.Name == metav1.NamespaceSystem {
+			return string(namespace.UID)
+		}
+	}
+	return ""
+}
+
 // Place is where an object starts in a file.
 type Place struct {
 	File string
@@ -69,12 +79,17 @@ type Provenance struct {
 	Whole      bool   `json:"whole,omitempty"`
 	// Forbidden lists the kinds that may exist but could not be read.
 	Forbidden []string `json:"forbidden,omitempty"`
+	// SetAside lists the single objects that could not be read.
+	SetAside []SetAside `json:"setAside,omitempty"`
 	// Notes are whole sentences about gaps in the objects or in the history that came with them.
 	Notes []string `json:"notes,omitempty"`
 	// Kubelets holds the settings of those that could be read, by node.
 	Kubelets map[string]*v1alpha1.Kubelet `json:"kubelets,omitempty"`
 	// SettingsUnrecorded is set if the containers come from a snapshot that stored neither their Settings nor Jobs' retries.
 	SettingsUnrecorded bool `json:"settingsUnrecorded,omitempty"`
+	// HistorySource is a digest of the cluster and the series that a snapshot's history was read from.
+	// It is set only if a later read from Prometheus can continue that history.
+	HistorySource string `json:"historySource,omitempty"`
 	// Synthetic marks generated objects.
 	Synthetic bool `json:"synthetic,omitempty"`
 	// SkippedKinds and SkippedFiles count what the source had no use for.

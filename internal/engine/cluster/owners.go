@@ -44,6 +44,12 @@ func (c *Controller) ref() Ref {
 	return Ref{APIVersion: c.APIVersion, Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}
 }
 
+// ControllerOf returns an object's managing owner. It is zero if there is none.
+func ControllerOf(meta *metav1.ObjectMeta) Ref {
+	ref, _ := controllerOf(meta)
+	return ref
+}
+
 // controllerOf returns the managing owner, or else the first: some operators
 // do not set the controller flag.
 func controllerOf(meta *metav1.ObjectMeta) (Ref, bool) {

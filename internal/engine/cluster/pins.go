@@ -154,18 +154,3 @@ func (p *Pod) pinByUnknowns(spec *corev1.PodSpec, template *corev1.PodTemplateSp
 		p.pin(RuleUnknownConstraint, problem, "correct the selector")
 	}
 }
-
-// pinByForbidden holds the pods whose moves depend on a kind that could not be read.
-func (b *builder) pinByForbidden() {
-	selectsNamespaces := func(t Term) bool { return t.NamespaceLabels != nil && !t.NamespaceLabels.Empty() }
-	for _, pod := range b.Pods {
-		pin := func(applies bool, rule, kind, consequence string) {
-			if applies && pod.Live() && !pod.PerNode && b.Forbidden(kind) != "" {
-				pod.Pins = append(pod.Pins, Pin{Rule: rule, Message: "listing " + kind + "s is forbidden, so " + consequence, Fix: "grant that"})
-			}
-		}
-		pin(true, RuleBudget, "PodDisruptionBudget", "no drain can be promised")
-		pin(len(pod.Volumes) > 0, RuleUnknownConstraint, "CSINode", "attach limits are unknown")
-		pin(slices.ContainsFunc(pod.Constraints.Terms, selectsNamespaces), RuleUnknownConstraint, "Namespace", "what a pod's affinity selects is unknown")
-	}
-}

@@ -23,13 +23,14 @@ func OSLabels() []string { return []string{corev1.LabelOSStable, "beta.kubernete
 // ArchLabels returns the node labels that give the CPU architecture.
 func ArchLabels() []string { return []string{corev1.LabelArchStable, "beta.kubernetes.io/arch"} }
 
-// CapacityTypeLabels returns the node labels with which Karpenter, the clouds and kOps mark spot nodes.
+// CapacityTypeLabels returns the node labels with which Karpenter, the clouds, kOps and other node managers mark spot nodes.
 func CapacityTypeLabels() []string {
 	return []string{
 		"karpenter.sh/capacity-type", "eks.amazonaws.com/capacityType",
 		"cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible", "cloud.google.com/gke-provisioning",
 		"kubernetes.azure.com/scalesetpriority", "kubernetes.azure.com/priority",
 		"node.kubernetes.io/lifecycle", "node-lifecycle", "lifecycle", "node-role.kubernetes.io/spot-worker",
+		"oci.oraclecloud.com/oke-is-preemptible", "spotinst.io/node-lifecycle", "scheduling.cast.ai/spot",
 	}
 }
 
@@ -44,8 +45,8 @@ func platformOf(labels map[string]string) Platform {
 	return platform
 }
 
-// common returns the fields in which two platforms agree.
-func (p Platform) common(other Platform) Platform {
+// Common returns the fields in which two platforms agree.
+func (p Platform) Common(other Platform) Platform {
 	same := func(a, b string) string {
 		if a != b {
 			return ""
@@ -78,7 +79,7 @@ func (b *builder) assignPlatforms() {
 			if !seen {
 				likeliest, seen = pod.Platform, true
 			}
-			likeliest = likeliest.common(pod.Platform)
+			likeliest = likeliest.Common(pod.Platform)
 		}
 		for _, pod := range append([]*Pod{w.Replica}, w.Pods...) {
 			if pod.Node == nil {

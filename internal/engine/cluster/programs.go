@@ -45,6 +45,7 @@ var memoryOptions = []memoryOption{
 	// In a container with a memory limit, .NET's heap is 75% of that limit, which is 4B in hexadecimal.
 	{name: ".NET's heap", program: programNamed(`dotnet|aspnet`), amount: percentIn(16), otherwise: "4B"},
 	{name: "the JVM's MaxDirectMemorySize", option: optionNamed(`-XX:MaxDirectMemorySize`), amount: sizeIn(1), fills: true},
+	{name: "Netty's maxDirectMemory", option: optionNamed(`-Dio\.netty\.maxDirectMemory`), amount: sizeIn(1), fills: true},
 	{name: "the JVM's MaxMetaspaceSize", option: optionNamed(`-XX:MaxMetaspaceSize`), amount: sizeIn(1)},
 	{name: "Redis's maxmemory", option: optionNamed(`(?:--|REDIS_|VALKEY_)(?i:max_?memory)`), amount: sizeIn(1), fills: true},
 	{name: "Redis's configuration", program: programNamed(`(redis|valkey|keydb)(-server|-stack|-stack-server|-cluster)?`), configFile: regexp.MustCompile(`\.(conf|sh)\b`)},
@@ -64,6 +65,9 @@ var memoryOptions = []memoryOption{
 		name: "MongoDB's cache", program: programNamed(`mongo|mongod|mongodb`),
 		option: optionNamed(`--wiredTigerCacheSizeGB`), amount: sizeIn(GiB), fills: true, configFile: always,
 	},
+	{name: "Varnish's cache", option: regexp.MustCompile(`(?:malloc,|VARNISH_SIZE=)([^\s"',]+)`), amount: sizeIn(1), fills: true},
+	// Many images take a size in a variable such as MEMORY or PHP_MEMORY_LIMIT. Only a value with a unit is taken to be one.
+	{name: "a memory size in its environment", option: regexp.MustCompile(`[\s_]MEM(?:ORY)?(?:_LIMIT|_SIZE)?=(\d+[MmGg]i?[Bb]?)\b`), amount: sizeIn(1)},
 }
 
 func programNamed(names string) *regexp.Regexp { return regexp.MustCompile(`^(?:` + names + `)$`) }

@@ -47,6 +47,11 @@ func TestMemorySettings(t *testing.T) {
 		{env: "GOMEMLIMIT=3GiB", want: "3Gi"},
 		{env: "GOMEMLIMIT=1073741824", want: "1Gi"},
 		{env: "GOMEMLIMIT=off"},
+		{env: "MEMORY=3G", want: "3Gi"},
+		{env: "SPARK_WORKER_MEMORY=512m", want: "512Mi"},
+		{env: "IN_MEMORY=1"},
+		{args: "varnishd -s malloc,3G", want: "3Gi"},
+		{args: "java -Dio.netty.maxDirectMemory=2147483648", want: "2Gi"},
 		{env: "GOMEMLIMIT=$(LIMIT)", want: "unknown"},
 		{args: "sh -c GOMEMLIMIT=900MiB exec /server", want: "900Mi"},
 		{env: "NODE_OPTIONS=--enable-source-maps --max-old-space-size=3072", want: "3Gi"},
@@ -152,6 +157,32 @@ func TestTimeToStart(t *testing.T) {
 		spec.Containers[0].StartupProbe, spec.Containers[0].LivenessProbe = tt.startup, tt.liveness
 		if settings := settingsOf(t, spec); settings.Startup() != tt.want {
 			t.Errorf("%+v: got %s", tt, settings.Startup())
+		}
+	}
+}
+
+func TestHeapsThatLaunchersSet(t *testing.T) {
+	for _, tt := range []struct {
+		image, args string
+		env         []string
+		want        cluster.Heap
+	}{
+		{args: "bin/server -J-Xmx3g", want: cluster.Heap{Bytes: 3 * cluster.GiB}},
+		{args: "java @/etc/app/jvm.options -jar app.jar"},
+		{image: "neo4j", env: []string{"NEO4J_server_memory_heap_max__size=3G"}},
+		{env: []string{"SONAR_WEB_JAVAOPTS=-Xmx1g", "SONAR_CE_JAVAOPTS=-Xmx2g"}, want: cluster.Heap{Bytes: 3 * cluster.GiB}},
+		{env: []string{"JAVA_OPTS=-Xmx1g", "JAVA_TOOL_OPTIONS=-Xmx2g"}, want: cluster.Heap{Bytes: 2 * cluster.GiB}},
+	} {
+		b, spec := fx.New(), fx.Spec("1/6Gi", "1/6Gi")
+		c := &spec.Containers[0]
+		c.Image, c.Args = tt.image, strings.Fields(tt.args)
+		for _, variable := range tt.env {
+			name, value, _ := strings.Cut(variable, "=")
+			c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
+		}
+		b.Deploy("web", spec, "n1")
+		if got := cluster.Build(&b.Objects).Pods[0].Shape.Containers[0].Heap; got == nil || *got != tt.want {
+			t.Errorf("%+v gives %+v", tt, got)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -68,6 +69,9 @@ func (b *builder) pinJobsWithoutRetries() {
 				continue
 			}
 			why = "its Job has too few retries left, so an eviction would fail the Job"
+			if controller.Retries.actionOnEviction() != batchv1.PodFailurePolicyActionCount {
+				why = "its Job's podFailurePolicy fails the Job when a pod is evicted"
+			}
 		}
 		for _, pod := range pods {
 			if !pod.safeToEvict {
@@ -89,7 +93,7 @@ func (p *Pod) unrepeatableWork() string {
 	case p.Labels["spark-role"] == "executor" || p.Labels["ray.io/node-type"] == "worker" || isBuiltInController(p.Controller.Kind):
 		return ""
 	case p.Finite || slices.Contains([]string{"Workflow", "TaskRun", "PipelineRun", "EphemeralRunner"}, p.Controller.Kind):
-		return "a step of a " + p.Controller.Kind
+		return fmt.Sprintf("one-off work of %s %s", p.Controller.Kind, p.Controller.Name)
 	default:
 		return ""
 	}

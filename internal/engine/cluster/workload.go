@@ -43,6 +43,8 @@ type Workload struct {
 	Mixed bool
 	// Drifted is whether the template asks for other sizes than the newest pod has.
 	Drifted bool
+	// Unread says which of its objects could not be read, or is "".
+	Unread string
 
 	// Operator is the object from whose fields an operator writes the pod template. It is zero if there is none.
 	Operator Ref
@@ -57,6 +59,8 @@ type Workload struct {
 	Suspended bool
 	// Wanted is the number of replicas in its spec, or 0 if that has none.
 	Wanted int
+	// AbsentVolumes holds, by ordinal, the volumes of a StatefulSet's members that have no pod now.
+	AbsentVolumes map[int][]Volume
 	// Declared is the number of replicas that a manifest with no pods asks for.
 	Declared int
 

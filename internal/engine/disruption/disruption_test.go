@@ -1,6 +1,7 @@
 package disruption_test
 
 import (
+	"maps"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -143,9 +144,7 @@ func TestPodsKeepTheirPlatform(t *testing.T) {
 		for _, node := range b.AddNodes(2, "8/32Gi") {
 			node.Labels[corev1.LabelArchStable] = "amd64"
 		}
-		for key, value := range tt.target {
-			b.Nodes[1].Labels[key] = value
-		}
+		maps.Copy(b.Nodes[1].Labels, tt.target)
 		if tt.taint != "" {
 			b.Nodes[1].Spec.Taints = []corev1.Taint{{Key: tt.taint, Effect: corev1.TaintEffectNoSchedule}}
 		}

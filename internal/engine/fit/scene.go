@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"plimsoll.dev/plimsoll/internal/engine/audit"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/plan"
@@ -59,6 +60,7 @@ func caveats(c *cluster.Cluster) (warnings []string) {
 	if c.Info.Incomplete != "" {
 		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are: "+c.Info.Incomplete+".")
 	}
+	warnings = append(warnings, audit.SetAsideWarnings(c)...)
 	if len(c.Info.Forbidden) > 0 {
 		warnings = append(warnings, "Listing these kinds is forbidden, so the answer leaves them out: "+strings.Join(c.Info.Forbidden, ", ")+".")
 	}

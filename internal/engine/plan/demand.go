@@ -40,11 +40,15 @@ func (p *Plan) listPods() {
 	unseen := map[string][]placement.PodID{}
 	for _, w := range p.sizes.Workloads {
 		if d := p.usage.DemandOf(w.Workload); d != nil {
-			p.addDemand(d, present[w.Workload], p.extraPod(w))
-		} else if w.ExtraReplicas() > 0 {
+			first := len(p.pods)
+			p.addDemand(d, present[w.Workload], p.extraPod(w, d.Replica))
+			giveMembersTheirVolumes(w.Workload, p.pods[first:])
+			continue
+		}
+		for range w.ExtraReplicas() {
 			start := sizing.StartTime(w.Schedule)
 			unseen[start] = append(unseen[start], placement.PodID(len(p.pods)))
-			p.pods = append(p.pods, p.extraPod(w))
+			p.pods = append(p.pods, p.extraPod(w, w.Replica))
 		}
 	}
 	for _, start := range slices.Sorted(maps.Keys(unseen)) {
@@ -65,8 +69,8 @@ func (p *Plan) atPlannedSize(pod *cluster.Pod) placement.Pod {
 }
 
 // extraPod returns a pod that a workload does not have now.
-func (p *Plan) extraPod(w *sizing.Workload) placement.Pod {
-	pod, shape := w.Replica, w.After
+func (p *Plan) extraPod(w *sizing.Workload, pod *cluster.Pod) placement.Pod {
+	shape := w.After
 	if w.RolloutBlocker != "" {
 		shape = p.sizes.ReservedFor(pod)
 	}
@@ -76,6 +80,16 @@ func (p *Plan) extraPod(w *sizing.Workload) placement.Pod {
 		pod = &member
 	}
 	return placement.Pod{Pod: pod, Shape: shape, Load: p.sizes.Load(w.Workload, shape), Extra: true}
+}
+
+// giveMembersTheirVolumes ties the extra pods of a StatefulSet to the volumes that they will find again, lowest ordinal first.
+func giveMembersTheirVolumes(w *cluster.Workload, extra []placement.Pod) {
+	for i, ordinal := range slices.Sorted(maps.Keys(w.AbsentVolumes)) {
+		if i < len(extra) {
+			extra[i].Pod = new(*extra[i].Pod)
+			extra[i].Volumes = w.AbsentVolumes[ordinal]
+		}
+	}
 }
 
 // addDemand adds as many extra pods as it takes for the workload to have the most that it ever had.

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,15 @@ func TestRoomIsKeptForOtherTimes(t *testing.T) {
 				b.Record(series, during(4, 9, 15, fx.Sample{Cores: 1, MiB: 1000}))
 			}
 		}, 3, v1alpha1.VerdictSafe},
+		{"sidecars that are in no template", func(b *fx.Builder) {
+			b.Add("CronJob", "nightly", small()).Schedule = "0 2 * * *"
+			for i := range 3 {
+				series := ownedSeries("CronJob", "nightly", i)
+				b.Record(series, during(-1, 2, 3, fx.Sample{Cores: 0.1, MiB: 100}))
+				series.Container, series.Requests = "proxy", cluster.Amounts{5000, cluster.GiB}
+				b.Record(series, during(-1, 2, 3, busy))
+			}
+		}, 3, v1alpha1.VerdictSafe},
 		{"a rollout, whose old and new pods overlap briefly", func(b *fx.Builder) {
 			b.Deploy("api", fx.Spec("5/5Gi", "-/-"), "n1").Use(fx.Flat(4.5, 4096).Between(0, 7*fx.Day, fx.Sample{}))
 			b.Record(ownedSeries("Deployment", "api", 0), fx.Flat(0, 0).Between(0, 7*fx.Day+time.Minute, busy))
@@ -109,17 +119,22 @@ func TestRoomIsKeptForOtherTimes(t *testing.T) {
 			if got.After.Nodes != tt.kept || got.Rehearsal.Verdict != tt.verdict {
 				t.Errorf("it keeps %d nodes and is %+v, want %d and %s\n%s", got.After.Nodes, got.Rehearsal.Judgement, tt.kept, tt.verdict, verdicts(got))
 			}
-			if tt.kept == 1 {
-				return
-			}
-			for i := range got.Nodes[1:] {
-				got.Nodes[i+1].Action = v1alpha1.ActionRetire
-			}
-			got.Nodes[0].Action, got.Moves = v1alpha1.ActionKeep, nil
-			if played := rehearse(t, b, got); played.Verdict != v1alpha1.VerdictUnsafe {
-				t.Errorf("the rehearsal of a single node does not play that demand: %+v", played.Judgement)
+			if tt.kept > 1 {
+				checkOneNodeIsUnsafe(t, b, got)
 			}
 		})
+	}
+}
+
+// checkOneNodeIsUnsafe requires that the rehearsal plays the demand that a plan keeps its nodes for.
+func checkOneNodeIsUnsafe(t *testing.T, b *fx.Builder, plan *v1alpha1.Plan) {
+	t.Helper()
+	for i := range plan.Nodes[1:] {
+		plan.Nodes[i+1].Action = v1alpha1.ActionRetire
+	}
+	plan.Nodes[0].Action, plan.Moves = v1alpha1.ActionKeep, nil
+	if played := rehearse(t, b, plan); played.Verdict != v1alpha1.VerdictUnsafe {
+		t.Errorf("the rehearsal of a single node does not play that demand: %+v", played.Judgement)
 	}
 }
 
@@ -135,5 +150,59 @@ func TestAnOperatorsDeploymentsAreSizedApart(t *testing.T) {
 	}
 	if want := "Deployment core, Deployment edge"; strings.Join(got, ", ") != want {
 		t.Errorf("the workloads are %v, want %s", got, want)
+	}
+}
+
+func keptNames(plan *v1alpha1.Plan) (names []string) {
+	for _, node := range plan.Nodes {
+		if node.Action == v1alpha1.ActionKeep {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+func TestAPodThatRunsOnlyByDayKeepsWhatItNeeds(t *testing.T) {
+	byDay := during(-1, 9, 17, fx.Sample{Cores: 0.1, MiB: 100})
+	for name, setUp := range map[string]func(b *fx.Builder){
+		"its volume's zone": func(b *fx.Builder) {
+			b.Nodes[3].Labels[corev1.LabelTopologyZone] = "far"
+			b.Add("StatefulSet", "db", small())
+			b.Record(ownedSeries("StatefulSet", "db", 0), byDay)
+			b.Mount(&corev1.Pod{ObjectMeta: fx.Meta("db-0")}, "far")
+			b.Claims[0].Name = "data-db-0"
+		},
+		"its architecture": func(b *fx.Builder) {
+			for _, node := range b.Nodes {
+				node.Labels[corev1.LabelArchStable] = "arm64"
+			}
+			b.Nodes[3].Labels[corev1.LabelArchStable] = "amd64"
+			b.Deploy("desk", small())
+			series := ownedSeries("Deployment", "desk", 0)
+			series.Node = "n4"
+			b.Record(series, byDay)
+		},
+	} {
+		b := fx.New()
+		b.AddNodes(4, "8/32Gi")
+		b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
+		b.Deploy("web", small(), "n1").Use(fx.Flat(0.2, 500))
+		setUp(b)
+		if got := makeRehearsed(t, b); !slices.Contains(keptNames(got), "n4") || got.After.Nodes > 2 || len(got.Rehearsal.Repairs) > 0 {
+			t.Errorf("%s: %+v\n%s", name, got.Rehearsal, verdicts(got))
+		}
+	}
+}
+
+func TestARenamedContainerKeepsItsHistory(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(2, "8/32Gi")
+	b.Deploy("api", fx.Spec("1/4Gi", "1/4Gi"), "n1").Use(fx.Flat(0.2, 500).Between(0, 10*fx.Day, fx.Sample{}))
+	earlier := ownedSeries("Deployment", "api", 0)
+	earlier.Container = "server"
+	b.Record(earlier, fx.Flat(0, 0).Between(0, 10*fx.Day, fx.Sample{Cores: 0.2, MiB: 500}).Between(7*fx.Day, 7*fx.Day+time.Hour, fx.Sample{Cores: 0.2, MiB: 3500}))
+	got := makePlan(t, b)
+	if limit := got.Workloads[0].Containers[0].Limits.Memory; limit.Value() < 3500*cluster.MiB || got.Coverage.Unmatched > 0 {
+		t.Errorf("the limit is %s, with %d containers unmatched", limit, got.Coverage.Unmatched)
 	}
 }

@@ -138,6 +138,7 @@ func TestNodesKept(t *testing.T) {
 		}, 4, "under its minimum"},
 		{"the last node stays", func(b *fx.Builder) { b.Add("DaemonSet", "agent", small(), everywhere()...) }, 1, "no node"},
 		{"pods that are left alone count at what they use", func(b *fx.Builder) {
+			b.Whole = true
 			b.Deploy("kube-system/web", small(), everywhere()...).Use(fx.Flat(0.5, 15*1024))
 		}, 3, "measured usage"},
 	} {

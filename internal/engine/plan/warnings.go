@@ -53,7 +53,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.Zone == "" }) {
 		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
 	}
-	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings())
+	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings(), p.dormantWarnings(doc))
 }
 
 // quotaWarnings names the quotas that keep workloads from getting what they need.
@@ -110,4 +110,23 @@ func (p *Plan) platformWarnings() []string {
 		}
 	}
 	return nil
+}
+
+// dormantWarnings names the workloads that are scaled to zero or suspended, and that the history never shows running.
+func (p *Plan) dormantWarnings(doc *v1alpha1.Plan) []string {
+	const most = 5
+	var names []string
+	for _, w := range p.cluster.Workloads {
+		dormant := w.Suspended || w.Kind == "Deployment" || w.Kind == "StatefulSet"
+		if dormant && w.Replicas() == 0 && p.usage.DemandOf(w) == nil {
+			names = append(names, w.String())
+		}
+	}
+	if len(names) == 0 || doc.Saving.Nodes == 0 {
+		return nil
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return []string{"These have no pods now or in the history, so the plan keeps no room for them: " + strings.Join(names, ", ") + "."}
 }

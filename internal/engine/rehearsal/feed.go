@@ -116,7 +116,7 @@ func newFeed(c *cluster.Cluster, u *usage.Usage) *feed {
 			}
 		}
 		if d.runs {
-			f.addSeat(d, w.Replica)
+			f.addSeat(d, d.history.Replica)
 		}
 		for i, s := range d.seats {
 			s.position = (float64(i) + 0.5) / float64(len(d.seats))

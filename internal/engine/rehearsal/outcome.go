@@ -145,6 +145,8 @@ func (s *sim) lack() string {
 		return "the pod list is incomplete"
 	case u == nil:
 		return "there is no usage history, so each pod was taken to use its requests"
+	case u.Stale != "":
+		return u.Stale
 	}
 	if measured := s.feed.measured(); measured < leastMeasured {
 		return fmt.Sprintf("only %.0f%% of what runs has a usable history", math.Floor(100*measured))
@@ -164,7 +166,7 @@ func (s *sim) lack() string {
 // lackOfKills says why the OOM kills that are known are too few to go by, or "".
 func (s *sim) lackOfKills() string {
 	if k := s.usage.Kills; float64(k.Missing) > (1-leastMeasured)*float64(k.Samples) {
-		return fmt.Sprintf("kube-state-metrics has no restart counters for %.0f%% of the history, so OOM kills there are unknown", 100*float64(k.Missing)/float64(k.Samples))
+		return fmt.Sprintf("%.0f%% of the history has no record of restarts and their reasons, so OOM kills there are unknown", 100*float64(k.Missing)/float64(k.Samples))
 	}
 	for _, w := range s.cluster.Workloads {
 		for _, c := range w.Shape.Containers {

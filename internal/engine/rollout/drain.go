@@ -21,8 +21,8 @@ type Closed struct {
 }
 
 // Drained returns the nodes whose pods are to move.
-func (c Closed) Drained() []string {
-	return slices.DeleteFunc(slices.Concat(c.Retiring, c.Spares), func(name string) bool { return slices.Contains(c.Held, name) })
+func (closed *Closed) Drained() []string {
+	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
 }
 
 // Nodes returns those that a plan closes, and says why it passes over any.

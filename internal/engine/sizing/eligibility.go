@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -25,8 +26,10 @@ const (
 // exempt returns why a workload is left as it is whatever its usage, or "".
 func (s *Sizes) exempt(w *Workload) string {
 	_, excluded := s.policy.Override(w.Workload)
-	// A workload that was not read may have an operator above it.
-	unread := s.cluster.Forbidden("HorizontalPodAutoscaler", "VerticalPodAutoscaler", "LimitRange", w.Kind)
+	unread := cmp.Or(w.Unread, s.cluster.Unread(w.Namespace, "HorizontalPodAutoscaler", "VerticalPodAutoscaler", "LimitRange"))
+	if s.cluster.Forbidden(w.Kind) != "" { // A workload that was not read may have an operator above it.
+		unread = s.cluster.Unread(w.Namespace, w.Kind)
+	}
 	switch {
 	case s.usage == nil:
 		return "no usage history was given"
@@ -37,7 +40,7 @@ func (s *Sizes) exempt(w *Workload) string {
 	case s.policy.IsSystem(w.Namespace):
 		return "it is in a system namespace"
 	case unread != "":
-		return "listing " + unread + "s is forbidden, so a change might be refused, undone or alter its scaling"
+		return unread + ", so a change might be refused, undone or alter its scaling"
 	case w.frozen != "":
 		return w.frozen
 	case w.Invalid:

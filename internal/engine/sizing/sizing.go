@@ -121,8 +121,8 @@ func (s *Sizes) newWorkload(w *cluster.Workload) *Workload {
 		c := &w.Shape.Containers[i]
 		sized.Containers = append(sized.Containers, &Container{Container: c, Profile: s.usage.Profile(w, c.Name)})
 	}
-	if s.cluster.Forbidden("ResourceQuota") != "" {
-		unknown := ceiling{why: "listing ResourceQuotas is forbidden, so more might be refused", limits: true}
+	if unread := s.cluster.Unread(w.Namespace, "ResourceQuota"); unread != "" {
+		unknown := ceiling{why: unread + ", so more might be refused", limits: true}
 		sized.ceilings = [cluster.Resources]ceiling{unknown, unknown}
 	}
 	for _, pod := range w.Pods {
@@ -298,8 +298,9 @@ func (w *Workload) ExtraReplicas() int {
 	if w.demand != nil {
 		most = w.demand.Base + w.demand.Extra.Max()
 	}
-	if w.Kind == "CronJob" && !w.Suspended {
-		most = max(most, 1)
+	if w.Kind == "CronJob" && !w.Suspended && most == 0 {
+		const mostParallel = 1000
+		most = min(max(1, w.Wanted), mostParallel)
 	}
 	return max(0, most-len(w.LivePods()))
 }

@@ -21,6 +21,8 @@ type Demand struct {
 	Base int
 	// Extra is the number of pods beyond Base.
 	Extra Timeline
+	// Replica is what its extra pods are like. If no pod of it has a node now, it has the platform that the history shows.
+	Replica *cluster.Pod
 	// Use is what each pod of a Past workload uses.
 	Use cluster.Amounts
 }
@@ -83,9 +85,29 @@ func (s *survey) findDemands() {
 			continue
 		}
 		if s.demands[w] == nil {
-			s.demands[w] = &Demand{Workload: w, Base: int(p.basePods)}
+			s.demands[w] = &Demand{Workload: w, Base: int(p.basePods), Replica: w.Replica}
 		}
 		s.demands[w].Extra = higher(s.demands[w].Extra, extra)
+	}
+	s.findPastPlatforms()
+}
+
+// findPastPlatforms gives a workload with no pod on a node the platform that its earlier pods had in common.
+func (s *survey) findPastPlatforms() {
+	for _, origin := range s.origins {
+		if origin.profile < 0 || origin.node == nil {
+			continue
+		}
+		w := s.profiles[origin.profile].Workload
+		d := s.demands[w]
+		if d == nil || w.Replica.Node != nil {
+			continue
+		}
+		if d.Replica == w.Replica {
+			d.Replica = new(*w.Replica)
+			d.Replica.Platform = origin.node.Platform
+		}
+		d.Replica.Platform = d.Replica.Platform.Common(origin.node.Platform)
 	}
 }
 

@@ -40,6 +40,11 @@ func (g Grid) Time(step int) time.Time { return g.Start.Add(time.Duration(step) 
 // Span returns how long a number of steps lasts.
 func (g Grid) Span(steps int) time.Duration { return time.Duration(steps) * g.Step }
 
+// Part returns the grid of the steps in [from, to).
+func (g Grid) Part(from, to int) Grid {
+	return Grid{Start: g.Time(from), Step: g.Step, Steps: to - from}
+}
+
 // StepsIn returns how many steps it takes to cover a duration, and at least one.
 func (g Grid) StepsIn(d time.Duration) int { return max(1, int((d+g.Step-1)/g.Step)) }
 
@@ -65,7 +70,16 @@ type KillRecord string
 const (
 	KillsRecorded KillRecord = "recorded"
 	KillsMissing  KillRecord = "missing"
+	// KillsUnexplained means that the container restarted, and the source has no reason for that.
+	KillsUnexplained KillRecord = "unexplained"
 )
+
+// With combines the records of two stretches of one container's history. A counter of restarts
+// may be missing at the edge of a stretch, but a restart with no reason is never made up for.
+func (k KillRecord) With(other KillRecord) KillRecord {
+	order := []KillRecord{"", KillsMissing, KillsRecorded, KillsUnexplained}
+	return order[max(0, slices.Index(order, k), slices.Index(order, other))]
+}
 
 // MaxSeries is the most that a history may have: as many as 300,000 containers that are replaced every day for a month.
 const MaxSeries = 10_000_000

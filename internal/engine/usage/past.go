@@ -25,8 +25,10 @@ type Past struct {
 
 // unmatchedSeries follows one series that belongs to no container of any workload.
 type unmatchedSeries struct {
-	// orphan is whether its pod has no workload either.
+	// orphan is whether no pod of today holds its room. Its pod has no workload, or is gone and had a container that the workload lacks.
 	orphan bool
+	// owned is whether its pod has a workload.
+	owned bool
 	// unexplained is whether its use counts in Past.Unexplained.
 	unexplained bool
 	present     counter
@@ -43,6 +45,8 @@ func (u *Usage) noteUnmatched(index int, s Series, w *cluster.Workload, podRuns 
 		u.unmatched[index] = &unmatchedSeries{orphan: true, unexplained: s.Requests == cluster.Amounts{}}
 	case podRuns:
 		u.unmatched[index] = &unmatchedSeries{unexplained: true}
+	case !w.PerNode(): // A sidecar that admission adds is in no template.
+		u.unmatched[index] = &unmatchedSeries{orphan: true, owned: true, unexplained: s.Requests == cluster.Amounts{}}
 	}
 }
 
@@ -79,7 +83,7 @@ type pastPod struct {
 	cluster.PastPod
 	use     cluster.Amounts
 	present Timeline
-	// sized is whether any request is known, and located whether the history names a node.
+	// sized is whether any request is known, and located whether its node or its workload is.
 	sized, located bool
 }
 
@@ -104,7 +108,7 @@ func (s *survey) pastPods() (pods []*pastPod) {
 		pod.Node = cmp.Or(pod.Node, s.cluster.Node(series.Node))
 		pod.present = higher(pod.present, seen.present.finish(s.Grid.Steps))
 		pod.sized = pod.sized || !seen.unexplained || series.GPUs > 0
-		pod.located = pod.located || series.Node != ""
+		pod.located = pod.located || pod.Node != nil || seen.owned
 	}
 	return pods
 }
@@ -161,7 +165,7 @@ func (s *survey) findPast() {
 	}
 	for i, example := range examples {
 		w := s.cluster.PastWorkload(example.PastPod, len(s.cluster.Workloads)+i)
-		s.demands[w] = &Demand{Workload: w, Extra: counts[i].timeline(), Use: example.use}
+		s.demands[w] = &Demand{Workload: w, Extra: counts[i].timeline(), Replica: w.Replica, Use: example.use}
 		past.Demands = append(past.Demands, s.demands[w])
 	}
 	s.Past, s.unmatched = past, nil

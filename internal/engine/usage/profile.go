@@ -74,6 +74,9 @@ type Profile struct {
 	// Days divides the window into days that end when it does, oldest first.
 	Days []Day
 
+	// wrongUnit is whether its memory, and most other containers', seems to be in a larger unit than bytes.
+	wrongUnit bool
+
 	index  int
 	meters [cluster.Resources]meter
 	hourly [cluster.Resources]hourly

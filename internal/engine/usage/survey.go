@@ -359,11 +359,12 @@ func (s *survey) findKillRecords() {
 			continue
 		}
 		s.Kills.Unrecorded += s.tracks[i].samples
-		if series.Kills == KillsMissing {
+		if series.Kills != "" {
 			s.Kills.Missing += s.tracks[i].samples
 		}
 		p.KillsUnknown = p.KillsUnknown || origin.pod == nil
-		p.HiddenRestarts = p.HiddenRestarts || (origin.pod != nil && slices.Contains(origin.pod.UnexplainedRestarts, p.Container))
+		p.HiddenRestarts = p.HiddenRestarts || series.Kills == KillsUnexplained ||
+			(origin.pod != nil && slices.Contains(origin.pod.UnexplainedRestarts, p.Container))
 	}
 }
 

@@ -24,6 +24,8 @@ type Usage struct {
 	Unread string
 	// Stray is the first series that matches no container, if there is one.
 	Stray Series
+	// Stale says why the history is too old to describe today's pods, or is "".
+	Stale string
 	Past  Past
 	Kills KillCoverage
 
@@ -112,6 +114,8 @@ func measure(u *Usage, window time.Duration) (*Usage, error) {
 		return nil, fmt.Errorf("reading the usage history: %w", err)
 	}
 	u.cover(s)
+	u.findStale()
+	u.findWrongUnits()
 	return u, nil
 }
 
@@ -181,6 +185,7 @@ func (u *Usage) LatestMemory(node *cluster.Node) map[*cluster.Pod]float64 {
 func (u *Usage) match() {
 	lineage := cluster.NewLineage(u.cluster)
 	u.origins = make([]origin, 0, len(u.history.Series()))
+	renames := renames{series: u.history.Series()}
 	for _, s := range u.history.Series() {
 		o := origin{profile: -1, node: u.cluster.Node(s.Node)}
 		if pod := u.cluster.Pod(s.Namespace, s.Pod); pod != nil && pod.Bound() {
@@ -192,6 +197,9 @@ func (u *Usage) match() {
 		w, guessed := lineage.Find(s.Namespace, s.Pod, s.OwnerKind, s.OwnerName)
 		if w != nil && s.Container == "" {
 			s.Container = soleContainer(w.Shape)
+		}
+		if w != nil && o.pod == nil && w.Shape.Container(s.Container) == nil {
+			s.Container = cmp.Or(renames.newName(s, w.Shape), s.Container)
 		}
 		if w == nil || (w.Shape.Container(s.Container) == nil && (o.pod == nil || o.pod.Shape.Container(s.Container) == nil)) {
 			u.Stray = cmp.Or(u.Stray, s)
@@ -231,20 +239,6 @@ func soleContainer(shape *cluster.Shape) string {
 		return ""
 	}
 	return running[0].Name
-}
-
-// Implausible returns why a container's use of a resource cannot be what was
-// measured, or "". A column in the wrong unit is the usual cause.
-func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
-	const leastWorkingSet, nodes = 64 << 10, 4
-	switch levels := p.All[r]; {
-	case levels.Steps == 0:
-	case r == cluster.Memory && levels.Peak < leastWorkingSet:
-		return fmt.Sprintf("its memory never passes %.0f bytes, which no running container is as small as", levels.Peak)
-	case u.largestNode[r] > 0 && levels.Median > nodes*float64(u.largestNode[r]):
-		return fmt.Sprintf("its usual %s use of %s is several times what any node has", r, r.Format(levels.Median))
-	}
-	return ""
 }
 
 // Unmeasured returns the requests of a pod's long-running containers that have

@@ -18,20 +18,21 @@ const (
 
 func checkAmounts(v *value, list corev1.ResourceList, field func() string) error {
 	var worst corev1.ResourceName // the first by name
-	var problem string
 	for name, q := range list {
-		switch amount := q.AsApproximateFloat64(); {
-		case problem != "" && name > worst:
-		case amount < 0:
-			worst, problem = name, "must not be negative"
-		case amount > math.MaxInt64 || (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount):
-			worst, problem = name, "is too large to be real"
+		amount := q.AsApproximateFloat64()
+		unreal := amount > math.MaxInt64 || (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount)
+		if (amount < 0 || unreal) && (worst == "" || name < worst) {
+			worst = name
 		}
 	}
-	if problem != "" {
-		return v.errorf("%s.%s: %s", field(), worst, problem)
+	switch q := list[worst]; {
+	case worst == "":
+		return nil
+	case q.Sign() < 0:
+		return v.errorf("%s.%s: must not be negative", field(), worst)
+	default:
+		return v.unrealf("%s.%s: is too large to be real", field(), worst)
 	}
-	return nil
 }
 
 func checkRequirements(v *value, r *corev1.ResourceRequirements, field func() string) error {

@@ -42,6 +42,8 @@ type entry struct {
 	object metav1.Object
 	store  func(*cluster.Objects)
 	source *value
+	// file is the name of the file that it is in.
+	file string
 	// custom marks an object of an unknown kind, of which only the metadata is kept.
 	custom bool
 }
@@ -90,16 +92,14 @@ func (c *collection) add(v *value) error {
 	if name == "" {
 		return v.errorf("metadata.name is missing")
 	}
-	e := v.prepared
-	if v.prepared = nil; e == nil || !known {
-		var err error
-		if e, err = d.decode(v); err != nil {
-			return err
-		}
+	e, err := v.entry(d, known)
+	if err != nil {
+		return err
 	}
 	if e.custom = !known; version(e) == 0 {
 		e.source = v // only a manifest can be in conflict, and this keeps its file's text alive
 	}
+	e.file = v.name
 	e.object.SetName(name)
 	e.object.SetManagedFields(nil)
 	if d.global {
@@ -115,10 +115,27 @@ func (c *collection) add(v *value) error {
 	return nil
 }
 
+// entry decodes an object, or sets it aside. Known is whether the decoder is that of its own kind.
+func (v *value) entry(d decoder, known bool) (*entry, error) {
+	prepared := v.prepared
+	v.prepared = nil
+	switch {
+	case v.unexpanded:
+		return setAside(v, known, v.errorf("a variable in it has not been substituted"))
+	case prepared != nil && known:
+		return prepared, nil
+	}
+	e, err := d.decode(v)
+	if err != nil {
+		return setAside(v, known, err)
+	}
+	return e, nil
+}
+
 // addKubeletConfig reports whether the value could be read. One that cannot, such as a template, is skipped as any unknown kind is.
 func (c *collection) addKubeletConfig(v *value) bool {
 	config := &cluster.KubeletConfig{Ref: cluster.Ref{Kind: v.Kind, Name: fmt.Sprintf("%s:%d", v.name, v.lineAt(0))}}
-	if v.decode(config) != nil {
+	if v.unexpanded || v.decode(config) != nil {
 		return false
 	}
 	c.objects.KubeletConfigs = append(c.objects.KubeletConfigs, config)
@@ -159,12 +176,19 @@ func (c *collection) Objects() (*cluster.Objects, error) {
 		all = append(all, &copies{k, entries})
 	}
 	slices.SortFunc(all, func(a, b *copies) int { return a.compare(&b.key) })
+	var uids uidCount
 	for _, object := range all {
+		if err := uids.add(object.key, object.entries); err != nil {
+			return nil, err
+		}
 		e, err := newest(object.entries)
 		if err != nil {
 			return nil, err
 		}
 		e.store(c.objects)
+	}
+	if err := cmp.Or(uids.check(), checkClusterNames(c.objects.Nodes)); err != nil {
+		return nil, err
 	}
 	// Every cluster has default, kube-system and kube-public. A plain dump has the first two.
 	if c.dumpedNamespaces == 1 || c.dumpedNamespaces == 2 {

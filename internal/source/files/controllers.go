@@ -65,8 +65,11 @@ func decodeController(v *value) (*entry, error) {
 			return nil, v.errorf("status.failed: must be a whole number")
 		}
 	}
-	if c.Replicas != nil && (*c.Replicas < 0 || *c.Replicas > maxReplicas) {
-		return nil, v.errorf("spec.replicas: must be between 0 and %d", maxReplicas)
+	if c.Replicas != nil && *c.Replicas < 0 {
+		return nil, v.errorf("spec.replicas: must not be negative")
+	}
+	if c.Replicas != nil && *c.Replicas > maxReplicas {
+		return nil, v.unrealf("spec.replicas: is too large to be real")
 	}
 	if spec.Template != nil && len(spec.Template.Spec.Containers) > 0 {
 		c.Template = spec.Template

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
 
@@ -42,6 +43,8 @@ type document struct {
 	converted bool
 	// head is set if its header has been read.
 	head *header
+	// unexpanded is whether a variable kept it from being parsed, so that json has only its kind and its name.
+	unexpanded bool
 }
 
 // syntaxError is text that is neither JSON nor YAML.
@@ -116,35 +119,44 @@ func sections(data []byte) iter.Seq2[int, int] {
 
 var (
 	// jsonStart tells JSON from YAML's flow style, whose first key has no quotes.
-	jsonStart    = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
-	kubectlSaid  = regexp.MustCompile(`^(Error from server|Warning:|error: )`)
-	onlyComments = regexp.MustCompile(`^(\s*#[^\n]*)+\s*$`)
+	jsonStart   = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
+	kubectlSaid = regexp.MustCompile(`^(Error from server|Warning:|error: )`)
 )
 
-// jsonDocuments returns nothing if the section does not start as JSON does.
+const whiteSpace = " \t\r\n"
+
+// skipComments returns the position of the first byte, from one on, that is neither white space nor part of a comment.
+func skipComments(text []byte, from int) int {
+	for {
+		rest := bytes.TrimLeft(text[from:], whiteSpace)
+		if !bytes.HasPrefix(rest, []byte("#")) {
+			return len(text) - len(rest)
+		}
+		_, after, _ := bytes.Cut(rest, []byte("\n"))
+		from = len(text) - len(after)
+	}
+}
+
+// jsonDocuments returns nothing if the section does not start as JSON does. Comments may stand between its documents.
 func (f *file) jsonDocuments(section []byte, offset int) ([]document, error) {
-	if !jsonStart.Match(section) {
+	at := skipComments(section, 0)
+	if !jsonStart.Match(section[at:]) {
 		return nil, nil
 	}
 	// A dump is one object, and reading its header checks all of it.
-	const space = " \t\r\n"
-	if whole, head := bytes.TrimLeft(section, space), new(header); json.Unmarshal(whole, head, lenient()) == nil {
-		return []document{{file: f, json: bytes.TrimRight(whole, space), offset: offset + len(section) - len(whole), head: head}}, nil
+	if head := new(header); json.Unmarshal(section[at:], head, lenient()) == nil {
+		return []document{{file: f, json: bytes.TrimRight(section[at:], whiteSpace), offset: offset + at, head: head}}, nil
 	}
 	var documents []document
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(section), lenient())
-	for {
-		rest := section[decoder.InputOffset():]
-		value, err := decoder.ReadValue()
-		if errors.Is(err, io.EOF) || (err != nil && onlyComments.Match(rest)) {
-			return documents, nil
-		}
+	for at < len(section) {
+		value, err := jsontext.NewDecoder(bytes.NewBuffer(section[at:]), lenient()).ReadValue()
 		if err != nil {
-			return nil, f.jsonError(err, offset, len(section))
+			return nil, f.jsonError(err, offset+at, len(section)-at)
 		}
-		end := int(decoder.InputOffset())
-		documents = append(documents, document{file: f, json: section[end-len(value) : end], offset: offset + end - len(value)})
+		documents = append(documents, document{file: f, json: section[at : at+len(value)], offset: offset + at})
+		at = skipComments(section, at+len(value))
 	}
+	return documents, nil
 }
 
 func (f *file) jsonError(err error, offset, length int) error {
@@ -168,20 +180,35 @@ func (f *file) yamlDocuments(section []byte, offset int) ([]document, error) {
 	var documents []document
 	for len(section) > 0 {
 		part := section[:nextRepeat(section)]
-		if err := checkAliases(part); err != nil {
-			return nil, f.yamlError(err, offset)
-		}
-		converted, err := yaml.YAMLToJSON(part)
+		converted, err := convertYAML(part)
 		if err != nil {
+			converted = unexpandedStub(part)
+		}
+		if converted == nil {
 			return nil, f.yamlError(err, offset)
 		}
 		if !bytes.Equal(converted, []byte("null")) {
-			blank := len(part) - len(bytes.TrimLeft(part, " \t\r\n"))
-			documents = append(documents, document{file: f, json: converted, offset: offset + blank, converted: true})
+			blank := len(part) - len(bytes.TrimLeft(part, whiteSpace))
+			documents = append(documents, document{file: f, json: converted, offset: offset + blank, converted: true, unexpanded: err != nil})
 		}
 		section, offset = section[len(part):], offset+len(part)
 	}
 	return documents, nil
+}
+
+// convertYAML returns one YAML document as JSON.
+func convertYAML(text []byte) ([]byte, error) {
+	if err := checkAliases(text); err != nil {
+		return nil, err
+	}
+	// A document in braces or brackets ends by itself, and the conversion would drop whatever follows it.
+	if start := text[skipComments(text, 0):]; bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
+		decoder := yamlv3.NewDecoder(bytes.NewReader(text))
+		if decoder.Decode(new(yamlv3.Node)) == nil && !errors.Is(decoder.Decode(new(yamlv3.Node)), io.EOF) {
+			return nil, errors.New("another document follows this one with no line of three dashes between them")
+		}
+	}
+	return yaml.YAMLToJSON(text)
 }
 
 // nextRepeat returns where a second top-level apiVersion key starts, or the length of the text.

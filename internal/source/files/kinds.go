@@ -117,7 +117,7 @@ func upgradeHPA(v *value, hpa *autoscalingv2.HorizontalPodAutoscaler) error {
 	metrics := older.Spec.Metrics
 	if annotation := hpa.Annotations["autoscaling.alpha.kubernetes.io/metrics"]; len(metrics) == 0 && annotation != "" {
 		if err := stdjson.Unmarshal([]byte(annotation), &metrics); err != nil {
-			return v.errorf("the annotation that holds its metrics is not valid")
+			return v.unrealf("the annotation that holds its metrics is not valid")
 		}
 		hpa.Spec.Metrics = make([]autoscalingv2.MetricSpec, len(metrics))
 	}

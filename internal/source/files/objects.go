@@ -92,7 +92,14 @@ func (v *value) errorf(format string, args ...any) error {
 	return v.errorAt(0, fmt.Sprintf(format, args...))
 }
 
-func (v *value) errorAt(offset int, cause string) error {
+// unrealf is errorf for a value that an API server accepts, and that no real cluster has.
+func (v *value) unrealf(format string, args ...any) error {
+	err := v.errorAt(0, fmt.Sprintf(format, args...))
+	err.valid = true
+	return err
+}
+
+func (v *value) errorAt(offset int, cause string) *objectError {
 	what := v.Kind
 	if name := v.Metadata.Name; name != "" {
 		what = strings.TrimSpace(fmt.Sprintf("%s %q", v.Kind, strings.TrimPrefix(v.Metadata.Namespace+"/"+name, "/")))
@@ -100,7 +107,7 @@ func (v *value) errorAt(offset int, cause string) error {
 	if what != "" {
 		what += ": "
 	}
-	return fmt.Errorf("%s: %s%s", v.place(offset), what, cause)
+	return &objectError{where: v.place(offset) + ": " + what, cause: cause}
 }
 
 // decode fills in an object, and words a failure without quoting the text.
@@ -113,11 +120,10 @@ func (v *value) decode(into any) error {
 	if !ok {
 		return v.errorf("cannot be read")
 	}
-	cause := expectation(semantic.GoType)
 	if errors.Is(err, cluster.ErrAbsurdQuantity) {
-		cause = "has too many digits to be real"
+		return v.unrealf("%s: has too many digits to be real", fieldPath(semantic.JSONPointer))
 	}
-	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+cause)
+	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+expectation(semantic.GoType))
 }
 
 // fieldPath writes a JSON pointer as Kubernetes writes fields. It stops at

@@ -112,6 +112,9 @@ func (r *Reader) readFile(path string, inFolder bool) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", text.Name(path), err)
 	}
+	if !bytes.Contains(data, []byte("\n")) { // YAML lets a lone carriage return end a line.
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
 	if inFolder && strings.HasPrefix(filepath.Base(path), "pods-errors") && len(bytes.Trim(data, "[]{} \r\n")) > 0 {
 		r.objects.Incomplete = "the support bundle records an error in listing pods"
 	}

@@ -69,7 +69,9 @@ func TestEveryFormGivesTheSameCluster(t *testing.T) {
 		"a dump that ends in one": nodeList + podList + logs[:70],
 		"a byte order mark":       "\ufeff" + list,
 		"UTF-16 from PowerShell":  utf16(t, nodeYAML+"---\n"+podYAML, unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 with no mark":     utf16(t, list, unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16, big-endian":      utf16(t, list, unicode.BigEndian, unicode.UseBOM),
+		"comments around JSON":    "# saved on Monday\n\n" + nodeList + "# pods\n  # of all namespaces\n" + podList + "# end",
+		"a comment above a dump":  "# saved on Monday\n" + nodeList + logs + podList,
 		"gzip":                    gzipped(t, utf16(t, list, unicode.LittleEndian, unicode.UseBOM)),
 		"other kinds":             list + `{"apiVersion": "longhorn.io/v1", "kind": "Node", "metadata": {"name": "n2"}, "spec": {"template": 1}}`,
 	} {
@@ -104,9 +106,10 @@ func TestErrorsNameThePlaceAndTheCauseButNoValue(t *testing.T) {
 		`{"kind": "Status", "status": "Failure"}`:       "an error from the API server",
 		strings.Replace(list, "0.5", `"`+secret+`"`, 1): `:2: items[1]: Pod "web": spec.containers[0].resources.limits.cpu: must be a quantity`,
 		strings.Replace(podYAML, "500m", "-1", 1):       "limits.cpu: must not be negative",
-		strings.Replace(nodeYAML, "8Gi", "8Ei", 1):      "status.allocatable.memory: is too large",
-		podYAML + "  - {name: b, env: [{name: PIN, value: [" + secret + "]}]}": "spec.containers[1].env[0].value: must be a string",
-		podYAML + "---\n" + strings.Replace(podYAML, "500m", "1", 1):           ":9: Pod \"web\": it differs from the copy at standard input:1",
+		strings.Replace(podYAML, "500m", `"${CPU}"`, 1): "must be a quantity, such as 250m or 512Mi (if that is a variable, substitute it first)",
+		"{kind: Namespace, metadata: {name: a}}\n{kind: Namespace, metadata: {name: b}}": "another document follows this one",
+		podYAML + "  - {name: b, env: [{name: PIN, value: [" + secret + "]}]}":           "spec.containers[1].env[0].value: must be a string",
+		podYAML + "---\n" + strings.Replace(podYAML, "500m", "1", 1):                     ":9: Pod \"web\": it differs from the copy at standard input:1",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
 			t.Errorf("%q\ngives %v\nwant  %s", text, err, want)

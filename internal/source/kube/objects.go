@@ -98,6 +98,7 @@ func (c *Client) Objects(ctx context.Context, fallback string) (*cluster.Objects
 	if err != nil {
 		return nil, err
 	}
+	known.SetAside = objects.SetAside
 	objects.Provenance = known
 	return objects, nil
 }

@@ -14,10 +14,10 @@ import (
 
 // answer is the reply to a query.
 type answer struct {
-	Status    string   `json:"status"`
-	Error     string   `json:"error"`
-	Warnings  []string `json:"warnings"`
-	IsPartial bool     `json:"isPartial"`
+	Status    string       `json:"status"`
+	Error     errorMessage `json:"error"`
+	Warnings  []string     `json:"warnings"`
+	IsPartial bool         `json:"isPartial"`
 	Data      struct {
 		Result []series `json:"result"`
 	} `json:"data"`
@@ -26,6 +26,22 @@ type answer struct {
 func parseAnswer(body []byte) (a answer, err error) {
 	err = json.Unmarshal(body, &a, jsontext.AllowInvalidUTF8(true))
 	return a, err
+}
+
+// errorMessage is a string in Prometheus's answers. In those of Google's managed service it is an object with a message.
+type errorMessage string
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (m *errorMessage) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() != '{' {
+		return json.UnmarshalDecode(decoder, (*string)(m))
+	}
+	var object struct {
+		Message string `json:"message"`
+	}
+	err := json.UnmarshalDecode(decoder, &object)
+	*m = errorMessage(object.Message)
+	return err
 }
 
 // series is one result of a query. An instant query fills in Value, and a range query Values.

@@ -35,7 +35,8 @@ func FuzzAnswer(f *testing.F) {
 			t.Fatalf("the short cut reads what is wrong: %v", plainErr)
 		}
 		c := &collector{Store: &Store{Client: &Client{}}, batch: newBatch(usage.Grid{Start: time.Unix(1772409900, 0), Step: 5 * time.Minute, Steps: 3})}
-		c.namespace, c.pod, c.container = "namespace", "pod", "container"
+		c.usageLabels = containerLabels{"namespace", "pod", "container"}
+		c.stateLabels = c.usageLabels
 		for i, s := range a.Data.Result {
 			if got, want := fmt.Sprint(s.Values), fmt.Sprint(plain.Data.Result[i].Values); got != want {
 				t.Fatalf("the short cut gives %s for %s", got, want)
@@ -44,7 +45,7 @@ func FuzzAnswer(f *testing.F) {
 				q.store(&s)
 			}
 		}
-		for _, row := range c.batch.finish().Rows {
+		for _, row := range c.batch.finish(briefWindows).Rows {
 			for _, column := range append(row.Use[:], row.Throttled, row.OOMKills) {
 				for _, v := range column {
 					if v < 0 || v > 1<<60 {

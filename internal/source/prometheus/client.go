@@ -50,6 +50,8 @@ type Client struct {
 	proven bool
 	// hasty is whether it is one of several guesses, so that until then no failure is.
 	hasty bool
+	// standardOnly is whether the store has been seen to refuse other stores' parameters.
+	standardOnly bool
 }
 
 var (
@@ -57,6 +59,8 @@ var (
 	errTooLarge = errors.New("the query is too large")
 	// errPartial is an answer that lacks some of the store's data.
 	errPartial = errors.New("the answer is partial")
+	// errBadRequest is the status 400.
+	errBadRequest = errors.New("it answered 400 Bad Request")
 
 	// tooLarge matches how Prometheus, Thanos, Mimir and VictoriaMetrics word their limits.
 	tooLarge = regexp.MustCompile(`(?i)too many (samples|points|series|chunks|timeseries)|exceeded maximum resolution|timed out|timeout|deadline exceeded|` +
@@ -75,14 +79,25 @@ func (c *Client) over(ctx context.Context, query string, from, to time.Time, ste
 	return c.ask(ctx, "query_range", url.Values{"query": {query}, "start": {unix(from)}, "end": {unix(to)}, "step": {seconds(step)}})
 }
 
-// ask sends a query, and again with growing waits while the store is busy or away.
+// ask sends a query with the parameters that make Thanos and VictoriaMetrics give whole, raw, unaligned answers.
+// Most other stores ignore those. Google's managed service refuses them, and from then on they are left out.
 func (c *Client) ask(ctx context.Context, endpoint string, params url.Values) ([]series, error) {
-	// Stores ignore the parameters of others. These ask Thanos and VictoriaMetrics for whole, raw, unaligned answers.
-	for key, value := range map[string]string{
-		"partial_response": "false", "dedup": "true", "max_source_resolution": "0s", "deny_partial_response": "1", "nocache": "1",
-	} {
-		params.Set(key, value)
+	if c.standardOnly {
+		return c.retry(ctx, endpoint, params)
 	}
+	extended := url.Values{"partial_response": {"false"}, "dedup": {"true"}, "max_source_resolution": {"0s"}, "deny_partial_response": {"1"}, "nocache": {"1"}}
+	maps.Copy(extended, params)
+	result, err := c.retry(ctx, endpoint, extended)
+	if c.proven || !errors.Is(err, errBadRequest) {
+		return result, err
+	}
+	result, err = c.retry(ctx, endpoint, params)
+	c.standardOnly = c.proven
+	return result, err
+}
+
+// retry sends a query, and again with growing waits while the store is busy or away.
+func (c *Client) retry(ctx context.Context, endpoint string, params url.Values) ([]series, error) {
 	address := c.base.JoinPath("api/v1", endpoint)
 	query := address.Query()
 	maps.Copy(query, params)
@@ -133,7 +148,7 @@ func (c *Client) send(ctx context.Context, address string) (result []series, wai
 
 	a, parseErr := parseAnswer(c.body.Bytes())
 	if response.StatusCode != http.StatusOK || parseErr != nil || a.Status != "success" {
-		wait, err := c.refusal(response, a.Error)
+		wait, err := c.refusal(response, string(a.Error))
 		return nil, wait, err
 	}
 	c.proven = true
@@ -168,6 +183,9 @@ func (c *Client) unreachable(ctx context.Context, err error) (time.Duration, err
 // own error field: a proxy's page could echo our credentials.
 func (c *Client) refusal(response *http.Response, message string) (time.Duration, error) {
 	code, err := response.StatusCode, fmt.Errorf("it answered %s", response.Status)
+	if code == http.StatusBadRequest {
+		err = errBadRequest
+	}
 	if message != "" {
 		err = fmt.Errorf("%w: %.300s", err, c.redact(message))
 	}

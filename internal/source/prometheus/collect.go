@@ -25,6 +25,9 @@ const (
 	fewSteps = 12
 )
 
+// briefWindows is the number of rate windows within which a container may never fill a whole one.
+const briefWindows = 3
+
 // Request is a stretch of history to read.
 type Request struct {
 	Grid usage.Grid
@@ -45,14 +48,14 @@ func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) 
 	c := &collector{Store: s, request: request, longest: map[string]int{}}
 	length := min(longestBatch, max(fewSteps, batchSamples/max(1, total)))
 	for first := 0; first < request.Grid.Steps; first += length {
-		grid := usage.Grid{Start: request.Grid.Time(first), Step: request.Grid.Step, Steps: min(length, request.Grid.Steps-first)}
+		grid := request.Grid.Part(first, min(first+length, request.Grid.Steps))
 		c.batch = newBatch(grid)
 		for _, shard := range c.shards() {
 			if err := c.read(ctx, part{steps: grid.Steps, namespaces: shard}); err != nil {
 				return c.partialNote(), s.failed(err)
 			}
 		}
-		if err := request.Deliver(c.batch.finish()); err != nil {
+		if err := request.Deliver(c.batch.finish(grid.StepsIn(briefWindows * s.rateWindow(grid.Step)))); err != nil {
 			return c.partialNote(), err
 		}
 		request.Progress(first + grid.Steps)
@@ -182,11 +185,14 @@ func (c *collector) run(ctx context.Context, q query, p part) ([]series, error) 
 	return c.over(ctx, q.text(p.pattern(), grid.Step), grid.Time(p.first), last, grid.Step)
 }
 
+// PartialNote is the note on a history that lacks some of what the store has.
+const PartialNote = "Prometheus gave partial answers. The usage that they concern is left as gaps."
+
 func (c *collector) partialNote() []string {
 	if !c.partial {
 		return nil
 	}
-	return []string{"Prometheus gave partial answers. The usage that they concern is left as gaps."}
+	return []string{PartialNote}
 }
 
 func (c *collector) notes() []string {

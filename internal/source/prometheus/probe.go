@@ -23,10 +23,10 @@ const (
 	PeriodsMetric   = "container_cpu_cfs_periods_total"
 	RestartsMetric  = "kube_pod_container_status_restarts_total"
 	ReasonMetric    = "kube_pod_container_status_last_terminated_reason"
+	EndReasonMetric = "kube_pod_container_status_terminated_reason"
 	PodOwnerMetric  = "kube_pod_owner"
 	PodInfoMetric   = "kube_pod_info"
 
-	requestsMetric        = "kube_pod_container_resource_requests"
 	residentMetric        = "container_memory_rss"
 	replicaSetOwnerMetric = "kube_replicaset_owner"
 	jobOwnerMetric        = "kube_job_owner"
@@ -43,35 +43,45 @@ type Store struct {
 	// PodLevel is whether the runtime leaves containers unnamed, so that only whole pods can be read.
 	PodLevel bool
 
-	// The names of cAdvisor's labels. Those of kube-state-metrics are fixed.
-	cluster, namespace, pod, container string
+	// cluster is the name of the label that tells clusters apart.
+	cluster string
+	// usageLabels are those of cAdvisor's series, and stateLabels those of kube-state-metrics'.
+	usageLabels, stateLabels containerLabels
 }
 
 // ErrSeveralClusters is returned for a store in which pods of one name could be different pods.
 var ErrSeveralClusters = errors.New("it holds several clusters")
 
 // Identity returns text that is the same for the same series of the same store.
-func (s *Store) Identity() string {
-	return fmt.Sprint(s.base, s.options.Headers, s.options.Cluster, s.cluster, s.namespace, s.pod, s.container, s.PodLevel)
+func (s *Store) Identity() string { return fmt.Sprint(s.base, s.options.Headers, s.Selection()) }
+
+// Selection returns text that is the same for the same series, at whichever address they are read.
+func (s *Store) Selection() string {
+	return fmt.Sprint(s.options.Cluster, " ", s.cluster, " ", s.usageLabels, " ", s.PodLevel)
 }
 
-// probeWindow is long enough to hold a few of the rarest scrapes.
-const probeWindow = 30 * time.Minute
+const (
+	// probeWindow is long enough to hold a few of the rarest scrapes.
+	probeWindow = 30 * time.Minute
+	// stateProbeWindow is longer, so that a short outage of kube-state-metrics does not hide its labels.
+	stateProbeWindow = 2 * time.Hour
+)
 
 // Probe finds how the store labels container metrics, and checks that it has
 // one cluster's. It looks back in growing strides, in case scraping has stopped.
 func (c *Client) Probe(ctx context.Context, now time.Time) (*Store, error) {
 	label := func(role, usual string) string { return cmp.Or(c.options.Labels[role], usual) }
-	usual := Store{Client: c, cluster: label("cluster", "cluster"), namespace: label("namespace", "namespace"),
-		pod: label("pod", "pod"), container: label("container", "container")}
+	usual := Store{Client: c, cluster: label("cluster", "cluster")}
+	usual.usageLabels = containerLabels{label("namespace", "namespace"), label("pod", "pod"), label("container", "container")}
 	older, podLevel := usual, usual
-	older.pod, older.container, podLevel.PodLevel = label("pod", "pod_name"), label("container", "container_name"), true
+	older.usageLabels.pod, older.usageLabels.container = label("pod", "pod_name"), label("container", "container_name")
+	podLevel.PodLevel = true
 
 	const day = 24 * time.Hour
 	for _, ago := range []time.Duration{0, 2 * time.Hour, 12 * time.Hour, day, 3 * day, 7 * day, 13 * day} {
 		for _, s := range []Store{usual, older, podLevel} {
 			s.Seen = now.Add(-ago)
-			result, err := s.countScrapes(ctx, s.Seen)
+			result, err := s.countScrapes(ctx)
 			if err != nil && !errors.Is(err, errPartial) {
 				return nil, c.failed(err)
 			}
@@ -87,10 +97,19 @@ func (c *Client) failed(err error) error {
 	return fmt.Errorf("reading Prometheus at %s: %w", c.Name, err)
 }
 
-// countScrapes returns, for each cluster, the samples that the median series has in a probe's window.
-func (s *Store) countScrapes(ctx context.Context, at time.Time) ([]series, error) {
-	return s.sample(ctx, at, func(namespaces string) string {
-		return fmt.Sprintf("quantile by (%s) (0.5, count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, namespaces), seconds(probeWindow))
+// countScrapes returns, for each cluster, the most samples that a series has in the probe's window.
+func (s *Store) countScrapes(ctx context.Context) ([]series, error) {
+	return s.sample(ctx, s.Seen, func(namespaces string) string {
+		return fmt.Sprintf("max by (%s) (count_over_time(%s[%s]))", s.cluster, s.cadvisor(MemoryMetric, namespaces), seconds(probeWindow))
+	})
+}
+
+// countLastingScrapes returns the samples that the median series has in a window that it outlasts on both sides.
+// A brief pod has few samples however often it is scraped, and so has any series at the end of a store that lags.
+func (s *Store) countLastingScrapes(ctx context.Context) ([]series, error) {
+	return s.sample(ctx, s.Seen, func(namespaces string) string {
+		return fmt.Sprintf("quantile(0.5, count_over_time(%[1]s[%[2]s] offset %[2]s) and count_over_time(%[1]s[%[2]s] offset %[3]s) and count_over_time(%[1]s[%[2]s]))",
+			s.cadvisor(MemoryMetric, namespaces), seconds(probeWindow), seconds(2*probeWindow))
 	})
 }
 
@@ -109,16 +128,18 @@ func (s *Store) accept(ctx context.Context, byCluster []series) error {
 	if len(byCluster) > 1 {
 		return s.failed(fmt.Errorf("%w (%s); choose one with --prometheus-cluster", ErrSeveralClusters, labelValues(byCluster, s.cluster)))
 	}
-	// A store that lags has only part of the latest window, so the one before counts too.
-	earlier, err := s.countScrapes(ctx, s.Seen.Add(-probeWindow))
-	if err != nil && !errors.Is(err, errPartial) {
+	lasting, err := s.countLastingScrapes(ctx)
+	if err != nil && !errors.Is(err, errPartial) && !errors.Is(err, errTooLarge) {
 		return s.failed(err)
 	}
-	scrapes := 1.0
-	for _, result := range append(earlier, byCluster...) {
-		scrapes = max(scrapes, result.Value.value)
+	scrapes := byCluster[0].Value.value
+	if len(lasting) > 0 {
+		scrapes = lasting[0].Value.value
 	}
-	s.Scrape = time.Duration(float64(probeWindow) / scrapes).Round(time.Second)
+	s.Scrape = time.Duration(float64(probeWindow) / max(1, scrapes)).Round(time.Second)
+	if err := s.findStateLabels(ctx); err != nil {
+		return s.failed(err)
+	}
 	return nil
 }
 
@@ -149,22 +170,23 @@ func (s *Store) explainAbsence(ctx context.Context, now time.Time) error {
 		return cmp.Or(err, errPartial)
 	}
 	return fmt.Errorf("its %s lacks the labels %s, %s and %s; name its own with --prometheus-label, such as pod=k8s_pod_name (one series has: %s)",
-		MemoryMetric, s.namespace, s.pod, s.container, strings.Join(slices.Sorted(maps.Keys(example[0].Metric)), ", "))
+		MemoryMetric, s.usageLabels.namespace, s.usageLabels.pod, s.usageLabels.container, strings.Join(slices.Sorted(maps.Keys(example[0].Metric)), ", "))
 }
 
 // cadvisor selects a metric's series for containers. An empty container is a
 // pod's or a parent's cgroup, and "POD" is the sandbox.
 func (s *Store) cadvisor(metric, namespaces string) string {
-	matchers := []string{s.container + `!=""`, s.container + `!="POD"`}
+	labels := s.usageLabels
+	matchers := []string{labels.container + `!=""`, labels.container + `!="POD"`}
 	if s.PodLevel {
 		matchers = nil // the pod's own cgroup is the largest of its series, and the largest is taken
 	}
-	return s.selector(metric, s.namespace, namespaces, append(matchers, s.pod+`!=""`, s.namespace+`!=""`)...)
+	return s.selector(metric, labels.namespace, namespaces, append(matchers, labels.pod+`!=""`, labels.namespace+`!=""`)...)
 }
 
 // state selects a metric of kube-state-metrics.
 func (s *Store) state(metric, namespaces string, matchers ...string) string {
-	return s.selector(metric, "namespace", namespaces, matchers...)
+	return s.selector(metric, s.stateLabels.namespace, namespaces, matchers...)
 }
 
 func (s *Store) selector(metric, namespaceLabel, namespaces string, matchers ...string) string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,8 +32,8 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(destination); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", destination)
+	if err := CheckDestination(destination); err != nil {
+		return nil, err
 	}
 	replaces, err := inspect(destination)
 	if err != nil {
@@ -57,6 +58,23 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 		d.Writer, err = Append(d.path)
 	}
 	return d, err
+}
+
+// CheckDestination returns an error unless a path is free, or holds a snapshot or an empty file.
+func CheckDestination(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%s: %w", path, text.Cause(err))
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > 0 && !Is(path):
+		return fmt.Errorf("%s exists and is not a snapshot, so it is not replaced; choose another name", path)
+	default:
+		return nil
+	}
 }
 
 // inspect reports whether a destination holds a history, and fails if something is writing one there.
@@ -110,7 +128,7 @@ func (d *Draft) Publish() error {
 	if d.replacesHistory && d.grid.Steps == 0 {
 		return errors.Join(errors.New("it holds a usage history and this run found none; remove it first, or choose another name"), d.Discard())
 	}
-	if err := d.Close(); err != nil {
+	if err := errors.Join(d.Close(), CheckDestination(d.destination)); err != nil {
 		return err
 	}
 	if os.Rename(d.path, d.destination) == nil {
@@ -133,18 +151,6 @@ func (d *Draft) Publish() error {
 		return errors.Join(err, os.Remove(to.Name()))
 	}
 	return os.Remove(d.path)
-}
-
-// Notes returns those that an interrupted run stored.
-func (d *Draft) Notes() []string {
-	var stored storedObjects[span]
-	if d.objects.length == 0 {
-		return nil
-	}
-	if _, err := d.decodeJSON(d.objects, &stored); err != nil {
-		return nil
-	}
-	return stored.Provenance.Notes
 }
 
 // Discard closes the draft and deletes it.

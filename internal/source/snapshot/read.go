@@ -267,6 +267,18 @@ func (s *Snapshot) ReadObjects(into *files.Reader) (cluster.Provenance, error) {
 	return stored.Provenance, into.ReadList(s.name, data[stored.Objects.start:stored.Objects.end])
 }
 
+// Provenance returns what is known about the stored objects. It is empty if there are none, or they cannot be read.
+func (s *Snapshot) Provenance() cluster.Provenance {
+	var stored storedObjects[span]
+	if s.objects.length == 0 {
+		return cluster.Provenance{}
+	}
+	if _, err := s.decodeJSON(s.objects, &stored); err != nil {
+		return cluster.Provenance{}
+	}
+	return stored.Provenance
+}
+
 // Grid implements usage.History.
 func (s *Snapshot) Grid() usage.Grid { return s.grid }
 

@@ -105,11 +105,7 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 			changed = append(changed, store(id, series))
 		}
 		row.Series = id
-		for _, column := range columnsOf(&row) {
-			if *column != nil {
-				*column = (*column)[low:high]
-			}
-		}
+		crop(&row, low, high)
 		rows = append(rows, row)
 	}
 	slices.SortFunc(rows, func(a, b usage.Row) int { return cmp.Compare(a.Series, b.Series) })
@@ -143,9 +139,7 @@ func updated(old, now usage.Series) usage.Series {
 	}
 	now.Node, now.PeakRSS = cmp.Or(now.Node, old.Node), max(now.PeakRSS, old.PeakRSS)
 	now.Requests, now.GPUs = now.Requests.Max(old.Requests), max(now.GPUs, old.GPUs)
-	if now.Kills == "" || old.Kills == usage.KillsRecorded {
-		now.Kills = old.Kills
-	}
+	now.Kills = now.Kills.With(old.Kills)
 	return now
 }
 
@@ -165,14 +159,44 @@ func sampledSteps(batch usage.Batch) (low, high int) {
 }
 
 // WriteHistory stores a whole history.
-func (w *Writer) WriteHistory(h usage.History) (err error) {
+func (w *Writer) WriteHistory(h usage.History) error { return w.WriteSteps(h, 0, h.Grid().Steps) }
+
+// WriteSteps stores the steps in [from, to) of a history. It leaves out the containers that have no sample in them.
+func (w *Writer) WriteSteps(h usage.History, from, to int) (err error) {
 	grid := h.Grid()
-	scanErr := h.Scan(0, grid.Steps, func(b usage.Block) {
-		if err == nil {
-			err = w.WriteBatch(usage.Batch{Grid: usage.Grid{Start: grid.Time(b.First), Step: grid.Step, Steps: b.Len}, Series: h.Series(), Rows: b.Rows})
+	scanErr := h.Scan(from, to, func(b usage.Block) {
+		first, end := max(from, b.First), min(to, b.First+b.Len)
+		if err != nil || first >= end {
+			return
 		}
+		batch := usage.Batch{Grid: grid.Part(first, end), Series: h.Series()}
+		for _, row := range b.Rows {
+			crop(&row, first-b.First, end-b.First)
+			if hasSample(&row) {
+				batch.Rows = append(batch.Rows, row)
+			}
+		}
+		err = w.WriteBatch(batch)
 	})
 	return errors.Join(scanErr, err)
+}
+
+// crop keeps the steps in [from, to) of a row.
+func crop(row *usage.Row, from, to int) {
+	for _, column := range columnsOf(row) {
+		if *column != nil {
+			*column = (*column)[from:to]
+		}
+	}
+}
+
+func hasSample(row *usage.Row) bool {
+	for _, column := range columnsOf(row) {
+		if slices.ContainsFunc(*column, func(v float32) bool { return !usage.IsGap(v) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func framed(kind byte, payload []byte) []byte {

@@ -47,18 +47,14 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 		}
 		source = file
 	}
-	stored := &counter{Reader: source}
-	decoded, err := decode(stored, 0)
-	if err == nil {
-		decoded, err = withNewlines(decoded)
-	}
+	unpacked, err := unpack(&counter{Reader: source}, 0)
 	if err != nil {
 		return nil, errors.Join(Cause(err), source.Close())
 	}
 	return struct {
 		io.Reader
 		io.Closer
-	}{decoded, source}, nil
+	}{transform.NewReader(unpacked, unicode.BOMOverride(transform.Nop)), source}, nil
 }
 
 // ReadAll returns the whole text of a file, or of stdin for "-". It refuses more than most bytes.
@@ -90,9 +86,8 @@ func Cause(err error) error {
 	return err
 }
 
-// decode undoes gzip, then UTF-16 or a byte order mark. It goes by content,
-// since names say little and stdin has none.
-func decode(r *counter, layers int) (io.Reader, error) {
+// unpack undoes gzip. It goes by content, since stdin has no name.
+func unpack(r *counter, layers int) (io.Reader, error) {
 	const tarMagicAt = 257
 	buffered := bufio.NewReaderSize(r, bufferSize)
 	head, err := buffered.Peek(512)
@@ -108,46 +103,14 @@ func decode(r *counter, layers int) (io.Reader, error) {
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return decode(&counter{Reader: gzipReader{unzipped}, stored: cmp.Or(r.stored, r)}, layers+1)
+		return unpack(&counter{Reader: gzipReader{unzipped}, stored: cmp.Or(r.stored, r)}, layers+1)
 	case starts("PK\x03\x04"):
 		return nil, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
 	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
 		return nil, errors.New("this is a tar archive: unpack it and give the folder")
-	case starts("\xef\xbb\xbf"):
-		_, err := buffered.Discard(3)
-		return buffered, err
-	case starts("\xff\xfe"), len(head) >= 4 && head[0] != 0 && head[1] == 0 && head[3] == 0:
-		return transform.NewReader(buffered, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder()), nil
-	case starts("\xfe\xff"), len(head) >= 4 && head[0] == 0 && head[1] != 0 && head[2] == 0:
-		return transform.NewReader(buffered, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()), nil
 	default:
 		return buffered, nil
 	}
-}
-
-// withNewlines turns carriage returns into newlines if the text has none of those.
-func withNewlines(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(r, bufferSize)
-	head, err := buffered.Peek(bufferSize)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if bytes.Count(head, []byte("\r")) > 1 && !bytes.Contains(head, []byte("\n")) {
-		return newlineReader{buffered}, nil
-	}
-	return buffered, nil
-}
-
-type newlineReader struct{ io.Reader }
-
-func (r newlineReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	for i := range p[:n] {
-		if p[i] == '\r' {
-			p[i] = '\n'
-		}
-	}
-	return n, err
 }
 
 // counter counts the bytes that are read. If they are unpacked from what is stored, it stops a gzip bomb.

@@ -1,13 +1,11 @@
 package usagecsv
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -15,63 +13,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Times must lie between 2001 and 2100. Within that range the size of a Unix time tells its unit.
-const (
-	earliestSecond = 1e9
-	latestSecond   = 4.1e9
-)
-
-// parseTime returns Unix milliseconds. A time with no zone is taken as UTC.
-func parseTime(text string) (int64, error) {
-	if text == "" {
-		return 0, errors.New("is empty")
-	}
-	seconds, ok := parseDate(text)
-	if !ok {
-		if seconds, ok = parseNumber(text, false); !ok {
-			return 0, fmt.Errorf("%s is neither an RFC 3339 time, such as 2026-01-05T09:30:00Z, nor a Unix time", quote(text))
-		}
-		if strings.ContainsAny(text, "eE") && len(text) < len("1.767571e+09") {
-			return 0, fmt.Errorf("%s has lost its digits; a spreadsheet does that to a column that is not formatted as text", quote(text))
-		}
-		for range 3 { // milliseconds, microseconds, nanoseconds
-			if seconds > latestSecond {
-				seconds /= 1000
-			}
-		}
-	}
-	if seconds < earliestSecond || seconds > latestSecond {
-		return 0, fmt.Errorf("%s is not between the years 2001 and 2100", quote(text))
-	}
-	return int64(math.Round(seconds * 1000)), nil
-}
-
-func parseDate(text string) (seconds float64, ok bool) {
-	if len(text) < len("2006-01-02") || (text[4] != '-' && text[4] != '/') {
-		return 0, false
-	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		text = strings.Replace(strings.ReplaceAll(strings.ToUpper(strings.TrimSuffix(text, " UTC")), "/", "-"), " ", "T", 1)
-		text = strings.ReplaceAll(text, " ", "")
-		for _, layout := range []string{
-			time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05",
-			"2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly,
-		} {
-			if t, err = time.Parse(layout, text); err == nil {
-				break
-			}
-		}
-	}
-	return float64(t.UnixMilli()) / 1000, err == nil
-}
-
-// parseValue returns a sample in the history's units, or a gap.
-func parseValue(text string, c column) (float32, error) {
+// parseValue returns a sample in the history's units, or a gap. Scale is that of a number that has no unit of its own.
+func parseValue(text string, c column, scale float64) (float32, error) {
 	if text == "" {
 		return usage.Gap(), nil
 	}
-	value, ok := parseNumber(text, c == memoryBytes)
+	value, ok := parseNumber(text, c == memoryBytes && scale == 1)
+	value *= scale
 	if !ok {
 		switch strings.ToLower(text) {
 		case "nan", "null", "none", "na", "n/a", "#n/a", "-", `\n`:
@@ -102,16 +50,29 @@ func parseWithUnit(text string, c column) (float64, bool) {
 		value, ok := parseNumber(strings.TrimSpace(percent), false)
 		return value / 100, ok
 	}
-	// A bare exponent that ParseFloat refused is out of range, and would take long to expand.
-	if (c != cpuCores && c != memoryBytes) || !quantity.MatchString(text) {
+	match := withUnit.FindStringSubmatch(text)
+	if match == nil {
 		return 0, false
 	}
-	q, err := resource.ParseQuantity(text)
-	return q.AsApproximateFloat64(), err == nil
+	value, ok := parseNumber(match[1], false)
+	scale := valueUnit(c, match[2])
+	return value * scale, ok && scale > 0
+}
+
+// valueUnit returns the cores or bytes in a unit that follows a number, as Kubernetes or Grafana write it. It returns 0 for any other.
+func valueUnit(c column, unit string) float64 {
+	if c != cpuCores && c != memoryBytes {
+		return 0
+	}
+	// Kubernetes tells m from M.
+	if q, err := resource.ParseQuantity("1" + unit); err == nil {
+		return q.AsApproximateFloat64()
+	}
+	return unitNamed(c, strings.ToLower(unit))
 }
 
 var (
-	quantity = regexp.MustCompile(`^\d{1,20}(\.\d{1,9})?([num]|[kMGT]|[KMGT]i)$`)
+	withUnit = regexp.MustCompile(`^(\d[\d.,]{0,30})[ \x{a0}]?([A-Za-z]{1,10})$`)
 	// grouped matches a number with thousands separators, and perhaps decimals after another mark.
 	grouped = regexp.MustCompile(`^(-?[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[ '’\x{a0}\x{202f}]\d{3})+|(?:,\d{2})+,\d{3}))(?:[.,](\d+))?$`)
 )

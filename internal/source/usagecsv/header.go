@@ -3,6 +3,7 @@ package usagecsv
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -11,49 +12,6 @@ import (
 	"strings"
 )
 
-// column is one of the columns that are understood. Others are ignored.
-type column int
-
-const (
-	timestamp column = iota
-	namespace
-	pod
-	container
-	cpuCores
-	memoryBytes
-	// The rest are optional.
-	node
-	ownerKind
-	ownerName
-	throttledRatio
-	oomKills
-	columns
-)
-
-func (c column) String() string {
-	return [...]string{
-		"timestamp", "namespace", "pod", "container", "cpu_cores", "memory_bytes",
-		"node", "owner_kind", "owner_name", "throttled_ratio", "oom_kills",
-	}[c]
-}
-
-// valueColumns lists the columns in the order of a row's values.
-func valueColumns() [values]column {
-	return [...]column{cpuCores, memoryBytes, throttledRatio, oomKills}
-}
-
-// columnNamed ignores case and the spelling of word breaks. It returns columns for an unknown name.
-func columnNamed(name string) column {
-	squeeze := strings.NewReplacer("_", "", "-", "", " ", "", "\u00a0", "", "\ufeff", "").Replace
-	name = squeeze(strings.ToLower(strings.TrimSpace(name)))
-	for c := range columns {
-		if name == squeeze(c.String()) {
-			return c
-		}
-	}
-	return columns
-}
-
 // layout is what a file's header says about its rows.
 type layout struct {
 	separator rune
@@ -61,8 +19,12 @@ type layout struct {
 	line int
 	// index gives each column's position, or -1.
 	index [columns]int
+	// scale turns each column's numbers into cores or bytes.
+	scale [columns]float64
 	// A row has at most width fields that are not empty, and at least required in all.
 	width, required int
+	// wholePods is whether there is no column for the container, as in kubectl top without --containers.
+	wholePods bool
 }
 
 // newLayout returns a problem if the fields are not a whole header.
@@ -71,17 +33,12 @@ func newLayout(fields []string) (*layout, error) {
 	for c := range columns {
 		l.index[c] = -1
 	}
-	var repeated error
-	for i, name := range fields {
-		if c := columnNamed(name); c < columns && l.index[c] >= 0 {
-			repeated = fmt.Errorf("the header has the column %s twice", c)
-		} else if c < columns {
-			l.index[c] = i
-		}
-	}
+	repeated := cmp.Or(l.assign(fields, false), l.assign(fields, true))
+	l.fillIn(fields)
 	var missing []string
 	for c := range node {
-		if l.required = max(l.required, l.index[c]+1); l.index[c] < 0 {
+		l.required = max(l.required, l.index[c]+1)
+		if l.index[c] < 0 && (c != container || !l.wholePods) {
 			missing = append(missing, c.String())
 		}
 	}
@@ -89,6 +46,45 @@ func newLayout(fields []string) (*layout, error) {
 		return l, fmt.Errorf("the header lacks %s", strings.Join(missing, ", "))
 	}
 	return l, repeated
+}
+
+// assign places the columns that the fields name by their own names, or else by aliases. A column that is placed already stays.
+func (l *layout) assign(fields []string, aliases bool) (repeated error) {
+	placed := l.index
+	for i, field := range fields {
+		h := parseHeading(field)
+		if h.column == columns || h.alias != aliases || placed[h.column] >= 0 {
+			continue
+		}
+		if first := l.index[h.column]; first >= 0 && h.column <= oomKills {
+			repeated = fmt.Errorf("the header has the column %s twice, as %s and %s", h.column, quote(fields[first]), quote(field))
+		}
+		l.index[h.column], l.scale[h.column] = i, h.scale
+	}
+	return repeated
+}
+
+// fillIn gives the columns that are still missing the fields that can stand for them.
+func (l *layout) fillIn(fields []string) {
+	switch {
+	case l.index[name] < 0 || l.index[container] >= 0:
+	case l.index[pod] >= 0:
+		l.index[container] = l.index[name]
+	default:
+		l.index[pod], l.wholePods = l.index[name], true
+	}
+	switch at := l.index[timestamp]; {
+	case at < 0:
+		l.index[timestamp], l.index[date] = l.index[date], -1
+	case !parseHeading(fields[at]).alias:
+		l.index[date] = -1
+	}
+	// A loop around kubectl top puts the time before each line, and so before the header too.
+	if l.index[timestamp] < 0 && len(fields) > 0 && l.index[pod] >= 0 {
+		if _, err := parseTime(strings.TrimSpace(fields[0])); err == nil {
+			l.index[timestamp] = 0
+		}
+	}
 }
 
 func (l *layout) known() int {
@@ -103,6 +99,9 @@ func findHeader(file *bufio.Reader) (io.Reader, *layout, error) {
 	head, err := file.Peek(headerWindow)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, nil, err
+	}
+	if bytes.Contains(head, []byte("\r")) && !bytes.Contains(head, []byte("\n")) {
+		return findHeader(bufio.NewReaderSize(macLines{file}, headerWindow))
 	}
 	problem, mostKnown := errors.New("no header found"), 1
 	offset, number := 0, 0
@@ -124,4 +123,13 @@ func findHeader(file *bufio.Reader) (io.Reader, *layout, error) {
 		}
 	}
 	return nil, nil, fmt.Errorf("%w; expected the columns timestamp,namespace,pod,container,cpu_cores,memory_bytes", problem)
+}
+
+// macLines reads the format "CSV (Macintosh)", whose lines end in a carriage return.
+type macLines struct{ io.Reader }
+
+func (m macLines) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	return n, err
 }

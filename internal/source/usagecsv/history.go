@@ -95,6 +95,9 @@ func layOut(r *rows, budget int) (*History, error) {
 	for rank, id := range order {
 		has := r.series[id].has
 		has[cpuValue], has[memoryValue] = true, true
+		if r.countsZeroKills && !has[killsValue] {
+			r.series[id].Kills = usage.KillsMissing
+		}
 		// More rows than duplicates explain are samples finer than the grid.
 		b.merges[rank] = g.merges || 2*r.series[id].samples > 5*(g.stepOf(r.series[id].last)-g.stepOf(r.series[id].first)+1)
 		b.rank[id], h.series, h.has = int32(rank), append(h.series, r.series[id].Series), append(h.has, has)

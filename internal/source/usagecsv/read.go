@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 
 	"plimsoll.dev/plimsoll/internal/engine/usage"
@@ -48,7 +50,7 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, text.Cause(err))
 	}
-	p, before := parser{layout: layout, rows: into}, into.count
+	p, before := parser{layout: layout, dates: orderFinder{rows: into}}, into.count
 	for r := range records(body, layout) {
 		syntax, garbled := errors.AsType[*csv.ParseError](r.err)
 		switch {
@@ -63,6 +65,9 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 		if err := p.parse(r.fields); err != nil {
 			return fmt.Errorf("%s: %w", p.at, err)
 		}
+	}
+	if err := p.dates.finish(); err != nil {
+		return err
 	}
 	if into.count == before {
 		return fmt.Errorf("%s: there are no samples of containers under the header", name)
@@ -80,14 +85,16 @@ type place struct {
 
 func (p place) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
 
+var timeOfDay = regexp.MustCompile(`^\d{1,2}:\d{2}`)
+
 // parser turns one file's records into rows.
 type parser struct {
 	*layout
-	rows *rows
-	at   place
+	dates orderFinder
+	at    place
 	// Rows that share a time often follow one another.
-	lastStamp  string
-	lastMillis int64
+	lastTime  string
+	lastStamp stamp
 }
 
 func (p *parser) parse(fields []string) error {
@@ -110,15 +117,23 @@ func (p *parser) parse(fields []string) error {
 		return ""
 	}
 
-	if stamp := field(timestamp); stamp != p.lastStamp || stamp == "" {
-		millis, err := parseTime(stamp)
-		if err != nil && columnNamed(stamp) == timestamp {
+	written := field(timestamp)
+	if day := field(date); day != "" && timeOfDay.MatchString(written) {
+		written = day + " " + written
+	}
+	// No namespace has a capital letter, and a header whose own time is a real one must not pass for a row.
+	if field(namespace) == "NAMESPACE" {
+		return p.checkRepeatedHeader(fields)
+	}
+	if written != p.lastTime || written == "" {
+		parsed, err := parseTime(written)
+		if err != nil && slices.ContainsFunc(fields, func(f string) bool { return parseHeading(f).column == cpuCores }) {
 			return p.checkRepeatedHeader(fields)
 		}
 		if err != nil {
 			return fmt.Errorf("timestamp: %w", err)
 		}
-		p.lastStamp, p.lastMillis = stamp, millis
+		p.lastTime, p.lastStamp = written, parsed
 	}
 	series := usage.Series{
 		Namespace: field(namespace), Pod: field(pod), Container: field(container),
@@ -131,22 +146,22 @@ func (p *parser) parse(fields []string) error {
 		return errors.New("pod is empty")
 	case len(series.Namespace)+len(series.Pod)+len(series.Container)+len(series.Node)+len(series.OwnerKind)+len(series.OwnerName) > maxNameBytes:
 		return fmt.Errorf("its names have over %d bytes, which no Kubernetes object's do", maxNameBytes)
-	case series.Container == "" || series.Container == "POD":
+	case (series.Container == "" && !p.wholePods) || series.Container == "POD":
 		return nil // cAdvisor's rows for the whole pod and its sandbox would count usage twice
 	}
-	r := row{millis: p.lastMillis}
+	r := waitingRow{series: series, stamp: p.lastStamp, at: p.at}
 	for i, c := range valueColumns() {
 		var err error
-		if r.values[i], err = parseValue(field(c), c); err != nil {
+		if r.values[i], err = parseValue(field(c), c, p.scale[c]); err != nil {
 			return fmt.Errorf("%s: %w", c, err)
 		}
 	}
-	return p.rows.add(series, r, p.at)
+	return p.dates.add(r, written)
 }
 
 // checkRepeatedHeader lets files be joined with cat, if their columns agree.
 func (p *parser) checkRepeatedHeader(fields []string) error {
-	if repeated, _ := newLayout(fields); repeated.index != p.index {
+	if repeated, _ := newLayout(fields); repeated.index != p.index || repeated.scale != p.scale {
 		return errors.New("a second header has other columns than the first; give each file its own --usage")
 	}
 	return nil

@@ -50,8 +50,16 @@ func TestDialects(t *testing.T) {
 		"a smaller duplicate": header + plain + "2026-01-05T00:00:00Z,shop,web,app,1,5\n",
 		"a German spreadsheet": "sep=;\nPod;Container;Namespace;Memory Bytes;CPU Cores;Timestamp;Note\n" +
 			"web;app;shop;2.097.152;1,250;2026-01-05 01:00:00+01:00;x\nweb;app;shop;1.048.576,0;0,5;2026-01-05 00:05\n",
-		"quoted commas":       header + "1767571200,shop,web,app,\"1,25\",\"2,097,152\"\n1767571500000,shop,web,app,500m,1Mi\n",
-		"nanoseconds, jitter": header + "1767571203000000000,shop,web,app,1.25,2.097152e6\n1767571494.5,shop,web,app,.5,1048576\n",
+		"Grafana": "\ufeffsep=,\r\n\"Time\",\"Namespace\",\"Pod\",\"Container\",\"CPU Usage\",\"Memory Usage (WSS)\"\r\n" +
+			"2026-01-05 00:00:00,shop,web,app,1.25,2 MiB\r\n2026-01-05 00:05:00,shop,web,app,0.500,1024 KiB\r\n",
+		"kubectl top in a loop": "1767571200 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571200 shop   web   app   1250m   2Mi   \n" +
+			"1767571500 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571500 shop   web   app   500m   1Mi   \n",
+		"kubectl top of whole pods": "TIME NAMESPACE NAME CPU(cores) MEMORY(bytes)\n1767571200 shop web 1250m 2Mi\n1767571500 shop web 500m 1Mi\n",
+		"units in the header": "Date,Time,namespace,pod_name,container_name,CPU (millicores),Memory [MiB]\n" +
+			"2026-01-05,0:00,shop,web,app,1250,2.000\n2026-01-05,0:05,shop,web,app,500,1.000\n",
+		"aliases beside the names": "time,name,memory," + header + "x,x,x," + strings.Replace(plain, "\n", "\nx,x,x,", 1),
+		"quoted commas":            header + "1767571200,shop,web,app,\"1,25\",\"2,097,152\"\n1767571500000,shop,web,app,500m,1Mi\n",
+		"nanoseconds, jitter":      header + "1767571203000000000,shop,web,app,1.25,2.097152e6\n1767571494.5,shop,web,app,.5,1048576\n",
 		"a row for each resource": header + "1767571200,shop,web,app,1.25,\n1767571500,shop,web,app,0.5,NaN\n" +
 			"1767571200,shop,web,app,n/a,2097152\n1767571500,shop,web,app,,1048576\n",
 	} {
@@ -85,21 +93,27 @@ func TestTwoScrapersMakeOneSeries(t *testing.T) {
 func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 	const good = "1767571200,shop,web,app,1,1\n"
 	for text, want := range map[string]string{
-		"":                                      "standard input: no header found",
-		"timestamp,pod,container,cpu_cores\n":   "line 1: the header lacks namespace, memory_bytes",
-		"pod," + header:                         "the column pod twice",
-		header:                                  "no samples",
-		header + good + "05/01/2026,a,b,c,1,1":  `:3: timestamp: "05/01/2026" is neither`,
-		header + "12345,a,b,c,1,1":              ":2: timestamp: \"12345\" is not between",
-		header + "1.77E+09,a,b,c,1,1":           "lost its digits",
-		header + "1767571200,a,b,c,lots,1":      `:2: cpu_cores: "lots" is not a number`,
-		header + "1767571200,a,b,c,1,-1":        `:2: memory_bytes: "-1" is negative`,
-		header + "1767571200,a,b,c,250000000,1": "not nanocores",
-		header + "1767571200,a,b,c,0,5,1":       "a decimal comma needs quotes",
-		header + good + "1767571200,a,b":        ":3: the row has 3 fields",
-		header + "1767571200,a,,c,1,1":          ":2: pod is empty",
-		header + "1767571200,a,\"b,c,1,1":       ":2: extraneous or missing",
-		header + good + "1167571200,a,b,c,1,1":  ":3: the history runs from 2006-12-31",
+		"":                                     "standard input: no header found",
+		"timestamp,pod,container,cpu_cores\n":  "line 1: the header lacks namespace, memory_bytes",
+		"pod," + header:                        "the column pod twice",
+		header:                                 "no samples",
+		header + good + "05/01/2026,a,b,c,1,1": `:3: timestamp: "05/01/2026" is ambiguous`,
+		header + "25/01/2026,a,b,c,1,1\n01/26/2026,a,b,c,1,1":        `:3: timestamp: "01/26/2026" has its day and month in another order than "25/01/2026" at standard input:2`,
+		header + "31/31/2026,a,b,c,1,1":                              `"31/31/2026" is neither`,
+		header + "yesterday,a,b,c,1,1":                               `"yesterday" is neither`,
+		"NAMESPACE NAME CPU(cores) MEMORY(bytes)\nshop web 1m 2Mi\n": "line 1: the header lacks timestamp;",
+		"Time,namespace,pod,container,Value #A,Value #B\n":           "the header lacks cpu_cores, memory_bytes",
+		"time,namespace,pod,container,cpu,memory_mib,memory_kib\n":   `the column memory_bytes twice, as "memory_mib" and "memory_kib"`,
+		header + "12345,a,b,c,1,1":                                   ":2: timestamp: \"12345\" is not between",
+		header + "1.77E+09,a,b,c,1,1":                                "lost its digits",
+		header + "1767571200,a,b,c,lots,1":                           `:2: cpu_cores: "lots" is not a number`,
+		header + "1767571200,a,b,c,1,-1":                             `:2: memory_bytes: "-1" is negative`,
+		header + "1767571200,a,b,c,250000000,1":                      "not nanocores",
+		header + "1767571200,a,b,c,0,5,1":                            "a decimal comma needs quotes",
+		header + good + "1767571200,a,b":                             ":3: the row has 3 fields",
+		header + "1767571200,a,,c,1,1":                               ":2: pod is empty",
+		header + "1767571200,a,\"b,c,1,1":                            ":2: extraneous or missing",
+		header + good + "1167571200,a,b,c,1,1":                       ":3: the history runs from 2006-12-31",
 	} {
 		if _, err := samples(text, memoryBudget); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
@@ -153,4 +167,31 @@ func TestTooManySeriesAreRefused(t *testing.T) {
 	if want := "standard input:4: the history has over 2 containers"; err == nil || !strings.HasPrefix(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
+}
+
+func TestDatesAsSpreadsheetsSaveThem(t *testing.T) {
+	// The first date fits either order of day and month, and only the last one tells.
+	times := []time.Time{time.Date(2026, 3, 12, 23, 50, 0, 0, time.UTC)}
+	times = append(times, times[0].Add(5*time.Minute), times[0].Add(10*time.Minute))
+	want := []string{"web 12T23:50:00 1000 1", "web 12T23:55:00 1000 1", "web 13T00:00:00 1000 1"}
+	check := func(spell func(time.Time) string) {
+		t.Helper()
+		text := header
+		for _, at := range times {
+			text += `"` + spell(at) + `",shop,web,app,1,1` + "\n"
+		}
+		if got, err := samples(text, memoryBudget); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q gives %q, %v", spell(times[0]), got, err)
+		}
+	}
+	for _, layout := range []string{
+		"2006/1/2 15:04", "2006/01/02 15:04:05", "2006-01-02T15:04", "2006-01-02T15:04Z07:00", "2006-01-02 15:04:05.000", "2006-01-02 15:04:05 UTC",
+		"2006-01-02 15:04:05-07", "2006-01-02t15:04:05z", "2006-01-02T15:04:05-0700", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 -0700 MST",
+		"1/2/2006 15:04", "1/2/06 3:04 PM", "1/2/2006, 3:04:05\u202fPM", "02/01/2006 15:04", "2/1/06 15:04", "02-01-2006 15:04:05", "02.01.2006 15:04", "2.1.06 15:04",
+		"2 Jan 2006 15:04", "02-Jan-2006 15:04:05", "2-Jan-06 15:04", "Jan 2, 2006 3:04:05 PM", "January 2, 2006 15:04", time.UnixDate, time.RFC1123,
+	} {
+		check(func(at time.Time) string { return at.Format(layout) })
+	}
+	check(func(at time.Time) string { return at.In(time.FixedZone("", 3600)).Format("2006-01-02 15:04:05-07:00") })
+	check(func(at time.Time) string { return fmt.Sprintf("%.6f", 25569+float64(at.Unix())/86400) })
 }

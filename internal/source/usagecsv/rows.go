@@ -36,6 +36,8 @@ type rows struct {
 	ids    map[seriesKey]int32
 	hours  map[int64]*hour
 	count  int
+	// countsZeroKills is whether any row says that there was no kill. An empty cell then means that it is not known.
+	countsZeroKills bool
 	// first and last are the earliest and the latest.
 	first, last moment
 
@@ -81,6 +83,7 @@ func (r *rows) add(series usage.Series, sample row, at place) error {
 		return fmt.Errorf("the history has over %d containers; split it by time, or leave out short-lived pods", r.mostSeries)
 	}
 	r.series[sample.series].note(series, sample)
+	r.countsZeroKills = r.countsZeroKills || sample.values[killsValue] == 0
 	if r.count == 0 || sample.millis < r.first.millis {
 		r.first = moment{sample.millis, at}
 	}

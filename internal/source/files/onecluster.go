@@ -1,0 +1,73 @@
+package files
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func twoClusters(evidence string) error {
+	return fmt.Errorf("the input holds two clusters: %s; give the files of one cluster at a time", evidence)
+}
+
+// uidCount counts the objects that were read more than once, by whether their copies have one UID.
+// Within a cluster only a few differ: those that were deleted and made again between two dumps.
+type uidCount struct {
+	same, different int
+	example         string
+}
+
+// add returns an error at once for an object that lasts as long as its cluster.
+func (u *uidCount) add(k key, copies []*entry) error {
+	if len(copies) < 2 {
+		return nil
+	}
+	copies = slices.DeleteFunc(slices.Clone(copies), func(e *entry) bool { return e.object.GetUID() == "" })
+	if len(copies) < 2 {
+		return nil
+	}
+	other := slices.IndexFunc(copies, func(e *entry) bool { return e.object.GetUID() != copies[0].object.GetUID() })
+	if other < 0 {
+		u.same++
+		return nil
+	}
+	evidence := fmt.Sprintf("%s %q has one UID in %s and another in %s", k.kind, k.name, copies[0].file, copies[other].file)
+	u.different++
+	u.example = cmp.Or(u.example, evidence)
+	permanent := []key{
+		{kind: "Namespace", name: metav1.NamespaceSystem},
+		{kind: "Namespace", name: metav1.NamespaceDefault},
+		{kind: "Service", namespace: metav1.NamespaceDefault, name: "kubernetes"},
+	}
+	if slices.Contains(permanent, k) {
+		return twoClusters(evidence)
+	}
+	return nil
+}
+
+func (u *uidCount) check() error {
+	if u.different > max(1, u.same) {
+		return twoClusters(fmt.Sprintf("%s, and so have %d more objects", u.example, u.different-1))
+	}
+	return nil
+}
+
+// checkClusterNames compares the labels in which installers record a node's cluster.
+func checkClusterNames(nodes []*corev1.Node) error {
+	for _, label := range []string{"alpha.eksctl.io/cluster-name", "kubernetes.azure.com/cluster"} {
+		var first *corev1.Node
+		for _, node := range nodes {
+			if node.Labels[label] == "" {
+				continue
+			}
+			first = cmp.Or(first, node)
+			if node.Labels[label] != first.Labels[label] {
+				return twoClusters(fmt.Sprintf("the nodes %s and %s have different values of the label %s", first.Name, node.Name, label))
+			}
+		}
+	}
+	return nil
+}

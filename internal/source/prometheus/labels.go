@@ -1,0 +1,59 @@
+package prometheus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// exported is the prefix that Prometheus gives a series' own label when the
+// scrape target has a label of the same name, unless honor_labels is set.
+const exported = "exported_"
+
+// containerLabels are the names of the labels that identify a container.
+type containerLabels struct{ namespace, pod, container string }
+
+// maxBy returns the aggregation that keeps these labels and some more.
+func (l containerLabels) maxBy(more ...string) string {
+	return "max by (" + strings.Join(append([]string{l.namespace, l.pod, l.container}, more...), ",") + ")"
+}
+
+// of returns the container that a series is about.
+func (l containerLabels) of(s *series) usage.Series {
+	return usage.Series{Namespace: s.Metric[l.namespace], Pod: s.Metric[l.pod], Container: s.Metric[l.container]}
+}
+
+// findStateLabels looks at a few series of kube-state-metrics, to see which of their labels name the container.
+func (s *Store) findStateLabels(ctx context.Context) error {
+	var examples []string
+	for _, selector := range []string{
+		// If it is scraped twice, only one scrape may rename the labels. That scrape's series would pass for its own pod's.
+		s.state(RestartsMetric, "", exported+`pod!=""`),
+		s.state(RestartsMetric, ""), s.state(initContainers.restarts(), ""), s.state(PodOwnerMetric, ""),
+	} {
+		examples = append(examples, fmt.Sprintf("topk(1, count_over_time(%s[%s]))", selector, seconds(stateProbeWindow)))
+	}
+	result, err := s.instant(ctx, strings.Join(examples, " or "), s.Seen)
+	// With no answer the usual names are taken. If they are wrong, every container's kills are marked as missing.
+	if err != nil && !errors.Is(err, errPartial) && !errors.Is(err, errTooLarge) {
+		return err
+	}
+	find := func(usual, inCadvisor string) string {
+		for _, name := range []string{exported + usual, usual, inCadvisor} {
+			if slices.ContainsFunc(result, func(example series) bool { return example.Metric[name] != "" }) {
+				return name
+			}
+		}
+		return usual
+	}
+	s.stateLabels = containerLabels{
+		namespace: find("namespace", s.usageLabels.namespace),
+		pod:       find("pod", s.usageLabels.pod),
+		container: find("container", s.usageLabels.container),
+	}
+	return nil
+}
