@@ -22,7 +22,7 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs]
     verbs: [get, update]
-  # Only for --in-place.
+  # Only for resizing in place: with --in-place, and for pods that may not be restarted.
   - apiGroups: [""]
     resources: [pods, pods/resize]
     verbs: [get, update]

@@ -11,6 +11,8 @@ type Journal struct {
 	Edits []Edit `json:"edits"`
 	// Done lists the workloads whose rollouts have finished.
 	Done []ObjectRef `json:"done,omitempty"`
+	// KeptPods has the plans of the workloads whose pods may not be restarted, and were resized in place. They are undone in place too.
+	KeptPods []WorkloadPlan `json:"keptPods,omitempty"`
 	// Moved lists those of which a pod has been evicted.
 	Moved []ObjectRef `json:"moved,omitempty"`
 }
@@ -42,6 +44,8 @@ const (
 	PurposeRetire   Purpose = "retire"   // a cordon
 	PurposePace     Purpose = "pace"     // a rollout's strategy, narrowed to its disruption budget
 	PurposeHold     Purpose = "hold"     // a controller that is kept from rolling out, while its pods are resized in place
+	PurposeInPlace  Purpose = "in-place" // a running pod's sizes, until its workload's template has them too
+	PurposeRevision Purpose = "revision" // what marks running pods as made from that template, until it is complete
 	PurposeSurge    Purpose = "surge"    // a second replica, while the only one moves
 	PurposeSpare    Purpose = "spare"    // a cordon on a node that is emptied to stand by
 	PurposeRoom     Purpose = "room"     // a cordon on a node while room is made there for a large pod

@@ -195,8 +195,8 @@ type WorkloadPlan struct {
 	Changed  bool `json:"changed"`
 	// Wave numbers, from 1, the groups of changed workloads that can roll out together.
 	Wave int `json:"wave,omitempty"`
-	// Deferred says why the pods of a changed workload must not be restarted. Its sizes wait
-	// for its next release, and the plan does not count on the room that they would free.
+	// Deferred says why a changed workload cannot be rolled out. Unless they can be set in place, its
+	// sizes wait for its next release. The plan does not count on the room that they would free.
 	Deferred string `json:"deferred,omitempty"`
 
 	QoS         corev1.PodQOSClass `json:"qos"`
@@ -222,6 +222,10 @@ type ContainerPlan struct {
 	Reason string `json:"reason"`
 	// Previous is the size that the plan was made against.
 	Previous Size `json:"previous"`
+	// Image and Runtime identify the release that the plan was made against. Runtime is a digest of the
+	// command and of what the program is told about resources. It is absent if the input did not have those.
+	Image   string `json:"image,omitempty"`
+	Runtime string `json:"runtime,omitempty"`
 	// Suggestion is set where something else owns a value. No saving is counted for it.
 	Suggestion *Suggestion `json:"suggestion,omitempty"`
 }

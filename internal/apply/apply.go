@@ -1,8 +1,8 @@
 // Package apply carries a plan out on a cluster. It reads the cluster, asks
 // package rollout for the next step, records it in a journal, and only then writes.
 //
-// Every step can be repeated, and nothing is tidied on the way out. So a run
-// that fails, is interrupted or is killed all leave the same thing: a journal to resume from.
+// Every step can be repeated, so a run that fails, is interrupted or is killed can be resumed.
+// What is left to do is read from the cluster. The journal has what it takes to undo.
 package apply
 
 import (
@@ -56,9 +56,14 @@ type run struct {
 	editor
 	core    typedcorev1.CoreV1Interface
 	cluster *cluster.Cluster
-	// policy is the plan's. Only Apply sets it.
+	// plan and its policy are set only by Apply.
+	plan   *v1alpha1.Plan
 	policy *policy.Policy
 	watch  *rollout.Watch
+	// handled marks the workloads that this run has resized or passed over.
+	handled map[cluster.Ref]bool
+	// unfinished names the workloads and the nodes that it was to change, and could not.
+	unfinished []string
 	// rest is how long to leave the API server alone between two readings.
 	rest time.Duration
 	// refusedSince is when the Eviction API began to refuse everything, or zero.
@@ -68,7 +73,7 @@ type run struct {
 func begin(ctx context.Context, o Options) (*run, error) {
 	o.Config = rest.CopyConfig(o.Config)
 	o.Config.UserAgent, o.Config.WarningHandler = "plimsoll", rest.NewWarningWriter(o.Progress, rest.WarningWriterOptions{Deduplicate: true})
-	r := &run{Options: o, editor: editor{dryRun: !o.Confirm, out: o.Out}}
+	r := &run{Options: o, editor: editor{dryRun: !o.Confirm, out: o.Out}, handled: map[cluster.Ref]bool{}}
 	var coreErr, err error
 	r.core, coreErr = typedcorev1.NewForConfig(o.Config)
 	r.client, err = dynamic.NewForConfig(o.Config)
@@ -97,7 +102,7 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.journal.close()) }()
-	r.policy = p
+	r.plan, r.policy = plan, p
 	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
 		return err
 	}
@@ -111,24 +116,51 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if err := r.healthy(ctx); err != nil {
 		return err
 	}
-	if err := r.resize(ctx, plan); err != nil {
+	if err := r.resize(ctx); err != nil {
 		return err
 	}
 	var emptied []string
 	if !r.KeepNodes {
-		if emptied, err = r.retire(ctx, plan); err != nil {
+		if emptied, err = r.retire(ctx); err != nil {
 			return err
 		}
+	}
+	if len(emptied) > 0 {
+		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
+	}
+	return errors.Join(r.journal.save(), r.conclude(ctx))
+}
+
+// conclude says that the run is done only if Verify would agree.
+func (r *run) conclude(ctx context.Context) error {
+	if len(r.unfinished) > 0 {
+		return &StoppedError{fmt.Sprintf("the plan was carried out except for %s; plan again for those", strings.Join(r.unfinished, ", "))}
 	}
 	if !r.Confirm {
 		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
 		return nil
 	}
-	say(r.Out, "Done. Workloads resized: %d.", len(r.journal.Done))
-	if len(emptied) > 0 {
-		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
+	resized := 0
+	err := r.await(ctx, r.Patience, func() (string, error) {
+		resized = 0
+		for i := range r.plan.Workloads {
+			own := &r.plan.Workloads[i]
+			if _, changed, _ := cluster.PlannedSizes(own); !changed { // Resizing has checked the sizes.
+				continue
+			}
+			problem := rollout.Problem(r.cluster.Workload(own.ObjectRef), r.plan, own)
+			if problem == "" {
+				resized++
+			} else if own.Deferred == "" {
+				return fmt.Sprintf("%s is %s", own.ObjectRef, problem), nil
+			}
+		}
+		return "", nil
+	})
+	if err == nil {
+		say(r.Out, "Done. Workloads resized: %d.", resized)
 	}
-	return r.journal.save()
+	return err
 }
 
 func (r *run) read(ctx context.Context) error {

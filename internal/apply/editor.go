@@ -2,16 +2,18 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
 
@@ -27,7 +29,20 @@ type editor struct {
 	out     io.Writer
 }
 
-type object = map[string]any
+// fieldManager is the name under which the API server records what Plimsoll writes.
+const fieldManager = "plimsoll"
+
+// errChanged is wrapped by the error for a field that someone else has changed since its edit was recorded.
+var errChanged = errors.New("has been changed by someone else")
+
+// A state picks the value that an edit's field is to have.
+type state func(v1alpha1.Field) any
+
+func edited(field v1alpha1.Field) any   { return field.New }
+func unedited(field v1alpha1.Field) any { return field.Old }
+
+// A proposal finds the fields to change in a live object, with their old and new values.
+type proposal func(live object) []v1alpha1.Field
 
 func (e *editor) resource(ref v1alpha1.ObjectRef) dynamic.ResourceInterface {
 	var resource schema.GroupVersionResource
@@ -47,139 +62,137 @@ func (e *editor) get(ctx context.Context, ref v1alpha1.ObjectRef) (*unstructured
 	return live, nil
 }
 
-// ensure makes an edit, with the new values that propose finds for the live object.
-// One that is in the journal already is made as it is written there.
-func (e *editor) ensure(ctx context.Context, edit v1alpha1.Edit, propose func(live object) []v1alpha1.Field) error {
-	if known := e.journal.edits(same(edit)); len(known) > 0 {
-		return e.write(ctx, known[0], false)
-	}
-	if err := e.fill(ctx, &edit, propose); err != nil || len(edit.Fields) == 0 {
-		return err
-	}
-	e.journal.Edits = append(e.journal.Edits, edit)
-	if err := e.journal.save(); err != nil {
-		return err
-	}
-	return e.write(ctx, edit, false)
-}
-
-// set makes a change that nothing takes back.
-func (e *editor) set(ctx context.Context, ref v1alpha1.ObjectRef, propose func(live object) []v1alpha1.Field, subresource ...string) error {
-	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: ref}
-	if err := e.fill(ctx, &edit, propose); err != nil || len(edit.Fields) == 0 {
-		return err
-	}
-	return e.write(ctx, edit, false, subresource...)
-}
-
-// fill gives an edit those of the proposed fields that would change.
-func (e *editor) fill(ctx context.Context, edit *v1alpha1.Edit, propose func(live object) []v1alpha1.Field) error {
+// prepare gives an edit its fields, and reports whether the object still lacks any new value.
+// If the journal has the edit, and the object is on one side of it, it keeps the journal's fields.
+func (e *editor) prepare(ctx context.Context, edit *v1alpha1.Edit, propose proposal) (needed bool, err error) {
 	live, err := e.get(ctx, edit.Object)
+	if err != nil {
+		return false, err
+	}
+	edit.Fields = slices.DeleteFunc(propose(live.Object), func(field v1alpha1.Field) bool { return equal(field.Old, field.New) })
+	for _, known := range e.journal.edits(same(*edit)) {
+		if _, err := setFields(live.DeepCopy(), known, edited); err == nil {
+			edit.Fields = known.Fields
+		}
+	}
+	lines, err := setFields(live, *edit, edited)
+	return len(lines) > 0, err
+}
+
+// ensure records an edit in the journal, and then makes it.
+func (e *editor) ensure(ctx context.Context, edit v1alpha1.Edit, propose proposal) error {
+	needed, err := e.prepare(ctx, &edit, propose)
+	if err != nil || (!needed && !e.journal.has(same(edit))) {
+		return err
+	}
+	if needed {
+		if err := e.journal.put(edit); err != nil {
+			return err
+		}
+	}
+	return e.write(ctx, edit, edited)
+}
+
+// set makes an edit that is not recorded.
+func (e *editor) set(ctx context.Context, edit v1alpha1.Edit, propose proposal) error {
+	if needed, err := e.prepare(ctx, &edit, propose); err != nil || !needed {
+		return err
+	}
+	return e.write(ctx, edit, edited)
+}
+
+// release takes back the edits that match, newest first, and strikes each from the journal.
+// It leaves alone an object in which someone else has changed the same field.
+func (e *editor) release(ctx context.Context, match func(v1alpha1.Edit) bool) error {
+	for _, edit := range slices.Backward(e.journal.edits(match)) {
+		err := e.write(ctx, edit, unedited)
+		if errors.Is(err, errChanged) {
+			say(e.out, "%v, and is left as it is.", err)
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err := e.journal.forget(same(edit)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// try asks the API server whether it would accept a write, and changes nothing.
+func (e *editor) try(ctx context.Context, edit v1alpha1.Edit, want state) error {
+	trial := editor{client: e.client, dryRun: true, out: io.Discard}
+	return trial.write(ctx, edit, want)
+}
+
+// retryConflicts is patient, because a controller writes an object's status many times during a rollout.
+func retryConflicts(write func() error) error {
+	return retry.RetryOnConflict(wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}, write)
+}
+
+// write brings all of an edit's fields to a state, or none of them.
+func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, want state) error {
+	var lines []string
+	var owners []metav1.ManagedFieldsEntry
+	err := retryConflicts(func() error {
+		live, err := e.get(ctx, edit.Object)
+		if err != nil {
+			return err
+		}
+		owners = live.GetManagedFields()
+		if lines, err = setFields(live, edit, want); err != nil || len(lines) == 0 {
+			return err
+		}
+		return e.update(ctx, edit.Object, live, subresourceOf(edit)...)
+	})
 	if err != nil {
 		return err
 	}
-	for _, field := range propose(live.Object) {
-		if field.Old = valueAt(live.Object, field.Path); !equal(field.Old, field.New) {
-			edit.Fields = append(edit.Fields, field)
+	if len(lines) > 0 {
+		title := string(edit.Purpose)
+		if !slices.ContainsFunc(edit.Fields, func(field v1alpha1.Field) bool { return !equal(want(field), field.Old) }) {
+			title = "end of " + title
 		}
+		say(e.out, "%s (%s)\n%s", edit.Object, title, strings.Join(lines, "\n"))
+	}
+	return e.returnOwnership(ctx, edit.Object, owners)
+}
+
+func (e *editor) update(ctx context.Context, ref v1alpha1.ObjectRef, live *unstructured.Unstructured, subresource ...string) error {
+	options := metav1.UpdateOptions{FieldManager: fieldManager}
+	if e.dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	if _, err := e.resource(ref).Update(ctx, live, options, subresource...); err != nil {
+		return fmt.Errorf("writing %s: %w", ref, err)
 	}
 	return nil
 }
 
-// release takes back the edits that match, newest first, and then strikes each from the journal.
-func (e *editor) release(ctx context.Context, match func(v1alpha1.Edit) bool) error {
-	for _, edit := range slices.Backward(e.journal.edits(match)) {
-		if err := e.write(ctx, edit, true); err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		e.journal.Edits = slices.DeleteFunc(e.journal.Edits, same(edit))
-		if err := e.journal.save(); err != nil {
-			return err
-		}
+// subresourceOf returns the one through which a pod's spec is written.
+func subresourceOf(edit v1alpha1.Edit) []string {
+	if edit.Object.Kind == "Pod" && slices.ContainsFunc(edit.Fields, func(field v1alpha1.Field) bool { return slices.Contains(field.Path, "resources") }) {
+		return []string{"resize"}
 	}
 	return nil
 }
 
-// write sets each field to its new value, or back to its old one. It leaves alone a field that someone else has changed since.
-func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, back bool, subresource ...string) error {
-	var lines []string
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := e.get(ctx, edit.Object)
-		if lines = nil; err != nil {
-			return err
+// setFields changes an object in memory, and returns lines that show each change.
+func setFields(live *unstructured.Unstructured, edit v1alpha1.Edit, want state) (lines []string, err error) {
+	for _, field := range edit.Fields {
+		name, now := strings.Join(field.Path, "."), valueAt(live.Object, field.Path)
+		value, ok := merge(now, field.Old, field.New, want(field))
+		if ok && equal(now, value) {
+			continue
 		}
-		changed := false
-		for _, field := range edit.Fields {
-			from, to := field.Old, field.New
-			if back {
-				from, to = to, from
-			}
-			switch now := valueAt(live.Object, field.Path); {
-			case equal(now, to):
-			case equal(now, from) && setAt(live.Object, field.Path, to):
-				changed, lines = true, append(lines, "  "+strings.Join(field.Path, "."), "    - "+show(from), "    + "+show(to))
-			default:
-				lines = append(lines, "  "+strings.Join(field.Path, ".")+" has been changed by someone else, and is left as it is")
-			}
+		if !ok || !setAt(live.Object, field.Path, value) {
+			return nil, fmt.Errorf("%s: %s %w", edit.Object, name, errChanged)
 		}
-		if !changed {
-			return nil
-		}
-		options := metav1.UpdateOptions{FieldManager: "plimsoll"}
-		if e.dryRun {
-			options.DryRun = []string{metav1.DryRunAll}
-		}
-		if _, err = e.resource(edit.Object).Update(ctx, live, options, subresource...); err != nil {
-			return fmt.Errorf("writing %s: %w", edit.Object, err)
-		}
-		return nil
-	})
-	if err == nil && len(lines) > 0 {
-		say(e.out, "%s (%s)\n%s", edit.Object, map[bool]string{false: "", true: "end of "}[back]+string(edit.Purpose), strings.Join(lines, "\n"))
+		lines = append(lines, "  "+name, "    - "+show(now), "    + "+show(value))
 	}
-	return err
+	return lines, nil
 }
 
-// show returns a value as JSON, in which a number is the same whether it came from the API or from the journal.
-func show(value any) string {
-	text, _ := json.Marshal(value) // it came from JSON
-	return string(text)
-}
-
-func equal(a, b any) bool { return show(a) == show(b) }
-
-// valueAt returns nil for a field that is absent.
-func valueAt(root any, path []string) any {
-	for _, key := range path {
-		switch parent := root.(type) {
-		case object:
-			root = parent[key]
-		case []any:
-			if root = nil; slices.ContainsFunc(parent, named(key)) {
-				root = parent[slices.IndexFunc(parent, named(key))]
-			}
-		default:
-			return nil
-		}
-	}
-	return root
-}
-
-func named(name string) func(any) bool {
-	return func(item any) bool { return valueAt(item, []string{"name"}) == name }
-}
-
-// setAt reports whether the field's parent is there.
-func setAt(root any, path []string, value any) bool {
-	last := len(path) - 1
-	parent, ok := valueAt(root, path[:max(0, last)]).(object)
-	switch {
-	case !ok || last < 0:
-		return false
-	case value == nil:
-		delete(parent, path[last])
-	default:
-		parent[path[last]] = value
-	}
-	return true
+// refused reports whether an error means that the same write would fail again, as opposed to the API server being away.
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err) || errors.Is(err, errChanged)
 }

@@ -3,11 +3,11 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,35 +17,64 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
-// hold stops a workload's controller from rolling out, if its pods are to be resized in place, and reports whether they are.
-func (r *run) hold(ctx context.Context, plan *v1alpha1.WorkloadPlan) (bool, error) {
-	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposeHold, Object: plan.ObjectRef, Workload: plan.ObjectRef}
-	held, begun := len(r.journal.edits(same(edit))) > 0, len(r.journal.edits(forWorkload(plan.ObjectRef, v1alpha1.PurposeResize))) > 0
-	if !held && (begun || !r.InPlace) {
-		return false, nil
-	}
+// errInfeasible is wrapped by the error for a resize that a kubelet will never make.
+var errInfeasible = errors.New("its kubelet finds the resize infeasible")
+
+// resizeInPlace gives a workload's pods their sizes, and only then its template. If that cannot be done, it leaves both as they were, and says why.
+func (r *run) resizeInPlace(ctx context.Context, change rollout.Change) (whyNot string, err error) {
+	plan := change.Plan
 	live, err := r.get(ctx, plan.ObjectRef)
 	if err != nil {
-		return false, err
+		return "", err
 	}
-	if held && begun && manual(live.Object) == "" { // an earlier run ended just after it had let go
-		return false, r.release(ctx, same(edit))
+	whyNot = cmp.Or(rollout.WhyNotInPlace(r.cluster, change), needsRestart(live.Object))
+	if whyNot == "" {
+		whyNot, err = r.checkInPlace(ctx, plan)
 	}
-	if why := cmp.Or(rollout.WhyNotInPlace(r.cluster, r.cluster.Workload(plan.ObjectRef), plan), needsRestart(live.Object)); why != "" && !held {
-		say(r.Out, "%s is rolled out, not resized in place: %s.", plan.ObjectRef, why)
-		return false, nil
+	if err == nil && whyNot == "" {
+		if change.KeepsPods != "" && r.keptPods(plan.ObjectRef) == nil {
+			r.journal.KeptPods = append(r.journal.KeptPods, *plan)
+		}
+		err = r.resizePods(ctx, plan, r.ensure)
 	}
-	if plan.Kind == "Deployment" {
-		return true, r.ensure(ctx, edit, setting("spec.paused", true))
+	if err == nil && whyNot == "" {
+		err = r.swapTemplate(ctx, plan, edited)
 	}
-	return true, r.ensure(ctx, edit, setting("spec.updateStrategy", object{"type": "OnDelete"}))
+	_, stopped := errors.AsType[*StoppedError](err)
+	if refused(err) || errors.Is(err, errInfeasible) {
+		whyNot, err = err.Error(), nil
+	}
+	if whyNot != "" || stopped {
+		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef))
+	}
+	return whyNot, err
+}
+
+// keptPods returns the plan of a workload that was resized in place because its pods may not be restarted, or nil.
+func (r *run) keptPods(ref cluster.Ref) *v1alpha1.WorkloadPlan {
+	if i := slices.IndexFunc(r.journal.KeptPods, func(plan v1alpha1.WorkloadPlan) bool { return plan.ObjectRef == ref }); i >= 0 {
+		return &r.journal.KeptPods[i]
+	}
+	return nil
+}
+
+// abandonInPlace takes back a resize in place that has not finished. The hold goes last, so that the controller sees nothing to roll out.
+func (r *run) abandonInPlace(ctx context.Context, ref cluster.Ref) error {
+	if r.journal.has(forWorkload(ref, v1alpha1.PurposeHold)) {
+		if err := r.writeAll(ctx, ref, v1alpha1.PurposeResize, unedited); err != nil {
+			return err
+		}
+	}
+	return inTurn(
+		func() error {
+			return r.release(ctx, forWorkload(ref, v1alpha1.PurposeInPlace, v1alpha1.PurposeRevision))
+		},
+		func() error { return r.releaseHold(ctx, ref) })
 }
 
 // needsRestart looks for what the engine does not read.
 func needsRestart(live object) string {
 	switch template := show(valueAt(live, at("spec.template.spec"))); {
-	case manual(live) != "":
-		return manual(live)
 	case !rolledOut(live):
 		return "a rollout is under way"
 	case strings.Contains(template, `"restartPolicy":"RestartContainer"`):
@@ -57,57 +86,54 @@ func needsRestart(live object) string {
 	}
 }
 
-// resizePods gives a held workload's pods their sizes, and makes them count as made from its new template.
-// None of this is in the journal: putting the old template back rolls them out.
-func (r *run) resizePods(ctx context.Context, plan *v1alpha1.WorkloadPlan) error {
-	revision, err := r.revision(ctx, plan)
-	w := r.cluster.Workload(plan.ObjectRef)
-	if err != nil || w == nil {
-		return err
-	}
-	for _, pod := range w.LivePods() {
-		ref := cluster.Ref{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
-		// A pod is marked as new before it is resized, so that no undo can take a resized one for an old one.
-		var err error
-		if plan.Kind == "Deployment" {
-			err = r.set(ctx, pod.Controller, sizes(plan, "spec.template.spec"))
-		} else if r.Confirm {
-			err = r.set(ctx, ref, setting("metadata.labels."+appsv1.ControllerRevisionHashLabelKey, revision))
-		}
-		if err == nil {
-			err = r.set(ctx, ref, sizes(plan, "spec"), "resize")
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-	}
-	if r.Confirm {
-		if err := r.await(ctx, r.Timeout, func() (string, error) { return r.unresized(ctx, plan.ObjectRef) }); err != nil {
-			return err
-		}
-	}
-	return r.release(ctx, forWorkload(plan.ObjectRef, v1alpha1.PurposeHold))
+func (r *run) livePods(ref cluster.Ref) []*cluster.Pod {
+	return cmp.Or(r.cluster.Workload(ref), &cluster.Workload{}).LivePods()
 }
 
-// revision waits until a workload's controller has seen its new template, and returns what a StatefulSet's calls it.
-func (r *run) revision(ctx context.Context, plan *v1alpha1.WorkloadPlan) (name string, err error) {
-	if !r.Confirm {
-		return "", nil
-	}
-	err = r.await(ctx, r.Timeout, func() (string, error) {
-		live, err := r.get(ctx, plan.ObjectRef)
-		if err != nil || number(live.Object, "status.observedGeneration") < live.GetGeneration() {
-			return fmt.Sprintf("the controller of %s has not seen its new template", plan.ObjectRef), err
+func podEdit(pod *cluster.Pod) v1alpha1.Edit {
+	ref := cluster.Ref{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+	return v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: ref, Workload: pod.Workload.Ref}
+}
+
+// checkInPlace tries each write of a resize in place as a dry run. It says why the resize would fail or replace the pods, or returns "".
+func (r *run) checkInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) (whyNot string, err error) {
+	try := func(edit v1alpha1.Edit, propose proposal) error {
+		if _, err := r.prepare(ctx, &edit, propose); err != nil {
+			return err
 		}
-		name, _ = valueAt(live.Object, at("status.updateRevision")).(string)
-		return "", nil
-	})
-	return name, err
+		return r.try(ctx, edit, edited)
+	}
+	for i, pod := range r.livePods(plan.ObjectRef) {
+		err := try(podEdit(pod), sizes(plan, "spec"))
+		if err == nil && i == 0 && plan.Kind == "Deployment" {
+			err = try(v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: pod.Controller}, sizes(plan, templateSpec(plan.Kind)))
+		}
+		if refused(err) {
+			return err.Error(), nil
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return "", err
+		}
+	}
+	return r.earlierRevision(ctx, plan)
+}
+
+// resizePods gives a workload's pods a plan's sizes through a function that makes an edit, and waits for their kubelets.
+func (r *run) resizePods(ctx context.Context, plan *v1alpha1.WorkloadPlan, edit func(context.Context, v1alpha1.Edit, proposal) error) error {
+	for _, pod := range r.livePods(plan.ObjectRef) {
+		if err := edit(ctx, podEdit(pod), sizes(plan, "spec")); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	if !r.Confirm {
+		return nil
+	}
+	return r.await(ctx, r.Timeout, func() (string, error) { return r.unresized(ctx, plan.ObjectRef) })
 }
 
 // unresized names a pod whose kubelet has yet to apply its sizes, or returns "".
-func (r *run) unresized(ctx context.Context, ref cluster.Ref) (string, error) {
-	for _, known := range cmp.Or(r.cluster.Workload(ref), &cluster.Workload{}).LivePods() {
+func (r *run) unresized(ctx context.Context, ref cluster.Ref) (waiting string, err error) {
+	for _, known := range r.livePods(ref) {
 		pod, err := r.core.Pods(known.Namespace).Get(ctx, known.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue
@@ -115,16 +141,29 @@ func (r *run) unresized(ctx context.Context, ref cluster.Ref) (string, error) {
 			return "", fmt.Errorf("reading pod %s: %w", known, err)
 		}
 		for _, c := range pod.Status.Conditions {
+			current := c.ObservedGeneration == 0 || c.ObservedGeneration >= pod.Generation
+			if c.Type == corev1.PodResizePending && c.Reason == corev1.PodReasonInfeasible && current {
+				return "", fmt.Errorf("pod %s: %w: %s", known, errInfeasible, c.Message)
+			}
 			if c.Type == corev1.PodResizePending || c.Type == corev1.PodResizeInProgress {
-				return strings.TrimSuffix(fmt.Sprintf("pod %s is not resized yet: %s", known, c.Message), ": "), nil
+				waiting = cmp.Or(waiting, strings.TrimSuffix(fmt.Sprintf("pod %s is not resized yet: %s", known, c.Message), ": "))
 			}
 		}
-		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if c, has := known.Shape.Container(status.Name), status.Resources; c != nil && has != nil && status.State.Running != nil &&
-				c.Size != (cluster.Size{Requests: cluster.AmountsOf(has.Requests), Limits: cluster.AmountsOf(has.Limits)}) {
-				return fmt.Sprintf("pod %s is not resized yet", known), nil
-			}
+		if !hasItsSizes(pod) {
+			waiting = cmp.Or(waiting, fmt.Sprintf("pod %s is not resized yet", known))
 		}
 	}
-	return "", nil
+	return waiting, nil
+}
+
+// hasItsSizes reports whether each running container has the size in the pod's spec, as far as its status says.
+func hasItsSizes(pod *corev1.Pod) bool {
+	sizeOf := func(r *corev1.ResourceRequirements) cluster.Size {
+		return cluster.Size{Requests: cluster.AmountsOf(r.Requests), Limits: cluster.AmountsOf(r.Limits)}
+	}
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	return !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
+		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		return i >= 0 && status.Resources != nil && status.State.Running != nil && sizeOf(status.Resources) != sizeOf(&containers[i].Resources)
+	})
 }

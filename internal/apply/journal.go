@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
+	"syscall"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/filelock"
@@ -25,12 +28,8 @@ type journal struct {
 func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 	j = &journal{path: path, Journal: v1alpha1.Journal{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindJournal), Cluster: cluster}}
 	if writing {
-		// The journal itself is replaced at each change, so it cannot hold the lock.
-		if j.lock, err = os.OpenFile(path+".lock", os.O_CREATE|os.O_WRONLY, 0o600); err != nil {
-			return nil, fmt.Errorf("the journal cannot be written: %w", err)
-		}
-		if !filelock.TryLock(j.lock) {
-			return nil, errors.Join(fmt.Errorf("%s: another apply is using this journal", path), j.lock.Close())
+		if j.lock, err = lockJournal(path); err != nil {
+			return nil, err
 		}
 	}
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -45,11 +44,30 @@ func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 	return j, nil
 }
 
+// lockJournal locks a file beside the journal, because the journal itself is replaced at each change.
+func lockJournal(path string) (*os.File, error) {
+	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("the journal cannot be written: %w", err)
+	}
+	if filelock.TryLock(lock) {
+		// The last holder may have removed the file since it was opened here, and another may have made a new one.
+		held, heldErr := lock.Stat()
+		named, namedErr := os.Stat(lock.Name())
+		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
+			return lock, nil
+		}
+	}
+	return nil, errors.Join(fmt.Errorf("%s: another apply is using this journal", path), lock.Close())
+}
+
+// close removes the lock's file while it still holds the lock.
 func (j *journal) close() error {
 	if j.lock == nil {
 		return nil
 	}
-	return errors.Join(j.lock.Close(), os.Remove(j.lock.Name()))
+	_ = os.Remove(j.lock.Name()) // Windows cannot remove an open file, and one that stays does no harm.
+	return j.lock.Close()
 }
 
 // adopt refuses a journal that still holds another plan's edits, since it is the only way to undo them.
@@ -78,10 +96,45 @@ func (j *journal) save() error {
 	if err == nil {
 		err = os.Rename(file.Name(), j.path)
 	}
+	if err == nil {
+		err = syncFolder(filepath.Dir(j.path))
+	}
 	if err != nil {
 		return fmt.Errorf("writing the journal: %w", err)
 	}
 	return nil
+}
+
+// syncFolder makes a rename in it last through a loss of power.
+func syncFolder(path string) error {
+	if runtime.GOOS == "windows" { // It cannot sync a folder.
+		return nil
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	err = folder.Sync()
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) { // Some network file systems cannot either.
+		err = nil
+	}
+	return errors.Join(err, folder.Close())
+}
+
+// put adds an edit, in place of any with its purpose and object.
+func (j *journal) put(edit v1alpha1.Edit) error {
+	j.Edits = append(slices.DeleteFunc(j.Edits, same(edit)), edit)
+	return j.save()
+}
+
+// forget strikes the edits that match, without taking them back.
+func (j *journal) forget(match func(v1alpha1.Edit) bool) error {
+	j.Edits = slices.DeleteFunc(j.Edits, match)
+	return j.save()
+}
+
+func (j *journal) has(match func(v1alpha1.Edit) bool) bool {
+	return slices.ContainsFunc(j.Edits, match)
 }
 
 // edits returns those that match, in order.
@@ -93,8 +146,11 @@ func purpose(purposes ...v1alpha1.Purpose) func(v1alpha1.Edit) bool {
 	return func(e v1alpha1.Edit) bool { return slices.Contains(purposes, e.Purpose) }
 }
 
-func forWorkload(w v1alpha1.ObjectRef, p v1alpha1.Purpose) func(v1alpha1.Edit) bool {
-	return func(e v1alpha1.Edit) bool { return e.Workload == w && e.Purpose == p }
+// forWorkload matches a workload's edits of some purposes, or with none, all of them.
+func forWorkload(w v1alpha1.ObjectRef, purposes ...v1alpha1.Purpose) func(v1alpha1.Edit) bool {
+	return func(e v1alpha1.Edit) bool {
+		return e.Workload == w && (len(purposes) == 0 || slices.Contains(purposes, e.Purpose))
+	}
 }
 
 func same(edit v1alpha1.Edit) func(v1alpha1.Edit) bool {

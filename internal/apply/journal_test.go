@@ -4,6 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -35,5 +39,34 @@ func TestAReleasedPlanAndItsJournalOpenWhole(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s is not read whole:\n%s", path, diff)
 		}
+	}
+}
+
+func TestTheLockAdmitsOneWriter(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	var holders, admitted atomic.Int32
+	var writers sync.WaitGroup
+	for range 8 {
+		writers.Go(func() {
+			for range 2000 {
+				j, err := openJournal(path, "cluster", true)
+				if err != nil {
+					continue
+				}
+				admitted.Add(1)
+				if holders.Add(1) > 1 {
+					t.Error("two writers hold the lock")
+				}
+				runtime.Gosched()
+				holders.Add(-1)
+				if err := j.close(); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	if admitted.Load() == 0 {
+		t.Error("no writer ever got the lock")
 	}
 }

@@ -18,34 +18,77 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// retire cordons all of the plan's nodes, so that no pod moves twice, and then empties them. It deletes none.
-func (r *run) retire(ctx context.Context, plan *v1alpha1.Plan) (emptied []string, err error) {
-	closed, skipped := rollout.Nodes(r.cluster, r.policy, plan)
-	retiring := closed.Retiring
-	for _, why := range skipped {
-		say(r.Out, "Skipped %s.", why)
-	}
-	if lacking := pools.Lacking(r.cluster, plan.Proposals); lacking != "" && len(retiring) > 0 {
-		return nil, &StoppedError{"the plan's nodes count on its pool split, and " + lacking + "; take the runbook's steps for it first"}
-	}
-	if holders := rollout.Holders(r.cluster, plan); len(holders) > 0 && r.Confirm && len(retiring) > 0 {
-		return nil, &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free, and those pods do not have the planned sizes; "+
-			"replace them, or plan again with those workloads excluded", strings.Join(holders, ", "))}
-	}
-	// A spare that is open while pods are still to move was needed by an earlier run, or will be emptied again.
-	if len(retiring) > 0 && (r.occupied(retiring) > 0 || len(r.journal.edits(purpose(v1alpha1.PurposeRetire))) < len(retiring)) {
-		say(r.Out, "Retiring %d nodes, with %d pods to move", len(retiring), r.occupied(closed.Drained()))
-		if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, closed.Spares...)); err != nil {
-			return nil, err
+// retire empties the plan's nodes, and leaves them cordoned. It deletes none. If it cannot finish, it lifts every cordon again.
+func (r *run) retire(ctx context.Context) (emptied []string, err error) {
+	closed, skipped := rollout.Nodes(r.cluster, r.policy, r.plan)
+	for _, skip := range skipped {
+		say(r.Out, "Skipped %s.", skip)
+		if skip.Blocked {
+			r.unfinished = append(r.unfinished, "Node "+skip.Node)
 		}
+	}
+	// An earlier run may have cordoned a node that is now passed over.
+	err = r.release(ctx, func(e v1alpha1.Edit) bool {
+		return e.Purpose == v1alpha1.PurposeRetire && !slices.Contains(closed.Retiring, e.Object.Name)
+	})
+	if err == nil && len(closed.Retiring) > 0 {
+		err = r.empty(ctx, closed)
+	}
+	temporary := []v1alpha1.Purpose{v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom}
+	if err != nil {
+		// Ctrl-C has ended the context, and the cordons must go all the same.
+		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		return nil, errors.Join(err, r.release(tidying, purpose(append(temporary, v1alpha1.PurposeRetire)...)))
 	}
 	if !r.Confirm {
 		return nil, nil
 	}
-	if err := r.drain(ctx, closed); err != nil {
-		return nil, err
+	return closed.Retiring, r.release(ctx, purpose(temporary...))
+}
+
+// empty cordons all of the nodes, so that no pod moves twice, and then drains them.
+func (r *run) empty(ctx context.Context, closed rollout.Closed) error {
+	open := func(name string) bool { return !r.cluster.Node(name).Cordoned }
+	if r.occupied(closed.Retiring) == 0 && !slices.ContainsFunc(closed.Retiring, open) {
+		return nil
 	}
-	return retiring, r.release(ctx, purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom))
+	if err := r.checkRoom(closed); err != nil {
+		return err
+	}
+	say(r.Out, "Retiring %d nodes, with %d pods to move", len(closed.Retiring), r.occupied(closed.Drained()))
+	if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, closed.Retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, closed.Spares...)); err != nil || !r.Confirm {
+		return err
+	}
+	return r.drain(ctx, closed)
+}
+
+// checkRoom returns an error unless the pods that are there now would fit on the nodes that stay.
+func (r *run) checkRoom(closed rollout.Closed) error {
+	if lacking := pools.Lacking(r.cluster, r.plan.Proposals); lacking != "" {
+		return &StoppedError{"the plan's nodes count on its pool split, and " + lacking + "; take the runbook's steps for it first"}
+	}
+	holders := rollout.Holders(r.cluster, r.plan)
+	// A dry run has resized nothing, so only the workloads that it passed over would still hold their room.
+	resizing := !r.Confirm && len(holders) > 0
+	if !r.Confirm {
+		holders = slices.DeleteFunc(holders, func(name string) bool { return !slices.Contains(r.unfinished, name) })
+	}
+	switch {
+	case len(holders) > 0:
+		return &StoppedError{fmt.Sprintf("retiring nodes needs the room that %s was to free, and those pods do not have the planned sizes; "+
+			"replace them, or plan again", strings.Join(holders, ", "))}
+	case resizing:
+		say(r.Out, "Once the sizes are live, and before any node is cordoned, the pods are checked to fit on the nodes that stay.")
+		return nil
+	case r.journal.has(purpose(v1alpha1.PurposeSpare)): // A run was killed during the drain, which now checks each step.
+		return nil
+	}
+	if stuck := rollout.CheckDrain(r.cluster, r.policy, closed); stuck != "" {
+		return &StoppedError{fmt.Sprintf("the %d pods that are now on the nodes to drain do not all fit on the others: %s; no node stays cordoned, so plan again",
+			r.occupied(closed.Drained()), stuck)}
+	}
+	return nil
 }
 
 // occupied counts the pods that a drain of the nodes has to wait for.

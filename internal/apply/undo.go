@@ -3,10 +3,12 @@ package apply
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -40,19 +42,26 @@ func Undo(ctx context.Context, o Options) (err error) {
 			break
 		}
 		unfinished, err := r.rollBack(ctx, refs)
-		if stuck = append(stuck, unfinished...); err != nil {
+		if err != nil {
 			return err
 		}
+		stuck = append(stuck, unfinished...)
 	}
-	if len(stuck) > 0 {
+	r.journal.KeptPods = slices.DeleteFunc(r.journal.KeptPods, func(plan v1alpha1.WorkloadPlan) bool { return !r.journal.has(forWorkload(plan.ObjectRef)) })
+	if err := r.journal.save(); err != nil {
+		return err
+	}
+	switch {
+	case len(stuck) > 0:
 		return &StoppedError{fmt.Sprintf("the old sizes of %s have not rolled out, so its strategy is still narrowed and any that shares its budget is not undone", stuck[0])}
-	}
-	if !r.Confirm {
+	case len(r.unfinished) > 0:
+		return &StoppedError{fmt.Sprintf("these are not undone, and stay in the journal: %s", strings.Join(r.unfinished, ", "))}
+	case !r.Confirm:
 		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm undoes these changes.")
-		return nil
+	default:
+		say(r.Out, "Undone. Pods that were moved stay where they are.")
 	}
-	say(r.Out, "Undone. Pods that were moved stay where they are.")
-	return r.journal.save()
+	return nil
 }
 
 func (r *run) sharesBudget(refs []cluster.Ref, ref cluster.Ref) bool {
@@ -66,25 +75,21 @@ func (r *run) sharesBudget(refs []cluster.Ref, ref cluster.Ref) bool {
 
 // rollBack returns those of the workloads whose rollouts did not finish. Their edits stay in the journal.
 func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster.Ref, err error) {
+	var started []cluster.Ref
 	for _, ref := range refs {
-		err := inTurn(
-			func() error {
-				if len(r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize))) == 0 {
-					return nil
-				}
-				return r.pace(ctx, ref)
-			},
-			// As on the way there, an HPA has the lower of its two targets while old and new pods mix.
-			func() error {
-				return r.release(ctx, func(e v1alpha1.Edit) bool { return forWorkload(ref, v1alpha1.PurposeRetarget)(e) && raised(e) })
-			},
-			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeResize)) },
-			func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
+		r.watch = rollout.NewPlacementWatch([]cluster.Ref{ref}, r.Patience)
+		err := r.startUndo(ctx, ref)
+		if _, stopped := errors.AsType[*StoppedError](err); stopped || refused(err) || errors.Is(err, errInfeasible) {
+			say(r.Out, "Skipped %s: %v. Its sizes and its HPA's targets stay as they are.", ref, err)
+			r.unfinished = append(r.unfinished, ref.String())
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
+		started = append(started, ref)
 	}
-	for _, ref := range refs {
+	for _, ref := range started {
 		r.watch = rollout.NewPlacementWatch([]cluster.Ref{ref}, r.Patience)
 		err := r.awaitRollouts(ctx, []cluster.Ref{ref})
 		if stopped, ok := errors.AsType[*StoppedError](err); ok {
@@ -93,7 +98,7 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster
 			continue
 		}
 		if err == nil {
-			err = r.release(ctx, func(e v1alpha1.Edit) bool { return e.Workload == ref })
+			err = r.release(ctx, forWorkload(ref))
 		}
 		if err != nil {
 			return nil, err
@@ -102,18 +107,45 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster
 	return stuck, nil
 }
 
-// raised reports whether an edit to an HPA has raised any of its targets.
-func raised(edit v1alpha1.Edit) bool {
-	percent := func(metric any) float64 {
-		var value float64 // a number is an int64 from the API, and a float64 from the journal
-		for _, source := range []string{"resource", "containerResource"} {
-			_ = json.Unmarshal([]byte(show(valueAt(metric, at(source+".target.averageUtilization")))), &value)
+// startUndo gives a workload its old template. It changes nothing unless both the template and the HPAs can be put back.
+func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
+	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget)) {
+		if err := r.try(ctx, edit, unedited); err != nil && !apierrors.IsNotFound(err) {
+			return err
 		}
-		return value
 	}
-	return slices.ContainsFunc(edit.Fields, func(field v1alpha1.Field) bool {
-		before, _ := field.Old.([]any)
-		after, _ := field.New.([]any)
-		return !slices.EqualFunc(before, after, func(old, now any) bool { return percent(now) <= percent(old) })
-	})
+	switch plan := r.keptPods(ref); {
+	case r.journal.has(forWorkload(ref, v1alpha1.PurposeInPlace)):
+		return r.abandonInPlace(ctx, ref)
+	case plan != nil && r.cluster.Workload(ref) != nil:
+		return r.undoInPlace(ctx, plan)
+	}
+	return inTurn(
+		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeRetarget, lowerTargets) },
+		func() error { return r.pace(ctx, ref) },
+		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeResize, unedited) },
+		func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
+}
+
+// undoInPlace is for pods that may not be restarted. If their nodes no longer have room for the old sizes, they keep the planned ones.
+func (r *run) undoInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) error {
+	back := reversed(plan)
+	whyNot, err := r.checkInPlace(ctx, back)
+	if err != nil {
+		return err
+	}
+	if whyNot != "" {
+		return &StoppedError{"its pods may not be restarted, and " + whyNot}
+	}
+	if err := r.writeAll(ctx, plan.ObjectRef, v1alpha1.PurposeRetarget, lowerTargets); err != nil {
+		return err
+	}
+	err = r.resizePods(ctx, back, r.set)
+	if _, stopped := errors.AsType[*StoppedError](err); stopped || refused(err) || errors.Is(err, errInfeasible) {
+		return errors.Join(err, r.resizePods(ctx, plan, r.set), r.writeAll(ctx, plan.ObjectRef, v1alpha1.PurposeRetarget, edited))
+	}
+	if err != nil {
+		return err
+	}
+	return r.swapTemplate(ctx, back, unedited)
 }

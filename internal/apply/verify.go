@@ -24,7 +24,7 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 	}
 	well := 0
 	for _, planned := range workloads {
-		if problem := problemOf(c.Workload(planned.ObjectRef), planned); problem != "" {
+		if problem := rollout.Problem(c.Workload(planned.ObjectRef), plan, planned); problem != "" {
 			say(o.Out, "%s is %s.", planned.ObjectRef, problem)
 		} else {
 			well++
@@ -41,19 +41,4 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 		say(o.Out, "The check has a result: %s.", breach)
 	}
 	return well == len(workloads) && breach == "", nil
-}
-
-func problemOf(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
-	switch {
-	case w == nil:
-		return "not live: it does not exist"
-	case rollout.NotLive(w, plan) != "":
-		return "not live: " + rollout.NotLive(w, plan)
-	case rollout.Unhealthy(w) != "":
-		return "not healthy: " + rollout.Unhealthy(w)
-	case len(w.LivePods()) < w.Wanted:
-		return fmt.Sprintf("not healthy: it has %d of its %d pods", len(w.LivePods()), w.Wanted)
-	default:
-		return ""
-	}
 }

@@ -79,7 +79,7 @@ func describeResize(plan *v1alpha1.Plan) string {
 		text += fmt.Sprintf(" Move %s with them.", count(targets, "HPA target"))
 	}
 	if deferred > 0 {
-		text += fmt.Sprintf(" Leave %d of them for the next release, because their pods must not be restarted.", deferred)
+		text += fmt.Sprintf(" Leave %d of them for the next release, because they cannot be rolled out now.", deferred)
 	}
 	return text
 }

@@ -83,7 +83,7 @@ func (p *page) planLeftAlone(plan *v1alpha1.Plan) {
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		unchanged = append(unchanged, p.list(byReason[reason], 3)+": "+reason+".")
 	}
-	p.section("To set with the next release, because a restart is not allowed (no saving is counted)", deferred)
+	p.section("To set with the next release, because they cannot be rolled out now (no saving is counted)", deferred)
 	p.section("To set elsewhere (no saving is counted)", elsewhere)
 	p.section("Unchanged", unchanged)
 }

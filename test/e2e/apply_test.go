@@ -118,20 +118,14 @@ func TestApply(t *testing.T) {
 	})
 
 	run("in place, and killed at every write, it replaces no pod", func(r rollouts, path string) {
-		uids := func() (uids []types.UID) {
-			for _, pod := range list(r, &corev1.PodList{}).Items {
-				uids = append(uids, pod.UID)
-			}
-			return uids
-		}
-		before := uids()
+		before := r.podUIDs()
 		r.plimsoll(0, applying(path, "--in-place", "--kubeconfig", r.applier())...)
 		if !r.killAtEveryWrite(path, "--in-place", "--keep-nodes")[v1alpha1.PurposeHold] {
 			r.Error("no controller was held")
 		}
 		r.awaitCalm()
 		r.plimsoll(0, "apply", "--plan", path, "--verify")
-		if after := uids(); !slices.Equal(before, after) {
+		if after := r.podUIDs(); !slices.Equal(before, after) {
 			r.Errorf("the pods were %v, and are %v", before, after)
 		}
 		undo(r, path)
@@ -230,6 +224,17 @@ func TestApply(t *testing.T) {
 	})
 }
 
+// podUIDs returns those of the pods of some workloads, or of all.
+func (r rollouts) podUIDs(workloads ...string) (uids []types.UID) {
+	r.Helper()
+	for _, pod := range list(r, &corev1.PodList{}).Items {
+		if len(workloads) == 0 || slices.Contains(workloads, pod.Labels["app"]) {
+			uids = append(uids, pod.UID)
+		}
+	}
+	return uids
+}
+
 func (r rollouts) patch(deployment, patch string) {
 	r.Helper()
 	r.Check(r.API.Patch(r.Context(), &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: deployment}},
@@ -270,13 +275,13 @@ func (r rollouts) stopsInTheFirstWave(path, cause string, trouble func(), flags 
 }
 
 // killAtEveryWrite runs apply until it succeeds, and cuts it off from the API server at its first write: by turns
-// before the server has it, and after. As apply tidies nothing on its way out, that is a kill. It returns what the journal has held.
+// before the server has it, and after. From then on it reaches nothing, so that is a kill. It returns what the journal has held.
 func (r rollouts) killAtEveryWrite(path string, flags ...string) map[v1alpha1.Purpose]bool {
 	r.Helper()
 	var cut, passes atomic.Bool
 	direct := must(rest.TransportFor(r.cp.Config))(r.T)
 	proxy := frontOf(r.T, r.cp, func(w http.ResponseWriter, request *http.Request) bool {
-		if request.Method == http.MethodGet && !cut.Load() {
+		if reads := request.Method == http.MethodGet || request.FormValue("dryRun") != ""; reads && !cut.Load() {
 			return false
 		}
 		if !cut.Swap(true) && passes.Load() {

@@ -37,7 +37,6 @@ func liveCluster(t *testing.T, replicas int, flags ...string) *lab.ControlPlane 
 	t.Helper()
 	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context(), flags...))(t)
 	b := fx.New()
-	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fx.Namespace}}}
 	b.AddNodes(4, "8/32Gi")
 	spec := fx.Spec("10m/10Mi", "-/-")
 	spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "sesame"}}
@@ -91,7 +90,7 @@ func TestPermissions(t *testing.T) {
 	cp := liveCluster(t, 8)
 
 	plan := document[v1alpha1.Plan](t, "plan", "--kubeconfig", userWith(t, cp))
-	if len(plan.Cluster.Forbidden) > 0 || plan.Cluster.Pods != 8 || plan.Saving.Nodes != 2 {
+	if len(plan.Cluster.Forbidden) > 0 || plan.Cluster.Pods != 8 || plan.Saving.Nodes != 1 { // Each of the three zones keeps a node.
 		t.Errorf("with the shipped role, got %+v and %+v", plan.Cluster, plan.Saving)
 	}
 	contains(t, strings.Join(plan.Warnings, " "), "no Service looks like Prometheus")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"math"
 	"path/filepath"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
 	"plimsoll.dev/plimsoll/internal/source/demo"
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
+	"plimsoll.dev/plimsoll/internal/source/snapshot"
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
@@ -27,13 +30,20 @@ func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
 	cp := must(l.StartControlPlane(t.Context()))(t)
 	check(t, cp.Create(t.Context(), objects))
 	t.Setenv("KUBECONFIG", cp.Kubeconfig)
-	want := document[v1alpha1.Plan](t, "plan", "--demo")
+	for _, c := range objects.Controllers {
+		check(t, cp.SetRollingUpdate(t.Context(), c))
+	}
+	// Sizes depend on the hour and the day of the week, so the file has the history at the time that the stores have it.
+	window := prometheus.Window(time.Now(), history.Grid().Span(history.Grid().Steps), history.Grid().Step)
+	path := filepath.Join(t.TempDir(), "moved.snapshot")
+	file := must(snapshot.Append(path))(t)
+	check(t, errors.Join(file.WriteHistory(movedHistory{history, window}), file.WriteObjects(objects), file.Close()))
+	want := document[v1alpha1.Plan](t, "plan", "-f", path)
 
 	const whole = "--history=15d" // so that the time that passes here drops no sample
 	load := func(store *lab.Store) {
-		end := prometheus.Window(time.Now(), time.Hour, history.Grid().Step)
 		check(t, store.Load(t.Context(), lab.Scrape{
-			Pods: objects.Pods, History: history, End: end.Time(end.Steps - 1), Twice: "node-03", Restarts: "search", GapFrom: 1500, GapTo: 1524,
+			Pods: objects.Pods, History: history, End: window.Time(window.Steps - 1), Twice: "node-03", Restarts: "search", GapFrom: 1500, GapTo: 1524,
 		}))
 	}
 
@@ -57,6 +67,14 @@ func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
 		comparePlans(t, want, document[v1alpha1.Plan](t, "plan", "-f", out))
 	})
 }
+
+// movedHistory is a history on another grid of the same length.
+type movedHistory struct {
+	usage.History
+	grid usage.Grid
+}
+
+func (h movedHistory) Grid() usage.Grid { return h.grid }
 
 func comparePlans(t *testing.T, want, got *v1alpha1.Plan) {
 	t.Helper()

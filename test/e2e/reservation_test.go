@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,6 +38,12 @@ func (c *colocation) placeholder(r *v1alpha1.Reservation) (*corev1.Pod, error) {
 func reservationHolds(c *colocation, whileDown func(func())) {
 	c.Check(c.API.Create(c.Context(), lab.Node("full", "4/8Gi")))
 	c.Check(c.API.Create(c.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "pushy"}, Value: 1000}))
+	// The API server takes this typo. It must not stop the hand-overs, for which the whole cluster is read.
+	typo := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "typo"}}, Spec: lab.Pod("typo", "500M/1Gi", "-/-").Spec}
+	c.Check(c.API.Create(c.Context(), &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "typo"},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: fixture.Selector("typo"), Template: typo},
+	}))
 	filler := labelled("filler", "filler", "2/1Gi")
 	filler.Spec.PriorityClassName = "pushy"
 	c.submit("full", filler)

@@ -35,15 +35,16 @@ type rollouts struct {
 	cp *lab.ControlPlane
 }
 
-func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects) rollouts {
+// newRollouts gives the flags to both the API server and the controller manager.
+func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects, flags ...string) rollouts {
 	t.Helper()
-	cp := must(l.StartControlPlane(t.Context()))(t)
+	cp := must(l.StartControlPlane(t.Context(), flags...))(t)
 	r := rollouts{lab.NewSite(t, cp), cp}
 	r.Check(cp.Create(t.Context(), objects))
 	var kubelets sync.WaitGroup
 	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
 	t.Cleanup(kubelets.Wait)
-	r.Check(cp.StartRollouts(t.Context(), objects))
+	r.Check(cp.StartRollouts(t.Context(), objects, flags...))
 	var short []string
 	for _, pod := range objects.Pods {
 		if pod.Spec.NodeName == "" {
@@ -206,6 +207,9 @@ func (r rollouts) checkApplied(plan *v1alpha1.Plan) {
 		now[w.ObjectRef] = w
 	}
 	for _, w := range plan.Workloads {
+		if w.Deferred != "" {
+			continue
+		}
 		for i, c := range w.Containers {
 			if got := now[w.ObjectRef]; got.Replicas != w.Replicas || cluster.SizeIn(got.Containers[i].Previous) != cluster.SizeIn(c.Size) {
 				r.Errorf("%s: want %d pods with %+v, got %+v", w.ObjectRef, w.Replicas, cluster.SizeIn(c.Size), got)

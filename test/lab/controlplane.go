@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -116,7 +117,11 @@ func (cp *ControlPlane) StopAPIServer() { cp.apiServer.Stop() }
 // StartAPIServer starts it again after StopAPIServer.
 func (cp *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 	cp.apiServer, err = cp.lab.start(ctx, APIServer, func(ctx context.Context) (err error) {
-		if cp.Client, err = kubernetes.NewForConfig(cp.Config); err != nil { // until the certificate is written
+		// The key is written after the certificate. A client that read half a certificate would be cached, and trust nothing.
+		if _, err := os.Stat(strings.TrimSuffix(cp.Config.CAFile, ".crt") + ".key"); err != nil {
+			return err
+		}
+		if cp.Client, err = kubernetes.NewForConfig(cp.Config); err != nil {
 			return err
 		}
 		if err := cp.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {

@@ -111,6 +111,9 @@ func (c *creator) createController(ctx context.Context, from *cluster.Controller
 	switch from.Kind {
 	case "Deployment":
 		spec := appsv1.DeploymentSpec{Replicas: from.Replicas, Selector: from.Selector, Template: template}
+		if from.Strategy != nil {
+			spec.Strategy = *from.Strategy
+		}
 		stored = create(ctx, c, apps.Deployments(meta.Namespace), &appsv1.Deployment{ObjectMeta: meta, Spec: spec})
 	case "ReplicaSet":
 		spec := appsv1.ReplicaSetSpec{Replicas: from.Replicas, Selector: from.Selector, Template: template}

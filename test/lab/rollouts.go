@@ -15,11 +15,11 @@ import (
 
 // StartRollouts starts the scheduler and the controllers for objects that Create has made, so that they roll out as in any cluster.
 // No CronJob runs, as the lab's pods never finish. PlayKubelets must be running.
-func (cp *ControlPlane) StartRollouts(ctx context.Context, o *cluster.Objects) error {
+func (cp *ControlPlane) StartRollouts(ctx context.Context, o *cluster.Objects, flags ...string) error {
 	if _, err := cp.StartScheduler(ctx); err != nil {
 		return err
 	}
-	if _, err := cp.StartControllersWith(ctx, "--controllers=*,-node-lifecycle-controller,-cronjob-controller"); err != nil {
+	if _, err := cp.StartControllersWith(ctx, append(flags, "--controllers=*,-node-lifecycle-controller,-cronjob-controller")...); err != nil {
 		return err
 	}
 	for _, c := range o.Controllers {
@@ -57,10 +57,16 @@ func (cp *ControlPlane) startRolling(ctx context.Context, c *cluster.Controller)
 			return err
 		}
 	}
+	return cp.SetRollingUpdate(ctx, c)
+}
+
+// SetRollingUpdate gives a StatefulSet or a DaemonSet the usual update strategy. Create gives them OnDelete.
+func (cp *ControlPlane) SetRollingUpdate(ctx context.Context, c *cluster.Controller) (err error) {
+	apps := cp.Client.AppsV1()
 	rolling := []byte(`{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`)
 	if c.Kind == "DaemonSet" {
 		_, err = apps.DaemonSets(c.Namespace).Patch(ctx, c.Name, types.MergePatchType, rolling, metav1.PatchOptions{})
-	} else {
+	} else if c.Kind == "StatefulSet" {
 		_, err = apps.StatefulSets(c.Namespace).Patch(ctx, c.Name, types.MergePatchType, rolling, metav1.PatchOptions{})
 	}
 	return err

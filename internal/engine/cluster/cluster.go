@@ -41,13 +41,14 @@ type Cluster struct {
 	UsualPlatform Platform
 
 	// lacking holds the kinds of which the input has no object.
-	lacking         map[string]bool
-	whole           bool
-	priorityClasses []*schedulingv1.PriorityClass
-	nodes           map[string]*Node
-	pods            map[name]*Pod
-	owners          *owners
-	workloads       map[owner]*Workload
+	lacking               map[string]bool
+	whole                 bool
+	runsClusterAutoscaler bool
+	priorityClasses       []*schedulingv1.PriorityClass
+	nodes                 map[string]*Node
+	pods                  map[name]*Pod
+	owners                *owners
+	workloads             map[owner]*Workload
 }
 
 // Namespace holds what admission applies to a namespace's pods.
@@ -114,7 +115,7 @@ func Build(objects *Objects) *Cluster {
 	b.Info.Nodes, b.Info.Pods, b.Info.Workloads = len(b.Nodes), len(b.Pods), len(b.Workloads)
 	b.Info.ID, b.Info.Synthetic = objects.ClusterID(), objects.Synthetic
 	b.Info.SkippedKinds, b.Info.SkippedFiles = objects.SkippedKinds, objects.SkippedFiles
-	b.Info.Autoscaler = cmp.Or(b.autoscaler(), objects.Autoscaler)
+	b.findAutoscalers(objects.Autoscaler)
 	b.Info.Forbidden, b.Info.Incomplete, b.Notes = objects.Forbidden, objects.Incomplete, objects.Notes
 	if !objects.Whole {
 		b.Info.Incomplete = cmp.Or(objects.Incomplete, b.missingPods(objects.Controllers), b.missingNamespaces(objects.Namespaces))

@@ -3,11 +3,13 @@ package cluster
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -136,23 +138,42 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 }
 
 // autoscaler looks for the marks that node autoscalers leave on a cluster.
-func (b *builder) autoscaler() string {
-	for _, node := range b.Nodes {
-		if node.FromKarpenter() {
-			return Karpenter
-		}
+// findAutoscalers takes the one that the source saw a sign of, or "". A cluster can have both, each for its own nodes.
+func (b *builder) findAutoscalers(seen string) {
+	tainted := func(node *Node) bool {
+		return slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") })
 	}
-	for _, w := range b.Workloads {
-		if strings.Contains(w.Name, "cluster-autoscaler") {
-			return ClusterAutoscaler
-		}
+	b.runsClusterAutoscaler = seen == ClusterAutoscaler || slices.ContainsFunc(b.Workloads, isClusterAutoscaler) || slices.ContainsFunc(b.Nodes, tainted)
+	switch {
+	case slices.ContainsFunc(b.Nodes, (*Node).FromKarpenter):
+		b.Info.Autoscaler = Karpenter
+	case b.runsClusterAutoscaler:
+		b.Info.Autoscaler = ClusterAutoscaler
+	default:
+		b.Info.Autoscaler = seen
 	}
-	for _, node := range b.Nodes {
-		if slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") }) {
-			return ClusterAutoscaler
-		}
+}
+
+var clusterAutoscalerImage = regexp.MustCompile(`^(.+-)?cluster-autoscaler(-(amd64|arm64|s390x))?$`)
+
+// isClusterAutoscaler goes by the image, because its placeholders, dashboards and helpers share its name.
+func isClusterAutoscaler(w *Workload) bool {
+	usualName := w.Namespace == metav1.NamespaceSystem && w.Name == "cluster-autoscaler"
+	return w.Replicas() > 0 && (usualName || slices.ContainsFunc(w.Shape.Containers, func(c Container) bool {
+		return clusterAutoscalerImage.MatchString(ImageName(c.Image))
+	}))
+}
+
+// AutoscalerOf returns the autoscaler that may remove a node, or "". Cluster Autoscaler's groups are not read, so it may have any node but Karpenter's.
+func (c *Cluster) AutoscalerOf(node *Node) string {
+	switch {
+	case node.FromKarpenter():
+		return Karpenter
+	case c.runsClusterAutoscaler:
+		return ClusterAutoscaler
+	default:
+		return ""
 	}
-	return ""
 }
 
 // FromKarpenter reports whether Karpenter made the node.

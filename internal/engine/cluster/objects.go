@@ -114,8 +114,10 @@ type Controller struct {
 	// Schedule and Suspended are a CronJob's.
 	Schedule  string
 	Suspended bool
-	// Strategy is a Deployment's.
-	Strategy *appsv1.DeploymentStrategy
+	// Strategy and Paused are a Deployment's, and UpdateStrategy is a StatefulSet's or a DaemonSet's.
+	Strategy       *appsv1.DeploymentStrategy
+	Paused         bool
+	UpdateStrategy *appsv1.StatefulSetUpdateStrategy
 	// Retries is a Job's. It is nil if it was not read.
 	Retries *JobRetries
 }

@@ -2,7 +2,10 @@ package cluster
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +22,8 @@ type Settings struct {
 	Exposed []ExposedSize `json:"exposed,omitempty"`
 	// StartupSeconds is how long the container has to start before a probe restarts it, or 0 if no probe does.
 	StartupSeconds int64 `json:"startupSeconds,omitempty"`
+	// Command is a checksum of the command and its arguments, or "" if there are none. It is too short to give them away.
+	Command string `json:"command,omitempty"`
 	// Unrecorded is set if the container comes from a snapshot that did not record its settings.
 	Unrecorded bool `json:"-"`
 }
@@ -82,7 +87,16 @@ func settingsOf(spec *corev1.PodSpec, c *corev1.Container) Settings {
 		Memory:         append(programMemory(c), volumeMemory(spec, c)...),
 		Exposed:        exposedSizes(spec, c.Name),
 		StartupSeconds: startupSeconds(c),
+		Command:        commandChecksum(c),
 	}
+}
+
+func commandChecksum(c *corev1.Container) string {
+	if len(c.Command)+len(c.Args) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.Command, c.Args))
+	return hex.EncodeToString(sum[:2])
 }
 
 // storedSettings returns the environment from which settingsOf reads the same settings.

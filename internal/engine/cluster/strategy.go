@@ -16,16 +16,19 @@ type Pace struct {
 
 // Pace returns that of a rollout of so many replicas.
 func (w *Workload) Pace(replicas int) Pace {
+	scaled := func(value *intstr.IntOrString, roundUp bool) int {
+		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), replicas, roundUp) // one that is not valid is 0
+		return max(0, count)
+	}
 	strategy := cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{})
 	switch {
+	case w.Kind == "StatefulSet" && w.rollingUpdate().MaxUnavailable != nil:
+		// Releases have rounded a percentage either way, so the larger result counts.
+		return Pace{Unavailable: max(1, scaled(w.rollingUpdate().MaxUnavailable, true))}
 	case w.Replica.Controller.Kind == "StatefulSet" || w.Kind == "StatefulSet" || w.Kind == "DaemonSet":
 		return Pace{Unavailable: 1}
 	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		return Pace{Unavailable: replicas, Recreate: true}
-	}
-	scaled := func(value *intstr.IntOrString, roundUp bool) int {
-		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), replicas, roundUp) // one that is not valid is 0
-		return max(0, count)
 	}
 	update := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
 	pace := Pace{Surge: scaled(update.MaxSurge, true), Unavailable: scaled(update.MaxUnavailable, false)}
@@ -33,4 +36,22 @@ func (w *Workload) Pace(replicas int) Pace {
 		pace.Unavailable = max(1, pace.Unavailable)
 	}
 	return pace
+}
+
+func (w *Workload) rollingUpdate() *appsv1.RollingUpdateStatefulSetStrategy {
+	return cmp.Or(cmp.Or(w.UpdateStrategy, &appsv1.StatefulSetUpdateStrategy{}).RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
+}
+
+// ManualRollout says why the workload's controller does not replace all of its pods when its template changes, or returns "".
+func (w *Workload) ManualRollout() string {
+	switch partition := w.rollingUpdate().Partition; {
+	case w.Paused:
+		return "it is paused"
+	case w.UpdateStrategy != nil && w.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		return "its update strategy is OnDelete"
+	case partition != nil && *partition > 0:
+		return "its update strategy has a partition"
+	default:
+		return ""
+	}
 }

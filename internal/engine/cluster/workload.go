@@ -70,8 +70,10 @@ type Workload struct {
 	MaxReplicas int
 	// Scaling is the rest of what its HPA says.
 	Scaling Scaling
-	// Strategy is a Deployment's, if it gives one.
-	Strategy *appsv1.DeploymentStrategy
+	// Strategy and Paused are a Deployment's, and UpdateStrategy is a StatefulSet's or a DaemonSet's. A strategy is nil if none is given.
+	Strategy       *appsv1.DeploymentStrategy
+	Paused         bool
+	UpdateStrategy *appsv1.StatefulSetUpdateStrategy
 	// VPA is the VerticalPodAutoscaler that sets the requests, if any.
 	VPA Ref
 
@@ -194,7 +196,8 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	w.APIVersion, w.Ignores = top.APIVersion, slices.Concat(w.Ignores, ignoresOf(&top.ObjectMeta))
 	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
 	w.Template, w.Selector = top.Template, top.Selector
-	w.Schedule, w.Suspended, w.Strategy = top.Schedule, top.Suspended, top.Strategy
+	w.Schedule, w.Suspended = top.Schedule, top.Suspended
+	w.Strategy, w.Paused, w.UpdateStrategy = top.Strategy, top.Paused, top.UpdateStrategy
 	w.Wanted = int(*cmp.Or(top.Replicas, new(int32)))
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
 		w.Declared = 1

@@ -57,20 +57,6 @@ func RestartBlocker(p *policy.Policy, pod *cluster.Pod) string {
 	return ""
 }
 
-// RolloutBlocker returns why a workload's pods must not be replaced, or "".
-// A new template for Jobs replaces no pod, so nothing blocks it.
-func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
-	if w.RunsToCompletion {
-		return ""
-	}
-	for _, pod := range w.Pods {
-		if why := RestartBlocker(p, pod); why != "" {
-			return why
-		}
-	}
-	return ""
-}
-
 // NodeBlockers returns what forbids retiring a node, apart from its pods.
 func NodeBlockers(p *policy.Policy, node *cluster.Node) []cluster.Pin {
 	pins := slices.Clone(node.Pins)

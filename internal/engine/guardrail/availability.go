@@ -11,9 +11,9 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
-	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
@@ -105,9 +105,15 @@ func (p *proposer) budgets() {
 	}
 }
 
+// runbookPace is disruption.Paced for a runbook, whose steps narrow only a Deployment's strategy.
+func runbookPace(w *cluster.Workload) (pace cluster.Pace, possible bool) {
+	pace, possible = disruption.Paced(w)
+	return pace, possible && (w.Kind == "Deployment" || pace == w.Pace(w.Wanted))
+}
+
 func (p *proposer) paces() (paces []v1alpha1.Pace) {
 	for _, w := range p.Cluster.Workloads {
-		pace, possible := rollout.Paced(w)
+		pace, possible := runbookPace(w)
 		if allowed, proposed := p.allowed[w]; proposed && !pace.Recreate {
 			pace.Unavailable = min(pace.Unavailable, allowed)
 		}

@@ -13,7 +13,6 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/pools"
-	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
@@ -67,9 +66,9 @@ func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.change
 // patch returns a change to a workload's template, unless rolling it out would do harm of its own.
 func patch(topic v1alpha1.Topic, w *sizing.Workload, template, before manifest.Object, format string, args ...any) v1alpha1.Change {
 	if w.RolloutBlocker != "" {
-		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would restart its pods, and %s", fmt.Sprintf(format, args...), w.RolloutBlocker)
+		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", fmt.Sprintf(format, args...), w.RolloutBlocker)
 	}
-	if pace, possible := rollout.Paced(w.Workload); !possible || pace.Recreate {
+	if pace, possible := runbookPace(w.Workload); !possible || pace.Recreate {
 		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", fmt.Sprintf(format, args...))
 	}
 	return manifest.Patch(topic, w.Ref, template, before, format, args...)

@@ -103,7 +103,12 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 		plan.MonthlyGuaranteeCost = new(monthly(*w.GuaranteeCost))
 	}
 	for _, c := range w.Containers {
+		var image, runtime string
+		if next := w.NextContainer(c.Name); next != nil && plan.Changed {
+			image, runtime = next.Image, next.RuntimeDigest()
+		}
 		plan.Containers = append(plan.Containers, v1alpha1.ContainerPlan{
+			Image: image, Runtime: runtime,
 			Name: c.Name, Type: c.Type, Size: c.After().Declared(), Reason: c.Reason(),
 			Injected: slices.Contains(w.Injected, c.Name), Previous: c.Declared(), Suggestion: c.Suggestion,
 		})

@@ -12,7 +12,6 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
-	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
@@ -63,7 +62,7 @@ func (in *Input) home(w *sizing.Workload) (pool, stays string) {
 	if !in.Policy.MayChange(w.Workload) || (w.Kind != "Deployment" && w.Kind != "StatefulSet") {
 		return "", "its template is not to be patched, or was not read"
 	}
-	if _, possible := rollout.Paced(w.Workload); !possible {
+	if _, possible := disruption.Paced(w.Workload); !possible {
 		return "", "its rollout would break its disruption budget"
 	}
 	for _, pod := range w.LivePods() {

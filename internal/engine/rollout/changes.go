@@ -4,6 +4,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,20 +15,29 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// Change is a workload that is to get a plan's sizes.
+// Change is a workload that is to have a plan's sizes.
 type Change struct {
 	*cluster.Workload
 	Plan *v1alpha1.WorkloadPlan
 	// After is the shape of its new pods.
 	After *cluster.Shape
+	// Started is whether its template has them already.
+	Started bool
+	// KeepsPods is why its pods must be resized in place or not at all. It is "" if they may be replaced.
+	KeepsPods string
+}
+
+// ReplacesPods reports whether making the change may start a rollout, which needs room and a disruption budget.
+func (c Change) ReplacesPods() bool {
+	return !c.Started && c.KeepsPods == "" && c.ManualRollout() == ""
 }
 
 // Skip is a workload that a plan changes, and that is passed over.
 type Skip struct {
-	Workload cluster.Ref
-	Why      string
-	// HoldsRoom is whether it asks for more than the plan, and so the plan's nodes, counted on.
-	HoldsRoom bool
+	Plan *v1alpha1.WorkloadPlan
+	Why  string
+	// Unchanged is whether its template has the sizes that the plan was made against.
+	Unchanged bool
 }
 
 // CheckCluster returns an error if the plan was made for another one.
@@ -46,24 +56,32 @@ func CheckCluster(c *cluster.Cluster, plan *v1alpha1.Plan) error {
 	return nil
 }
 
-// Changes returns those of a plan's that are still to be made, and says why it passes over any other.
-// It leaves out the workloads that underWay reports, whose sizes are between the two.
-func Changes(c *cluster.Cluster, rules *policy.Policy, plan *v1alpha1.Plan, underWay func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
+// Changes returns those of a plan's that can be made or finished, and says why it passes over any other.
+// It goes by the cluster alone, and leaves out the workloads that handled reports.
+func Changes(c *cluster.Cluster, rules *policy.Policy, plan *v1alpha1.Plan, handled func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
 	for i := range plan.Workloads {
 		p := &plan.Workloads[i]
 		sizes, changed, err := cluster.PlannedSizes(p)
 		if err != nil {
 			return nil, nil, err
 		}
-		if !changed || underWay(p.ObjectRef) {
+		if !changed || handled(p.ObjectRef) {
 			continue
 		}
 		w := c.Workload(p.ObjectRef)
-		if why, done := obstacle(rules, w, p); why != "" {
-			holdsRoom := w != nil && p.Deferred == "" && exceeds(w.Shape.Requests, w.Shape.Resized(sizes).Requests)
-			skipped = append(skipped, Skip{p.ObjectRef, why, holdsRoom})
-		} else if !done {
-			changes = append(changes, Change{w, p, w.Shape.Resized(sizes)})
+		if w == nil {
+			skipped = append(skipped, Skip{Plan: p, Why: "it no longer exists"})
+			continue
+		}
+		previous, planned := TemplateHas(w, p)
+		change := Change{Workload: w, Plan: p, After: w.Shape.Resized(sizes), Started: planned}
+		if !planned && w.ManualRollout() == "" {
+			change.KeepsPods = disruption.RolloutBlocker(rules, w)
+		}
+		if why := cmp.Or(staleness(w, p), obstacle(c, change)); why != "" {
+			skipped = append(skipped, Skip{Plan: p, Why: why, Unchanged: previous && !planned})
+		} else {
+			changes = append(changes, change)
 		}
 	}
 	return changes, skipped, nil
@@ -73,52 +91,26 @@ func exceeds(a, b cluster.Amounts) bool {
 	return a[cluster.CPU] > b[cluster.CPU] || a[cluster.Memory] > b[cluster.Memory]
 }
 
-func obstacle(rules *policy.Policy, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (why string, done bool) {
-	if w == nil {
-		return "it no longer exists", false
+// obstacle says why a change that is not stale cannot be made, or returns "".
+func obstacle(c *cluster.Cluster, change Change) string {
+	movesTarget := slices.ContainsFunc(change.Plan.HPAs, func(t v1alpha1.HPATarget) bool { return t.TargetPercent != t.PreviousTargetPercent })
+	switch {
+	case change.Started:
+		return ""
+	case manifest.TemplatePath(change.Kind) == nil:
+		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand"
+	case change.ManualRollout() != "" && movesTarget:
+		return change.ManualRollout() + ", so its requests would not change together with its HPA's target; set both with its next release"
+	case change.KeepsPods == "":
+		return ""
 	}
-	previous, planned := w.Has(plan)
-	blocker := disruption.RolloutBlocker(rules, w)
-	switch _, paced := Paced(w); {
-	case planned && !w.Drifted:
-		return "", true
-	case !previous || w.Drifted:
-		return "the plan is stale for it, as its sizes have changed since", false
-	case slices.ContainsFunc(plan.HPAs, func(t v1alpha1.HPATarget) bool { return !hasTarget(w, t) }) || len(w.Targets) > len(plan.HPAs):
-		return "the plan is stale for it, as its HPA has changed since", false
-	case manifest.TemplatePath(w.Kind) == nil:
-		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand", false
-	case blocker != "":
-		return "its pods must not be restarted, because " + blocker + "; set its sizes with its next release", false
-	case !paced:
-		return "its rollout would break its disruption budget", false
-	default:
-		return "", false
+	if why := WhyNotInPlace(c, change); why != "" {
+		return NextRelease(change, why)
 	}
+	return ""
 }
 
-func hasTarget(w *cluster.Workload, plan v1alpha1.HPATarget) bool {
-	return slices.ContainsFunc(w.Targets, func(t cluster.Target) bool {
-		return t.HPA == plan.Name && t.Resource.Name() == plan.Resource && t.Container == plan.Container && t.Percent == plan.PreviousTargetPercent
-	})
-}
-
-// Paced returns a workload's pace, narrowed to what its disruption budgets allow: a
-// controller does not ask them. It is not possible where the strategy cannot be narrowed.
-func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
-	own := w.Pace(w.Wanted)
-	if pace = own; w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.Wanted == 0 {
-		return pace, true
-	}
-	for _, b := range w.Budgets {
-		pace.Unavailable = min(pace.Unavailable, b.Health(b.Replicas, b.Replicas).Allowed)
-	}
-	if pace.Unavailable == 0 {
-		pace.Surge = max(1, pace.Surge)
-	}
-	return pace, pace == own || (w.Kind == "Deployment" && !pace.Recreate && (own.Surge > 0 || pace.Surge == 0 || !hasOneNodeVolume(w.Replica)))
-}
-
-func hasOneNodeVolume(pod *cluster.Pod) bool {
-	return slices.ContainsFunc(pod.Volumes, func(v cluster.Volume) bool { return v.OneNode })
+// NextRelease words why a workload whose pods must be kept is left as it is, given why they cannot be resized in place.
+func NextRelease(change Change, whyNotInPlace string) string {
+	return fmt.Sprintf("it cannot be rolled out, because %s, nor resized in place, because %s; set its sizes with its next release", change.KeepsPods, whyNotInPlace)
 }

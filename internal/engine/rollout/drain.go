@@ -6,91 +6,11 @@ import (
 	"maps"
 	"slices"
 
-	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
-
-// Closed names the nodes that are cordoned for a drain.
-type Closed struct {
-	Retiring []string
-	// Spares are uncordoned afterwards, to stand by. All but the Held ones are drained too.
-	Spares, Held []string
-}
-
-// Drained returns the nodes whose pods are to move.
-func (closed *Closed) Drained() []string {
-	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
-}
-
-// Nodes returns those that a plan closes, and says why it passes over any.
-func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Closed, skipped []string) {
-	for _, verdict := range plan.Nodes {
-		node := c.Node(verdict.Name)
-		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied && !verdict.Held) {
-			continue
-		}
-		switch why := blocker(node, p); {
-		case node.FromKarpenter() || c.Info.Autoscaler == cluster.ClusterAutoscaler:
-			skipped = append(skipped, fmt.Sprintf("Node %s: it is left to %s", node.Name, c.Info.Autoscaler))
-		case verdict.Held && verdict.Action == v1alpha1.ActionKeep:
-			closed.Spares, closed.Held = append(closed.Spares, node.Name), append(closed.Held, node.Name)
-		case why != "":
-			skipped = append(skipped, fmt.Sprintf("Node %s: %s", node.Name, why))
-		case verdict.Action == v1alpha1.ActionRetire:
-			closed.Retiring = append(closed.Retiring, node.Name)
-		default:
-			closed.Spares = append(closed.Spares, node.Name)
-		}
-	}
-	skipped = append(skipped, closed.keepZones(c, p)...)
-	if len(closed.Retiring) == 0 {
-		return Closed{}, skipped
-	}
-	return closed, skipped
-}
-
-// blocker says what forbids draining a node, apart from budgets, which come and go.
-func blocker(node *cluster.Node, p *policy.Policy) string {
-	if pins := disruption.NodeBlockers(p, node); len(pins) > 0 {
-		return pins[0].Message
-	}
-	for _, pod := range node.Pods {
-		if pin := pinOf(pod, p); pin != "" {
-			return fmt.Sprintf("pod %s holds it: %s", pod, pin)
-		}
-	}
-	return ""
-}
-
-// pinOf says what forbids evicting a pod, apart from budgets, or returns "".
-func pinOf(pod *cluster.Pod, p *policy.Policy) string {
-	if pins := disruption.Lasting(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
-		return pins[0].Message
-	}
-	return ""
-}
-
-// keepZones takes out of a drain the nodes without which a zone would have no pods, and says so for each.
-func (closed *Closed) keepZones(c *cluster.Cluster, p *policy.Policy) (skipped []string) {
-	var drained []*cluster.Node
-	for _, name := range closed.Drained() {
-		drained = append(drained, c.Node(name))
-	}
-	for _, node := range disruption.ZoneKeepers(c, p, drained) {
-		// Pods have moved since the plan was made, so it is enough that the zone keeps any worker node.
-		if slices.ContainsFunc(c.Nodes, func(other *cluster.Node) bool {
-			return other.Zone == node.Zone && other.Worker() && !slices.Contains(closed.Retiring, other.Name)
-		}) {
-			continue
-		}
-		closed.Retiring = slices.DeleteFunc(closed.Retiring, func(name string) bool { return name == node.Name })
-		skipped = append(skipped, fmt.Sprintf("Node %s: it is the last node of zone %s, which has pods", node.Name, node.Zone))
-	}
-	return skipped
-}
 
 // Step is what a drain does next. The zero value means that it is done.
 type Step struct {
@@ -116,10 +36,24 @@ type drain struct {
 	disturbed map[*cluster.Workload]bool
 }
 
-// NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
-func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
+func newDrain(c *cluster.Cluster, p *policy.Policy) *drain {
 	d := &drain{scene: newScene(c, nil), policy: p, spent: map[*cluster.Budget]int{}, disturbed: map[*cluster.Workload]bool{}}
 	d.model.KeepPlatforms(p)
+	return d
+}
+
+// leaving returns the pods that have to move, largest first. A spare keeps those that may not.
+func (d *drain) leaving(closed Closed) []placement.PodID {
+	drained := closed.Drained()
+	return d.largestFirst(func(id placement.PodID) bool {
+		pod := d.pods[id].Pod
+		return slices.Contains(drained, pod.NodeName) && (!slices.Contains(closed.Spares, pod.NodeName) || pinOf(pod, d.policy) == "")
+	})
+}
+
+// NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
+func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
+	d := newDrain(c, p)
 	step := d.next(c, closed, size)
 	// A node that is cordoned for one pod may be where another has to go, so only pods with the same forbidden nodes go together.
 	for i, pod := range step.Evict {
@@ -144,11 +78,8 @@ func (d *drain) forbiddenNodes(c *cluster.Cluster, pod *cluster.Pod) (nodes []*c
 }
 
 func (d *drain) next(c *cluster.Cluster, closed Closed, size int) (step Step) {
-	p, spares, drained := d.policy, closed.Spares, closed.Drained()
-	leaving := d.largestFirst(func(pod *cluster.Pod) bool {
-		return slices.Contains(drained, pod.NodeName) && (!slices.Contains(spares, pod.NodeName) || pinOf(pod, p) == "")
-	})
-	for _, id := range leaving {
+	p, spares := d.policy, closed.Spares
+	for _, id := range d.leaving(closed) {
 		pod, mark := d.pods[id].Pod, d.model.Mark()
 		switch pin := pinOf(pod, p); {
 		case len(step.Evict) == size:
@@ -174,9 +105,9 @@ func (d *drain) next(c *cluster.Cluster, closed Closed, size int) (step Step) {
 }
 
 // largestFirst returns those of the pods that a drain would move.
-func (d *drain) largestFirst(include func(*cluster.Pod) bool) (ids []placement.PodID) {
+func (d *drain) largestFirst(include func(placement.PodID) bool) (ids []placement.PodID) {
 	for id, pod := range d.pods {
-		if !pod.PerNode && !pod.Terminating && include(pod.Pod) {
+		if !pod.PerNode && !pod.Terminating && include(placement.PodID(id)) {
 			ids = append(ids, placement.PodID(id))
 		}
 	}
@@ -217,7 +148,10 @@ func (d *drain) makeRoom(c *cluster.Cluster, large placement.PodID, spares []str
 	defer d.model.Undo(mark)
 	d.model.Bind(large, placement.Nowhere)
 	for _, node := range c.Nodes {
-		if victims := d.clear(large, node); len(victims) > 0 && (best.Hold == nil || len(victims) < len(best.Evict)) {
+		trial, before := &drain{spent: maps.Clone(d.spent), disturbed: maps.Clone(d.disturbed)}, d.model.Mark()
+		victims := d.clear(large, placement.NodeID(node.Index), trial.spend)
+		d.model.Undo(before)
+		if len(victims) > 0 && (best.Hold == nil || len(victims) < len(best.Evict)) {
 			best = Step{Hold: node, Evict: victims}
 		}
 	}
@@ -233,31 +167,35 @@ func (d *drain) makeRoom(c *cluster.Cluster, large placement.PodID, spares []str
 	return Step{Stuck: fmt.Sprintf("pod %s would have nowhere to go: %s", pod, d.model.Explain(large))}, false
 }
 
-// clear returns the pods that can leave a node now and would let the large one in, or nil.
-func (d *drain) clear(large placement.PodID, node *cluster.Node) (victims []*cluster.Pod) {
-	on := placement.NodeID(node.Index)
-	if d.model.Check(large, on) != 1<<placement.Resources {
+// clear moves smaller pods off a node until the large one fits there, and returns them.
+// If that cannot be done, it moves none. MayGo is asked last about each pod.
+func (d *drain) clear(large placement.PodID, node placement.NodeID, mayGo func(*cluster.Pod) bool) (victims []*cluster.Pod) {
+	if d.model.Check(large, node) != 1<<placement.Resources {
 		return nil
 	}
-	trial := &drain{scene: d.scene, spent: maps.Clone(d.spent), disturbed: maps.Clone(d.disturbed)}
 	mark := d.model.Mark()
-	defer d.model.Undo(mark)
-	d.model.SetStatus(on, placement.Closed)
-	for _, id := range d.largestFirst(func(pod *cluster.Pod) bool { return pod.Node == node && pinOf(pod, d.policy) == "" && pod.Ready }) {
+	d.model.SetStatus(node, placement.Closed)
+	for _, id := range d.largestFirst(func(id placement.PodID) bool { return d.model.NodeOf(id) == node }) {
 		pod, before := d.pods[id].Pod, d.model.Mark()
-		if d.size(id) >= d.size(large) || pod.Workload.Replicas() < 2 || !d.schedule(id) || !trial.spend(pod) {
+		if pinOf(pod, d.policy) != "" || !pod.Ready || d.size(id) >= d.size(large) || pod.Workload.Replicas() < 2 {
+			continue
+		}
+		if !d.schedule(id) || !mayGo(pod) {
 			d.model.Undo(before)
 			continue
 		}
-		if victims = append(victims, pod); d.model.Check(large, on) == 0 {
+		victims = append(victims, pod)
+		if d.model.Check(large, node) == 0 {
+			d.model.SetStatus(node, placement.Open)
 			return victims
 		}
 	}
+	d.model.Undo(mark)
 	return nil
 }
 
 // Surges reports whether a pod is its workload's only one, and a second can safely run beside it while it moves.
 func Surges(pod *cluster.Pod) bool {
 	w := pod.Workload
-	return w.Kind == "Deployment" && w.Wanted == 1 && w.MaxReplicas == 0 && pod.Ready && w.Pace(1).Surge > 0 && !hasOneNodeVolume(pod)
+	return w.Kind == "Deployment" && w.Wanted == 1 && w.MaxReplicas == 0 && pod.Ready && w.Pace(1).Surge > 0 && !disruption.HasOneNodeVolume(pod)
 }

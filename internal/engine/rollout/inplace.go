@@ -10,21 +10,21 @@ import (
 )
 
 // WhyNotInPlace says why a workload's pods must be replaced to get a plan's sizes, or returns "".
-func WhyNotInPlace(c *cluster.Cluster, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
-	sizes, _, _ := cluster.PlannedSizes(plan) // Changes has checked them
+func WhyNotInPlace(c *cluster.Cluster, change Change) string {
+	w := change.Workload
 	switch {
 	case c.Minor < 33:
 		return "that takes Kubernetes 1.33"
 	case w.Kind != "Deployment" && w.Kind != "StatefulSet":
 		return "only Deployments and StatefulSets can keep their pods across a change of template"
-	case w.Shape.Resized(sizes).QoS != w.Shape.QoS:
+	case change.After.QoS != w.Shape.QoS:
 		return "its QoS class changes"
 	case w.Shape.ExclusiveCPU() > 0:
 		return "its pods may have CPUs of their own"
 	case slices.ContainsFunc(w.LivePods(), func(p *cluster.Pod) bool { return !p.Ready || p.Controller != w.Replica.Controller }):
 		return "its pods are not all ready and of one revision"
 	}
-	for _, s := range manifest.Settings(plan) {
+	for _, s := range manifest.Settings(change.Plan) {
 		container, memoryLimit := w.Shape.Container(s.Container), s.Key == "limits" && s.Resource == cluster.Memory
 		switch {
 		case s.Old == s.New:
@@ -32,6 +32,8 @@ func WhyNotInPlace(c *cluster.Cluster, w *cluster.Workload, plan *v1alpha1.Workl
 			return fmt.Sprintf("container %q is an init container", s.Container)
 		case s.New == 0 || (s.Key == "requests" && s.New > s.Old):
 			return fmt.Sprintf("container %q gets a larger request or loses a value, which its node may refuse", s.Container)
+		case s.Old == 0 && change.KeepsPods != "":
+			return fmt.Sprintf("container %q gets a limit, which only a restart could take back", s.Container)
 		case container.Settings.ExposedAs(s.Key, s.Resource) != "":
 			return fmt.Sprintf("container %q reads its size as %s, which is set only when it starts", s.Container, container.Settings.ExposedAs(s.Key, s.Resource))
 		case memoryLimit && slices.ContainsFunc(container.Settings.Memory, func(m cluster.MemorySetting) bool { return m.Fraction > 0 }):

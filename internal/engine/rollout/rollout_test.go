@@ -13,6 +13,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	fx "plimsoll.dev/plimsoll/internal/fixture"
 )
@@ -69,7 +70,7 @@ func TestARolloutIsPacedByItsBudget(t *testing.T) {
 		w.Budget("7")
 		w.Strategy = &appsv1.DeploymentStrategy{Type: strategy}
 		c, _, _ := b.Build(t)
-		if got := fmt.Sprintln(Paced(c.Workloads[0])); got != want+"\n" {
+		if got := fmt.Sprintln(disruption.Paced(c.Workloads[0])); got != want+"\n" {
 			t.Errorf("with the strategy %q: got %s, want %s", strategy, got, want)
 		}
 	}
@@ -137,7 +138,7 @@ func TestAStoredPlanCannotDrainWhatTheRulesForbid(t *testing.T) {
 	}
 	c, _, p := b.Build(t)
 	closed, skipped := Nodes(c, p, stored)
-	why := strings.Join(skipped, "\n")
+	why := fmt.Sprint(skipped)
 	if fmt.Sprint(closed.Retiring) != "[n1]" || !strings.Contains(why, "too few retries") || !strings.Contains(why, "last node of zone z3") {
 		t.Errorf("it retires %v, and skips:\n%s", closed.Retiring, why)
 	}
@@ -181,8 +182,9 @@ func TestWhyNotInPlace(t *testing.T) {
 		b.ServerVersion = tt.version
 		b.AddNodes(1, "8/8Gi")
 		b.Deploy("web", fx.Spec("1/1Gi", tt.limits), "n1")
-		c, _, _ := b.Build(t)
-		if got := WhyNotInPlace(c, c.Workloads[0], &resizing(c, "web="+tt.after).Workloads[0]); !strings.Contains(got, want) || (got == "") != (want == "") {
+		c, _, p := b.Build(t)
+		changes, _, _ := Changes(c, p, resizing(c, "web="+tt.after), func(cluster.Ref) bool { return false })
+		if got := WhyNotInPlace(c, changes[0]); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -11,19 +12,17 @@ import (
 
 // NotLive says what of its planned sizes and targets a workload lacks, or returns "".
 func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
-	previous, planned := w.Has(plan)
-	switch {
-	case w.Kind == "CronJob" && w.Drifted: // a run that began earlier keeps its sizes
-		return "a run with other sizes than its template has not ended"
-	case previous && !w.Drifted:
-		return "it has its old sizes"
-	case w.Drifted || (planned && !Resized(w, plan)):
+	switch previous, planned := TemplateHas(w, plan); {
+	case planned && !Resized(w, plan):
 		return "its pods do not all follow its template yet"
-	case !planned:
+	case planned:
+	case previous:
+		return "it has its old sizes"
+	default:
 		return "its sizes are not the plan's"
 	}
 	for _, t := range plan.HPAs {
-		if t.PreviousTargetPercent = t.TargetPercent; !hasTarget(w, t) {
+		if !hasTarget(w, t, t.TargetPercent) {
 			return fmt.Sprintf("HPA %q does not have the target of %d%%", t.Name, t.TargetPercent)
 		}
 	}
@@ -33,17 +32,25 @@ func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 // Resized reports whether every pod of a workload has a plan's sizes. A Job's run is let finish as it is.
 func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	return w.RunsToCompletion || !slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool {
-		_, has := (&cluster.Workload{Shape: pod.Shape}).Has(plan)
-		return !has
+		return slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
+			now := pod.Shape.Container(c.Name)
+			return !c.Injected && (now == nil || !now.Is(cluster.SizeIn(c.Size)))
+		})
 	})
 }
 
-// Holders names the workloads whose pods still ask for room that a plan was to free.
+// Holders names the workloads that still ask for room that a plan was to free, in their pods or in their template.
 func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	for i := range plan.Workloads {
-		sizes, changed, _ := cluster.PlannedSizes(&plan.Workloads[i]) // Changes has checked them
-		if w := c.Workload(plan.Workloads[i].ObjectRef); changed && w != nil && !w.RunsToCompletion && plan.Workloads[i].Deferred == "" &&
-			slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }) {
+		own := &plan.Workloads[i]
+		sizes, changed, _ := cluster.PlannedSizes(own) // Changes has checked them
+		w := c.Workload(own.ObjectRef)
+		if !changed || w == nil || own.Deferred != "" {
+			continue
+		}
+		larger := func(pod *cluster.Pod) bool { return exceeds(pod.Shape.Requests, pod.Shape.Resized(sizes).Requests) }
+		_, planned := TemplateHas(w, own)
+		if (!planned && larger(w.Replica)) || (!w.RunsToCompletion && slices.ContainsFunc(w.LivePods(), larger)) {
 			holders = append(holders, w.String())
 		}
 	}
@@ -56,12 +63,37 @@ func Backed(c *cluster.Cluster, pod *cluster.Pod) bool {
 	return w == nil || slices.ContainsFunc(w.LivePods(), func(other *cluster.Pod) bool { return other.Ready && other.UID != pod.UID })
 }
 
-// Unhealthy describes the first trouble of a workload's pods, or returns "".
-func Unhealthy(w *cluster.Workload) string {
+// Problem says why a workload is not live with its planned sizes and healthy, or returns "". The workload may be nil.
+func Problem(w *cluster.Workload, plan *v1alpha1.Plan, own *v1alpha1.WorkloadPlan) string {
+	if w == nil {
+		return "not live: it does not exist"
+	}
+	if lack := NotLive(w, own); lack != "" {
+		return "not live: " + lack
+	}
+	var planned time.Time
+	if plan.Coverage != nil {
+		planned = plan.Coverage.To
+	}
+	if trouble := unhealthy(w, planned); trouble != "" {
+		return "not healthy: " + trouble
+	}
+	if pods := len(w.LivePods()); pods < w.Wanted && !w.RunsToCompletion {
+		return fmt.Sprintf("not healthy: it has %d of its %d pods", pods, w.Wanted)
+	}
+	return ""
+}
+
+// unhealthy describes the first trouble of a workload's pods, or returns "". A pod
+// that was resized in place still shows earlier OOM kills, so those up to a time do not count.
+func unhealthy(w *cluster.Workload, since time.Time) string {
 	for _, pod := range w.LivePods() {
+		killed := slices.DeleteFunc(slices.Sorted(maps.Keys(pod.OOMKilled)), func(container string) bool {
+			return !pod.OOMKilled[container].IsZero() && !pod.OOMKilled[container].After(since)
+		})
 		switch {
-		case len(pod.OOMKilled) > 0:
-			return fmt.Sprintf("container %q of pod %s was OOM-killed", slices.Min(slices.Collect(maps.Keys(pod.OOMKilled))), pod)
+		case len(killed) > 0:
+			return fmt.Sprintf("container %q of pod %s was OOM-killed", killed[0], pod)
 		case pod.CrashLooping:
 			return fmt.Sprintf("pod %s is in a crash loop", pod)
 		case isPending(pod):

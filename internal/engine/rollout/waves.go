@@ -6,6 +6,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
@@ -22,6 +23,7 @@ func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
 func NumberWaves(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) {
 	const leastSize, waves = 5, 20
 	left, _, _ := Changes(c, p, plan, func(cluster.Ref) bool { return false }) // a plan that was just made is valid
+	left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Deferred != "" })
 	number := 1
 	if len(left) > 0 {
 		s, size := newScene(c, left), max(leastSize, (len(left)+waves-1)/waves)
@@ -76,7 +78,7 @@ func (s *scene) nextWave(changes []Change, size int) (wave []Change) {
 		if len(wave) == size {
 			break
 		}
-		pace, _ := Paced(change.Workload)
+		pace, _ := disruption.Paced(change.Workload)
 		if slices.ContainsFunc(wave, shares) || overdraws(change.Workload, pace) || !s.roomToGrow(change) {
 			continue
 		}

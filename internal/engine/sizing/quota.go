@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/rollout"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
 // fitQuotas takes back raises, largest first, until every namespace is within
@@ -83,7 +83,7 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 		}
 		if change += raises[w]; raises[w] > 0 {
 			raised = append(raised, w)
-			if pace, _ := rollout.Paced(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
+			if pace, _ := disruption.Paced(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
 				surge = max(surge, amount(w.Shape.Size))
 			}
 		}

@@ -18,10 +18,12 @@ type controller struct {
 	Spec     struct {
 		controllerSpec
 		cluster.JobRetries
-		Schedule    string         `json:"schedule"`
-		Suspend     bool           `json:"suspend"`
-		Strategy    jsontext.Value `json:"strategy"`
-		JobTemplate *struct {
+		Schedule       string         `json:"schedule"`
+		Suspend        bool           `json:"suspend"`
+		Strategy       jsontext.Value `json:"strategy"`
+		Paused         jsontext.Value `json:"paused"`
+		UpdateStrategy jsontext.Value `json:"updateStrategy"`
+		JobTemplate    *struct {
 			Spec controllerSpec `json:"spec"`
 		} `json:"jobTemplate"`
 	} `json:"spec"`
@@ -57,7 +59,10 @@ func decodeController(v *value) (*entry, error) {
 		Ready:      max(object.Status.ReadyReplicas, object.Status.NumberReady),
 		Schedule:   object.Spec.Schedule,
 		Suspended:  object.Spec.Suspend,
-		Strategy:   strategyOf(object.Spec.Strategy),
+		Strategy:   strategyOf[appsv1.DeploymentStrategy](object.Spec.Strategy),
+		Paused:     string(object.Spec.Paused) == "true",
+
+		UpdateStrategy: strategyOf[appsv1.StatefulSetUpdateStrategy](object.Spec.UpdateStrategy),
 	}
 	if v.Kind == "Job" {
 		c.Retries = new(object.Spec.JobRetries)
@@ -120,10 +125,10 @@ func selectorOf(kind string, text jsontext.Value) *metav1.LabelSelector {
 	return &selector
 }
 
-// strategyOf returns nil for a strategy that is absent or not of a Deployment's form.
-func strategyOf(text jsontext.Value) *appsv1.DeploymentStrategy {
-	var strategy appsv1.DeploymentStrategy
-	if json.Unmarshal(text, &strategy, lenient()) != nil || strategy == (appsv1.DeploymentStrategy{}) {
+// strategyOf returns nil for a strategy that is absent or of another form.
+func strategyOf[T comparable](text jsontext.Value) *T {
+	var strategy, none T
+	if json.Unmarshal(text, &strategy, lenient()) != nil || strategy == none {
 		return nil
 	}
 	return &strategy

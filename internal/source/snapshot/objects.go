@@ -60,6 +60,12 @@ func controller(c *cluster.Controller) fields {
 	if c.Strategy != nil {
 		spec["strategy"] = c.Strategy
 	}
+	if c.UpdateStrategy != nil {
+		spec["updateStrategy"] = c.UpdateStrategy
+	}
+	if c.Paused {
+		spec["paused"] = true
+	}
 	if c.Kind == "ReplicationController" && c.Selector != nil {
 		spec["selector"] = c.Selector.MatchLabels
 	}

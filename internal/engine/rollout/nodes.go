@@ -1,0 +1,99 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+)
+
+// Closed names the nodes that are cordoned for a drain.
+type Closed struct {
+	Retiring []string
+	// Spares are uncordoned afterwards, to stand by. All but the Held ones are drained too.
+	Spares, Held []string
+}
+
+// Drained returns the nodes whose pods are to move.
+func (closed *Closed) Drained() []string {
+	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
+}
+
+// NodeSkip is a node that a plan closes, and that is passed over.
+type NodeSkip struct {
+	Node, Why string
+	// Blocked is whether the node therefore stays, although the plan retires it. One that is left to an autoscaler is not blocked.
+	Blocked bool
+}
+
+func (s NodeSkip) String() string { return "Node " + s.Node + ": " + s.Why }
+
+// Nodes returns those that a plan closes, and says why it passes over any.
+func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Closed, skipped []NodeSkip) {
+	for _, verdict := range plan.Nodes {
+		node := c.Node(verdict.Name)
+		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied && !verdict.Held) {
+			continue
+		}
+		switch why := blocker(node, p); {
+		case c.AutoscalerOf(node) != "":
+			skipped = append(skipped, NodeSkip{Node: node.Name, Why: "it is left to " + c.AutoscalerOf(node)})
+		case verdict.Held && verdict.Action == v1alpha1.ActionKeep:
+			closed.Spares, closed.Held = append(closed.Spares, node.Name), append(closed.Held, node.Name)
+		case why != "":
+			skipped = append(skipped, NodeSkip{Node: node.Name, Why: why, Blocked: verdict.Action == v1alpha1.ActionRetire})
+		case verdict.Action == v1alpha1.ActionRetire:
+			closed.Retiring = append(closed.Retiring, node.Name)
+		default:
+			closed.Spares = append(closed.Spares, node.Name)
+		}
+	}
+	skipped = append(skipped, closed.keepZones(c, p)...)
+	if len(closed.Retiring) == 0 {
+		return Closed{}, skipped
+	}
+	return closed, skipped
+}
+
+// blocker says what forbids draining a node, apart from budgets, which come and go.
+func blocker(node *cluster.Node, p *policy.Policy) string {
+	if pins := disruption.NodeBlockers(p, node); len(pins) > 0 {
+		return pins[0].Message
+	}
+	for _, pod := range node.Pods {
+		if pin := pinOf(pod, p); pin != "" {
+			return fmt.Sprintf("pod %s holds it: %s", pod, pin)
+		}
+	}
+	return ""
+}
+
+// pinOf says what forbids evicting a pod, apart from budgets, or returns "".
+func pinOf(pod *cluster.Pod, p *policy.Policy) string {
+	if pins := disruption.Lasting(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
+		return pins[0].Message
+	}
+	return ""
+}
+
+// keepZones takes out of a drain the nodes without which a zone would have no pods, and says so for each.
+func (closed *Closed) keepZones(c *cluster.Cluster, p *policy.Policy) (skipped []NodeSkip) {
+	var drained []*cluster.Node
+	for _, name := range closed.Drained() {
+		drained = append(drained, c.Node(name))
+	}
+	for _, node := range disruption.ZoneKeepers(c, p, drained) {
+		// Pods have moved since the plan was made, so it is enough that the zone keeps any worker node.
+		if slices.ContainsFunc(c.Nodes, func(other *cluster.Node) bool {
+			return other.Zone == node.Zone && other.Worker() && !slices.Contains(closed.Retiring, other.Name)
+		}) {
+			continue
+		}
+		closed.Retiring = slices.DeleteFunc(closed.Retiring, func(name string) bool { return name == node.Name })
+		skipped = append(skipped, NodeSkip{Node: node.Name, Why: fmt.Sprintf("it is the last node of zone %s, which has pods", node.Zone), Blocked: true})
+	}
+	return skipped
+}
