@@ -39,13 +39,20 @@ func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, wan
 		func() error { return r.releaseHold(ctx, ref) })
 }
 
+// held reports whether the last reading shows a workload's controller held by this journal's edit.
+func (r *run) held(ref cluster.Ref) bool {
+	w := r.cluster.Workload(ref)
+	return w != nil && w.ManualRollout() != "" && r.journal.has(forWorkload(ref, v1alpha1.PurposeHold))
+}
+
 // finishHolds completes the resizes in place that an earlier run left with their controllers held.
 func (r *run) finishHolds(ctx context.Context) error {
 	holds := r.journal.edits(purpose(v1alpha1.PurposeHold))
 	for _, hold := range holds {
 		i := slices.IndexFunc(r.plan.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.ObjectRef == hold.Workload })
 		var err error
-		if w := r.cluster.Workload(hold.Workload); i >= 0 && w != nil && (w.ManualRollout() != "" || r.journal.has(forWorkload(hold.Workload, v1alpha1.PurposeInPlace))) {
+		aboutToHold := r.cluster.Workload(hold.Workload) != nil && r.journal.has(forWorkload(hold.Workload, v1alpha1.PurposeInPlace))
+		if i >= 0 && (aboutToHold || r.held(hold.Workload)) {
 			err = r.swapTemplate(ctx, &r.plan.Workloads[i], edited)
 		}
 		if err != nil && !errors.Is(err, errChanged) {

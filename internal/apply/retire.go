@@ -56,7 +56,7 @@ func (r *run) empty(ctx context.Context, closed rollout.Closed) error {
 	if err := r.checkRoom(closed); err != nil {
 		return err
 	}
-	say(r.Out, "Retiring %d nodes, with %d pods to move", len(closed.Retiring), r.occupied(closed.Drained()))
+	say(r.Out, "Retiring %d nodes, with %d pods to move. There were %d when the plan was made.", len(closed.Retiring), r.occupied(closed.Drained()), plannedMoves(r.plan, closed))
 	if err := errors.Join(r.cordon(ctx, v1alpha1.PurposeRetire, closed.Retiring...), r.cordon(ctx, v1alpha1.PurposeSpare, closed.Spares...)); err != nil || !r.Confirm {
 		return err
 	}
@@ -89,6 +89,11 @@ func (r *run) checkRoom(closed rollout.Closed) error {
 			r.occupied(closed.Drained()), stuck)}
 	}
 	return nil
+}
+
+func plannedMoves(plan *v1alpha1.Plan, closed rollout.Closed) int {
+	drained := closed.Drained()
+	return len(slices.DeleteFunc(slices.Clone(plan.Moves), func(move v1alpha1.Move) bool { return !slices.Contains(drained, move.From) }))
 }
 
 // occupied counts the pods that a drain of the nodes has to wait for.

@@ -114,9 +114,15 @@ func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 			return err
 		}
 	}
+	restored, err := r.hasOldTemplate(ctx, ref)
+	if err != nil {
+		return err
+	}
 	switch plan := r.keptPods(ref); {
 	case r.journal.has(forWorkload(ref, v1alpha1.PurposeInPlace)):
 		return r.abandonInPlace(ctx, ref)
+	case restored && !r.held(ref):
+		return r.journal.forget(forWorkload(ref, v1alpha1.PurposeRevision))
 	case plan != nil && r.cluster.Workload(ref) != nil:
 		return r.undoInPlace(ctx, plan)
 	}
@@ -125,6 +131,22 @@ func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 		func() error { return r.pace(ctx, ref) },
 		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeResize, unedited) },
 		func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
+}
+
+// hasOldTemplate reports whether a workload has no resize left to take back.
+func (r *run) hasOldTemplate(ctx context.Context, ref cluster.Ref) (bool, error) {
+	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize)) {
+		live, err := r.get(ctx, edit.Object)
+		if apierrors.IsNotFound(err) {
+			return true, nil
+		} else if err != nil {
+			return false, err
+		}
+		if changes, err := setFields(live, edit, unedited); err != nil || len(changes) > 0 {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // undoInPlace is for pods that may not be restarted. If their nodes no longer have room for the old sizes, they keep the planned ones.

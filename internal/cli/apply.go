@@ -37,8 +37,9 @@ dry run that prints each change. A plan whose verdict is unsafe is refused, with
 exit code 1.
 
 It stops, with exit code 1, on a new OOM kill, a crash loop, a pod that stays
-Pending, or a result of --check. The same command resumes from the journal, and
---undo restores the specs and cordons that it changed.
+Pending, or a result of --check. The exit code is also 1 if it had to skip a
+workload or a node that the plan counts on. The same command resumes, and --undo
+restores the specs and cordons that it changed.
 
 With --repo it edits YAML, Kustomize and Helm sources instead, and reads no
 cluster. Once they are deployed, --verify says whether they are live and healthy.`,
@@ -122,7 +123,11 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 		err = apply.Apply(ctx, f.Options, plan)
 	}
 	if _, stopped := errors.AsType[*apply.StoppedError](err); stopped {
-		progress(cmd, "plimsoll: %v. The same command resumes, and --undo takes back what was changed.", err)
+		next := "The same command resumes, and --undo takes back what was changed."
+		if f.undo {
+			next = "The same command resumes."
+		}
+		progress(cmd, "plimsoll: %v. %s", err, next)
 		return errCheckFailed
 	}
 	if err != nil && ctx.Err() != nil {
