@@ -49,7 +49,8 @@ func (c *collector) killQueries() []query {
 		query{name: "restarts with no reason", once: true, store: b.killRecord(labels, usage.KillsUnexplained), text: func(namespaces string, span time.Duration) string {
 			return forAllContainers(func(family metricFamily) string {
 				restarts := c.state(family.restarts(), namespaces)
-				return fmt.Sprintf("%s (changes(%s[%s]) > 0) unless %s",
+				// VictoriaMetrics' changes function counts a series' first sample too.
+				return fmt.Sprintf("%[1]s (max_over_time(%[2]s[%[3]s]) > min_over_time(%[2]s[%[3]s])) unless %[4]s",
 					labels.maxBy(), restarts, seconds(span), c.highest(c.state(family.lastReason(), namespaces), span, 0))
 			})
 		}})
