@@ -45,6 +45,7 @@ linters:
           allow:
             - cmp$
             - container/heap$
+            - crypto/sha256$
             - encoding/json$ # for the annotation of a converted pod
             - errors$
             - fmt$

@@ -113,6 +113,9 @@ func collect(s *sources, out string) (err error) {
 	for _, note := range s.objects.Notes {
 		progress(s.cmd, "%s", note)
 	}
+	for _, aside := range s.objects.SetAside {
+		progress(s.cmd, "%s", aside)
+	}
 	if kinds := s.objects.Forbidden; len(kinds) > 0 {
 		progress(s.cmd, "Listing these kinds is forbidden, so plans will be more cautious: %s.", strings.Join(kinds, ", "))
 	}

@@ -28,6 +28,8 @@ func (s *sources) refresh(store *prometheus.Store, path string, into *snapshot.W
 		defer func() { err = errors.Join(err, existing.Close()) }()
 		if existing.Provenance().HistorySource == source && existing.Grid().Step == time.Duration(s.live.step) && sharesPod(existing.Series(), s.objects.Pods) {
 			earlier = existing
+		} else if existing.Grid().Steps > 0 {
+			progress(s.cmd, "The history in %s is of another cluster, source or step, so all of it will be replaced.", path)
 		}
 	}
 	err = s.fetch(store, earlier, into)

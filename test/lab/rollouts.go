@@ -64,9 +64,10 @@ func (cp *ControlPlane) startRolling(ctx context.Context, c *cluster.Controller)
 func (cp *ControlPlane) SetRollingUpdate(ctx context.Context, c *cluster.Controller) (err error) {
 	apps := cp.Client.AppsV1()
 	rolling := []byte(`{"spec": {"updateStrategy": {"type": "RollingUpdate"}}}`)
-	if c.Kind == "DaemonSet" {
+	switch c.Kind {
+	case "DaemonSet":
 		_, err = apps.DaemonSets(c.Namespace).Patch(ctx, c.Name, types.MergePatchType, rolling, metav1.PatchOptions{})
-	} else if c.Kind == "StatefulSet" {
+	case "StatefulSet":
 		_, err = apps.StatefulSets(c.Namespace).Patch(ctx, c.Name, types.MergePatchType, rolling, metav1.PatchOptions{})
 	}
 	return err

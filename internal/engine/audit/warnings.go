@@ -57,7 +57,7 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	if u.Stale != "" {
 		warnings = append(warnings, "Nothing is resized, because "+u.Stale+". Give a history that reaches up to today.")
 	} else if example := implausible(c, u); example != "" {
-		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it in cores and bytes? "+example+".")
+		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it recent, and in cores and bytes? "+example+".")
 	}
 	if slices.ContainsFunc(c.Workloads, func(w *cluster.Workload) bool {
 		return slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return c.Settings.Unrecorded })
@@ -74,7 +74,7 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 func SetAsideWarnings(c *cluster.Cluster) (warnings []string) {
 	const most = 10
 	for _, aside := range c.SetAside[:min(len(c.SetAside), most)] {
-		warnings = append(warnings, fmt.Sprintf("%s is set aside, and whatever depends on it is left alone: %s.", aside.Object, aside.Cause))
+		warnings = append(warnings, aside.String())
 	}
 	if more := len(c.SetAside) - most; more > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d more objects are set aside. The JSON output lists them under cluster.setAside.", more))

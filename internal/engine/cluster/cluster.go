@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -24,6 +25,8 @@ type Cluster struct {
 	Namespaces map[string]*Namespace
 	// Minor is the API server's minor version, else the newest kubelet's, else 0.
 	Minor int
+	// ReadAfter is the latest time at which a pod was made or a node reported. It is zero if no object says.
+	ReadAfter time.Time
 	// Notes are the source's sentences about gaps in the input.
 	Notes []string
 	// SetAside lists the objects that could not be read.
@@ -115,6 +118,7 @@ func Build(objects *Objects) *Cluster {
 	b.Info.Nodes, b.Info.Pods, b.Info.Workloads = len(b.Nodes), len(b.Pods), len(b.Workloads)
 	b.Info.ID, b.Info.Synthetic = objects.ClusterID(), objects.Synthetic
 	b.Info.SkippedKinds, b.Info.SkippedFiles = objects.SkippedKinds, objects.SkippedFiles
+	b.ReadAfter = objects.latestTime()
 	b.findAutoscalers(objects.Autoscaler)
 	b.Info.Forbidden, b.Info.Incomplete, b.Notes = objects.Forbidden, objects.Incomplete, objects.Notes
 	if !objects.Whole {

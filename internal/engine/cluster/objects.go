@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -51,6 +52,25 @@ func (o *Objects) ClusterID() string {
 		}
 	}
 	return ""
+}
+
+func (o *Objects) latestTime() (latest time.Time) {
+	note := func(t metav1.Time) {
+		if t.After(latest) {
+			latest = t.Time
+		}
+	}
+	for _, pod := range o.Pods {
+		note(pod.CreationTimestamp)
+	}
+	for _, node := range o.Nodes {
+		for _, c := range node.Status.Conditions {
+			if c.Type == corev1.NodeReady {
+				note(c.LastHeartbeatTime)
+			}
+		}
+	}
+	return latest
 }
 
 // Place is where an object starts in a file.

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 )
 
@@ -48,14 +47,14 @@ func (c *Container) RuntimeDigest() string {
 		return ""
 	}
 	heap := cmp.Or(c.Heap, &Heap{})
-	text := fmt.Sprintf("%s %d %.4f %d", c.Settings.Command, heap.Bytes, heap.Fraction, c.Settings.StartupSeconds)
+	text := fmt.Appendf(nil, "%s %d %.4f %d", c.Settings.Command, heap.Bytes, heap.Fraction, c.Settings.StartupSeconds)
 	// Plans store this digest, so it has only what a spec says, and none of the wording of a setting's name.
 	for _, setting := range c.Settings.Memory {
-		text += fmt.Sprintf(" %d %.4f", setting.Bytes, setting.Fraction)
+		text = fmt.Appendf(text, " %d %.4f", setting.Bytes, setting.Fraction)
 	}
 	for _, exposed := range c.Settings.Exposed {
-		text += " " + exposed.Field
+		text = fmt.Append(text, " ", exposed.Field)
 	}
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:4])
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("%x", sum[:4])
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -96,7 +95,7 @@ func commandChecksum(c *corev1.Container) string {
 		return ""
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.Command, c.Args))
-	return hex.EncodeToString(sum[:2])
+	return fmt.Sprintf("%x", sum[:2])
 }
 
 // storedSettings returns the environment from which settingsOf reads the same settings.

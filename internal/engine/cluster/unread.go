@@ -17,6 +17,11 @@ type SetAside struct {
 	Owner Ref    `json:"owner,omitzero"`
 }
 
+// String returns a sentence that names the object and the cause.
+func (a SetAside) String() string {
+	return fmt.Sprintf("%s is set aside, and whatever depends on it is left alone: %s.", a.Object, a.Cause)
+}
+
 // Forbidden returns the first of the kinds that may not be listed, or "".
 func (c *Cluster) Forbidden(kinds ...string) string {
 	if i := slices.IndexFunc(kinds, func(kind string) bool { return slices.Contains(c.Info.Forbidden, kind) }); i >= 0 {

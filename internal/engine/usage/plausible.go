@@ -1,13 +1,15 @@
 package usage
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// staleAfter is how long before the newest pod was made a history may end.
+// staleAfter is how long before the objects were read a history may end.
 const staleAfter = 14 * day
 
 // Implausible returns why a container's use of a resource cannot be what it uses today, or "".
@@ -16,8 +18,8 @@ func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
 	const leastWorkingSet, nodes = 64 << 10, 4
 	switch levels := p.All[r]; {
 	case levels.Steps == 0:
-	case u.Stale != "":
-		return u.Stale
+	case u.Stale != "" || p.stale != "":
+		return cmp.Or(u.Stale, p.stale)
 	case r == cluster.Memory && levels.Peak < leastWorkingSet:
 		return fmt.Sprintf("its memory never passes %.0f bytes, which no running container is as small as", levels.Peak)
 	case r == cluster.Memory && p.wrongUnit:
@@ -28,17 +30,30 @@ func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
 	return ""
 }
 
-// findStale compares the end of the history with the newest pod, which shows when the objects were read at the earliest.
-func (u *Usage) findStale() {
-	var newest time.Time
-	for _, pod := range u.cluster.Pods {
-		if pod.Created.After(newest) {
-			newest = pod.Created
+// findStale looks for a history that ends too early, as a whole or for a service that still runs.
+func (u *Usage) findStale(s *survey) {
+	describe := func(end time.Time) string {
+		if read := u.cluster.ReadAfter; read.After(end.Add(staleAfter)) {
+			return fmt.Sprintf("history ends on %s, which is at least %d days before the objects were read", end.UTC().Format(time.DateOnly), read.Sub(end)/day)
 		}
+		return ""
 	}
 	whole := u.history.Grid()
-	if end := whole.Time(whole.Steps - 1); newest.After(end.Add(staleAfter)) {
-		u.Stale = fmt.Sprintf("the history ends on %s, which is %d days before the newest pod was made", end.UTC().Format(time.DateOnly), newest.Sub(end)/day)
+	if why := describe(whole.Time(whole.Steps - 1)); why != "" {
+		u.Stale = "the " + why
+	}
+	last := make([]int, len(u.profiles))
+	for i, origin := range u.origins {
+		if origin.profile >= 0 && s.tracks[i].samples > 0 {
+			last[origin.profile] = max(last[origin.profile], s.tracks[i].last)
+		}
+	}
+	for i, p := range u.profiles {
+		c := p.Workload.Shape.Container(p.Container)
+		runs := basePods(p.Workload) > 0 && c != nil && c.Type != v1alpha1.ContainerInit
+		if why := describe(u.Grid.Time(last[i])); why != "" && runs && !u.cut {
+			p.stale = "its " + why
+		}
 	}
 }
 
@@ -57,8 +72,8 @@ func (u *Usage) findWrongUnits() {
 	}
 	for _, p := range u.profiles {
 		if p.All[cluster.Memory].Steps > 0 {
-			majority += vote(p.usesUnder(wholeRatio))
-			namespaceMajority[p.Workload.Namespace] += vote(p.usesUnder(namespaceRatio))
+			majority += vote(p.usesUnder(4*cluster.MiB, wholeRatio))
+			namespaceMajority[p.Workload.Namespace] += vote(p.usesUnder(cluster.MiB, namespaceRatio))
 		}
 	}
 	for _, p := range u.profiles {
@@ -69,11 +84,13 @@ func (u *Usage) findWrongUnits() {
 // mostInKiB is what 256Gi of use reads as, if it is given in KiB.
 const mostInKiB = 256 * cluster.MiB
 
-// usesUnder reports whether the container's memory stays under 1Mi, or under one part in so many of its request.
-func (p *Profile) usesUnder(parts float64) bool {
-	peak, request := p.All[cluster.Memory].Peak, int64(0)
+// usesUnder reports whether the container's memory stays under some bytes, under
+// one part in so many of its request, or under a thousandth of its limit.
+func (p *Profile) usesUnder(bytes, parts float64) bool {
+	var size cluster.Size
 	if c := p.Workload.Shape.Container(p.Container); c != nil {
-		request = c.Requests[cluster.Memory]
+		size = c.Size
 	}
-	return peak < cluster.MiB || peak*parts < float64(request)
+	peak := p.All[cluster.Memory].Peak
+	return peak < bytes || peak*parts < float64(size.Requests[cluster.Memory]) || peak*1000 < float64(size.Limits[cluster.Memory])
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -54,6 +55,30 @@ func TestAHistoryThatEndedLongAgoIsStale(t *testing.T) {
 		c, u, _ := b.Build(t)
 		if why := u.Implausible(u.Profile(c.Workloads[0], "app"), cluster.CPU); (why != "") != stale {
 			t.Errorf("with a pod made %s after the history, got %q", age, why)
+		}
+	}
+}
+
+func TestKiBIsNoticedUnderALowRequest(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(1, "8/128Gi")
+	b.Deploy("web", fx.Spec("1/128Mi", "-/16Gi"), "n1").Use(fx.Flat(0.5, 12))
+	if c, u, _ := b.Build(t); u.Implausible(u.Profile(c.Workloads[0], "app"), cluster.Memory) == "" {
+		t.Error("12Mi under a limit of 16Gi is believed")
+	}
+}
+
+func TestOneServicesHistoryCanBeStale(t *testing.T) {
+	b := fx.New()
+	b.Grid.Steps *= 2
+	heartbeat := metav1.NewTime(b.Grid.Time(b.Grid.Steps))
+	b.AddNodes(1, "8/32Gi")[0].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: heartbeat}}
+	b.Deploy("current", fx.Spec("1/1Gi", "-/-"), "n1").Use(fx.Flat(0.5, 500))
+	b.Deploy("old", fx.Spec("1/1Gi", "-/-"), "n1").Use(fx.Flat(0.5, 500).Between(7*fx.Day, 30*fx.Day, fx.Sample{}))
+	c, u, _ := b.Build(t)
+	for _, w := range c.Workloads {
+		if why := u.Implausible(u.Profile(w, "app"), cluster.CPU); (why != "") != (w.Name == "old") {
+			t.Errorf("%s: got %q", w.Name, why)
 		}
 	}
 }

@@ -76,6 +76,8 @@ type Profile struct {
 
 	// wrongUnit is whether its memory, and most other containers', seems to be in a larger unit than bytes.
 	wrongUnit bool
+	// stale says why its samples are too old, or is "".
+	stale string
 
 	index  int
 	meters [cluster.Resources]meter

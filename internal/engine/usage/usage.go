@@ -114,7 +114,7 @@ func measure(u *Usage, window time.Duration) (*Usage, error) {
 		return nil, fmt.Errorf("reading the usage history: %w", err)
 	}
 	u.cover(s)
-	u.findStale()
+	u.findStale(s)
 	u.findWrongUnits()
 	return u, nil
 }

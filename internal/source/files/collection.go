@@ -120,7 +120,7 @@ func (v *value) entry(d decoder, known bool) (*entry, error) {
 	prepared := v.prepared
 	v.prepared = nil
 	switch {
-	case v.unexpanded:
+	case v.unexpanded || (known && governsByVariable(v)):
 		return setAside(v, known, v.errorf("a variable in it has not been substituted"))
 	case prepared != nil && known:
 		return prepared, nil
@@ -187,7 +187,7 @@ func (c *collection) Objects() (*cluster.Objects, error) {
 		}
 		e.store(c.objects)
 	}
-	if err := cmp.Or(uids.check(), checkClusterNames(c.objects.Nodes)); err != nil {
+	if err := cmp.Or(uids.check(), checkClusterNames(c.objects.Nodes), checkDaemonSets(c.objects.Pods)); err != nil {
 		return nil, err
 	}
 	// Every cluster has default, kube-system and kube-public. A plain dump has the first two.

@@ -126,9 +126,10 @@ var (
 const whiteSpace = " \t\r\n"
 
 // skipComments returns the position of the first byte, from one on, that is neither white space nor part of a comment.
+// Files that were joined have a byte order mark between them, which counts as white space.
 func skipComments(text []byte, from int) int {
 	for {
-		rest := bytes.TrimLeft(text[from:], whiteSpace)
+		rest := bytes.TrimLeft(text[from:], whiteSpace+"\ufeff")
 		if !bytes.HasPrefix(rest, []byte("#")) {
 			return len(text) - len(rest)
 		}

@@ -3,10 +3,12 @@ package files
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 func twoClusters(evidence string) error {
@@ -68,6 +70,28 @@ func checkClusterNames(nodes []*corev1.Node) error {
 				return twoClusters(fmt.Sprintf("the nodes %s and %s have different values of the label %s", first.Name, node.Name, label))
 			}
 		}
+	}
+	return nil
+}
+
+// checkDaemonSets compares the owners of pods, for files that have no object in common. The clusters of one provider run
+// DaemonSets of the same names. One may have been made again a moment ago, so most of them have to differ.
+func checkDaemonSets(pods []*corev1.Pod) error {
+	uids, differing := map[string]types.UID{}, map[string]bool{}
+	for _, pod := range pods {
+		for _, owner := range pod.OwnerReferences {
+			if owner.Kind != "DaemonSet" || owner.UID == "" || pod.DeletionTimestamp != nil {
+				continue
+			}
+			name := pod.Namespace + "/" + owner.Name
+			uids[name] = cmp.Or(uids[name], owner.UID)
+			if uids[name] != owner.UID {
+				differing[name] = true
+			}
+		}
+	}
+	if 2*len(differing) > len(uids) {
+		return twoClusters(fmt.Sprintf("the pods of DaemonSet %s give it more than one UID", slices.Min(slices.Collect(maps.Keys(differing)))))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"regexp"
@@ -30,6 +31,13 @@ var variable = regexp.MustCompile(`\$[{(]\w`)
 // isEssential reports whether objects of a kind are what the commands are about, so that skipping one would skip the answer.
 func isEssential(kind string) bool {
 	return slices.Contains([]string{"Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Job", "CronJob"}, kind)
+}
+
+// governsByVariable reports whether a manifest sets rules for pods, and has a variable. It may
+// decode, but with a variable as its namespace, target or selector it would seem to apply to nothing.
+func governsByVariable(v *value) bool {
+	kinds := []string{"HorizontalPodAutoscaler", "VerticalPodAutoscaler", "PodDisruptionBudget", "LimitRange", "ResourceQuota"}
+	return slices.Contains(kinds, v.Kind) && variable.Match(v.text()) && !bytes.Contains(v.text(), []byte(`"resourceVersion"`))
 }
 
 // setAside returns an entry that stands for an object which could not be read. If the

@@ -56,6 +56,11 @@ func TestAnOddObjectIsSetAside(t *testing.T) {
 			"apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: odd\nspec: {minAvailable: ${LEAST}}\n",
 			"[PodDisruptionBudget default/odd] pinned",
 		},
+		{
+			"a budget with a variable as its namespace",
+			"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: odd, namespace: '${NS}'}, spec: {maxUnavailable: 0}}",
+			"[PodDisruptionBudget ${NS}/odd] pinned",
+		},
 		{"a kind that is never needed", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: odd}\ndata: {host: ${HOST}}\n", "[]"},
 		{"a custom resource's metadata", "{apiVersion: example.com/v1, kind: Thing, metadata: {name: odd, labels: '${LABELS}'}}", "[]"},
 	} {
@@ -66,7 +71,7 @@ func TestAnOddObjectIsSetAside(t *testing.T) {
 		}
 		objects.Whole = true
 		c := cluster.Build(objects)
-		got := fmt.Sprint(c.Info.SetAside)
+		words := []string{fmt.Sprint(c.Info.SetAside)}
 		for _, sign := range []struct {
 			word  string
 			holds bool
@@ -77,10 +82,10 @@ func TestAnOddObjectIsSetAside(t *testing.T) {
 			{"pinned", len(c.Pods[0].Pins) > 0},
 		} {
 			if sign.holds {
-				got += " " + sign.word
+				words = append(words, sign.word)
 			}
 		}
-		if got != tt.want || len(c.Workloads) != 1 || len(c.Pods) != 1 {
+		if got := strings.Join(words, " "); got != tt.want || len(c.Workloads) != 1 || len(c.Pods) != 1 {
 			t.Errorf("%s: got %s with %+v, want %s", tt.name, got, c.Info, tt.want)
 		}
 	}
@@ -96,7 +101,12 @@ func TestTwoClustersAreRefused(t *testing.T) {
 		}
 		return text
 	}
+	daemon := func(name, uid string) string {
+		return "---\n{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", ownerReferences: [{kind: DaemonSet, name: proxy, uid: " + uid + "}]}, spec: {containers: [{name: app}]}}\n"
+	}
 	for text, refused := range map[string]bool{
+		daemon("p1", "a") + daemon("p2", "a"):                                                                                                 false,
+		daemon("p1", "a") + daemon("p2", "b"):                                                                                                 true,
 		object("Namespace", "kube-system", "uid: a") + object("Namespace", "kube-system", "uid: b"):                                           true,
 		object("Namespace", "kube-system", "uid: a") + object("Namespace", "kube-system", "uid: a"):                                           false,
 		object("Namespace", "kube-system", "uid: a") + object("Namespace", "kube-system", ""):                                                 false,

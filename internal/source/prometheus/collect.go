@@ -206,7 +206,8 @@ func (c *collector) notes() []string {
 	note(c.PodLevel, "Prometheus has no container names, as with cri-dockerd. Whole pods were read, so only pods of one container are sized.")
 	note(lacks(queryCPU), "Prometheus has no %s, so CPU is not sized.", CPUMetric)
 	note(lacks(queryPodOwners) && lacks(queryRuleOwners),
-		"Prometheus has no %s from kube-state-metrics, so pods that are gone are matched by name, and only each pod's last OOM kill is seen.", PodOwnerMetric)
+		"Prometheus has no %s from kube-state-metrics, so pods that are gone are matched by name.", PodOwnerMetric)
+	note(lacks(queryRestarts), "Prometheus has no %s from kube-state-metrics, so only each pod's last OOM kill is seen.", RestartsMetric)
 	note(c.Scrape > time.Minute+time.Minute/2, "Prometheus scrapes containers only every %s, so shorter peaks are unseen.", c.Scrape)
 	return notes
 }

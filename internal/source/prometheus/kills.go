@@ -43,7 +43,7 @@ func (c *collector) killQueries() []query {
 			}})
 	}
 	return append(queries,
-		query{name: "restart counters", once: true, store: b.killRecord(labels, usage.KillsRecorded), text: func(namespaces string, span time.Duration) string {
+		query{name: queryRestarts, once: true, store: b.killRecord(labels, usage.KillsRecorded), text: func(namespaces string, span time.Duration) string {
 			return forAllContainers(func(family metricFamily) string { return c.highest(c.state(family.restarts(), namespaces), span, 0) })
 		}},
 		query{name: "restarts with no reason", once: true, store: b.killRecord(labels, usage.KillsUnexplained), text: func(namespaces string, span time.Duration) string {

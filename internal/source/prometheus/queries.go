@@ -12,6 +12,7 @@ import (
 // The names of the queries whose absence is worth a note.
 const (
 	queryCPU        = "CPU"
+	queryRestarts   = "restart counters"
 	queryPodOwners  = "pods' owners"
 	queryRuleOwners = "pods' workloads"
 )

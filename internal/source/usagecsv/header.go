@@ -25,6 +25,8 @@ type layout struct {
 	width, required int
 	// wholePods is whether there is no column for the container, as in kubectl top without --containers.
 	wholePods bool
+	// timeFields is the number of leading fields that hold the time, where the header has a time in place of a name.
+	timeFields int
 }
 
 // newLayout returns a problem if the fields are not a whole header.
@@ -80,12 +82,16 @@ func (l *layout) fillIn(fields []string) {
 		l.index[date] = -1
 	}
 	// A loop around kubectl top puts the time before each line, and so before the header too.
-	if l.index[timestamp] < 0 && len(fields) > 0 && l.index[pod] >= 0 {
-		if _, err := parseTime(strings.TrimSpace(fields[0])); err == nil {
-			l.index[timestamp] = 0
+	first := slices.IndexFunc(fields, func(field string) bool { return parseHeading(field).column != columns })
+	if l.index[timestamp] < 0 && first > 0 {
+		if _, err := parseTime(joinTime(fields[:first])); err == nil {
+			l.index[timestamp], l.timeFields = 0, first
 		}
 	}
 }
+
+// joinTime puts together a time that has spaces in it, and perhaps brackets around it.
+func joinTime(fields []string) string { return strings.Trim(strings.Join(fields, " "), " []") }
 
 func (l *layout) known() int {
 	return len(slices.DeleteFunc(slices.Clone(l.index[:]), func(i int) bool { return i < 0 }))

@@ -77,6 +77,9 @@ func squeeze(text string) string {
 
 // parseHeading reads a column's name, which may end in a unit, as in "Memory (MiB)".
 func parseHeading(text string) heading {
+	if strings.Contains(text, "%") { // "CPU %" is a share of something that the file does not give.
+		return heading{column: columns}
+	}
 	text = squeeze(text)
 	for c := range columns {
 		for i, known := range c.names() {

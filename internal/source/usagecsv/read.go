@@ -7,6 +7,7 @@ package usagecsv
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func readFile(path string, stdin io.Reader, into *rows) (err error) {
 			return fmt.Errorf("%s: %w", p.at, err)
 		}
 	}
-	if err := p.dates.finish(); err != nil {
+	if err := cmp.Or(p.dates.finish(), p.marks[cpuCores].check(cpuCores, layout.separator), p.marks[memoryBytes].check(memoryBytes, layout.separator)); err != nil {
 		return err
 	}
 	if into.count == before {
@@ -91,6 +92,7 @@ var timeOfDay = regexp.MustCompile(`^\d{1,2}:\d{2}`)
 type parser struct {
 	*layout
 	dates orderFinder
+	marks [columns]marks
 	at    place
 	// Rows that share a time often follow one another.
 	lastTime  string
@@ -105,9 +107,9 @@ func (p *parser) parse(fields []string) error {
 	switch {
 	case last < 0:
 		return nil
-	case last >= p.width:
+	case last >= p.width && p.separator == ',':
 		return fmt.Errorf("the row has %d fields and the header %d; a decimal comma needs quotes or another separator", last+1, p.width)
-	case len(fields) < p.required:
+	case last >= p.width || len(fields) < p.required:
 		return fmt.Errorf("the row has %d fields and the header %d", len(fields), p.width)
 	}
 	field := func(c column) string {
@@ -118,6 +120,9 @@ func (p *parser) parse(fields []string) error {
 	}
 
 	written := field(timestamp)
+	if p.timeFields > 0 {
+		written = joinTime(fields[:p.timeFields])
+	}
 	if day := field(date); day != "" && timeOfDay.MatchString(written) {
 		written = day + " " + written
 	}
@@ -151,8 +156,12 @@ func (p *parser) parse(fields []string) error {
 	}
 	r := waitingRow{series: series, stamp: p.lastStamp, at: p.at}
 	for i, c := range valueColumns() {
+		text := field(c)
+		if isSmallUnit(c, p.scale[c]) {
+			text = p.marks[c].read(text, p.separator, p.at)
+		}
 		var err error
-		if r.values[i], err = parseValue(field(c), c, p.scale[c]); err != nil {
+		if r.values[i], err = parseValue(text, c, p.scale[c]); err != nil {
 			return fmt.Errorf("%s: %w", c, err)
 		}
 	}

@@ -54,7 +54,14 @@ func TestDialects(t *testing.T) {
 			"2026-01-05 00:00:00,shop,web,app,1.25,2 MiB\r\n2026-01-05 00:05:00,shop,web,app,0.500,1024 KiB\r\n",
 		"kubectl top in a loop": "1767571200 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571200 shop   web   app   1250m   2Mi   \n" +
 			"1767571500 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571500 shop   web   app   500m   1Mi   \n",
-		"kubectl top of whole pods": "TIME NAMESPACE NAME CPU(cores) MEMORY(bytes)\n1767571200 shop web 1250m 2Mi\n1767571500 shop web 500m 1Mi\n",
+		"kubectl top after date": "Mon Jan  5 00:00:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\nMon Jan  5 00:00:00 UTC 2026 shop web app 1250m 2Mi\n" +
+			"Mon Jan  5 00:05:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\nMon Jan  5 00:05:00 UTC 2026 shop web app 500m 1Mi\n",
+		"kubectl top after a day and a time": "2026-01-05 00:00:00 NAMESPACE NAME CPU(cores) MEMORY(bytes)\n" +
+			"2026-01-05 00:00:00 shop web 1250m 2Mi\n2026-01-05 00:05:00 shop web 500m 1Mi\n",
+		"thousands of a small unit": "time,namespace,pod,container,cpu_millicores,memory_kib\n" +
+			"1767571200,shop,web,app,\"1,250\",\"2,048\"\n1767571500,shop,web,app,500,\"1,024\"\n",
+		"decimal commas in a small unit": "time;namespace;pod;container;cpu_millicores;memory_mib\n1767571200;shop;web;app;1250;2,000\n1767571500;shop;web;app;500;1,0\n",
+		"kubectl top of whole pods":      "TIME NAMESPACE NAME CPU(cores) MEMORY(bytes)\n1767571200 shop web 1250m 2Mi\n1767571500 shop web 500m 1Mi\n",
 		"units in the header": "Date,Time,namespace,pod_name,container_name,CPU (millicores),Memory [MiB]\n" +
 			"2026-01-05,0:00,shop,web,app,1250,2.000\n2026-01-05,0:05,shop,web,app,500,1.000\n",
 		"aliases beside the names": "time,name,memory," + header + "x,x,x," + strings.Replace(plain, "\n", "\nx,x,x,", 1),
@@ -98,22 +105,24 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"pod," + header:                        "the column pod twice",
 		header:                                 "no samples",
 		header + good + "05/01/2026,a,b,c,1,1": `:3: timestamp: "05/01/2026" is ambiguous`,
-		header + "25/01/2026,a,b,c,1,1\n01/26/2026,a,b,c,1,1":        `:3: timestamp: "01/26/2026" has its day and month in another order than "25/01/2026" at standard input:2`,
-		header + "31/31/2026,a,b,c,1,1":                              `"31/31/2026" is neither`,
-		header + "yesterday,a,b,c,1,1":                               `"yesterday" is neither`,
-		"NAMESPACE NAME CPU(cores) MEMORY(bytes)\nshop web 1m 2Mi\n": "line 1: the header lacks timestamp;",
-		"Time,namespace,pod,container,Value #A,Value #B\n":           "the header lacks cpu_cores, memory_bytes",
-		"time,namespace,pod,container,cpu,memory_mib,memory_kib\n":   `the column memory_bytes twice, as "memory_mib" and "memory_kib"`,
-		header + "12345,a,b,c,1,1":                                   ":2: timestamp: \"12345\" is not between",
-		header + "1.77E+09,a,b,c,1,1":                                "lost its digits",
-		header + "1767571200,a,b,c,lots,1":                           `:2: cpu_cores: "lots" is not a number`,
-		header + "1767571200,a,b,c,1,-1":                             `:2: memory_bytes: "-1" is negative`,
-		header + "1767571200,a,b,c,250000000,1":                      "not nanocores",
-		header + "1767571200,a,b,c,0,5,1":                            "a decimal comma needs quotes",
-		header + good + "1767571200,a,b":                             ":3: the row has 3 fields",
-		header + "1767571200,a,,c,1,1":                               ":2: pod is empty",
-		header + "1767571200,a,\"b,c,1,1":                            ":2: extraneous or missing",
-		header + good + "1167571200,a,b,c,1,1":                       ":3: the history runs from 2006-12-31",
+		header + "25/01/2026,a,b,c,1,1\n01/26/2026,a,b,c,1,1":                                           `:3: timestamp: "01/26/2026" has its day and month in another order than "25/01/2026" at standard input:2`,
+		header + "31/31/2026,a,b,c,1,1":                                                                 `"31/31/2026" is neither`,
+		"time;namespace;pod;container;cpu;memory_mib\n1767571200;a;b;c;1;980\n1767571500;a;b;c;1;2.048": `:3: memory_bytes: "2.048" is ambiguous`,
+		"time,namespace,pod,container,CPU %,memory\n":                                                   "the header lacks cpu_cores",
+		header + "yesterday,a,b,c,1,1":                                                                  `"yesterday" is neither`,
+		"NAMESPACE NAME CPU(cores) MEMORY(bytes)\nshop web 1m 2Mi\n":                                    "line 1: the header lacks timestamp;",
+		"Time,namespace,pod,container,Value #A,Value #B\n":                                              "the header lacks cpu_cores, memory_bytes",
+		"time,namespace,pod,container,cpu,memory_mib,memory_kib\n":                                      `the column memory_bytes twice, as "memory_mib" and "memory_kib"`,
+		header + "12345,a,b,c,1,1":                                                                      ":2: timestamp: \"12345\" is not between",
+		header + "1.77E+09,a,b,c,1,1":                                                                   "lost its digits",
+		header + "1767571200,a,b,c,lots,1":                                                              `:2: cpu_cores: "lots" is not a number`,
+		header + "1767571200,a,b,c,1,-1":                                                                `:2: memory_bytes: "-1" is negative`,
+		header + "1767571200,a,b,c,250000000,1":                                                         "not nanocores",
+		header + "1767571200,a,b,c,0,5,1":                                                               "a decimal comma needs quotes",
+		header + good + "1767571200,a,b":                                                                ":3: the row has 3 fields",
+		header + "1767571200,a,,c,1,1":                                                                  ":2: pod is empty",
+		header + "1767571200,a,\"b,c,1,1":                                                               ":2: extraneous or missing",
+		header + good + "1167571200,a,b,c,1,1":                                                          ":3: the history runs from 2006-12-31",
 	} {
 		if _, err := samples(text, memoryBudget); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
@@ -176,11 +185,11 @@ func TestDatesAsSpreadsheetsSaveThem(t *testing.T) {
 	want := []string{"web 12T23:50:00 1000 1", "web 12T23:55:00 1000 1", "web 13T00:00:00 1000 1"}
 	check := func(spell func(time.Time) string) {
 		t.Helper()
-		text := header
+		text := []byte(header)
 		for _, at := range times {
-			text += `"` + spell(at) + `",shop,web,app,1,1` + "\n"
+			text = fmt.Appendf(text, "\"%s\",shop,web,app,1,1\n", spell(at))
 		}
-		if got, err := samples(text, memoryBudget); err != nil || !slices.Equal(got, want) {
+		if got, err := samples(string(text), memoryBudget); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gives %q, %v", spell(times[0]), got, err)
 		}
 	}
