@@ -11,8 +11,10 @@ type Journal struct {
 	Edits []Edit `json:"edits"`
 	// Done lists the workloads whose rollouts have finished.
 	Done []ObjectRef `json:"done,omitempty"`
-	// KeptPods has the plans of the workloads whose pods may not be restarted, and were resized in place. They are undone in place too.
-	KeptPods []WorkloadPlan `json:"keptPods,omitempty"`
+	// Policy is the plan's, and Workloads has the plan of each workload that was resized.
+	// An undo needs them for pods that may not be restarted.
+	Policy    Policy         `json:"policy,omitzero"`
+	Workloads []WorkloadPlan `json:"workloads,omitempty"`
 	// Moved lists those of which a pod has been evicted.
 	Moved []ObjectRef `json:"moved,omitempty"`
 }
@@ -24,6 +26,8 @@ type Edit struct {
 	// Workload is the one that it is made for. It is absent for a node.
 	Workload ObjectRef `json:"workload,omitzero"`
 	Fields   []Field   `json:"fields"`
+	// Template is set for a hold. It is a digest of the template from which the running pods were made.
+	Template string `json:"template,omitempty"`
 }
 
 // Field is a part of an object, with its values before and after. A null value is an absent field.

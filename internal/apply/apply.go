@@ -50,13 +50,18 @@ type StoppedError struct{ Cause string }
 
 func (e *StoppedError) Error() string { return "stopped, as " + e.Cause }
 
+func isStopped(err error) bool {
+	_, stopped := errors.AsType[*StoppedError](err)
+	return stopped
+}
+
 // run is one invocation.
 type run struct {
 	Options
 	editor
 	core    typedcorev1.CoreV1Interface
 	cluster *cluster.Cluster
-	// plan and its policy are set only by Apply.
+	// plan is set only by Apply.
 	plan   *v1alpha1.Plan
 	policy *policy.Policy
 	watch  *rollout.Watch
@@ -113,10 +118,10 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	for _, moved := range r.journal.Moved {
 		r.watch.Touch(moved)
 	}
-	if err := r.healthy(ctx); err != nil {
-		return err
-	}
-	if err := r.resize(ctx); err != nil {
+	if err := inTurn(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
+		if r.drainWasCutShort() {
+			err = errors.Join(err, r.liftCordons(ctx))
+		}
 		return err
 	}
 	var emptied []string
@@ -128,13 +133,13 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if len(emptied) > 0 {
 		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
 	}
-	return errors.Join(r.journal.save(), r.conclude(ctx))
+	return errors.Join(r.journal.save(), r.skipReverted(ctx), r.conclude(ctx))
 }
 
 // conclude says that the run is done only if Verify would agree.
 func (r *run) conclude(ctx context.Context) error {
 	if len(r.unfinished) > 0 {
-		return &StoppedError{fmt.Sprintf("the plan was carried out except for %s; plan again for those", strings.Join(r.unfinished, ", "))}
+		return &StoppedError{fmt.Sprintf("the plan was carried out except for %s, for the reasons above", strings.Join(r.unfinished, ", "))}
 	}
 	if !r.Confirm {
 		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")

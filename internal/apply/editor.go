@@ -35,6 +35,9 @@ const fieldManager = "plimsoll"
 // errChanged is wrapped by the error for a field that someone else has changed since its edit was recorded.
 var errChanged = errors.New("has been changed by someone else")
 
+// errDefaulted is wrapped by the error for a resize to which admission would add a limit. Only a restart could remove that limit.
+var errDefaulted = errors.New("a LimitRange would give it a limit that the plan does not have")
+
 // A state picks the value that an edit's field is to have.
 type state func(v1alpha1.Field) any
 
@@ -162,10 +165,25 @@ func (e *editor) update(ctx context.Context, ref v1alpha1.ObjectRef, live *unstr
 	if e.dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	if _, err := e.resource(ref).Update(ctx, live, options, subresource...); err != nil {
+	stored, err := e.resource(ref).Update(ctx, live, options, subresource...)
+	if err == nil && e.dryRun && ref.Kind == "Pod" && countLimits(stored.Object) > countLimits(live.Object) {
+		err = errDefaulted
+	}
+	if err != nil {
 		return fmt.Errorf("writing %s: %w", ref, err)
 	}
 	return nil
+}
+
+func countLimits(pod object) (count int) {
+	for _, list := range []string{"spec.initContainers", "spec.containers"} {
+		containers, _ := valueAt(pod, at(list)).([]any)
+		for _, container := range containers {
+			limits, _ := valueAt(container, at("resources.limits")).(object)
+			count += len(limits)
+		}
+	}
+	return count
 }
 
 // subresourceOf returns the one through which a pod's spec is written.
@@ -192,7 +210,10 @@ func setFields(live *unstructured.Unstructured, edit v1alpha1.Edit, want state) 
 	return lines, nil
 }
 
-// refused reports whether an error means that the same write would fail again, as opposed to the API server being away.
+// refused reports whether an error means that the same step would fail again, as opposed to the API server being away.
 func refused(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err) || errors.Is(err, errChanged)
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err) {
+		return true
+	}
+	return errors.Is(err, errChanged) || errors.Is(err, errDefaulted) || errors.Is(err, errInfeasible) || errors.Is(err, errReleased)
 }

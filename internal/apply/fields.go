@@ -162,6 +162,11 @@ func number(live object, path string) int64 {
 	return value
 }
 
+// podsFollowTemplate reports whether a workload's controller counts all of its pods as made from its template.
+func podsFollowTemplate(live object) bool {
+	return number(live, "status.updatedReplicas") >= number(live, "status.replicas")
+}
+
 // rolledOut reports whether all of a workload's pods follow its template and are available, as kubectl rollout status does.
 func rolledOut(live object) bool {
 	wanted, counts := number(live, "spec.replicas"), []string{"replicas", "updatedReplicas", "availableReplicas"}

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,9 +18,30 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// errReleased is wrapped by the error for a template that someone else changed while its pods were being resized in place.
+var errReleased = errors.New("got a new template during the resize")
+
+// templateDigest identifies a workload's template, apart from the sizes that the journal's edit sets.
+func (r *run) templateDigest(workload *unstructured.Unstructured) string {
+	ref := cluster.Ref{APIVersion: workload.GetAPIVersion(), Kind: workload.GetKind(), Namespace: workload.GetNamespace(), Name: workload.GetName()}
+	old := workload.DeepCopy()
+	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize)) {
+		_, _ = setFields(old, edit, unedited) // Sizes that someone else has set stay, and so change the digest.
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(show(valueAt(old.Object, at("spec.template"))))))
+}
+
+// releasedDuringHold reports whether a held workload's template is no longer the one that its pods were made from.
+func (r *run) releasedDuringHold(ref cluster.Ref, live object) bool {
+	return slices.ContainsFunc(r.journal.edits(forWorkload(ref, v1alpha1.PurposeHold)), func(hold v1alpha1.Edit) bool {
+		return hold.Template != "" && hold.Template != r.templateDigest(&unstructured.Unstructured{Object: live})
+	})
+}
+
 // swapTemplate brings a workload's template to a state without replacing its pods, which have the plan's sizes already.
 // It holds the controller, changes the template, marks the pods as made from that template, and lets go.
-func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, want state) error {
+// The digest is that of the template from which the pods were made.
+func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, digest string, want state) error {
 	// It takes moments, and Ctrl-C must not leave the controller held.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*r.Timeout)
 	defer cancel()
@@ -29,7 +51,7 @@ func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, wan
 	}
 	return inTurn(
 		func() error {
-			return r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeHold, Object: ref, Workload: ref}, hold)
+			return r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeHold, Object: ref, Workload: ref, Template: digest}, hold)
 		},
 		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeResize, want) },
 		func() error { return r.markPods(ctx, plan) },
@@ -53,9 +75,13 @@ func (r *run) finishHolds(ctx context.Context) error {
 		var err error
 		aboutToHold := r.cluster.Workload(hold.Workload) != nil && r.journal.has(forWorkload(hold.Workload, v1alpha1.PurposeInPlace))
 		if i >= 0 && (aboutToHold || r.held(hold.Workload)) {
-			err = r.swapTemplate(ctx, &r.plan.Workloads[i], edited)
+			err = r.swapTemplate(ctx, &r.plan.Workloads[i], hold.Template, edited)
 		}
-		if err != nil && !errors.Is(err, errChanged) {
+		if refused(err) {
+			say(r.Out, "The resize in place that an earlier run began is taken back: %v.", err)
+			err = r.abandonInPlace(ctx, hold.Workload, unedited)
+		}
+		if err != nil {
 			return err
 		}
 		if err := r.release(ctx, forWorkload(hold.Workload, v1alpha1.PurposeHold, v1alpha1.PurposeRevision)); err != nil {
@@ -76,6 +102,9 @@ func (r *run) markPods(ctx context.Context, plan *v1alpha1.WorkloadPlan) error {
 	live, err := r.awaitController(ctx, plan.ObjectRef, func(object) bool { return true })
 	if err != nil {
 		return err
+	}
+	if r.releasedDuringHold(plan.ObjectRef, live) { // Marking the old pods would keep that release from rolling out.
+		return fmt.Errorf("%s %w", plan.ObjectRef, errReleased)
 	}
 	if err := r.read(ctx); err != nil {
 		return err
@@ -109,11 +138,12 @@ func sizesOf(deployment object, plan *v1alpha1.WorkloadPlan) proposal {
 }
 
 // releaseHold lets a controller go once it has seen that all of its pods are up to date. It reads them from a cache that may lag.
+// If a release has changed the template, the controller is let go at once, to roll that out.
 func (r *run) releaseHold(ctx context.Context, ref cluster.Ref) error {
 	held := forWorkload(ref, v1alpha1.PurposeHold)
 	if r.Confirm && r.journal.has(held) {
 		_, err := r.awaitController(ctx, ref, func(live object) bool {
-			return number(live, "status.updatedReplicas") >= number(live, "status.replicas")
+			return podsFollowTemplate(live) || r.releasedDuringHold(ref, live)
 		})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err

@@ -28,55 +28,45 @@ func (r *run) resizeInPlace(ctx context.Context, change rollout.Change) (whyNot 
 		return "", err
 	}
 	whyNot = cmp.Or(rollout.WhyNotInPlace(r.cluster, change), needsRestart(live.Object))
+	if whyNot == "" && !rolledOut(live.Object) {
+		whyNot = "a rollout is under way"
+	}
 	if whyNot == "" {
 		whyNot, err = r.checkInPlace(ctx, plan)
 	}
+	template := r.templateDigest(live)
 	if err == nil && whyNot == "" {
-		if change.KeepsPods != "" && r.keptPods(plan.ObjectRef) == nil {
-			r.journal.KeptPods = append(r.journal.KeptPods, *plan)
-		}
 		err = r.resizePods(ctx, plan, r.ensure)
 	}
 	if err == nil && whyNot == "" {
-		err = r.swapTemplate(ctx, plan, edited)
+		err = r.swapTemplate(ctx, plan, template, edited)
 	}
-	_, stopped := errors.AsType[*StoppedError](err)
-	if refused(err) || errors.Is(err, errInfeasible) {
+	if refused(err) {
 		whyNot, err = err.Error(), nil
 	}
-	if whyNot != "" || stopped {
-		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef))
+	if whyNot != "" || isStopped(err) {
+		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef, unedited))
 	}
 	return whyNot, err
 }
 
-// keptPods returns the plan of a workload that was resized in place because its pods may not be restarted, or nil.
-func (r *run) keptPods(ref cluster.Ref) *v1alpha1.WorkloadPlan {
-	if i := slices.IndexFunc(r.journal.KeptPods, func(plan v1alpha1.WorkloadPlan) bool { return plan.ObjectRef == ref }); i >= 0 {
-		return &r.journal.KeptPods[i]
-	}
-	return nil
-}
-
-// abandonInPlace takes back a resize in place that has not finished. The hold goes last, so that the controller sees nothing to roll out.
-func (r *run) abandonInPlace(ctx context.Context, ref cluster.Ref) error {
+// abandonInPlace takes back a resize in place that has not finished. The template gets the state that it had before the resize.
+// The hold goes last, so that the controller sees nothing to roll out.
+func (r *run) abandonInPlace(ctx context.Context, ref cluster.Ref, template state) error {
 	if r.journal.has(forWorkload(ref, v1alpha1.PurposeHold)) {
-		if err := r.writeAll(ctx, ref, v1alpha1.PurposeResize, unedited); err != nil {
+		if err := r.writeAll(ctx, ref, v1alpha1.PurposeResize, template); err != nil && !errors.Is(err, errChanged) {
 			return err
 		}
 	}
-	return inTurn(
-		func() error {
-			return r.release(ctx, forWorkload(ref, v1alpha1.PurposeInPlace, v1alpha1.PurposeRevision))
-		},
-		func() error { return r.releaseHold(ctx, ref) })
+	if err := r.release(ctx, forWorkload(ref, v1alpha1.PurposeInPlace, v1alpha1.PurposeRevision)); err != nil {
+		return err
+	}
+	return r.releaseHold(ctx, ref)
 }
 
 // needsRestart looks for what the engine does not read.
 func needsRestart(live object) string {
 	switch template := show(valueAt(live, at("spec.template.spec"))); {
-	case !rolledOut(live):
-		return "a rollout is under way"
 	case strings.Contains(template, `"restartPolicy":"RestartContainer"`):
 		return "its resize policy would restart all of its pods at once"
 	case strings.Contains(template, `"resourceFieldRef":`):

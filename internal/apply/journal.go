@@ -77,8 +77,16 @@ func (j *journal) adopt(plan *v1alpha1.Plan) error {
 	if err == nil && j.Plan != digest && len(j.Edits) > 0 {
 		err = fmt.Errorf("%s: the journal is of another plan; keep it for --undo, and name a new one with --journal", j.path)
 	}
-	j.Plan = digest
+	j.Plan, j.Policy = digest, plan.Policy
 	return err
+}
+
+// workloadPlan returns the plan by which a workload was resized, or nil if the journal does not have it.
+func (j *journal) workloadPlan(ref v1alpha1.ObjectRef) *v1alpha1.WorkloadPlan {
+	if i := slices.IndexFunc(j.Workloads, func(plan v1alpha1.WorkloadPlan) bool { return plan.ObjectRef == ref }); i >= 0 {
+		return &j.Workloads[i]
+	}
+	return nil
 }
 
 // save replaces the file in one step, and returns once that is on disk.

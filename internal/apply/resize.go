@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -104,6 +105,57 @@ func (r *run) skip(ctx context.Context, skip rollout.Skip) error {
 	return r.release(ctx, forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
 }
 
+// decideAgain reads the cluster, and says whether a workload is still to be changed. Exactly one of its results is set.
+func (r *run) decideAgain(ctx context.Context, ref cluster.Ref) (*rollout.Change, *rollout.Skip, error) {
+	if r.Confirm {
+		if err := r.read(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	changes, skipped, err := rollout.Changes(r.cluster, r.policy, r.plan, func(other cluster.Ref) bool { return other != ref })
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(changes) == 0:
+		return nil, &skipped[0], nil
+	default:
+		return &changes[0], nil, nil
+	}
+}
+
+// startIfCurrent starts a workload's change, unless a release has come since its wave was chosen. It reports whether it did.
+func (r *run) startIfCurrent(ctx context.Context, ref cluster.Ref) (bool, error) {
+	change, skip, err := r.decideAgain(ctx, ref)
+	if err != nil {
+		return false, err
+	}
+	if skip != nil {
+		return false, r.skip(ctx, *skip)
+	}
+	left, err := r.start(ctx, *change)
+	if err != nil || left == "" {
+		return err == nil, err
+	}
+	return false, r.skip(ctx, rollout.Skip{Plan: change.Plan, Why: left, Unchanged: true})
+}
+
+// skipReverted passes over each finished workload that has since got its old sizes back, so that its HPA's targets follow them.
+func (r *run) skipReverted(ctx context.Context) error {
+	for i := range r.plan.Workloads {
+		plan := &r.plan.Workloads[i]
+		w := r.cluster.Workload(plan.ObjectRef)
+		if !r.Confirm || w == nil || !r.handled[plan.ObjectRef] || !slices.Contains(r.journal.Done, plan.ObjectRef) {
+			continue
+		}
+		if previous, planned := rollout.TemplateHas(w, plan); previous && !planned {
+			if err := r.skip(ctx, rollout.Skip{Plan: plan, Why: "something else has restored its old sizes", Unchanged: true}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 	var started []*v1alpha1.WorkloadPlan
 	var refs []cluster.Ref
@@ -112,15 +164,13 @@ func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 		r.handled[ref] = true
 		r.watch.Touch(ref)
 		r.journal.Done = slices.DeleteFunc(r.journal.Done, func(done cluster.Ref) bool { return done == ref })
-		left, err := r.start(ctx, change)
-		if err == nil && left != "" {
-			err = r.skip(ctx, rollout.Skip{Plan: change.Plan, Why: left, Unchanged: true})
-		}
+		began, err := r.startIfCurrent(ctx, ref)
 		if err != nil {
 			return err
 		}
-		if left == "" {
-			started, refs = append(started, change.Plan), append(refs, ref)
+		if began {
+			started = append(started, change.Plan)
+			refs = append(refs, ref)
 		}
 	}
 	if err := r.awaitRollouts(ctx, refs); err != nil {
@@ -142,5 +192,5 @@ func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 		}
 	}
 	r.journal.Done = append(r.journal.Done, done...)
-	return r.journal.save()
+	return errors.Join(r.journal.save(), r.skipReverted(ctx))
 }

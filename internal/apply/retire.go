@@ -34,17 +34,32 @@ func (r *run) retire(ctx context.Context) (emptied []string, err error) {
 	if err == nil && len(closed.Retiring) > 0 {
 		err = r.empty(ctx, closed)
 	}
-	temporary := []v1alpha1.Purpose{v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom}
 	if err != nil {
-		// Ctrl-C has ended the context, and the cordons must go all the same.
-		tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-		defer cancel()
-		return nil, errors.Join(err, r.release(tidying, purpose(append(temporary, v1alpha1.PurposeRetire)...)))
+		return nil, errors.Join(err, r.liftCordons(ctx))
 	}
 	if !r.Confirm {
 		return nil, nil
 	}
-	return closed.Retiring, r.release(ctx, purpose(temporary...))
+	return closed.Retiring, r.release(ctx, duringDrain)
+}
+
+// duringDrain matches the edits that last only while pods are moved.
+func duringDrain(e v1alpha1.Edit) bool {
+	return purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom)(e)
+}
+
+// liftCordons takes back all that a drain has changed. It does so even if Ctrl-C has ended the context.
+func (r *run) liftCordons(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return r.release(ctx, func(e v1alpha1.Edit) bool { return e.Purpose == v1alpha1.PurposeRetire || duringDrain(e) })
+}
+
+// drainWasCutShort reports whether an earlier run was killed between its first cordon and the end of its drain.
+func (r *run) drainWasCutShort() bool {
+	return r.journal.has(func(e v1alpha1.Edit) bool {
+		return duringDrain(e) || (e.Purpose == v1alpha1.PurposeRetire && r.occupied([]string{e.Object.Name}) > 0)
+	})
 }
 
 // empty cordons all of the nodes, so that no pod moves twice, and then drains them.
@@ -85,10 +100,22 @@ func (r *run) checkRoom(closed rollout.Closed) error {
 		return nil
 	}
 	if stuck := rollout.CheckDrain(r.cluster, r.policy, closed); stuck != "" {
-		return &StoppedError{fmt.Sprintf("the %d pods that are now on the nodes to drain do not all fit on the others: %s; no node stays cordoned, so plan again",
-			r.occupied(closed.Drained()), stuck)}
+		return &StoppedError{fmt.Sprintf("the %d pods that are now on the nodes to drain do not all fit on the others: %s; %s, so plan again",
+			r.occupied(closed.Drained()), stuck, r.foreignCordons(closed))}
 	}
 	return nil
+}
+
+// foreignCordons names the nodes to drain whose cordons the journal does not have, and that therefore stay.
+func (r *run) foreignCordons(closed rollout.Closed) string {
+	nodes := slices.DeleteFunc(closed.Drained(), func(name string) bool {
+		node := r.cluster.Node(name)
+		return !node.Cordoned || r.journal.has(func(e v1alpha1.Edit) bool { return e.Object == node.Ref() })
+	})
+	if len(nodes) == 0 {
+		return "no node stays cordoned"
+	}
+	return "the journal does not have the cordons of " + strings.Join(nodes, ", ") + ", which stay"
 }
 
 func plannedMoves(plan *v1alpha1.Plan, closed rollout.Closed) int {

@@ -12,6 +12,8 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
@@ -25,6 +27,13 @@ func Undo(ctx context.Context, o Options) (err error) {
 	defer func() { err = errors.Join(err, r.journal.close()) }()
 	if r.journal.Plan == "" {
 		return fmt.Errorf("%s: there is no journal, so nothing is known to undo", o.Journal)
+	}
+	if len(r.journal.Edits) == 0 {
+		say(r.Out, "The journal %s lists no change, so nothing was undone.", o.Journal)
+		return nil
+	}
+	if r.policy, err = policy.New(r.journal.Policy); err != nil {
+		return fmt.Errorf("the journal's policy: %w", err)
 	}
 	r.journal.Done, r.journal.Moved = nil, nil
 	if err := r.release(ctx, purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
@@ -47,7 +56,7 @@ func Undo(ctx context.Context, o Options) (err error) {
 		}
 		stuck = append(stuck, unfinished...)
 	}
-	r.journal.KeptPods = slices.DeleteFunc(r.journal.KeptPods, func(plan v1alpha1.WorkloadPlan) bool { return !r.journal.has(forWorkload(plan.ObjectRef)) })
+	r.journal.Workloads = slices.DeleteFunc(r.journal.Workloads, func(plan v1alpha1.WorkloadPlan) bool { return !r.journal.has(forWorkload(plan.ObjectRef)) })
 	if err := r.journal.save(); err != nil {
 		return err
 	}
@@ -79,8 +88,9 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster
 	for _, ref := range refs {
 		r.watch = rollout.NewPlacementWatch([]cluster.Ref{ref}, r.Patience)
 		err := r.startUndo(ctx, ref)
-		if _, stopped := errors.AsType[*StoppedError](err); stopped || refused(err) || errors.Is(err, errInfeasible) {
-			say(r.Out, "Skipped %s: %v. Its sizes and its HPA's targets stay as they are.", ref, err)
+		if isStopped(err) || refused(err) {
+			why := strings.TrimPrefix(err.Error(), (&StoppedError{}).Error())
+			say(r.Out, "Skipped %s: %s. Its sizes and its HPA's targets stay as they are.", ref, why)
 			r.unfinished = append(r.unfinished, ref.String())
 			continue
 		}
@@ -118,13 +128,25 @@ func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 	if err != nil {
 		return err
 	}
-	switch plan := r.keptPods(ref); {
+	w, plan := r.cluster.Workload(ref), r.journal.workloadPlan(ref)
+	switch {
 	case r.journal.has(forWorkload(ref, v1alpha1.PurposeInPlace)):
-		return r.abandonInPlace(ctx, ref)
+		return r.abandonInPlace(ctx, ref, unedited)
 	case restored && !r.held(ref):
 		return r.journal.forget(forWorkload(ref, v1alpha1.PurposeRevision))
-	case plan != nil && r.cluster.Workload(ref) != nil:
-		return r.undoInPlace(ctx, plan)
+	case w == nil:
+	case r.held(ref):
+		if plan != nil {
+			return r.undoInPlace(ctx, w, plan)
+		}
+	case w.PartlyRollsOut():
+		return &StoppedError{"its update strategy has a partition, so only some of its pods would get the old sizes"}
+	case w.ManualRollout() != "" && r.journal.has(forWorkload(ref, v1alpha1.PurposeRetarget)):
+		return &StoppedError{w.ManualRollout() + ", so its requests would not change together with its HPA's target"}
+	case w.ManualRollout() != "":
+		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, w.ManualRollout())
+	case disruption.RolloutBlocker(r.policy, w) != "":
+		return r.undoInPlace(ctx, w, plan)
 	}
 	return inTurn(
 		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeRetarget, lowerTargets) },
@@ -150,24 +172,43 @@ func (r *run) hasOldTemplate(ctx context.Context, ref cluster.Ref) (bool, error)
 }
 
 // undoInPlace is for pods that may not be restarted. If their nodes no longer have room for the old sizes, they keep the planned ones.
-func (r *run) undoInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) error {
-	back := reversed(plan)
-	whyNot, err := r.checkInPlace(ctx, back)
+func (r *run) undoInPlace(ctx context.Context, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) error {
+	live, err := r.get(ctx, w.Ref)
+	if err != nil {
+		return err
+	}
+	whyNot, err := r.whyNotUndoInPlace(ctx, w, plan, live.Object)
 	if err != nil {
 		return err
 	}
 	if whyNot != "" {
-		return &StoppedError{"its pods may not be restarted, and " + whyNot}
+		return &StoppedError{"its pods may not be restarted, and cannot be resized in place, because " + whyNot}
 	}
-	if err := r.writeAll(ctx, plan.ObjectRef, v1alpha1.PurposeRetarget, lowerTargets); err != nil {
+	digest := r.templateDigest(live)
+	for _, hold := range r.journal.edits(forWorkload(w.Ref, v1alpha1.PurposeHold)) {
+		digest = hold.Template
+	}
+	back := reversed(plan)
+	err = inTurn(
+		func() error { return r.writeAll(ctx, w.Ref, v1alpha1.PurposeRetarget, lowerTargets) },
+		func() error { return r.resizePods(ctx, back, r.set) },
+		func() error { return r.swapTemplate(ctx, back, digest, unedited) })
+	if !isStopped(err) && !refused(err) {
 		return err
 	}
-	err = r.resizePods(ctx, back, r.set)
-	if _, stopped := errors.AsType[*StoppedError](err); stopped || refused(err) || errors.Is(err, errInfeasible) {
-		return errors.Join(err, r.resizePods(ctx, plan, r.set), r.writeAll(ctx, plan.ObjectRef, v1alpha1.PurposeRetarget, edited))
+	return errors.Join(err, r.abandonInPlace(ctx, w.Ref, edited), r.resizePods(ctx, plan, r.set), r.writeAll(ctx, w.Ref, v1alpha1.PurposeRetarget, edited))
+}
+
+// whyNotUndoInPlace does not ask that the pods are ready, because an undo is needed most when they are not. The plan may be nil.
+func (r *run) whyNotUndoInPlace(ctx context.Context, w *cluster.Workload, plan *v1alpha1.WorkloadPlan, live object) (string, error) {
+	switch why := cmp.Or(rollout.WhyNeverInPlace(r.cluster, w), needsRestart(live)); {
+	case why != "":
+		return why, nil
+	case plan == nil:
+		return "the journal does not have the sizes that the pods had", nil
+	case !r.held(w.Ref) && !podsFollowTemplate(live):
+		return "a rollout is under way", nil
+	default:
+		return r.checkInPlace(ctx, reversed(plan))
 	}
-	if err != nil {
-		return err
-	}
-	return r.swapTemplate(ctx, back, unedited)
 }

@@ -30,7 +30,11 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 			well++
 		}
 	}
-	say(o.Out, "Live and healthy: %d of %d workloads.", well, len(workloads))
+	if len(workloads) == 0 {
+		say(o.Out, "The plan counts on no workload's change, so there is none to check.")
+	} else {
+		say(o.Out, "Live and healthy: %d of %d workloads.", well, len(workloads))
+	}
 	breach := ""
 	if o.Check != nil {
 		if breach, err = o.Check(ctx); err != nil {

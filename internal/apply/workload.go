@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -76,6 +77,9 @@ func (r *run) start(ctx context.Context, change rollout.Change) (left string, er
 	if err := r.warn(ctx, change); err != nil {
 		return "", err
 	}
+	if r.journal.workloadPlan(ref) == nil {
+		r.journal.Workloads = append(r.journal.Workloads, *change.Plan)
+	}
 	if err := r.record(ctx, append(targetEdits(change.Plan), templateEdit(change.Plan)), false); err != nil {
 		return "", err
 	}
@@ -92,6 +96,9 @@ func (r *run) start(ctx context.Context, change rollout.Change) (left string, er
 			return "", err
 		case change.KeepsPods != "":
 			return rollout.NextRelease(change, whyNot), nil
+		}
+		if _, skip, err := r.decideAgain(ctx, ref); err != nil || skip != nil {
+			return cmp.Or(skip, &rollout.Skip{}).Why, err
 		}
 		say(r.Out, "%s is rolled out, not resized in place: %s.", ref, whyNot)
 	}
@@ -140,7 +147,11 @@ func (r *run) warn(ctx context.Context, change rollout.Change) error {
 	if change.VPA.Name != "" {
 		say(r.Out, "Warning: %s sets the requests of %s, and will override these.", change.VPA, ref)
 	}
-	if why := change.ManualRollout(); why != "" && !rollout.Resized(change.Workload, change.Plan) {
+	switch why := change.ManualRollout(); {
+	case why == "":
+	case rollout.Resized(change.Workload, change.Plan):
+		say(r.Out, "Warning: %s does not roll out by itself, as %s. If a run whose journal is lost left it so, put that right by hand.", ref, why)
+	default:
 		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, why)
 	}
 	return nil

@@ -90,7 +90,7 @@ func explainNode(cmd *cobra.Command, in *input, name string, output render.Optio
 		for _, node := range in.cluster.Nodes {
 			names = append(names, node.Name)
 		}
-		return notFound("node", name, names)
+		return notFound(in.cluster, "node", name, names)
 	}
 	made, err := in.planAgain()
 	if err != nil {
@@ -117,7 +117,7 @@ func explainPod(cmd *cobra.Command, in *input, query string, output render.Optio
 	}
 	switch len(found) {
 	case 0:
-		return notFound("pod", query, all)
+		return notFound(in.cluster, "pod", query, all)
 	case 1:
 		return render.Pod(cmd.OutOrStdout(), fit.ExplainPod(in.cluster, found[0]), output)
 	default:
@@ -144,7 +144,7 @@ func findWorkload(c *cluster.Cluster, query, namespace string) (*cluster.Workloa
 	}
 	switch len(matches) {
 	case 0:
-		return nil, notFound("workload", query, all)
+		return nil, notFound(c, "workload", query, all)
 	case 1:
 		return found, nil
 	default:
@@ -153,12 +153,15 @@ func findWorkload(c *cluster.Cluster, query, namespace string) (*cluster.Workloa
 }
 
 // notFound offers the names that contain the one given, or else the first few.
-func notFound(kind, query string, names []string) error {
+func notFound(c *cluster.Cluster, kind, query string, names []string) error {
 	const most = 5
+	last := query[strings.LastIndexByte(query, '/')+1:]
+	if i := slices.IndexFunc(c.SetAside, func(aside cluster.SetAside) bool { return aside.Object.Name == last }); i >= 0 {
+		return fmt.Errorf("%s %q not found: %s could not be read: %s", kind, query, c.SetAside[i].Object, c.SetAside[i].Cause)
+	}
 	if len(names) == 0 {
 		return fmt.Errorf("%s %q not found: the input has no %ss", kind, query, kind)
 	}
-	last := query[strings.LastIndexByte(query, '/')+1:]
 	if similar := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, last) }); len(similar) > 0 {
 		names = similar
 	}

@@ -99,6 +99,8 @@ func obstacle(c *cluster.Cluster, change Change) string {
 		return ""
 	case manifest.TemplatePath(change.Kind) == nil:
 		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out; set its sizes by hand"
+	case change.PartlyRollsOut():
+		return "its update strategy has a partition, so a new template would restart only some of its pods; set its sizes with its next release"
 	case change.ManualRollout() != "" && movesTarget:
 		return change.ManualRollout() + ", so its requests would not change together with its HPA's target; set both with its next release"
 	case change.KeepsPods == "":

@@ -9,18 +9,28 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
-// WhyNotInPlace says why a workload's pods must be replaced to get a plan's sizes, or returns "".
-func WhyNotInPlace(c *cluster.Cluster, change Change) string {
-	w := change.Workload
+// WhyNeverInPlace says why a workload's pods must be replaced to get any other sizes, or returns "".
+func WhyNeverInPlace(c *cluster.Cluster, w *cluster.Workload) string {
 	switch {
 	case c.Minor < 33:
 		return "that takes Kubernetes 1.33"
 	case w.Kind != "Deployment" && w.Kind != "StatefulSet":
 		return "only Deployments and StatefulSets can keep their pods across a change of template"
-	case change.After.QoS != w.Shape.QoS:
-		return "its QoS class changes"
 	case w.Shape.ExclusiveCPU() > 0:
 		return "its pods may have CPUs of their own"
+	default:
+		return ""
+	}
+}
+
+// WhyNotInPlace says why a workload's pods must be replaced to get a plan's sizes, or returns "".
+func WhyNotInPlace(c *cluster.Cluster, change Change) string {
+	w := change.Workload
+	switch never := WhyNeverInPlace(c, w); {
+	case never != "":
+		return never
+	case change.After.QoS != w.Shape.QoS:
+		return "its QoS class changes"
 	case slices.ContainsFunc(w.LivePods(), func(p *cluster.Pod) bool { return !p.Ready || p.Controller != w.Replica.Controller }):
 		return "its pods are not all ready and of one revision"
 	}

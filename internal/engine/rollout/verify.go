@@ -34,9 +34,23 @@ func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	return w.RunsToCompletion || !slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool {
 		return slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
 			now := pod.Shape.Container(c.Name)
-			return !c.Injected && (now == nil || !now.Is(cluster.SizeIn(c.Size)))
+			return !c.Injected && (now == nil || !hasPlannedSize(now, c))
 		})
 	})
+}
+
+// hasPlannedSize ignores a value that is absent both before and after the plan, because a LimitRange may give it to a new pod.
+func hasPlannedSize(now *cluster.Container, plan v1alpha1.ContainerPlan) bool {
+	before, want := cluster.SizeIn(plan.Previous), cluster.SizeIn(plan.Size)
+	for r := range cluster.Resources {
+		if before.Requests[r] == 0 && want.Requests[r] == 0 {
+			want.Requests[r] = now.Requests[r]
+		}
+		if before.Limits[r] == 0 && want.Limits[r] == 0 {
+			want.Limits[r] = now.Limits[r]
+		}
+	}
+	return now.Is(want)
 }
 
 // Holders names the workloads that still ask for room that a plan was to free, in their pods or in their template.

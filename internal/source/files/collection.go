@@ -18,8 +18,10 @@ import (
 
 // collection gathers objects from any number of files, each object once.
 type collection struct {
-	objects *cluster.Objects
-	entries map[key][]*entry
+	// fromFiles is false while all objects are from one API server, and so cannot be of two clusters.
+	fromFiles bool
+	objects   *cluster.Objects
+	entries   map[key][]*entry
 	// dumpedNamespaces counts those in the output of kubectl cluster-info dump.
 	dumpedNamespaces int
 }
@@ -187,8 +189,10 @@ func (c *collection) Objects() (*cluster.Objects, error) {
 		}
 		e.store(c.objects)
 	}
-	if err := cmp.Or(uids.check(), checkClusterNames(c.objects.Nodes), checkDaemonSets(c.objects.Pods)); err != nil {
-		return nil, err
+	if c.fromFiles {
+		if err := cmp.Or(uids.check(), checkClusterNames(c.objects.Nodes), checkDaemonSets(c.objects.Pods)); err != nil {
+			return nil, err
+		}
 	}
 	// Every cluster has default, kube-system and kube-public. A plain dump has the first two.
 	if c.dumpedNamespaces == 1 || c.dumpedNamespaces == 2 {

@@ -37,6 +37,7 @@ func NewReader() *Reader { return &Reader{collection: newCollection()} }
 // must hold objects. In a folder, those that do not are skipped and counted.
 func (r *Reader) ReadPath(path string, stdin io.Reader) (err error) {
 	r.stdin = stdin
+	r.fromFiles = true
 	before := r.found
 	if info, statErr := os.Stat(path); path != text.Stdin && statErr == nil && info.IsDir() {
 		err = r.readFolder(path, info)
