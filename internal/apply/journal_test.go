@@ -26,9 +26,6 @@ func TestAReleasedPlanAndItsJournalOpenWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := j.adopt(plan); err != nil {
-		t.Errorf("the run cannot be resumed: %v", err)
-	}
 	for path, read := range map[string]any{planPath: plan, journalPath: j.Journal} {
 		stored, readErr := os.ReadFile(path)
 		written, writeErr := json.Marshal(read)
@@ -39,6 +36,9 @@ func TestAReleasedPlanAndItsJournalOpenWhole(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s is not read whole:\n%s", path, diff)
 		}
+	}
+	if err := j.adopt(plan); err != nil {
+		t.Errorf("the run cannot be resumed: %v", err)
 	}
 }
 

@@ -101,7 +101,8 @@ func commandChecksum(c *corev1.Container) string {
 // storedSettings returns the environment from which settingsOf reads the same settings.
 func storedSettings(spec *corev1.PodSpec, c *corev1.Container) []corev1.EnvVar {
 	text, _ := json.Marshal(settingsOf(spec, c)) // Settings has only plain fields, so this cannot fail.
-	if string(text) == "{}" && !slices.ContainsFunc(spec.Volumes, isInMemory) {
+	// Without the variable, the option that stands for a heap would be read as the container's own argument.
+	if string(text) == "{}" && heapOf(c) == nil && !slices.ContainsFunc(spec.Volumes, isInMemory) {
 		return nil
 	}
 	return []corev1.EnvVar{{Name: storedSettingsVariable, Value: string(text)}}

@@ -27,10 +27,10 @@ func WhyNeverInPlace(c *cluster.Cluster, w *cluster.Workload) string {
 func WhyNotInPlace(c *cluster.Cluster, change Change) string {
 	w := change.Workload
 	switch never := WhyNeverInPlace(c, w); {
-	case never != "":
-		return never
 	case change.After.QoS != w.Shape.QoS:
 		return "its QoS class changes"
+	case never != "":
+		return never
 	case slices.ContainsFunc(w.LivePods(), func(p *cluster.Pod) bool { return !p.Ready || p.Controller != w.Replica.Controller }):
 		return "its pods are not all ready and of one revision"
 	}
