@@ -23,6 +23,8 @@ const (
 	NoBatchTaint = "plimsoll.dev/no-batch"
 	// DeclaredAnnotation holds a converted pod's Declaration, as JSON.
 	DeclaredAnnotation = "plimsoll.dev/declared"
+	// NotConvertedAnnotation says why a pod that is labelled batch runs as an ordinary one.
+	NotConvertedAnnotation = "plimsoll.dev/not-converted"
 	// SoftLimitAnnotation exempts a pod from its pool's soft limit, if it is "off".
 	SoftLimitAnnotation = "plimsoll.dev/soft-limit"
 
@@ -30,6 +32,8 @@ const (
 	BatchPriorityClass = "plimsoll-batch"
 	// BatchPriority is its value, which Cluster Autoscaler counts as expendable.
 	BatchPriority int32 = -1000
+	// HighPriority is the lowest priority at which a pod is never converted.
+	HighPriority int32 = 1000
 )
 
 // The variables that tell a converted container its limits, if it declared them.
@@ -57,6 +61,8 @@ type ColocationStatus struct {
 	Pools []ColocationPool `json:"pools"`
 	// Nodes are those that a pool selects, or that still hold batch.
 	Nodes []ColocationNode `json:"nodes"`
+	// Stranded lists the converted pods that have no node while no pool can offer them one.
+	Stranded []WaitingPod `json:"stranded,omitempty"`
 
 	OnlinePools  []OnlinePool  `json:"onlinePools,omitempty"`
 	Reservations []Reservation `json:"reservations,omitempty"`

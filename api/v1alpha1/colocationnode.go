@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ColocationNode is where the controller and one node's agent meet, so that the
@@ -100,6 +101,10 @@ type AgentReport struct {
 	// +optional
 	// +listType=atomic
 	Evictions []metav1.Time `json:"evictions,omitempty"`
+	// Evict lists the batch pods that the agent asks the controller to evict.
+	// +optional
+	// +listType=atomic
+	Evict []EvictionRequest `json:"evict,omitempty"`
 	// PinsCPUs is whether containers are given cpusets, as under the kubelet's static CPU manager. It is absent if unknown.
 	// +optional
 	PinsCPUs *bool `json:"pinsCPUs,omitempty"`
@@ -126,6 +131,18 @@ type AgentReport struct {
 	// SoftLimitProblem says why soft limits were asked for and are not set.
 	// +optional
 	SoftLimitProblem string `json:"softLimitProblem,omitempty"`
+}
+
+// EvictionRequest asks for one attempt to evict a batch pod. The controller ignores it unless that pod is on the agent's node.
+//
+// +kubebuilder:object:generate=true
+type EvictionRequest struct {
+	UID types.UID `json:"uid"`
+	// Time is when the agent asked. A later time asks for another attempt.
+	Time metav1.Time `json:"time"`
+	// Cause is cpu-pressure, memory-pressure or memory-emergency.
+	Cause   string `json:"cause"`
+	Message string `json:"message"`
 }
 
 // Kernel says what a node can do.
@@ -158,6 +175,9 @@ type OnlineUse struct {
 	Mean Resources `json:"mean"`
 	// Peak is predicted from the history.
 	Peak Resources `json:"peak"`
+	// HighestMemory is the most memory that has been in use.
+	// +optional
+	HighestMemory *resource.Quantity `json:"highestMemory,omitempty"`
 	// New is the part of Peak that new pods use within their requests. The
 	// controller puts their whole requests in its place.
 	New Resources `json:"new"`
@@ -205,7 +225,7 @@ type AdmissionState string
 const (
 	// StateOpen is a quiet node, whose capacity grows to its target.
 	StateOpen AdmissionState = "Open"
-	// StateHolding is a node between the thresholds, whose capacity only shrinks.
+	// StateHolding is a node between the thresholds, whose capacity grows slowly.
 	StateHolding AdmissionState = "Holding"
 	// StateFull is a node whose online peak and batch leave nothing of its target.
 	StateFull AdmissionState = "Full"

@@ -97,7 +97,7 @@ type ColocationSettings struct {
 
 // Band says when a node takes more batch and when it gives batch up, by the mean of its online use.
 type Band struct {
-	// AdmitBelowPercent is the online use under which capacity grows, and under which a hot node is cool again.
+	// AdmitBelowPercent is the online use under which capacity grows at full speed, and under which a hot node is cool again.
 	// +kubebuilder:default=60
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100

@@ -28,7 +28,7 @@ const (
 
 // ClassKey is the label or annotation that sets a workload's Class. It is read
 // from the workload, then from its pods, then from its namespace. Colocation
-// reads only the label, from a pod and then from its namespace.
+// converts a pod of the class batch only if the pod or its namespace has the label.
 const ClassKey = "plimsoll.dev/class"
 
 // Class says which rules size a workload.

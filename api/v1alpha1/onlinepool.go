@@ -8,6 +8,10 @@ import (
 // so a pod that fits nowhere else is still placed.
 const HotTaint = "plimsoll.dev/hot"
 
+// LoweringTaint is on a node whose pods request more than its ratio allows. Its effect is
+// NoSchedule, so that no new pod takes the room of one that leaves.
+const LoweringTaint = "plimsoll.dev/lowering"
+
 // An overcommitted node has both of these annotations for a resource, each followed by "cpu" or "memory".
 const (
 	// AdvertisedAnnotationPrefix holds what the admission policy puts in the node's allocatable.

@@ -14,7 +14,7 @@ func GroupVersion() schema.GroupVersion {
 // AddToScheme registers the custom resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion(), &ColocationPool{}, &ColocationPoolList{}, &ColocationNode{}, &ColocationNodeList{},
-		&OnlinePool{}, &OnlinePoolList{}, &Reservation{}, &ReservationList{})
+		&OnlinePool{}, &OnlinePoolList{}, &Reservation{}, &ReservationList{}, &PodInventory{}, &PodInventoryList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -111,7 +112,21 @@ func (b *bench) populate(ctx context.Context, node *node) error {
 		}
 		b.pods = append(b.pods, pod)
 	}
-	return nil
+	return b.writeInventory(ctx)
+}
+
+// writeInventory does the controller's part.
+func (b *bench) writeInventory(ctx context.Context) error {
+	var pods []*colocation.Pod
+	for _, pod := range b.pods {
+		pods = append(pods, colocation.ReadPod(pod))
+	}
+	inventory := &v1alpha1.PodInventory{ObjectMeta: metav1.ObjectMeta{Name: b.twin.Name}}
+	_, err := controllerutil.CreateOrUpdate(ctx, b.api, inventory, func() error {
+		inventory.Pods = colocation.Inventory(pods)
+		return nil
+	})
+	return err
 }
 
 func (b *bench) restart(ctx context.Context, pod *corev1.Pod) error {
@@ -165,7 +180,7 @@ func (b *bench) watch(ctx context.Context, pid int, length time.Duration) error 
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(changeEvery):
-			err = errors.Join(b.restart(ctx, b.pods[i*7%podCount]), b.healthy(ctx))
+			err = errors.Join(b.restart(ctx, b.pods[i*7%podCount]), b.writeInventory(ctx), b.healthy(ctx))
 		}
 	}
 	after, afterErr := cpuTime(pid)

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,7 +32,10 @@ type job struct {
 
 // outcome is what a child answers.
 type outcome struct {
-	P99 time.Duration
+	// Latencies has each request's, for the service.
+	Latencies []time.Duration
+	// Stolen is the share of the machine's time in which a hypervisor ran something else.
+	Stolen float64
 	// Rate is requests or units in a second, and Busy the share of the machine's CPU that was in use meanwhile.
 	Rate, Busy float64
 }
@@ -75,14 +77,16 @@ func sleepUntil(at time.Duration) {
 	}
 }
 
-// machineTime returns the ticks that all CPUs have been busy and idle for. Stolen time is neither.
-func machineTime() (busy, idle float64, err error) {
-	var user, nice, system, waiting, hard, soft float64
+// ticks are what all CPUs together have spent their time on.
+type ticks struct{ busy, idle, stolen float64 }
+
+func machineTime() (ticks, error) {
+	var user, nice, system, idle, waiting, hard, soft, stolen float64
 	text, err := os.ReadFile("/proc/stat")
 	if err == nil {
-		_, err = fmt.Sscan(strings.TrimPrefix(string(text), "cpu"), &user, &nice, &system, &idle, &waiting, &hard, &soft)
+		_, err = fmt.Sscan(strings.TrimPrefix(string(text), "cpu"), &user, &nice, &system, &idle, &waiting, &hard, &soft, &stolen)
 	}
-	return user + nice + system + hard + soft, idle + waiting, err
+	return ticks{busy: user + nice + system + hard + soft, idle: idle + waiting, stolen: stolen}, err
 }
 
 // threads runs a function on each of some threads, and waits for them.
@@ -102,25 +106,28 @@ func child() error {
 		return err
 	}
 	start := clock()
-	wasBusy, wasIdle, startErr := machineTime()
+	before, startErr := machineTime()
 	var result outcome
 	var count int
 	if j.Length > 0 {
-		count, result.P99 = serve(j)
+		result.Latencies = serve(j)
+		count = len(result.Latencies)
 	} else {
 		count = crunch(j, input)
 	}
-	busy, idle, err := machineTime()
+	after, err := machineTime()
 	if err := errors.Join(startErr, err); err != nil {
 		return err
 	}
-	result.Rate, result.Busy = float64(count)/(clock()-start).Seconds(), (busy-wasBusy)/(busy-wasBusy+idle-wasIdle)
+	busy, idle, stolen := after.busy-before.busy, after.idle-before.idle, after.stolen-before.stolen
+	result.Rate = float64(count) / (clock() - start).Seconds()
+	result.Busy, result.Stolen = busy/(busy+idle), stolen/(busy+idle+stolen)
 	return json.NewEncoder(os.Stdout).Encode(result)
 }
 
 // serve is an open loop: requests arrive at random whether or not it keeps up,
 // and each one's latency counts from its arrival.
-func serve(j job) (requests int, p99 time.Duration) {
+func serve(j job) []time.Duration {
 	random, gap := rand.New(rand.NewPCG(j.Seed, 0)), float64(time.Millisecond)/serviceLoad/float64(runtime.NumCPU())
 	var times []time.Duration
 	start := clock() + 50*time.Millisecond
@@ -135,8 +142,7 @@ func serve(j job) (requests int, p99 time.Duration) {
 			times[i] = clock() - times[i]
 		}
 	})
-	slices.Sort(times)
-	return len(times), times[len(times)*99/100]
+	return times
 }
 
 func crunch(j job, input io.Reader) (units int) {

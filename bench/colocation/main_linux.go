@@ -32,8 +32,16 @@ func main() {
 	}
 }
 
-// figures has a value for each round.
-type figures struct{ p99, ratio, busy, batch []float64 }
+// figures has every latency of one arrangement, and a value of each other figure for each round.
+type figures struct {
+	latencies                       []time.Duration
+	p99, ratio, busy, stolen, batch []float64
+}
+
+// percentile returns milliseconds.
+func percentile(latencies []time.Duration, perMille int) float64 {
+	return slices.Sorted(slices.Values(latencies))[len(latencies)*perMille/1000].Seconds() * 1000
+}
 
 func measure(rounds int, length time.Duration) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -50,26 +58,35 @@ func measure(rounds int, length time.Duration) error {
 				return fmt.Errorf("%s: %w", all[i].name, err)
 			}
 			r := &results[i]
-			r.p99, r.batch = append(r.p99, service.P99.Seconds()*1000), append(r.batch, batch.Rate)
+			r.latencies = append(r.latencies, service.Latencies...)
+			r.p99 = append(r.p99, percentile(service.Latencies, 990))
+			r.batch = append(r.batch, batch.Rate)
 			r.busy = append(r.busy, service.Busy)
+			r.stolen = append(r.stolen, 100*service.Stolen)
 		}
 		for i := range results {
 			results[i].ratio = append(results[i].ratio, results[i].p99[round]/results[0].p99[round])
 		}
 	}
 
-	fmt.Printf("%d rounds of %s on %d cores. Each cell is the median (lowest to highest).\n\n", rounds, length, runtime.NumCPU())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	rows := []byte("\tp99, ms\tp99 / alone\tNode CPU\tBatch, units/s\n")
+	fmt.Printf("%d rounds of %s on %d cores. Percentiles are of all rounds together. Other cells are the median round (lowest to highest).\n\n", rounds, length, runtime.NumCPU())
+	return report(all, results)
+}
+
+func report(all []arm, results []figures) error {
+	table, alone := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0), percentile(results[0].latencies, 990)
+	rows := []byte("\tp99, ms\tp99 / alone\tp99.9, ms\tA round's p99 / alone\tNode CPU\tStolen, %\tBatch, units/s\n")
 	for i, r := range results {
-		rows = fmt.Appendf(rows, "%s\t%s\t%s\t%s\t%s\n", all[i].name, spread(r.p99, 2), spread(r.ratio, 2), spread(r.busy, 2), spread(r.batch, 0))
+		p99 := percentile(r.latencies, 990)
+		rows = fmt.Appendf(rows, "%s\t%.2f\t%.2f\t%.2f\t%s\t%s\t%s\t%s\n",
+			all[i].name, p99, p99/alone, percentile(r.latencies, 999), spread(r.ratio, 2), spread(r.busy, 2), spread(r.stolen, 1), spread(r.batch, 0))
 	}
 	if _, err := table.Write(rows); err != nil {
 		return err
 	}
 	err := table.Flush()
 	ours := results[len(results)-1]
-	fmt.Printf("\np99_ratio=%.3f node_cpu=%.3f\n", median(ours.ratio), median(ours.busy))
+	fmt.Printf("\np99_ratio=%.3f node_cpu=%.3f\n", percentile(ours.latencies, 990)/alone, median(ours.busy))
 	return err
 }
 

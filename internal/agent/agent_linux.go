@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +34,7 @@ type agent struct {
 	enforcer *Enforcer
 	link     *link
 	metrics  *collector
+	removed  *prometheus.CounterVec
 
 	known knowledge
 	guard *colocation.Guard
@@ -58,8 +60,9 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	collector := &collector{tree: tree}
+	removed := eviction.NewCounter(colocation.CPUPressure, colocation.MemoryPressure, colocation.Emergency)
 	registry := prometheus.NewRegistry()
-	prometheus.WrapRegistererWith(prometheus.Labels{"node": o.Node}, registry).MustRegister(collector, link.Removed)
+	prometheus.WrapRegistererWith(prometheus.Labels{"node": o.Node}, registry).MustRegister(collector, removed)
 	serve, err := metrics.Listen(o.MetricsAddress, registry)
 	if err != nil {
 		return err
@@ -73,7 +76,7 @@ func Run(ctx context.Context, o Options) error {
 		}
 	})
 
-	a := &agent{Options: o, tree: tree, link: link, metrics: collector, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
+	a := &agent{Options: o, tree: tree, link: link, metrics: collector, removed: removed, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
 	a.kernel = examine(ctx, o, tree)
 	tick := func(now time.Time) {
 		a.learn()
@@ -158,6 +161,7 @@ func (a *agent) tick(now time.Time) {
 // learn takes in what the API server has said since the last tick, if anything.
 func (a *agent) learn() (changed bool) {
 	if pods, ok := a.link.changedPods(); ok {
+		a.countEvicted(pods)
 		a.known.Pods, a.known.HasPods, changed = pods, true, true
 	}
 	switch node, ok := a.link.changedNode(); {
@@ -167,6 +171,21 @@ func (a *agent) learn() (changed bool) {
 		a.known.Spec, changed = &v1alpha1.ColocationNodeSpec{Allocatable: a.known.Spec.Allocatable, ColocationSettings: colocation.Defaults()}, true
 	}
 	return changed
+}
+
+// countEvicted counts the pods that the agent has asked to evict, and that a new inventory shows leaving or gone.
+// A pod that it has killed was counted then.
+func (a *agent) countEvicted(pods []*colocation.Pod) {
+	for _, before := range a.known.Pods {
+		if before.Leaving {
+			continue
+		}
+		stays := func(pod *colocation.Pod) bool { return pod.UID == before.UID && !pod.Leaving }
+		asked := slices.IndexFunc(a.reported.Evict, func(request v1alpha1.EvictionRequest) bool { return request.UID == before.UID })
+		if asked >= 0 && a.reported.Evict[asked].Cause != string(colocation.Emergency) && !slices.ContainsFunc(pods, stays) {
+			a.removed.WithLabelValues(a.reported.Evict[asked].Cause).Inc()
+		}
+	}
 }
 
 // begin takes over from an earlier agent, whose files may have gone with its pod.
@@ -185,9 +204,9 @@ func (a *agent) kill(victim colocation.Verdict) {
 		a.Log.Error("Could not kill batch", "pod", victim.Pod.NamespacedName, "err", err)
 		return
 	}
-	a.link.Removed.WithLabelValues(string(victim.Kind)).Inc()
+	a.removed.WithLabelValues(string(victim.Kind)).Inc()
 	a.Log.Warn("Killed batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
-	a.link.Events.Eventf(eviction.Pod(victim.Pod), corev1.EventTypeWarning, "BatchKilled", "Killed because %s", victim.Cause)
+	a.link.events.Eventf(eviction.Pod(victim.Pod), corev1.EventTypeWarning, "BatchKilled", "Killed because %s", victim.Cause)
 }
 
 func (a *agent) act(orders *colocation.Orders) {
@@ -197,10 +216,10 @@ func (a *agent) act(orders *colocation.Orders) {
 		a.reclaims.put(orders.Reclaim)
 	}
 	for _, victim := range orders.Evict {
-		a.link.evict(victim)
+		a.Log.Info("Asking the controller to evict batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
 	}
 	for _, lifted := range orders.Lifted {
-		a.link.Events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s", lifted.Cause)
+		a.link.events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s", lifted.Cause)
 	}
 }
 
@@ -240,6 +259,7 @@ func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
 		a.announce(report)
 	}
 	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing || report.SoftLimitProblem != last.SoftLimitProblem
+	urgent = urgent || !slices.Equal(report.Evict, last.Evict)
 	if report.Online != nil && last.Online != nil {
 		rise := cluster.AmountsIn(report.Online.Peak).Minus(cluster.AmountsIn(last.Online.Peak))
 		urgent = urgent || rise.Share(cluster.AmountsIn(a.known.Spec.Allocatable)) > 0.02
@@ -253,7 +273,7 @@ func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
 func (a *agent) announce(report *v1alpha1.AgentReport) {
 	a.Log.Info("Pressure has changed", "step", report.Step, "cause", report.Cause)
 	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission { // the controller announces that one
-		a.link.Events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s", report.Step, report.Cause)
+		a.link.events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s", report.Step, report.Cause)
 	}
 }
 

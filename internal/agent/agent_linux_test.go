@@ -194,20 +194,21 @@ func TestSensor(t *testing.T) {
 		want                   string
 	}{
 		{1000, 0, 0, "no reading"},
-		{3000, 100, 0, "2000m, stall 0.1, own false"},
-		{4000, 600, 1, "1000m, stall 0.5, own true"}, // nothing is known of its limit yet
-		{5000, 1100, 2, "1000m, stall 0.5, own true"},
-		{6000, 1600, 2, "1000m, stall 0.5, own false"},
-		{7000, 5, 2, "1000m, stall 0, own false"}, // its counter has been reset
-		{5, 5, 2, "no reading"},
+		{3000, 100, 0, "2000m, stall 0.1, own 0"},
+		{4000, 600, 1, "1000m, stall 0.5, own 0.5"}, // nothing is known of its limit yet
+		{5000, 1440, 2, "1000m, stall 0.84, own 0.1"},
+		{6000, 1940, 12, "1000m, stall 0.5, own 0.5"},
+		{7000, 2440, 12, "1000m, stall 0.5, own 0"},
+		{8000, 5, 12, "1000m, stall 0, own 0"}, // its counter has been reset
+		{5, 5, 12, "no reading"},
 	} {
 		f.write(f.tree.Root, "cpu.stat", fmt.Sprintf("usage_usec %d000\n", step.node))
 		f.write(g, "cpu.pressure", fmt.Sprintf("some avg10=0.00 total=%d000\nfull total=0\n", step.stall))
-		f.write(g+"/app", "cpu.stat", fmt.Sprintf("usage_usec 0\nnr_throttled %d\n", step.throttled))
+		f.write(g+"/app", "cpu.stat", fmt.Sprintf("usage_usec 0\nnr_throttled %d\nthrottled_usec %d\n", step.throttled, step.throttled*300_000))
 		reading, err := s.read(f.now.Add(time.Duration(i)*time.Second), pods, &settings)
 		got := "no reading"
 		if reading != nil && len(reading.Pods) == 1 {
-			got = fmt.Sprintf("%dm, stall %v, own %t", reading.Node[cluster.CPU], reading.Pods[0].Stall[cluster.CPU], reading.Pods[0].OwnLimit[cluster.CPU])
+			got = fmt.Sprintf("%dm, stall %v, own %v", reading.Node[cluster.CPU], reading.Pods[0].Stall[cluster.CPU], reading.Pods[0].OwnStall[cluster.CPU])
 		}
 		if err != nil || got != step.want {
 			t.Errorf("step %d gives %s (%v), want %s", i, got, err, step.want)
@@ -217,6 +218,38 @@ func TestSensor(t *testing.T) {
 	f.write(g, "memory.pressure", "garbled")
 	if reading, err := s.read(f.now.Add(time.Minute), pods, &settings); reading != nil || err == nil {
 		t.Errorf("a garbled file gives %+v and %v", reading, err)
+	}
+}
+
+func TestAMemoryStallIsThePodsOwnAsFarAsItsLimitCausesTheReclaim(t *testing.T) {
+	for name, test := range map[string]struct {
+		high, hits, inPod, forMachine int
+		own                           float64
+	}{
+		"its limit alone":                 {0, 9, 1000, 0, 0.6},
+		"the machine alone":               {0, 0, 1000, 1000, 0},
+		"a full cache on a short machine": {0, 9, 1000, 3000, 0.15},
+		"a hang over its soft limit":      {9, 0, 0, 0, 0.6},
+	} {
+		f := newFake(t)
+		_, g := f.pod("db", corev1.PodQOSBurstable)
+		s, settings := newSensor(f.tree, f.Proc), colocation.Defaults()
+		var reading *colocation.Reading
+		for i := range 3 {
+			f.write(g, "memory.pressure", fmt.Sprintf("some total=%d\n", i*600_000))
+			f.write(g, "memory.events", fmt.Sprintf("high %d\nmax %d\n", i*test.high, i*test.hits))
+			f.write(g, "memory.stat", fmt.Sprintf("inactive_file 0\nactive_file 0\npgscan %d\n", i*test.inPod))
+			f.write(f.tree.Root, "vmstat", fmt.Sprintf("pgscan_kswapd %d\npgscan_direct 0\n", i*test.forMachine))
+			var err error
+			// No inventory lists the pod, so the sensor has to find its group.
+			if reading, err = s.read(f.now.Add(time.Duration(i)*time.Second), nil, &settings); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s.close()
+		if len(reading.Pods) != 1 || reading.Pods[0].OwnStall[cluster.Memory] != test.own {
+			t.Errorf("%s: the reading is %+v, want %v of its own", name, reading.Pods, test.own)
+		}
 	}
 }
 

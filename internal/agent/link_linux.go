@@ -1,13 +1,11 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +19,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
@@ -30,15 +29,14 @@ import (
 const nodeResource = "colocationnodes"
 
 // link is the agent's side of the API server. None of its methods waits for it.
-// It watches only this node's pods and its ColocationNode.
+// It watches only this node's ColocationNode and PodInventory.
 type link struct {
-	*eviction.Evictor
-	name       string
-	log        *slog.Logger
-	plimsoll   *rest.RESTClient
-	pods, node *watched
-	reports    mailbox[*v1alpha1.AgentReport]
-	victims    chan colocation.Verdict
+	events          record.EventRecorder
+	name            string
+	log             *slog.Logger
+	plimsoll        *rest.RESTClient
+	inventory, node *watched
+	reports         mailbox[*v1alpha1.AgentReport]
 }
 
 // watched is a cache that knows whether it has changed since it was last read.
@@ -48,11 +46,11 @@ type watched struct {
 	read     atomic.Bool
 }
 
-func watch(client rest.Interface, resource string, selector fields.Selector, example runtime.Object, transform cache.TransformFunc) *watched {
-	w := &watched{}
+func watch(client rest.Interface, resource, name string, example runtime.Object) *watched {
+	w, selector := &watched{}, fields.OneTermEqualSelector("metadata.name", name)
 	changed := func(any) { w.read.Store(false) }
 	w.store, w.informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector), ObjectType: example, Transform: transform,
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector), ObjectType: example,
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }},
 	})
 	return w
@@ -76,21 +74,16 @@ func newLink(ctx context.Context, o Options) (*link, error) {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
 	return &link{
-		Evictor: eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-agent", Host: o.Node}, colocation.CPUPressure, colocation.MemoryPressure, colocation.Emergency),
-		name:    o.Node, log: o.Log, plimsoll: plimsoll,
-		node: watch(plimsoll, nodeResource, fields.OneTermEqualSelector("metadata.name", o.Node), &v1alpha1.ColocationNode{}, nil),
-		pods: watch(core.RESTClient(), "pods", fields.OneTermEqualSelector("spec.nodeName", o.Node), &corev1.Pod{}, func(object any) (any, error) {
-			if pod, ok := object.(*corev1.Pod); ok {
-				return colocation.TrimPod(pod), nil
-			}
-			return object, nil
-		}),
-		reports: newMailbox[*v1alpha1.AgentReport](), victims: make(chan colocation.Verdict, 256),
+		events: eviction.NewRecorder(ctx, core, corev1.EventSource{Component: "plimsoll-agent", Host: o.Node}),
+		name:   o.Node, log: o.Log, plimsoll: plimsoll,
+		node:      watch(plimsoll, nodeResource, o.Node, &v1alpha1.ColocationNode{}),
+		inventory: watch(plimsoll, "podinventories", o.Node, &v1alpha1.PodInventory{}),
+		reports:   newMailbox[*v1alpha1.AgentReport](),
 	}, nil
 }
 
 func (l *link) start(ctx context.Context, workers *sync.WaitGroup) {
-	workers.Go(func() { l.pods.informer.RunWithContext(ctx) })
+	workers.Go(func() { l.inventory.informer.RunWithContext(ctx) })
 	workers.Go(func() { l.node.informer.RunWithContext(ctx) })
 	workers.Go(func() {
 		l.reports.each(ctx, func(report *v1alpha1.AgentReport) {
@@ -99,31 +92,17 @@ func (l *link) start(ctx context.Context, workers *sync.WaitGroup) {
 			}
 		})
 	})
-	workers.Go(func() {
-		mailbox[colocation.Verdict](l.victims).each(ctx, func(victim colocation.Verdict) {
-			if err := l.Evict(ctx, victim); err != nil {
-				l.log.Warn("Could not evict batch", "err", err)
-			} else {
-				l.log.Info("Evicted batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
-			}
-		})
-	})
 }
 
-// changedPods returns the pods that have not ended, by name.
+// changedPods reports no change while there is no inventory, so that batch is never taken for online pods.
 func (l *link) changedPods() (pods []*colocation.Pod, changed bool) {
-	if !l.pods.changed() {
+	if !l.inventory.changed() {
 		return nil, false
 	}
-	for _, object := range l.pods.store.List() {
-		if pod := object.(*corev1.Pod); !colocation.Ended(pod) {
-			pods = append(pods, colocation.ReadPod(pod))
-		}
+	for _, object := range l.inventory.store.List() {
+		pods, changed = colocation.PodsIn(object.(*v1alpha1.PodInventory).Pods), true
 	}
-	slices.SortFunc(pods, func(a, b *colocation.Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return pods, true
+	return pods, changed
 }
 
 // changedNode returns nil and true if there is none.
@@ -135,14 +114,6 @@ func (l *link) changedNode() (node *v1alpha1.ColocationNode, changed bool) {
 		node = object.(*v1alpha1.ColocationNode)
 	}
 	return node, true
-}
-
-// evict drops the order if too many are waiting. The guard asks again while the need lasts.
-func (l *link) evict(victim colocation.Verdict) {
-	select {
-	case l.victims <- victim:
-	default:
-	}
 }
 
 func (l *link) send(ctx context.Context, report *v1alpha1.AgentReport) error {

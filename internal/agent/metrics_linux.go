@@ -53,9 +53,7 @@ func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orde
 	for r := range cluster.Resources {
 		worst := 0.0
 		for _, p := range reading.Pods {
-			if !p.OwnLimit[r] {
-				worst = max(worst, p.Stall[r])
-			}
+			worst = max(worst, p.ForeignStall(r))
 		}
 		c.latest.stalled[r] += worst * reading.Span.Seconds()
 	}

@@ -38,11 +38,13 @@ func (c *counter) rate(now time.Time, total time.Duration) (perSecond float64, o
 type gauge struct {
 	*cgroup.Meter
 	colocation.PodReading
-	cpu           counter
-	stalls, limit [cluster.Resources]counter
+	group  cgroup.Group
+	cpu    counter
+	stalls [cluster.Resources]counter
+	limits [cluster.Resources]limitCounts
 }
 
-func newGauge(g cgroup.Group) *gauge { return &gauge{Meter: cgroup.NewMeter(g)} }
+func newGauge(g cgroup.Group) *gauge { return &gauge{Meter: cgroup.NewMeter(g), group: g} }
 
 // measureCPU keeps the last use if there is no new sample.
 func (g *gauge) measureCPU(now time.Time) (sampled bool, err error) {
@@ -63,23 +65,6 @@ func (g *gauge) measure(now time.Time) (err error) {
 	return err
 }
 
-// measureStall looks at a pod's own limits only while it stalls for more than the threshold.
-func (g *gauge) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32) error {
-	total, err := g.Meter.Stall(string(r.Name()))
-	if err != nil {
-		return err
-	}
-	g.PodReading.Stall[r], _ = g.stalls[r].rate(now, total)
-	if 100*g.PodReading.Stall[r] <= float64(thresholdPercent) {
-		g.OwnLimit[r], g.limit[r] = false, counter{}
-		return nil
-	}
-	hits, err := g.LimitHits(string(r.Name()))
-	rate, sampled := g.limit[r].rate(now, time.Duration(hits))
-	g.OwnLimit[r] = !sampled || rate > 0
-	return err
-}
-
 // sensor reads a node.
 type sensor struct {
 	tree *cgroup.Tree
@@ -88,6 +73,9 @@ type sensor struct {
 	machine, wholeMachine, allPods, tier *gauge
 	pods                                 map[types.UID]*gauge
 	pressure                             bool
+
+	// found has a pod for each pod's group that there was at the last census. It has only a UID and a QoS class.
+	found []*colocation.Pod
 
 	last, lastCensus time.Time
 	// censusDue is zero until there has been one.
@@ -129,7 +117,10 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 	s.last = now
 
 	census := !now.Before(s.censusDue)
-	if err := s.readPods(reading, pods, census, settings); err != nil {
+	if census {
+		s.findGroups()
+	}
+	if err := s.readPods(reading, s.withUnlisted(pods), census, settings); err != nil {
 		return nil, err
 	}
 	if census {
@@ -149,6 +140,29 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 	return reading, nil
 }
 
+func (s *sensor) findGroups() {
+	s.found = nil
+	for _, class := range []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort} {
+		for _, uid := range s.tree.PodUIDs(class) {
+			s.found = append(s.found, &colocation.Pod{NamespacedName: types.NamespacedName{Name: string(uid)}, UID: uid, CgroupUID: uid, QoS: class})
+		}
+	}
+}
+
+// withUnlisted adds the pods that the inventory lacks, as it does while the controller is down. They are guarded as online pods.
+func (s *sensor) withUnlisted(listed []*colocation.Pod) []*colocation.Pod {
+	all, known := slices.Clone(listed), make(map[types.UID]bool, len(listed))
+	for _, pod := range listed {
+		known[pod.CgroupUID] = true
+	}
+	for _, pod := range s.found {
+		if !known[pod.CgroupUID] {
+			all = append(all, pod)
+		}
+	}
+	return all
+}
+
 // readPods leaves out the pods that have no group, not yet or no longer.
 func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, census bool, settings *v1alpha1.ColocationSettings) (failure error) {
 	seen := make(map[types.UID]*gauge, len(pods))
@@ -164,8 +178,8 @@ func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, c
 		}
 		if err == nil && !pod.Batch && s.pressure {
 			err = errors.Join(
-				g.measureStall(reading.Time, cluster.CPU, settings.CPU.PressurePercent),
-				g.measureStall(reading.Time, cluster.Memory, settings.Memory.PressurePercent))
+				g.measureStall(reading.Time, cluster.CPU, settings.CPU.PressurePercent, s.proc),
+				g.measureStall(reading.Time, cluster.Memory, settings.Memory.PressurePercent, s.proc))
 		}
 		if err == nil {
 			seen[pod.UID], reading.Pods = g, append(reading.Pods, g.PodReading)

@@ -31,10 +31,12 @@ func (d *doctor) checkKernels(ctx context.Context, client *kube.Client, nodes []
 		switch report, info := reports[node.Name], node.Status.NodeInfo; {
 		case report != nil:
 			check = reportedKernel(report)
-		case info.KernelVersion == "" || info.OperatingSystem == "windows":
-			continue
+		case info.OperatingSystem == "windows":
+			check = v1alpha1.Check{Status: v1alpha1.CheckOK, Message: "Windows takes no batch"}
 		case err == nil:
 			check = v1alpha1.Check{Status: v1alpha1.CheckWarning, Message: "no agent has reported", Fix: "look at the plimsoll-agent pod there"}
+		case info.KernelVersion == "":
+			check = v1alpha1.Check{Status: v1alpha1.CheckWarning, Message: "no kubelet has reported a kernel, so it is not known whether colocation would work"}
 		default:
 			check = likelyKernel(info.KernelVersion)
 		}

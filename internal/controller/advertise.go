@@ -55,37 +55,37 @@ type advertiser struct {
 	writer client.StatusWriter
 	live   client.Reader
 	settle time.Duration
-	// tides has an *online.Tide by node, which only that node's reconciliation touches.
-	tides sync.Map
+	// advertisers has an *online.Advertiser by node, which only that node's reconciliation touches.
+	advertisers sync.Map
 	// lapses counts the times that a kubelet's write has got past the admission policy.
 	lapses atomic.Int64
 }
 
-// advertise brings a node in line with its ratios. It returns the holdings after that, and when to look again, or zero.
-func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, time.Duration, error) {
-	stored, _ := a.tides.LoadOrStore(node.Name, &online.Tide{})
-	tide, h := stored.(*online.Tide), holdingsOf(node, pods, report)
+// advertise brings a node's allocatable in line with its ratios. It returns the holdings after that.
+func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, online.Offer, error) {
+	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
+	decider, h := stored.(*online.Advertiser), holdingsOf(node, pods, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
 		a.lapses.Add(1)
 	}
-	offer, recheck := tide.Advertise(time.Now(), a.settle, h, ratios)
-	if !h.Advertised.Within(offer) { // the cache may lack a pod that has just been placed
+	offer := decider.Advertise(time.Now(), a.settle, h, ratios)
+	if !h.Advertised.Within(offer.Allocatable) { // The cache may lack a pod that has just been placed.
 		pods, err := podsOn(ctx, a.live, node.Name)
 		if err != nil {
-			return h, 0, err
+			return h, offer, err
 		}
 		h = holdingsOf(node, pods, report)
-		offer, recheck = tide.Advertise(time.Now(), a.settle, h, ratios)
+		offer = decider.Advertise(time.Now(), a.settle, h, ratios)
 	}
-	patch, err := patchFor(node, h.Real, offer)
+	patch, err := patchFor(node, h.Real, offer.Allocatable)
 	if patch != nil {
 		err = a.writer.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
 	}
 	if err != nil {
-		return h, 0, fmt.Errorf("advertising %s: %w", colocation.Describe(offer), err)
+		return h, offer, fmt.Errorf("advertising %s: %w", colocation.Describe(offer.Allocatable), err)
 	}
-	h.Advertised = offer
-	return h, recheck, nil
+	h.Advertised = offer.Allocatable
+	return h, offer, nil
 }
 
 // patchFor returns what puts an offer into a node's allocatable, and into the annotations by which the policy keeps it

@@ -34,11 +34,12 @@ func trim(object any) (any, error) {
 	return cache.TransformStripManagedFields()(object)
 }
 
-// trimPod also keeps what a Reservation needs of its placeholder, and of a pod that may be an owner.
+// trimPod also keeps what a Reservation needs of its placeholder, and what is needed of a pod that has no node.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := colocation.TrimPod(pod)
 	if pod.Spec.NodeName == "" || pod.Labels[v1alpha1.ReservationLabel] != "" {
 		trimmed.Labels, trimmed.OwnerReferences, trimmed.Spec.Tolerations = pod.Labels, pod.OwnerReferences, pod.Spec.Tolerations
+		trimmed.Finalizers = pod.Finalizers
 		trimmed.Status.Conditions, trimmed.Status.NominatedNodeName = pod.Status.Conditions, pod.Status.NominatedNodeName
 	}
 	return trimmed

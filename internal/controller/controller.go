@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -80,6 +81,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 		return err
 	}
 	restConfig.UserAgent = "plimsoll-controller"
+	restConfig.QPS = -1 // The webhook reads for each pod, and must not queue. The API server's own flow control applies.
 	certificate := &certificate{namespace: o.Namespace, log: o.Log}
 	manager, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme: scheme, Logger: logr.FromSlogHandler(o.Log.Handler()),
@@ -108,13 +110,13 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 		return err
 	}
 	// A replica that is not the leader converts pods too, so it needs these from the start.
-	for _, kind := range []client.Object{&v1alpha1.ColocationPool{}, &corev1.LimitRange{}} {
+	for _, kind := range []client.Object{&v1alpha1.ColocationPool{}, &corev1.LimitRange{}, &corev1.ResourceQuota{}} {
 		if _, err := manager.GetCache().GetInformer(ctx, kind); err != nil {
 			return err
 		}
 	}
 	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
-	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{manager.GetCache()}})
+	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: manager.GetAPIReader()}})
 	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
 	advertiser := &advertiser{writer: cached.Status(), live: live, settle: cmp.Or(o.Settle, online.Settle)}
 	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), lapses: &advertiser.lapses}
@@ -131,12 +133,33 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 		}),
 		(&nodeReconciler{Client: cached, advertiser: advertiser, evictor: evictor, figures: &collector.nodes}).register(manager),
 		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
+		(&strandedReconciler{Client: cached, evictor: evictor}).register(manager),
 		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),
 		(&reservationReconciler{Client: cached, live: live, scenery: scenery, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
 		manager.Add(certificate),
 		manager.AddHealthzCheck("alive", healthz.Ping),
 		manager.AddReadyzCheck("certificate", func(*http.Request) error { _, err := certificate.get(nil); return err }),
+		manager.AddReadyzCheck("leader", someoneLeads(manager, o.Namespace)),
 	)
+}
+
+// someoneLeads fails while no replica leads. The webhook then gets no pods, since nothing would place those that it converts.
+func someoneLeads(manager ctrl.Manager, namespace string) healthz.Checker {
+	return func(request *http.Request) error {
+		select {
+		case <-manager.Elected():
+			return nil
+		default:
+		}
+		var lease coordinationv1.Lease
+		if err := manager.GetAPIReader().Get(request.Context(), client.ObjectKey{Namespace: namespace, Name: name}, &lease); err != nil {
+			return fmt.Errorf("reading the Lease: %w", err)
+		}
+		if renewed := lease.Spec.RenewTime; renewed == nil || time.Since(renewed.Time) > time.Minute {
+			return errors.New("no replica has renewed the Lease for a minute")
+		}
+		return nil
+	}
 }
 
 // everyReplica runs whether or not it leads.

@@ -53,7 +53,7 @@ var (
 	poolLowering   = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
 	poolCondition  = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
 	policyLapses   = metrics.Counter("policy_lapses_total", "Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
-	batchWaiting   = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait.")
+	batchWaiting   = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait, or that no pool can place any more.")
 	reservationsIn = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
 )
 
@@ -200,7 +200,8 @@ func (c *collector) collectPools(ctx context.Context, to chan<- prometheus.Metri
 			conditions("ColocationPool", pool.Name, pool.Status.Conditions)
 			waiting = max(waiting, pool.Status.Waiting)
 		}
-		batchWaiting.Send(to, float64(waiting))
+		stranded, _ := strandedPods(ctx, c.cache)
+		batchWaiting.Send(to, float64(max(int(waiting), len(stranded))))
 	}
 	var onlinePools v1alpha1.OnlinePoolList
 	_ = c.cache.List(ctx, &onlinePools, client.UnsafeDisableDeepCopy)

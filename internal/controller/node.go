@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,8 @@ type nodeReconciler struct {
 	*advertiser
 	evictor *eviction.Evictor
 	figures *ledger
+	// attempted has, by node, the []v1alpha1.EvictionRequest that have been tried.
+	attempted sync.Map
 }
 
 func (r *nodeReconciler) register(manager ctrl.Manager) error {
@@ -73,6 +76,7 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).
 		For(&corev1.Node{}, builder.WithPredicates(changed)).
 		Watches(&v1alpha1.ColocationNode{}, &handler.EnqueueRequestForObject{}).
+		Watches(&v1alpha1.PodInventory{}, &handler.EnqueueRequestForObject{}).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(itsNode)).
 		Watches(&v1alpha1.Reservation{}, handler.EnqueueRequestsFromMapFunc(itsNode)).
 		Watches(&v1alpha1.ColocationPool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -95,7 +99,8 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	var node corev1.Node
 	if err := r.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
 		r.figures.forget(name)
-		r.tides.Delete(name)
+		r.advertisers.Delete(name)
+		r.attempted.Delete(name)
 		return 0, client.IgnoreNotFound(err) // its ColocationNode goes with it
 	}
 	pods, podsErr := podsOn(ctx, r, name)
@@ -106,12 +111,14 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	}
 	pool := online.PoolOf(pools.Items, node.Labels)
 	twin, briefErr := r.brief(ctx, &node, pool)
+	inventoryErr := r.writeInventory(ctx, &node, &twin.Spec, pods)
+	now := time.Now()
+	ratios := online.RatiosFor(now, twin, online.InForce(pool))
 	// Running pods may depend on this, so nothing else that fails holds it up.
-	holdings, falls, err := r.advertise(ctx, &node, pods, twin.Status.Agent, online.InForce(pool))
-	if err := errors.Join(briefErr, err); err != nil {
+	holdings, offer, err := r.advertise(ctx, &node, pods, twin.Status.Agent, ratios)
+	if err := errors.Join(briefErr, inventoryErr, err); err != nil {
 		return 0, err
 	}
-	now := time.Now()
 	decision, heat := colocation.Admit(now, twin, pods), online.Heat(now, twin)
 	if err := r.record(ctx, twin, &decision.Admission, heat); err != nil {
 		return 0, err
@@ -119,15 +126,17 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	r.figures.keep(twin, holdings, pods)
 	if err := r.publish(ctx, &node, twin.Spec.Mode, &decision.Admission, marks{
 		hot:         heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
+		lowering:    offer.Tainted,
 		handingOver: slices.ContainsFunc(reservations.Items, func(held v1alpha1.Reservation) bool { return reservation.Fences(&held, name) }),
 	}); err != nil {
 		return 0, err
 	}
 	r.evict(ctx, decision)
-	if heat != nil { // it lapses with the report
+	r.evictForAgent(ctx, now, twin, pods)
+	if pool != nil && twin.Status.Agent != nil { // Its heat and its ratios lapse with the report.
 		decision.Recheck = cmp.Or(decision.Recheck, colocation.StaleAfter(&twin.Spec.ColocationSettings))
 	}
-	return min(cmp.Or(decision.Recheck, falls), cmp.Or(falls, decision.Recheck)), nil
+	return min(cmp.Or(decision.Recheck, offer.Recheck), cmp.Or(offer.Recheck, decision.Recheck)), nil
 }
 
 func (r *nodeReconciler) evict(ctx context.Context, decision *colocation.Decision) {

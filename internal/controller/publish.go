@@ -14,7 +14,7 @@ import (
 )
 
 // marks are the taints that a node needs for its online pods.
-type marks struct{ hot, handingOver bool }
+type marks struct{ hot, lowering, handingOver bool }
 
 // publish makes a Node show a decision.
 func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, marks marks) error {
@@ -24,6 +24,7 @@ func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1
 	}
 	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
 	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, marks.hot)
+	taints = withTaint(taints, v1alpha1.LoweringTaint, corev1.TaintEffectNoSchedule, marks.lowering)
 	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, marks.handingOver)); err != nil {
 		return fmt.Errorf("setting the taints: %w", err)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -13,16 +15,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// converter is the webhook. The chart's selectors send it only pods that are labelled batch.
-type converter struct{ reader client.Reader }
+// converter is the webhook. The chart's selectors send it only pods that are labelled batch, or whose namespace is.
+type converter struct{ cache, live client.Reader }
 
 // Handle lets a pod through unchanged if it cannot do its work. The ValidatingAdmissionPolicy then turns the pod away.
 func (c *converter) Handle(ctx context.Context, request admission.Request) admission.Response {
 	var pod corev1.Pod
 	var pools v1alpha1.ColocationPoolList
-	var ranges corev1.LimitRangeList
-	err := errors.Join(json.Unmarshal(request.Object.Raw, &pod), c.reader.List(ctx, &pools), c.reader.List(ctx, &ranges, client.InNamespace(request.Namespace)))
-	if err != nil {
+	if err := errors.Join(json.Unmarshal(request.Object.Raw, &pod), c.cache.List(ctx, &pools)); err != nil {
 		return failOpen(err)
 	}
 	if len(pod.Spec.Containers) == 0 {
@@ -31,17 +31,60 @@ func (c *converter) Handle(ctx context.Context, request admission.Request) admis
 	if !colocation.Converts(pools.Items) {
 		return admission.Allowed("").WithWarnings("no ColocationPool is in Enforce mode, so this batch pod runs as an ordinary one")
 	}
+	surroundings, err := c.surroundings(ctx, request.Namespace, &pod)
+	if err != nil {
+		return failOpen(err)
+	}
 
 	// The patch starts from the pod as it was decoded, so that it leaves alone the fields of a newer Kubernetes.
 	before, beforeErr := json.Marshal(&pod)
-	if err := colocation.Convert(&pod, ranges.Items); err != nil {
+	var warnings []string
+	switch why := colocation.WhyNotBatch(&pod, surroundings); {
+	case why == "":
+		delete(pod.Annotations, v1alpha1.NotConvertedAnnotation)
+		err = colocation.Convert(&pod, surroundings.Ranges)
+	case colocation.IsConverted(&pod):
+		err = errors.New(why)
+	default:
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.NotConvertedAnnotation, why)
+		warnings = append(warnings, "this pod runs as an ordinary one, and not as batch, because "+why)
+	}
+	if err != nil {
 		return admission.Denied("this pod cannot run as batch: " + err.Error())
 	}
 	after, afterErr := json.Marshal(&pod)
 	if err := errors.Join(beforeErr, afterErr); err != nil {
 		return failOpen(err)
 	}
-	return admission.PatchResponseFromRaw(before, after)
+	return admission.PatchResponseFromRaw(before, after).WithWarnings(warnings...)
+}
+
+// surroundings reads the namespace and the owners from the API server, because they are often only a moment older than the pod.
+func (c *converter) surroundings(ctx context.Context, namespace string, pod *corev1.Pod) (*colocation.Surroundings, error) {
+	var ranges corev1.LimitRangeList
+	var quotas corev1.ResourceQuotaList
+	var own corev1.Namespace
+	workload, err := c.workloadOf(ctx, namespace, pod)
+	err = errors.Join(err, c.live.Get(ctx, client.ObjectKey{Name: namespace}, &own),
+		c.cache.List(ctx, &ranges, client.InNamespace(namespace)), c.cache.List(ctx, &quotas, client.InNamespace(namespace)))
+	return &colocation.Surroundings{Workload: workload, Namespace: own.ObjectMeta, Quotas: quotas.Items, Ranges: ranges.Items}, err
+}
+
+// workloadOf follows a pod's owners as far as they are of Kubernetes' own kinds. That is two steps at most, as from a pod to its CronJob.
+func (c *converter) workloadOf(ctx context.Context, namespace string, pod *corev1.Pod) (workload metav1.ObjectMeta, err error) {
+	readable := []string{"apps/v1/ReplicaSet", "apps/v1/Deployment", "apps/v1/StatefulSet", "batch/v1/Job", "batch/v1/CronJob"}
+	owner := metav1.GetControllerOf(pod)
+	for range 2 {
+		if owner == nil || !slices.Contains(readable, owner.APIVersion+"/"+owner.Kind) {
+			break
+		}
+		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: owner.APIVersion, Kind: owner.Kind}}
+		if err := c.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); err != nil {
+			return workload, client.IgnoreNotFound(err)
+		}
+		workload, owner = object.ObjectMeta, metav1.GetControllerOf(object)
+	}
+	return workload, nil
 }
 
 func failOpen(err error) admission.Response {

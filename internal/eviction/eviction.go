@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,23 +25,34 @@ import (
 // Evictor evicts pods, counts them, and records Events.
 type Evictor struct {
 	Events record.EventRecorder
-	// Removed counts pods by their colocation.Kind.
+	// Removed counts pods by their colocation.Kind. It has only the kinds that New was given.
 	Removed *prometheus.CounterVec
+	counted []colocation.Kind
 	core    typedcorev1.CoreV1Interface
 }
 
-// New returns an Evictor whose Events are sent in the background, until the context ends. Its counts of the kinds start at zero.
+// New returns an Evictor that counts some kinds of eviction.
 func New(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.EventSource, kinds ...colocation.Kind) *Evictor {
+	return &Evictor{Events: NewRecorder(ctx, core, source), Removed: NewCounter(kinds...), counted: kinds, core: core}
+}
+
+// NewCounter returns the metric of evictions, with the count of each kind at zero.
+func NewCounter(kinds ...colocation.Kind) *prometheus.CounterVec {
 	removed := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "plimsoll_evictions_total", Help: "Pods that Plimsoll has evicted or killed."}, []string{"cause"})
 	for _, kind := range kinds {
 		removed.WithLabelValues(string(kind))
 	}
+	return removed
+}
+
+// NewRecorder returns a recorder whose Events are sent in the background, until the context ends.
+func NewRecorder(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.EventSource) record.EventRecorder {
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// Each reason has its own allowance, so that a node's frequent Events cannot crowd out its rare ones.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
 	broadcaster.StartRecordingToSink(&patientSink{EventSink: &typedcorev1.EventSinkImpl{Interface: core.Events("")}})
-	return &Evictor{Events: broadcaster.NewRecorder(scheme.Scheme, source), Removed: removed, core: core}
+	return broadcaster.NewRecorder(scheme.Scheme, source)
 }
 
 // Evict asks the Eviction API once, so every PodDisruptionBudget is honoured.
@@ -55,7 +67,7 @@ func (e *Evictor) Evict(ctx context.Context, victim colocation.Verdict) error {
 	err := Request(ctx, e.core, pod.NamespacedName, pod.UID)
 	switch _, answered := errors.AsType[*apierrors.StatusError](err); {
 	case err == nil:
-		if victim.Kind != colocation.Emergency { // it was counted when it was killed
+		if slices.Contains(e.counted, victim.Kind) { // An agent counts the evictions that it asks for.
 			e.Removed.WithLabelValues(string(victim.Kind)).Inc()
 		}
 		e.Events.Eventf(Pod(pod), corev1.EventTypeWarning, reason, "Evicted because %s", cause)

@@ -20,7 +20,7 @@ func (p *page) onlinePool(pool *v1alpha1.OnlinePool, nodes []v1alpha1.Colocation
 		p.note("Its nodes have %s, and advertise %s.", colocation.Describe(has), colocation.Describe(offers))
 	}
 	if status.Lowering > 0 {
-		p.note("Lowering waits on %s, whose pods request more than the ratio allows. No pod is evicted for that.", count(int(status.Lowering), "node"))
+		p.note("Lowering waits on %s, whose pods request more than the ratio allows. They take no new pods, and no pod is evicted for that.", count(int(status.Lowering), "node"))
 	}
 
 	var notes []string

@@ -40,7 +40,11 @@ func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o Options)
 			p.heading("In no pool, and guarded until their batch ends")
 			p.colocationNodes(strays, now)
 		}
-		p.waiting(&waiting, now)
+		if len(s.Stranded) > 0 {
+			p.stranded(s.Stranded, now)
+		} else {
+			p.waiting(&waiting, now)
+		}
 		for _, pool := range s.OnlinePools {
 			p.onlinePool(&pool, s.Nodes, now)
 		}
@@ -134,10 +138,20 @@ func (p *page) waiting(status *v1alpha1.ColocationPoolStatus, now time.Time) {
 		return
 	}
 	p.heading("Waiting too long: %s", count(int(status.Waiting), "batch pod"))
+	p.waitingPods(status.LongestWaiting, now)
+	p.note("Autoscalers add no nodes for batch. Add nodes to a pool, or drop the label to run these as ordinary pods.")
+}
+
+func (p *page) stranded(pods []v1alpha1.WaitingPod, now time.Time) {
+	p.heading("Stranded: %s", count(len(pods), "batch pod"))
+	p.waitingPods(pods, now)
+	p.note("No pool is in Enforce mode, so these converted pods cannot run. The controller replaces those that have an owner. Create the others again.")
+}
+
+func (p *page) waitingPods(pods []v1alpha1.WaitingPod, now time.Time) {
 	var rows [][]string
-	for _, pod := range status.LongestWaiting {
+	for _, pod := range pods {
 		rows = append(rows, []string{pod.Namespace + "/" + pod.Name, duration.HumanDuration(now.Sub(pod.Since.Time)), cpu(pod.Requests.CPU), memory(pod.Requests.Memory)})
 	}
 	p.table("POD|>WAITED|>CPU|>MEMORY", rows)
-	p.note("Autoscalers add no nodes for batch. Add nodes to a pool, or drop the label to run these as ordinary pods.")
 }

@@ -70,6 +70,20 @@ func TestApplyChecksNodesFirst(t *testing.T) {
 		return stdout
 	}
 
+	// A run is killed during the drain, and the next one stops before it gets that far. Two pods of web have to move, one at a time.
+	r.awaitCalm()
+	r.applyUntil("Evicted", path)
+	r.awaitCalm()
+	pods := list(r, &corev1.PodList{}).Items
+	moved := r.journal(path).Moved[0].Name
+	crashing := &pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Labels["app"] == moved })]
+	crashing.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
+	r.Check(r.API.Status().Update(t.Context(), crashing))
+	if _, stderr := r.plimsoll(1, applying(path, "--confirm")...); !strings.Contains(stderr, "crash loop") || r.cordoned() != nil {
+		t.Errorf("it leaves %v cordoned, after:\n%s", r.cordoned(), stderr)
+	}
+	r.Check(r.API.Delete(t.Context(), crashing))
+
 	r.scale("web", 12)
 	if stdout := expect(1, nil, "do not all fit on the others"); strings.Contains(stdout, "(retire)") || strings.Contains(stdout, "Evicted") {
 		t.Errorf("it began the drain:\n%s", stdout)
@@ -89,20 +103,6 @@ func TestApplyChecksNodesFirst(t *testing.T) {
 		t.Errorf("it exits with %d, and leaves %v cordoned:\n%s", code, r.cordoned(), &output.text)
 	}
 	r.scale("web", 4)
-
-	// A run is killed during the drain, and the next one stops before it gets that far.
-	r.awaitCalm()
-	r.applyUntil("Evicted", path)
-	r.awaitCalm()
-	pods := list(r, &corev1.PodList{}).Items
-	moved := r.journal(path).Moved[0].Name
-	crashing := &pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Labels["app"] == moved })]
-	crashing.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", RestartCount: 1, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}}
-	r.Check(r.API.Status().Update(t.Context(), crashing))
-	if _, stderr := r.plimsoll(1, applying(path, "--confirm")...); !strings.Contains(stderr, "crash loop") || r.cordoned() != nil {
-		t.Errorf("it leaves %v cordoned, after:\n%s", r.cordoned(), stderr)
-	}
-	r.Check(r.API.Delete(t.Context(), crashing))
 
 	r.labelNode(retiring[0], "keep", `"yes"`)
 	expect(1, retiring[1:], "the policy keeps the nodes that match keep=yes", "except for Node "+retiring[0])

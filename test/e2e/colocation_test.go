@@ -35,6 +35,8 @@ type colocation struct {
 	webhook string
 	// options may be changed before a controller is started.
 	options *controller.Options
+	// expectsRefusals is set by a test that takes a right away from the controller.
+	expectsRefusals bool
 }
 
 func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
@@ -47,7 +49,7 @@ func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
 	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
 	t.Cleanup(kubelets.Wait)
 
-	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t), options: &controller.Options{PlaceholderImage: "none"}}
+	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t), options: &controller.Options{PlaceholderImage: "none", HealthAddress: "0"}}
 	c.Check(cp.InstallChart(t.Context(), "--set=controller.replicas=0"))
 	c.Check(c.API.Create(t.Context(), &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Namespace: lab.Namespace, Name: "lab", Labels: map[string]string{discoveryv1.LabelServiceName: "plimsoll"}},
@@ -87,12 +89,12 @@ func (c *colocation) startControllerWith(webhook string, config *rest.Config) (s
 	ctx, cancel := context.WithCancel(context.Background())
 	file := must(os.Create(filepath.Join(c.TempDir(), "log")))(c.T)
 	o, done := *c.options, make(chan error)
-	o.Namespace, o.WebhookAddress, o.HealthAddress, o.Log = lab.Namespace, webhook, "0", slog.New(slog.NewTextHandler(file, nil))
+	o.Namespace, o.WebhookAddress, o.Log = lab.Namespace, webhook, slog.New(slog.NewTextHandler(file, nil))
 	go func() { done <- controller.Run(ctx, config, o) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		err := errors.Join(<-done, file.Close())
-		if text := string(must(os.ReadFile(file.Name()))(c.T)); err != nil || c.Failed() || lab.Lacks(text, "forbidden") == nil {
+		if text := string(must(os.ReadFile(file.Name()))(c.T)); err != nil || c.Failed() || (!c.expectsRefusals && lab.Lacks(text, "forbidden") == nil) {
 			c.Errorf("the controller ended with %v, and logged:\n%s", err, text)
 		}
 	})

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -36,11 +38,12 @@ func TestController(t *testing.T) {
 	c.startController(c.webhook) // so the webhook is served by a replica that does not lead
 
 	c.run("settings are defaulted and checked", poolSettings)
+	c.run("a rehearsal checks a pool as the API server does", rehearsalChecksPools)
 	c.run("Observe mode changes nothing", observeMode)
 	c.run("capacity follows the peak and new online pods", capacityFollows)
 	c.run("a hot node is tainted and emptied", hotNode)
 	c.run("stale data admits none and evicts none", staleData)
-	c.run("an agent reports only for its own node", agentRights)
+	c.run("an agent can touch only its own node", agentRights)
 	c.run("doctor and status name a node on cgroup v1", unsupportedNode)
 	c.run("overcommit is refused without its API", withoutPolicyAPI)
 	stopLeader()
@@ -85,6 +88,25 @@ func poolSettings(c *colocation) {
 	c.SetPool("plain", `{"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}}`)
 	c.Await(func() error { return lab.Lacks(c.status(), "The nodeSelector is not valid") })
 	c.Check(c.API.Delete(c.Context(), c.Pool("plain")))
+}
+
+func rehearsalChecksPools(c *colocation) {
+	objects := writeFile(c.T, "node.json", `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": {"cpu": "1", "memory": "1Gi", "pods": "9"}}}`)
+	for _, fields := range []string{
+		`"cpu": {"admitBelowPercent": 80}`, `"memory": {"evictAbovePercent": 50}`, `"memory": {"targetPercent": 91}`, `"memory": {"capPercent": 95}`,
+		`"cpu": {"evictAfter": "4s"}`, `"memory": {"period": "1ms"}`, `"coolDown": "1ms"`, `"maxWait": "1ms"`, `"softLimit": {"percentOfRequest": 9}`,
+		`"prediction": {"warmUp": "11h"}`, `"prediction": {"percentile": 49}`, `"prediction": {"deviations": 11}`, `"cpu": {"growthPercent": 101}`,
+	} {
+		spec := `{"nodeSelector": {}, "mode": "Enforce", ` + fields + `}`
+		pool := &v1alpha1.ColocationPool{ObjectMeta: metav1.ObjectMeta{Name: "checked"}}
+		c.Check(json.Unmarshal([]byte(spec), &pool.Spec))
+		if err := c.API.Create(c.Context(), pool, client.DryRunAll); !apierrors.IsInvalid(err) {
+			c.Errorf("the API server answers %s with %v", fields, err)
+		}
+		scenario := writeFile(c.T, "scenario.yaml", `{"assume": {"colocation": `+spec+`}, "events": []}`)
+		_, stderr := plimsoll(c.T, 2, "rehearse", "-f", objects, "--scenario", scenario)
+		contains(c.T, stderr, "assume.colocation")
+	}
 }
 
 func observeMode(c *colocation) {
@@ -214,6 +236,32 @@ func agentRights(c *colocation) {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"status": {"agent": {"cause": "a test"}}}`))
 	c.Check(agent.Status().Patch(c.Context(), c.Twin("silent"), patch))
 	contains(c.T, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("hot"), patch)), "only for the node that it runs on")
+	contains(c.T, fmt.Sprint(agent.List(c.Context(), &corev1.PodList{})), "forbidden")
+	contains(c.T, fmt.Sprint(agent.SubResource("eviction").Create(c.Context(), c.Pod("loose"), &policyv1.Eviction{})), "forbidden")
+
+	// Of the pods that it asks for, only the batch pod of its own node is evicted.
+	request := &v1alpha1.AgentReport{Time: metav1.Now()}
+	own := c.converted(lab.Batch(lab.Pod("own", "1m/1Mi", "-/-")))
+	own.ObjectMeta = metav1.ObjectMeta{Namespace: own.Namespace, Name: own.Name}
+	online := lab.Pod("own-online", "1m/1Mi", "-/-")
+	for _, pod := range []*corev1.Pod{online, own} {
+		pod.Spec.NodeName = "silent"
+		c.Check(c.API.Create(c.Context(), pod))
+	}
+	c.Await(func() error {
+		var inventory v1alpha1.PodInventory
+		return errors.Join(c.API.Get(c.Context(), client.ObjectKey{Name: "silent"}, &inventory), lab.Lacks(fmt.Sprint(inventory.Pods), string(own.UID)))
+	})
+	for _, name := range []string{"loose", "own-online", "own"} {
+		request.Evict = append(request.Evict, v1alpha1.EvictionRequest{UID: c.Pod(name).UID, Time: request.Time, Cause: "cpu-pressure", Message: "of a test"})
+	}
+	twin := c.Twin("silent")
+	before := twin.DeepCopy()
+	twin.Status.Agent = request
+	c.Check(agent.Status().Patch(c.Context(), twin, client.MergeFrom(before)))
+	c.AwaitGone("own")
+	c.stays("loose")
+	c.stays("own-online")
 }
 
 func unsupportedNode(c *colocation) {
@@ -244,13 +292,13 @@ func unsupportedNode(c *colocation) {
 
 func TestDoctorAndStatusBeforeTheChartIsInstalled(t *testing.T) {
 	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context()))(t)
-	for i, release := range []string{"6.1.0-13-amd64", "6.1.0-13-amd64", "5.15.0-1051-azure", "5.4.254"} {
+	for i, release := range []string{"6.1.0-13-amd64", "6.1.0-13-amd64", "5.15.0-1051-azure", "5.4.254", ""} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KernelVersion: release}}}
 		must(cp.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{}))(t)
 	}
 	stdout, _ := plimsoll(t, 1, "doctor", "--kubeconfig", cp.Kubeconfig)
 	contains(t, stdout, "ok kernel: n0, n1: Linux 6.1.0-13-amd64 should have SCHED_IDLE, cgroup.kill, cpu.idle, memory.reclaim",
-		"warning kernel: n2: Linux 5.15.0-1051-azure", "without memory.reclaim", "warning kernel: n3: Linux 5.4.254 is not known to suit")
+		"warning kernel: n2: Linux 5.15.0-1051-azure", "without memory.reclaim", "warning kernel: n3: Linux 5.4.254 is not known to suit", "warning kernel: n4: no kubelet has reported a kernel")
 	for _, command := range [][]string{{"status"}, {"controller", "--webhook-address=127.0.0.1:0", "--health-address=0"}} {
 		_, stderr := plimsoll(t, 2, append(command, "--kubeconfig", cp.Kubeconfig)...)
 		contains(t, stderr, "install the", "chart")

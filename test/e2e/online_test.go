@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -39,10 +40,12 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 		stop = c.startController(c.webhook)
 	}
 
+	c.playAgents(false, "big")
 	c.run("settings are defaulted and checked", onlineSettings)
 	c.run("a ratio waits for the policy", awaitsPolicy)
 	c.run("88 cores at 1.5 take 132 pods", takes132)
 	c.run("lowering waits for requests", loweringWaits)
+	c.run("new pods do not refill a node that is being lowered", loweringGivesRelief)
 	c.run("exclusive CPUs are not multiplied", exclusiveCPUs)
 	c.run("Karpenter's pool is refused", karpenterRefused)
 	c.run("a ratio steps up in quiet and down in trouble", func(c *colocation) { ratioSteps(c, store) })
@@ -224,12 +227,43 @@ func loweringWaits(c *colocation) {
 	c.AwaitAdvertised("big", "132")
 }
 
+func loweringGivesRelief(c *colocation) {
+	c.addPool("full", "10/100Gi", `"overcommit": {"cpu": 1.5}`, "full")
+	c.playAgents(false, "full")
+	c.AwaitAdvertised("full", "15")
+	var names []string
+	for i := range 20 {
+		names = append(names, fmt.Sprint("refill-", i))
+		c.submit("full", lab.Pod(names[i], "1/1Mi", "-/-"))
+		if i < 15 {
+			c.awaitRunning(names[i])
+		}
+	}
+	c.SetOnlinePool("full", `{"overcommit": {"cpu": 1}}`)
+	c.Await(func() error { return lab.Lacks(fmt.Sprint(c.Node("full").Spec.Taints), v1alpha1.LoweringTaint) })
+	remove := func(name string) { c.Check(c.API.Delete(c.Context(), c.Pod(name), client.GracePeriodSeconds(0))) }
+	for i, name := range names[:5] {
+		remove(name)
+		c.AwaitAdvertised("full", fmt.Sprint(14-i))
+	}
+	c.Await(func() error { return lab.Lacks(fmt.Sprint(c.Node("full").Spec.Taints), "[]") })
+	for _, name := range names[15:] {
+		c.AwaitUnschedulable(name, "Insufficient cpu")
+	}
+	for _, name := range slices.Backward(names[5:]) {
+		remove(name)
+	}
+	c.Check(c.API.Delete(c.Context(), c.Node("full")))
+}
+
 func exclusiveCPUs(c *colocation) {
 	c.addPool("pinning", "10/10Gi", `"overcommit": {"cpu": 2}`, "static", "shared")
 	for _, node := range []string{"static", "shared"} {
 		c.submit(node, lab.Pod("whole-"+node, "4/1Gi", "4/1Gi"))
-		c.AwaitAdvertised(node, "16") // no agent has said whether it pins
+		c.awaitRunning("whole-" + node)
 	}
+	c.awaitSaid("pinning", "The ratios are 2 for CPU", "A node whose agent does not report is not overcommitted")
+	c.AwaitAdvertised("shared", "10")
 	c.playAgents(true, "static")
 	c.playAgents(false, "shared")
 	c.AwaitAdvertised("shared", "20")
@@ -244,6 +278,7 @@ func exclusiveCPUs(c *colocation) {
 
 func karpenterRefused(c *colocation) {
 	c.addPool("bought", "10/10Gi", `"overcommit": {}`, "bought")
+	c.playAgents(false, "bought")
 	c.AwaitAdvertised("bought", "12")
 	node := lab.Node("theirs", "10/10Gi")
 	node.Labels["pool"], node.Labels["karpenter.sh/nodepool"] = "bought", "default"

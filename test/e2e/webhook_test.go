@@ -13,7 +13,9 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -35,6 +37,8 @@ func TestWebhook(t *testing.T) {
 	c.run("init containers and sidecars", initAndSidecars)
 	c.run("a pod's own resources", podLevelResources)
 	c.run("a namespace's label", namespaceLabel)
+	c.run("what is never converted", neverConverted)
+	c.run("a quota that does not bound batch", unboundedBatch)
 	c.run("LimitRange and ResourceQuota", rangesAndQuotas)
 	c.run("a sidecar that a later webhook adds", injectedSidecar)
 
@@ -127,14 +131,82 @@ func podLevelResources(c *colocation) {
 
 func namespaceLabel(c *colocation) {
 	c.Check(c.API.Create(c.Context(), lab.Batch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "jobs"}})))
-	c.becomes(in("jobs", lab.Pod("job", "1/1Gi", "-/-")), "1 CPU and 1Gi", "0 CPU and 0")
+	c.becomes(finite(in("jobs", lab.Pod("job", "1/1Gi", "-/-"))), "1 CPU and 1Gi", "0 CPU and 0")
 	c.othersAreUntouched()
+}
+
+// finite makes a pod one that runs to completion.
+func finite(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return pod
+}
+
+func ownedBy(apiVersion, kind string, owner metav1.Object, pod *corev1.Pod) *corev1.Pod {
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true)}}
+	return pod
+}
+
+// staysOrdinary requires that a pod is admitted with its own sizes, and says why.
+func (c *colocation) staysOrdinary(pod *corev1.Pod, why string) {
+	c.Helper()
+	c.Await(func() error {
+		stored := pod.DeepCopy()
+		err := c.API.Create(c.Context(), stored, client.DryRunAll)
+		if err == nil && engine.IsConverted(stored) {
+			return errors.New("it is converted")
+		}
+		return errors.Join(err, lab.Lacks(stored.Annotations[v1alpha1.NotConvertedAnnotation], why))
+	})
+}
+
+// labelledButOnline returns pods with the label that the API server can tell from batch by itself, by the reason.
+func labelledButOnline() map[string]*corev1.Pod {
+	annotated, important := lab.Batch(lab.Pod("annotated", "1/1Gi", "-/-")), lab.Batch(lab.Pod("important", "1/1Gi", "-/-"))
+	annotated.Annotations = map[string]string{v1alpha1.ClassKey: string(v1alpha1.ClassCritical)}
+	important.Spec.PriorityClassName = "high"
+	daemon := ownedBy("apps/v1", "DaemonSet", &metav1.ObjectMeta{Name: "logs", UID: "1"}, lab.Batch(lab.Pod("daemon", "1/1Gi", "-/-")))
+	return map[string]*corev1.Pod{`its class is "critical"`: annotated, "its priority is 1000": important, "it belongs to a DaemonSet": daemon}
+}
+
+func neverConverted(c *colocation) {
+	c.create(&schedulingv1.PriorityClass{}, `{metadata: {name: high}, value: 1000}`)
+	for why, pod := range labelledButOnline() {
+		c.staysOrdinary(pod, why)
+	}
+
+	// The class of a workload wins over that of its pods and of its namespace.
+	const template = `template: {spec: {restartPolicy: Never, containers: [{name: app, image: app}]}}`
+	cron, job := &batchv1.CronJob{}, &batchv1.Job{}
+	c.create(cron, `{metadata: {namespace: jobs, name: billing, annotations: {plimsoll.dev/class: critical}},
+		spec: {schedule: "@yearly", suspend: true, jobTemplate: {spec: {`+template+`}}}}`)
+	c.create(job, `{metadata: {namespace: jobs, name: billing-1, ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: billing, uid: `+string(cron.UID)+`, controller: true}]},
+		spec: {suspend: true, `+template+`}}`)
+	c.staysOrdinary(ownedBy("batch/v1", "Job", job, finite(in("jobs", lab.Pod("billing", "1/1Gi", "-/-")))), `its class is "critical"`)
+
+	// Cluster Autoscaler would add a node for a pod of this class.
+	c.create(&schedulingv1.PriorityClass{}, `{metadata: {name: plimsoll-low}, value: -1, preemptionPolicy: Never}`)
+	low := lab.Batch(lab.Pod("low", "1/1Gi", "-/-"))
+	low.Spec.PriorityClassName = "plimsoll-low"
+	c.becomes(low, "1 CPU and 1Gi", "0 CPU and 0")
+}
+
+func unboundedBatch(c *colocation) {
+	c.Check(c.API.Create(c.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}))
+	small, large := in("tenant", lab.Batch(lab.Pod("small", "100m/1Gi", "-/-"))), in("tenant", lab.Batch(lab.Pod("large", "2/16Gi", "-/-")))
+	copied := c.converted(large)
+	copied.ObjectMeta = metav1.ObjectMeta{Namespace: "tenant", Name: "copied", Labels: copied.Labels, Annotations: copied.Annotations}
+	c.create(&corev1.ResourceQuota{}, `{metadata: {namespace: tenant, name: team}, spec: {hard: {cpu: 500m, requests.memory: 1Gi}}}`)
+	c.create(&corev1.ResourceQuota{}, `{metadata: {namespace: tenant, name: elsewhere}, spec: {hard: {requests.plimsoll.dev/batch-cpu: 9000}, scopes: [Terminating]}}`)
+	c.refused(large, "exceeded quota: team")
+	c.refused(copied, "ResourceQuota team bounds its CPU")
+	c.staysOrdinary(small, "ResourceQuota team bounds its CPU, and no quota bounds requests.plimsoll.dev/batch-cpu")
 }
 
 func (c *colocation) othersAreUntouched() {
 	driver := in("jobs", lab.Pod("driver", "1/1Gi", "-/-"))
 	driver.Labels = map[string]string{v1alpha1.ClassKey: string(v1alpha1.ClassService)}
 	c.untouched(driver)
+	c.untouched(in("jobs", lab.Pod("database", "1/1Gi", "-/-")))
 	c.untouched(lab.Pod("web", "1/1Gi", "-/-"))
 	c.untouched(in(metav1.NamespaceSystem, lab.Batch(lab.Pod("exempt", "1/1Gi", "-/-"))))
 	c.untouched(in(lab.Namespace, lab.Batch(lab.Pod("ourselves", "1/1Gi", "-/-"))))
@@ -156,7 +228,7 @@ func rangesAndQuotas(c *colocation) {
 	c.becomes(job("3/2Gi", "3/2Gi"), "3 CPU and 2Gi", "3 CPU and 2Gi")
 
 	c.create(&corev1.LimitRange{}, `{metadata: {namespace: ruled, name: floor}, spec: {limits: [{type: Container, min: {cpu: 10m}}]}}`)
-	c.refused(job("1/1Gi", "1/1Gi"), "LimitRange floor sets min or maxLimitRequestRatio for CPU")
+	c.staysOrdinary(job("1/1Gi", "1/1Gi"), "LimitRange floor sets min or maxLimitRequestRatio for CPU")
 }
 
 func injectedSidecar(c *colocation) {
@@ -189,7 +261,10 @@ func injectedSidecar(c *colocation) {
 func deadWebhook(c *colocation) {
 	c.refused(lab.Batch(lab.Pod("job", "1/1Gi", "-/-")), "was not converted")
 	c.refused(lab.Batch(lab.Pod("unsized", "-/-", "-/-")), "was not converted")
-	c.refused(in("jobs", lab.Pod("job", "1/1Gi", "-/-")), "was not converted")
+	c.refused(finite(in("jobs", lab.Pod("job", "1/1Gi", "-/-"))), "was not converted")
+	for _, pod := range labelledButOnline() {
+		c.staysOrdinary(pod, "")
+	}
 	c.othersAreUntouched()
 
 	var policies registrationv1.ValidatingAdmissionPolicyList

@@ -18,6 +18,22 @@ groups:
           summary: The agent on {{ $labels.node }} does not report.
           runbook: docs/alerts.md#plimsolldatastale
 
+      - alert: PlimsollNodeUnguarded
+        expr: max by (node, pool) (plimsoll_node_batch_state{state="Unguarded"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} cannot guard its online pods.
+          runbook: docs/alerts.md#plimsollnodeunguarded
+
+      - alert: PlimsollPoolNotReady
+        expr: max by (kind, pool) (plimsoll_pool_condition{condition="Ready"}) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.pool }} is not Ready."
+          runbook: docs/alerts.md#plimsollpoolnotready
+
       - alert: PlimsollPolicyMissing
         expr: sum(increase(plimsoll_policy_lapses_total[3m])) > 3
         for: 1m

@@ -4,10 +4,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: plimsoll-agent}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationnodes], verbs: [list, watch]}
+  - {apiGroups: [plimsoll.dev], resources: [colocationnodes, podinventories], verbs: [list, watch]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes/status], verbs: [patch]}
 ---
 # RBAC cannot say "its own node".

@@ -5,13 +5,17 @@ kind: ClusterRole
 metadata: {name: plimsoll-controller}
 rules:
   {{- include "plimsoll.readRules" . | nindent 2 }}
-  - {apiGroups: [""], resources: [limitranges, nodes, pods], verbs: [watch]}
-  # Pods, to hand them their reservations. A policy narrows that.
+  - {apiGroups: [""], resources: [limitranges, nodes, pods, resourcequotas], verbs: [watch]}
+  # The webhook reads the class of a pod's namespace and workload.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+  # Pods, to hand them their reservations, and to replace stranded ones. A policy narrows that.
   - {apiGroups: [""], resources: [nodes, nodes/status, pods, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools, reservations], verbs: [list, watch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationnodes], verbs: [list, watch, create, update]}
+  - {apiGroups: [plimsoll.dev], resources: [colocationnodes, podinventories], verbs: [list, watch, create, update]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes/status, colocationpools/status, onlinepools/status, reservations/status], verbs: [update]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [plimsoll], verbs: [get, patch]}
 ---
@@ -22,5 +26,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [plimsoll], verbs: [get, update]}
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll], verbs: [get, update]}
+  # Argo CD does not apply the chart's Lease.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
 {{ include "plimsoll.roleBinding" (list . "plimsoll-controller" dict) }}

@@ -61,7 +61,16 @@ spec:
         - {name: prometheus, secret: {secretName: {{ quote . }}}}
       {{- end }}
 ---
-# The controller fills in these two. They are made here so that it needs no right to create, and they go with the release.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: plimsoll-controller, namespace: {{ .Release.Namespace }}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "plimsoll.labels" "controller" | nindent 6 }}
+---
+# The controller fills in these two. They are made here so that they go with the release.
 apiVersion: v1
 kind: Secret
 metadata: {name: plimsoll, namespace: {{ .Release.Namespace }}}

@@ -13,6 +13,14 @@ spec:
     {{- include "plimsoll.batchSelectors" (list $ .) | nindent 4 }}
   matchConditions:
     - {name: pool-is-active, expression: params.spec.mode != 'Observe'}
+    # The webhook would leave these pods as they are, so they do not depend on it.
+    - name: may-be-converted
+      expression: >-
+        !('plimsoll.dev/not-converted' in object.metadata.?annotations.orValue({})) &&
+        object.metadata.?annotations[?'plimsoll.dev/class'].orValue('batch') == 'batch' &&
+        !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet') &&
+        object.spec.?priority.orValue(0) < 1000
+        {{- if eq . "namespace" }} && object.spec.restartPolicy != 'Always'{{ end }}
   variables:
     - name: sizes
       expression: (object.spec.containers + object.spec.?initContainers.orValue([])).map(c, dyn(c).?resources.orValue({}))

@@ -52,7 +52,7 @@ spec:
     - expression: >-
         !has(oldObject.spec.nodeName) && object.spec.containers == oldObject.spec.containers &&
         object.spec.?initContainers == oldObject.spec.?initContainers && object.metadata.?labels == oldObject.metadata.?labels
-      message: the controller changes only the tolerations and the nomination of a pod that has no node
+      message: the controller changes only the tolerations, the finalizers and the nomination of a pod that has no node
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

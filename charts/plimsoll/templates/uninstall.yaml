@@ -1,4 +1,9 @@
-{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+{{- /*
+`helm template` prints hooks as ordinary objects, and applying those would run the Job at once.
+It has no cluster to look anything up in, which is how it is told from `helm install`.
+*/}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 # These exist only while `helm uninstall` runs.
 {{ include "plimsoll.account" (list . "plimsoll-uninstall" $hook) }}
 ---
@@ -49,3 +54,4 @@ spec:
             requests: {cpu: "0", memory: "0"}
             limits: {cpu: "1"}
           {{- include "plimsoll.unprivileged" . | nindent 10 }}
+{{- end }}

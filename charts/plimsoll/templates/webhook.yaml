@@ -9,7 +9,10 @@ spec:
 # The controller sets each caBundle.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {name: plimsoll}
+metadata:
+  name: plimsoll
+  # AKS would otherwise rewrite each namespaceSelector, and the next upgrade would conflict with that.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 {{- range list "pod" "namespace" }}
   - name: {{ . }}.batch.plimsoll.dev
@@ -19,6 +22,10 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     {{- include "plimsoll.batchSelectors" (list $ .) | nindent 4 }}
+    {{- if eq . "namespace" }}
+    matchConditions:
+      - {name: runs-to-completion, expression: object.spec.restartPolicy != 'Always'}
+    {{- end }}
     failurePolicy: Ignore
     # For the sidecars that later webhooks add.
     reinvocationPolicy: IfNeeded

@@ -122,30 +122,53 @@ func (m *Meter) Stall(resource string) (time.Duration, error) {
 // Tasks returns the number of threads in the group.
 func (m *Meter) Tasks() (int64, error) { return m.one("pids.current", "") }
 
-// LimitHits returns a count that rises when a pod or one of its containers runs into its own limit for "cpu" or "memory".
-func (m *Meter) LimitHits(resource string) (hits int64, err error) {
-	if resource == "memory" {
-		var events [2]int64
-		err := m.read("memory.events", events[:], "high", "max")
-		return events[0] + events[1], err
-	}
-	periods, err := m.group.Periods()
-	return periods.Throttled, err
+// Reclaims counts what the kernel has done to keep a group's memory down.
+type Reclaims struct {
+	// High and Max count the times that the group or a child ran into that limit.
+	High, Max int64
+	// Scanned counts the group's pages that reclaim has looked at, for a limit or for the node.
+	Scanned int64
+}
+
+// Reclaims reads the group's counts.
+func (m *Meter) Reclaims() (Reclaims, error) {
+	var events [2]int64
+	err := m.read("memory.events", events[:], "high", "max")
+	scanned, _ := m.one("memory.stat", "pgscan") // Without it, no stall is put down to a hard limit.
+	return Reclaims{High: events[0], Max: events[1], Scanned: scanned}, err
+}
+
+// MachineScanned counts the pages that reclaim has looked at because the whole machine was short of memory.
+// The kernel leaves reclaim for a group's limit out of this count. The Meter's folder must be /proc.
+func (m *Meter) MachineScanned() int64 {
+	text, _ := os.ReadFile(m.group.file("vmstat")) // A count that cannot be read does not rise.
+	background, _ := field(text, "pgscan_kswapd")
+	direct, _ := field(text, "pgscan_direct")
+	return background + direct
 }
 
 // Periods counts those in which a CPU limit applied, and those of them in which it was reached.
-type Periods struct{ Limited, Throttled int64 }
+type Periods struct {
+	Limited, Throttled int64
+	// ThrottledTime is summed over CPUs.
+	ThrottledTime time.Duration
+}
 
 // Periods sums a pod's and its containers'. Unlike memory events, they are counted only in the group that has the limit.
 func (g Group) Periods() (sum Periods, err error) {
 	groups, err := g.Children()
 	for _, g := range append(groups, g) {
 		stat, readErr := os.ReadFile(g.file("cpu.stat"))
-		if !Gone(readErr) {
-			limited, _ := field(stat, "nr_periods") // without the CPU controller there is no limit to hit
-			throttled, _ := field(stat, "nr_throttled")
-			sum, err = Periods{sum.Limited + limited, sum.Throttled + throttled}, errors.Join(err, readErr)
+		if Gone(readErr) {
+			continue
 		}
+		err = errors.Join(err, readErr)
+		limited, _ := field(stat, "nr_periods") // Without the CPU controller there is no limit to hit.
+		throttled, _ := field(stat, "nr_throttled")
+		micros, _ := field(stat, "throttled_usec")
+		sum.Limited += limited
+		sum.Throttled += throttled
+		sum.ThrottledTime += time.Duration(micros) * time.Microsecond
 	}
 	return sum, err
 }

@@ -135,6 +135,22 @@ func (t *Tree) Pod(class corev1.PodQOSClass, uid types.UID) Group {
 	return t.child(t.Tier(class), "pod"+strings.ReplaceAll(string(uid), "/", ""))
 }
 
+// PodUIDs returns those of the pods of a QoS class that have a group.
+func (t *Tree) PodUIDs(class corev1.PodQOSClass) (uids []types.UID) {
+	children, _ := t.Tier(class).Children() // A tier that cannot be read has no pod that could be measured.
+	for _, child := range children {
+		name := strings.TrimSuffix(filepath.Base(string(child)), ".slice")
+		at := strings.LastIndex(name, "pod")
+		if at < 0 {
+			continue
+		}
+		if uid := types.UID(strings.ReplaceAll(name[at+len("pod"):], "_", "-")); t.Pod(class, uid) == child {
+			uids = append(uids, uid)
+		}
+	}
+	return uids
+}
+
 // Container returns the group of a pod's container, or "" if there is none.
 func Container(pod Group, id string) Group {
 	children, _ := pod.Children() // a pod that is gone has none

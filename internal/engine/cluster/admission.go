@@ -161,17 +161,28 @@ func newQuota(object *corev1.ResourceQuota) *Quota {
 // Charges reports whether the pod's CPU and memory count against the quota. A
 // scope that is not modelled is taken to match.
 func (q *Quota) Charges(pod *Pod) bool {
-	for _, scope := range q.scopes {
+	return scopesMatch(q.scopes, pod.Deadline, false, pod.PriorityClass)
+}
+
+// QuotaApplies reports whether a quota's scopes select a pod that has some priority class, and is BestEffort or not.
+func QuotaApplies(quota *corev1.ResourceQuota, pod *corev1.Pod, bestEffort bool, priorityClass string) bool {
+	return scopesMatch(newQuota(quota).scopes, pod.Spec.ActiveDeadlineSeconds != nil, bestEffort, priorityClass)
+}
+
+func scopesMatch(scopes []corev1.ScopedResourceSelectorRequirement, deadline, bestEffort bool, priorityClass string) bool {
+	for _, scope := range scopes {
 		matches := true
 		switch scope.ScopeName {
 		case corev1.ResourceQuotaScopeTerminating:
-			matches = pod.Deadline
+			matches = deadline
 		case corev1.ResourceQuotaScopeNotTerminating:
-			matches = !pod.Deadline
+			matches = !deadline
 		case corev1.ResourceQuotaScopeBestEffort:
-			matches = false
+			matches = bestEffort
+		case corev1.ResourceQuotaScopeNotBestEffort:
+			matches = !bestEffort
 		case corev1.ResourceQuotaScopePriorityClass:
-			matches = matchesPriorityClass(scope, pod.PriorityClass)
+			matches = matchesPriorityClass(scope, priorityClass)
 		}
 		if !matches {
 			return false

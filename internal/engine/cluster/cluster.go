@@ -175,7 +175,7 @@ func (b *builder) addNamespaces(objects *Objects) {
 	for _, object := range objects.Namespaces {
 		ns := b.namespace(object.Name)
 		maps.Copy(ns.Labels, object.Labels)
-		ns.Class, ns.Ignores = classOf(&object.ObjectMeta), ignoresOf(&object.ObjectMeta)
+		ns.Class, ns.Ignores = ClassOf(&object.ObjectMeta), ignoresOf(&object.ObjectMeta)
 	}
 	for _, object := range sorted(objects.LimitRanges) {
 		ns := b.namespace(object.Namespace)
@@ -199,7 +199,8 @@ func (b *builder) namespace(name string) *Namespace {
 	return ns
 }
 
-func classOf(meta *metav1.ObjectMeta) v1alpha1.Class {
+// ClassOf returns the class that an object is marked with, or "". The annotation wins over the label.
+func ClassOf(meta *metav1.ObjectMeta) v1alpha1.Class {
 	return v1alpha1.Class(cmp.Or(meta.Annotations[v1alpha1.ClassKey], meta.Labels[v1alpha1.ClassKey]))
 }
 

@@ -132,7 +132,7 @@ func (b *builder) addPod(object *corev1.Pod) {
 		Deadline:     object.Spec.ActiveDeadlineSeconds != nil,
 		Created:      object.CreationTimestamp.Time,
 		OOMKilled:    oomKills(&object.Status),
-		class:        classOf(&object.ObjectMeta),
+		class:        ClassOf(&object.ObjectMeta),
 		ignores:      ignoresOf(&object.ObjectMeta),
 	}
 	if object.Status.StartTime != nil {

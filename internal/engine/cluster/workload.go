@@ -186,7 +186,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	if operator := b.owners.controllers[ownerOf(w.Operator)]; operator != nil {
 		maps.Copy(w.Labels, operator.Labels)
 		w.Ignores = slices.Concat(w.Ignores, ignoresOf(&operator.ObjectMeta))
-		w.LabelledClass = cmp.Or(classOf(&operator.ObjectMeta), w.LabelledClass)
+		w.LabelledClass = cmp.Or(ClassOf(&operator.ObjectMeta), w.LabelledClass)
 	}
 	top := b.owners.controllers[ownerOf(w.Ref)]
 	if top == nil {
@@ -194,7 +194,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	}
 	maps.Copy(w.Labels, top.Labels)
 	w.APIVersion, w.Ignores = top.APIVersion, slices.Concat(w.Ignores, ignoresOf(&top.ObjectMeta))
-	w.LabelledClass = cmp.Or(classOf(&top.ObjectMeta), w.LabelledClass)
+	w.LabelledClass = cmp.Or(ClassOf(&top.ObjectMeta), w.LabelledClass)
 	w.Template, w.Selector = top.Template, top.Selector
 	w.Schedule, w.Suspended = top.Schedule, top.Suspended
 	w.Strategy, w.Paused, w.UpdateStrategy = top.Strategy, top.Paused, top.UpdateStrategy
@@ -215,7 +215,7 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	pod := &Pod{
 		Index: -1, Namespace: w.Namespace, Name: w.Name, Labels: template.Labels, Workload: w,
 		Shape:    b.newShape(object),
-		class:    classOf(&template.ObjectMeta),
+		class:    ClassOf(&template.ObjectMeta),
 		ignores:  ignoresOf(&template.ObjectMeta),
 		template: template,
 	}

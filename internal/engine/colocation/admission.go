@@ -146,7 +146,7 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 	a.enter(v1alpha1.StateOpen, "an online peak of %s leaves %s for batch", Describe(peak), Describe(room))
 	for r := range cluster.Resources {
 		if !a.quiet(r) {
-			a.enter(v1alpha1.StateHolding, "%s, so its capacity does not grow until that is under %d%%", a.mean(r), rulesFor(a.settings, r).AdmitBelowPercent)
+			a.enter(v1alpha1.StateHolding, "%s, so its capacity grows slowly until that is under %d%%", a.mean(r), rulesFor(a.settings, r).AdmitBelowPercent)
 		}
 	}
 	// Without closing here, the scheduler would refill each place before capacity could shrink.
@@ -164,14 +164,20 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 }
 
 // approach shrinks capacity to room at once, and grows it by a step in each period.
+// Between the thresholds, a step is a hundredth of the node.
 func (a *admission) approach(r cluster.Resource, room int64) int64 {
 	rules, band, current := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.previous.Capacity)[r]
 	if room <= current {
 		return room
 	}
-	if step := grain(a.allocatable, r); a.quiet(r) && room >= current+2*step {
+	if hundredth := grain(a.allocatable, r); room >= current+2*hundredth {
+		step := hundredth
+		if a.quiet(r) {
+			step *= int64(rules.GrowthPercent)
+		}
 		if a.now.Sub(band.Grew.Time) >= rules.Period.Duration {
-			current, band.Grew = min(room, current+int64(rules.GrowthPercent)*step), metav1.NewTime(a.now.Truncate(time.Second))
+			current = min(room, current+step)
+			band.Grew = metav1.NewTime(a.now.Truncate(time.Second))
 		}
 		a.recheckAt(band.Grew.Add(rules.Period.Duration))
 	}

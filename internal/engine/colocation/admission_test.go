@@ -67,12 +67,15 @@ func TestCapacityGrowsSlowlyAndShrinksAtOnce(t *testing.T) {
 	d.want(d.report(5000, 55), "Open 4 CPU and 25Gi, evicts 0")
 }
 
-func TestBetweenTheThresholdsCapacityOnlyShrinks(t *testing.T) {
+func TestBetweenTheThresholdsCapacityGrowsSlowly(t *testing.T) {
 	d := newDesk(t)
 	d.settle(2000, 30)
 	d.want(d.report(7500, 50), "Holding 1.5 CPU and 30Gi, evicts 0")
-	d.want(d.settle(6000, 30), "Holding 1.5 CPU and 50Gi, evicts 0")
-	d.want(d.settle(5900, 30), "Open 3 CPU and 50Gi, evicts 0") // the last hundredth is not worth a write
+	d.want(d.report(6000, 30), "Holding 1.6 CPU and 35Gi, evicts 0")
+	d.want(d.settle(6000, 30), "Holding 2.9 CPU and 50Gi, evicts 0") // the last hundredth is not worth a write
+
+	d = newDesk(t)
+	d.want(d.settle(2000, 62), "Holding 7 CPU and 17Gi, evicts 0")
 }
 
 func TestANewOnlinePodCountsAtItsRequestAndEvictsNothing(t *testing.T) {

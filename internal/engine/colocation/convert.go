@@ -40,11 +40,19 @@ func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	tellLimits(pod, declared)
 
 	// The API server has resolved the class before a webhook is called, so all three fields are set.
-	low, never := pod.Spec.Priority != nil && *pod.Spec.Priority < 0, corev1.PreemptNever
-	if !low || pod.Spec.PreemptionPolicy == nil || *pod.Spec.PreemptionPolicy != never {
-		pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = v1alpha1.BatchPriorityClass, new(v1alpha1.BatchPriority), &never
+	if !keepsPriority(pod) {
+		pod.Spec.PriorityClassName = v1alpha1.BatchPriorityClass
+		pod.Spec.Priority = new(v1alpha1.BatchPriority)
+		pod.Spec.PreemptionPolicy = new(corev1.PreemptNever)
 	}
 	return nil
+}
+
+// keepsPriority reports whether a pod's own class never preempts, and is one that Cluster Autoscaler counts as expendable.
+func keepsPriority(pod *corev1.Pod) bool {
+	const expendableBelow = -10
+	priority, preemption := pod.Spec.Priority, pod.Spec.PreemptionPolicy
+	return priority != nil && *priority < expendableBelow && preemption != nil && *preemption == corev1.PreemptNever
 }
 
 // moveRequests leaves explicit zeros: a LimitRange would fill in a missing
@@ -210,10 +218,6 @@ func checkRange(plain *corev1.Pod, item *corev1.LimitRangeItem, r cluster.Resour
 		limits = append(limits, resourcehelper.PodLimits(plain, resourcehelper.PodResourcesOptions{}))
 	default:
 		return nil
-	}
-	if _, hasRatio := item.MaxLimitRequestRatio[r.Name()]; hasRatio || r.Amount(item.Min[r.Name()]) > 0 {
-		return fmt.Errorf("sets min or maxLimitRequestRatio for %s, which no BestEffort pod can meet, and batch must be BestEffort; "+
-			"remove those two, or run batch in another namespace", r)
 	}
 	most, bounded := item.Max[r.Name()]
 	for _, list := range limits {

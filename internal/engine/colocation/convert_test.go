@@ -62,7 +62,7 @@ func TestTheDeclaredPriorityOrdersVictims(t *testing.T) {
 		priority int32
 		policy   corev1.PreemptionPolicy
 		class    string
-	}{{500, corev1.PreemptNever, v1alpha1.BatchPriorityClass}, {-5, corev1.PreemptLowerPriority, v1alpha1.BatchPriorityClass}, {-5, corev1.PreemptNever, "own"}} {
+	}{{500, corev1.PreemptNever, v1alpha1.BatchPriorityClass}, {-50, corev1.PreemptLowerPriority, v1alpha1.BatchPriorityClass}, {-50, corev1.PreemptNever, "own"}} {
 		pod := &corev1.Pod{Spec: fixture.Spec("1/1Gi", "-/-")}
 		pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = "own", &test.priority, &test.policy
 		if got := converted(t, pod).Priority; got != test.priority || pod.Spec.PriorityClassName != test.class {

@@ -38,8 +38,13 @@ type PodReading struct {
 	Work  time.Duration
 	// Stall is the share of the span that an online pod waited for each resource.
 	Stall [cluster.Resources]float64
-	// OwnLimit is true where the pod ran into a limit of its own, so that batch is not to blame for its Stall.
-	OwnLimit [cluster.Resources]bool
+	// OwnStall is the part of Stall that the pod's own limits explain.
+	OwnStall [cluster.Resources]float64
+}
+
+// ForeignStall returns the part of a pod's stall that others may have caused.
+func (p *PodReading) ForeignStall(r cluster.Resource) float64 {
+	return max(0, p.Stall[r]-p.OwnStall[r])
 }
 
 // Orders say what should hold on a node now. Whatever they do not name is to be left as Kubernetes set it.
@@ -89,8 +94,11 @@ type Guard struct {
 type PodRecord struct {
 	// Asked is when it was last to be evicted, and Killed when it was last killed.
 	Asked, Killed time.Time
-	// Excused is when an online pod last stalled on each resource though batch was not in its way.
-	Excused [cluster.Resources]time.Time
+	// Kind and Cause say why it was last to be evicted.
+	Kind  Kind
+	Cause string
+	// Baselines has how much an online pod stalls on each resource without batch.
+	Baselines [cluster.Resources]Baseline
 	// Held is how long it has stalled under its soft limit, and Lifted true once that is gone for good.
 	Held   time.Duration
 	Lifted bool
@@ -161,7 +169,7 @@ func (t *turn) learn() {
 // measuredPeak is the predicted peak of memory, but no more than has been seen. After
 // a step in use the prediction overshoots, which may cost admissions but not running pods.
 func (t *turn) measuredPeak() int64 {
-	return max(t.Online[cluster.Memory], min(t.Peak[cluster.Memory], t.History.highest()))
+	return max(t.Online[cluster.Memory], min(t.Peak[cluster.Memory], t.History.highest(t.Time)))
 }
 
 // placeCap moves the cap to what the online peak leaves. It never lowers it to

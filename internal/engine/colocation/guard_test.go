@@ -144,8 +144,52 @@ func TestBatchIsNotBlamedForABlipOrAPodsOwnLimit(t *testing.T) {
 	r.story(1, "")
 	web.Stall[cpu] = 0
 	r.story(1, "")
-	web.Stall, web.OwnLimit = [2]float64{0.9, 0.9}, [2]bool{true, true}
+	web.Stall, web.OwnStall = [2]float64{0.9, 0.9}, [2]float64{0.7, 0.85}
 	r.story(300, "")
+}
+
+func TestTheRestOfAStallCounts(t *testing.T) {
+	r := newRig(t)
+	web := r.online("web", 1000, 10)
+	r.batch("job", 5, 0, 0)
+	web.Stall[cpu], web.OwnStall[cpu] = 0.84, 0.1
+	r.story(4, "2: step=StopAdmission; 4: step=Throttle")
+}
+
+func TestAStallWithoutBatchExcusesOnlyThatMuchWhileItLasts(t *testing.T) {
+	for name, test := range map[string]struct {
+		alone float64
+		pause int
+	}{"it has ended": {0.6, 6}, "it was smaller": {0.2, 0}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			db := r.online("db", 1000, 10)
+			db.Stall[memory] = test.alone
+			r.story(3, "")
+			db.Stall[memory] = 0
+			r.story(test.pause, "")
+			r.batch("job", 5, 0, 0)
+			db.Stall[memory] = 0.6
+			r.story(4, "2: step=StopAdmission; 4: step=Throttle")
+		})
+	}
+}
+
+func TestReplacingTheAgentKeepsTheCap(t *testing.T) {
+	r := newRig(t)
+	db := r.online("db", 1000, 70)
+	r.batch("job", 5, 0, 0)
+	r.story(5, "")
+	db.Use[memory] = 30 * gib
+	for range 3 { // Each agent lives for only a few seconds.
+		orders := r.story(5, "")
+		r.wantCap(orders, 20)
+		report := r.Report(&r.spec, r.last, orders)
+		r.Guard = Guard{Cap: orders.MemoryCap}
+		r.History.Inherit(report, &r.spec.ColocationSettings)
+	}
+	r.wantCap(r.tickFor(9*time.Hour), 20)
+	r.wantCap(r.tickFor(2*time.Hour), 60)
 }
 
 func TestAPodThatStallsByItselfCostsBatchOnlyATrial(t *testing.T) {
@@ -283,7 +327,7 @@ func TestSoftLimits(t *testing.T) {
 	if got := r.tick().SoftLimits; len(got) != 1 || got[0].Pod != leak.Pod || got[0].Amounts[memory] != 3*gib {
 		t.Fatalf("the soft limits are %+v", got)
 	}
-	leak.Use[memory], leak.Stall[memory], leak.OwnLimit[memory] = 3*gib, 0.85, true
+	leak.Use[memory], leak.Stall[memory], leak.OwnStall[memory] = 3*gib, 0.85, 0.85
 	r.story(5, "3: lift leak")
 	leak.Use[memory], leak.Stall[memory] = gib, 0
 	if got := r.tick().SoftLimits; len(got) != 0 {

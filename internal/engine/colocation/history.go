@@ -92,17 +92,26 @@ type History struct {
 	Tasks map[types.UID]*[cluster.Resources]Series
 	// Recent covers the window for hot nodes. It has each online pod, and the whole under the empty UID.
 	Recent map[types.UID]*[cluster.Resources]Series
-	// Floor is a peak that an earlier History predicted. It counts until FloorUntil.
-	Floor      cluster.Amounts
-	FloorUntil time.Time
+	// Floor is a peak that an earlier History predicted, and InheritedHighest the most memory that it saw in use.
+	// They count until FloorUntil.
+	Floor            cluster.Amounts
+	InheritedHighest int64
+	FloorUntil       [cluster.Resources]time.Time
 }
 
 // Inherit carries over what the report of a lost History says, so that replacing an agent forgets no peak.
+// The peak of memory lasts for a whole history, because the report may itself have inherited it a moment ago.
 func (h *History) Inherit(report *v1alpha1.AgentReport, s *v1alpha1.ColocationSettings) {
-	if report != nil && report.Online != nil {
-		h.Floor = cluster.AmountsIn(report.Online.Peak)
-		h.FloorUntil = report.Time.Add(min(report.Time.Sub(report.Online.Since.Time), s.Prediction.History.Duration))
+	if report == nil || report.Online == nil {
+		return
 	}
+	h.Floor = cluster.AmountsIn(report.Online.Peak)
+	h.InheritedHighest = h.Floor[cluster.Memory]
+	if highest := report.Online.HighestMemory; highest != nil {
+		h.InheritedHighest = highest.Value()
+	}
+	h.FloorUntil[cluster.CPU] = report.Time.Add(min(report.Time.Sub(report.Online.Since.Time), s.Prediction.History.Duration))
+	h.FloorUntil[cluster.Memory] = report.Time.Add(s.Prediction.History.Duration)
 }
 
 func (h *History) addNode(reading *Reading, online cluster.Amounts, s *v1alpha1.ColocationSettings) {
@@ -152,7 +161,7 @@ func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, 
 		mean := h.Node[r].average(func(slot Slot) float64 { return slot.level(r) })
 		variance := h.Node[r].average(func(slot Slot) float64 { return (slot.level(r) - mean) * (slot.level(r) - mean) })
 		peak[r] = max(sum, int64(mean+float64(s.Prediction.Deviations)*math.Sqrt(variance)))
-		if now.Before(h.FloorUntil) {
+		if now.Before(h.FloorUntil[r]) {
 			peak[r] = max(peak[r], h.Floor[r])
 		}
 	}
@@ -160,7 +169,10 @@ func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, 
 }
 
 // highest returns the most memory that has been in use.
-func (h *History) highest() (most int64) {
+func (h *History) highest(now time.Time) (most int64) {
+	if now.Before(h.FloorUntil[cluster.Memory]) {
+		most = h.InheritedHighest
+	}
 	for _, slot := range h.Node[cluster.Memory] {
 		most = max(most, int64(slot.Peak))
 	}

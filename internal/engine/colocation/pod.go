@@ -28,6 +28,8 @@ type Pod struct {
 	QoS       corev1.PodQOSClass
 	// Batch is true for a converted pod. A label alone makes no pod batch.
 	Batch bool
+	// Daemon is true for a DaemonSet's pod.
+	Daemon bool
 	// Priority is the one it declared.
 	Priority int32
 
@@ -69,6 +71,7 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		Requests:       cluster.AmountsOf(requests),
 		Allocated:      BatchAmounts(requests),
 		Granted:        granted(pod, requests),
+		Daemon:         isDaemon(pod),
 		Created:        pod.CreationTimestamp.Time,
 		Leaving:        pod.DeletionTimestamp != nil,
 	}

@@ -50,6 +50,11 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 	return s
 }
 
+// Waiting describes a batch pod that has no node.
+func (p *Pod) Waiting() v1alpha1.WaitingPod {
+	return v1alpha1.WaitingPod{Namespace: p.Namespace, Name: p.Name, Since: metav1.NewTime(p.Created), Requests: p.Allocated.Total()}
+}
+
 // Condition returns one with no time yet.
 func Condition(kind string, holds bool, reason, format string, args ...any) metav1.Condition {
 	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...)}
@@ -108,7 +113,7 @@ func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending 
 	}
 	slices.SortFunc(s.Overdue, func(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.String(), b.String())) })
 	for _, p := range s.Overdue[:min(len(s.Overdue), mostListed)] {
-		s.LongestWaiting = append(s.LongestWaiting, v1alpha1.WaitingPod{Namespace: p.Namespace, Name: p.Name, Since: metav1.NewTime(p.Created), Requests: p.Allocated.Total()})
+		s.LongestWaiting = append(s.LongestWaiting, p.Waiting())
 	}
 	limit := v1alpha1.Duration(pool.Spec.MaxWait.Duration)
 	if s.Waiting = int32(len(s.Overdue)); s.Waiting == 0 {

@@ -17,10 +17,10 @@ const (
 	// leastCPU, in millicores, lets a throttled pod release its locks and answer signals.
 	leastCPU = 10
 
-	// A pod that stalls while batch uses next to nothing and the node has room does
-	// so by itself, as in a narrow cpuset. It does not count again for a while.
+	// A pod that stalls while batch uses next to nothing and the node has room does so by itself, as in a
+	// narrow cpuset. That much of its stall is discounted for baselineLasts, or until it has paused for baselinePause.
 	nextToNothingPercent, roomUnderPercent = 2, 75
-	excusedFor                             = 10 * time.Minute
+	baselineLasts, baselinePause           = 10 * time.Minute, 5 * time.Second
 
 	// goneWithin is how long an order to evict or kill may take to show.
 	goneWithin = 5 * time.Second
@@ -35,6 +35,13 @@ type Strain struct {
 	Lasted, Stalled time.Duration
 	// Evicted is when it last cost a pod.
 	Evicted time.Time
+}
+
+// Baseline is a stall that was measured while batch was not in a pod's way.
+type Baseline struct {
+	Stall float64
+	// Measured is when that was, and Seen is when the pod last stalled.
+	Measured, Seen time.Time
 }
 
 // answer takes the steps. excess is the memory that must go before the cap can be lowered.
@@ -88,27 +95,41 @@ func (t *turn) stalling(r cluster.Resource) (cause string) {
 		}
 	}
 	blameless := held < PercentOf(t.allocatable[r], nextToNothingPercent) && t.Node[r] < PercentOf(t.allocatable[r], roomUnderPercent)
-	var worst PodReading
+	var worst *Pod
+	var worstStall float64
 	for _, p := range t.Reading.Pods {
-		if p.Batch || p.OwnLimit[r] || 100*p.Stall[r] <= float64(threshold) {
+		if p.Batch {
 			continue
 		}
-		record := t.records[p.UID]
-		if blameless {
-			record.Excused[r] = t.Time
-			t.records[p.UID] = record
-		}
-		// On a node that has filled up since, batch may be to blame after all.
-		excused := t.Time.Sub(record.Excused[r]) < excusedFor && t.Online[r] < PercentOf(t.allocatable[r], roomUnderPercent)
-		if !excused && p.Stall[r] > worst.Stall[r] {
-			worst = p
+		if stall := t.unexplainedStall(&p, r, blameless); stall > worstStall {
+			worst, worstStall = p.Pod, stall
 		}
 	}
-	if 100*min(worst.Stall[r], t.Strains[r].Stall) > float64(threshold) {
-		cause = fmt.Sprintf("%s waits for %s %.0f%% of the time, over %d%%", worst.NamespacedName, r, 100*worst.Stall[r], threshold)
+	if 100*min(worstStall, t.Strains[r].Stall) > float64(threshold) {
+		cause = fmt.Sprintf("%s waits for %s %.0f%% of the time, over %d%%", worst.NamespacedName, r, 100*worstStall, threshold)
 	}
-	t.Strains[r].Stall = worst.Stall[r]
+	t.Strains[r].Stall = worstStall
 	return cause
+}
+
+// unexplainedStall updates an online pod's baseline, and returns the part of its stall that neither that nor its own limits explain.
+func (t *turn) unexplainedStall(p *PodReading, r cluster.Resource, blameless bool) float64 {
+	record, stall := t.records[p.UID], p.ForeignStall(r)
+	baseline := &record.Baselines[r]
+	stalls := 100*stall > float64(rulesFor(t.settings, r).pressure)
+	switch {
+	case stalls && blameless:
+		*baseline = Baseline{Stall: stall, Measured: t.Time, Seen: t.Time}
+	case t.Time.Sub(baseline.Measured) >= baselineLasts || (!stalls && t.Time.Sub(baseline.Seen) >= baselinePause):
+		*baseline = Baseline{}
+	case stalls:
+		baseline.Seen = t.Time
+	}
+	t.records[p.UID] = record
+	if t.Online[r] >= PercentOf(t.allocatable[r], roomUnderPercent) { // The node has filled up since, so batch may be to blame after all.
+		return stall
+	}
+	return max(0, stall-baseline.Stall)
 }
 
 // throttle holds each batch pod to half its request, and halves that again as
@@ -204,7 +225,7 @@ func (t *turn) followUp() {
 func (t *turn) ask(pod *Pod, kind Kind, cause string) {
 	record := t.records[pod.UID]
 	t.tally(record)
-	record.Asked = t.Time
+	record.Asked, record.Kind, record.Cause = t.Time, kind, cause
 	t.records[pod.UID] = record
 	t.orders.Evict = append(t.orders.Evict, Verdict{Pod: pod, Cause: cause, Kind: kind})
 }

@@ -46,3 +46,8 @@ func (o *Orders) Narrow(mode v1alpha1.ColocationMode, kernel v1alpha1.Kernel) {
 		o.SoftLimits, o.Lifted = nil, nil
 	}
 }
+
+// Stranded reports whether a pod is converted and has no node, while no pool can offer it one.
+func Stranded(pod *corev1.Pod, pools []v1alpha1.ColocationPool) bool {
+	return pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !Ended(pod) && IsConverted(pod) && !Converts(pools)
+}

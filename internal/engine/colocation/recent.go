@@ -61,7 +61,7 @@ func (h *History) reportRecent(spec *v1alpha1.ColocationNodeSpec, reading *Readi
 		return
 	}
 	for _, p := range reading.Pods {
-		if h.Recent[p.UID] != nil && !p.Leaving {
+		if h.Recent[p.UID] != nil && !p.Leaving && p.Namespace != "" {
 			into.Pods = append(into.Pods, v1alpha1.PodUse{Namespace: p.Namespace, Name: p.Name, Use: measured(h.recent(p.UID))})
 		}
 	}

@@ -22,6 +22,12 @@ func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orde
 		switch {
 		case p.Batch:
 			batch = batch.Plus(p.Use)
+			if record := g.Pods[p.UID]; !p.Leaving && reading.Time.Sub(record.Asked) < 2*goneWithin {
+				report.Evict = append(report.Evict, v1alpha1.EvictionRequest{
+					UID: p.UID, Time: metav1.NewTime(record.Asked.Truncate(time.Second)), Cause: string(record.Kind), Message: record.Cause,
+				})
+			}
+		case p.Namespace == "": // The agent has found its cgroup, and has not been told what it is.
 		case p.QoS == corev1.PodQOSBestEffort && len(report.Bystanders) < mostBystanders:
 			report.Bystanders = append(report.Bystanders, p.String())
 		case p.newAt(report.Time.Time, &spec.ColocationSettings):
@@ -33,7 +39,7 @@ func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orde
 	report.Batch, report.Evictions = measured(batch), slices.Clone(g.Evictions)
 	report.Online = &v1alpha1.OnlineUse{
 		Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(fresh),
-		P99: measured(g.P99), PodsP99: measured(g.PodsP99),
+		P99: measured(g.P99), PodsP99: measured(g.PodsP99), HighestMemory: cluster.Memory.Quantity(g.History.highest(reading.Time)),
 	}
 	g.History.reportRecent(spec, reading, report.Online)
 	if orders.MemoryCap > 0 {

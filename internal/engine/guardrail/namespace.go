@@ -9,6 +9,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
@@ -134,13 +135,32 @@ func (p *proposer) quota(ns *cluster.Namespace, workloads []*sizing.Workload) {
 		p.skip(topic, ref, "some containers have no requests, and a quota would refuse their pods")
 		return
 	}
-	notBatch := corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
-		{ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpNotIn, Values: []string{v1alpha1.BatchPriorityClass}},
-	}}
-	change := manifest.Create(topic, ref, manifest.Object{"hard": limits, "scopeSelector": manifest.Of(&notBatch)},
+	p.boundBatch(limits, ns, workloads, hard)
+	change := manifest.Create(topic, ref, manifest.Object{"hard": limits},
 		"it has room for every HPA's maximum and every rollout's surge at the planned sizes, and a tenth more")
 	change.AfterSizes = !needToday.Within(need) || anyContainer(workloads, today, func(c cluster.Container) bool { return lacks(c.Requests, hard) })
 	p.add(change)
+}
+
+// boundBatch adds the batch resources to the quota of a namespace that has batch. Without them its pods would no longer be converted.
+// Converted pods get room for a run that overlaps the last, beside the room of the pods that may be converted later.
+func (p *proposer) boundBatch(limits manifest.Object, ns *cluster.Namespace, workloads []*sizing.Workload, hard cluster.Amounts) {
+	var converted cluster.Amounts
+	for _, pod := range p.Cluster.Pods {
+		if pod.Namespace == ns.Name && pod.Shape.Colocated() {
+			converted = converted.Plus(cluster.Amounts{pod.Shape.Other[v1alpha1.ResourceBatchCPU], pod.Shape.Other[v1alpha1.ResourceBatchMemory]})
+		}
+	}
+	labelled := ns.Class == v1alpha1.ClassBatch || slices.ContainsFunc(workloads, func(w *sizing.Workload) bool { return w.LabelledClass == v1alpha1.ClassBatch })
+	if !labelled && converted == (cluster.Amounts{}) {
+		return
+	}
+	for r, name := range []corev1.ResourceName{v1alpha1.ResourceBatchCPU, v1alpha1.ResourceBatchMemory} {
+		if hard[r] > 0 {
+			amount := colocation.BatchQuantity(cluster.Resource(r), hard[r]+2*converted[r])
+			limits["requests."+string(name)] = amount.String()
+		}
+	}
 }
 
 func (p *proposer) need(workloads []*sizing.Workload, shape func(*sizing.Workload) *cluster.Shape) (need cluster.Amounts) {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
@@ -16,62 +17,89 @@ type Holdings struct {
 	// Exclusive is the millicores that would have CPUs of their own, and PinsCPUs whether they do. It is nil if unknown.
 	Exclusive int64
 	PinsCPUs  *bool
+	// Daemons counts the pods of DaemonSets, and DaemonRequests is their part of Requested.
+	Daemons        int
+	DaemonRequests cluster.Amounts
 }
 
 // Add counts a pod that has not ended. One that is leaving counts too, as it does for its kubelet.
 func (h *Holdings) Add(pod *colocation.Pod) {
-	h.Requested, h.Granted, h.Exclusive = h.Requested.Plus(pod.Requests), h.Granted.Plus(pod.Granted), h.Exclusive+pod.Exclusive
+	h.Requested = h.Requested.Plus(pod.Requests)
+	h.Granted = h.Granted.Plus(pod.Granted)
+	h.Exclusive += pod.Exclusive
+	if pod.Daemon {
+		h.Daemons++
+		h.DaemonRequests = h.DaemonRequests.Plus(pod.Requests)
+	}
 }
 
-// Settle is how long a lower ratio leaves a pod's room alone after it has gone. A DaemonSet's next pod can
-// then have it, and the amount does not fall just as the scheduler, woken by the same deletion, places another.
+// Settle is how long a node that is being lowered waits for a DaemonSet to replace its pod.
 const Settle = 30 * time.Second
 
-// Tide is what a node's offer remembers. Starting from the zero value only makes a lowering wait once more.
-type Tide struct {
-	// high is the most that was requested in the last while, and next the most since it fell.
-	high, next cluster.Amounts
-	fell       time.Time
-	// over is when each resource was last seen to be overcommitted.
-	over  [cluster.Resources]time.Time
-	begun bool
+// Offer is what a node should show the scheduler.
+type Offer struct {
+	Allocatable cluster.Amounts
+	// Tainted is whether the node needs the LoweringTaint.
+	Tainted bool
+	// Recheck is when the offer changes by itself, or zero.
+	Recheck time.Duration
 }
 
-// Advertise returns what a node should offer the scheduler, and when that falls by itself, or zero. Once
-// overcommitted it is never under what is requested, since a kubelet that restarted would fail pods.
-func (t *Tide) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer cluster.Amounts, recheck time.Duration) {
-	t.follow(now, settle, h)
+// Advertiser decides one node's offer. The zero value is ready for use.
+type Advertiser struct {
+	// daemons and daemonRequests are the node's when no DaemonSet's pod was missing. daemonLeft is when one went, or zero.
+	daemons        int
+	daemonRequests cluster.Amounts
+	daemonLeft     time.Time
+	// over is when each resource was last seen to be overcommitted.
+	over [cluster.Resources]time.Time
+}
+
+// Advertise never offers less than an overcommitted node's pods request, since a kubelet that restarted would fail them.
+// While they request more than the ratios allow, the node is tainted, and the offer falls with each pod that leaves.
+func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer Offer) {
+	needed, waiting := h.Requested, a.awaitsDaemon(now, settle, h)
+	if waiting {
+		needed = needed.Plus(a.daemonRequests.Minus(h.DaemonRequests).Max(cluster.Amounts{}))
+	}
+	lowering := false
 	for r := range cluster.Resources {
 		if h.Advertised[r] > h.Real[r] {
-			t.over[r] = now
+			a.over[r] = now
 		}
-		offer[r] = h.Real[r] + h.surplus(r, ratios[r])
+		allowed := h.Real[r] + h.surplus(r, ratios[r])
+		offer.Allocatable[r] = max(allowed, min(needed[r], h.Advertised[r]))
 		// Only what a kubelet has admitted raises it, or a resize that waits for room would make its own.
-		if now.Sub(t.over[r]) < 2*Settle {
-			offer[r] = max(offer[r], h.Granted[r])
+		if now.Sub(a.over[r]) < 2*Settle {
+			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
-		if held := min(t.high[r], h.Advertised[r]); held > offer[r] {
-			if offer[r] = held; held > h.Requested[r] {
-				recheck = settle - now.Sub(t.fell)
-			}
-		}
+		lowering = lowering || offer.Allocatable[r] > allowed
 	}
-	return offer, recheck
+	offer.Tainted = lowering && !waiting
+	if lowering && waiting {
+		offer.Recheck = settle - now.Sub(a.daemonLeft)
+	}
+	return offer
 }
 
-func (t *Tide) follow(now time.Time, settle time.Duration, h Holdings) {
-	if !t.begun {
-		t.begun, t.high = true, h.Advertised
+// awaitsDaemon reports whether a DaemonSet's pod has left within the settle time, and has not been replaced.
+func (a *Advertiser) awaitsDaemon(now time.Time, settle time.Duration, h Holdings) bool {
+	if h.Daemons < a.daemons && a.daemonLeft.IsZero() {
+		a.daemonLeft = now
 	}
-	if t.high, t.next = t.high.Max(h.Requested), t.next.Max(h.Requested); t.fell.IsZero() {
-		t.fell, t.next = now, h.Requested
+	if h.Daemons < a.daemons && now.Sub(a.daemonLeft) < settle {
+		return true
 	}
-	if now.Sub(t.fell) >= settle {
-		t.high, t.fell, t.next = t.next, now, h.Requested
+	a.daemons, a.daemonRequests, a.daemonLeft = h.Daemons, h.DaemonRequests, time.Time{}
+	return false
+}
+
+// RatiosFor returns the ratios of one node. They are 1 unless its agent reports, since nothing else would notice that it is too busy.
+func RatiosFor(now time.Time, node *v1alpha1.ColocationNode, pool Ratios) Ratios {
+	if !hasFreshReport(now, node) {
+		return Ratios{1, 1}
 	}
-	if t.high == h.Requested {
-		t.fell = time.Time{}
-	}
+	return pool
 }
 
 func (h *Holdings) surplus(r cluster.Resource, ratio float64) int64 {

@@ -34,7 +34,7 @@ func TestAdvertise(t *testing.T) {
 			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
 			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
 		}
-		if got, _ := new(Tide).Advertise(epoch(), 0, h, Ratios{test.ratio, 1}); got != (cluster.Amounts{test.want * core, gib}) {
+		if got := new(Advertiser).Advertise(epoch(), 0, h, Ratios{test.ratio, 1}).Allocatable; got != (cluster.Amounts{test.want * core, gib}) {
 			t.Errorf("%s: it offers %v, want %d cores", name, got, test.want)
 		}
 	}
@@ -48,7 +48,7 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 		h.Advertised = h.Real
 		var pods []Holdings
 		ratios := Ratios{1, 1}
-		tide, now := &Tide{}, epoch()
+		advertiser, now := &Advertiser{}, epoch()
 		for range 200 {
 			pod := Holdings{Requested: cluster.Amounts{random.Int64N(4) * core, random.Int64N(8) * gib}}
 			pod.Exclusive = random.Int64N(2) * pod.Requested[cpu]
@@ -61,7 +61,7 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 				h.Requested, h.Exclusive, pods = h.Requested.Plus(pod.Requested), h.Exclusive+pod.Exclusive, append(pods, pod)
 			}
 			now = now.Add(time.Duration(random.IntN(20)) * time.Second)
-			h.Advertised, _ = tide.Advertise(now, Settle, h, ratios)
+			h.Advertised = advertiser.Advertise(now, Settle, h, ratios).Allocatable
 			if !h.Requested.Within(h.Advertised) || !h.Real.Within(h.Advertised) {
 				t.Fatalf("at %v the node has %+v", ratios, h)
 			}
@@ -69,26 +69,29 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 	}
 }
 
-func TestALowerRatioFollowsRequestsAtADistance(t *testing.T) {
-	h, tide := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Tide{}
+func TestALowerRatioFollowsRequestsAndWaitsOnlyForDaemonSets(t *testing.T) {
+	h, advertiser := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Advertiser{}
 	for _, step := range []struct {
 		what                            string
-		second, cores, offered, recheck int64
+		second, cores, daemons, offered int64
+		tainted                         bool
+		recheck                         int64
 	}{
-		{"a new leader waits", 0, 120, 132, 30},
-		{"and then lowers", 30, 120, 120, 0},
-		{"a DaemonSet's pod goes", 100, 119, 120, 30},
-		{"and the next has its room", 105, 120, 120, 0},
-		{"many pods go", 200, 100, 120, 30},
-		{"and later some more", 229, 80, 120, 1},
-		{"whose room lasts as long", 230, 80, 100, 30},
-		{"it ends at what there is", 260, 80, 88, 0},
-		{"a pod that was placed in that instant", 262, 92, 92, 0},
+		{"it falls to the requests", 0, 120, 2, 120, true, 0},
+		{"a DaemonSet's pod goes", 100, 119, 1, 120, false, 30},
+		{"and the next has its room", 105, 120, 2, 120, true, 0},
+		{"other pods go", 200, 100, 2, 100, true, 0},
+		{"a DaemonSet's pod goes for good", 210, 99, 1, 100, false, 30},
+		{"and its room goes in the end", 240, 99, 1, 99, true, 0},
+		{"it ends at what there is", 260, 80, 1, 88, false, 0},
+		{"a pod that was placed in that instant", 262, 92, 1, 92, true, 0},
 	} {
 		h.Requested[cpu], h.Granted[cpu] = step.cores*core, step.cores*core
-		offer, recheck := tide.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
-		if h.Advertised = offer; offer[cpu] != step.offered*core || recheck != time.Duration(step.recheck)*time.Second {
-			t.Errorf("%s: it offers %dm, and looks again after %s", step.what, offer[cpu], recheck)
+		h.Daemons, h.DaemonRequests[cpu] = int(step.daemons), step.daemons*core
+		offer := advertiser.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
+		h.Advertised = offer.Allocatable
+		if want := (Offer{cluster.Amounts{step.offered * core, gib}, step.tainted, time.Duration(step.recheck) * time.Second}); offer != want {
+			t.Errorf("%s: the offer is %+v, want %+v", step.what, offer, want)
 		}
 	}
 }

@@ -65,7 +65,8 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 	var allocatable, advertised cluster.Amounts
 	for _, m := range facts.Members {
 		has := cluster.AmountsIn(m.Spec.Allocatable)
-		if allocatable, advertised = allocatable.Plus(has), advertised.Plus(m.Advertised); Lowering(has, m.Advertised, ratios) {
+		allocatable, advertised = allocatable.Plus(has), advertised.Plus(m.Advertised)
+		if Lowering(has, m.Advertised, RatiosFor(now, m.ColocationNode, ratios)) {
 			status.Lowering++
 		}
 		if m.Status.Heat != nil {
@@ -147,7 +148,7 @@ func ready(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) metav1.Condit
 	case facts.SignalProblem != "":
 		return colocation.Condition(v1alpha1.ConditionReady, false, "NoSignal", "No ratio steps up while the signal is unknown: %s.", facts.SignalProblem)
 	case len(unknown) > 0:
-		return colocation.Condition(v1alpha1.ConditionReady, false, "UseUnknown", "The use of %d of %d nodes, such as %s, is unknown until an agent has watched them for %s.",
+		return colocation.Condition(v1alpha1.ConditionReady, false, "UseUnknown", "The use of %d of %d nodes, such as %s, is unknown until an agent has watched them for %s. A node whose agent does not report is not overcommitted.",
 			len(unknown), len(facts.Members), slices.Min(unknown), v1alpha1.Duration(pool.Spec.HotNodes.Window.Duration))
 	default:
 		return colocation.Condition(v1alpha1.ConditionReady, true, "AgentsReporting", "The use of every node is known.")

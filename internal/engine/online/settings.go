@@ -56,16 +56,18 @@ func InForce(pool *v1alpha1.OnlinePool) Ratios {
 	return RatiosIn(pool.Status.Overcommit.Ratios)
 }
 
+// hasFreshReport reports whether a node's agent has measured it lately.
+func hasFreshReport(now time.Time, node *v1alpha1.ColocationNode) bool {
+	report := node.Status.Agent
+	return report != nil && report.Online != nil && now.Sub(report.Time.Time).Abs() <= colocation.StaleAfter(&node.Spec.ColocationSettings)
+}
+
 // Recent returns a node's recent online use, if its agent's report is fresh and has it.
 func Recent(now time.Time, node *v1alpha1.ColocationNode) (use cluster.Amounts, known bool) {
-	if node == nil {
+	if node == nil || !hasFreshReport(now, node) || node.Status.Agent.Online.Recent == nil {
 		return use, false
 	}
-	report := node.Status.Agent
-	if report == nil || report.Online == nil || report.Online.Recent == nil || now.Sub(report.Time.Time).Abs() > colocation.StaleAfter(&node.Spec.ColocationSettings) {
-		return use, false
-	}
-	return cluster.AmountsIn(*report.Online.Recent), true
+	return cluster.AmountsIn(*node.Status.Agent.Online.Recent), true
 }
 
 // stamp returns a time as a status will give it back.

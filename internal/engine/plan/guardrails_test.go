@@ -34,8 +34,10 @@ func TestGuardrails(t *testing.T) {
 		}, v1alpha1.TopicLimitRange, "keep theirs", "create"},
 		{"a dump may have left them out", func(b *fx.Builder) { b.Whole = false }, v1alpha1.TopicLimitRange, "skip *", "create"},
 
-		{"a quota has room for a surge of 2 and a tenth more, and leaves batch out", none, v1alpha1.TopicQuota,
-			`{"hard":{"requests.cpu":"9","requests.memory":"9Gi"},"scopeSelector":{"matchExpressions":[{"operator":"NotIn","scopeName":"PriorityClass","values":["plimsoll-batch"]}]}}`, "true"},
+		{"a quota has room for a surge of 2 and a tenth more, and no pod can get past it", none, v1alpha1.TopicQuota,
+			`"spec":{"hard":{"requests.cpu":"9","requests.memory":"9Gi"}}`, "true"},
+		{"and bounds batch where there is some", func(b *fx.Builder) { b.Pods[0].Labels[v1alpha1.ClassKey] = string(v1alpha1.ClassBatch) },
+			v1alpha1.TopicQuota, `"requests.plimsoll.dev/batch-cpu":"9k","requests.plimsoll.dev/batch-memory":"9Gi"`, "skip"},
 		{"and for an HPA's 100 with a surge of 25", func(b *fx.Builder) {
 			b.Deploy("api", fx.Spec("1/1Gi", "-/2Gi"), "n1").Autoscale(corev1.ResourceCPU, 50)
 		},

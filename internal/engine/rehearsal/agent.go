@@ -27,9 +27,9 @@ const (
 
 // agent is a node's agent, and what the controller keeps for it.
 type agent struct {
-	guard colocation.Guard
-	twin  v1alpha1.ColocationNode
-	tide  online.Tide
+	guard      colocation.Guard
+	twin       v1alpha1.ColocationNode
+	advertiser online.Advertiser
 	// heaviest is from the last census, since other readings may leave the pods out.
 	heaviest []v1alpha1.PodUse
 	// read and counted are the times of the last reading and census, and next that of an extra reading.
@@ -149,7 +149,7 @@ func (s *sim) reading(n *node) *colocation.Reading {
 			continue
 		}
 		pr.Pod = s.describe(p)
-		if pr.OwnLimit[cpu] = p.throttled; p.want > 0 {
+		if p.want > 0 { // What it wants is already within its limits, so none of this stall is its own.
 			pr.Stall[cpu] = 1 - p.got/p.want
 		}
 		if p.job != nil {

@@ -86,12 +86,18 @@ func (s *sim) advertise(n *node) {
 	h := online.Holdings{Real: n.view.Allocatable, Advertised: n.view.Advertised(), Requested: n.view.Advertised().Minus(s.model.Free(n.id))}
 	for _, p := range n.pods {
 		h.Exclusive += p.shape.ExclusiveCPU()
+		if p.PerNode {
+			h.Daemons++
+			h.DaemonRequests = h.DaemonRequests.Plus(p.shape.Requests)
+		}
 	}
 	if settings := s.settings(n.spec); settings != nil && settings.CPUManagerPolicy != "" {
 		h.PinsCPUs = new(settings.CPUManagerPolicy != "none")
 	}
-	offer, _ := n.agent.tide.Advertise(s.origin.Add(s.now), online.Settle, h, online.InForce(&s.steward.pool)) // each tick looks again
-	n.view.Surplus, s.retry = offer.Minus(h.Real), s.retry || !offer.Within(h.Advertised)
+	// The simulated controller is never late, so it needs no taint to keep a new pod from the room of one that leaves.
+	offer := n.agent.advertiser.Advertise(s.origin.Add(s.now), online.Settle, h, online.InForce(&s.steward.pool)).Allocatable
+	n.view.Surplus = offer.Minus(h.Real)
+	s.retry = s.retry || !offer.Within(h.Advertised)
 	s.model.Resize(n.id)
 }
 

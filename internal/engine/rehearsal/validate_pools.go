@@ -17,6 +17,7 @@ import (
 )
 
 // This file does the API server's part for custom resources: it lays them over the defaults, and checks their ranges.
+// TestController, in test/e2e, compares the two.
 
 func (s *script) resolvePool(p *problems) {
 	s.pool = &v1alpha1.ColocationPoolSpec{ColocationSettings: colocation.Defaults()}
@@ -33,8 +34,22 @@ func (s *script) resolvePool(p *problems) {
 		m.AdmitBelowPercent, m.EvictAbovePercent, m.GrowthPercent, m.TargetPercent, m.PressurePercent, m.CapPercent, m.EmergencyPercent,
 	}
 	p.unless(slices.Min(percents) > 0 && slices.Max(percents) <= 100, "assume.colocation: a percentage must be between 1 and 100")
-	p.unless(min(c.Period.Duration, m.Period.Duration, c.Window.Duration, m.Window.Duration, pool.Prediction.History.Duration) >= time.Second,
+	prediction := pool.Prediction
+	p.unless(min(c.Period.Duration, m.Period.Duration, c.Window.Duration, m.Window.Duration, prediction.History.Duration) >= time.Second,
 		"assume.colocation: a period, a window or a history must be at least 1s")
+	p.unless(min(pool.CoolDown.Duration, prediction.WarmUp.Duration, cmp.Or(pool.MaxWait.Duration, time.Second)) >= time.Second,
+		"assume.colocation: coolDown, warmUp and maxWait must be at least 1s")
+	p.unless(min(c.EvictAfter.Duration, m.EvictAfter.Duration) >= 5*time.Second, "assume.colocation: evictAfter must be at least 5s")
+	p.unless(c.AdmitBelowPercent < c.EvictAbovePercent && m.AdmitBelowPercent < m.EvictAbovePercent, "assume.colocation: admitBelowPercent must be under evictAbovePercent")
+	p.unless(m.TargetPercent <= m.CapPercent, "assume.colocation.memory: targetPercent must not be over capPercent")
+	p.unless(m.CapPercent < m.EmergencyPercent, "assume.colocation.memory: capPercent must be under emergencyPercent")
+	p.unless(prediction.WarmUp.Duration <= prediction.History.Duration, "assume.colocation.prediction: warmUp must not be longer than history")
+	p.unless(prediction.Percentile >= 50, "assume.colocation.prediction: percentile must be at least 50")
+	p.unless(prediction.Deviations >= 1 && prediction.Deviations <= 10, "assume.colocation.prediction: deviations must be between 1 and 10")
+	if soft := pool.SoftLimit; soft != nil {
+		soft.PercentOfRequest = cmp.Or(soft.PercentOfRequest, 150)
+		p.unless(soft.PercentOfRequest >= 100 && soft.PercentOfRequest <= 1000, "assume.colocation.softLimit: percentOfRequest must be between 100 and 1000")
+	}
 	p.unless(pool.Mode == v1alpha1.ModeEnforce, "assume.colocation: batch runs only in Enforce mode")
 }
 

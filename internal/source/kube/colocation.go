@@ -2,15 +2,18 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
 // ErrNoColocation is returned for a cluster that lacks Plimsoll's CRDs.
@@ -44,7 +47,31 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 		nodes.Items[i].ManagedFields = nil
 	}
 	state := &v1alpha1.ColocationStatus{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindColocationStatus), Pools: pools.Items, Nodes: nodes.Items}
-	return state, c.addOnline(ctx, group, state)
+	return state, errors.Join(c.addOnline(ctx, group, state), c.addStranded(ctx, state))
+}
+
+func (c *Client) addStranded(ctx context.Context, state *v1alpha1.ColocationStatus) error {
+	if colocation.Converts(state.Pools) {
+		return nil
+	}
+	var pods corev1.PodList
+	body, err := c.get(ctx, "/api/v1/pods", url.Values{"fieldSelector": {"spec.nodeName="}})
+	if status(err) == http.StatusForbidden {
+		state.Forbidden = append(state.Forbidden, "pods")
+		return nil
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &pods)
+	}
+	if err != nil {
+		return fmt.Errorf("listing pods: %w", err)
+	}
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; colocation.Stranded(pod, state.Pools) {
+			state.Stranded = append(state.Stranded, colocation.ReadPod(pod).Waiting())
+		}
+	}
+	return nil
 }
 
 // addOnline passes over the kinds that an older chart lacks, and notes those that an older role does.

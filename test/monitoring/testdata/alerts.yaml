@@ -199,3 +199,33 @@ tests:
               summary: A Reservation holds nothing.
               runbook: docs/alerts.md#plimsollreservationnotheld
       - {alertname: PlimsollReservationNotHeld, eval_time: 22m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_node_batch_state{node="n1", pool="p", state="Unguarded"}', values: _x4 1x25 stale}
+      - {series: 'plimsoll_node_batch_state{node="n2", pool="p", state="Open"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: PlimsollNodeUnguarded, eval_time: 12m}
+      - alertname: PlimsollNodeUnguarded
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, pool: p}
+            exp_annotations:
+              summary: The agent on n1 cannot guard its online pods.
+              runbook: docs/alerts.md#plimsollnodeunguarded
+      - {alertname: PlimsollNodeUnguarded, eval_time: 32m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Ready"}', values: 1x4 0x40 1x10}
+      - {series: 'plimsoll_pool_condition{kind="OnlinePool", pool="p", condition="Overcommitting"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: PlimsollPoolNotReady, eval_time: 30m}
+      - alertname: PlimsollPoolNotReady
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: OnlinePool, pool: p}
+            exp_annotations:
+              summary: OnlinePool p is not Ready.
+              runbook: docs/alerts.md#plimsollpoolnotready
+      - {alertname: PlimsollPoolNotReady, eval_time: 47m}

@@ -93,7 +93,7 @@ spec:
                   admitBelowPercent:
                     default: 60
                     description: AdmitBelowPercent is the online use under which capacity
-                      grows, and under which a hot node is cool again.
+                      grows at full speed, and under which a hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -246,7 +246,7 @@ spec:
                   admitBelowPercent:
                     default: 60
                     description: AdmitBelowPercent is the online use under which capacity
-                      grows, and under which a hot node is cool again.
+                      grows at full speed, and under which a hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -530,6 +530,38 @@ spec:
                     description: Enforcing is true from before the agent's first change
                       to a cgroup until it has undone them all.
                     type: boolean
+                  evict:
+                    description: Evict lists the batch pods that the agent asks the
+                      controller to evict.
+                    items:
+                      description: EvictionRequest asks for one attempt to evict a
+                        batch pod. The controller ignores it unless that pod is on
+                        the agent's node.
+                      properties:
+                        cause:
+                          description: Cause is cpu-pressure, memory-pressure or memory-emergency.
+                          type: string
+                        message:
+                          type: string
+                        time:
+                          description: Time is when the agent asked. A later time
+                            asks for another attempt.
+                          format: date-time
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - cause
+                      - message
+                      - time
+                      - uid
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   evictions:
                     description: Evictions has the times at which the agent evicted
                       or killed its last few batch pods.
@@ -586,6 +618,14 @@ spec:
                     description: 'OnlineUse is the use of everything on a node but
                       batch: online pods and the system.'
                     properties:
+                      highestMemory:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: HighestMemory is the most memory that has been
+                          in use.
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
                       mean:
                         description: Mean is taken over each resource's window.
                         properties:

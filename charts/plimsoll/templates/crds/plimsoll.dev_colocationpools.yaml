@@ -80,7 +80,7 @@ spec:
                   admitBelowPercent:
                     default: 60
                     description: AdmitBelowPercent is the online use under which capacity
-                      grows, and under which a hot node is cool again.
+                      grows at full speed, and under which a hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -160,7 +160,7 @@ spec:
                   admitBelowPercent:
                     default: 60
                     description: AdmitBelowPercent is the online use under which capacity
-                      grows, and under which a hot node is cool again.
+                      grows at full speed, and under which a hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1

@@ -1,0 +1,69 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// PodInventory tells a node's agent about the pods on that node, so that the agent needs
+// no right to read pods. It has its node's name. The controller writes it, and users need not read it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster
+type PodInventory struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Pods is empty for a node that is in no pool and has no batch.
+	// +optional
+	// +listType=atomic
+	Pods []InventoryPod `json:"pods,omitempty"`
+}
+
+// PodInventoryList is a list of inventories.
+//
+// +kubebuilder:object:root=true
+type PodInventoryList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []PodInventory `json:"items"`
+}
+
+// InventoryPod is what an agent needs to know of a pod that has not ended.
+//
+// +kubebuilder:object:generate=true
+type InventoryPod struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	// CgroupUID names the cgroup of a static pod. Any other pod's cgroup has its UID.
+	// +optional
+	CgroupUID types.UID          `json:"cgroupUID,omitempty"`
+	QoS       corev1.PodQOSClass `json:"qos"`
+	// Batch is true for a converted pod.
+	// +optional
+	Batch bool `json:"batch,omitempty"`
+	// Priority is the one that the pod declared.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+	// Requests are of the batch resources for a converted pod.
+	// +optional
+	Requests Resources `json:"requests,omitzero"`
+	// Limits are those that the pod declared.
+	// +optional
+	Limits Resources `json:"limits,omitzero"`
+	// ContainerLimits are a converted pod's, by the runtime's container ID.
+	// +optional
+	ContainerLimits map[string]Resources `json:"containerLimits,omitempty"`
+	// TakesSoftLimit is whether a pool's soft limit applies to the pod.
+	// +optional
+	TakesSoftLimit bool `json:"takesSoftLimit,omitempty"`
+	// Started is when its newest running container started.
+	// +optional
+	Started metav1.Time `json:"started,omitzero"`
+	// Leaving is true once it has been deleted or evicted.
+	// +optional
+	Leaving bool `json:"leaving,omitempty"`
+}

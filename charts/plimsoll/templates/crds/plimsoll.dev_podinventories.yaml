@@ -1,0 +1,146 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: podinventories.plimsoll.dev
+spec:
+  group: plimsoll.dev
+  names:
+    kind: PodInventory
+    listKind: PodInventoryList
+    plural: podinventories
+    singular: podinventory
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          PodInventory tells a node's agent about the pods on that node, so that the agent needs
+          no right to read pods. It has its node's name. The controller writes it, and users need not read it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          pods:
+            description: Pods is empty for a node that is in no pool and has no batch.
+            items:
+              description: InventoryPod is what an agent needs to know of a pod that
+                has not ended.
+              properties:
+                batch:
+                  description: Batch is true for a converted pod.
+                  type: boolean
+                cgroupUID:
+                  description: CgroupUID names the cgroup of a static pod. Any other
+                    pod's cgroup has its UID.
+                  type: string
+                containerLimits:
+                  additionalProperties:
+                    description: Resources is an amount of CPU and of memory. Either
+                      may be absent.
+                    properties:
+                      cpu:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  description: ContainerLimits are a converted pod's, by the runtime's
+                    container ID.
+                  type: object
+                leaving:
+                  description: Leaving is true once it has been deleted or evicted.
+                  type: boolean
+                limits:
+                  description: Limits are those that the pod declared.
+                  properties:
+                    cpu:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    memory:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  type: object
+                name:
+                  type: string
+                namespace:
+                  type: string
+                priority:
+                  description: Priority is the one that the pod declared.
+                  format: int32
+                  type: integer
+                qos:
+                  description: PodQOSClass defines the supported qos classes of Pods.
+                  type: string
+                requests:
+                  description: Requests are of the batch resources for a converted
+                    pod.
+                  properties:
+                    cpu:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    memory:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  type: object
+                started:
+                  description: Started is when its newest running container started.
+                  format: date-time
+                  type: string
+                takesSoftLimit:
+                  description: TakesSoftLimit is whether a pool's soft limit applies
+                    to the pod.
+                  type: boolean
+                uid:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+              required:
+              - name
+              - namespace
+              - qos
+              - uid
+              type: object
+            type: array
+            x-kubernetes-list-type: atomic
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,57 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+)
+
+// An agent may neither read nor evict pods, because RBAC cannot narrow those rights to one node. The controller does both for it.
+
+// writeInventory lists a node's pods only if they matter to its agent, so that other nodes' pods cause no writes.
+func (r *nodeReconciler) writeInventory(ctx context.Context, node *corev1.Node, spec *v1alpha1.ColocationNodeSpec, pods []*colocation.Pod) error {
+	if spec.Pool == "" && spec.OnlinePool == "" && !slices.ContainsFunc(pods, func(pod *colocation.Pod) bool { return pod.Batch }) {
+		pods = nil
+	}
+	inventory := &v1alpha1.PodInventory{}
+	inventory.Name = node.Name
+	_, err := controllerutil.CreateOrUpdate(ctx, r, inventory, func() error {
+		inventory.Pods = colocation.Inventory(pods)
+		return controllerutil.SetOwnerReference(node, inventory, r.Scheme())
+	})
+	if err != nil {
+		return fmt.Errorf("writing the PodInventory: %w", err)
+	}
+	return nil
+}
+
+// evictForAgent makes one attempt for each new request of a node's agent. It evicts only batch pods of that node.
+func (r *nodeReconciler) evictForAgent(ctx context.Context, now time.Time, node *v1alpha1.ColocationNode, pods []*colocation.Pod) {
+	report := node.Status.Agent
+	if report == nil || len(report.Evict) == 0 || now.Sub(report.Time.Time) > colocation.StaleAfter(&node.Spec.ColocationSettings) {
+		r.attempted.Delete(node.Name)
+		return
+	}
+	stored, _ := r.attempted.Swap(node.Name, slices.Clone(report.Evict))
+	attempted, _ := stored.([]v1alpha1.EvictionRequest)
+	for _, request := range report.Evict {
+		repeated := slices.ContainsFunc(attempted, func(old v1alpha1.EvictionRequest) bool {
+			return old.UID == request.UID && old.Time.Equal(&request.Time)
+		})
+		i := slices.IndexFunc(pods, func(pod *colocation.Pod) bool { return pod.UID == request.UID })
+		if repeated || i < 0 || !pods[i].Batch || pods[i].Leaving {
+			continue
+		}
+		if err := r.evictor.Evict(ctx, colocation.Verdict{Pod: pods[i], Cause: request.Message, Kind: colocation.Kind(request.Cause)}); err != nil {
+			ctrl.LoggerFrom(ctx).Info("Batch stays for now", "reason", err.Error())
+		}
+	}
+}

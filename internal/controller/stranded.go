@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/eviction"
+)
+
+// strandedReconciler evicts the converted pods that no pool can place any more, so that their owners make ordinary ones.
+type strandedReconciler struct {
+	client.Client
+	evictor *eviction.Evictor
+}
+
+func (r *strandedReconciler) register(manager ctrl.Manager) error {
+	return ctrl.NewControllerManagedBy(manager).Named("stranded").
+		Watches(&v1alpha1.ColocationPool{}, anyChange()).
+		Watches(&corev1.Pod{}, anyChange(), builder.WithPredicates(wasUnplaced())).
+		Complete(r)
+}
+
+func (r *strandedReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+	pods, err := strandedPods(ctx, r)
+	for _, pod := range pods {
+		if metav1.GetControllerOf(pod) == nil { // Nothing would make it again.
+			r.evictor.Events.Event(eviction.Pod(colocation.ReadPod(pod)), corev1.EventTypeWarning, "BatchStranded",
+				"No pool is in Enforce mode, so this converted pod cannot run. Delete it and create it again")
+			continue
+		}
+		err = errors.Join(err, r.replace(ctx, pod))
+	}
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Info("Stranded batch stays for now", "reason", err.Error())
+		return ctrl.Result{RequeueAfter: 10 * time.Second}, nil
+	}
+	return ctrl.Result{}, nil
+}
+
+// replace first removes the finalizer by which a Job would count the pod as a failure. The pod has never run.
+func (r *strandedReconciler) replace(ctx context.Context, pod *corev1.Pod) error {
+	if slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) {
+		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "$deleteFromPrimitiveList/finalizers": [%q]}}`, pod.ResourceVersion, batchv1.JobTrackingFinalizer)
+		if err := r.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+	}
+	return r.evictor.Evict(ctx, colocation.Verdict{Pod: colocation.ReadPod(pod), Cause: "no pool is in Enforce mode, so it would never be placed", Kind: colocation.Evacuation})
+}
+
+// strandedPods returns objects of the cache, which must not be changed.
+func strandedPods(ctx context.Context, cache client.Reader) (stranded []*corev1.Pod, err error) {
+	var pools v1alpha1.ColocationPoolList
+	var pods corev1.PodList
+	if err := errors.Join(cache.List(ctx, &pools, client.UnsafeDisableDeepCopy), cache.List(ctx, &pods, client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy)); err != nil {
+		return nil, err
+	}
+	for i := range pods.Items {
+		if colocation.Stranded(&pods.Items[i], pools.Items) {
+			stranded = append(stranded, &pods.Items[i])
+		}
+	}
+	return stranded, nil
+}
