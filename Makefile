@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image dist test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller
+.PHONY: build image dist test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller bench-reactions
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -76,3 +76,8 @@ bench-agent: build
 bench-controller: build
 	@hack/install-lab --servers
 	@go run ./bench/controller
+
+# It needs root, for the lab's real node.
+bench-reactions:
+	@hack/install-lab
+	@go test -run '^$$' -bench Reactions -benchtime 7x -timeout 45m ./test/node

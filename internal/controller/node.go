@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -126,7 +127,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	r.figures.keep(twin, holdings, pods)
 	if err := r.publish(ctx, &node, twin.Spec.Mode, &decision.Admission, marks{
 		hot:         heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
-		lowering:    offer.Tainted,
+		lowering:    offer.Tainted && !metav1.HasAnnotation(twin.ObjectMeta, uninstallingAnnotation),
 		handingOver: slices.ContainsFunc(reservations.Items, func(held v1alpha1.Reservation) bool { return reservation.Fences(&held, name) }),
 	}); err != nil {
 		return 0, err
@@ -173,6 +174,9 @@ func (r *nodeReconciler) brief(ctx context.Context, node *corev1.Node, onlinePoo
 	}
 	_, err := controllerutil.CreateOrUpdate(ctx, r, twin, func() error {
 		twin.Spec = spec
+		if onlinePool != nil && onlinePool.Spec.Mode == v1alpha1.ModeEnforce { // An uninstall has been given up.
+			delete(twin.Annotations, uninstallingAnnotation)
+		}
 		return controllerutil.SetOwnerReference(node, twin, r.Scheme())
 	})
 	if err != nil {

@@ -59,11 +59,28 @@ func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, sett
 		return false, true, nil
 	}
 	pods, err := podsOn(ctx, u, node.Name)
-	if err != nil {
+	if err := errors.Join(err, u.endLowering(ctx, node)); err != nil {
 		return false, false, err
 	}
 	h, _, err := u.advertise(ctx, node, pods, nil, online.InForce(nil))
 	return h.Advertised != h.Real, !over, err
+}
+
+// uninstallingAnnotation, on a ColocationNode, stops the controller from setting the lowering taint.
+const uninstallingAnnotation = "plimsoll.dev/uninstalling"
+
+// endLowering removes a node's lowering taint for good, because nothing would remove it once the controller has gone.
+func (u *uninstaller) endLowering(ctx context.Context, node *corev1.Node) error {
+	var twin v1alpha1.ColocationNode
+	err := u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)
+	if err == nil && !metav1.HasAnnotation(twin.ObjectMeta, uninstallingAnnotation) {
+		metav1.SetMetaDataAnnotation(&twin.ObjectMeta, uninstallingAnnotation, "true")
+		err = u.Update(ctx, &twin)
+	}
+	if err := ignoreAbsent(err); err != nil {
+		return err
+	}
+	return u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.LoweringTaint, "", false))
 }
 
 // endReservations does not leave the placeholders to the garbage collector, which cannot find an owner whose CRD has gone.

@@ -78,7 +78,7 @@ func (r rollouts) applyOnCue(word string, act func(), path string, flags ...stri
 // applyUntil fails every request once a word has been printed, which leaves the cluster as a kill would.
 func (r rollouts) applyUntil(word, path string) {
 	var cut atomic.Bool
-	proxy := frontOf(r.T, r.cp, func(w http.ResponseWriter, _ *http.Request) bool {
+	proxy := frontOf(r.TB, r.cp, func(w http.ResponseWriter, _ *http.Request) bool {
 		refuse := cut.Load()
 		if refuse {
 			w.WriteHeader(http.StatusBadGateway)
@@ -126,13 +126,13 @@ func (a awkward) checkSamePods(app string, before []types.UID) {
 
 func (a awkward) yieldsToARelease() {
 	_, output := a.applyOnCue("(hold)", func() { a.patch("released", newRelease) }, a.save(a.planFor("released")))
-	contains(a.T, output, "Skipped Deployment shop/released", "got a new template during the resize")
+	contains(a.TB, output, "Skipped Deployment shop/released", "got a new template during the resize")
 	a.awaitFirstSizes("released", secondImage)
 
 	path := a.save(a.planFor("released-set"))
 	a.applyUntil("(hold)", path)
 	a.patchSet("released-set", newRelease)
-	contains(a.T, a.apply(0, path), "is taken back", "has a new image")
+	contains(a.TB, a.apply(0, path), "is taken back", "has a new image")
 	a.awaitFirstSizes("released-set", secondImage)
 }
 
@@ -141,14 +141,14 @@ func (a awkward) noticesAReleaseInAWave() {
 	if code != 1 {
 		a.Errorf("it exits with %d", code)
 	}
-	contains(a.T, output, "Skipped Deployment shop/second", "has a new image")
+	contains(a.TB, output, "Skipped Deployment shop/second", "has a new image")
 	a.awaitFirstSizes("second", secondImage)
 }
 
 func (a awkward) leavesAPartition() {
 	a.patchSet("partitioned", `{"spec": {"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}}}`)
 	first := a.specs()
-	contains(a.T, a.apply(0, a.save(a.planFor("partitioned"))), "would restart only some of its pods")
+	contains(a.TB, a.apply(0, a.save(a.planFor("partitioned"))), "would restart only some of its pods")
 	a.checkSpecs(first)
 }
 
@@ -159,7 +159,7 @@ func (a awkward) undoesInPlace() {
 		a.Check(a.API.Patch(a.Context(), &pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}`))))
 	}
 	ofDeployment, ofSet := a.podUIDs("pinned-later"), a.podUIDs("pinned-set")
-	contains(a.T, a.apply(1, path, "--undo"), "Skipped Deployment shop/pinned-later: its pods may not be restarted", "its earlier ReplicaSet")
+	contains(a.TB, a.apply(1, path, "--undo"), "Skipped Deployment shop/pinned-later: its pods may not be restarted", "its earlier ReplicaSet")
 	a.awaitFirstSizes("pinned-set", "")
 	a.checkSamePods("pinned-later", ofDeployment)
 	a.checkSamePods("pinned-set", ofSet)
@@ -167,11 +167,11 @@ func (a awkward) undoesInPlace() {
 	a.apply(0, path)
 	a.Check(os.Remove(path + ".journal"))
 	a.apply(0, path)
-	contains(a.T, a.apply(0, path, "--undo"), "nothing was undone")
+	contains(a.TB, a.apply(0, path, "--undo"), "nothing was undone")
 }
 
 func (a awkward) liftsHolds() {
-	refusing := frontOf(a.T, a.cp, func(w http.ResponseWriter, request *http.Request) bool {
+	refusing := frontOf(a.TB, a.cp, func(w http.ResponseWriter, request *http.Request) bool {
 		refuse := request.Method == http.MethodPut && strings.Contains(request.URL.Path, "/replicasets/") && request.FormValue("dryRun") == ""
 		if refuse {
 			http.Error(w, "denied", http.StatusForbidden)
@@ -180,14 +180,14 @@ func (a awkward) liftsHolds() {
 	})
 	path, before, first := a.save(a.planFor("refused")), a.podUIDs("refused"), a.specs()
 	a.applyUntil("(hold)", path)
-	contains(a.T, a.apply(0, path, refusing...), "Skipped Deployment shop/refused")
+	contains(a.TB, a.apply(0, path, refusing...), "Skipped Deployment shop/refused")
 	a.checkSpecs(first)
 
 	a.apply(0, path)
 	resized := a.specs()
-	contains(a.T, a.apply(1, path, append(refusing, "--undo")...), "Skipped Deployment shop/refused")
+	contains(a.TB, a.apply(1, path, append(refusing, "--undo")...), "Skipped Deployment shop/refused")
 	a.checkSpecs(resized)
-	contains(a.T, a.apply(0, path), "Workloads resized: 1.")
+	contains(a.TB, a.apply(0, path), "Workloads resized: 1.")
 	a.checkSamePods("refused", before)
 }
 
@@ -196,16 +196,16 @@ func (a awkward) leavesAPausedWorkload() {
 	a.apply(0, path)
 	a.patch("paused", `{"spec": {"paused": true}}`)
 	resized := a.specs()
-	contains(a.T, a.apply(1, path, "--undo"), "Skipped Deployment shop/paused: it is paused")
+	contains(a.TB, a.apply(1, path, "--undo"), "Skipped Deployment shop/paused: it is paused")
 	a.checkSpecs(resized)
 	a.patch("paused", `{"spec": {"paused": false}}`)
-	contains(a.T, a.apply(0, path, "--undo"), "Undone")
+	contains(a.TB, a.apply(0, path, "--undo"), "Undone")
 }
 
 func (a awkward) followsARevert() {
 	before := a.hpaTargets("reverted")
 	code, output := a.applyOnCue("Watching", func() { a.patchApp("reverted", firstSizes) }, a.save(a.planFor("reverted")), "--soak=1ms")
-	contains(a.T, output, "something else has restored its old sizes")
+	contains(a.TB, output, "something else has restored its old sizes")
 	if after := a.hpaTargets("reverted"); code != 1 || !slices.Equal(before, after) {
 		a.Errorf("it exits with %d, and the targets went from %v to %v", code, before, after)
 	}
@@ -222,6 +222,6 @@ func (a awkward) meetsALimitRange() {
 		return nil
 	})
 	path := a.save(a.planFor("limited", "unlimited"))
-	contains(a.T, a.apply(0, path), "Skipped Deployment shop/limited", "a LimitRange would give it a limit", "Workloads resized: 1.")
+	contains(a.TB, a.apply(0, path), "Skipped Deployment shop/limited", "a LimitRange would give it a limit", "Workloads resized: 1.")
 	a.awaitFirstSizes("limited", "")
 }

@@ -111,7 +111,7 @@ func TestApply(t *testing.T) {
 
 	run("a dry run shows the changes and makes none", func(r rollouts, path string) {
 		stdout, _ := r.plimsoll(0, applying(path)...)
-		contains(r.T, stdout, "Deployment shop/web (resize)", `- {"limits":{"memory":"1Gi"},"requests":{"cpu":"1","memory":"1Gi"}} + {`, "(retire)", "This was a dry run")
+		contains(r.TB, stdout, "Deployment shop/web (resize)", `- {"limits":{"memory":"1Gi"},"requests":{"cpu":"1","memory":"1Gi"}} + {`, "(retire)", "This was a dry run")
 		if _, err := os.Stat(path + ".journal"); err == nil {
 			r.Error("a dry run wrote a journal")
 		}
@@ -131,7 +131,7 @@ func TestApply(t *testing.T) {
 		undo(r, path)
 		r.awaitCalm()
 		stdout, _ := r.plimsoll(1, "apply", "--plan", path, "--verify", "-n", fixture.Namespace)
-		contains(r.T, stdout, "shop/db is not live: it has its old sizes", "shop/web is not live: it has its old sizes", "0 of 3")
+		contains(r.TB, stdout, "shop/db is not live: it has its old sizes", "shop/web is not live: it has its old sizes", "0 of 3")
 	})
 
 	run("killed before and after every write, it ends as it does in one go", func(r rollouts, path string) {
@@ -158,18 +158,18 @@ func TestApply(t *testing.T) {
 		foreign := *plan
 		foreign.Cluster.ID = "elsewhere"
 		_, stderr := r.plimsoll(2, applying(r.save(&foreign), "--confirm")...)
-		contains(r.T, stderr, "the plan is for cluster elsewhere")
-		_, stderr = r.plimsoll(2, applying(r.save(document[v1alpha1.Plan](r.T, "plan", "--demo", "--rehearse=false")), "--confirm")...)
-		contains(r.T, stderr, "the plan seems to be for another cluster")
+		contains(r.TB, stderr, "the plan is for cluster elsewhere")
+		_, stderr = r.plimsoll(2, applying(r.save(document[v1alpha1.Plan](r.TB, "plan", "--demo", "--rehearse=false")), "--confirm")...)
+		contains(r.TB, stderr, "the plan seems to be for another cluster")
 		_, stderr = r.plimsoll(2, applying(path, "--undo", "--confirm")...)
-		contains(r.T, stderr, "there is no journal")
-		_, stderr = r.plimsoll(2, applying(path, "--confirm", "--kubeconfig", userWith(r.T, r.cp))...)
-		contains(r.T, stderr, "forbidden")
+		contains(r.TB, stderr, "there is no journal")
+		_, stderr = r.plimsoll(2, applying(path, "--confirm", "--kubeconfig", userWith(r.TB, r.cp))...)
+		contains(r.TB, stderr, "forbidden")
 		other := *plan
 		other.Nodes = nil
 		r.plimsoll(0, applying(r.save(&other), "--confirm", "--journal", path+".journal")...)
 		_, stderr = r.plimsoll(2, applying(path, "--confirm")...)
-		contains(r.T, stderr, "the journal is of another plan")
+		contains(r.TB, stderr, "the journal is of another plan")
 		undo(r, path)
 	})
 
@@ -178,8 +178,8 @@ func TestApply(t *testing.T) {
 		r.setRequest("web", "900m")
 		r.awaitCalm()
 		stdout, stderr := r.plimsoll(1, applying(path)...)
-		contains(r.T, stdout, "Skipped Deployment shop/web: the plan is stale", "Flux manages Deployment shop/api", "shop/db (resize)")
-		contains(r.T, stderr, "retiring nodes needs the room that Deployment shop/web was to free")
+		contains(r.TB, stdout, "Skipped Deployment shop/web: the plan is stale", "Flux manages Deployment shop/api", "shop/db (resize)")
+		contains(r.TB, stderr, "retiring nodes needs the room that Deployment shop/web was to free")
 		if strings.Contains(stdout, "shop/web (resize)") || strings.Contains(stdout, "(retire)") {
 			r.Errorf("it goes too far:\n%s", stdout)
 		}
@@ -213,13 +213,13 @@ func TestApply(t *testing.T) {
 	})
 
 	run("it stops when the check has a result", func(r rollouts, path string) {
-		store := must(l.StartPrometheus(r.Context()))(r.T)
+		store := must(l.StartPrometheus(r.Context()))(r.TB)
 		defer store.Stop()
 		r.stopsInTheFirstWave(path, `team=shop} is 0.5`, func() {
 			r.Check(store.Write(r.Context(), []lab.Series{{Labels: lab.Labels{"__name__": "errors", "team": "shop"}, Samples: []lab.Sample{{Time: time.Now(), Value: 0.5}}}}))
 		}, "--prometheus", store.URL, "--check", "errors > 0.1")
 		_, stderr := r.plimsoll(2, applying(path, "--confirm", "--prometheus", store.URL, "--check", "errors >")...)
-		contains(r.T, stderr, "running the check", "parse error")
+		contains(r.TB, stderr, "running the check", "parse error")
 		undo(r, path)
 	})
 }
@@ -268,7 +268,7 @@ func (r rollouts) stopsInTheFirstWave(path, cause string, trouble func(), flags 
 	if code := cli.Main(r.Context(), args, nil, output, output); code != 1 {
 		r.Errorf("it exits with %d, want 1", code)
 	}
-	contains(r.T, output.text.String(), "stopped, as", cause)
+	contains(r.TB, output.text.String(), "stopped, as", cause)
 	if journal := r.journal(path); len(journal.Done) > 0 || slices.ContainsFunc(journal.Edits, func(e v1alpha1.Edit) bool { return e.Workload != journal.Edits[0].Workload }) {
 		r.Errorf("it went on: %+v", journal)
 	}
@@ -279,13 +279,13 @@ func (r rollouts) stopsInTheFirstWave(path, cause string, trouble func(), flags 
 func (r rollouts) killAtEveryWrite(path string, flags ...string) map[v1alpha1.Purpose]bool {
 	r.Helper()
 	var cut, passes atomic.Bool
-	direct := must(rest.TransportFor(r.cp.Config))(r.T)
-	proxy := frontOf(r.T, r.cp, func(w http.ResponseWriter, request *http.Request) bool {
+	direct := must(rest.TransportFor(r.cp.Config))(r.TB)
+	proxy := frontOf(r.TB, r.cp, func(w http.ResponseWriter, request *http.Request) bool {
 		if reads := request.Method == http.MethodGet || request.FormValue("dryRun") != ""; reads && !cut.Load() {
 			return false
 		}
 		if !cut.Swap(true) && passes.Load() {
-			forward := httputil.NewSingleHostReverseProxy(must(url.Parse(r.cp.Config.Host))(r.T))
+			forward := httputil.NewSingleHostReverseProxy(must(url.Parse(r.cp.Config.Host))(r.TB))
 			forward.Transport = direct
 			forward.ServeHTTP(httptest.NewRecorder(), request)
 		}

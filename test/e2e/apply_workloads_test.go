@@ -82,12 +82,12 @@ func named(name string) metav1.ObjectMeta {
 
 func (r rollouts) deployment(name string) *appsv1.Deployment {
 	r.Helper()
-	return must(r.cp.Client.AppsV1().Deployments(fixture.Namespace).Get(r.Context(), name, metav1.GetOptions{}))(r.T)
+	return must(r.cp.Client.AppsV1().Deployments(fixture.Namespace).Get(r.Context(), name, metav1.GetOptions{}))(r.TB)
 }
 
 func (r rollouts) hpaTargets(name string) (percents []int32) {
 	r.Helper()
-	hpa := must(r.cp.Client.AutoscalingV2().HorizontalPodAutoscalers(fixture.Namespace).Get(r.Context(), name, metav1.GetOptions{}))(r.T)
+	hpa := must(r.cp.Client.AutoscalingV2().HorizontalPodAutoscalers(fixture.Namespace).Get(r.Context(), name, metav1.GetOptions{}))(r.TB)
 	for _, metric := range hpa.Spec.Metrics {
 		percents = append(percents, *metric.Resource.Target.AverageUtilization)
 	}
@@ -149,9 +149,9 @@ func (a awkward) keepsPods() {
 	}
 	path := a.save(plan)
 	a.killAtEveryWrite(path, "--keep-nodes")
-	contains(a.T, a.apply(0, path), "Skipped Deployment shop/restarts", "set its sizes with its next release", "Done. Workloads resized: 3.")
+	contains(a.TB, a.apply(0, path), "Skipped Deployment shop/restarts", "set its sizes with its next release", "Done. Workloads resized: 3.")
 	stdout, _ := a.plimsoll(1, "apply", "--plan", path, "--verify", "--wave", fmt.Sprint(plan.Workloads[0].Wave))
-	contains(a.T, stdout, "shop/restarts is not live", "3 of 4")
+	contains(a.TB, stdout, "shop/restarts is not live", "3 of 4")
 	a.plimsoll(0, "apply", "--plan", path, "--verify")
 
 	a.killAtEveryWrite(path, "--undo")
@@ -176,7 +176,7 @@ func (a awkward) noticesReleases() {
 		`"env": [{"name": "GOMEMLIMIT", "value": "900MiB"}]`: "has a new command or runtime setting",
 	} {
 		a.patchApp("web", release)
-		contains(a.T, a.apply(1, a.save(plan)), "Skipped Deployment shop/web: the plan is stale", cause, "except for Deployment shop/web")
+		contains(a.TB, a.apply(1, a.save(plan)), "Skipped Deployment shop/web: the plan is stale", cause, "except for Deployment shop/web")
 		a.patchApp("web", restore)
 	}
 
@@ -185,7 +185,7 @@ func (a awkward) noticesReleases() {
 	c.Image, c.Runtime, c.Limits.Memory = "", "", new(resource.MustParse("512Mi"))
 	path := a.save(plan)
 	a.patchApp("web", `"args": ["java", "-Xmx800m"]`)
-	contains(a.T, a.apply(1, path), "may use 800Mi by its settings, and its planned memory limit is 512Mi")
+	contains(a.TB, a.apply(1, path), "may use 800Mi by its settings, and its planned memory limit is 512Mi")
 	a.patchApp("web", `"args": ["java", "-Xmx300m"]`)
 	a.apply(0, path)
 	a.apply(0, path, "--undo")
@@ -200,13 +200,13 @@ func (a awkward) readsTheCluster() {
 	}
 	a.apply(0, path)
 	a.patchApp("api", firstSizes)
-	contains(a.T, a.apply(0, path), "shop/api (resize)", "Done")
+	contains(a.TB, a.apply(0, path), "shop/api (resize)", "Done")
 	a.plimsoll(0, "apply", "--plan", path, "--verify")
 
 	// With a new image the sizes cannot be set again, so the target has to follow them back.
 	image := a.deployment("api").Spec.Template.Spec.Containers[0].Image
 	a.patchApp("api", firstSizes+`, "image": "example.com/app:2"`)
-	contains(a.T, a.apply(1, path), "has a new image")
+	contains(a.TB, a.apply(1, path), "has a new image")
 	a.patchApp("api", fmt.Sprintf(`"image": %q`, image))
 }
 
@@ -234,14 +234,14 @@ func (a awkward) undoesWholly() {
 	a.apply(0, path)
 	a.patchApp("api", `"resources": {"requests": {"cpu": "333m"}}`)
 	output := a.apply(1, path, "--undo")
-	contains(a.T, output, "Skipped Deployment shop/api", "changed by someone else", "not undone")
+	contains(a.TB, output, "Skipped Deployment shop/api", "changed by someone else", "not undone")
 	if got := a.hpaTargets("api"); got[0] != own.HPAs[0].TargetPercent || strings.Contains(output, "Undone") || len(a.journal(path).Edits) != 2 {
 		a.Errorf("the targets are %v, and the journal is %+v, after:\n%s", got, a.journal(path), output)
 	}
 
 	// A value that the plan did not set is no obstacle, and stays.
 	a.patchApp("api", fmt.Sprintf(`"resources": {"requests": {"cpu": %q, "ephemeral-storage": "0"}}`, own.Containers[0].Requests.CPU))
-	contains(a.T, a.apply(0, path, "--undo"), "Undone")
+	contains(a.TB, a.apply(0, path, "--undo"), "Undone")
 	if _, kept := a.deployment("api").Spec.Template.Spec.Containers[0].Resources.Requests[corev1.ResourceEphemeralStorage]; !kept {
 		a.Error("the undo dropped another's request")
 	}
@@ -277,9 +277,9 @@ func (a awkward) pacesAStatefulSet() {
 	a.awaitCalm()
 	a.guardBudgets()
 	path := a.save(a.planFor("wide"))
-	contains(a.T, a.apply(0, path), "StatefulSet shop/wide (pace)", "(end of pace)")
+	contains(a.TB, a.apply(0, path), "StatefulSet shop/wide (pace)", "(end of pace)")
 	a.apply(0, path, "--undo")
-	wide := must(a.cp.Client.AppsV1().StatefulSets(fixture.Namespace).Get(a.Context(), "wide", metav1.GetOptions{}))(a.T)
+	wide := must(a.cp.Client.AppsV1().StatefulSets(fixture.Namespace).Get(a.Context(), "wide", metav1.GetOptions{}))(a.TB)
 	if got := wide.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable.IntValue(); got != 4 {
 		a.Errorf("its maxUnavailable is left at %d", got)
 	}
@@ -291,7 +291,7 @@ func (a awkward) pacesAStatefulSet() {
 func (a awkward) survivesRefusals() {
 	// The API server passes the dry run, and refuses the second pod's resize.
 	var resizes atomic.Int32
-	proxy := frontOf(a.T, a.cp, func(w http.ResponseWriter, request *http.Request) bool {
+	proxy := frontOf(a.TB, a.cp, func(w http.ResponseWriter, request *http.Request) bool {
 		if !strings.HasSuffix(request.URL.Path, "/resize") || request.FormValue("dryRun") != "" || resizes.Add(1) != 2 {
 			return false
 		}
@@ -299,7 +299,7 @@ func (a awkward) survivesRefusals() {
 		return true
 	})
 	path := a.save(a.planFor("web"))
-	contains(a.T, a.apply(0, path, append(proxy, "--in-place")...), "shop/web is rolled out, not resized in place", "Done")
+	contains(a.TB, a.apply(0, path, append(proxy, "--in-place")...), "shop/web is rolled out, not resized in place", "Done")
 	a.apply(0, path, "--undo")
 
 	// No kubelet runs here, so the test writes what one would.
@@ -311,7 +311,7 @@ func (a awkward) survivesRefusals() {
 	})
 	a.Check(a.API.Status().Update(a.Context(), pod))
 	before := a.podUIDs("pinned")
-	contains(a.T, a.apply(0, a.save(a.planFor("pinned"))), "Skipped Deployment shop/pinned", "infeasible: it uses swap")
+	contains(a.TB, a.apply(0, a.save(a.planFor("pinned"))), "Skipped Deployment shop/pinned", "infeasible: it uses swap")
 	a.Check(a.API.Get(a.Context(), client.ObjectKeyFromObject(pod), pod))
 	if cpu := pod.Spec.Containers[0].Resources.Requests.Cpu(); cpu.MilliValue() != 1000 || !slices.Equal(before, a.podUIDs("pinned")) {
 		a.Errorf("the pod is left with a request of %s, or has been replaced", cpu)
@@ -357,7 +357,7 @@ func (a awkward) sharesWithHelm() {
 		}
 	}
 	upgrade("900m")
-	contains(a.T, a.apply(0, a.save(a.planFor("chart"))), "Helm manages Deployment shop/chart")
+	contains(a.TB, a.apply(0, a.save(a.planFor("chart"))), "Helm manages Deployment shop/chart")
 	upgrade("800m")
 
 	path := a.save(a.planFor("chart"))

@@ -48,42 +48,42 @@ func liveCluster(t *testing.T, replicas int, flags ...string) *lab.ControlPlane 
 }
 
 // frontOf returns the flags that reach the API server through a proxy.
-func frontOf(t *testing.T, cp *lab.ControlPlane, intercept interceptor) []string {
-	t.Helper()
-	server := inFrontOf(t, cp.Config.Host, must(rest.TransportFor(cp.Config))(t), intercept)
+func frontOf(tb testing.TB, cp *lab.ControlPlane, intercept interceptor) []string {
+	tb.Helper()
+	server := inFrontOf(tb, cp.Config.Host, must(rest.TransportFor(cp.Config))(tb), intercept)
 	server.StartTLS()
-	ca := writeFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	ca := writeFile(tb, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	return []string{"--kubeconfig", cp.Kubeconfig, "--server", server.URL, "--certificate-authority", ca}
 }
 
 // userWith returns the kubeconfig of an account that has the shipped role, less some resources.
-func userWith(t *testing.T, cp *lab.ControlPlane, without ...string) string {
-	t.Helper()
-	ctx, meta, create := t.Context(), metav1.ObjectMeta{Name: "reader" + strings.Join(without, "")}, metav1.CreateOptions{}
-	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(t)), "\n---")
+func userWith(tb testing.TB, cp *lab.ControlPlane, without ...string) string {
+	tb.Helper()
+	ctx, meta, create := tb.Context(), metav1.ObjectMeta{Name: "reader" + strings.Join(without, "")}, metav1.CreateOptions{}
+	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(tb)), "\n---")
 	var role rbacv1.ClusterRole
-	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
+	check(tb, yaml.UnmarshalStrict([]byte(shipped), &role))
 	for i, rule := range role.Rules {
 		role.Rules[i].Resources = slices.DeleteFunc(rule.Resources, func(resource string) bool { return slices.Contains(without, resource) })
 	}
 	role.ObjectMeta, role.Rules = meta, slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return len(rule.Resources) == 0 })
-	must(cp.Client.RbacV1().ClusterRoles().Create(ctx, &role, create))(t)
+	must(cp.Client.RbacV1().ClusterRoles().Create(ctx, &role, create))(tb)
 	accounts := cp.Client.CoreV1().ServiceAccounts(fx.Namespace)
-	must(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, create))(t)
+	must(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: meta}, create))(tb)
 	must(cp.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
 		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: fx.Namespace, Name: meta.Name}},
-	}, create))(t)
-	token := must(accounts.CreateToken(ctx, meta.Name, &authenticationv1.TokenRequest{}, create))(t).Status.Token
+	}, create))(tb)
+	token := must(accounts.CreateToken(ctx, meta.Name, &authenticationv1.TokenRequest{}, create))(tb).Status.Token
 
 	config := *cp.Config
 	config.BearerToken = token
-	client := must(kubernetes.NewForConfig(&config))(t)
-	check(t, lab.Eventually(ctx, func(ctx context.Context) error { // until the authorizer has seen the binding
+	client := must(kubernetes.NewForConfig(&config))(tb)
+	check(tb, lab.Eventually(ctx, func(ctx context.Context) error { // until the authorizer has seen the binding
 		_, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		return err
 	}))
-	return must(cp.KubeconfigFor(cp.Config.Host, token))(t)
+	return must(cp.KubeconfigFor(cp.Config.Host, token))(tb)
 }
 
 func TestPermissions(t *testing.T) {

@@ -60,23 +60,23 @@ func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
 	return c
 }
 
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-	check(t, listener.Close())
+func freeAddress(tb testing.TB) string {
+	tb.Helper()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(tb)
+	check(tb, listener.Close())
 	return listener.Addr().String()
 }
 
 // run runs a subtest.
 func (c *colocation) run(name string, test func(c *colocation)) {
-	c.Run(name, func(t *testing.T) {
+	c.TB.(*testing.T).Run(name, func(t *testing.T) {
 		test(&colocation{Site: lab.NewSite(t, c.cp), cp: c.cp, webhook: c.webhook, options: c.options})
 	})
 }
 
 func (c *colocation) configFor(account, pod string) *rest.Config {
 	config := rest.CopyConfig(c.cp.Config)
-	config.BearerToken = must(c.cp.TokenFor(c.Context(), account, pod))(c.T)
+	config.BearerToken = must(c.cp.TokenFor(c.Context(), account, pod))(c.TB)
 	return config
 }
 
@@ -87,14 +87,14 @@ func (c *colocation) startController(webhook string) (stop func()) {
 
 func (c *colocation) startControllerWith(webhook string, config *rest.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	file := must(os.Create(filepath.Join(c.TempDir(), "log")))(c.T)
+	file := must(os.Create(filepath.Join(c.TempDir(), "log")))(c.TB)
 	o, done := *c.options, make(chan error)
 	o.Namespace, o.WebhookAddress, o.Log = lab.Namespace, webhook, slog.New(slog.NewTextHandler(file, nil))
 	go func() { done <- controller.Run(ctx, config, o) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		err := errors.Join(<-done, file.Close())
-		if text := string(must(os.ReadFile(file.Name()))(c.T)); err != nil || c.Failed() || (!c.expectsRefusals && lab.Lacks(text, "forbidden") == nil) {
+		if text := string(must(os.ReadFile(file.Name()))(c.TB)); err != nil || c.Failed() || (!c.expectsRefusals && lab.Lacks(text, "forbidden") == nil) {
 			c.Errorf("the controller ended with %v, and logged:\n%s", err, text)
 		}
 	})
@@ -198,6 +198,6 @@ func (c *colocation) stays(name string) {
 
 func (c *colocation) status() string {
 	c.Helper()
-	stdout, _ := plimsoll(c.T, 0, "status", "--kubeconfig", c.cp.Kubeconfig)
+	stdout, _ := plimsoll(c.TB, 0, "status", "--kubeconfig", c.cp.Kubeconfig)
 	return strings.Join(strings.Fields(stdout), " ")
 }

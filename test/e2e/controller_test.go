@@ -66,7 +66,7 @@ func (c *colocation) awaitLeader(after string) (leader string) {
 }
 
 func poolSettings(c *colocation) {
-	contains(c.T, c.status(), "there is no ColocationPool")
+	contains(c.TB, c.status(), "there is no ColocationPool")
 	c.CreatePool("plain", `{"nodeSelector": {"matchLabels": {"no": "node"}}}`)
 	if diff := cmp.Diff(engine.Defaults(), c.Pool("plain").Spec.ColocationSettings); diff != "" {
 		c.Errorf("the CRD's defaults are not the engine's:\n%s", diff)
@@ -82,7 +82,7 @@ func poolSettings(c *colocation) {
 		`{"softLimit": {"percentOfRequest": 9}}`: "greater than or equal to 100",
 		`{"nodeSelector": null}`:                 "nodeSelector: Required",
 	} {
-		contains(c.T, fmt.Sprint(c.API.Patch(c.Context(), c.Pool("plain"), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`)))), want)
+		contains(c.TB, fmt.Sprint(c.API.Patch(c.Context(), c.Pool("plain"), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`)))), want)
 	}
 	c.Await(func() error { return lab.Lacks(c.status(), "The pool has no nodes.") })
 	c.SetPool("plain", `{"nodeSelector": {"matchExpressions": [{"key": "a", "operator": "Like"}]}}`)
@@ -91,7 +91,7 @@ func poolSettings(c *colocation) {
 }
 
 func rehearsalChecksPools(c *colocation) {
-	objects := writeFile(c.T, "node.json", `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": {"cpu": "1", "memory": "1Gi", "pods": "9"}}}`)
+	objects := writeFile(c.TB, "node.json", `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": {"cpu": "1", "memory": "1Gi", "pods": "9"}}}`)
 	for _, fields := range []string{
 		`"cpu": {"admitBelowPercent": 80}`, `"memory": {"evictAbovePercent": 50}`, `"memory": {"targetPercent": 91}`, `"memory": {"capPercent": 95}`,
 		`"cpu": {"evictAfter": "4s"}`, `"memory": {"period": "1ms"}`, `"coolDown": "1ms"`, `"maxWait": "1ms"`, `"softLimit": {"percentOfRequest": 9}`,
@@ -103,9 +103,9 @@ func rehearsalChecksPools(c *colocation) {
 		if err := c.API.Create(c.Context(), pool, client.DryRunAll); !apierrors.IsInvalid(err) {
 			c.Errorf("the API server answers %s with %v", fields, err)
 		}
-		scenario := writeFile(c.T, "scenario.yaml", `{"assume": {"colocation": `+spec+`}, "events": []}`)
-		_, stderr := plimsoll(c.T, 2, "rehearse", "-f", objects, "--scenario", scenario)
-		contains(c.T, stderr, "assume.colocation")
+		scenario := writeFile(c.TB, "scenario.yaml", `{"assume": {"colocation": `+spec+`}, "events": []}`)
+		_, stderr := plimsoll(c.TB, 2, "rehearse", "-f", objects, "--scenario", scenario)
+		contains(c.TB, stderr, "assume.colocation")
 	}
 }
 
@@ -126,7 +126,7 @@ func observeMode(c *colocation) {
 		return lab.Lacks(fmt.Sprint(c.Pool("younger").Status.Conditions), "Older pools have 1 of the nodes")
 	})
 	c.Check(c.API.Delete(c.Context(), c.Pool("younger")))
-	status := document[v1alpha1.ColocationStatus](c.T, "status", "--kubeconfig", c.cp.Kubeconfig)
+	status := document[v1alpha1.ColocationStatus](c.TB, "status", "--kubeconfig", c.cp.Kubeconfig)
 	if len(status.Nodes) != 1 || status.Nodes[0].Status.Admission.Capacity.Memory.String() != "50Gi" {
 		c.Errorf("status is %+v", status)
 	}
@@ -192,7 +192,7 @@ func hotNode(c *colocation) {
 	c.AwaitGone("loose")
 	c.AwaitEvent("loose", "BatchEvicted: Evicted because online use of CPU over 1h is 8.5 (85%)")
 	c.AwaitEvent("guarded", "EvictionRefused", "disruption budget")
-	contains(c.T, fmt.Sprint(c.Node("hot").Spec.Taints), v1alpha1.NoBatchTaint)
+	contains(c.TB, fmt.Sprint(c.Node("hot").Spec.Taints), v1alpha1.NoBatchTaint)
 	c.submit("hot", lab.Batch(lab.Pod("loose", "1/1Gi", "-/-")))
 	c.AwaitUnschedulable("loose", "Insufficient plimsoll.dev/batch-pods")
 	c.submit("hot", lab.Pod("online", "100m/1Gi", "-/-"))
@@ -232,12 +232,12 @@ func agentRights(c *colocation) {
 	pod := lab.Pod("agent", "-/-", "-/-")
 	pod.Namespace, pod.Spec.NodeName, pod.Spec.ServiceAccountName = lab.Namespace, "silent", "plimsoll-agent"
 	c.Check(c.API.Create(c.Context(), pod))
-	agent := must(client.New(c.configFor("plimsoll-agent", pod.Name), client.Options{Scheme: c.API.Scheme()}))(c.T)
+	agent := must(client.New(c.configFor("plimsoll-agent", pod.Name), client.Options{Scheme: c.API.Scheme()}))(c.TB)
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"status": {"agent": {"cause": "a test"}}}`))
 	c.Check(agent.Status().Patch(c.Context(), c.Twin("silent"), patch))
-	contains(c.T, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("hot"), patch)), "only for the node that it runs on")
-	contains(c.T, fmt.Sprint(agent.List(c.Context(), &corev1.PodList{})), "forbidden")
-	contains(c.T, fmt.Sprint(agent.SubResource("eviction").Create(c.Context(), c.Pod("loose"), &policyv1.Eviction{})), "forbidden")
+	contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("hot"), patch)), "only for the node that it runs on")
+	contains(c.TB, fmt.Sprint(agent.List(c.Context(), &corev1.PodList{})), "forbidden")
+	contains(c.TB, fmt.Sprint(agent.SubResource("eviction").Create(c.Context(), c.Pod("loose"), &policyv1.Eviction{})), "forbidden")
 
 	// Of the pods that it asks for, only the batch pod of its own node is evicted.
 	request := &v1alpha1.AgentReport{Time: metav1.Now()}
@@ -271,8 +271,8 @@ func unsupportedNode(c *colocation) {
 	c.addNode("old", "Enforce")
 	root := c.TempDir()
 	c.Check(os.Mkdir(filepath.Join(root, "memory"), 0o700))
-	_, stderr := plimsoll(c.T, 2, "agent", "--node=old", "--cgroup-root", root, "--state-dir", root)
-	contains(c.T, stderr, "this node uses cgroup v1")
+	_, stderr := plimsoll(c.TB, 2, "agent", "--node=old", "--cgroup-root", root, "--state-dir", root)
+	contains(c.TB, stderr, "this node uses cgroup v1")
 
 	done := make(chan error)
 	go func() {
@@ -286,8 +286,8 @@ func unsupportedNode(c *colocation) {
 	c.Await(func() error {
 		return lab.Lacks(c.status(), "1 of 1 nodes have a problem, such as old: this node uses cgroup v1")
 	})
-	stdout, _ := plimsoll(c.T, 1, "doctor", "--kubeconfig", c.cp.Kubeconfig)
-	contains(c.T, stdout, "warning kernel: old: Linux", "takes no batch, as this node uses cgroup v1")
+	stdout, _ := plimsoll(c.TB, 1, "doctor", "--kubeconfig", c.cp.Kubeconfig)
+	contains(c.TB, stdout, "warning kernel: old: Linux", "takes no batch, as this node uses cgroup v1")
 }
 
 func TestDoctorAndStatusBeforeTheChartIsInstalled(t *testing.T) {
@@ -343,10 +343,10 @@ func blockedUninstall(c *colocation) {
 		return nil
 	})
 	giveUp()
-	contains(c.T, fmt.Sprint(<-result), "colocation is not undone", "evicting default/stubborn", "disruption budget")
+	contains(c.TB, fmt.Sprint(<-result), "colocation is not undone", "evicting default/stubborn", "disruption budget")
 
 	release()
-	plimsoll(c.T, 0, "controller", "uninstall", "--kubeconfig", c.cp.Kubeconfig)
+	plimsoll(c.TB, 0, "controller", "uninstall", "--kubeconfig", c.cp.Kubeconfig)
 	c.awaitOffer("hot", "none")
 	c.stays("online")
 }

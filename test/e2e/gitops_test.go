@@ -44,8 +44,8 @@ func TestTheChartUnderGitOps(t *testing.T) {
 }
 
 func rendersNoHook(c *colocation) {
-	text := must(lab.ForTest(c.T, lab.Helm).Output(c.Context(), "", lab.Helm, "template", "plimsoll", must(lab.Chart())(c.T), "--kube-version=1.34.0"))(c.T)
-	contains(c.T, text, "kind: DaemonSet", `admissions.enforcer/disabled: "true"`)
+	text := must(lab.ForTest(c.TB, lab.Helm).Output(c.Context(), "", lab.Helm, "template", "plimsoll", must(lab.Chart())(c.TB), "--kube-version=1.34.0"))(c.TB)
+	contains(c.TB, text, "kind: DaemonSet", `admissions.enforcer/disabled: "true"`)
 	if strings.Contains(text, "plimsoll-uninstall") {
 		c.Error("applying the rendered chart would uninstall it")
 	}
@@ -64,7 +64,7 @@ func admitsCriticalPods(c *colocation) {
 // leadsWithoutALease leaves a controller running. Argo CD applies no Lease.
 func (c *colocation) leadsWithoutALease() {
 	c.Check(c.API.Delete(c.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "plimsoll"}}))
-	c.options.HealthAddress, c.options.MetricsAddress = freeAddress(c.T), freeAddress(c.T)
+	c.options.HealthAddress, c.options.MetricsAddress = freeAddress(c.TB), freeAddress(c.TB)
 	awaitReadiness := func(want string) {
 		c.Helper()
 		c.Await(func() error {
@@ -116,8 +116,8 @@ func rollsBack(c *colocation) {
 		c.Errorf("the Job has used up a retry: %+v", job.Status)
 	}
 	c.AwaitEvent("bare", "BatchStranded")
-	contains(c.T, c.status(), "Stranded: 1 batch pod", "default/bare")
-	if stranded := document[v1alpha1.ColocationStatus](c.T, "status", "--kubeconfig", c.cp.Kubeconfig).Stranded; len(stranded) != 1 {
+	contains(c.TB, c.status(), "Stranded: 1 batch pod", "default/bare")
+	if stranded := document[v1alpha1.ColocationStatus](c.TB, "status", "--kubeconfig", c.cp.Kubeconfig).Stranded; len(stranded) != 1 {
 		c.Errorf("the stranded pods are %v", stranded)
 	}
 	c.Await(func() error {

@@ -111,7 +111,7 @@ func hotNodeCools(c *colocation, whileDown func(func())) {
 			replacement = name
 		}
 	}
-	contains(c.T, c.status(), "default/medium-0", "h1 h2")
+	contains(c.TB, c.status(), "default/medium-0", "h1 h2")
 
 	// Its new node turns hot, and its old one is the only one with room.
 	for name, use := range map[string]string{"h2": "5", "h3": "4"} {

@@ -118,7 +118,7 @@ func (c *colocation) reportAsKubelet(cpu string) *corev1.Node {
 }
 
 func withoutPolicyAPI(c *colocation) {
-	contains(c.T, fmt.Sprint(c.cp.InstallChart(c.Context(), "--set=overcommit.enabled=true")), "needs MutatingAdmissionPolicy", "plimsoll plan")
+	contains(c.TB, fmt.Sprint(c.cp.InstallChart(c.Context(), "--set=overcommit.enabled=true")), "needs MutatingAdmissionPolicy", "plimsoll plan")
 	c.addPool("plain", "10/10Gi", `"overcommit": {}`, "plain")
 	c.Await(func() error {
 		return lab.Lacks(c.status(), "Refused: this cluster has no MutatingAdmissionPolicy", "plimsoll plan")
@@ -141,7 +141,7 @@ func onlineSettings(c *colocation) {
 		`{"overcommit": {"signal": {"query": "up"}}}`:       "above: Required",
 		`{"hotNodes": {"memory": {"hotAbovePercent": 70}}}`: "memory.coolBelowPercent must be under hotAbovePercent",
 	} {
-		contains(c.T, fmt.Sprint(c.API.Patch(c.Context(), c.OnlinePool("plain"), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`)))), want)
+		contains(c.TB, fmt.Sprint(c.API.Patch(c.Context(), c.OnlinePool("plain"), client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`)))), want)
 	}
 	c.awaitSaid("plain", "The pool has no nodes.", "once the pool has a node")
 	c.Check(c.API.Delete(c.Context(), c.OnlinePool("plain")))
@@ -181,7 +181,7 @@ func takes132(c *colocation) {
 		c.Errorf("after its kubelet's report the node offers %v", node.Status.Allocatable)
 	}
 	input := []string{"--kubeconfig", c.cp.Kubeconfig, "--prometheus=none"}
-	cpu := document[v1alpha1.Report](c.T, append([]string{"report"}, input...)...).Nodes[0].CPU
+	cpu := document[v1alpha1.Report](c.TB, append([]string{"report"}, input...)...).Nodes[0].CPU
 	if cpu.Allocatable.String() != "88" || cpu.Advertised.String() != "132" || *cpu.Commitment != 1.5 {
 		c.Errorf("the report has %+v", cpu)
 	}
@@ -222,7 +222,7 @@ func loweringWaits(c *colocation) {
 
 	c.Check(c.API.Delete(c.Context(), c.OnlinePool("big")))
 	c.AwaitAdvertised("big", "100")
-	contains(c.T, c.status(), "overcommitted until their requests fit", "big 88 CPU and 400Gi 100 CPU and 400Gi")
+	contains(c.TB, c.status(), "overcommitted until their requests fit", "big 88 CPU and 400Gi 100 CPU and 400Gi")
 	c.CreateOnlinePool("big", `{"nodeSelector": {"matchLabels": {"pool": "big"}}, "mode": "Enforce", "overcommit": {"cpu": 1.5}}`)
 	c.AwaitAdvertised("big", "132")
 }
@@ -337,7 +337,7 @@ func policyOutlastsUninstall(c *colocation) {
 	c.Check(c.cp.InstallChart(c.Context(), "--set=controller.replicas=0,overcommit.enabled=true"))
 	c.Check(readPolicy())
 	c.removeCores(88, 100)
-	plimsoll(c.T, 0, "controller", "uninstall", "--kubeconfig", c.cp.Kubeconfig)
+	plimsoll(c.TB, 0, "controller", "uninstall", "--kubeconfig", c.cp.Kubeconfig)
 	c.AwaitAdvertised("big", "88")
-	contains(c.T, fmt.Sprint(readPolicy()), "not found")
+	contains(c.TB, fmt.Sprint(readPolicy()), "not found")
 }

@@ -147,7 +147,7 @@ func (th *theatre) alive(node string) bool { return !th.dark.Load() || (node != 
 // rehearse returns how the model ends each workload.
 func (th *theatre) rehearse(args ...string) map[string]ending {
 	th.Helper()
-	outcome := document[v1alpha1.Rehearsal](th.T, append([]string{"rehearse", "--prometheus=none", "--kubeconfig", th.cp.Kubeconfig}, args...)...).Today
+	outcome := document[v1alpha1.Rehearsal](th.TB, append([]string{"rehearse", "--prometheus=none", "--kubeconfig", th.cp.Kubeconfig}, args...)...).Today
 	endings := th.whole()
 	for _, w := range outcome.Workloads {
 		endings[w.Name] = ending{Ready: w.Ready, Pending: w.Pending, Terminating: w.Terminating}

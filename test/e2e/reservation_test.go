@@ -64,11 +64,11 @@ func reservationHolds(c *colocation, whileDown func(func())) {
 	c.submit("full", labelled("huge", "db", "3/1Gi"))
 	c.AwaitEvent("database", "Pod shy cannot take it: node(s) didn't match pod anti-affinity rules", "Pod huge cannot take it: node(s) had insufficient resources")
 
-	first := must(c.placeholder(held))(c.T)
+	first := must(c.placeholder(held))(c.TB)
 	whileDown(func() {
 		c.submit("full", labelled("owner", "db", "2/1Gi"))
 		c.AwaitUnschedulable("owner", "1 Insufficient cpu")
-		if kept := must(c.placeholder(held))(c.T); kept.UID != first.UID || kept.Spec.NodeName != "full" {
+		if kept := must(c.placeholder(held))(c.TB); kept.UID != first.UID || kept.Spec.NodeName != "full" {
 			c.Errorf("the placeholder has not lasted: %+v", kept)
 		}
 	})
@@ -76,8 +76,8 @@ func reservationHolds(c *colocation, whileDown func(func())) {
 	c.AwaitReservation("database", v1alpha1.ReservationUsed, "default/owner has it")
 	c.AwaitUnschedulable("stranger", "1 Insufficient cpu")
 	_, err := c.placeholder(held)
-	contains(c.T, fmt.Sprint(err), "not found")
-	contains(c.T, c.status(), "database Used 2 1Gi full default/owner has it")
+	contains(c.TB, fmt.Sprint(err), "not found")
+	contains(c.TB, c.status(), "database Used 2 1Gi full default/owner has it")
 	c.Check(errors.Join(c.API.Delete(c.Context(), shy), c.API.Delete(c.Context(), c.Pod("huge"))))
 }
 
@@ -121,8 +121,8 @@ func reservationEnds(c *colocation) {
 	c.AwaitReservation("brief", v1alpha1.ReservationExpired, "no owner took it within 8s")
 
 	next := c.AwaitReservation("next", v1alpha1.ReservationHeld)
-	contains(c.T, fmt.Sprint(c.API.Patch(c.Context(), next, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"node": "other"}}`)))), "cannot be changed")
-	drained := must(c.placeholder(next))(c.T)
+	contains(c.TB, fmt.Sprint(c.API.Patch(c.Context(), next, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"node": "other"}}`)))), "cannot be changed")
+	drained := must(c.placeholder(next))(c.TB)
 	c.Check(c.API.Delete(c.Context(), drained))
 	c.Await(func() error {
 		if again, err := c.placeholder(next); err != nil || again.UID == drained.UID || again.Spec.NodeName == "" {
@@ -133,10 +133,10 @@ func reservationEnds(c *colocation) {
 }
 
 func placeholderRights(c *colocation) {
-	api := must(client.New(c.configFor("plimsoll-controller", ""), client.Options{Scheme: c.API.Scheme()}))(c.T)
+	api := must(client.New(c.configFor("plimsoll-controller", ""), client.Options{Scheme: c.API.Scheme()}))(c.TB)
 	pod := lab.Pod("other", "-/-", "-/-")
 	pod.Namespace, pod.Spec.ServiceAccountName = lab.Namespace, "plimsoll-agent"
-	contains(c.T, fmt.Sprint(api.Create(c.Context(), pod)), "creates only placeholders")
+	contains(c.TB, fmt.Sprint(api.Create(c.Context(), pod)), "creates only placeholders")
 	image := client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]`))
-	contains(c.T, fmt.Sprint(api.Patch(c.Context(), c.Pod("stranger"), image)), "changes only the tolerations")
+	contains(c.TB, fmt.Sprint(api.Patch(c.Context(), c.Pod("stranger"), image)), "changes only the tolerations")
 }

@@ -123,7 +123,7 @@ func (r rollouts) guardBudgets() {
 	budgets, pods := list(r, &policyv1.PodDisruptionBudgetList{}).Items, list(r, &corev1.PodList{})
 	ready, selectors := make([]map[types.UID]bool, len(budgets)), make([]labels.Selector, len(budgets))
 	for i, b := range budgets {
-		ready[i], selectors[i] = map[types.UID]bool{}, must(metav1.LabelSelectorAsSelector(b.Spec.Selector))(r.T)
+		ready[i], selectors[i] = map[types.UID]bool{}, must(metav1.LabelSelectorAsSelector(b.Spec.Selector))(r.TB)
 	}
 	see := func(pod *corev1.Pod, gone bool) (broken string) {
 		for i, b := range budgets {
@@ -142,7 +142,7 @@ func (r rollouts) guardBudgets() {
 	for i := range pods.Items {
 		see(&pods.Items[i], false)
 	}
-	changes := must(r.cp.Client.CoreV1().Pods("").Watch(r.Context(), metav1.ListOptions{ResourceVersion: pods.ResourceVersion}))(r.T)
+	changes := must(r.cp.Client.CoreV1().Pods("").Watch(r.Context(), metav1.ListOptions{ResourceVersion: pods.ResourceVersion}))(r.TB)
 	var guard sync.WaitGroup
 	r.Cleanup(guard.Wait)
 	guard.Go(func() {
@@ -167,22 +167,22 @@ func (r rollouts) here(args ...string) []string {
 
 func (r rollouts) plimsoll(want int, args ...string) (stdout, stderr string) {
 	r.Helper()
-	return plimsoll(r.T, want, r.here(args...)...)
+	return plimsoll(r.TB, want, r.here(args...)...)
 }
 
 func (r rollouts) plan(args ...string) *v1alpha1.Plan {
 	r.Helper()
-	return document[v1alpha1.Plan](r.T, r.here(append([]string{"plan"}, args...)...)...)
+	return document[v1alpha1.Plan](r.TB, r.here(append([]string{"plan"}, args...)...)...)
 }
 
 func (r rollouts) save(plan *v1alpha1.Plan) string {
 	r.Helper()
-	return writeFile(r.T, "plan.json", string(must(json.Marshal(plan))(r.T)))
+	return writeFile(r.TB, "plan.json", string(must(json.Marshal(plan))(r.TB)))
 }
 
 func (r rollouts) journal(plan string) (journal v1alpha1.Journal) {
 	r.Helper()
-	r.Check(json.Unmarshal(must(os.ReadFile(plan+".journal"))(r.T), &journal))
+	r.Check(json.Unmarshal(must(os.ReadFile(plan+".journal"))(r.TB), &journal))
 	return journal
 }
 
@@ -224,10 +224,10 @@ func (r rollouts) applier() string {
 	const name = "applier"
 	account := rbacv1.Subject{Kind: "ServiceAccount", Namespace: metav1.NamespaceDefault, Name: name}
 	r.Check(client.IgnoreAlreadyExists(r.API.Create(r.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: name}})))
-	token := must(r.cp.Client.CoreV1().ServiceAccounts(account.Namespace).CreateToken(r.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))(r.T)
+	token := must(r.cp.Client.CoreV1().ServiceAccounts(account.Namespace).CreateToken(r.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{}))(r.TB)
 	for _, file := range []string{"rbac.yaml", "rbac-apply.yaml"} {
 		var role rbacv1.ClusterRole
-		shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/"+file))(r.T)), "\n---")
+		shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/"+file))(r.TB)), "\n---")
 		r.Check(yaml.UnmarshalStrict([]byte(shipped), &role))
 		binding := &rbacv1.ClusterRoleBinding{ObjectMeta: role.ObjectMeta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name}, Subjects: []rbacv1.Subject{account}}
 		r.Check(errors.Join(client.IgnoreAlreadyExists(r.API.Create(r.Context(), &role)), client.IgnoreAlreadyExists(r.API.Create(r.Context(), binding))))
@@ -242,5 +242,5 @@ func (r rollouts) applier() string {
 		}
 		return err
 	})
-	return must(r.cp.KubeconfigFor(r.cp.Config.Host, token.Status.Token))(r.T)
+	return must(r.cp.KubeconfigFor(r.cp.Config.Host, token.Status.Token))(r.TB)
 }

@@ -44,29 +44,29 @@ func TestMain(m *testing.M) {
 }
 
 // plimsoll runs the command line, and requires an exit code.
-func plimsoll(t *testing.T, want int, args ...string) (stdout, stderr string) {
-	t.Helper()
+func plimsoll(tb testing.TB, want int, args ...string) (stdout, stderr string) {
+	tb.Helper()
 	var out, errs bytes.Buffer
-	if code := cli.Main(t.Context(), append([]string{"plimsoll"}, args...), nil, &out, &errs); code != want {
-		t.Fatalf("plimsoll %v exits with %d, want %d\n%s%s", args, code, want, &out, &errs)
+	if code := cli.Main(tb.Context(), append([]string{"plimsoll"}, args...), nil, &out, &errs); code != want {
+		tb.Fatalf("plimsoll %v exits with %d, want %d\n%s%s", args, code, want, &out, &errs)
 	}
 	return out.String(), errs.String()
 }
 
-func document[T any](t *testing.T, args ...string) *T {
-	t.Helper()
-	stdout, _ := plimsoll(t, 0, append(args, "-o", "json")...)
+func document[T any](tb testing.TB, args ...string) *T {
+	tb.Helper()
+	stdout, _ := plimsoll(tb, 0, append(args, "-o", "json")...)
 	var doc T
-	check(t, json.Unmarshal([]byte(stdout), &doc))
+	check(tb, json.Unmarshal([]byte(stdout), &doc))
 	return &doc
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
+func contains(tb testing.TB, text string, parts ...string) {
+	tb.Helper()
 	text = strings.Join(strings.Fields(text), " ")
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from: %s", part, text)
+			tb.Errorf("%q is missing from: %s", part, text)
 		}
 	}
 }
@@ -75,9 +75,9 @@ func contains(t *testing.T, text string, parts ...string) {
 type interceptor func(w http.ResponseWriter, r *http.Request) (answered bool)
 
 // inFrontOf returns a proxy that has not been started. The transport may be nil.
-func inFrontOf(t *testing.T, target string, transport http.RoundTripper, intercept interceptor) *httptest.Server {
-	t.Helper()
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(target))(t))
+func inFrontOf(tb testing.TB, target string, transport http.RoundTripper, intercept interceptor) *httptest.Server {
+	tb.Helper()
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(target))(tb))
 	proxy.Transport, proxy.ErrorHandler = transport, func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !intercept(w, r) {
@@ -85,13 +85,13 @@ func inFrontOf(t *testing.T, target string, transport http.RoundTripper, interce
 		}
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // tests provoke failed handshakes
-	t.Cleanup(server.Close)
+	tb.Cleanup(server.Close)
 	return server
 }
 
-func writeFile(t *testing.T, name, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+func writeFile(tb testing.TB, name, content string) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), name)
+	check(tb, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }

@@ -57,7 +57,7 @@ func (r rollouts) exec(program string, args ...string) string {
 // scripts returns those of the folders that a glob matches, in order.
 func (f folder) scripts(glob, name string) []string {
 	f.Helper()
-	paths := must(filepath.Glob(filepath.Join(f.dir, glob, name)))(f.T)
+	paths := must(filepath.Glob(filepath.Join(f.dir, glob, name)))(f.TB)
 	if len(paths) == 0 {
 		f.Fatalf("no folder %s has %s", glob, name)
 	}
@@ -154,7 +154,7 @@ func TestApplyingAPlanOfFiles(t *testing.T) {
 
 // carryOut plans the cluster from a history, applies that, and then adds the guardrails.
 func (r rollouts) carryOut(source ...string) {
-	t := r.T
+	t := r.TB
 	f := r.planOut(source...)
 	if f.plan.Saving.Nodes < 10 {
 		t.Fatalf("the plan frees only %d nodes", f.plan.Saving.Nodes)
@@ -282,7 +282,7 @@ func autoscale(w *fixture.Workload) *autoscalingv2.HorizontalPodAutoscaler {
 // send creates a change's object, or tries its patch, and refuses a field that the server does not know.
 func (r rollouts) send(change v1alpha1.Change) {
 	r.Helper()
-	object, content := &unstructured.Unstructured{}, must(json.Marshal(change.Manifest))(r.T)
+	object, content := &unstructured.Unstructured{}, must(json.Marshal(change.Manifest))(r.TB)
 	r.Check(object.UnmarshalJSON(content))
 	if strict := client.FieldValidation(metav1.FieldValidationStrict); change.Action == v1alpha1.ChangeCreate {
 		r.Check(r.API.Create(r.Context(), object, strict))
@@ -300,9 +300,9 @@ func (r rollouts) runChartsReport(plan string) {
 	mount := r.TempDir()
 	r.Check(os.WriteFile(filepath.Join(mount, "plan.json.gz"), []byte(r.exec("gzip", "-c", plan)), 0o600))
 	args := strings.Fields(strings.Replace(strings.Join(pod.Containers[0].Args, " "), pod.Containers[0].VolumeMounts[0].MountPath+"/", mount+"/", 1))
-	kubeconfig := must(r.cp.KubeconfigFor(r.cp.Config.Host, must(r.cp.TokenFor(r.Context(), pod.ServiceAccountName, ""))(r.T)))(r.T)
+	kubeconfig := must(r.cp.KubeconfigFor(r.cp.Config.Host, must(r.cp.TokenFor(r.Context(), pod.ServiceAccountName, ""))(r.TB)))(r.TB)
 	stdout, _ := r.plimsoll(0, append(args, "--kubeconfig", kubeconfig)...)
-	contains(r.T, stdout, "Since the plan", "Cordoned and still paid for", "4 have their new sizes")
+	contains(r.TB, stdout, "Since the plan", "Cordoned and still paid for", "4 have their new sizes")
 	if strings.Contains(stdout, "forbidden") {
 		r.Errorf("its role lacks something:\n%s", stdout)
 	}

@@ -75,11 +75,11 @@ func (s scrapes) collect(url string, flags ...string) map[string]collected {
 	return readCollected(s.T, out)
 }
 
-func readCollected(t *testing.T, path string) map[string]collected {
-	t.Helper()
-	history := must(snapshot.Open(path, path))(t)
+func readCollected(tb testing.TB, path string) map[string]collected {
+	tb.Helper()
+	history := must(snapshot.Open(path, path))(tb)
 	pods := map[string]collected{}
-	check(t, history.Scan(0, history.Grid().Steps, func(b usage.Block) {
+	check(tb, history.Scan(0, history.Grid().Steps, func(b usage.Block) {
 		for _, row := range b.Rows {
 			series := history.Series()[row.Series]
 			pod := pods[series.Pod]
@@ -96,7 +96,7 @@ func readCollected(t *testing.T, path string) map[string]collected {
 			pods[series.Pod] = pod
 		}
 	}))
-	check(t, history.Close())
+	check(tb, history.Close())
 	return pods
 }
 

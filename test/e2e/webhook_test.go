@@ -245,7 +245,7 @@ func injectedSidecar(c *colocation) {
 	// Webhooks are called in the order of their names.
 	configuration := &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "service-mesh"}, Webhooks: []registrationv1.MutatingWebhook{{
 		Name: "mesh.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-		ClientConfig: registrationv1.WebhookClientConfig{URL: &mesh.URL, CABundle: must(cert.EncodeCertificates(mesh.Certificate()))(c.T)},
+		ClientConfig: registrationv1.WebhookClientConfig{URL: &mesh.URL, CABundle: must(cert.EncodeCertificates(mesh.Certificate()))(c.TB)},
 		Rules: []registrationv1.RuleWithOperations{{
 			Operations: []registrationv1.OperationType{registrationv1.Create},
 			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},

@@ -21,14 +21,14 @@ import (
 // Site is a test of colocation, with an administrator's client. Its methods fail
 // the test where others would return an error, and its pods are in the namespace "default".
 type Site struct {
-	*testing.T
+	testing.TB
 	API client.Client
 }
 
 // NewSite joins a test to a control plane.
-func NewSite(t *testing.T, cp *ControlPlane) *Site {
-	t.Helper()
-	s := &Site{T: t}
+func NewSite(tb testing.TB, cp *ControlPlane) *Site {
+	tb.Helper()
+	s := &Site{TB: tb}
 	scheme, err := controller.NewScheme()
 	s.Check(err)
 	s.API, err = client.New(cp.Config, client.Options{Scheme: scheme})

@@ -46,9 +46,9 @@ type site struct {
 	colocated bool
 }
 
-func boot(t *testing.T, driver string, chartFlags ...string) *site {
-	t.Helper()
-	s := bootStock(t, driver)
+func boot(tb testing.TB, driver string, chartFlags ...string) *site {
+	tb.Helper()
+	s := bootStock(tb, driver)
 	s.install(chartFlags...)
 	s.CreatePool("mixed", poolSpec)
 	s.colocated = true
@@ -56,18 +56,18 @@ func boot(t *testing.T, driver string, chartFlags ...string) *site {
 }
 
 // bootStock starts a cluster with nothing of Plimsoll in it.
-func bootStock(t *testing.T, driver string) *site {
-	t.Helper()
-	cluster, err := lab.ForTest(t).StartCluster(t.Context(), driver)
+func bootStock(tb testing.TB, driver string) *site {
+	tb.Helper()
+	cluster, err := lab.ForTest(tb).StartCluster(tb.Context(), driver)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	s := &site{Site: lab.NewSite(t, cluster.ControlPlane), cluster: cluster, online: new([]string)}
+	s := &site{Site: lab.NewSite(tb, cluster.ControlPlane), cluster: cluster, online: new([]string)}
 	s.tree = &cgroup.Tree{Driver: driver, Pods: "/sys/fs/cgroup/kubepods"}
 	if driver == cgroup.Systemd {
 		s.tree.Pods += ".slice"
 	}
-	t.Cleanup(s.explain)
+	tb.Cleanup(s.explain)
 	return s
 }
 
@@ -79,7 +79,7 @@ func (s *site) install(flags ...string) {
 // step runs a subtest, and requires that it leaves the online pods as they were. A failure ends the test.
 func (s *site) step(name string, run func(s *site)) {
 	s.Helper()
-	passed := s.Run(name, func(t *testing.T) {
+	passed := s.TB.(*testing.T).Run(name, func(t *testing.T) {
 		inner := *s
 		inner.Site = lab.NewSite(t, s.cluster.ControlPlane)
 		run(&inner)

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -177,10 +176,13 @@ func cpuPressure(s *site) {
 	s.unharmed("job")
 }
 
+// usedKiB prints the memory that the whole node uses.
+const usedKiB = `awk '/^MemTotal/ {u += $2} /^(MemFree|Inactive\(file\)|SReclaimable)/ {u -= $2} END {print u}' /proc/meminfo`
+
 // growTo makes db hold what brings the whole node's use to a share of its allocatable.
 func (s *site) growTo(percent int64) (order string) {
 	s.Helper()
-	used, _ := strconv.ParseInt(s.shell(`awk '/^MemTotal/ {u += $2} /^(MemFree|Inactive\(file\)|SReclaimable)/ {u -= $2} END {print u}' /proc/meminfo`), 10, 64)
+	used, _ := strconv.ParseInt(s.shell(usedKiB), 10, 64)
 	return fmt.Sprint("hold ", 120+(s.Node(lab.NodeName).Status.Allocatable.Memory().Value()*percent/100-used*1024)/cluster.MiB)
 }
 
@@ -214,6 +216,7 @@ func (s *site) restartKubelet() {
 	s.shell("systemctl restart kubelet")
 	// Pods are admitted in order of age, so by the time that a new one runs, the others have had their verdict.
 	probe := workload("probe", "-/-", "-/-")
+	probe.Spec.Tolerations = []corev1.Toleration{{Key: v1alpha1.LoweringTaint, Operator: corev1.TolerationOpExists}}
 	s.start(probe)
 	s.remove(probe.Name)
 }
@@ -245,9 +248,7 @@ func softLimits(s *site) {
 
 	// A hang is the hardest death to notice.
 	s.signalAgent("STOP")
-	stopped := time.Now()
 	s.awaitOutput(high("db"), "max")
-	s.Logf("The soft limit was lifted %s after the agent froze.", time.Since(stopped).Round(time.Second))
 	s.awaitOutput("systemctl is-active plimsoll-soft-limits || true", "inactive")
 	s.shell("systemctl daemon-reload")
 	s.awaitOutput(high("db"), "max")
@@ -302,11 +303,8 @@ func emergency(s *site) {
 	old := s.signalAgent("KILL")
 	s.awaitOutput(agentPID+" | grep -vc '^"+old+"$'", "1")
 	s.awaitOutput("grep -c Guarding $(ls -t /var/log/pods/*plimsoll-agent*/agent/*.log | head -n 1)", "1")
-	began := time.Now()
 	s.order(db, grow)
-	grown := time.Now()
 	s.awaitOutput("cat "+s.group(victim)+"/*/cgroup.procs 2>/dev/null | wc -l", "0")
-	s.Logf("The online pod grew for %s, and batch was dead %s later.", grown.Sub(began).Round(time.Millisecond), time.Since(grown).Round(time.Millisecond))
 	s.order(job, "limits")
 	s.order(db, "hold 120")
 
@@ -321,14 +319,20 @@ func emergency(s *site) {
 
 // deadWebhook leaves the controller off, so that uninstall is shown to need none.
 func deadWebhook(s *site) {
+	s.SetPool("mixed", `{"cpu": {"pressurePercent": 70}}`)
+	s.Await(func() error { return lab.Lacks(fmt.Sprint(s.Twin(lab.NodeName).Spec.CPU.PressurePercent), "70") })
 	controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "plimsoll-controller"}}
 	s.Check(s.API.Patch(s.Context(), controller, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 0}}`))))
 	s.Await(func() error {
 		return lab.Lacks(fmt.Sprint(s.API.Create(s.Context(), lab.Batch(workload("unconverted", "10m/16Mi", "-/-")), client.DryRunAll)), "was not converted")
 	})
-	s.startOnline(workload("api", "10m/32Mi", "-/-"))
-	s.awaitOutput("cat "+s.group(s.Pod("api"))+"/memory.high", "50331648")
 	s.jobIsHeld()
+
+	// The agent is not told of a new pod, and guards it all the same.
+	s.startOnline(workload("api", "10m/32Mi", "-/-"))
+	s.order(s.Pod("api"), "spin 4")
+	s.awaitOutput("cat "+s.group(s.Pod("job"))+"/cpu.max", "1000 100000")
+	s.order(s.Pod("api"), "spin 0")
 }
 
 func uninstall(s *site) {

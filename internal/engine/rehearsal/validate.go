@@ -86,6 +86,9 @@ func (s *script) assume() problems {
 		p.amounts(fmt.Sprintf("assume.kubelets[%d]", i), v1alpha1.Resources{Memory: rule.SystemMemory}, v1alpha1.Resources{Memory: rule.DiskUsed})
 		s.kubelets = append(s.kubelets, selector)
 	}
+	if a.Colocation != nil {
+		s.resolvePool(&p)
+	}
 	if a.Online != nil {
 		s.resolveOnline(&p)
 	}
@@ -224,5 +227,7 @@ func (s *script) resolveFlood(p *problems, f *v1alpha1.BatchFlood) {
 		s.added = append(s.added, s.queue)
 	}
 	p.unless(err == nil, "batch: %w", err)
-	s.resolvePool(p)
+	if s.pool == nil {
+		s.resolvePool(p)
+	}
 }

@@ -3,6 +3,7 @@
 //	workload                 waits, as a pod's sandbox does
 //	workload shell           runs the scripts that are posted to port 7000
 //	workload run [ORDER]...  carries out its orders, and then those posted to port 8080
+//	workload burst           uses 25 ms of CPU in each second
 //
 // The orders are "hold MIB", "leak", "spin THREADS", "cache MIB", "reread MIB" and "limits".
 package main
@@ -44,6 +45,8 @@ func main() {
 			}
 		}
 		go serve(":8080", w.do)
+	case "burst":
+		go burst()
 	}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
@@ -126,6 +129,21 @@ func (w *workload) spin(threads int) {
 				continue
 			}
 		}()
+	}
+}
+
+func burst() {
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+			log.Fatal(err)
+		}
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	for range time.Tick(time.Second) {
+		for until := used() + 25*time.Millisecond; used() < until; {
+			continue
+		}
 	}
 }
 
