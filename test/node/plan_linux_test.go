@@ -113,7 +113,9 @@ func resizeInPlace(s *site) {
 	}
 	dir := s.TempDir()
 	s.Check(os.WriteFile(filepath.Join(dir, "usage.csv"), []byte(strings.Join(rows, "\n")), 0o600))
-	plan := document[v1alpha1.Plan](s, "plan", "--usage", filepath.Join(dir, "usage.csv"), "--out", dir)
+	policy := filepath.Join(s.TempDir(), "policy.yaml")
+	s.Check(os.WriteFile(policy, []byte("sizing: {memoryLimits: tighten}"), 0o600))
+	plan := document[v1alpha1.Plan](s, "plan", "--usage", filepath.Join(dir, "usage.csv"), "--policy", policy, "--out", dir)
 	s.Check(lab.Lacks(s.plimsoll("apply", "--plan", filepath.Join(dir, "plan.json"), "--in-place", "--confirm", "--soak=0", "--timeout=2m"), "Workloads resized: 1"))
 	limit := plan.Workloads[0].Containers[0].Limits.Memory.Value()
 	if got := s.shell("cat " + s.group(pod) + "/memory.max"); got != fmt.Sprint(limit) || limit >= 400*cluster.MiB {

@@ -241,13 +241,14 @@ func (p *pressure) settleIn(s *site) (pods []*corev1.Pod, m *measurement) {
 // history writes ten samples, in which the last tenant grows from the seventh on. A spike lasts for that one.
 func (p *pressure) history(s *site, m *measurement, growth int) string {
 	csv := bytes.NewBufferString("timestamp,namespace,pod,container,cpu_cores,memory_bytes\n")
+	start := time.Now().Add(-10 * time.Minute).Truncate(time.Minute)
 	for sample := range 10 {
 		for i, t := range p.tenants {
 			use := m.pods[t.name]
 			if i == len(p.tenants)-1 && (sample == 6 || (sample > 6 && !p.spike)) {
 				use += growth
 			}
-			fmt.Fprintf(csv, "%s,default,%s,app,0.01,%d\n", time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC).Add(time.Duration(sample)*time.Minute).Format(time.RFC3339), t.name, use*cluster.MiB)
+			fmt.Fprintf(csv, "%s,default,%s,app,0.01,%d\n", start.Add(time.Duration(sample)*time.Minute).Format(time.RFC3339), t.name, use*cluster.MiB)
 		}
 	}
 	path := filepath.Join(s.TempDir(), "usage.csv")

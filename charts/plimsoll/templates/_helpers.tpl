@@ -19,7 +19,8 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $values := index . 1 -}}
 priorityClassName: {{ $values.priorityClassName | quote }}
 nodeSelector: {{ toJson $values.nodeSelector }}
-tolerations: {{ toJson $values.tolerations }}
+{{- /* Only the controller and the uninstall Job remove the lowering taint, so it must not keep them out. */}}
+tolerations: {{ dict "key" "plimsoll.dev/lowering" "operator" "Exists" | append (default list $values.tolerations) | toJson }}
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
 {{- end }}
 
