@@ -25,6 +25,12 @@ type arm struct {
 	name string
 	// tier is where the batch pod goes, if there is one.
 	tier string
+	// busy is the share of the machine that a quota on batch holds it at, or zero for no quota.
+	busy float64
+	// serviceSlice is the time slice that the service asks for, or zero for the kernel's default.
+	serviceSlice time.Duration
+	// idleTier sets cpu.idle on the whole BestEffort tier, which the agent must not do.
+	idleTier bool
 	// hold does more to the batch pod's group. Its stop function is called when the run ends.
 	hold func(ctx context.Context, group string) (stop func() error, err error)
 }
@@ -34,18 +40,22 @@ func arms() []arm {
 		{name: "Service alone"},
 		{name: "Batch as Burstable", tier: "burstable"},
 		{name: "Batch as BestEffort", tier: "besteffort"},
-		{name: "BestEffort under a 65% quota", tier: "besteffort", hold: quota},
+		{name: "BestEffort under a 65% quota", tier: "besteffort", busy: 0.65},
+		// These three tell where the tail comes from.
+		{name: "Plimsoll, with a 90% quota", tier: "besteffort", hold: enforce, busy: 0.9},
+		{name: "Plimsoll, with the tier idle", tier: "besteffort", hold: enforce, idleTier: true},
+		{name: "Plimsoll, with a 10 ms slice for the service", tier: "besteffort", hold: enforce, serviceSlice: 10 * time.Millisecond},
 		{name: "Batch under Plimsoll", tier: "besteffort", hold: enforce},
 	}
 }
 
-// quota holds the whole machine at 65%.
-func quota(_ context.Context, group string) (func() error, error) {
+// setQuota holds the whole machine at a share.
+func setQuota(group string, busy float64) error {
 	file := "cpu.cfs_quota_us"
 	if groups.V2() {
 		file = "cpu.max"
 	}
-	return func() error { return nil }, groups.Write(group, file, int((0.65-serviceLoad)*float64(runtime.NumCPU())*100_000))
+	return groups.Write(group, file, int((busy-serviceLoad)*float64(runtime.NumCPU())*100_000))
 }
 
 // enforce gives the agent's Enforcer a calm node's orders for one batch pod, once a second.
@@ -100,12 +110,18 @@ func (a arm) layOut(set *groups.Set) (service, batch string, err error) {
 		return group
 	}
 	const core, least = 39, 1
-	weigh("besteffort", least)
+	tier := weigh("besteffort", least)
 	weigh("burstable", core)
 	service, batch = weigh("burstable/service", core), weigh("besteffort/batch", least)
 	if a.tier == "burstable" {
 		weigh("burstable", 2*core)
 		batch = weigh("burstable/batch", core)
+	}
+	if err == nil && a.busy > 0 {
+		err = setQuota(batch, a.busy)
+	}
+	if err == nil && a.idleTier {
+		err = groups.Write(tier, "cpu.idle", 1)
 	}
 	return service, batch, err
 }
@@ -132,6 +148,7 @@ func (a arm) run(ctx context.Context, j job) (service, batch outcome, err error)
 	if err != nil {
 		return service, batch, err
 	}
+	j.Slice = a.serviceSlice
 	finish, err := start(ctx, serviceGroup, j)
 	if err == nil {
 		err = finish(&service)

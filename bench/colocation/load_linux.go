@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -28,6 +29,8 @@ type job struct {
 	// Length and Seed are set for the service. Batch runs until its input ends.
 	Length time.Duration
 	Seed   uint64
+	// Slice is the time slice that the service's threads ask the kernel for, if any.
+	Slice time.Duration
 }
 
 // outcome is what a child answers.
@@ -136,6 +139,10 @@ func serve(j job) []time.Duration {
 	}
 	var next atomic.Int64
 	threads(runtime.NumCPU(), func() {
+		runtime.LockOSThread()
+		if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL, Runtime: uint64(j.Slice)}, 0); err != nil {
+			log.Fatal(err)
+		}
 		for i := next.Add(1) - 1; i < int64(len(times)); i = next.Add(1) - 1 {
 			sleepUntil(times[i])
 			work(j.Steps)

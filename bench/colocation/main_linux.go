@@ -1,4 +1,4 @@
-// Colocation measures what batch costs an online service's latency, under Plimsoll and four other arrangements.
+// Colocation measures what batch costs an online service's latency, under Plimsoll and other arrangements.
 package main
 
 import (
@@ -16,8 +16,8 @@ import (
 )
 
 func main() {
-	rounds := flag.Int("rounds", 11, "how often each arrangement is run")
-	length := flag.Duration("length", 5*time.Second, "how long each run is")
+	rounds := flag.Int("rounds", 24, "how often each arrangement is run")
+	length := flag.Duration("length", 3*time.Second, "how long each run is")
 	isChild := flag.Bool("child", false, "be the service or the batch of one run")
 	flag.Parse()
 	run := func() error { return measure(*rounds, *length) }
