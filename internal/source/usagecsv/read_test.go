@@ -45,6 +45,7 @@ func TestDialects(t *testing.T) {
 		"carriage returns":    strings.ReplaceAll(header+plain, "\n", "\r"),
 		"tabs":                strings.ReplaceAll(header+plain, ",", "\t"),
 		"a title and blanks":  "Usage export\n\n# by the platform team\n" + header + "\n,,,,,\n" + plain,
+		"capitals in names":   header + strings.Replace(plain, "shop,web,app", "Shop,WEB,App", 1),
 		"joined files":        header + plain + header + plain,
 		"pod totals":          header + plain + "2026-01-05T00:00:00Z,shop,web,,9,9\n2026-01-05T00:00:00Z,shop,web,POD,9,9\n",
 		"a smaller duplicate": header + plain + "2026-01-05T00:00:00Z,shop,web,app,1,5\n",

@@ -112,6 +112,10 @@ func (r *rows) identify(s usage.Series) int32 {
 		}
 	}
 	id, known := r.ids[seriesKey{s.Namespace, s.Pod, s.Container}]
+	if !known { // Kubernetes' names have no capitals, so any here come from a spreadsheet.
+		s.Namespace, s.Pod, s.Container = strings.ToLower(s.Namespace), strings.ToLower(s.Pod), strings.ToLower(s.Container)
+		id, known = r.ids[seriesKey{s.Namespace, s.Pod, s.Container}]
+	}
 	if !known {
 		// The fields point into the whole line, which must not be kept alive.
 		key := seriesKey{strings.Clone(s.Namespace), strings.Clone(s.Pod), strings.Clone(s.Container)}
