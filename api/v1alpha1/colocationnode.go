@@ -120,6 +120,8 @@ type AgentReport struct {
 	Cause string `json:"cause,omitempty"`
 	// MemoryCap is the cap on the BestEffort tier; in Observe mode, what it would be.
 	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[^eE]*([eE][+-]?[0-9]{1,2}|Ei?)?$`
 	MemoryCap *resource.Quantity `json:"memoryCap,omitempty"`
 	// Bystanders are the first few BestEffort pods that are not batch. They share MemoryCap with it.
 	// +optional
@@ -177,6 +179,8 @@ type OnlineUse struct {
 	Peak Resources `json:"peak"`
 	// HighestMemory is the most memory that has been in use.
 	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[^eE]*([eE][+-]?[0-9]{1,2}|Ei?)?$`
 	HighestMemory *resource.Quantity `json:"highestMemory,omitempty"`
 	// New is the part of Peak that new pods use within their requests. The
 	// controller puts their whole requests in its place.

@@ -92,9 +92,15 @@ func (r ObjectRef) String() string {
 
 // Resources is an amount of CPU and of memory. Either may be absent.
 //
+// ---
+// The usual pattern for a quantity allows exponents that Go cannot parse, and one such value would stop every list of its kind.
 // +kubebuilder:object:generate=true
 type Resources struct {
-	CPU    *resource.Quantity `json:"cpu,omitempty"`
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[^eE]*([eE][+-]?[0-9]{1,2}|Ei?)?$`
+	CPU *resource.Quantity `json:"cpu,omitempty"`
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[^eE]*([eE][+-]?[0-9]{1,2}|Ei?)?$`
 	Memory *resource.Quantity `json:"memory,omitempty"`
 }
 

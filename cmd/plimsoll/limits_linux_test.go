@@ -167,7 +167,7 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 	}
 }
 
-const hostile = "=1+1\x1b[2J\u202e<img src=x onerror=alert(1)>[a](b)|`touch pwned`$(touch pwned)';touch pwned;'\"/../../pwned\n# x"
+const hostile = "=1+1\x1b[2m\u202e<img src=x onerror=alert(1)>[a](b)|`touch pwned`$(touch pwned)';touch pwned;'\"/../../pwned\n# x"
 
 // hostileInput gives a namespace, a workload, its pods and a node that name.
 func hostileInput(t *testing.T) []string {

@@ -36,12 +36,12 @@ func (r *strandedReconciler) register(manager ctrl.Manager) error {
 func (r *strandedReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	pods, err := strandedPods(ctx, r)
 	for _, pod := range pods {
-		if metav1.GetControllerOf(pod) == nil { // Nothing would make it again.
+		if !isReplaceable(pod) {
 			r.evictor.Events.Event(eviction.Pod(colocation.ReadPod(pod)), corev1.EventTypeWarning, "BatchStranded",
 				"No pool is in Enforce mode, so this converted pod cannot run. Delete it and create it again")
 			continue
 		}
-		err = errors.Join(err, r.replace(ctx, pod))
+		err = errors.Join(err, evictUnplaced(ctx, r, r.evictor, pod, "no pool is in Enforce mode, so it would never be placed"))
 	}
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Info("Stranded batch stays for now", "reason", err.Error())
@@ -50,15 +50,21 @@ func (r *strandedReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctr
 	return ctrl.Result{}, nil
 }
 
-// replace first removes the finalizer by which a Job would count the pod as a failure. The pod has never run.
-func (r *strandedReconciler) replace(ctx context.Context, pod *corev1.Pod) error {
+// isReplaceable reports whether a pod's owner is known to make it again. A workflow's step, for example, would fail instead.
+func isReplaceable(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && slices.Contains([]string{"apps/v1/ReplicaSet", "apps/v1/StatefulSet", "batch/v1/Job"}, owner.APIVersion+"/"+owner.Kind)
+}
+
+// evictUnplaced first removes the finalizer by which a Job would count the pod as a failure. The pod has never run.
+func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.Evictor, pod *corev1.Pod, cause string) error {
 	if slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) {
 		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "$deleteFromPrimitiveList/finalizers": [%q]}}`, pod.ResourceVersion, batchv1.JobTrackingFinalizer)
-		if err := r.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
+		if err := writer.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	return r.evictor.Evict(ctx, colocation.Verdict{Pod: colocation.ReadPod(pod), Cause: "no pool is in Enforce mode, so it would never be placed", Kind: colocation.Evacuation})
+	return evictor.Evict(ctx, colocation.Verdict{Pod: colocation.ReadPod(pod), Cause: cause, Kind: colocation.Evacuation})
 }
 
 // strandedPods returns objects of the cache, which must not be changed.

@@ -21,7 +21,7 @@ import (
 )
 
 // Uninstall undoes what Plimsoll has done, and returns once that is so or the context
-// ends. It sets every pool to Observe, evicts all converted pods, clears the nodes,
+// ends. It sets every ColocationPool to Observe, evicts all converted pods, clears the nodes,
 // waits for each agent to restore its cgroups, and then withdraws what it can of overcommit.
 // It needs no running controller, agrees with one, and can be repeated, also once the chart is gone.
 func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, log *slog.Logger) error {
@@ -72,27 +72,12 @@ type uninstaller struct {
 // pass returns what is left to do.
 func (u *uninstaller) pass(ctx context.Context) (left []string) {
 	var pools v1alpha1.ColocationPoolList
-	var onlinePools v1alpha1.OnlinePoolList
 	var nodes corev1.NodeList
-	if err := errors.Join(ignoreAbsent(u.List(ctx, &pools)), ignoreAbsent(u.List(ctx, &onlinePools)), u.List(ctx, &nodes)); err != nil {
+	if err := errors.Join(ignoreAbsent(u.List(ctx, &pools)), u.List(ctx, &nodes)); err != nil {
 		return []string{err.Error()}
 	}
-	var active []client.Object
-	for _, pool := range pools.Items {
-		if pool.Spec.Mode != v1alpha1.ModeObserve {
-			active = append(active, &pool)
-		}
-	}
-	for _, pool := range onlinePools.Items {
-		if pool.Spec.Mode != v1alpha1.ModeObserve {
-			active = append(active, &pool)
-		}
-	}
-	for _, pool := range active {
-		if err := u.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"mode": "Observe"}}`))); err != nil {
-			return []string{err.Error()}
-		}
-		left = append(left, "pool "+pool.GetName()+" is changing to Observe")
+	for i := range pools.Items {
+		left = append(left, u.observe(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
 	}
 	if len(left) > 0 {
 		return left // the webhook must see that first, or it would convert the pods that replace those evicted
@@ -104,6 +89,17 @@ func (u *uninstaller) pass(ctx context.Context) (left []string) {
 		}
 	}
 	return append(left, u.evictFrom(ctx, "")...)
+}
+
+// observe sets a pool to Observe. It returns nothing if the pool was in that mode already.
+func (u *uninstaller) observe(ctx context.Context, pool client.Object, mode v1alpha1.ColocationMode) (left []string) {
+	if mode == v1alpha1.ModeObserve {
+		return nil
+	}
+	if err := u.Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"mode": "Observe"}}`))); err != nil {
+		return []string{err.Error()}
+	}
+	return []string{"pool " + pool.GetName() + " is changing to Observe"}
 }
 
 func (u *uninstaller) clear(ctx context.Context, node *corev1.Node) (left []string) {
@@ -144,10 +140,17 @@ func (u *uninstaller) evictFrom(ctx context.Context, node string) (left []string
 			continue
 		}
 		problem := "batch pod " + pod.String() + " is leaving"
-		if !pod.Leaving {
-			if err := u.evictor.Evict(ctx, colocation.Verdict{Pod: pod, Cause: "Plimsoll is being uninstalled", Kind: colocation.Evacuation}); err != nil {
-				problem = err.Error()
-			}
+		const cause = "Plimsoll is being uninstalled"
+		var err error
+		switch {
+		case pod.Leaving:
+		case node == "":
+			err = evictUnplaced(ctx, u, u.evictor, &pods.Items[i], cause)
+		default:
+			err = u.evictor.Evict(ctx, colocation.Verdict{Pod: pod, Cause: cause, Kind: colocation.Evacuation})
+		}
+		if err != nil {
+			problem = err.Error()
 		}
 		left = append(left, problem)
 	}

@@ -64,14 +64,14 @@ func (c *converter) surroundings(ctx context.Context, namespace string, pod *cor
 	var ranges corev1.LimitRangeList
 	var quotas corev1.ResourceQuotaList
 	var own corev1.Namespace
-	workload, err := c.workloadOf(ctx, namespace, pod)
+	owners, err := c.ownersOf(ctx, namespace, pod)
 	err = errors.Join(err, c.live.Get(ctx, client.ObjectKey{Name: namespace}, &own),
 		c.cache.List(ctx, &ranges, client.InNamespace(namespace)), c.cache.List(ctx, &quotas, client.InNamespace(namespace)))
-	return &colocation.Surroundings{Workload: workload, Namespace: own.ObjectMeta, Quotas: quotas.Items, Ranges: ranges.Items}, err
+	return &colocation.Surroundings{Owners: owners, Namespace: own.ObjectMeta, Quotas: quotas.Items, Ranges: ranges.Items}, err
 }
 
-// workloadOf follows a pod's owners as far as they are of Kubernetes' own kinds. That is two steps at most, as from a pod to its CronJob.
-func (c *converter) workloadOf(ctx context.Context, namespace string, pod *corev1.Pod) (workload metav1.ObjectMeta, err error) {
+// ownersOf follows a pod's owners as far as they are of Kubernetes' own kinds. That is two steps at most, as from a pod to its CronJob.
+func (c *converter) ownersOf(ctx context.Context, namespace string, pod *corev1.Pod) (owners []metav1.ObjectMeta, err error) {
 	readable := []string{"apps/v1/ReplicaSet", "apps/v1/Deployment", "apps/v1/StatefulSet", "batch/v1/Job", "batch/v1/CronJob"}
 	owner := metav1.GetControllerOf(pod)
 	for range 2 {
@@ -80,11 +80,12 @@ func (c *converter) workloadOf(ctx context.Context, namespace string, pod *corev
 		}
 		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: owner.APIVersion, Kind: owner.Kind}}
 		if err := c.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: owner.Name}, object); err != nil {
-			return workload, client.IgnoreNotFound(err)
+			return owners, client.IgnoreNotFound(err)
 		}
-		workload, owner = object.ObjectMeta, metav1.GetControllerOf(object)
+		owners = slices.Insert(owners, 0, object.ObjectMeta)
+		owner = metav1.GetControllerOf(object)
 	}
-	return workload, nil
+	return owners, nil
 }
 
 func failOpen(err error) admission.Response {

@@ -19,9 +19,17 @@ import (
 // withdraw ends the reservations, and lowers what each node advertises as far as its
 // requests allow. The admission policy goes only if no node needs it. It returns what is left to do.
 func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
+	var pools v1alpha1.OnlinePoolList
 	var nodes corev1.NodeList
-	if err := errors.Join(u.endReservations(ctx), u.List(ctx, &nodes)); err != nil {
+	if err := errors.Join(u.endReservations(ctx), ignoreAbsent(u.List(ctx, &pools)), u.List(ctx, &nodes)); err != nil {
 		return []string{err.Error()}
+	}
+	// This waits until batch has gone, so that an uninstall which batch holds up lowers no ratio.
+	for i := range pools.Items {
+		left = append(left, u.observe(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
+	}
+	if len(left) > 0 {
+		return left
 	}
 	var over []*corev1.Node
 	for i := range nodes.Items {
@@ -50,8 +58,9 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 // lower reports whether a node still needs the policy. One that has only now stopped to is
 // not settled: the scheduler may have placed a pod in that instant, which the next pass will show.
 func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, settled bool, err error) {
-	// A hand-over may have begun since the node was cleared.
-	if err := u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false)); err != nil {
+	// The controller may have tainted the node since it was cleared.
+	taints := withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false)
+	if err := u.setTaints(ctx, node, withTaint(taints, v1alpha1.HotTaint, "", false)); err != nil {
 		return false, false, err
 	}
 	over := promised(node) != cluster.RealAllocatable(node)

@@ -145,7 +145,7 @@ func (p *page) waiting(status *v1alpha1.ColocationPoolStatus, now time.Time) {
 func (p *page) stranded(pods []v1alpha1.WaitingPod, now time.Time) {
 	p.heading("Stranded: %s", count(len(pods), "batch pod"))
 	p.waitingPods(pods, now)
-	p.note("No pool is in Enforce mode, so these converted pods cannot run. The controller replaces those that have an owner. Create the others again.")
+	p.note("No pool is in Enforce mode, so these converted pods cannot run. The controller replaces those of Jobs, Deployments and StatefulSets. Create the others again.")
 }
 
 func (p *page) waitingPods(pods []v1alpha1.WaitingPod, now time.Time) {

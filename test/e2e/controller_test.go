@@ -236,6 +236,12 @@ func agentRights(c *colocation) {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"status": {"agent": {"cause": "a test"}}}`))
 	c.Check(agent.Status().Patch(c.Context(), c.Twin("silent"), patch))
 	contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("hot"), patch)), "only for the node that it runs on")
+	for status, refusal := range map[string]string{
+		`{"admission": {"message": "a test"}}`:   "only its own report",
+		`{"agent": {"batch": {"cpu": "1e1.5"}}}`: "status.agent.batch.cpu",
+	} {
+		contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("silent"), client.RawPatch(types.MergePatchType, []byte(`{"status": `+status+`}`)))), refusal)
+	}
 	contains(c.TB, fmt.Sprint(agent.List(c.Context(), &corev1.PodList{})), "forbidden")
 	contains(c.TB, fmt.Sprint(agent.SubResource("eviction").Create(c.Context(), c.Pod("loose"), &policyv1.Eviction{})), "forbidden")
 

@@ -85,7 +85,7 @@ func (c *colocation) leadsWithoutALease() {
 
 	role.Rules = rules
 	c.Check(c.API.Update(c.Context(), &role))
-	awaitReadiness("readyz check passed")
+	awaitReadiness("check passed")
 	c.awaitLeader("")
 }
 

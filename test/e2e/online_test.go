@@ -241,6 +241,7 @@ func loweringGivesRelief(c *colocation) {
 	}
 	c.SetOnlinePool("full", `{"overcommit": {"cpu": 1}}`)
 	c.Await(func() error { return lab.Lacks(fmt.Sprint(c.Node("full").Spec.Taints), v1alpha1.LoweringTaint) })
+	c.AwaitEvent("full", "NodeLowering")
 	remove := func(name string) { c.Check(c.API.Delete(c.Context(), c.Pod(name), client.GracePeriodSeconds(0))) }
 	for i, name := range names[:5] {
 		remove(name)

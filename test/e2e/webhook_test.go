@@ -183,6 +183,13 @@ func neverConverted(c *colocation) {
 		spec: {suspend: true, `+template+`}}`)
 	c.staysOrdinary(ownedBy("batch/v1", "Job", job, finite(in("jobs", lab.Pod("billing", "1/1Gi", "-/-")))), `its class is "critical"`)
 
+	// A critical pod is never converted, whatever its workload's class.
+	batch := &batchv1.Job{}
+	c.create(batch, `{metadata: {namespace: jobs, name: export, annotations: {plimsoll.dev/class: batch}}, spec: {suspend: true, `+template+`}}`)
+	critical := ownedBy("batch/v1", "Job", batch, finite(in("jobs", lab.Pod("export", "1/1Gi", "-/-"))))
+	critical.Annotations = map[string]string{v1alpha1.ClassKey: string(v1alpha1.ClassCritical)}
+	c.staysOrdinary(critical, `its class is "critical"`)
+
 	// Cluster Autoscaler would add a node for a pod of this class.
 	c.create(&schedulingv1.PriorityClass{}, `{metadata: {name: plimsoll-low}, value: -1, preemptionPolicy: Never}`)
 	low := lab.Batch(lab.Pod("low", "1/1Gi", "-/-"))
@@ -200,6 +207,18 @@ func unboundedBatch(c *colocation) {
 	c.refused(large, "exceeded quota: team")
 	c.refused(copied, "ResourceQuota team bounds its CPU")
 	c.staysOrdinary(small, "ResourceQuota team bounds its CPU, and no quota bounds requests.plimsoll.dev/batch-cpu")
+
+	c.create(&corev1.ResourceQuota{}, `{metadata: {namespace: tenant, name: batch}, spec: {hard: {requests.plimsoll.dev/batch-cpu: 9000}}}`)
+	c.staysOrdinary(small, "ResourceQuota team bounds its memory")
+
+	for namespace, quota := range map[string]struct{ spec, why string }{
+		"no-best-effort": {`{hard: {pods: 0}, scopes: [BestEffort]}`, "would allow no converted pod"},
+		"few-pods":       {`{hard: {pods: 5}, scopes: [NotBestEffort]}`, "would no longer cover it"},
+	} {
+		c.Check(c.API.Create(c.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+		c.create(&corev1.ResourceQuota{}, `{metadata: {namespace: `+namespace+`, name: pods}, spec: `+quota.spec+`}`)
+		c.staysOrdinary(in(namespace, lab.Batch(lab.Pod("job", "1/1Gi", "-/-"))), quota.why)
+	}
 }
 
 func (c *colocation) othersAreUntouched() {
@@ -217,7 +236,7 @@ func rangesAndQuotas(c *colocation) {
 	c.create(&corev1.LimitRange{}, `{metadata: {namespace: ruled, name: defaults}, spec: {limits: [
 		{type: Container, defaultRequest: {cpu: 250m, memory: 256Mi}, default: {cpu: 1, memory: 1Gi}, max: {cpu: 4, memory: 4Gi}}]}}`)
 	c.create(&corev1.ResourceQuota{}, `{metadata: {namespace: ruled, name: quota}, spec: {hard: {
-		requests.cpu: 1, requests.memory: 1Gi, limits.cpu: 1, limits.memory: 1Gi, requests.plimsoll.dev/batch-cpu: 3000}}}`)
+		requests.cpu: 1, requests.memory: 1Gi, limits.cpu: 1, limits.memory: 1Gi, requests.plimsoll.dev/batch-cpu: 3000, requests.plimsoll.dev/batch-memory: 8Gi}}}`)
 	job := func(requests, limits string) *corev1.Pod {
 		return in("ruled", lab.Batch(lab.Pod("job", requests, limits)))
 	}

@@ -22,6 +22,8 @@ spec:
   validations:
     - expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [request.name]
       message: an agent reports only for the node that it runs on
+    - expression: object.?status.?admission == oldObject.?status.?admission && object.?status.?heat == oldObject.?status.?heat
+      message: an agent writes only its own report
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -4,7 +4,7 @@
 {{- if $.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy") }}{{ $api = . }}{{ end }}
 {{- end }}
 {{- if not $api }}
-{{- fail "overcommit.enabled needs MutatingAdmissionPolicy, which this cluster does not serve. With a webhook in its place, an outage would fail running pods. Use `plimsoll plan` to lower requests instead." }}
+{{- fail "overcommit.enabled needs MutatingAdmissionPolicy, which this cluster does not serve. With a webhook in its place, an outage would fail running pods. Use `plimsoll plan` to lower requests instead. With `helm template`, name the API: --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
 {{- end }}
 # Each time that a kubelet reports its allocatable, this puts back what the node's annotation
 # says, and records the kubelet's own figure. Without it a kubelet that restarted would

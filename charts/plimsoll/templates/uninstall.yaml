@@ -12,7 +12,7 @@ kind: ClusterRole
 metadata: {name: plimsoll-uninstall, annotations: {{ toJson $hook }}}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
-  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools], verbs: [list, patch]}

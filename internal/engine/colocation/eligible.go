@@ -3,6 +3,7 @@ package colocation
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +15,8 @@ import (
 
 // Surroundings are the objects that decide whether a new pod may be converted.
 type Surroundings struct {
-	// Workload is the pod's topmost owner that could be read, such as its Deployment or CronJob.
-	Workload  metav1.ObjectMeta
+	// Owners are those that could be read, topmost first, such as the pod's CronJob and then its Job.
+	Owners    []metav1.ObjectMeta
 	Namespace metav1.ObjectMeta
 	Quotas    []corev1.ResourceQuota
 	Ranges    []corev1.LimitRange
@@ -24,7 +25,7 @@ type Surroundings struct {
 // WhyNotBatch says why a pod has to run as an ordinary one, though it or its namespace is labelled batch. It returns "" if it may be converted.
 // The chart's ValidatingAdmissionPolicy repeats the rules that need only the pod.
 func WhyNotBatch(pod *corev1.Pod, s *Surroundings) string {
-	class := cmp.Or(cluster.ClassOf(&s.Workload), cluster.ClassOf(&pod.ObjectMeta), cluster.ClassOf(&s.Namespace))
+	class := s.classOf(pod)
 	switch priority := declarationOf(pod, earlierDeclaration(pod)).Priority; {
 	case class != v1alpha1.ClassBatch:
 		return fmt.Sprintf("its class is %q", class)
@@ -35,8 +36,20 @@ func WhyNotBatch(pod *corev1.Pod, s *Surroundings) string {
 	case pod.Labels[v1alpha1.ClassKey] == "" && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
 		return "it does not run to completion, and only its namespace is labelled batch"
 	default:
-		return cmp.Or(escapedQuota(pod, s.Quotas), rangeAgainstBestEffort(s.Ranges))
+		return cmp.Or(quotaAgainstConversion(pod, s.Quotas), rangeAgainstBestEffort(s.Ranges))
 	}
+}
+
+// classOf has the precedence that sizing has, except that "critical" on the pod or on any owner always wins.
+func (s *Surroundings) classOf(pod *corev1.Pod) v1alpha1.Class {
+	var classes []v1alpha1.Class
+	for _, meta := range append(slices.Clone(s.Owners), pod.ObjectMeta) {
+		classes = append(classes, cluster.ClassOf(&meta))
+	}
+	if slices.Contains(classes, v1alpha1.ClassCritical) {
+		return v1alpha1.ClassCritical
+	}
+	return cmp.Or(cmp.Or(classes...), cluster.ClassOf(&s.Namespace))
 }
 
 func isDaemon(pod *corev1.Pod) bool {
@@ -48,27 +61,41 @@ func IsConverted(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool { return BatchAmounts(c.Resources.Requests) != cluster.Amounts{} })
 }
 
-// escapedQuota names a quota on CPU or memory that conversion would free a pod from, unless another quota bounds it as batch.
-func escapedQuota(pod *corev1.Pod, quotas []corev1.ResourceQuota) (why string) {
+// quotaAgainstConversion names a quota that conversion would free a pod from, or that would refuse every converted pod.
+func quotaAgainstConversion(pod *corev1.Pod, quotas []corev1.ResourceQuota) string {
 	classAsBatch := v1alpha1.BatchPriorityClass
 	if keepsPriority(pod) {
 		classAsBatch = pod.Spec.PriorityClassName
 	}
+	appliesAsBatch := func(quota *corev1.ResourceQuota) bool { return cluster.QuotaApplies(quota, pod, true, classAsBatch) }
+	boundAsBatch := func(r cluster.Resource) bool {
+		return slices.ContainsFunc(quotas, func(quota corev1.ResourceQuota) bool {
+			_, bounded := quota.Spec.Hard["requests."+batchResource(r)]
+			return bounded && appliesAsBatch(&quota)
+		})
+	}
 	for i := range quotas {
 		quota := &quotas[i]
-		bounds := func(names ...corev1.ResourceName) bool {
-			return slices.ContainsFunc(names, func(name corev1.ResourceName) bool { _, set := quota.Spec.Hard[name]; return set })
+		if pods, bounded := quota.Spec.Hard[corev1.ResourcePods]; bounded && pods.IsZero() && appliesAsBatch(quota) {
+			return fmt.Sprintf("ResourceQuota %s would allow no converted pod", quota.Name)
 		}
+		if !cluster.QuotaApplies(quota, pod, false, pod.Spec.PriorityClassName) {
+			continue
+		}
+		others := maps.Clone(quota.Spec.Hard)
 		for r := range cluster.Resources {
-			if bounds("requests."+batchResource(r)) && cluster.QuotaApplies(quota, pod, true, classAsBatch) {
-				return ""
+			for _, name := range []corev1.ResourceName{r.Name(), "requests." + r.Name(), "limits." + r.Name()} {
+				if _, bounded := others[name]; bounded && !boundAsBatch(r) {
+					return fmt.Sprintf("ResourceQuota %s bounds its %s, and no quota bounds requests.%s", quota.Name, r, batchResource(r))
+				}
+				delete(others, name)
 			}
-			if bounds(r.Name(), "requests."+r.Name(), "limits."+r.Name()) && cluster.QuotaApplies(quota, pod, false, pod.Spec.PriorityClassName) {
-				why = cmp.Or(why, fmt.Sprintf("ResourceQuota %s bounds its %s, and no quota bounds requests.%s", quota.Name, r, batchResource(r)))
-			}
+		}
+		if len(others) > 0 && !appliesAsBatch(quota) {
+			return fmt.Sprintf("the scope of ResourceQuota %s would no longer cover it", quota.Name)
 		}
 	}
-	return why
+	return ""
 }
 
 // rangeAgainstBestEffort names a LimitRange that would refuse a converted pod.

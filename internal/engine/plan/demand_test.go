@@ -138,6 +138,17 @@ func checkOneNodeIsUnsafe(t *testing.T, b *fx.Builder, plan *v1alpha1.Plan) {
 	}
 }
 
+func TestASplitIsProposedBesidePodsThatAreGone(t *testing.T) {
+	b := sixNodes("-/-")
+	critical(b, "n1")
+	build := seriesOf("build")
+	build.Requests = cluster.Amounts{1000, cluster.GiB}
+	b.Record(build, during(2, 9, 11, fx.Sample{Cores: 0.5, MiB: 500}))
+	if got := propose(t, b); got.Proposals.Split == nil || len(got.Proposals.Split.Pools) < 2 {
+		t.Errorf("the split is %s", text(t, got.Proposals.Split))
+	}
+}
+
 func TestAnOperatorsDeploymentsAreSizedApart(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(2, "8/32Gi")

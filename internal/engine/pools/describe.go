@@ -100,7 +100,7 @@ func (o Outcome) mix(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
 	}
 	var batch cluster.Amounts
 	for i, pod := range o.Pods {
-		if o.Sizes.Workloads[pod.Workload.Index].Class == v1alpha1.ClassBatch {
+		if !pod.Workload.Past && o.Sizes.Workloads[pod.Workload.Index].Class == v1alpha1.ClassBatch {
 			batch = batch.Plus(pod.Shape.Requests)
 		} else if n := int(o.Placement[i]); n >= 0 {
 			idle[n] = idle[n].Minus(o.Usage.Padded(pod.Pod, pod.Shape))
