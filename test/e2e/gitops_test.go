@@ -121,7 +121,7 @@ func rollsBack(c *colocation) {
 		c.Errorf("the stranded pods are %v", stranded)
 	}
 	c.Await(func() error {
-		metrics, err := lab.Post(c.Context(), "http://"+c.options.MetricsAddress+"/metrics", "")
-		return errors.Join(err, lab.Lacks(metrics, "plimsoll_batch_waiting_pods 1"))
+		metrics, err := fetchMetrics(c.options.MetricsAddress)
+		return errors.Join(err, lab.Lacks(string(metrics), "plimsoll_batch_waiting_pods 1"))
 	})
 }

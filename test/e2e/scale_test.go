@@ -102,14 +102,18 @@ func TestAThousandNodes(t *testing.T) {
 	}
 }
 
-// scrape returns the lines of the metrics of nodes, without their prefix.
-func scrape(address string) (map[string]bool, error) {
+func fetchMetrics(address string) ([]byte, error) {
 	response, err := http.Get("http://" + address + "/metrics")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }() // it has been read
-	text, err := io.ReadAll(response.Body)
+	return io.ReadAll(response.Body)
+}
+
+// scrape returns the lines of the metrics of nodes, without their prefix.
+func scrape(address string) (map[string]bool, error) {
+	text, err := fetchMetrics(address)
 	lines := map[string]bool{}
 	for line := range strings.Lines(string(text)) {
 		lines[strings.TrimPrefix(line, "plimsoll_node_")] = true
