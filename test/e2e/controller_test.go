@@ -52,6 +52,23 @@ func TestController(t *testing.T) {
 	c.run("uninstall says what holds it up", blockedUninstall)
 }
 
+func TestANodeBetweenItsThresholdsTakesBatch(t *testing.T) {
+	t.Parallel()
+	c := installColocation(t)
+	c.addNode("warm", "Enforce")
+	c.startController(c.webhook)
+	c.awaitLeader("")
+	setUse := c.agent("warm")
+	setUse("2/80Gi")
+	c.AwaitState("warm", v1alpha1.StateFull)
+
+	// At 62% it has 18Gi free under its target, and offers nothing yet.
+	setUse("2/62Gi")
+	c.AwaitState("warm", v1alpha1.StateHolding)
+	c.submit("warm", lab.Batch(lab.Pod("job", "1/3Gi", "-/-")))
+	c.Await(func() error { return lab.Lacks(c.Pod("job").Spec.NodeName, "warm") })
+}
+
 func (c *colocation) awaitLeader(after string) (leader string) {
 	c.Await(func() error {
 		var lease coordinationv1.Lease
