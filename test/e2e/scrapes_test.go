@@ -29,7 +29,9 @@ type scrapes struct {
 
 func newScrapes(t *testing.T) scrapes {
 	t.Helper()
-	return scrapes{newSmall(t), time.Now().Truncate(5 * time.Minute)}
+	// The clock starts at the last step that a collection reads, which is one step earlier during a step's first minute.
+	lastStep := prometheus.Window(time.Now(), 5*time.Minute, 5*time.Minute).Start
+	return scrapes{newSmall(t), lastStep}
 }
 
 func (s scrapes) write(metric string, labels lab.Labels, from, to, every time.Duration, value func(ago time.Duration) float64) {
