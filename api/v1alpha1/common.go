@@ -24,6 +24,7 @@ const (
 	KindSweep               = "Sweep"
 	KindDiagnosis           = "Diagnosis"
 	KindColocationStatus    = "ColocationStatus"
+	KindColocationNode      = "ColocationNode"
 )
 
 // ClassKey is the label or annotation that sets a workload's Class. It is read

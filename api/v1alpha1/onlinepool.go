@@ -8,9 +8,8 @@ import (
 // so a pod that fits nowhere else is still placed.
 const HotTaint = "plimsoll.dev/hot"
 
-// LoweringTaint is on a node whose pods request more than its ratio allows. Its effect is
-// NoSchedule, so that no new pod takes the room of one that leaves.
-const LoweringTaint = "plimsoll.dev/lowering"
+// BlockerLabel is on the pod that keeps new pods off a node whose pods request more than its ratio allows.
+const BlockerLabel = "plimsoll.dev/blocker"
 
 // An overcommitted node has both of these annotations for a resource, each followed by "cpu" or "memory".
 const (

@@ -39,8 +39,8 @@ func promised(node *corev1.Node) cluster.Amounts {
 	return amounts
 }
 
-func holdingsOf(node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport) online.Holdings {
-	h := online.Holdings{Real: cluster.RealAllocatable(node), Advertised: promised(node)}
+func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.Holdings {
+	h := online.Holdings{Real: cluster.RealAllocatable(node), Advertised: promised(node), Incoming: incoming}
 	for _, pod := range pods {
 		h.Add(pod)
 	}
@@ -62,9 +62,9 @@ type advertiser struct {
 }
 
 // advertise brings a node's allocatable in line with its ratios. It returns the holdings after that.
-func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, online.Offer, error) {
+func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, online.Offer, error) {
 	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
-	decider, h := stored.(*online.Advertiser), holdingsOf(node, pods, report)
+	decider, h := stored.(*online.Advertiser), holdingsOf(node, pods, incoming, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
 		a.lapses.Add(1)
 	}
@@ -74,7 +74,7 @@ func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*c
 		if err != nil {
 			return h, offer, err
 		}
-		h = holdingsOf(node, pods, report)
+		h = holdingsOf(node, pods, incoming, report)
 		offer = decider.Advertise(time.Now(), a.settle, h, ratios)
 	}
 	patch, err := patchFor(node, h.Real, offer.Allocatable)

@@ -131,7 +131,15 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byNode, func(pod client.Object) []string {
 			return []string{pod.(*corev1.Pod).Spec.NodeName}
 		}),
-		(&nodeReconciler{Client: cached, advertiser: advertiser, evictor: evictor, figures: &collector.nodes}).register(manager),
+		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byTargetNode, func(pod client.Object) []string {
+			if node := targetNode(pod.(*corev1.Pod)); node != "" {
+				return []string{node}
+			}
+			return nil
+		}),
+		(&nodeReconciler{
+			Client: cached, advertiser: advertiser, evictor: evictor, figures: &collector.nodes, namespace: o.Namespace, image: o.PlaceholderImage,
+		}).register(manager),
 		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
 		(&strandedReconciler{Client: cached, evictor: evictor}).register(manager),
 		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),

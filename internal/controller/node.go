@@ -31,12 +31,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// nodeReconciler keeps each node's ColocationNode, batch resources, advertised allocatable and taints.
+// nodeReconciler keeps each node's ColocationNode, batch resources, advertised allocatable, taints and blocker.
 type nodeReconciler struct {
 	client.Client
 	*advertiser
 	evictor *eviction.Evictor
 	figures *ledger
+	// namespace and image are those of the pods that the controller creates.
+	namespace, image string
 	// attempted has, by node, the []v1alpha1.EvictionRequest that have been tried.
 	attempted sync.Map
 }
@@ -45,7 +47,7 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, is := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
 		return !maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations) ||
-			!equality.Semantic.DeepEqual(was.Spec.Taints, is.Spec.Taints) || !equality.Semantic.DeepEqual(was.Status, is.Status)
+			!equality.Semantic.DeepEqual(was.Spec, is.Spec) || !equality.Semantic.DeepEqual(was.Status, is.Status)
 	}}
 	steered := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, is := e.ObjectOld.(*v1alpha1.OnlinePool), e.ObjectNew.(*v1alpha1.OnlinePool)
@@ -55,7 +57,7 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 		var node string
 		switch o := object.(type) {
 		case *corev1.Pod:
-			node = o.Spec.NodeName
+			node = cmp.Or(o.Spec.NodeName, targetNode(o))
 		case *v1alpha1.Reservation:
 			node = o.Status.Node
 		}
@@ -105,9 +107,10 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 		return 0, client.IgnoreNotFound(err) // its ColocationNode goes with it
 	}
 	pods, podsErr := podsOn(ctx, r, name)
+	incoming, incomingErr := r.incomingTo(ctx, name)
 	var pools v1alpha1.OnlinePoolList
 	var reservations v1alpha1.ReservationList
-	if err := errors.Join(podsErr, r.List(ctx, &pools, client.UnsafeDisableDeepCopy), r.List(ctx, &reservations, client.UnsafeDisableDeepCopy)); err != nil {
+	if err := errors.Join(podsErr, incomingErr, r.List(ctx, &pools, client.UnsafeDisableDeepCopy), r.List(ctx, &reservations, client.UnsafeDisableDeepCopy)); err != nil {
 		return 0, err
 	}
 	pool := online.PoolOf(pools.Items, node.Labels)
@@ -116,7 +119,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	now := time.Now()
 	ratios := online.RatiosFor(now, twin, online.InForce(pool))
 	// Running pods may depend on this, so nothing else that fails holds it up.
-	holdings, offer, err := r.advertise(ctx, &node, pods, twin.Status.Agent, ratios)
+	holdings, offer, err := r.advertise(ctx, &node, pods, incoming.requests, twin.Status.Agent, ratios)
 	if err := errors.Join(briefErr, inventoryErr, err); err != nil {
 		return 0, err
 	}
@@ -127,7 +130,6 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	r.figures.keep(twin, holdings, pods)
 	if err := r.publish(ctx, &node, twin.Spec.Mode, &decision.Admission, marks{
 		hot:         heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
-		lowering:    offer.Tainted && !metav1.HasAnnotation(twin.ObjectMeta, uninstallingAnnotation),
 		handingOver: slices.ContainsFunc(reservations.Items, func(held v1alpha1.Reservation) bool { return reservation.Fences(&held, name) }),
 	}); err != nil {
 		return 0, err
@@ -137,7 +139,24 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	if pool != nil && twin.Status.Agent != nil { // Its heat and its ratios lapse with the report.
 		decision.Recheck = cmp.Or(decision.Recheck, colocation.StaleAfter(&twin.Spec.ColocationSettings))
 	}
-	return min(cmp.Or(decision.Recheck, offer.Recheck), cmp.Or(offer.Recheck, decision.Recheck)), nil
+	// A nominated pod has preempted others, or owns a reservation, so it is let in.
+	// A cordoned node takes no pods anyway, and a blocker would only get in the way of its drain.
+	blocked := offer.Blocked && !incoming.nominated && !node.Spec.Unschedulable && !metav1.HasAnnotation(twin.ObjectMeta, uninstallingAnnotation)
+	retry, err := r.setBlocker(ctx, twin, blocked)
+	if err != nil {
+		return 0, err
+	}
+	return soonest(decision.Recheck, offer.Recheck, retry), nil
+}
+
+// soonest returns the shortest wait that is not zero, or zero if there is none.
+func soonest(waits ...time.Duration) (shortest time.Duration) {
+	for _, wait := range waits {
+		if wait != 0 && (shortest == 0 || wait < shortest) {
+			shortest = wait
+		}
+	}
+	return shortest
 }
 
 func (r *nodeReconciler) evict(ctx context.Context, decision *colocation.Decision) {

@@ -11,11 +11,10 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
-	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
 // marks are the taints that a node needs for its online pods.
-type marks struct{ hot, lowering, handingOver bool }
+type marks struct{ hot, handingOver bool }
 
 // publish makes a Node show a decision.
 func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, marks marks) error {
@@ -25,14 +24,8 @@ func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1
 	}
 	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
 	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, marks.hot)
-	taints = withTaint(taints, v1alpha1.LoweringTaint, corev1.TaintEffectNoSchedule, marks.lowering)
-	beginsLowering := marks.lowering && !hasTaint(node.Spec.Taints, v1alpha1.LoweringTaint)
 	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, marks.handingOver)); err != nil {
 		return fmt.Errorf("setting the taints: %w", err)
-	}
-	if beginsLowering {
-		r.evictor.Events.Event(eviction.Node(node.Name), corev1.EventTypeWarning, "NodeLowering",
-			"It takes no new pods, because its pods request more than its ratio allows. The ratio is 1 while its agent does not report")
 	}
 	return nil
 }

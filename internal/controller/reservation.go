@@ -135,24 +135,29 @@ func describe(pod *corev1.Pod) *reservation.Pod {
 	return described
 }
 
-// placeholder has a deadline, so that it expires even with the controller down. The chart's policy admits no other kind of pod from the controller.
+// placeholder has a deadline, so that it expires even with the controller down.
 func (r *reservationReconciler) placeholder(held *v1alpha1.Reservation) *corev1.Pod {
 	pod := reservation.Placeholder(held, r.namespace)
+	pod.Spec.ActiveDeadlineSeconds = new(max(1, int64(math.Ceil(time.Until(reservation.Expiry(held)).Seconds()))))
+	makeIdle(pod, r.image)
+	return pod
+}
+
+// makeIdle makes a pod run a program that only waits, with no rights. The chart's policy admits no other kind of pod from the controller.
+func makeIdle(pod *corev1.Pod, image string) {
 	spec, container := &pod.Spec, &pod.Spec.Containers[0]
-	spec.ActiveDeadlineSeconds = new(max(1, int64(math.Ceil(time.Until(reservation.Expiry(held)).Seconds()))))
 	spec.ServiceAccountName, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = "plimsoll-placeholder", new(false), new(false)
-	container.Image, container.Args = r.image, []string{"controller", "hold"}
+	container.Image, container.Args = image, []string{"controller", "hold"}
 	container.SecurityContext = &corev1.SecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-	return pod
 }
 
-// release deletes a placeholder at once. It uses nothing, so there is no need to wait for its kubelet.
-func release(ctx context.Context, c client.Writer, placeholder *corev1.Pod) error {
-	if err := c.Delete(ctx, placeholder, client.GracePeriodSeconds(0), client.Preconditions{UID: &placeholder.UID}); err != nil && !eviction.Gone(err) {
-		return fmt.Errorf("deleting placeholder %s: %w", placeholder.Name, err)
+// release deletes a placeholder or a blocker at once. It uses nothing, so there is no need to wait for its kubelet.
+func release(ctx context.Context, c client.Writer, pod *corev1.Pod) error {
+	if err := c.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID}); err != nil && !eviction.Gone(err) {
+		return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 	}
 	return nil
 }

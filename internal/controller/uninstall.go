@@ -36,8 +36,8 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 		return fmt.Errorf("making a client: %w", err)
 	}
 	u := &uninstaller{
-		nodeReconciler: nodeReconciler{Client: live, advertiser: &advertiser{writer: live.Status(), live: live}, evictor: evictor},
-		namespace:      namespace, log: log, done: map[string]bool{}, wasOver: map[string]bool{},
+		nodeReconciler: nodeReconciler{Client: live, advertiser: &advertiser{writer: live.Status(), live: live}, evictor: evictor, namespace: namespace},
+		log:            log, done: map[string]bool{}, wasOver: map[string]bool{},
 	}
 
 	var left string
@@ -62,9 +62,7 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 
 type uninstaller struct {
 	nodeReconciler
-	// namespace has the placeholders.
-	namespace string
-	log       *slog.Logger
+	log *slog.Logger
 	// done has the nodes that are clear of batch, and wasOver those that have been seen overcommitted.
 	done, wasOver map[string]bool
 }

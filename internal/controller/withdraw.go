@@ -71,14 +71,14 @@ func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, sett
 	if err := errors.Join(err, u.endLowering(ctx, node)); err != nil {
 		return false, false, err
 	}
-	h, _, err := u.advertise(ctx, node, pods, nil, online.InForce(nil))
+	h, _, err := u.advertise(ctx, node, pods, cluster.Amounts{}, nil, online.InForce(nil))
 	return h.Advertised != h.Real, !over, err
 }
 
-// uninstallingAnnotation, on a ColocationNode, stops the controller from setting the lowering taint.
+// uninstallingAnnotation, on a ColocationNode, stops the controller from creating a blocker.
 const uninstallingAnnotation = "plimsoll.dev/uninstalling"
 
-// endLowering removes a node's lowering taint for good, because nothing would remove it once the controller has gone.
+// endLowering deletes a node's blocker for good, because it would keep pods out for up to an hour after the controller has gone.
 func (u *uninstaller) endLowering(ctx context.Context, node *corev1.Node) error {
 	var twin v1alpha1.ColocationNode
 	err := u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)
@@ -86,10 +86,12 @@ func (u *uninstaller) endLowering(ctx context.Context, node *corev1.Node) error 
 		metav1.SetMetaDataAnnotation(&twin.ObjectMeta, uninstallingAnnotation, "true")
 		err = u.Update(ctx, &twin)
 	}
-	if err := ignoreAbsent(err); err != nil {
-		return err
+	var blockers corev1.PodList
+	err = errors.Join(ignoreAbsent(err), u.List(ctx, &blockers, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.BlockerLabel}, client.MatchingFields{byNode: node.Name}))
+	for i := range blockers.Items {
+		err = errors.Join(err, release(ctx, u, &blockers.Items[i]))
 	}
-	return u.setTaints(ctx, node, withTaint(node.Spec.Taints, v1alpha1.LoweringTaint, "", false))
+	return err
 }
 
 // endReservations does not leave the placeholders to the garbage collector, which cannot find an owner whose CRD has gone.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -32,7 +31,7 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 	c.options.Signal = func(ctx context.Context, query string) (float64, error) {
 		return must(prometheus.New(store.URL, prometheus.Options{}))(t).Highest(ctx, query, time.Now())
 	}
-	c.options.Settle = 200 * time.Millisecond
+	c.options.Settle = 5 * time.Second
 	stop := c.startController(c.webhook)
 	whileDown := func(do func()) {
 		stop()
@@ -46,6 +45,7 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 	c.run("88 cores at 1.5 take 132 pods", takes132)
 	c.run("lowering waits for requests", loweringWaits)
 	c.run("new pods do not refill a node that is being lowered", loweringGivesRelief)
+	c.run("DaemonSets and critical pods still reach it", func(c *colocation) { loweringSparesDaemons(c, whileDown) })
 	c.run("exclusive CPUs are not multiplied", exclusiveCPUs)
 	c.run("Karpenter's pool is refused", karpenterRefused)
 	c.run("a ratio steps up in quiet and down in trouble", func(c *colocation) { ratioSteps(c, store) })
@@ -225,36 +225,6 @@ func loweringWaits(c *colocation) {
 	contains(c.TB, c.status(), "overcommitted until their requests fit", "big 88 CPU and 400Gi 100 CPU and 400Gi")
 	c.CreateOnlinePool("big", `{"nodeSelector": {"matchLabels": {"pool": "big"}}, "mode": "Enforce", "overcommit": {"cpu": 1.5}}`)
 	c.AwaitAdvertised("big", "132")
-}
-
-func loweringGivesRelief(c *colocation) {
-	c.addPool("full", "10/100Gi", `"overcommit": {"cpu": 1.5}`, "full")
-	c.playAgents(false, "full")
-	c.AwaitAdvertised("full", "15")
-	var names []string
-	for i := range 20 {
-		names = append(names, fmt.Sprint("refill-", i))
-		c.submit("full", lab.Pod(names[i], "1/1Mi", "-/-"))
-		if i < 15 {
-			c.awaitRunning(names[i])
-		}
-	}
-	c.SetOnlinePool("full", `{"overcommit": {"cpu": 1}}`)
-	c.Await(func() error { return lab.Lacks(fmt.Sprint(c.Node("full").Spec.Taints), v1alpha1.LoweringTaint) })
-	c.AwaitEvent("full", "NodeLowering")
-	remove := func(name string) { c.Check(c.API.Delete(c.Context(), c.Pod(name), client.GracePeriodSeconds(0))) }
-	for i, name := range names[:5] {
-		remove(name)
-		c.AwaitAdvertised("full", fmt.Sprint(14-i))
-	}
-	c.Await(func() error { return lab.Lacks(fmt.Sprint(c.Node("full").Spec.Taints), "[]") })
-	for _, name := range names[15:] {
-		c.AwaitUnschedulable(name, "Insufficient cpu")
-	}
-	for _, name := range slices.Backward(names[5:]) {
-		remove(name)
-	}
-	c.Check(c.API.Delete(c.Context(), c.Node("full")))
 }
 
 func exclusiveCPUs(c *colocation) {

@@ -236,3 +236,16 @@ func (s *Site) AwaitEvent(name string, parts ...string) {
 	s.Helper()
 	s.Await(func() error { return Lacks(s.Events(name), parts...) })
 }
+
+// AwaitBlocked waits until a node has a running blocker, or has none at all.
+func (s *Site) AwaitBlocked(node string, want bool) {
+	s.Helper()
+	s.Await(func() error {
+		var pods corev1.PodList
+		s.Check(s.API.List(s.Context(), &pods, client.HasLabels{v1alpha1.BlockerLabel}, client.MatchingFields{"spec.nodeName": node}))
+		if (!want && len(pods.Items) == 0) || (want && len(pods.Items) == 1 && pods.Items[0].Status.Phase == corev1.PodRunning) {
+			return nil
+		}
+		return fmt.Errorf("the blockers of %s are %+v", node, pods.Items)
+	})
+}

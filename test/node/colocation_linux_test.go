@@ -216,7 +216,7 @@ func (s *site) restartKubelet() {
 	s.shell("systemctl restart kubelet")
 	// Pods are admitted in order of age, so by the time that a new one runs, the others have had their verdict.
 	probe := workload("probe", "-/-", "-/-")
-	probe.Spec.Tolerations = []corev1.Toleration{{Key: v1alpha1.LoweringTaint, Operator: corev1.TolerationOpExists}}
+	probe.Spec.NodeName = lab.NodeName // A blocker would keep the scheduler from placing it.
 	s.start(probe)
 	s.remove(probe.Name)
 }

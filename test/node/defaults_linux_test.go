@@ -24,6 +24,7 @@ func TestTheDefaultThresholds(t *testing.T) {
 	// An emulated CPU is busy while a pod starts, so the online pods start before the agent measures.
 	s.startOnline(workload("db", "100m/40Mi", "-/-", "hold 120"))
 	s.startOnline(workload("limited", "100m/20Mi", "100m/-"))
+	s.startOnline(workload("cached", "10m/48Mi", "-/48Mi"))
 	mixed, sidecar := workload("mixed", "10m/20Mi", "-/-"), fixture.Container("sidecar", "100m/20Mi", "100m/-")
 	sidecar.Image, sidecar.Args = lab.WorkloadImage, []string{"burst"}
 	mixed.Spec.Containers = append(mixed.Spec.Containers, sidecar)
@@ -37,6 +38,7 @@ func TestTheDefaultThresholds(t *testing.T) {
 	s.start(lab.Batch(workload("large", "10m/400Mi", "-/-", "hold 400")))
 
 	s.step("a pod that waits only for its own limit is no pressure", ownLimit)
+	s.step("a pod whose cache fills its limit is guarded once the machine is short of memory", fullCache)
 	s.step("online growth evicts batch, and a new agent keeps the cap", inheritedCap)
 	s.step("a pod that sometimes reaches its own limit is guarded", partlyOwnLimit)
 }
@@ -51,6 +53,34 @@ func ownLimit(s *site) {
 		s.Errorf("batch has been blamed for the pod's own limit: %s", events)
 	}
 	s.order(limited, "spin 0")
+}
+
+func fullCache(s *site) {
+	// The later steps need the batch pods.
+	s.SetPool("mixed", `{"cpu": {"evictAfter": "1h"}, "memory": {"evictAfter": "1h"}}`)
+	const blame = "default/cached waits for memory"
+	cached := s.Pod("cached")
+	s.order(cached, "churn 200")
+	// The pod stalls for more than the threshold of 10%.
+	s.awaitOutput(`awk -F'[ =]' '/^some/ {print ($3 > 10)}' `+s.group(cached)+"/memory.pressure", "1")
+	if cause := s.awaitReports(2).Cause; strings.Contains(cause, blame) {
+		s.Errorf("batch has been blamed for the pod's own limit: %s", cause)
+	}
+
+	// Two readers outside every pod make the kernel reclaim for the whole machine.
+	s.shell(`for name in a b; do truncate -s 4G /var/hole-$name
+		systemd-run --unit=reader-$name sh -c "while true; do cat /var/hole-$name >/dev/null; done"; done`)
+	s.Await(func() error { return lab.Lacks(s.Twin(lab.NodeName).Status.Agent.Cause, blame) })
+
+	s.shell("systemctl stop reader-a reader-b; rm /var/hole-*")
+	s.order(cached, "churn 0")
+	s.Await(func() error {
+		if report := s.Twin(lab.NodeName).Status.Agent; report.Step != "" {
+			return errors.New("there is still pressure: " + report.Cause)
+		}
+		return nil
+	})
+	s.SetPool("mixed", `{"cpu": {"evictAfter": "2m"}, "memory": {"evictAfter": "5s"}}`)
 }
 
 func inheritedCap(s *site) {

@@ -133,7 +133,7 @@ func (s *site) needed() string {
 func loweredRatio(s *site) {
 	s.SetOnlinePool("general", `{"overcommit": {"cpu": 1}}`)
 	s.AwaitAdvertised(lab.NodeName, s.needed())
-	s.Await(func() error { return lab.Lacks(fmt.Sprint(s.Node(lab.NodeName).Spec.Taints), v1alpha1.LoweringTaint) })
+	s.AwaitBlocked(lab.NodeName, true)
 	s.restartKubelet()
 	s.AwaitAdvertised(lab.NodeName, s.needed())
 }
@@ -141,9 +141,7 @@ func loweredRatio(s *site) {
 func uninstallWhileOvercommitted(s *site) {
 	s.Check(s.cluster.Helm(s.Context(), "uninstall", "plimsoll", "--wait"))
 	s.AwaitEvent(lab.NodeName, "OvercommitStays: The MutatingAdmissionPolicy plimsoll-overcommit stays")
-	if taints := fmt.Sprint(s.Node(lab.NodeName).Spec.Taints); strings.Contains(taints, "plimsoll") {
-		s.Errorf("a taint is left with no controller to remove it: %s", taints)
-	}
+	s.AwaitBlocked(lab.NodeName, false)
 	s.colocated = false
 	s.restartKubelet()
 	for _, name := range *s.online {

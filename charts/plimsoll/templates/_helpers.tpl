@@ -19,8 +19,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $values := index . 1 -}}
 priorityClassName: {{ $values.priorityClassName | quote }}
 nodeSelector: {{ toJson $values.nodeSelector }}
-{{- /* Only the controller and the uninstall Job remove the lowering taint, so it must not keep them out. */}}
-tolerations: {{ dict "key" "plimsoll.dev/lowering" "operator" "Exists" | append (default list $values.tolerations) | toJson }}
+tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
 {{- end }}
 

@@ -3,7 +3,7 @@ kind: PriorityClass
 metadata: {name: plimsoll-reservation}
 value: 1000000000
 preemptionPolicy: Never
-description: Placeholders that hold the room of a Reservation.
+description: Placeholders that hold the room of a Reservation, and blockers on nodes whose ratio is being lowered.
 ---
 apiVersion: v1
 kind: ServiceAccount

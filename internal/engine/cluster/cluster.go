@@ -105,6 +105,9 @@ func Build(objects *Objects) *Cluster {
 	b.addNamespaces(objects)
 	b.addNodes(objects)
 	for _, pod := range sorted(objects.Pods) {
+		if isBlocker(pod) {
+			continue
+		}
 		b.addPod(pod)
 	}
 	b.pinSharedVolumes()

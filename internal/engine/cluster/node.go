@@ -215,5 +215,5 @@ func (n *Node) Sibling(name string) *Node {
 // describesState reports whether a taint describes the state of one node, and not its group.
 func describesState(t corev1.Taint) bool {
 	return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") ||
-		slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint, v1alpha1.LoweringTaint}, t.Key)
+		slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint}, t.Key)
 }

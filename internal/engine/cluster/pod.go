@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -260,4 +261,11 @@ func unexplainedRestarts(status *corev1.PodStatus) (containers []string) {
 		}
 	}
 	return containers
+}
+
+// isBlocker reports whether a pod only keeps others off an overcommitted node. It is left out of
+// the cluster: it requests nothing, it is never moved, and it goes as soon as its node has room.
+func isBlocker(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == v1alpha1.KindColocationNode && pod.Labels[v1alpha1.BlockerLabel] != ""
 }

@@ -29,7 +29,7 @@ func WhyNotBatch(pod *corev1.Pod, s *Surroundings) string {
 	switch priority := declarationOf(pod, earlierDeclaration(pod)).Priority; {
 	case class != v1alpha1.ClassBatch:
 		return fmt.Sprintf("its class is %q", class)
-	case isDaemon(pod):
+	case IsDaemon(pod):
 		return "it belongs to a DaemonSet"
 	case priority >= v1alpha1.HighPriority:
 		return fmt.Sprintf("its priority is %d, and that of batch must be under %d", priority, v1alpha1.HighPriority)
@@ -52,7 +52,8 @@ func (s *Surroundings) classOf(pod *corev1.Pod) v1alpha1.Class {
 	return cmp.Or(cmp.Or(classes...), cluster.ClassOf(&s.Namespace))
 }
 
-func isDaemon(pod *corev1.Pod) bool {
+// IsDaemon reports whether a DaemonSet owns a pod.
+func IsDaemon(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "DaemonSet" })
 }
 

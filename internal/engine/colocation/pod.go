@@ -71,7 +71,7 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		Requests:       cluster.AmountsOf(requests),
 		Allocated:      BatchAmounts(requests),
 		Granted:        granted(pod, requests),
-		Daemon:         isDaemon(pod),
+		Daemon:         IsDaemon(pod),
 		Created:        pod.CreationTimestamp.Time,
 		Leaving:        pod.DeletionTimestamp != nil,
 	}

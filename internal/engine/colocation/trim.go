@@ -21,7 +21,7 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 	trimmed.Namespace, trimmed.Name, trimmed.UID, trimmed.ResourceVersion = pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion
 	trimmed.CreationTimestamp, trimmed.DeletionTimestamp, trimmed.Annotations = pod.CreationTimestamp, pod.DeletionTimestamp, map[string]string{}
-	if isDaemon(pod) {
+	if IsDaemon(pod) {
 		trimmed.OwnerReferences = pod.OwnerReferences
 	}
 	for _, key := range []string{v1alpha1.DeclaredAnnotation, v1alpha1.SoftLimitAnnotation, corev1.MirrorPodAnnotationKey} {

@@ -20,6 +20,8 @@ type Holdings struct {
 	// Daemons counts the pods of DaemonSets, and DaemonRequests is their part of Requested.
 	Daemons        int
 	DaemonRequests cluster.Amounts
+	// Incoming is what the Pending pods request that are meant for this node: those of DaemonSets, and those nominated to it.
+	Incoming cluster.Amounts
 }
 
 // Add counts a pod that has not ended. One that is leaving counts too, as it does for its kubelet.
@@ -33,14 +35,14 @@ func (h *Holdings) Add(pod *colocation.Pod) {
 	}
 }
 
-// Settle is how long a node that is being lowered waits for a DaemonSet to replace its pod.
+// Settle is how long a node that is being lowered keeps the room of a DaemonSet's pod that has left.
 const Settle = 30 * time.Second
 
 // Offer is what a node should show the scheduler.
 type Offer struct {
 	Allocatable cluster.Amounts
-	// Tainted is whether the node needs the LoweringTaint.
-	Tainted bool
+	// Blocked is whether the node needs a Blocker, because it offers more than its ratios allow.
+	Blocked bool
 	// Recheck is when the offer changes by itself, or zero.
 	Recheck time.Duration
 }
@@ -56,27 +58,28 @@ type Advertiser struct {
 }
 
 // Advertise never offers less than an overcommitted node's pods request, since a kubelet that restarted would fail them.
-// While they request more than the ratios allow, the node is tainted, and the offer falls with each pod that leaves.
+// While they request more than the ratios allow, the node is blocked, and the offer falls with each pod that leaves.
 func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer Offer) {
 	needed, waiting := h.Requested, a.awaitsDaemon(now, settle, h)
 	if waiting {
 		needed = needed.Plus(a.daemonRequests.Minus(h.DaemonRequests).Max(cluster.Amounts{}))
 	}
-	lowering := false
 	for r := range cluster.Resources {
 		if h.Advertised[r] > h.Real[r] {
 			a.over[r] = now
 		}
 		allowed := h.Real[r] + h.surplus(r, ratios[r])
+		if h.Requested[r] > allowed { // Otherwise a pod that can never be placed would keep an empty node blocked.
+			needed[r] = max(needed[r], h.Requested[r]+h.Incoming[r])
+		}
 		offer.Allocatable[r] = max(allowed, min(needed[r], h.Advertised[r]))
 		// Only what a kubelet has admitted raises it, or a resize that waits for room would make its own.
 		if now.Sub(a.over[r]) < 2*Settle {
 			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
-		lowering = lowering || offer.Allocatable[r] > allowed
+		offer.Blocked = offer.Blocked || offer.Allocatable[r] > allowed
 	}
-	offer.Tainted = lowering && !waiting
-	if lowering && waiting {
+	if offer.Blocked && waiting {
 		offer.Recheck = settle - now.Sub(a.daemonLeft)
 	}
 	return offer

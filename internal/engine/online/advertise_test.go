@@ -69,28 +69,31 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 	}
 }
 
-func TestALowerRatioFollowsRequestsAndWaitsOnlyForDaemonSets(t *testing.T) {
+func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
 	h, advertiser := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Advertiser{}
 	for _, step := range []struct {
-		what                            string
-		second, cores, daemons, offered int64
-		tainted                         bool
-		recheck                         int64
+		what                                      string
+		second, cores, daemons, incoming, offered int64
+		blocked                                   bool
+		recheck                                   int64
 	}{
-		{"it falls to the requests", 0, 120, 2, 120, true, 0},
-		{"a DaemonSet's pod goes", 100, 119, 1, 120, false, 30},
-		{"and the next has its room", 105, 120, 2, 120, true, 0},
-		{"other pods go", 200, 100, 2, 100, true, 0},
-		{"a DaemonSet's pod goes for good", 210, 99, 1, 100, false, 30},
-		{"and its room goes in the end", 240, 99, 1, 99, true, 0},
-		{"it ends at what there is", 260, 80, 1, 88, false, 0},
-		{"a pod that was placed in that instant", 262, 92, 1, 92, true, 0},
+		{"it falls to the requests", 0, 120, 2, 0, 120, true, 0},
+		{"a DaemonSet's pod goes", 100, 119, 1, 0, 120, true, 30},
+		{"and the next has its room", 105, 120, 2, 0, 120, true, 0},
+		{"an incoming pod does not raise it", 110, 120, 2, 3, 120, true, 0},
+		{"but gets the room of those that go", 120, 110, 2, 3, 113, true, 0},
+		{"other pods go", 200, 100, 2, 0, 100, true, 0},
+		{"a DaemonSet's pod goes for good", 210, 99, 1, 0, 100, true, 30},
+		{"and its room goes in the end", 240, 99, 1, 0, 99, true, 0},
+		{"it ends at what there is, whatever is incoming", 260, 80, 1, 50, 88, false, 0},
+		{"a pod that was placed in that instant", 262, 92, 1, 0, 92, true, 0},
 	} {
 		h.Requested[cpu], h.Granted[cpu] = step.cores*core, step.cores*core
 		h.Daemons, h.DaemonRequests[cpu] = int(step.daemons), step.daemons*core
+		h.Incoming[cpu] = step.incoming * core
 		offer := advertiser.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
 		h.Advertised = offer.Allocatable
-		if want := (Offer{cluster.Amounts{step.offered * core, gib}, step.tainted, time.Duration(step.recheck) * time.Second}); offer != want {
+		if want := (Offer{cluster.Amounts{step.offered * core, gib}, step.blocked, time.Duration(step.recheck) * time.Second}); offer != want {
 			t.Errorf("%s: the offer is %+v, want %+v", step.what, offer, want)
 		}
 	}

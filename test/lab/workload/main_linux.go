@@ -5,7 +5,7 @@
 //	workload run [ORDER]...  carries out its orders, and then those posted to port 8080
 //	workload burst           uses 25 ms of CPU in each second
 //
-// The orders are "hold MIB", "leak", "spin THREADS", "cache MIB", "reread MIB" and "limits".
+// The orders are "hold MIB", "leak", "spin THREADS", "cache MIB", "reread MIB", "churn MIB" and "limits".
 package main
 
 import (
@@ -69,7 +69,7 @@ type workload struct {
 	mu sync.Mutex
 	// held is outside Go's heap, so that it is exactly what was asked for, and is given back at once.
 	held [][]byte
-	// round ends the threads of an earlier "spin".
+	// round ends the threads of an earlier "spin" or "churn".
 	round atomic.Int64
 }
 
@@ -91,6 +91,8 @@ func (w *workload) do(order string) (string, error) {
 		return "", cache(amount, 1)
 	case "reread": // makes the cache active, and so part of the working set
 		return "", cache(amount, 3)
+	case "churn":
+		return "", w.churn(amount)
 	case "limits":
 		return fmt.Sprint(os.Getenv("PLIMSOLL_CPU_LIMIT"), " ", os.Getenv("PLIMSOLL_MEMORY_LIMIT"), " ", os.Getenv("GOMEMLIMIT")), nil
 	default:
@@ -132,6 +134,27 @@ func (w *workload) spin(threads int) {
 	}
 }
 
+// churn reads a file over and over, until the next "spin" or "churn". A size of 0 only ends the last one.
+func (w *workload) churn(amount int) error {
+	round := w.round.Add(1)
+	file, err := holeFile(amount)
+	if err != nil {
+		return err
+	}
+	go func() {
+		buffer := make([]byte, mib)
+		for i := 0; amount > 0 && w.round.Load() == round; i++ {
+			if _, err := file.ReadAt(buffer, int64(i%amount)*mib); err != nil {
+				log.Fatal(err)
+			}
+		}
+		if err := errors.Join(file.Close(), os.Remove(file.Name())); err != nil {
+			log.Fatal(err)
+		}
+	}()
+	return nil
+}
+
 func burst() {
 	used := func() time.Duration {
 		var usage syscall.Rusage
@@ -147,13 +170,18 @@ func burst() {
 	}
 }
 
-// cache fills the page cache by reading a file that is one hole, which needs no disk.
-func cache(amount, passes int) error {
+// holeFile creates a file that is one hole. Reading it fills the page cache, and needs no disk.
+func holeFile(amount int) (*os.File, error) {
 	file, err := os.CreateTemp("/scratch", "")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := file.Truncate(int64(amount) * mib); err != nil {
+	return file, file.Truncate(int64(amount) * mib)
+}
+
+func cache(amount, passes int) error {
+	file, err := holeFile(amount)
+	if err != nil {
 		return err
 	}
 	buffer := make([]byte, mib)

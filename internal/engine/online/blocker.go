@@ -1,0 +1,57 @@
+package online
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+const (
+	// blockerLifetime is how long a blocker outlasts a controller that is down.
+	blockerLifetime = time.Hour
+	// daemonLabel is on every pod that the DaemonSet controller creates, and on no other.
+	daemonLabel = "pod-template-generation"
+)
+
+// BlockerName returns the name of a node's blocker. The node's own name could be too long for that.
+func BlockerName(node *v1alpha1.ColocationNode) string { return "blocker-" + string(node.UID) }
+
+// Blocker returns a pod that keeps new pods off a node, so that none takes the room of one that leaves. It has no image yet.
+//
+// It does so by anti-affinity, which spares the pods of DaemonSets and those in Plimsoll's own namespace.
+// A taint could not: no DaemonSet creates a pod for a node whose taint it does not tolerate,
+// and Cluster Autoscaler would expect the taint on the nodes that it adds.
+func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
+	newPods := corev1.PodAffinityTerm{
+		TopologyKey: corev1.LabelHostname,
+		LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: daemonLabel, Operator: metav1.LabelSelectorOpDoesNotExist},
+		}},
+		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{namespace}},
+		}},
+	}
+	// The node has no room left. The zeros are explicit, so that no LimitRange fills them in.
+	nothing := corev1.ResourceList{corev1.ResourceCPU: resource.Quantity{}, corev1.ResourceMemory: resource.Quantity{}}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       namespace,
+			Name:            BlockerName(node),
+			Labels:          map[string]string{v1alpha1.BlockerLabel: "true"},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindColocationNode, Name: node.Name, UID: node.UID, Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{
+			NodeName:                      node.Name,
+			Containers:                    []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
+			Affinity:                      &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}}},
+			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+			PriorityClassName:             v1alpha1.ReservationPriorityClass,
+			ActiveDeadlineSeconds:         new(int64(blockerLifetime.Seconds())),
+			TerminationGracePeriodSeconds: new(int64(0)),
+		},
+	}
+}
