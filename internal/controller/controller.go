@@ -4,7 +4,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -56,8 +55,6 @@ type Options struct {
 	MetricsAddress string
 	// PlaceholderImage is one that has this program.
 	PlaceholderImage string
-	// Settle is zero for online.Settle.
-	Settle time.Duration
 	// Signal returns the highest value of a PromQL query. It is nil without a Prometheus.
 	Signal func(ctx context.Context, query string) (float64, error)
 	Log    *slog.Logger
@@ -118,7 +115,7 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
 	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: manager.GetAPIReader()}})
 	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
-	advertiser := &advertiser{writer: cached.Status(), live: live, settle: cmp.Or(o.Settle, online.Settle)}
+	advertiser := &advertiser{writer: cached.Status(), live: live, settle: online.Settle}
 	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), lapses: &advertiser.lapses}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, evictor.Removed)

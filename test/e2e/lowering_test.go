@@ -47,10 +47,10 @@ func loweringGivesRelief(c *colocation) {
 	if report, _ := plimsoll(c.TB, 0, "report", "--kubeconfig", c.cp.Kubeconfig, "--prometheus", "none", "-o", "json"); lab.Lacks(report, "blocker") == nil {
 		c.Error("the report counts the blocker as a workload")
 	}
-	for i, name := range names[:4] {
-		c.removeAtOnce(name)
-		c.AwaitAdvertised("full", fmt.Sprint(14-i))
-	}
+	c.removeAtOnce(names[0])
+	c.AwaitAdvertised("full", "14")
+	c.removeAtOnce(names[1:4]...)
+	c.AwaitAdvertised("full", "11")
 
 	// These two free more than the node needs, and one of the pods that wait gets the rest.
 	c.removeAtOnce(names[4:6]...)

@@ -31,7 +31,6 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 	c.options.Signal = func(ctx context.Context, query string) (float64, error) {
 		return must(prometheus.New(store.URL, prometheus.Options{}))(t).Highest(ctx, query, time.Now())
 	}
-	c.options.Settle = 5 * time.Second
 	stop := c.startController(c.webhook)
 	whileDown := func(do func()) {
 		stop()

@@ -2,6 +2,7 @@ package online
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -17,9 +18,6 @@ type Holdings struct {
 	// Exclusive is the millicores that would have CPUs of their own, and PinsCPUs whether they do. It is nil if unknown.
 	Exclusive int64
 	PinsCPUs  *bool
-	// Daemons counts the pods of DaemonSets, and DaemonRequests is their part of Requested.
-	Daemons        int
-	DaemonRequests cluster.Amounts
 	// Incoming is what the Pending pods request that are meant for this node: those of DaemonSets, and those nominated to it.
 	Incoming cluster.Amounts
 }
@@ -29,14 +27,15 @@ func (h *Holdings) Add(pod *colocation.Pod) {
 	h.Requested = h.Requested.Plus(pod.Requests)
 	h.Granted = h.Granted.Plus(pod.Granted)
 	h.Exclusive += pod.Exclusive
-	if pod.Daemon {
-		h.Daemons++
-		h.DaemonRequests = h.DaemonRequests.Plus(pod.Requests)
-	}
 }
 
-// Settle is how long a node that is being lowered keeps the room of a DaemonSet's pod that has left.
-const Settle = 30 * time.Second
+const (
+	// Settle is how long a node that is being lowered keeps the room of a pod that has left.
+	// That is time for a DaemonSet's next pod, or for the pod that preempted it, to show as incoming.
+	Settle = 5 * time.Second
+	// lateArrival is how long after a node's overcommit has ended a pod may turn up that was placed before that.
+	lateArrival = time.Minute
+)
 
 // Offer is what a node should show the scheduler.
 type Offer struct {
@@ -49,20 +48,28 @@ type Offer struct {
 
 // Advertiser decides one node's offer. The zero value is ready for use.
 type Advertiser struct {
-	// daemons and daemonRequests are the node's when no DaemonSet's pod was missing. daemonLeft is when one went, or zero.
-	daemons        int
-	daemonRequests cluster.Amounts
-	daemonLeft     time.Time
+	// blocked and requested are from the last call.
+	blocked   bool
+	requested cluster.Amounts
+	// departures are those from a blocked node within the settle time, oldest first.
+	departures []departure
 	// over is when each resource was last seen to be overcommitted.
 	over [cluster.Resources]time.Time
+}
+
+// departure records that a node's requests fell at some time, and what they were before.
+type departure struct {
+	at        time.Time
+	requested cluster.Amounts
 }
 
 // Advertise never offers less than an overcommitted node's pods request, since a kubelet that restarted would fail them.
 // While they request more than the ratios allow, the node is blocked, and the offer falls with each pod that leaves.
 func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer Offer) {
-	needed, waiting := h.Requested, a.awaitsDaemon(now, settle, h)
-	if waiting {
-		needed = needed.Plus(a.daemonRequests.Minus(h.DaemonRequests).Max(cluster.Amounts{}))
+	a.trackDepartures(now, settle, h.Requested)
+	needed := h.Requested
+	for _, d := range a.departures {
+		needed = needed.Max(d.requested)
 	}
 	for r := range cluster.Resources {
 		if h.Advertised[r] > h.Real[r] {
@@ -74,27 +81,23 @@ func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, 
 		}
 		offer.Allocatable[r] = max(allowed, min(needed[r], h.Advertised[r]))
 		// Only what a kubelet has admitted raises it, or a resize that waits for room would make its own.
-		if now.Sub(a.over[r]) < 2*Settle {
+		if now.Sub(a.over[r]) < lateArrival {
 			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
 		offer.Blocked = offer.Blocked || offer.Allocatable[r] > allowed
 	}
-	if offer.Blocked && waiting {
-		offer.Recheck = settle - now.Sub(a.daemonLeft)
+	if offer.Blocked && len(a.departures) > 0 {
+		offer.Recheck = settle - now.Sub(a.departures[0].at)
 	}
+	a.blocked, a.requested = offer.Blocked, h.Requested
 	return offer
 }
 
-// awaitsDaemon reports whether a DaemonSet's pod has left within the settle time, and has not been replaced.
-func (a *Advertiser) awaitsDaemon(now time.Time, settle time.Duration, h Holdings) bool {
-	if h.Daemons < a.daemons && a.daemonLeft.IsZero() {
-		a.daemonLeft = now
+func (a *Advertiser) trackDepartures(now time.Time, settle time.Duration, requested cluster.Amounts) {
+	if a.blocked && !a.requested.Within(requested) {
+		a.departures = append(a.departures, departure{at: now, requested: a.requested})
 	}
-	if h.Daemons < a.daemons && now.Sub(a.daemonLeft) < settle {
-		return true
-	}
-	a.daemons, a.daemonRequests, a.daemonLeft = h.Daemons, h.DaemonRequests, time.Time{}
-	return false
+	a.departures = slices.DeleteFunc(a.departures, func(d departure) bool { return now.Sub(d.at) >= settle })
 }
 
 // RatiosFor returns the ratios of one node. They are 1 unless its agent reports, since nothing else would notice that it is too busy.

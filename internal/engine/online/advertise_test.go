@@ -72,24 +72,25 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
 	h, advertiser := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Advertiser{}
 	for _, step := range []struct {
-		what                                      string
-		second, cores, daemons, incoming, offered int64
-		blocked                                   bool
-		recheck                                   int64
+		what                             string
+		second, cores, incoming, offered int64
+		blocked                          bool
+		recheck                          int64
 	}{
-		{"it falls to the requests", 0, 120, 2, 0, 120, true, 0},
-		{"a DaemonSet's pod goes", 100, 119, 1, 0, 120, true, 30},
-		{"and the next has its room", 105, 120, 2, 0, 120, true, 0},
-		{"an incoming pod does not raise it", 110, 120, 2, 3, 120, true, 0},
-		{"but gets the room of those that go", 120, 110, 2, 3, 113, true, 0},
-		{"other pods go", 200, 100, 2, 0, 100, true, 0},
-		{"a DaemonSet's pod goes for good", 210, 99, 1, 0, 100, true, 30},
-		{"and its room goes in the end", 240, 99, 1, 0, 99, true, 0},
-		{"it ends at what there is, whatever is incoming", 260, 80, 1, 50, 88, false, 0},
-		{"a pod that was placed in that instant", 262, 92, 1, 0, 92, true, 0},
+		{"it falls to the requests", 0, 120, 0, 120, true, 0},
+		{"a DaemonSet's pod goes", 100, 119, 0, 120, true, 5},
+		{"and the next has its room", 101, 120, 0, 120, true, 4},
+		{"an incoming pod does not raise it", 110, 120, 3, 120, true, 0},
+		{"other pods go", 120, 110, 3, 120, true, 5},
+		{"and the incoming pod keeps some of their room", 125, 110, 3, 113, true, 0},
+		{"two pods go", 200, 105, 0, 110, true, 5},
+		{"one after the other", 203, 100, 0, 110, true, 2},
+		{"and the room of each goes in its turn", 205, 100, 0, 105, true, 3},
+		{"many more go", 260, 80, 50, 100, true, 5},
+		{"it ends at what there is, whatever is incoming", 265, 80, 50, 88, false, 0},
+		{"a pod that was placed in that instant", 266, 92, 0, 92, true, 0},
 	} {
 		h.Requested[cpu], h.Granted[cpu] = step.cores*core, step.cores*core
-		h.Daemons, h.DaemonRequests[cpu] = int(step.daemons), step.daemons*core
 		h.Incoming[cpu] = step.incoming * core
 		offer := advertiser.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
 		h.Advertised = offer.Allocatable

@@ -84,18 +84,22 @@ func (s *sim) advertise(n *node) {
 		return
 	}
 	h := online.Holdings{Real: n.view.Allocatable, Advertised: n.view.Advertised(), Requested: n.view.Advertised().Minus(s.model.Free(n.id))}
+	// The incoming pods are those of the node's DaemonSets that do not run.
+	for _, daemon := range n.daemons {
+		h.Incoming = h.Incoming.Plus(s.setup.shapeOf(daemon.pod).Requests)
+	}
 	for _, p := range n.pods {
 		h.Exclusive += p.shape.ExclusiveCPU()
 		if p.PerNode {
-			h.Daemons++
-			h.DaemonRequests = h.DaemonRequests.Plus(p.shape.Requests)
+			h.Incoming = h.Incoming.Minus(p.shape.Requests)
 		}
 	}
+	h.Incoming = h.Incoming.Max(cluster.Amounts{})
 	if settings := s.settings(n.spec); settings != nil && settings.CPUManagerPolicy != "" {
 		h.PinsCPUs = new(settings.CPUManagerPolicy != "none")
 	}
-	// The simulated controller is never late, so it needs no taint to keep a new pod from the room of one that leaves.
-	offer := n.agent.advertiser.Advertise(s.origin.Add(s.now), online.Settle, h, online.InForce(&s.steward.pool)).Allocatable
+	// The simulated controller is never late, so it needs no blocker to keep a new pod from the room of one that leaves.
+	offer := n.agent.advertiser.Advertise(s.origin.Add(s.now), 0, h, online.InForce(&s.steward.pool)).Allocatable
 	n.view.Surplus = offer.Minus(h.Real)
 	s.retry = s.retry || !offer.Within(h.Advertised)
 	s.model.Resize(n.id)
