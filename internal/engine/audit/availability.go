@@ -8,10 +8,11 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 func (a *auditor) checkBudgets(w *cluster.Workload) {
-	if w.Replica.PerNode || w.Kind == "DaemonSet" { // no drain evicts them
+	if w.Replica.PerNode || w.Kind == "DaemonSet" { // No drain evicts these pods.
 		return
 	}
 	s := a.aboutWorkload(w)
@@ -53,23 +54,24 @@ func (a *auditor) checkReplicas(w *cluster.Workload) {
 	}
 }
 
-// domains says which nodes a workload's pods could use if nothing else ran.
+// domains counts topology domains, such as zones. It knows which nodes a workload's pods could use if nothing else ran.
 type domains struct {
 	nodes []*cluster.Node
-	model *placement.Model
+	model *whatif.Model
 }
 
 func newDomains(c *cluster.Cluster, workloads []*cluster.Workload) domains {
 	pods := make([]placement.Pod, len(workloads))
 	for i, w := range workloads {
 		pod := *w.Replica
-		pod.Volumes = nil // each replica has its own
+		pod.Volumes = nil // Each replica has volumes of its own.
 		pods[i] = placement.Pod{Pod: &pod, Shape: w.Shape, Extra: true}
 	}
-	return domains{c.Nodes, placement.New(c, pods)}
+	return domains{c.Nodes, whatif.Layout{Pods: pods}.Build(c)}
 }
 
-// of returns what counts the values of a label on the nodes that a workload can use.
+// of returns a function that counts the distinct values of a label on the nodes that a workload can use.
+// The workload is given by its position in the list that newDomains got.
 func (d domains) of(workload int) func(key string) int {
 	return func(key string) int {
 		values := map[string]bool{}
@@ -82,6 +84,7 @@ func (d domains) of(workload int) func(key string) int {
 	}
 }
 
+// checkAntiAffinity finds a workload whose replicas must all be in different domains, and that has too few domains for that.
 func (a *auditor) checkAntiAffinity(w *cluster.Workload, count func(key string) int) {
 	if !w.Replicated() {
 		return
@@ -94,7 +97,7 @@ func (a *auditor) checkAntiAffinity(w *cluster.Workload, count func(key string) 
 			continue
 		}
 		switch s, have := a.aboutWorkload(w), count(term.TopologyKey); {
-		case have == 0: // a node without the label keeps no pod away
+		case have == 0: // A node without the label keeps no pod away.
 		case w.Replicas() > have:
 			s.find(v1alpha1.RuleTooFewDomains, severe, fix, "its %d replicas must differ in %s, and its nodes have %d values", w.Replicas(), term.TopologyKey, have)
 		case w.MaxReplicas > have:

@@ -14,25 +14,40 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// remedy is what one node needs before it takes a pod.
+// The size of a change ranks the remedies. Lowering a request has the size of the share that is cut, which is under 1.
+const (
+	// smallChange is an edit to the pod's spec, or to one node's labels, taints or cordon.
+	smallChange = 1
+	// freeRoomChange takes other pods' requests off a node.
+	freeRoomChange = 1.5
+	// movePodChange moves one particular pod of someone else's.
+	movePodChange = 2
+	// drasticChange moves data or repairs a node.
+	drasticChange = 3
+	// newNodeChange needs a kind of node that the cluster does not have.
+	newNodeChange = 4
+)
+
+// remedy is the changes after which one node would take a pod.
 type remedy struct {
 	v1alpha1.Fix
+	// failed holds the filters that the node fails now.
 	failed placement.Reasons
-	// size is the sum of its changes' sizes. Cutting a request has the size of
-	// the share that is cut; any other change has 1, or more if it is drastic.
+	// size is the sum of the changes' sizes.
 	size float64
 }
 
 func (r *remedy) change(size float64, format string, args ...any) {
-	r.size, r.Changes = r.size+size, append(r.Changes, fmt.Sprintf(format, args...))
+	r.size += size
+	r.Changes = append(r.Changes, fmt.Sprintf(format, args...))
 }
 
-// fixes returns the smallest remedy for each of the few mildest ways in which nodes fail.
+// fixes returns up to three remedies, smallest first, each for a different set of failed filters.
 func fixes(c *cluster.Cluster, m *placement.Model, p placement.PodID, judgements []placement.Judgement) []v1alpha1.Fix {
 	const most = 3
 	var remedies []remedy
 	for _, j := range judgements {
-		if !j.Failed.Has(placement.NotNamed) { // a pod that asks for a node by name is of no use on another
+		if !j.Failed.Has(placement.NotNamed) { // A pod that asks for a node by name is of no use on another.
 			remedies = append(remedies, remedyFor(c.Nodes[j.Node], m, p, j.Failed))
 		}
 	}
@@ -40,45 +55,46 @@ func fixes(c *cluster.Cluster, m *placement.Model, p placement.PodID, judgements
 	var found []v1alpha1.Fix
 	var kinds []placement.Reasons
 	for _, r := range remedies {
-		// One that needs all that a smaller one does, and more, is no alternative.
+		// A remedy that has to fix every filter that a smaller one fixes is no alternative to it.
 		if len(found) < most && !slices.ContainsFunc(kinds, func(kind placement.Reasons) bool { return r.failed&kind == kind }) {
-			found, kinds = append(found, r.Fix), append(kinds, r.failed)
+			found = append(found, r.Fix)
+			kinds = append(kinds, r.failed)
 		}
 	}
 	return found
 }
 
 func remedyFor(node *cluster.Node, m *placement.Model, p placement.PodID, failed placement.Reasons) remedy {
-	const drastic = 3
-	r, n := remedy{Fix: v1alpha1.Fix{Node: node.Name}, failed: failed}, placement.NodeID(node.Index)
+	r := remedy{Fix: v1alpha1.Fix{Node: node.Name}, failed: failed}
+	n := placement.NodeID(node.Index)
 	for reason := range failed.All() {
 		switch reason {
 		case placement.Unschedulable:
-			r.change(1, "uncordon the node")
+			r.change(smallChange, "uncordon the node")
 		case placement.UntoleratedTaint:
 			r.tolerate(node, m.UntoleratedTaints(p, n))
 		case placement.NodeAffinity:
-			r.change(1, "%s", selectorChange(node, m.Pod(p).Constraints))
+			r.change(smallChange, "%s", selectorChange(node, m.Pod(p).Constraints))
 		case placement.HostPorts:
-			r.change(1, "use another host port")
+			r.change(smallChange, "use another host port")
 		case placement.Resources:
 			for _, short := range m.Shortages(p, n) {
-				r.cut(short)
+				r.fixShortage(short)
 			}
 		case placement.AttachLimit:
-			r.change(1, "move a pod that has a volume off the node")
+			r.change(smallChange, "move a pod that has a volume off the node")
 		case placement.VolumeNodeAffinity, placement.VolumeZone:
-			r.change(drastic, "move its volume's data to where the node can reach it")
+			r.change(drasticChange, "move its volume's data to where the node can reach it")
 		case placement.SpreadLabel:
-			r.change(1, "give the node the label that its topology spread counts by")
+			r.change(smallChange, "give the node the label that its topology spread counts by")
 		case placement.Spread:
-			r.change(1, "make its topology spread ScheduleAnyway")
+			r.change(smallChange, "make its topology spread ScheduleAnyway")
 		case placement.PodAffinity:
-			r.change(1, "make its required pod affinity preferred")
+			r.change(smallChange, "make its required pod affinity preferred")
 		case placement.PodAntiAffinity:
-			r.change(1, "make its required pod anti-affinity preferred")
+			r.change(smallChange, "make its required pod anti-affinity preferred")
 		default:
-			r.change(2, "move away the pod whose anti-affinity selects it")
+			r.change(movePodChange, "move away the pod whose anti-affinity selects it")
 		}
 	}
 	return r
@@ -86,12 +102,12 @@ func remedyFor(node *cluster.Node, m *placement.Model, p placement.PodID, failed
 
 func (r *remedy) tolerate(node *cluster.Node, taints []corev1.Taint) {
 	if !node.Ready {
-		r.change(3, "repair the node, which is not Ready")
+		r.change(drasticChange, "repair the node, which is not Ready")
 		return
 	}
 	for _, taint := range taints {
-		if taint.Key != corev1.TaintNodeUnschedulable { // it goes with the cordon
-			r.change(1, "tolerate the taint %s", taint.ToString())
+		if taint.Key != corev1.TaintNodeUnschedulable { // That taint goes when the node is uncordoned.
+			r.change(smallChange, "tolerate the taint %s", taint.ToString())
 		}
 	}
 }
@@ -109,7 +125,7 @@ func selectorChange(node *cluster.Node, c *cluster.Constraints) string {
 	return fmt.Sprintf("label the node %s, or drop that from the pod's nodeSelector", strings.Join(missing, ","))
 }
 
-func (r *remedy) cut(short placement.Shortage) {
+func (r *remedy) fixShortage(short placement.Shortage) {
 	format := func(amount int64) string { return fmt.Sprint(amount) }
 	for resource := range cluster.Resources {
 		if resource.Name() == short.Resource {
@@ -121,12 +137,12 @@ func (r *remedy) cut(short placement.Shortage) {
 	}
 	switch {
 	case short.Resource == corev1.ResourcePods:
-		r.change(1, "free one of the node's %d pod slots", short.Allocatable)
+		r.change(smallChange, "free one of the node's %d pod slots", short.Allocatable)
 	case short.Free > 0:
 		r.change(1-float64(short.Free)/float64(short.Requested), "lower its %s request from %s to %s", short.Resource, format(short.Requested), format(short.Free))
 	case short.Requested <= short.Allocatable:
-		r.change(1.5, "free %s of %s on the node", format(short.Requested-short.Free), short.Resource)
+		r.change(freeRoomChange, "free %s of %s on the node", format(short.Requested-short.Free), short.Resource)
 	default:
-		r.change(4, "drop its request for %s, or add a node that has %s", short.Resource, format(short.Requested))
+		r.change(newNodeChange, "drop its request for %s, or add a node that has %s", short.Resource, format(short.Requested))
 	}
 }

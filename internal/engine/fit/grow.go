@@ -2,7 +2,6 @@ package fit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -11,111 +10,98 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// mostNew bounds the nodes that one group may add.
-const mostNew = 1000
+// maxNewNodes bounds the nodes that one group may add.
+const maxNewNodes = 1000
 
-// group is the nodes of one pool, type and zone. An autoscaler makes new ones like those that exist.
-type group struct {
-	pool     string
-	template *cluster.Node
-	// unused holds the new nodes that are not part of the cluster yet, and added counts those that are.
+// nodeGroup is the nodes of one pool, instance type and zone. An autoscaler makes new ones like those that exist.
+type nodeGroup struct {
+	pool    string
+	example *cluster.Node
+	// unused holds the group's new nodes that are not part of the cluster yet, and added counts those that are.
 	unused []placement.NodeID
 	added  int
 }
 
-// growth adds nodes as Cluster Autoscaler does: it estimates what each group
-// would need for the pods that are left, takes the group that wastes least, and repeats.
-type growth struct {
+// scaleUp adds nodes as Cluster Autoscaler does: it estimates what each group would
+// need for the pods that are left, takes the group that wastes least, and repeats.
+type scaleUp struct {
 	*filler
 	policy *policy.Policy
-	groups []*group
-	// sizes counts the nodes of each pool.
-	sizes map[string]int
+	groups []*nodeGroup
+	// poolSizes counts the nodes of each pool.
+	poolSizes map[string]int
 }
 
-func grow(c *cluster.Cluster, p *policy.Policy, scene Scene, candidate *cluster.Pod, wanted, short int) (add []v1alpha1.NodeAddition, unmet int) {
-	g := &growth{policy: p, groups: groupsOf(c, p), sizes: map[string]int{}}
-	for i, node := range c.Nodes {
-		if !slices.Contains(scene.retired, placement.NodeID(i)) {
-			g.sizes[p.Pool(node)]++
+// nodesToAdd returns the nodes with which the wanted number of replicas fit, and how many replicas
+// would not fit even then. Lacking is the number of replicas that do not fit without new nodes.
+func (q question) nodesToAdd(wanted, lacking int) (add []v1alpha1.NodeAddition, unmet int) {
+	s := &scaleUp{policy: q.policy, groups: nodeGroups(q.cluster, q.policy), poolSizes: map[string]int{}}
+	for i, node := range q.cluster.Nodes {
+		if !slices.Contains(q.layout.Gone, placement.NodeID(i)) {
+			s.poolSizes[q.policy.Pool(node)]++
 		}
 	}
-	g.setUp(c, scene, candidate, min(short, mostNew))
-	for g.fill(wanted) < wanted {
-		best := g.leastWaste(wanted)
+	grown := q
+	for _, group := range s.groups {
+		grown.layout, group.unused = grown.layout.WithNewNodes(q.cluster, q.layout.TemplateOf(group.example), min(lacking, maxNewNodes))
+	}
+	s.filler = grown.newFiller()
+
+	for s.fill(wanted) < wanted {
+		best := s.leastWaste(wanted)
 		if best == nil {
 			break
 		}
-		nodes := g.scaleUp(best, wanted)
-		best.unused, best.added, g.sizes[best.pool] = best.unused[nodes:], best.added+nodes, g.sizes[best.pool]+nodes
+		nodes := s.openNodes(best, wanted)
+		best.unused = best.unused[nodes:]
+		best.added += nodes
+		s.poolSizes[best.pool] += nodes
 	}
-	for _, group := range g.groups {
-		if node := group.template; group.added > 0 {
+	for _, group := range s.groups {
+		if node := group.example; group.added > 0 {
 			add = append(add, v1alpha1.NodeAddition{
 				Pool: group.pool, InstanceType: node.InstanceType, Zone: node.Zone, Allocatable: node.Allocatable.Total(),
-				Share: v1alpha1.Share{Nodes: group.added, Monthly: policy.Cents(float64(group.added) * p.NodeCost(node))},
+				Share: v1alpha1.Share{Nodes: group.added, Monthly: policy.Cents(float64(group.added) * q.policy.NodeCost(node))},
 			})
 		}
 	}
-	return add, wanted - g.placed
+	return add, wanted - s.placed
 }
 
-func groupsOf(c *cluster.Cluster, p *policy.Policy) []*group {
+// nodeGroups returns the groups that could grow. A node that is special in itself, such as one of the control plane, is no example for new ones.
+func nodeGroups(c *cluster.Cluster, p *policy.Policy) []*nodeGroup {
 	type key struct {
 		pool, instanceType, zone string
 		cores                    int64
 	}
-	var groups []*group
+	var groups []*nodeGroup
 	seen := map[key]bool{}
 	for _, node := range c.Nodes {
 		k := key{p.Pool(node), node.InstanceType, node.Zone, node.Capacity[cluster.CPU]}
-		unfit := slices.ContainsFunc(node.Pins, func(pin cluster.Pin) bool {
+		special := slices.ContainsFunc(node.Pins, func(pin cluster.Pin) bool {
 			return pin.Rule != cluster.RuleDoNotEvict && pin.Rule != cluster.RuleLocalVolume
 		})
-		if !seen[k] && !unfit {
-			seen[k], groups = true, append(groups, &group{pool: k.pool, template: node})
+		if !seen[k] && !special {
+			seen[k] = true
+			groups = append(groups, &nodeGroup{pool: k.pool, example: node})
 		}
 	}
 	return groups
 }
 
-// setUp builds a model that has some new nodes for each group, all of them Gone, with their per-node pods.
-func (g *growth) setUp(c *cluster.Cluster, scene Scene, candidate *cluster.Pod, perGroup int) {
-	var nodes []*cluster.Node
-	var daemons []placement.Pod
-	var homes []placement.NodeID
-	for _, group := range g.groups {
-		own := slices.DeleteFunc(slices.Clone(scene.pods), func(p placement.Pod) bool { return !p.PerNode || p.Node != group.template || p.Terminating })
-		for range perGroup {
-			id := placement.NodeID(len(c.Nodes) + len(nodes))
-			nodes, group.unused = append(nodes, group.template.Sibling(fmt.Sprint("new-node-", id))), append(group.unused, id)
-			for _, pod := range own {
-				pod.Extra = true
-				daemons, homes = append(daemons, pod), append(homes, id)
-			}
-		}
-		scene.retired = slices.Concat(scene.retired, group.unused)
-	}
-	g.filler = newFiller(c.WithNodes(nodes), scene, candidate, daemons...)
-	for i, home := range homes {
-		g.model.Bind(placement.PodID(len(scene.pods)+1+i), home)
-	}
-}
-
-// scaleUp opens a group's new nodes one by one for as long as each takes a replica, and returns how many.
-func (g *growth) scaleUp(group *group, wanted int) (nodes int) {
+// openNodes opens a group's new nodes one by one, and fills each with replicas.
+// It stops at the first node that takes none, and returns how many it has opened.
+func (s *scaleUp) openNodes(group *nodeGroup, wanted int) (nodes int) {
 	most := len(group.unused)
-	if bound := g.policy.Nodes.Groups[group.pool].Max; bound != nil {
-		most = min(most, *bound-g.sizes[group.pool])
+	if bound := s.policy.Nodes.Groups[group.pool].Max; bound != nil {
+		most = min(most, *bound-s.poolSizes[group.pool])
 	}
-	for ; nodes < most && g.placed < wanted; nodes++ {
-		newest, before := group.unused[nodes:nodes+1], g.placed
-		g.model.SetStatus(newest[0], placement.Open)
-		for g.placed < wanted && g.bind(g.model.FirstFit(g.next(), newest, nil)) {
-			continue
-		}
-		if g.placed == before {
-			g.model.SetStatus(newest[0], placement.Gone)
+	for ; nodes < most && s.placed < wanted; nodes++ {
+		n, placedBefore := group.unused[nodes], s.placed
+		s.model.SetStatus(n, placement.Open)
+		s.fillNode(n, wanted)
+		if s.placed == placedBefore {
+			s.model.SetStatus(n, placement.Gone)
 			break
 		}
 	}
@@ -124,22 +110,23 @@ func (g *growth) scaleUp(group *group, wanted int) (nodes int) {
 
 // leastWaste tries each group, and returns the one whose new nodes would be
 // fullest, or nil if none helps. Among equals it spreads the nodes over groups.
-func (g *growth) leastWaste(wanted int) (best *group) {
-	var least float64
-	for _, group := range g.groups {
-		mark, placed := g.model.Mark(), g.placed
-		nodes := g.scaleUp(group, wanted)
-		used, bought := g.model.Pod(g.replicas[0]).Shape.Requests.Times(g.placed-placed), group.template.Allocatable.Times(nodes)
-		g.model.Undo(mark)
-		if g.placed = placed; nodes == 0 {
+func (s *scaleUp) leastWaste(wanted int) (best *nodeGroup) {
+	var leastWaste float64
+	for _, group := range s.groups {
+		mark, placedBefore := s.model.Mark(), s.placed
+		nodes := s.openNodes(group, wanted)
+		used := s.model.Pod(s.replicas[0]).Shape.Requests.Times(s.placed - placedBefore)
+		s.model.Undo(mark)
+		s.placed = placedBefore
+		if nodes == 0 {
 			continue
 		}
-		waste := 0.0
+		bought, waste := group.example.Allocatable.Times(nodes), 0.0
 		for r := range cluster.Resources {
 			waste += 1 - float64(used[r])/float64(bought[r])
 		}
-		if best == nil || cmp.Or(cmp.Compare(waste, least), cmp.Compare(group.added, best.added)) < 0 {
-			best, least = group, waste
+		if best == nil || cmp.Or(cmp.Compare(waste, leastWaste), cmp.Compare(group.added, best.added)) < 0 {
+			best, leastWaste = group, waste
 		}
 	}
 	return best

@@ -6,27 +6,24 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// The bounds within which image locality ranks nodes.
+// A node scores zero with minImageBytes of a pod's images, and the most with maxImageBytes for each container.
 const (
 	minImageBytes = 23 * cluster.MiB
-	maxImageBytes = 1000 * cluster.MiB // for each container
+	maxImageBytes = 1000 * cluster.MiB
 )
-
-// images counts the nodes that have each image. It is filled on first use.
-type images map[string]int
 
 // scoreImages favours nodes that have the pod's images. An image counts for
 // less the rarer it is, so that its pods do not all pile onto one node.
 func (c *cycle) scoreImages() bool {
-	if c.images == nil {
-		c.images = images{}
+	if c.imageNodes == nil {
+		c.imageNodes = map[string]int{}
 		for i := range c.nodes {
 			for name := range c.nodes[i].Images {
-				c.images[name]++
+				c.imageNodes[name]++
 			}
 		}
 	}
-	if len(c.images) == 0 {
+	if len(c.imageNodes) == 0 {
 		return false
 	}
 	clear(c.scores)
@@ -36,12 +33,12 @@ func (c *cycle) scoreImages() bool {
 		if strings.LastIndex(name, ":") <= strings.LastIndex(name, "/") {
 			name += ":latest"
 		}
-		if c.images[name] == 0 {
+		if c.imageNodes[name] == 0 {
 			continue
 		}
-		spread := float64(c.images[name]) / float64(len(c.nodes))
+		share := float64(c.imageNodes[name]) / float64(len(c.nodes))
 		for i, n := range c.feasible {
-			c.scores[i] += int64(float64(c.nodes[n].Images[name]) * spread)
+			c.scores[i] += int64(float64(c.nodes[n].Images[name]) * share)
 		}
 	}
 	most := maxImageBytes * int64(max(1, len(containers)))

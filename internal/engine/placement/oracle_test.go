@@ -14,17 +14,18 @@ import (
 
 // scheduleNaively filters one node at a time, and gives every feasible node every score. It changes nothing.
 func (m *Model) scheduleNaively(p PodID) (best NodeID, next int) {
-	kept := m.rivals
-	m.rivals = rivals{fails: make([]Reasons, len(kept.fails))} // which are never counted
-	defer func() { m.rivals = kept }()
-	c := m.begin(p, few)
+	kept := m.antiAffinity
+	m.antiAffinity = antiAffinityIndex{reasons: make([]Reasons, len(kept.reasons))} // This one is never counted by node.
+	defer func() { m.antiAffinity = kept }()
+	c := m.begin(p, fewNodes)
 	defer c.end()
 	all := len(m.nodes)
 	enough := max(100, all*max(5, 50-all/125)/100)
-	c.feasible, next = c.feasible[:0], m.next
+	c.feasible, next = c.feasible[:0], m.nextStart
 	for i := 0; i < all && len(c.feasible) < enough; i++ {
-		if n := NodeID((m.next + i) % all); m.Status(n) == Open && c.filter(n) == 0 {
-			if c.feasible = append(c.feasible, n); len(c.feasible) == enough {
+		if n := NodeID((m.nextStart + i) % all); m.Status(n) == Open && c.filter(n) == 0 {
+			c.feasible = append(c.feasible, n)
+			if len(c.feasible) == enough {
 				next = (int(n) + 1) % all
 			}
 		}
@@ -44,6 +45,26 @@ func (m *Model) scheduleNaively(p PodID) (best NodeID, next int) {
 	return slices.Min(tied), next
 }
 
+// checkSpreadCounters compares each hard spread constraint of a pod with a fresh count of its peers.
+func (m *Model) checkSpreadCounters(t *testing.T, p PodID) {
+	t.Helper()
+	c := m.begin(p, fewNodes)
+	defer c.end()
+	hard := c.hardSpreads
+	for i := range c.pod.class.spreads {
+		s := &c.pod.class.spreads[i]
+		if !s.Hard {
+			continue
+		}
+		peers := c.countPeers(s)
+		if want := c.maxPeers(s, c.fewestPeers(s, peers)); hard[0].maxPeers != want || !slices.Equal(hard[0].peers.sums, peers.sums) {
+			t.Fatalf("%s allows %d peers in %v, want %d in %v", c.pod.Name, hard[0].maxPeers, hard[0].peers.sums, want, peers.sums)
+		}
+		peers.release()
+		hard = hard[1:]
+	}
+}
+
 // disturb may change the model in any way, between one look at an unbound pod and the next.
 func (m *Model) disturb(p PodID, random *rand.Rand) {
 	start := m.Mark()
@@ -53,7 +74,7 @@ func (m *Model) disturb(p PodID, random *rand.Rand) {
 	switch roll := random.IntN(200); {
 	case roll < 4:
 		m.SetStatus(n, []Status{Open, Closed, Gone}[random.IntN(3)])
-	case roll < 20: // which makes room for pods of a size that was refused
+	case roll < 20: // This makes room for pods of a size that was refused.
 		m.Bind(other, Nowhere)
 	case roll < 30:
 		m.Bind(p, m.Schedule(p))
@@ -76,7 +97,7 @@ func (m *Model) disturb(p PodID, random *rand.Rand) {
 }
 
 // CompareWithNaive places a cluster's pods while nodes come and go, and checks each short cut against the plain way.
-func CompareWithNaive(t *testing.T, c *cluster.Cluster, random *rand.Rand) (placed, refused int) {
+func CompareWithNaive(t *testing.T, c *cluster.Cluster, random *rand.Rand) (placed, refused, spreadCounters int) {
 	t.Helper()
 	var pods []Pod
 	for _, pod := range c.Pods {
@@ -94,25 +115,27 @@ func CompareWithNaive(t *testing.T, c *cluster.Cluster, random *rand.Rand) (plac
 			}
 			if j.Failed == 0 && first == Nowhere {
 				first = j.Node
-			} else if j.Failed != 0 && i%10 == 0 {
+			} else if j.Failed != 0 {
 				explained.add(1, m.Messages(p, j.Node, j.Failed.First())...)
 			}
 		}
 		if got := m.FirstFit(p, slices.Clone(m.open), nil); got != first {
 			t.Fatalf("%s first fits node %d, and not %d", pods[i].Name, first, got)
 		}
+		m.checkSpreadCounters(t, p)
 		want, next := m.scheduleNaively(p)
-		if got := m.Schedule(p); got != want || m.next != next {
-			t.Fatalf("%s goes to node %d with %d next, and not to %d with %d", pods[i].Name, want, next, got, m.next)
+		if got := m.Schedule(p); got != want || m.nextStart != next {
+			t.Fatalf("%s goes to node %d with %d next, and not to %d with %d", pods[i].Name, want, next, got, m.nextStart)
 		}
-		if m.Bind(p, want); want != Nowhere {
+		m.Bind(p, want)
+		if want != Nowhere {
 			placed++
 			continue
 		}
 		refused++
-		if got := m.Explain(p); i%10 == 0 && got.String() != explained.String() {
+		if got := m.Explain(p); got.String() != explained.String() {
 			t.Fatalf("%s is refused with %v, and not %v", pods[i].Name, explained, got)
 		}
 	}
-	return placed, refused
+	return placed, refused, len(m.spreadCounters)
 }

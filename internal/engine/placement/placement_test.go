@@ -200,7 +200,8 @@ func TestUndoRestoresEveryAnswer(t *testing.T) {
 			m.Bind(placement.PodID(random.IntN(6)), placement.NodeID(random.IntN(5)-1))
 			m.SetStatus(placement.NodeID(random.IntN(4)), placement.Status(random.IntN(3)))
 		}
-		if m.Undo(mark); !slices.Equal(answers(), want) {
+		m.Undo(mark)
+		if !slices.Equal(answers(), want) {
 			t.Fatalf("got %v, want %v", answers(), want)
 		}
 	}

@@ -22,16 +22,15 @@ type Preemption struct {
 
 // Preemptions returns where an unbound pod that fits nowhere could displace
 // pods of lower priority, with the scheduler's choice first. The rejection
-// covers the other nodes. It ignores the pod's preemption policy.
+// covers the other nodes. It ignores the pod's preemptionPolicy.
 func (m *Model) Preemptions(p PodID) ([]Preemption, Rejection) {
 	var options []Preemption
 	var rejection Rejection
-	for i := range m.nodes {
-		if n := NodeID(i); m.gauges[i].status == Open {
-			option, messages := m.preemptOn(p, n)
-			if rejection.add(1, messages...); len(option.Victims) > 0 {
-				options = append(options, option)
-			}
+	for _, n := range m.open {
+		option, messages := m.preemptOn(p, n)
+		rejection.add(1, messages...)
+		if len(option.Victims) > 0 {
+			options = append(options, option)
 		}
 	}
 	slices.SortStableFunc(options, m.ComparePreemptions)
@@ -42,7 +41,7 @@ func (m *Model) Preemptions(p PodID) ([]Preemption, Rejection) {
 func (m *Model) ComparePreemptions(a, b Preemption) int {
 	priorities := func(option Preemption) (sum int64) {
 		for _, v := range option.Victims {
-			sum += int64(m.pods[v].Priority) - math.MinInt32 // so that each victim adds, whatever its sign
+			sum += int64(m.pods[v].Priority) - math.MinInt32 // The offset makes every victim add to the sum.
 		}
 		return sum
 	}
@@ -55,7 +54,7 @@ func (m *Model) ComparePreemptions(a, b Preemption) int {
 		compareStarts(topB, topA))
 }
 
-// compareStarts takes a pod that has not started as starting now.
+// compareStarts orders pods by their start time. A pod that has not started comes last.
 func compareStarts(a, b *pod) int {
 	if a.Started.IsZero() != b.Started.IsZero() {
 		return b.Started.Compare(a.Started)
@@ -88,13 +87,15 @@ func (m *Model) preemptOn(p PodID, n NodeID) (Preemption, []string) {
 	}
 
 	slices.SortStableFunc(lower, m.moreImportantFirst)
-	guarded, others := m.splitByBudgets(lower)
-	for i, v := range slices.Concat(guarded, others) {
-		if m.Bind(v, n); m.Check(p, n) == 0 {
+	violating, others := m.splitByBudgets(lower)
+	for i, v := range slices.Concat(violating, others) {
+		m.Bind(v, n)
+		if m.Check(p, n) == 0 {
 			continue
 		}
 		m.Bind(v, Nowhere)
-		if option.Victims = append(option.Victims, v); i < len(guarded) {
+		option.Victims = append(option.Victims, v)
+		if i < len(violating) {
 			option.Violations++
 		}
 	}
@@ -106,8 +107,8 @@ func (m *Model) preemptOn(p PodID, n NodeID) (Preemption, []string) {
 func (m *Model) resolvable(p PodID, n NodeID, first Reason) bool {
 	switch first {
 	case Resources:
-		minor := m.cluster.Minor
-		return (minor > 0 && minor < 33) || !slices.ContainsFunc(m.Shortages(p, n), func(s Shortage) bool {
+		// Since Kubernetes 1.33 the scheduler does not preempt for a request that is larger than the whole node.
+		return m.olderThan(33) || !slices.ContainsFunc(m.Shortages(p, n), func(s Shortage) bool {
 			return s.Resource != corev1.ResourcePods && s.Requested > s.Allocatable
 		})
 	case HostPorts, AttachLimit, Spread, PodAntiAffinity, ExistingAntiAffinity:
@@ -117,26 +118,26 @@ func (m *Model) resolvable(p PodID, n NodeID, first Reason) bool {
 	}
 }
 
-// splitByBudgets spends the budgets on the pods in order, and sets apart those that overdraw one.
-func (m *Model) splitByBudgets(pods []PodID) (guarded, others []PodID) {
+// splitByBudgets charges each pod in turn to its disruption budgets. It separates the pods that exceed a budget from the others.
+func (m *Model) splitByBudgets(pods []PodID) (violating, others []PodID) {
 	spent := map[*cluster.Budget]int{}
 	for _, p := range pods {
-		overdrawn := false
+		exceeded := false
 		for _, budget := range m.pods[p].Budgets {
 			if budget.Blanket || len(m.pods[p].Labels) == 0 {
 				continue
 			}
 			allowed := m.Disruptions(budget)
 			spent[budget]++
-			overdrawn = overdrawn || spent[budget] > allowed
+			exceeded = exceeded || spent[budget] > allowed
 		}
-		if overdrawn {
-			guarded = append(guarded, p)
+		if exceeded {
+			violating = append(violating, p)
 		} else {
 			others = append(others, p)
 		}
 	}
-	return guarded, others
+	return violating, others
 }
 
 // FailureMessage returns what the scheduler records on an unbound pod that fits nowhere.
@@ -147,13 +148,13 @@ func (m *Model) FailureMessage(p PodID) string {
 	}
 	message := rejection.String() + ". "
 	if m.cluster.Minor == 34 {
-		message += "no new claims to deallocate, " // the device plugin says this of every pod
+		message += "no new claims to deallocate, " // That version's DynamicResources plugin says this of every pod.
 	}
 	if m.pods[p].NeverPreempts {
 		return message + "preemption: not eligible due to preemptionPolicy=Never."
 	}
-	if options, hopeless := m.Preemptions(p); len(options) == 0 {
-		return message + "preemption: " + hopeless.String() + "."
+	if options, notHelped := m.Preemptions(p); len(options) == 0 {
+		return message + "preemption: " + notHelped.String() + "."
 	}
 	return rejection.String() + "."
 }

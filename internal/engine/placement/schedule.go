@@ -1,90 +1,89 @@
 package placement
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // Schedule returns the open node that the scheduler would choose for an
 // unbound pod, or Nowhere. It does not bind the pod. The scheduler breaks ties
-// at random; the model takes the first by name.
+// at random; the model takes the first node by name.
 func (m *Model) Schedule(p PodID) NodeID {
-	c := m.begin(p, many)
+	c := m.begin(p, allNodes)
 	defer c.end()
-	if c.refusedAgain() {
+	c.findFeasible()
+	if len(c.feasible) == 0 {
 		return Nowhere
 	}
-	if c.findFeasible(); len(c.feasible) == 0 {
-		c.rememberRefusal()
-		return Nowhere
-	}
+	// The plugins for resources and for spread are the costly ones, so they run only on the nodes that can still win.
 	all := plugins()
-	c.score(all[:4])
-	c.crowds.weigh(c)
-	defer c.crowds.release()
-
-	c.shortlist()
-	for _, r := range c.finalists {
-		c.crowds.measure(r.node())
+	c.score(all[:cheapPlugins])
+	scorer := &c.spreadScorer
+	scorer.begin(c)
+	defer scorer.end()
+	c.findFinalists()
+	for _, finalist := range c.finalists {
+		scorer.observe(finalist.node())
 	}
-	var best rank
-	for _, r := range c.finalists {
-		best = max(best, r.plus(spreadWeight*c.crowds.score(r.node())))
+	var best nodeRank
+	for _, finalist := range c.finalists {
+		best = max(best, finalist.plus(spreadWeight*scorer.score(finalist.node())))
 	}
 	return best.node()
 }
 
-// rank orders nodes by a score, and then by name. None is zero.
-type rank int64
+// nodeRank packs a score and a node into one number, so that the higher score compares
+// as greater, and among equal scores the lower NodeID. Zero stands for no node.
+type nodeRank int64
 
-func rankOf(score int64, n NodeID) rank { return rank(score<<32 | int64(math.MaxInt32-n)) }
+func rankOf(score int64, n NodeID) nodeRank { return nodeRank(score<<32 | int64(math.MaxInt32-n)) }
 
-func (r rank) plus(score int64) rank { return r + rank(score<<32) }
+func (r nodeRank) plus(score int64) nodeRank { return r + nodeRank(score<<32) }
 
-func (r rank) node() NodeID { return math.MaxInt32 - NodeID(r) }
+func (r nodeRank) node() NodeID { return math.MaxInt32 - NodeID(r) }
 
-// shortlist ranks the feasible nodes by all but their spread. Of those that are equally crowded, it keeps only the best.
-func (c *cycle) shortlist() {
+// findFinalists fills c.finalists with the feasible nodes that can win, ranked by every score but spread.
+//
+// The nodes of one zone that have no peer of the pod all get the same spread score, so only the best of them can win.
+// A node that has peers gets a lower spread score than those, so it can win only if it outranks the best of them.
+func (c *cycle) findFinalists() {
 	c.finalists = c.finalists[:0]
-	groups, own := c.crowds.groups(c)
-	if groups == nil {
-		for i, n := range c.feasible {
-			c.finalists = append(c.finalists, rankOf(c.totals[i]+c.merit(n), n))
+	exactRank := func(i int) nodeRank { return rankOf(c.totals[i]+c.resourceScore(c.feasible[i]), c.feasible[i]) }
+	nodePeers, zonePeers, ok := c.spreadScorer.split(len(c.nodes))
+	if !ok {
+		for i := range c.feasible {
+			c.finalists = append(c.finalists, exactRank(i))
 		}
 		return
 	}
-	c.leaders = slices.Grow(c.leaders[:0], groups.domains+1)[:groups.domains+1]
-	clear(c.leaders)
-	for i := 0; ; i++ {
-		if i += firstHopeful(c.feasible[i:], c.totals[i:], c.merits.most, c.leaders, groups.domain, own); i == len(c.feasible) {
-			break
-		}
-		n := c.feasible[i]
-		switch leader := &c.leaders[groups.domain[n]+1]; {
-		case own[n] == 0:
-			*leader = max(*leader, rankOf(c.totals[i]+c.merit(n), n))
-		case rankOf(c.totals[i]+int64(c.merits.most[n]), n) > *leader:
-			c.finalists = append(c.finalists, rankOf(c.totals[i]+c.merit(n), n))
-		default: // it is more crowded than a node that ranks higher, but is part of the range
-			c.crowds.measure(n)
-		}
-	}
-	for _, r := range c.leaders {
-		if r != 0 {
-			c.finalists = append(c.finalists, r)
-		}
-	}
-}
 
-// firstHopeful returns the position of the first node that has peers of its own, or may beat the leader of its group. If none does, it returns their number.
-//
-//go:noinline
-func firstHopeful(nodes []NodeID, totals []int64, most []uint8, leaders []rank, groups []int32, own []int64) int {
-	totals, groups, own = totals[:len(nodes)], groups[:len(most)], own[:len(most)]
-	for i, n := range nodes {
-		if rankOf(totals[i]+int64(most[n]), n) > leaders[groups[n]+1] || own[n] != 0 {
-			return i
+	// The first entry is for the nodes that are in no zone, and the rest are for the zones in order.
+	var zoneOf []int32
+	entries := 1
+	if zonePeers != nil {
+		zoneOf = zonePeers.topology.domainOf
+		entries += zonePeers.topology.domains
+	}
+	c.domainBest = resized(c.domainBest, entries)
+	clear(c.domainBest)
+	totals, bounds, domainBest := c.totals, c.scoreBounds.byNode, c.domainBest
+	for i, n := range c.feasible {
+		best := &domainBest[0]
+		if zoneOf != nil {
+			best = &domainBest[zoneOf[n]+1]
+		}
+		mayBeatBest := rankOf(totals[i]+int64(bounds[n]), n) > *best
+		// Where each node is a domain, a node's ID is also the number of its domain.
+		hasPeers := nodePeers != nil && nodePeers.sums[n] != 0
+		switch {
+		case hasPeers && mayBeatBest:
+			c.finalists = append(c.finalists, exactRank(i))
+		case hasPeers: // It cannot win, but its raw spread score is part of the range that scales the others.
+			c.spreadScorer.observe(n)
+		case mayBeatBest:
+			*best = max(*best, exactRank(i))
 		}
 	}
-	return len(nodes)
+	for _, best := range domainBest {
+		if best != 0 {
+			c.finalists = append(c.finalists, best)
+		}
+	}
 }

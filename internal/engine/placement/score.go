@@ -11,13 +11,13 @@ import (
 type plugin struct {
 	name   string
 	weight int64
-	// score fills in the cycle's scores. If it has nothing to tell the nodes
-	// apart by, it returns false instead, and they all score flat.
-	score func(*cycle) bool
-	flat  int64
+	// score fills in the cycle's scores for its feasible nodes. If the plugin has nothing
+	// to tell the nodes apart by, it returns false instead, and every node gets flatScore.
+	score     func(*cycle) bool
+	flatScore int64
 }
 
-// plugins returns the default profile. Schedule has a shorter way to the last three.
+// plugins returns those of the scheduler's default profile.
 func plugins() [7]plugin {
 	return [...]plugin{
 		{"TaintToleration", 3, (*cycle).scoreTaints, maxScore},
@@ -31,18 +31,21 @@ func plugins() [7]plugin {
 }
 
 const (
+	// cheapPlugins is the number of plugins, from the first, that Schedule runs on every feasible node.
+	cheapPlugins = 4
 	maxScore     = 100
 	spreadWeight = 2
-	// byChange is the first version that scores balance by how much the pod improves it.
-	byChange = 36
+	// balanceByChangeSince is the first minor version of Kubernetes that scores balance by how much the pod improves it.
+	balanceByChangeSince = 36
 )
 
 // Favourites returns, in order, the open nodes that share the highest score for an unbound
 // pod. The scheduler takes any of them, unless the cluster is so large that it looks at only a part.
 func (m *Model) Favourites(p PodID) (favourites []NodeID) {
-	c := m.begin(p, many)
+	c := m.begin(p, allNodes)
 	defer c.end()
-	if c.feasible = c.sift(append(c.feasible[:0], m.open...)); len(c.feasible) == 0 {
+	c.feasible = c.keepFeasible(append(c.feasible[:0], m.open...))
+	if len(c.feasible) == 0 {
 		return nil
 	}
 	all := plugins()
@@ -56,21 +59,22 @@ func (m *Model) Favourites(p PodID) (favourites []NodeID) {
 	return favourites
 }
 
-// score fills in the feasible nodes' totals from some plugins, leaving out what all of them score alike.
+// score sets the feasible nodes' totals to the weighted sum of some plugins. It leaves out a plugin that scores all nodes alike.
 func (c *cycle) score(plugins []plugin) {
-	c.totals = slices.Grow(c.totals[:0], len(c.feasible))[:len(c.feasible)]
-	c.scores = slices.Grow(c.scores[:0], len(c.feasible))[:len(c.feasible)]
+	c.totals = resized(c.totals, len(c.feasible))
+	c.scores = resized(c.scores, len(c.feasible))
 	clear(c.totals)
 	for _, plugin := range plugins {
-		if totals := c.totals[:len(c.scores)]; plugin.score(c) {
-			for i, score := range c.scores {
-				totals[i] += plugin.weight * score
-			}
+		if !plugin.score(c) {
+			continue
+		}
+		for i, score := range c.scores {
+			c.totals[i] += plugin.weight * score
 		}
 	}
 }
 
-// Judgement is all that the scheduler makes of one node for one pod.
+// Judgement is the result of the scheduler's filters and scores for one node and one pod.
 type Judgement struct {
 	Node   NodeID
 	Failed Reasons
@@ -81,39 +85,42 @@ type Judgement struct {
 
 // Judge filters and scores every open node for an unbound pod.
 func (m *Model) Judge(p PodID) []Judgement {
-	c := m.begin(p, many)
+	c := m.begin(p, allNodes)
 	defer c.end()
-	var all []Judgement
-	var feasible []int
+	var judgements []Judgement
+	// positions gives the place in judgements of each feasible node.
+	var positions []int
 	c.feasible = c.feasible[:0]
-	for i := range m.nodes {
-		if n := NodeID(i); m.gauges[i].status == Open {
-			if all = append(all, Judgement{Node: n, Failed: c.filter(n)}); all[len(all)-1].Failed == 0 {
-				all[len(all)-1].Scores = map[string]int64{}
-				c.feasible, feasible = append(c.feasible, n), append(feasible, len(all)-1)
-			}
+	for _, n := range m.open {
+		judgement := Judgement{Node: n, Failed: c.filter(n)}
+		if judgement.Failed == 0 {
+			judgement.Scores = map[string]int64{}
+			c.feasible = append(c.feasible, n)
+			positions = append(positions, len(judgements))
 		}
+		judgements = append(judgements, judgement)
 	}
-	if len(feasible) == 0 {
-		return all
+	if len(c.feasible) == 0 {
+		return judgements
 	}
-	c.scores = make([]int64, len(feasible))
+	c.scores = resized(c.scores, len(c.feasible))
 	for _, plugin := range plugins() {
-		ranks := plugin.score(c)
-		for i, at := range feasible {
-			score := plugin.flat
-			if ranks {
+		differs := plugin.score(c)
+		for i, at := range positions {
+			score := plugin.flatScore
+			if differs {
 				score = c.scores[i]
 			}
-			all[at].Scores[plugin.name] = plugin.weight * score
-			all[at].Total += plugin.weight * score
+			judgements[at].Scores[plugin.name] = plugin.weight * score
+			judgements[at].Total += plugin.weight * score
 		}
 	}
-	return all
+	return judgements
 }
 
+// scoreTaints favours the nodes with the fewest PreferNoSchedule taints that the pod does not tolerate.
 func (c *cycle) scoreTaints() bool {
-	if !c.static.ranks {
+	if !c.static.anyScores {
 		return false
 	}
 	for i, n := range c.feasible {
@@ -127,7 +134,7 @@ func (c *cycle) scoreTaints() bool {
 }
 
 func (c *cycle) scoreNodeAffinity() bool {
-	if !c.static.ranks {
+	if !c.static.anyScores {
 		return false
 	}
 	for i, n := range c.feasible {
@@ -137,6 +144,7 @@ func (c *cycle) scoreNodeAffinity() bool {
 	return true
 }
 
+// scaleToHighest scales the scores so that the highest is maxScore.
 func (c *cycle) scaleToHighest() {
 	if highest := slices.Max(c.scores); highest > 0 {
 		for i := range c.scores {
@@ -145,75 +153,80 @@ func (c *cycle) scaleToHighest() {
 	}
 }
 
+// scoreLeastAllocated favours the nodes that would have the largest share of CPU and memory left.
 func (c *cycle) scoreLeastAllocated() bool {
 	for i, n := range c.feasible {
-		c.scores[i] = c.gauges[n].leastAllocated(&c.pod.Shape.Scored)
+		c.scores[i] = c.requested[n].leastAllocatedScore(&c.pod.Shape.Scored)
 	}
 	return true
 }
 
-func (g *gauge) leastAllocated(scored *cluster.Amounts) int64 {
-	sum := g.left(cluster.CPU, scored[cluster.CPU]) + g.left(cluster.Memory, scored[cluster.Memory])
-	if g.sized() {
+// leastAllocatedScore is the mean over the resources that the node has.
+func (n *nodeRequested) leastAllocatedScore(requests *cluster.Amounts) int64 {
+	sum := n.percentLeft(cluster.CPU, requests[cluster.CPU]) + n.percentLeft(cluster.Memory, requests[cluster.Memory])
+	if n.hasCPUAndMemory() {
 		return sum / 2
 	}
 	return sum
 }
 
-// left scores what a pod would leave of a resource.
-func (g *gauge) left(r cluster.Resource, request int64) int64 {
-	return int64(uint64(max(0, g.offered[r]-g.scored[r]-request)*maxScore) / uint64(max(1, g.offered[r])))
+// percentLeft returns the percentage of a resource that would be left with one more request, rounded down.
+func (n *nodeRequested) percentLeft(r cluster.Resource, request int64) int64 {
+	left := max(0, n.advertised[r]-n.scoredRequests[r]-request)
+	return int64(uint64(left*maxScore) / uint64(max(1, n.advertised[r])))
 }
-
-func (g *gauge) sized() bool { return g.offered[cluster.CPU] > 0 && g.offered[cluster.Memory] > 0 }
 
 // scoreBalance favours nodes whose CPU and memory are equally full.
 func (c *cycle) scoreBalance() bool {
-	if !c.ranksBalance() {
+	if !c.scoresBalance() {
 		return false
 	}
 	for i, n := range c.feasible {
-		c.scores[i] = c.gauges[n].balanceWith(&c.pod.Shape.Requests, c.cluster.Minor)
+		c.scores[i] = c.requested[n].balanceScore(c.pod.Shape.Requests, c.cluster.Minor)
 	}
 	return true
 }
 
-func (c *cycle) ranksBalance() bool {
-	return c.pod.Shape.Requests != (cluster.Amounts{}) || (c.cluster.Minor > 0 && c.cluster.Minor < 33)
+// scoresBalance reports whether the balance plugin runs. Since Kubernetes 1.33 it skips a pod that requests nothing.
+func (c *cycle) scoresBalance() bool {
+	return c.pod.Shape.Requests != (cluster.Amounts{}) || c.olderThan(33)
 }
 
-func (g *gauge) balanceWith(requests *cluster.Amounts, minor int) int64 {
-	score := g.balance(requests[cluster.CPU], requests[cluster.Memory])
-	if minor >= byChange {
-		return maxScore/2 + (maxScore/2+score-g.balance(0, 0))/2
+// balanceScore is the balance plugin's score for a pod's requests, in some minor version of Kubernetes.
+func (n *nodeRequested) balanceScore(requests cluster.Amounts, minor int) int64 {
+	withPod := n.balance(requests)
+	if minor >= balanceByChangeSince {
+		return maxScore/2 + (maxScore/2+withPod-n.balance(cluster.Amounts{}))/2
 	}
-	return score
+	return withPod
 }
 
-// balance scores a node with more requests.
-func (g *gauge) balance(cpu, memory int64) int64 {
-	if !g.sized() {
+// balance is maxScore if the node's CPU and memory would be equally full with more requests, and falls as they differ.
+func (n *nodeRequested) balance(more cluster.Amounts) int64 {
+	if !n.hasCPUAndMemory() {
 		return maxScore
 	}
-	return int64((1 - math.Abs(g.share(cluster.CPU, cpu)-g.share(cluster.Memory, memory))/2) * maxScore)
+	imbalance := math.Abs(n.share(cluster.CPU, more[cluster.CPU]) - n.share(cluster.Memory, more[cluster.Memory]))
+	return int64((1 - imbalance/2) * maxScore)
 }
 
-func (g *gauge) share(r cluster.Resource, more int64) float64 {
-	return float64(min(g.allocated[r]+more, g.offered[r])) / float64(g.offered[r])
+// share returns the share of a resource that would be requested with one more request, and at most 1.
+func (n *nodeRequested) share(r cluster.Resource, more int64) float64 {
+	return float64(min(n.requests[r]+more, n.advertised[r])) / float64(n.advertised[r])
 }
 
 // scorePodAffinity weighs the pod's preferences about its neighbours, and theirs about it.
 func (c *cycle) scorePodAffinity() bool {
-	var weights tallies
+	var weights topologySums
 	defer weights.release()
 	for _, t := range c.pod.class.terms {
 		if t.weight != 0 {
-			c.addPods(weights.of(t.topology), t.matches, t.pull())
+			c.sumPods(weights.of(t.topology), t.matches, t.scoreWeight())
 		}
 	}
 	for _, t := range c.pod.class.selectedBy {
-		if t.pull() != 0 {
-			c.addPods(weights.of(t.topology), t.carriers, t.pull())
+		if t.scoreWeight() != 0 {
+			c.sumPods(weights.of(t.topology), t.owners, t.scoreWeight())
 		}
 	}
 	if len(weights) == 0 {
@@ -232,9 +245,9 @@ func (c *cycle) scorePodAffinity() bool {
 	return true
 }
 
-// pull returns how strongly a term draws pods together. A neighbour's required
-// affinity counts as a weak preference, and its required anti-affinity was a filter.
-func (t *term) pull() int64 {
+// scoreWeight returns what each pod that a term matches adds to a domain's score. A neighbour's required affinity
+// counts as a preference of weight 1. Its required anti-affinity counts as 0, because that is a filter.
+func (t *term) scoreWeight() int64 {
 	switch {
 	case t.anti:
 		return -int64(t.weight)

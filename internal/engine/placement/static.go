@@ -13,33 +13,46 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
-// static holds, for each node, the filter and score results that no other pod
-// can change. Pods that ask the same of nodes share one.
+// static holds, for each node, the filter and score results that no other pod can change: those of
+// node selectors, node affinity, taints and volume topology. Pods that ask the same of nodes share one.
 type static struct {
+	// nodes is indexed by NodeID.
 	nodes []staticResult
-	// ranks is whether any node may have a score that another lacks.
-	ranks bool
-	// refuses is whether any may fail a filter, and admitsAny whether any has passed them all.
-	refuses, admitsAny bool
+	// anyScores is false if all nodes score alike for taints and for node affinity.
+	anyScores bool
+	// anyFails is false if no node fails a static filter. anyPasses is false if every node fails one.
+	anyFails, anyPasses bool
 
 	constraints *cluster.Constraints
 	volumes     []cluster.Volume
 	platform    cluster.Platform
 	required    nodeaffinity.RequiredNodeAffinity
-	// preferred may be nil, and so may each of reach, which runs parallel to volumes.
+	// preferred is nil if the pod has no node affinity.
 	preferred *nodeaffinity.PreferredSchedulingTerms
-	reach     []*nodeaffinity.LazyErrorNodeSelector
+	// volumeSelectors runs parallel to volumes. An entry is nil if any node can reach the volume.
+	volumeSelectors []*nodeaffinity.LazyErrorNodeSelector
 }
 
+// staticResult is the result for one node.
 type staticResult struct {
 	// failed holds the filters that the node fails whatever runs on it.
 	failed Reasons
-	// selected and tolerated say whether topology spread may count the node.
-	selected, tolerated bool
-	preference          int32
-	softTaints          int32
+	// selected is true if the node matches the pod's node selector and required node affinity.
+	selected bool
+	// tolerated is true if the pod tolerates all of the node's NoSchedule and NoExecute taints.
+	tolerated bool
+	// preference sums the weights of the preferred node affinity terms that the node matches.
+	preference int32
+	// softTaints counts the PreferNoSchedule taints that the pod does not tolerate.
+	softTaints int32
 }
 
+// failedBeforeResources returns the failed filters that the scheduler runs before it looks at a node's pods.
+func (r *staticResult) failedBeforeResources() Reasons {
+	return r.failed & (1<<NotNamed | 1<<Unschedulable | 1<<UntoleratedTaint | 1<<NodeAffinity)
+}
+
+// staticOf returns a pod's static, and finds it on first use.
 func (m *Model) staticOf(p *pod) *static {
 	if p.static != nil {
 		return p.static
@@ -49,7 +62,7 @@ func (m *Model) staticOf(p *pod) *static {
 		platform = disruption.RequiredPlatform(m.platformPolicy, p.Pod.Pod)
 	}
 	p.static = m.sharedStatic(p, platform)
-	if p.Node == nil && !p.static.admitsAny {
+	if p.Node == nil && !p.static.anyPasses {
 		// The platform of a pod with no node is a guess, and the pod's own constraints show that it is wrong.
 		p.static = m.sharedStatic(p, cluster.Platform{})
 	}
@@ -57,23 +70,24 @@ func (m *Model) staticOf(p *pod) *static {
 }
 
 func (m *Model) sharedStatic(p *pod, platform cluster.Platform) *static {
-	key := staticID{staticKey(p.Constraints, p.Volumes), platform}
+	key := staticKey{constraintsText(p.Constraints, p.Volumes), platform}
 	if m.statics[key] == nil {
 		m.statics[key] = m.newStatic(p.Constraints, p.Volumes, platform)
 	}
 	return m.statics[key]
 }
 
-// staticID is equal for pods that share a static.
-type staticID struct {
+// staticKey is equal for pods that share a static.
+type staticKey struct {
 	constraints string
 	platform    cluster.Platform
 }
 
-func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
+// constraintsText is equal for pods that ask the same of nodes.
+func constraintsText(c *cluster.Constraints, volumes []cluster.Volume) string {
 	var parts []string
 	if len(c.NodeSelector) > 0 || c.NodeAffinity != nil {
-		parts = append(parts, fmt.Sprintf("%q %s", c.NodeSelector, c.NodeAffinity)) // maps print in order
+		parts = append(parts, fmt.Sprintf("%q %s", c.NodeSelector, c.NodeAffinity)) // Maps print in order of key.
 	}
 	for _, t := range c.Tolerations {
 		parts = append(parts, t.Key+" "+string(t.Operator)+" "+t.Value+" "+string(t.Effect))
@@ -87,8 +101,8 @@ func staticKey(c *cluster.Constraints, volumes []cluster.Volume) string {
 func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume, platform cluster.Platform) *static {
 	s := &static{
 		nodes: make([]staticResult, len(m.nodes)), constraints: c, volumes: volumes, platform: platform,
-		required: nodeaffinity.NewRequiredNodeAffinity(c.NodeSelector, &corev1.Affinity{NodeAffinity: c.NodeAffinity}),
-		reach:    make([]*nodeaffinity.LazyErrorNodeSelector, len(volumes)),
+		required:        nodeaffinity.NewRequiredNodeAffinity(c.NodeSelector, &corev1.Affinity{NodeAffinity: c.NodeAffinity}),
+		volumeSelectors: make([]*nodeaffinity.LazyErrorNodeSelector, len(volumes)),
 	}
 	if c.NodeAffinity != nil {
 		// Terms that do not parse score nothing.
@@ -96,34 +110,36 @@ func (m *Model) newStatic(c *cluster.Constraints, volumes []cluster.Volume, plat
 	}
 	for i, v := range volumes {
 		if v.Nodes != nil {
-			s.reach[i] = nodeaffinity.NewLazyErrorNodeSelector(v.Nodes)
+			s.volumeSelectors[i] = nodeaffinity.NewLazyErrorNodeSelector(v.Nodes)
 		}
 	}
 	for i := range m.nodes {
-		s.judge(NodeID(i), &m.nodes[i])
+		s.evaluate(NodeID(i), &m.nodes[i])
 	}
 	return s
 }
 
-func (s *static) judge(id NodeID, n *node) {
+// evaluate computes a node's result.
+func (s *static) evaluate(id NodeID, n *node) {
 	result := &s.nodes[id]
-	result.selected, _ = s.required.Match(n.object) // terms that do not parse match nothing
+	result.selected, _ = s.required.Match(n.object) // Terms that do not parse match nothing.
 	result.tolerated, result.softTaints = checkTaints(n.Taints, s.constraints)
-	result.failed = nodeVerdict(n.Node, s.constraints, result) | volumeVerdict(n, s.volumes, s.reach) |
+	result.failed = filterNode(n.Node, s.constraints, result) | filterVolumes(n, s.volumes, s.volumeSelectors) |
 		OtherPlatform.when(!disruption.MayRunOn(s.platform, s.constraints, n.Node))
 	if s.preferred != nil {
 		result.preference = int32(s.preferred.Score(n.object))
 	}
-	s.refuses = s.refuses || result.failed != 0
-	s.admitsAny = s.admitsAny || result.failed == 0
-	s.ranks = s.ranks || result.preference > 0 || result.softTaints > 0
+	s.anyFails = s.anyFails || result.failed != 0
+	s.anyPasses = s.anyPasses || result.failed == 0
+	s.anyScores = s.anyScores || result.preference > 0 || result.softTaints > 0
 }
 
-func nodeVerdict(n *cluster.Node, c *cluster.Constraints, result *staticResult) Reasons {
+// filterNode runs the filters for a node's name, cordon, taints and labels.
+func filterNode(n *cluster.Node, c *cluster.Constraints, result *staticResult) Reasons {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	return NotNamed.when(!result.selected && namesOthers(c.NodeAffinity, n.Name)) |
 		Unschedulable.when(n.Cordoned && c.Tolerating(cordon) == nil) |
-		UntoleratedTaint.when(!result.tolerated || !n.Ready) | // a node that is not Ready is about to be tainted, if it is not yet
+		UntoleratedTaint.when(!result.tolerated || !n.Ready) | // A node that is not Ready has a taint, or will soon.
 		NodeAffinity.when(!result.selected)
 }
 
@@ -165,11 +181,12 @@ func checkTaints(taints []corev1.Taint, c *cluster.Constraints) (tolerated bool,
 	return tolerated, soft
 }
 
-func volumeVerdict(n *node, volumes []cluster.Volume, reach []*nodeaffinity.LazyErrorNodeSelector) (failed Reasons) {
+// filterVolumes runs the filters for the nodes and zones that can reach a pod's volumes.
+func filterVolumes(n *node, volumes []cluster.Volume, volumeSelectors []*nodeaffinity.LazyErrorNodeSelector) (failed Reasons) {
 	region := cmp.Or(n.Labels[corev1.LabelTopologyRegion], n.Labels[corev1.LabelFailureDomainBetaRegion])
 	for i, v := range volumes {
-		if reach[i] != nil {
-			matches, _ := reach[i].Match(n.object)
+		if volumeSelectors[i] != nil {
+			matches, _ := volumeSelectors[i].Match(n.object)
 			failed |= VolumeNodeAffinity.when(!matches)
 		}
 		elsewhere := (len(v.Zones) > 0 && !slices.Contains(v.Zones, n.Zone)) || (len(v.Regions) > 0 && !slices.Contains(v.Regions, region))

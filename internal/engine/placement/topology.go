@@ -1,24 +1,26 @@
 package placement
 
-// topology numbers the values that one label has across the nodes.
+// topology divides the nodes by the value of one label. The nodes that share a value are a domain, such as a zone.
 type topology struct {
-	// domain is indexed by node, and is noDomain where the label is missing.
-	domain  []int32
+	// domainOf gives each node's domain, numbered from 0, or noDomain if the node lacks the label.
+	domainOf []int32
+	// domains is the number of domains.
 	domains int
-	// partial is whether any node lacks the label.
-	partial bool
-	numbers map[string]int32
-	// spare holds tallies that are not in use.
-	spare []*tally
+	// partial is true if any node lacks the label.
+	partial       bool
+	domainByValue map[string]int32
+	// unused holds domainSums that have been released, for borrow to use again.
+	unused []*domainSums
 }
 
 const noDomain = -1
 
+// topology returns the topology of a node label.
 func (m *Model) topology(key string) *topology {
 	if t := m.topologies[key]; t != nil {
 		return t
 	}
-	t := &topology{numbers: map[string]int32{}}
+	t := &topology{domainByValue: map[string]int32{}}
 	for i := range m.nodes {
 		t.addNode(m.nodes[i].Labels, key)
 	}
@@ -29,95 +31,124 @@ func (m *Model) topology(key string) *topology {
 func (t *topology) addNode(labels map[string]string, key string) {
 	value, labelled := labels[key]
 	if !labelled {
-		t.domain, t.partial = append(t.domain, noDomain), true
+		t.domainOf = append(t.domainOf, noDomain)
+		t.partial = true
 		return
 	}
-	if _, known := t.numbers[value]; !known {
-		t.numbers[value], t.spare = int32(t.domains), nil // the spare tallies are now too short
+	if _, known := t.domainByValue[value]; !known {
+		t.domainByValue[value] = int32(t.domains)
 		t.domains++
+		t.unused = nil // They have no entry for the new domain.
 	}
-	t.domain = append(t.domain, t.numbers[value])
+	t.domainOf = append(t.domainOf, t.domainByValue[value])
 }
 
-// tally is a number for each domain of a topology. Clearing it costs only as
-// much as filling it did, which matters when every node is a domain.
-type tally struct {
+// countDomains counts the domains of some nodes. All the nodes that lack the label count as one more.
+func (t *topology) countDomains(nodes []NodeID) int {
+	seen := t.borrow()
+	defer seen.release()
+	unlabelled := false
+	for _, n := range nodes {
+		seen.add(n, 1)
+		unlabelled = unlabelled || t.domainOf[n] == noDomain
+		if len(seen.touched) == t.domains && unlabelled == t.partial {
+			break
+		}
+	}
+	return len(seen.touched) + oneIf(unlabelled)
+}
+
+// domainSums holds a sum for each domain of a topology, usually a count of pods.
+type domainSums struct {
 	topology *topology
-	values   []int64
-	touched  []int32
+	sums     []int64
+	// touched lists the domains that have been added to. With it, clearing costs
+	// only as much as filling did, which matters when every node is a domain.
+	touched []int32
+	// permanent is true if the sums belong to a cache, and were not borrowed.
+	permanent bool
 }
 
-// at returns the number for a node's domain, or zero if it is in none.
-func (t *tally) at(n NodeID) int64 {
-	if d := t.topology.domain[n]; d != noDomain {
-		return t.values[d]
+// borrow returns sums that are all zero. The caller must release them.
+func (t *topology) borrow() *domainSums {
+	if len(t.unused) == 0 {
+		return &domainSums{topology: t, sums: make([]int64, t.domains)}
+	}
+	last := len(t.unused) - 1
+	sums := t.unused[last]
+	t.unused = t.unused[:last]
+	return sums
+}
+
+// release clears borrowed sums and gives them back to their topology. It leaves permanent ones as they are.
+func (s *domainSums) release() {
+	if s.permanent {
+		return
+	}
+	for _, domain := range s.touched {
+		s.sums[domain] = 0
+	}
+	s.touched = s.touched[:0]
+	s.topology.unused = append(s.topology.unused, s)
+}
+
+// at returns the sum for a node's domain, or zero if the node is in none.
+func (s *domainSums) at(n NodeID) int64 {
+	if domain := s.topology.domainOf[n]; domain != noDomain {
+		return s.sums[domain]
 	}
 	return 0
 }
 
-func (t *tally) add(n NodeID, delta int64) {
-	d := t.topology.domain[n]
-	if d == noDomain {
+// add adds to the sum for a node's domain, if the node is in one.
+func (s *domainSums) add(n NodeID, delta int64) {
+	domain := s.topology.domainOf[n]
+	if domain == noDomain {
 		return
 	}
-	if t.values[d] == 0 {
-		t.touched = append(t.touched, d)
+	if s.sums[domain] == 0 {
+		s.touched = append(s.touched, domain)
 	}
-	t.values[d] += delta
+	s.sums[domain] += delta
 }
 
-func (t *topology) borrow() *tally {
-	if last := len(t.spare) - 1; last >= 0 {
-		tally := t.spare[last]
-		t.spare = t.spare[:last]
-		return tally
-	}
-	return &tally{topology: t, values: make([]int64, t.domains)}
-}
+// topologySums holds borrowed domainSums, at most one for each topology.
+type topologySums []*domainSums
 
-func (t *tally) release() {
-	for _, d := range t.touched {
-		t.values[d] = 0
-	}
-	t.touched = t.touched[:0]
-	t.topology.spare = append(t.topology.spare, t)
-}
-
-// tallies holds at most one tally for each topology.
-type tallies []*tally
-
-func (ts *tallies) of(t *topology) *tally {
-	for _, tally := range *ts {
-		if tally.topology == t {
-			return tally
+// of returns the sums for a topology, and borrows them if there are none yet.
+func (all *topologySums) of(t *topology) *domainSums {
+	for _, sums := range *all {
+		if sums.topology == t {
+			return sums
 		}
 	}
-	*ts = append(*ts, t.borrow())
-	return (*ts)[len(*ts)-1]
+	sums := t.borrow()
+	*all = append(*all, sums)
+	return sums
 }
 
-// at returns the sum of the numbers for a node's domains.
-func (ts tallies) at(n NodeID) int64 {
-	var sum int64
-	for _, t := range ts {
-		sum += t.at(n)
+// at adds up the sums for all of a node's domains.
+func (all topologySums) at(n NodeID) int64 {
+	var total int64
+	for _, sums := range all {
+		total += sums.at(n)
 	}
-	return sum
+	return total
 }
 
-func (ts *tallies) release() {
-	for _, t := range *ts {
-		t.release()
+func (all *topologySums) release() {
+	for _, sums := range *all {
+		sums.release()
 	}
-	*ts = (*ts)[:0]
+	*all = (*all)[:0]
 }
 
-// addPods adds weight to a tally for each pod of the classes that is on a node that exists.
-func (m *Model) addPods(to *tally, classes []*class, weight int64) {
+// sumPods adds a weight to the sums for each pod of the classes. It leaves out the pods on nodes that are Gone.
+func (m *Model) sumPods(sums *domainSums, classes []*class, weight int64) {
 	for _, c := range classes {
-		for _, on := range c.on {
-			if m.gauges[on.node].status != Gone {
-				to.add(on.node, weight*int64(on.pods))
+		for _, count := range c.counts {
+			if m.Status(count.node) != Gone {
+				sums.add(count.node, weight*int64(count.pods))
 			}
 		}
 	}

@@ -2,10 +2,10 @@ package pools
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -14,12 +14,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Outcome is a layout once nodes have been retired under it.
+// Outcome is a layout together with the nodes that the search for nodes to retire has kept under it.
 type Outcome struct {
 	*Input
 	*Layout
-	// Kept holds the nodes that stay, as they are laid out. Placement is indexed like Pods.
-	Kept      []*cluster.Node
+	// Kept holds the nodes that stay, with the labels, taints and allocatable of the layout.
+	Kept []*cluster.Node
+	// Placement gives the node of each of Input.Pods.
 	Placement []placement.NodeID
 }
 
@@ -35,9 +36,10 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 	nodes := map[string][]*cluster.Node{}
 	for _, node := range o.Kept {
 		pool := o.poolOf[node.Name]
-		nodes[pool], allocatable[pool] = append(nodes[pool], node), allocatable[pool].Plus(node.Allocatable)
+		nodes[pool] = append(nodes[pool], node)
+		allocatable[pool] = allocatable[pool].Plus(node.Allocatable)
 	}
-	nodes[v1alpha1.PoolGeneral], nodes[v1alpha1.PoolMixed] = o.mix(nodes[v1alpha1.PoolGeneral])
+	nodes[v1alpha1.PoolGeneral], nodes[v1alpha1.PoolMixed] = o.chooseMixed(nodes[v1alpha1.PoolGeneral])
 
 	split := &v1alpha1.Split{Pools: []v1alpha1.SplitPool{}}
 	for _, name := range []string{v1alpha1.PoolGeneral, v1alpha1.PoolMixed, v1alpha1.PoolMemoryHeavy, v1alpha1.PoolIsolated} {
@@ -45,20 +47,22 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 			continue
 		}
 		pool, ceilings := o.describePool(name, nodes[name]), o.Ceilings(name)
+		// The pools general and mixed are one pool in the layout, so they share one ratio.
 		shared := o.poolOf[nodes[name][0].Name]
 		pool.Ceilings = v1alpha1.Ratios{CPU: &ceilings[cluster.CPU], Memory: &ceilings[cluster.Memory]}
 		pool.LimitOvercommit = exposure[shared].Over(allocatable[shared])
-		split.Pools, split.Changes = append(split.Pools, pool), slices.Concat(split.Changes, o.selectors(pool), nodePools(pool, nodes[name]))
+		split.Pools = append(split.Pools, pool)
+		split.Changes = slices.Concat(split.Changes, o.selectors(pool), nodePools(pool, nodes[name]))
 	}
 	split.Changes = slices.Concat(o.daemonTolerations(split.Pools), split.Changes)
 	for _, w := range o.Sizes.Workloads {
-		if _, stays := o.home(w); stays != "" {
+		if _, stays := o.dedicatedPoolFor(w); stays != "" {
 			split.Changes = append(split.Changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "it is %s, but gets no pool of its own: %s", w.Class, stays))
 		}
 	}
 	if len(nodes[v1alpha1.PoolMixed]) > 0 {
 		ref := cluster.Ref{APIVersion: v1alpha1.APIVersion, Kind: "ColocationPool", Name: "plimsoll-" + v1alpha1.PoolMixed}
-		spec := manifest.Object{"mode": v1alpha1.ModeObserve, "nodeSelector": manifest.Object{"matchLabels": labelled(nil, v1alpha1.PoolMixed)}}
+		spec := manifest.Object{"mode": v1alpha1.ModeObserve, "nodeSelector": manifest.Object{"matchLabels": withPoolLabel(nil, v1alpha1.PoolMixed)}}
 		split.Changes = append(split.Changes, manifest.Create(v1alpha1.TopicColocation, ref, spec,
 			"once its mode is Enforce, batch runs on what online pods leave of this pool; general stays online-only, to fall back on"))
 	}
@@ -66,12 +70,13 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 }
 
 func (o Outcome) describePool(name string, nodes []*cluster.Node) v1alpha1.SplitPool {
-	pool := v1alpha1.SplitPool{Name: name, Nodes: []string{}, Labels: labelled(nil, name)}
+	pool := v1alpha1.SplitPool{Name: name, Nodes: []string{}, Labels: withPoolLabel(nil, name)}
 	for _, node := range nodes {
 		switch {
-		// Karpenter's present NodePools are general as they are. A label on one would have its nodes replaced.
+		// Karpenter's existing NodePools serve as the pool general without a label. Adding one would have their nodes replaced.
 		case o.Input.Cluster.Node(node.Name).Labels[v1alpha1.PoolKey] == name || (node.FromKarpenter() && name == v1alpha1.PoolGeneral):
-			pool.Nodes, pool.Unchanged = append(pool.Nodes, node.Name), append(pool.Unchanged, node.Name)
+			pool.Nodes = append(pool.Nodes, node.Name)
+			pool.Unchanged = append(pool.Unchanged, node.Name)
 		case !node.FromKarpenter():
 			pool.Nodes = append(pool.Nodes, node.Name)
 		default:
@@ -89,34 +94,17 @@ func (o Outcome) describePool(name string, nodes []*cluster.Node) v1alpha1.Split
 	return pool
 }
 
-// mix picks the idlest general nodes, until they have room for all batch at once. At least half stay online-only.
-func (o Outcome) mix(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
-	isMixed := func(n *cluster.Node) bool {
-		return o.Input.Cluster.Node(n.Name).Labels[v1alpha1.PoolKey] == v1alpha1.PoolMixed
+// chooseMixed divides the nodes of the pool general into those that stay online-only and those that also run batch.
+// If any node has a pool label already, the labels decide.
+func (o Outcome) chooseMixed(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
+	labelToday := func(n *cluster.Node) string { return o.Input.Cluster.Node(n.Name).Labels[v1alpha1.PoolKey] }
+	var picked []*cluster.Node
+	if !slices.ContainsFunc(nodes, func(n *cluster.Node) bool { return labelToday(n) != "" }) {
+		picked = o.idlestForBatch(nodes)
 	}
-	idle, targets := map[int]cluster.Amounts{}, colocation.Defaults()
+	isPicked := sets.New(picked...)
 	for _, node := range nodes {
-		idle[node.Index] = node.Scaled([...]float64{float64(targets.CPU.TargetPercent) / 100, float64(targets.Memory.TargetPercent) / 100}).Allocatable
-	}
-	var batch cluster.Amounts
-	for i, pod := range o.Pods {
-		if !pod.Workload.Past && o.Sizes.Workloads[pod.Workload.Index].Class == v1alpha1.ClassBatch {
-			batch = batch.Plus(pod.Shape.Requests)
-		} else if n := int(o.Placement[i]); n >= 0 {
-			idle[n] = idle[n].Minus(o.Usage.Padded(pod.Pod, pod.Shape))
-		}
-	}
-	picked := map[*cluster.Node]bool{}
-	for _, node := range slices.SortedStableFunc(slices.Values(nodes), func(a, b *cluster.Node) int {
-		return cmp.Compare(idle[b.Index][cluster.Memory], idle[a.Index][cluster.Memory])
-	}) {
-		if picked[node] = !batch.Within(cluster.Amounts{}) && 2*(len(picked)+1) <= len(nodes); picked[node] {
-			batch = batch.Minus(cluster.Amounts{max(0, idle[node.Index][cluster.CPU]), max(0, idle[node.Index][cluster.Memory])})
-		}
-	}
-	chosenBefore := slices.ContainsFunc(nodes, func(n *cluster.Node) bool { return o.Input.Cluster.Node(n.Name).Labels[v1alpha1.PoolKey] != "" })
-	for _, node := range nodes {
-		if isMixed(node) || (picked[node] && !chosenBefore) {
+		if labelToday(node) == v1alpha1.PoolMixed || isPicked.Has(node) {
 			mixed = append(mixed, node)
 		} else {
 			general = append(general, node)
@@ -125,8 +113,38 @@ func (o Outcome) mix(nodes []*cluster.Node) (general, mixed []*cluster.Node) {
 	return general, mixed
 }
 
-// selectors first lets a pool's members in, so that no taint ever leaves them without a place,
-// and then sends them there. They fit there only at their planned sizes.
+// idlestForBatch returns the idlest nodes, until they have room for all batch pods at once. It returns at most half of the nodes.
+func (o Outcome) idlestForBatch(nodes []*cluster.Node) (picked []*cluster.Node) {
+	defaults := colocation.Defaults()
+	targets := [...]float64{float64(defaults.CPU.TargetPercent) / 100, float64(defaults.Memory.TargetPercent) / 100}
+	// idle is what online pods leave of each node's target, by node index.
+	idle := map[int]cluster.Amounts{}
+	for _, node := range nodes {
+		idle[node.Index] = node.Scaled(targets).Allocatable
+	}
+	var batch cluster.Amounts
+	for i, pod := range o.Pods {
+		if !pod.Workload.Past && o.Sizes.Workloads[pod.Workload.Index].Class == v1alpha1.ClassBatch {
+			batch = batch.Plus(pod.Shape.Requests)
+		} else if n := o.Placement[i]; n != placement.Nowhere {
+			idle[int(n)] = idle[int(n)].Minus(o.Usage.Padded(pod.Pod, pod.Shape))
+		}
+	}
+	idlestFirst := slices.SortedStableFunc(slices.Values(nodes), func(a, b *cluster.Node) int {
+		return cmp.Compare(idle[b.Index][cluster.Memory], idle[a.Index][cluster.Memory])
+	})
+	for _, node := range idlestFirst[:len(nodes)/2] {
+		if batch.Within(cluster.Amounts{}) {
+			break
+		}
+		picked = append(picked, node)
+		batch = batch.Minus(idle[node.Index].Max(cluster.Amounts{}))
+	}
+	return picked
+}
+
+// selectors returns the patches that move a pool's members into it. The toleration comes first, so that no taint ever leaves
+// them without a place. The node selector comes after the new sizes, because the members fit in the pool only at those.
 func (o Outcome) selectors(pool v1alpha1.SplitPool) (changes []v1alpha1.Change) {
 	for _, ref := range pool.Workloads {
 		w := o.Sizes.Workloads[o.Input.Cluster.Workload(ref).Index]
@@ -147,7 +165,8 @@ func (o Outcome) selectors(pool v1alpha1.SplitPool) (changes []v1alpha1.Change) 
 	return changes
 }
 
-// tolerating repeats the tolerations that a template has, since a patch replaces the whole list.
+// tolerating returns a patch that adds a toleration to a template, and what the patch replaces.
+// It repeats the template's other tolerations, because a patch replaces the whole list.
 func tolerating(template *corev1.PodTemplateSpec, t corev1.Toleration) (patch, before manifest.Object) {
 	patch, before = manifest.Object{}, manifest.Object{}
 	manifest.Set(patch, manifest.List(append(slices.Clone(template.Spec.Tolerations), t)), "spec", "tolerations")
@@ -155,72 +174,26 @@ func tolerating(template *corev1.PodTemplateSpec, t corev1.Toleration) (patch, b
 	return patch, before
 }
 
-// daemonTolerations covers the system's DaemonSets too: without one, a pod that ends on a tainted node is not replaced.
+// daemonTolerations returns the patches that let DaemonSets run on the pools' tainted nodes. It covers the system's
+// DaemonSets too, because without a toleration a pod that ends on a tainted node is not replaced.
 func (o Outcome) daemonTolerations(pools []v1alpha1.SplitPool) (changes []v1alpha1.Change) {
 	for _, w := range o.Input.Cluster.Workloads {
 		barred := func(pod *cluster.Pod) bool {
 			return slices.ContainsFunc(pools, func(p v1alpha1.SplitPool) bool {
-				return dedicated(p.Name) && pod.Constraints.Tolerating(taintOf(p.Name)) == nil && (slices.Contains(p.Nodes, pod.NodeName) || slices.Contains(p.Replaced, pod.NodeName))
+				inPool := slices.Contains(p.Nodes, pod.NodeName) || slices.Contains(p.Replaced, pod.NodeName)
+				return inPool && dedicated(p.Name) && pod.Constraints.Tolerating(taintOf(p.Name)) == nil
 			})
 		}
 		switch {
 		case !w.Replica.PerNode || w.Static || !slices.ContainsFunc(w.LivePods(), barred):
 		case w.Kind != "DaemonSet" || w.Template == nil || w.Operated():
-			changes = append(changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "its template cannot be patched; make it tolerate %s before any node is tainted", v1alpha1.PoolKey))
+			changes = append(changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref,
+				"its template cannot be patched; make it tolerate %s before any node is tainted", v1alpha1.PoolKey))
 		default:
-			patch, before := tolerating(w.Template, corev1.Toleration{Key: v1alpha1.PoolKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+			anyPool := corev1.Toleration{Key: v1alpha1.PoolKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+			patch, before := tolerating(w.Template, anyPool)
 			changes = append(changes, manifest.Patch(v1alpha1.TopicPool, w.Ref, patch, before, "it runs on every node, so it must tolerate the pools' taints"))
 		}
 	}
 	return changes
-}
-
-// nodePools returns the NodePool from which Karpenter buys a pool's nodes, like those that it stands for.
-func nodePools(pool v1alpha1.SplitPool, nodes []*cluster.Node) []v1alpha1.Change {
-	if len(pool.Replaced) == 0 {
-		return nil
-	}
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *cluster.Node) bool { return !n.FromKarpenter() })
-	ref := cluster.Ref{APIVersion: "karpenter.sh/v1", Kind: "NodePool", Name: "plimsoll-" + pool.Name}
-	class := nodeClassOf(nodes[0])
-	if class == nil {
-		return []v1alpha1.Change{manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, ref,
-			"no label of node %s names its node class; copy its NodePool, and add the pool's label and taints", nodes[0].Name)}
-	}
-	requirements := []any{}
-	for _, key := range []string{corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, corev1.LabelArchStable, "karpenter.sh/capacity-type"} {
-		values := map[string]bool{}
-		for _, node := range nodes {
-			values[node.Labels[key]] = true
-		}
-		if delete(values, ""); len(values) > 0 {
-			requirements = append(requirements, manifest.Object{"key": key, "operator": "In", "values": slices.Sorted(maps.Keys(values))})
-		}
-	}
-	template := manifest.Object{"nodeClassRef": class, "requirements": requirements}
-	spec := manifest.Object{"template": manifest.Object{"metadata": manifest.Object{"labels": pool.Labels}, "spec": template}}
-	if len(pool.Taints) > 0 {
-		template["taints"] = manifest.List(pool.Taints)
-	} else { // no pod asks for mixed, so Karpenter is told to fill it first, up to its size
-		var capacity cluster.Amounts
-		for _, node := range nodes {
-			capacity = capacity.Plus(node.Capacity)
-		}
-		spec["weight"], spec["limits"] = 100, manifest.Object{"cpu": cluster.CPU.Quantity(capacity[cluster.CPU]).String()}
-	}
-	return []v1alpha1.Change{manifest.Create(v1alpha1.TopicPool, ref, spec, "Karpenter buys the pool's nodes from it (nodes replaced: about %d)", len(pool.Replaced))}
-}
-
-// nodeClassOf reads the label in which Karpenter records a node's class. It returns nil if there is none.
-func nodeClassOf(node *cluster.Node) manifest.Object {
-	for _, class := range []struct{ label, group, kind string }{
-		{"karpenter.k8s.aws/ec2nodeclass", "karpenter.k8s.aws", "EC2NodeClass"},
-		{"karpenter.azure.com/aksnodeclass", "karpenter.azure.com", "AKSNodeClass"},
-		{"eks.amazonaws.com/nodeclass", "eks.amazonaws.com", "NodeClass"},
-	} {
-		if name := node.Labels[class.label]; name != "" {
-			return manifest.Object{"group": class.group, "kind": class.kind, "name": name}
-		}
-	}
-	return nil
 }

@@ -19,18 +19,22 @@ import (
 
 const memoryAvailable = "memory.available"
 
-// settings is what a node's kubelet is to hold back from pods.
+// settings is the proposed configuration of a node's kubelet: its eviction thresholds, and what it reserves.
 type settings struct {
 	v1alpha1.Kubelet
-	// kube is zero where Karpenter works it out for each instance type.
+	// system is systemReserved and kube is kubeReserved. Kube is zero on Karpenter's nodes, since Karpenter works it out for each instance type.
 	system, kube cluster.Amounts
 }
 
+// memoryStep is the unit to which proposed amounts of memory are rounded down.
+const memoryStep = 64 * cluster.MiB
+
+// configurable reports whether settings are proposed for a node.
 func configurable(node *cluster.Node) bool {
 	return node.Worker() && node.Labels[corev1.LabelOSStable] != "windows"
 }
 
-// withheld returns what a node keeps from pods today.
+// withheld returns the capacity that a node keeps from pods today, apart from huge pages.
 func withheld(node *cluster.Node) cluster.Amounts {
 	amounts := node.Capacity.Minus(node.Allocatable)
 	for name, bytes := range node.Other {
@@ -41,43 +45,60 @@ func withheld(node *cluster.Node) cluster.Amounts {
 	return amounts
 }
 
-// settingsFor never holds back less than a node does today, and keeps each threshold that it has but a lower one on memory.
+// settingsFor proposes a node's settings. They never hold back less than the node does today.
+// Each of today's eviction thresholds is kept, except a hard one on memory that is lower than the proposed one.
 func settingsFor(node *cluster.Node) settings {
-	const cpu, memory, step = cluster.CPU, cluster.Memory, 64 * cluster.MiB
 	today := cmp.Or(node.Kubelet, &v1alpha1.Kubelet{})
 	s := settings{system: cluster.Amounts{100, 256 * cluster.MiB}, Kubelet: v1alpha1.Kubelet{
-		EvictionHard:              map[string]string{"nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%", "imagefs.inodesFree": "5%", "pid.available": "5%"},
-		EvictionSoft:              map[string]string{},
-		EvictionSoftGracePeriod:   map[string]string{memoryAvailable: "1m30s"},
-		EvictionMaxPodGracePeriod: cmp.Or(today.EvictionMaxPodGracePeriod, 60),
-		EvictionMinimumReclaim:    today.EvictionMinimumReclaim, EvictionPressureTransitionPeriod: today.EvictionPressureTransitionPeriod, DiskUsed: today.DiskUsed,
+		EvictionHard: map[string]string{
+			"nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%", "imagefs.inodesFree": "5%", "pid.available": "5%",
+		},
+		EvictionSoftGracePeriod:          map[string]string{memoryAvailable: "1m30s"},
+		EvictionMaxPodGracePeriod:        cmp.Or(today.EvictionMaxPodGracePeriod, 60),
+		EvictionMinimumReclaim:           today.EvictionMinimumReclaim,
+		EvictionPressureTransitionPeriod: today.EvictionPressureTransitionPeriod,
+		DiskUsed:                         today.DiskUsed,
 	}}
-	// The kubelet looks every ten seconds, and a larger node's pods can take more in that time.
-	hard := min(max(node.Capacity[memory]/100/step*step, 3*step), 2*cluster.GiB)
-	ours, soft := memory.Quantity(hard).String(), memory.Quantity(2*max(hard, kubelet.HardMemory(node, today))).String()
-	if node.FromKarpenter() { // one setting serves every size
-		ours, soft, hard = "2%", "4%", node.Capacity[memory]/50
-	}
-	s.EvictionSoft[memoryAvailable] = soft
+	hardBytes, hard, soft := memoryThresholds(node, today)
+	s.EvictionSoft = map[string]string{memoryAvailable: soft}
 	maps.Copy(s.EvictionHard, today.EvictionHard)
 	maps.Copy(s.EvictionSoft, today.EvictionSoft)
 	maps.Copy(s.EvictionSoftGracePeriod, today.EvictionSoftGracePeriod)
-	if kubelet.HardMemory(node, today) < hard || s.EvictionHard[memoryAvailable] == "" {
-		s.EvictionHard[memoryAvailable] = ours
+	if kubelet.HardMemory(node, today) < hardBytes || s.EvictionHard[memoryAvailable] == "" {
+		s.EvictionHard[memoryAvailable] = hard
 	}
 	if node.FromKarpenter() {
 		return s
 	}
-
-	// These are the amounts that managed clusters reserve: by the core, and by the pod.
-	cores := node.Capacity[cpu] / cluster.Core
-	usual := cluster.Amounts{60 + 10*min(max(cores-1, 0), 1) + 5*min(max(cores-2, 0), 2) + 5*max(cores-4, 0)/2, int64(255+11*node.PodSlots) * cluster.MiB}
-	usual[memory] = min(usual[memory], max(node.Capacity[memory]/10/step*step, 4*step))
-	rest := withheld(node).Minus(s.system).Minus(cluster.Amounts{memory: kubelet.HardMemory(node, &s.Kubelet)})
-	s.kube = cluster.Amounts{max(usual[cpu], rest[cpu]), (max(usual[memory], rest[memory]) + cluster.MiB - 1) / cluster.MiB * cluster.MiB}
+	// kubeReserved takes up whatever the node withholds today beyond the other two.
+	rest := withheld(node).Minus(s.system).Minus(cluster.Amounts{cluster.Memory: kubelet.HardMemory(node, &s.Kubelet)})
+	s.kube = usualKubeReserved(node).Max(rest)
+	s.kube[cluster.Memory] = (s.kube[cluster.Memory] + cluster.MiB - 1) / cluster.MiB * cluster.MiB
 	return s
 }
 
+// memoryThresholds returns the proposed hard threshold on available memory, in bytes and as text, and the soft one, which is twice as high.
+func memoryThresholds(node *cluster.Node, today *v1alpha1.Kubelet) (hardBytes int64, hard, soft string) {
+	capacity := node.Capacity[cluster.Memory]
+	if node.FromKarpenter() { // One setting has to serve nodes of every size.
+		return capacity / 50, "2%", "4%"
+	}
+	// It is 1% of the node, within bounds. The kubelet checks every ten seconds, and a larger node's pods can take more in that time.
+	hardBytes = min(max(capacity/100/memoryStep*memoryStep, 3*memoryStep), 2*cluster.GiB)
+	softBytes := 2 * max(hardBytes, kubelet.HardMemory(node, today))
+	return hardBytes, cluster.Memory.Quantity(hardBytes).String(), cluster.Memory.Quantity(softBytes).String()
+}
+
+// usualKubeReserved returns what managed clusters reserve. For CPU that is 6% of the first core, 1% of the second, 0.5% of the
+// next two and 0.25% of the rest. For memory it is 255Mi and 11Mi for each pod slot, here capped at a tenth of the node.
+func usualKubeReserved(node *cluster.Node) cluster.Amounts {
+	cores := node.Capacity[cluster.CPU] / cluster.Core
+	millicores := 60 + 10*min(max(cores-1, 0), 1) + 5*min(max(cores-2, 0), 2) + 5*max(cores-4, 0)/2
+	tenth := max(node.Capacity[cluster.Memory]/10/memoryStep*memoryStep, 4*memoryStep)
+	return cluster.Amounts{millicores, min(int64(255+11*node.PodSlots)*cluster.MiB, tenth)}
+}
+
+// allocatable returns what a node would offer with these settings.
 func (s *settings) allocatable(node *cluster.Node) cluster.Amounts {
 	held := s.system.Plus(s.kube).Plus(cluster.Amounts{cluster.Memory: kubelet.HardMemory(node, &s.Kubelet)})
 	if node.FromKarpenter() {
@@ -87,6 +108,7 @@ func (s *settings) allocatable(node *cluster.Node) cluster.Amounts {
 	return node.Allocatable.Plus(withheld(node)).Minus(held)
 }
 
+// fields returns the settings as fields of a KubeletConfiguration.
 func (s *settings) fields() manifest.Object {
 	list := func(a cluster.Amounts) map[string]string {
 		return map[string]string{"cpu": a.Total().CPU.String(), "memory": a.Total().Memory.String()}
@@ -106,8 +128,8 @@ func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
 	var lost cluster.Amounts
 	var pools []v1alpha1.KubeletPool
 	exclusive := o.exclusiveShares()
-	for _, laid := range o.Kept {
-		node, name := o.Input.Cluster.Node(laid.Name), o.Policy.Pool(laid)
+	for _, kept := range o.Kept {
+		node, name := o.Input.Cluster.Node(kept.Name), o.Policy.Pool(kept)
 		if !configurable(node) {
 			continue
 		}
@@ -117,14 +139,17 @@ func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
 		i := slices.IndexFunc(pools, func(p v1alpha1.KubeletPool) bool {
 			return p.Pool == name && reflect.DeepEqual(p.Configuration, pool.Configuration) && reflect.DeepEqual(p.Karpenter, pool.Karpenter)
 		})
-		if pool.Pool = name; i < 0 {
-			i, pools = len(pools), append(pools, pool)
+		if i < 0 {
+			i = len(pools)
+			pool.Pool = name
+			pools = append(pools, pool)
 		}
 		pools[i].Nodes = append(pools[i].Nodes, node.Name)
 	}
 	if len(pools) == 0 {
 		return nil
 	}
+	// A patch of a node class or NodePool has Karpenter replace all the nodes that come from it.
 	for i, pool := range pools {
 		for _, other := range pools {
 			if pool.Karpenter != nil && reflect.DeepEqual(pool.Karpenter["metadata"], other.Karpenter["metadata"]) {
@@ -136,6 +161,7 @@ func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
 	return &v1alpha1.Kubelets{Allocatable: lost.Total(), Pools: pools}
 }
 
+// describeKubelet returns a node's configuration, with notes. Exclusive is its pool's entry in exclusiveShares.
 func describeKubelet(node *cluster.Node, s *settings, exclusive float64) v1alpha1.KubeletPool {
 	const manyCores = 32 * cluster.Core
 	pool := v1alpha1.KubeletPool{Configuration: s.fields()}
@@ -153,11 +179,13 @@ func describeKubelet(node *cluster.Node, s *settings, exclusive float64) v1alpha
 	}
 	switch class := nodeClassOf(node); {
 	case class["kind"] == "EC2NodeClass":
-		pool.Karpenter = manifest.New(cluster.Ref{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass", Name: class["name"].(string)}, s.fields(), "spec", "kubelet")
+		ref := cluster.Ref{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass", Name: class["name"].(string)}
+		pool.Karpenter = manifest.New(ref, s.fields(), "spec", "kubelet")
 		note("From Karpenter 1.0 a NodePool takes these from its node class, so the patch reaches every NodePool that has this class.")
 	case node.FromKarpenter():
 		name := cmp.Or(node.Labels["karpenter.sh/nodepool"], node.Labels["karpenter.sh/provisioner-name"])
-		pool.Karpenter = manifest.New(cluster.Ref{APIVersion: "karpenter.sh/v1beta1", Kind: "NodePool", Name: name}, s.fields(), "spec", "template", "spec", "kubelet")
+		ref := cluster.Ref{APIVersion: "karpenter.sh/v1beta1", Kind: "NodePool", Name: name}
+		pool.Karpenter = manifest.New(ref, s.fields(), "spec", "template", "spec", "kubelet")
 		note("This is the NodePool's form before Karpenter 1.0. From then on, set what the provider's node class takes of the same fields.")
 	case exclusive >= 0.5:
 		pool.Configuration["cpuManagerPolicy"] = "static"

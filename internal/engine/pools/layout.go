@@ -12,20 +12,25 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Layout lays a split and kubelet settings over a cluster. It is not safe for concurrent use.
+// Layout is a proposed change to a cluster: a pool for each node and workload, and new kubelet settings.
+// It is not safe for concurrent use.
 type Layout struct {
-	// poolOf is by node, and memberOf has only the workloads of dedicated pools.
-	poolOf   map[string]string
+	// poolOf gives the pool of each node, by name.
+	poolOf map[string]string
+	// memberOf gives the pool of each workload that is in a dedicated pool. Those workloads are the pool's members.
 	memberOf map[cluster.Ref]string
-	// reserves is whether kubelets get the proposed settings.
-	reserves bool
-	// selecting remembers the constraints of members, so that replicas go on sharing theirs.
-	selecting map[*cluster.Constraints]*cluster.Constraints
+	// setsKubelets is true if kubelets get the proposed reservations and eviction thresholds.
+	setsKubelets bool
+	// memberConstraints maps a member's constraints to a copy that selects its pool, so that replicas go on sharing one.
+	memberConstraints map[*cluster.Constraints]*cluster.Constraints
 }
 
-// NewLayout returns one with no split.
-func NewLayout(reserves bool) *Layout {
-	return &Layout{poolOf: map[string]string{}, memberOf: map[cluster.Ref]string{}, reserves: reserves, selecting: map[*cluster.Constraints]*cluster.Constraints{}}
+// NewLayout returns a layout with no pools. If setsKubelets is true, it gives kubelets the proposed settings.
+func NewLayout(setsKubelets bool) *Layout {
+	return &Layout{
+		poolOf: map[string]string{}, memberOf: map[cluster.Ref]string{}, setsKubelets: setsKubelets,
+		memberConstraints: map[*cluster.Constraints]*cluster.Constraints{},
+	}
 }
 
 // Adopted returns the layout that a plan counts on.
@@ -48,13 +53,14 @@ func Adopted(p v1alpha1.Proposals) *Layout {
 // Reserving returns the same split with the proposed kubelet settings.
 func (l *Layout) Reserving() *Layout {
 	with := *l
-	with.reserves = true
+	with.setsKubelets = true
 	return &with
 }
 
-// Empty reports whether it changes nothing.
-func (l *Layout) Empty() bool { return len(l.poolOf) == 0 && !l.reserves }
+// Empty reports whether the layout changes nothing.
+func (l *Layout) Empty() bool { return len(l.poolOf) == 0 && !l.setsKubelets }
 
+// dedicated reports whether a pool is tainted, so that only its members run there.
 func dedicated(pool string) bool {
 	return pool == v1alpha1.PoolIsolated || pool == v1alpha1.PoolMemoryHeavy
 }
@@ -67,53 +73,58 @@ func tolerationOf(pool string) corev1.Toleration {
 	return corev1.Toleration{Key: v1alpha1.PoolKey, Operator: corev1.TolerationOpEqual, Value: pool, Effect: corev1.TaintEffectNoSchedule}
 }
 
-func labelled(set map[string]string, pool string) map[string]string {
+// withPoolLabel returns a copy of some labels, with the label of a pool added.
+func withPoolLabel(set map[string]string, pool string) map[string]string {
 	with := map[string]string{}
 	maps.Copy(with, set)
 	with[v1alpha1.PoolKey] = pool
 	return with
 }
 
-// Cluster returns one with copies of the nodes. Its pods still point to the originals, of the same Index.
+// Cluster returns a cluster whose nodes are copies with the layout's labels, taints and allocatable.
+// Its pods still point to the original nodes, which have the same Index.
 func (l *Layout) Cluster(c *cluster.Cluster) *cluster.Cluster {
 	if l.Empty() {
 		return c
 	}
-	laid := *c
-	laid.Nodes = make([]*cluster.Node, len(c.Nodes))
+	changed := *c
+	changed.Nodes = make([]*cluster.Node, len(c.Nodes))
 	for i, original := range c.Nodes {
 		node := *original
 		if pool := l.poolOf[node.Name]; pool != "" {
-			if node.Labels = labelled(node.Labels, pool); dedicated(pool) && !slices.Contains(node.Taints, taintOf(pool)) {
+			node.Labels = withPoolLabel(node.Labels, pool)
+			if dedicated(pool) && !slices.Contains(node.Taints, taintOf(pool)) {
 				node.Taints = append(slices.Clone(node.Taints), taintOf(pool))
 			}
 		}
-		if l.reserves && configurable(original) {
+		if l.setsKubelets && configurable(original) {
 			s := settingsFor(original)
-			node.Allocatable, node.Kubelet = s.allocatable(original), &s.Kubelet
+			node.Allocatable = s.allocatable(original)
+			node.Kubelet = &s.Kubelet
 		}
-		laid.Nodes[i] = &node
+		changed.Nodes[i] = &node
 	}
-	return &laid
+	return &changed
 }
 
-// Pod returns a member as a copy that selects and tolerates its pool, and any other pod as it is.
+// Pod returns a copy of a member's pod that selects and tolerates its pool. It returns any other pod as it is.
 func (l *Layout) Pod(pod *cluster.Pod) *cluster.Pod {
 	pool := l.memberOf[pod.Workload.Ref]
 	if pool == "" {
 		return pod
 	}
-	if l.selecting[pod.Constraints] == nil {
+	if l.memberConstraints[pod.Constraints] == nil {
 		c := *pod.Constraints
-		c.NodeSelector, c.Tolerations = labelled(c.NodeSelector, pool), append(slices.Clone(c.Tolerations), tolerationOf(pool))
-		l.selecting[pod.Constraints] = &c
+		c.NodeSelector = withPoolLabel(c.NodeSelector, pool)
+		c.Tolerations = append(slices.Clone(c.Tolerations), tolerationOf(pool))
+		l.memberConstraints[pod.Constraints] = &c
 	}
 	member := *pod
-	member.Constraints = l.selecting[pod.Constraints]
+	member.Constraints = l.memberConstraints[pod.Constraints]
 	return &member
 }
 
-// Belongs reports whether the split leaves a pod on a node.
+// Belongs reports whether a pod may stay on a node once both are in their pools.
 func (l *Layout) Belongs(pod *cluster.Pod, node *cluster.Node) bool {
 	pool, wanted := l.poolOf[node.Name], l.memberOf[pod.Workload.Ref]
 	return pool == wanted || (wanted == "" && (!dedicated(pool) || pod.Constraints.Tolerating(taintOf(pool)) != nil))

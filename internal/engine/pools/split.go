@@ -14,6 +14,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 // Input is a cluster at its planned sizes.
@@ -23,14 +24,15 @@ type Input struct {
 	Usage  *usage.Usage
 	Policy *policy.Policy
 	Sizes  *sizing.Sizes
-	// Pods are those that hold or need room.
+	// Pods are the pods that hold or need room, at their planned sizes.
 	Pods []placement.Pod
 }
 
 // Splittable reports whether any node can be part of a split.
-func (in *Input) Splittable() bool { return slices.ContainsFunc(in.Cluster.Nodes, plain) }
+func (in *Input) Splittable() bool { return slices.ContainsFunc(in.Cluster.Nodes, ordinaryWorker) }
 
-// Ceilings returns a pool's. Online pods move freely between general and mixed, so the two share the lower of theirs.
+// Ceilings returns the highest ratios of limits to allocatable that the policy allows in a pool.
+// Online pods move freely between the pools general and mixed, so those two share the lower of their ceilings.
 func (in *Input) Ceilings(pool string) [cluster.Resources]float64 {
 	if pool != v1alpha1.PoolGeneral && pool != v1alpha1.PoolMixed {
 		return in.Policy.Ceilings(pool)
@@ -39,8 +41,9 @@ func (in *Input) Ceilings(pool string) [cluster.Resources]float64 {
 	return [...]float64{min(general[cluster.CPU], mixed[cluster.CPU]), min(general[cluster.Memory], mixed[cluster.Memory])}
 }
 
-// plain reports whether a node is an ordinary worker. One that is set apart already stays as it is.
-func plain(node *cluster.Node) bool {
+// ordinaryWorker reports whether a node may be given a pool. A node that is set apart already, by a taint,
+// a GPU, its OS or a pool label of the user's own, stays as it is.
+func ordinaryWorker(node *cluster.Node) bool {
 	setApart := func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && t.Key != v1alpha1.PoolKey && !strings.HasPrefix(t.Key, "node.kubernetes.io/")
 	}
@@ -48,14 +51,19 @@ func plain(node *cluster.Node) bool {
 	return known && node.Worker() && node.GPUs == 0 && node.Labels[corev1.LabelOSStable] != "windows" && !slices.ContainsFunc(node.Taints, setApart)
 }
 
-// home returns the laxest pool that a workload tolerates in both resources, or "" for general. A critical one tolerates
-// no overcommit of either. A memory-heavy one tolerates that of CPU, and little of memory, so memory decides.
-// It also says why one that should be in a dedicated pool is not.
-func (in *Input) home(w *sizing.Workload) (pool, stays string) {
-	if selected := w.Replica.Constraints.NodeSelector[v1alpha1.PoolKey]; selected != "" {
-		return map[bool]string{true: selected}[dedicated(selected)], ""
+// dedicatedPoolFor returns the dedicated pool that a workload belongs in, or "" if it stays in the pool general.
+// If its class calls for a dedicated pool but it cannot be moved there, stays says why.
+func (in *Input) dedicatedPoolFor(w *sizing.Workload) (pool, stays string) {
+	switch selected := w.Replica.Constraints.NodeSelector[v1alpha1.PoolKey]; {
+	case dedicated(selected):
+		return selected, ""
+	case selected != "":
+		return "", ""
+	case w.Class == v1alpha1.ClassCritical: // It tolerates no overcommit of either resource.
+		pool = v1alpha1.PoolIsolated
+	case w.Class == v1alpha1.ClassMemoryHeavy: // It tolerates overcommit of CPU, but little of memory.
+		pool = v1alpha1.PoolMemoryHeavy
 	}
-	pool = map[v1alpha1.Class]string{v1alpha1.ClassCritical: v1alpha1.PoolIsolated, v1alpha1.ClassMemoryHeavy: v1alpha1.PoolMemoryHeavy}[w.Class]
 	if pool == "" || !w.Current() || !in.Policy.Shows(w.Workload) || w.Replica.PerNode {
 		return "", ""
 	}
@@ -69,23 +77,23 @@ func (in *Input) home(w *sizing.Workload) (pool, stays string) {
 		if blockers := disruption.EvictionBlockers(in.Policy, pod); len(blockers) > 0 {
 			return "", blockers[0].Message
 		}
-		if pod.Node != nil && !plain(pod.Node) {
+		if pod.Node != nil && !ordinaryWorker(pod.Node) {
 			return "", "it runs on node " + pod.NodeName + ", which is set apart"
 		}
 	}
 	return pool, ""
 }
 
-// Split chooses each pool's nodes. A dedicated pool gets what its pods and its ceilings need and
-// some spares, as the search for nodes to retire takes back what is too much. A node keeps a pool that it has.
+// Split gives each node and workload its pool in a layout. A dedicated pool gets the nodes that its pods and its ceilings
+// need, and some spares. The search for nodes to retire later takes back what is too much. A node that has a pool keeps it.
 func (in *Input) Split(l *Layout, spares int) {
 	for _, w := range in.Sizes.Workloads {
-		if pool, _ := in.home(w); pool != "" {
+		if pool, _ := in.dedicatedPoolFor(w); pool != "" {
 			l.memberOf[w.Ref] = pool
 		}
 	}
 	for _, node := range in.Cluster.Nodes {
-		if pool := node.Labels[v1alpha1.PoolKey]; pool != "" && plain(node) {
+		if pool := node.Labels[v1alpha1.PoolKey]; pool != "" && ordinaryWorker(node) {
 			l.poolOf[node.Name] = pool
 		}
 	}
@@ -96,95 +104,129 @@ func (in *Input) Split(l *Layout, spares int) {
 	}
 	for _, node := range in.Cluster.Nodes {
 		// Online pods run in mixed as they do in general, so the two are one until the kept nodes are known.
-		if plain(node) && !dedicated(l.poolOf[node.Name]) {
+		if ordinaryWorker(node) && !dedicated(l.poolOf[node.Name]) {
 			l.poolOf[node.Name] = v1alpha1.PoolGeneral
 		}
 	}
 }
 
-// draft is a dedicated pool that is being given nodes.
-type draft struct {
-	cluster *cluster.Cluster
-	// offered is in order of preference.
-	chosen, offered []placement.NodeID
-	// held counts the members that run on each node today.
-	held map[placement.NodeID]int
+// nodeChoice chooses the nodes of one dedicated pool.
+type nodeChoice struct {
+	nodes []*cluster.Node
+	// chosen lists the pool's nodes so far. available lists the nodes that it could still take, best first.
+	chosen, available []placement.NodeID
+	// membersOn counts the pool's pods that run on each node today.
+	membersOn map[placement.NodeID]int
 }
 
+// dedicate gives a pool enough nodes for its pods and its ceilings. If that takes any new node, it adds some spares too.
 func (in *Input) dedicate(l *Layout, pool string, spares int) {
-	// In the model every node on offer is in the pool, so that a spread over zones sees them all.
-	trial, d := NewLayout(l.reserves), &draft{held: map[placement.NodeID]int{}}
+	choice := in.newNodeChoice(l, pool)
+	// In the model every available node is in the pool, so that a spread over zones counts them all.
+	trial := NewLayout(l.setsKubelets)
 	trial.memberOf = l.memberOf
-	for i, node := range in.Cluster.Nodes {
-		pinned := func(pod *cluster.Pod) bool {
-			return !pod.PerNode && len(disruption.EvictionBlockers(in.Policy, pod)) > 0
-		}
-		switch has := l.poolOf[node.Name]; {
-		case has == pool:
-			d.chosen, trial.poolOf[node.Name] = append(d.chosen, placement.NodeID(i)), pool
-		case has == "" && plain(node) && node.Ready && !node.Cordoned && !slices.ContainsFunc(node.Pods, pinned):
-			d.offered, trial.poolOf[node.Name] = append(d.offered, placement.NodeID(i)), pool
+	for _, n := range slices.Concat(choice.chosen, choice.available) {
+		trial.poolOf[in.Cluster.Nodes[n].Name] = pool
+	}
+	trialCluster := trial.Cluster(in.Cluster)
+	choice.nodes = trialCluster.Nodes
+
+	members, exposure := in.membersOf(trial, pool)
+	for _, p := range members {
+		if p.Node != nil {
+			choice.membersOn[placement.NodeID(p.Node.Index)]++
 		}
 	}
-	var pods, daemons []placement.Pod
-	var exposure cluster.Amounts
-	for _, p := range in.Pods {
-		if p.PerNode {
-			daemons = append(daemons, p)
-		} else if l.memberOf[p.Workload.Ref] == pool && !p.Terminating {
-			if p.Node != nil {
-				d.held[placement.NodeID(p.Node.Index)]++
-			}
-			p.Pod, p.Extra, exposure = trial.Pod(p.Pod), true, exposure.Plus(in.Usage.Exposure(p.Workload, p.Shape))
-			pods = append(pods, p)
-		}
-	}
-	slices.SortStableFunc(pods, func(a, b placement.Pod) int {
-		return cmp.Compare(b.Shape.Requests.Share(exposure), a.Shape.Requests.Share(exposure))
-	})
-	d.cluster = trial.Cluster(in.Cluster)
-	had, model := len(d.chosen), placement.New(d.cluster, slices.Concat(pods, daemons))
-	d.rank()
-	for i := range pods {
-		n := model.FirstFit(placement.PodID(i), d.chosen, nil)
+	daemons := slices.DeleteFunc(slices.Clone(in.Pods), func(p placement.Pod) bool { return !p.PerNode })
+	model := whatif.Layout{Pods: slices.Concat(members, daemons)}.Build(trialCluster)
+
+	nodesBefore := len(choice.chosen)
+	choice.sortAvailable()
+	for p := range placement.PodID(len(members)) {
+		n := model.FirstFit(p, choice.chosen, nil)
 		if n == placement.Nowhere {
-			n = d.take(model.FirstFit(placement.PodID(i), d.offered, nil))
+			n = model.FirstFit(p, choice.available, nil)
+			choice.take(n)
 		}
-		model.Bind(placement.PodID(i), n)
+		model.Bind(p, n)
 	}
-	for len(d.offered) > 0 && d.exceeds(exposure, in.Policy.Ceilings(pool)) {
-		d.take(d.offered[0])
+	for len(choice.available) > 0 && choice.exceedsCeilings(exposure, in.Policy.Ceilings(pool)) {
+		choice.take(choice.available[0])
 	}
-	for ; spares > 0 && len(d.offered) > 0 && len(d.chosen) > had; spares-- {
-		d.take(d.offered[0])
+	if len(choice.chosen) > nodesBefore {
+		for range min(spares, len(choice.available)) {
+			choice.take(choice.available[0])
+		}
 	}
-	for _, n := range d.chosen {
+	for _, n := range choice.chosen {
 		l.poolOf[in.Cluster.Nodes[n].Name] = pool
 	}
 }
 
-// rank prefers the zone in which the pool has the fewest nodes, and then the node from which the fewest members must move.
-func (d *draft) rank() {
-	inZone := map[string]int{}
-	for _, n := range d.chosen {
-		inZone[d.cluster.Nodes[n].Zone]++
+// newNodeChoice starts from the nodes that a pool has already. The others are available if they have no pool, and could be emptied.
+func (in *Input) newNodeChoice(l *Layout, pool string) *nodeChoice {
+	pinned := func(pod *cluster.Pod) bool {
+		return !pod.PerNode && len(disruption.EvictionBlockers(in.Policy, pod)) > 0
 	}
-	slices.SortFunc(d.offered, func(a, b placement.NodeID) int {
-		return cmp.Or(cmp.Compare(inZone[d.cluster.Nodes[a].Zone], inZone[d.cluster.Nodes[b].Zone]), cmp.Compare(d.held[b], d.held[a]), cmp.Compare(a, b))
+	choice := &nodeChoice{membersOn: map[placement.NodeID]int{}}
+	for i, node := range in.Cluster.Nodes {
+		switch current := l.poolOf[node.Name]; {
+		case current == pool:
+			choice.chosen = append(choice.chosen, placement.NodeID(i))
+		case current == "" && ordinaryWorker(node) && node.Ready && !node.Cordoned && !slices.ContainsFunc(node.Pods, pinned):
+			choice.available = append(choice.available, placement.NodeID(i))
+		}
+	}
+	return choice
+}
+
+// membersOf returns a pool's pods as unbound copies that select the pool, largest first.
+// Exposure is the sum of what they may use, which the pool's ceilings bound.
+func (in *Input) membersOf(l *Layout, pool string) (members []placement.Pod, exposure cluster.Amounts) {
+	for _, p := range in.Pods {
+		if p.PerNode || p.Terminating || l.memberOf[p.Workload.Ref] != pool {
+			continue
+		}
+		exposure = exposure.Plus(in.Usage.Exposure(p.Workload, p.Shape))
+		p.Pod = l.Pod(p.Pod)
+		p.Extra = true
+		members = append(members, p)
+	}
+	slices.SortStableFunc(members, func(a, b placement.Pod) int {
+		return cmp.Compare(b.Shape.Requests.Share(exposure), a.Shape.Requests.Share(exposure))
+	})
+	return members, exposure
+}
+
+// sortAvailable puts first the zone in which the pool has the fewest nodes, and then the node that runs the most members today.
+func (c *nodeChoice) sortAvailable() {
+	chosenInZone := map[string]int{}
+	for _, n := range c.chosen {
+		chosenInZone[c.nodes[n].Zone]++
+	}
+	slices.SortFunc(c.available, func(a, b placement.NodeID) int {
+		return cmp.Or(
+			cmp.Compare(chosenInZone[c.nodes[a].Zone], chosenInZone[c.nodes[b].Zone]),
+			cmp.Compare(c.membersOn[b], c.membersOn[a]),
+			cmp.Compare(a, b))
 	})
 }
 
-func (d *draft) take(n placement.NodeID) placement.NodeID {
-	if n != placement.Nowhere {
-		d.chosen, d.offered = append(d.chosen, n), slices.DeleteFunc(d.offered, func(other placement.NodeID) bool { return other == n })
-		d.rank()
+// take moves an available node into the pool. It does nothing for placement.Nowhere.
+func (c *nodeChoice) take(n placement.NodeID) {
+	if n == placement.Nowhere {
+		return
 	}
-	return n
+	c.chosen = append(c.chosen, n)
+	c.available = slices.DeleteFunc(c.available, func(other placement.NodeID) bool { return other == n })
+	c.sortAvailable()
 }
 
-func (d *draft) exceeds(exposure cluster.Amounts, ceilings [cluster.Resources]float64) bool {
-	for _, n := range d.chosen {
-		exposure = exposure.Minus(d.cluster.Nodes[n].Scaled(ceilings).Allocatable)
+// exceedsCeilings reports whether an exposure is more than the chosen nodes' allocatable times the ceilings.
+func (c *nodeChoice) exceedsCeilings(exposure cluster.Amounts, ceilings [cluster.Resources]float64) bool {
+	var allowed cluster.Amounts
+	for _, n := range c.chosen {
+		allowed = allowed.Plus(c.nodes[n].Scaled(ceilings).Allocatable)
 	}
-	return !exposure.Within(cluster.Amounts{})
+	return !exposure.Within(allowed)
 }

@@ -6,112 +6,140 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// outcome is what comes of emptying a set of nodes.
+// outcome is the result of one attempt to retire a set of nodes.
 type outcome struct {
-	// stuck is not empty if the drain failed. Nothing else is then set.
-	stuck []stuck
-	// stuckBecause describes the first of them.
-	stuckBecause string
+	// failure is nil if the attempt worked. Otherwise no other field is set.
+	failure *failure
 
+	// retired is sorted by cost, cheapest first.
 	retired []nodeID
 	saving  float64
-	// spares are the nodes that stand by, and needs says what would happen without each. All but the held ones are emptied.
+	// spares are the nodes that were drained or held, and that must stay all the same. Held lists those that keep their pods.
 	spares, held []nodeID
-	needs        map[nodeID]string
+	// withoutSpare says for each spare what would happen if it were retired.
+	withoutSpare map[nodeID]string
 
+	// placement and unplaced become those of the Result.
 	placement  []nodeID
 	unplaced   map[podID]string
 	shortfalls []shortfall
-	verdicts   map[nodeID]Verdict
+	// verdicts is filled in only for the outcome that the search chooses.
+	verdicts map[nodeID]Verdict
 }
 
-// need is room for a workload's pods: for more of them, or after a failure.
+// failure says why a set of nodes cannot be retired.
+type failure struct {
+	message string
+	// nodes holds those of the set whose pods are the cause.
+	nodes map[nodeID]bool
+	// unplacedRequests sums the requests of the pods that the drain got stuck on.
+	unplacedRequests cluster.Amounts
+}
+
+// need is room that must be kept for a workload: for more of its pods, or for its pods after a failure of nodes.
 type need struct {
-	workload *cluster.Workload
-	failure  bool
+	workload     *cluster.Workload
+	afterFailure bool
 }
 
 // shortfall is a need that no retired node could meet.
 type shortfall struct {
 	need
+	// pod is one that found no place.
 	pod     podID
-	because string
+	message string
 }
 
-// attempt tries to retire the nodes. It fails if their pods do not drain, or
-// take room that other pods have today and that no spare can give back.
-// Held nodes keep their pods and take no more.
+// attempt tries to retire the nodes, and leaves the model as it found it. Held nodes keep their pods and take no more.
+// It fails if the nodes' pods do not drain, or if they take room that other pods have today and that no spare can give back.
 func (s *Search) attempt(nodes []nodeID, held ...nodeID) *outcome {
-	result := s.rehearse(nodes, held...)
+	result := s.drainAndReserve(nodes, held...)
 	if len(result.shortfalls) == 0 || len(nodes) == 0 {
 		return result
 	}
-	if s.lacking == nil {
-		s.lacking = map[need]bool{}
-		for _, short := range s.rehearse(nil).shortfalls { // with no node to reopen, leastSaving plays no part
-			s.lacking[short.need] = true
+	if s.unmetToday == nil {
+		s.unmetToday = map[need]bool{}
+		// With no node to retire, leastSaving cannot stop this early.
+		for _, short := range s.drainAndReserve(nil).shortfalls {
+			s.unmetToday[short.need] = true
 		}
 	}
 	for _, short := range result.shortfalls {
-		if s.lacking[short.need] {
+		if s.unmetToday[short.need] {
 			continue
 		}
-		var intruders []stuck
-		for _, p := range s.travellersOn(nodes...) {
+		// The cause is any drained pod that went to a node which the needy pod could have used.
+		causes := map[nodeID]bool{}
+		for _, p := range s.model.PodsToDrain(nodes...) {
 			if to := result.placement[p]; to != nowhere && s.model.Eligible(short.pod, to) {
-				intruders = append(intruders, stuck{pod: p, node: s.model.NodeOf(p), intrudes: true})
+				causes[s.model.NodeOf(p)] = true
 			}
 		}
-		if len(intruders) > 0 {
-			return &outcome{stuck: intruders, stuckBecause: short.because}
+		if len(causes) > 0 {
+			return &outcome{failure: &failure{message: short.message, nodes: causes}}
 		}
 	}
 	return result
 }
 
-// rehearse empties the nodes, reopens those that are still needed, and leaves the model as it found it.
-func (s *Search) rehearse(nodes []nodeID, held ...nodeID) *outcome {
-	mark := s.model.Mark()
-	defer s.model.Undo(mark)
-	d := &drain{Search: s, impatient: s.leastSaving > 0}
-	empty := d.emptyAfresh
-	if s.setStatus(held, placement.Closed); len(held) > 0 {
-		empty = d.empty
+// drainAndReserve drains the nodes, reopens as spares those that are still needed, and leaves the model as it found it.
+func (s *Search) drainAndReserve(nodes []nodeID, held ...nodeID) (result *outcome) {
+	defer s.model.Undo(s.model.Mark())
+	s.model.SetStatuses(held, placement.Closed)
+	drain := s.newDrain()
+	drain.FailFast = s.leastSaving > 0
+	if stuck := drain.Run(nodes...); len(stuck) > 0 {
+		return &outcome{failure: s.failureOf(stuck)}
 	}
-	if stuck := empty(nodes); len(stuck) > 0 {
-		return &outcome{stuck: stuck, stuckBecause: s.describeStuck(stuck[0])}
-	}
-	s.setStatus(nodes, placement.Gone)
-	s.setStatus(held, placement.Open)
+	s.model.SetStatuses(nodes, placement.Gone)
+	s.model.SetStatuses(held, placement.Open)
 
-	// From here on, pods have to run whatever the policy would prefer.
-	s.model.Caps = placement.Caps{}
-	defer func() { s.model.Caps = s.caps }()
-	r := &reserve{Search: s, outcome: &outcome{retired: slices.Clone(nodes), needs: map[nodeID]string{}, unplaced: map[podID]string{}}}
-	slices.SortFunc(r.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
+	// The pods that are placed from here on have to run, whatever the policy would prefer.
+	s.withCaps(placement.Caps{}, func() { result = s.reserveRoom(nodes) })
+	return result
+}
+
+// failureOf must be called before the drain is undone.
+func (s *Search) failureOf(stuck []whatif.Stuck) *failure {
+	f := &failure{message: s.describeStuck(stuck[0]), nodes: map[nodeID]bool{}}
+	for _, one := range stuck {
+		f.nodes[one.Node] = true
+		f.unplacedRequests = f.unplacedRequests.Plus(s.pods[one.Pod].Shape.Requests)
+	}
+	return f
+}
+
+// reserveRoom reopens as many of the drained nodes as the cluster needs beyond its running pods.
+func (s *Search) reserveRoom(drained []nodeID) *outcome {
+	result := &outcome{retired: slices.Clone(drained), withoutSpare: map[nodeID]string{}, unplaced: map[podID]string{}}
+	slices.SortFunc(result.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
+	r := &reserver{Search: s, outcome: result}
 	r.keepMinimums()
-	r.placeWaiting()
+	r.placePending()
 	r.keepBounds()
 	r.placePeaks()
+	r.listOpenNodes()
 	for _, domain := range r.failureDomains() {
-		spares := len(r.spares)
-		if r.absorb(domain); len(r.spares) > spares && s.costOf(r.retired) < s.leastSaving {
+		spares := len(result.spares)
+		r.surviveFailure(domain)
+		if len(result.spares) > spares && s.costOf(result.retired) < s.leastSaving {
 			return &outcome{}
 		}
 	}
 
-	r.placement = make([]nodeID, len(s.pins))
-	for i := range r.placement {
+	result.placement = make([]nodeID, len(s.pods))
+	for i, pod := range s.pods {
 		n := s.model.NodeOf(podID(i))
-		if n != nowhere && (s.model.Pod(podID(i)).Extra || r.unplaced[podID(i)] != "" || s.model.Status(n) == placement.Gone) {
+		if n != nowhere && (pod.Extra || result.unplaced[podID(i)] != "" || s.model.Status(n) == placement.Gone) {
 			n = nowhere
 		}
-		r.placement[i] = n
+		result.placement[i] = n
 	}
-	r.saving = s.costOf(r.retired)
-	return r.outcome
+	result.saving = s.costOf(result.retired)
+	return result
 }
 
 func (s *Search) costOf(nodes []nodeID) (cost float64) {
@@ -119,10 +147,4 @@ func (s *Search) costOf(nodes []nodeID) (cost float64) {
 		cost += s.cost[n]
 	}
 	return cost
-}
-
-func (s *Search) setStatus(nodes []nodeID, status placement.Status) {
-	for _, n := range nodes {
-		s.model.SetStatus(n, status)
-	}
 }

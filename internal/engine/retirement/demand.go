@@ -12,20 +12,20 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Demand is pods of one workload of which only some run at a time.
+// Demand is the pods of one workload whose number changes over time, as under an HPA or a CronJob.
 type Demand struct {
-	// Pods lists first those that run today, and then the extra ones.
+	// Pods lists first the pods that run today, and then the extra ones.
 	Pods []placement.PodID
 	// Running is how many of them, from the first, ran at each step of the history.
 	Running usage.Timeline
 }
 
-// demandOverTime is the pods that come and go.
+// demandOverTime holds every Demand of a cluster.
 type demandOverTime struct {
 	demands []Demand
 	// changes lists every change of every demand, in order of time.
 	changes []demandChange
-	// peaks are the steps at which the most CPU and the most memory is requested.
+	// peaks are the steps of the history at which the most CPU and the most memory are requested.
 	peaks []int
 	// servicePeak is the step at which services request the most.
 	servicePeak int
@@ -33,6 +33,7 @@ type demandOverTime struct {
 	unseen [][]podID
 }
 
+// demandChange says that from one step on, a demand has some number of pods running. Demand is an index into demands.
 type demandChange struct{ step, demand, pods int32 }
 
 // SetDemand gives the pods that come and go. It must be called before Run. Each
@@ -61,11 +62,11 @@ func (s *Search) SetDemand(demands []Demand, unseen [][]placement.PodID) {
 		if s.pods[p].Workload.Transient() {
 			return 0
 		}
-		return s.size[p]
+		return s.model.Size(p)
 	})
 }
 
-// peakOf returns the step at which the running pods of the demands weigh the most.
+// peakOf returns the first step at which the weights of the demands' running pods have the highest sum.
 func (s *Search) peakOf(weight func(podID) float64) (peak int) {
 	running := make([]int32, len(s.overTime.demands))
 	total, highest := 0.0, 0.0
@@ -100,26 +101,26 @@ func (d *demandOverTime) byStep() iter.Seq[[]demandChange] {
 
 // placePeaks keeps room for the steps with the most demand. It leaves the
 // services' pods in place as they were at their peak, for a failure to be tried on.
-func (r *reserve) placePeaks() {
+func (r *reserver) placePeaks() {
 	for _, step := range r.overTime.peaks {
-		r.thenUndoPods(func() { r.placeStep(step, true) })
+		r.tryAndUndo(func() { r.placeStep(step, true) })
 	}
 	r.placeStep(r.overTime.servicePeak, false)
 	for _, pods := range r.overTime.unseen {
-		r.thenUndoPods(func() { r.placeAll(slices.Clone(pods)) })
+		r.tryAndUndo(func() { r.placeAll(slices.Clone(pods)) })
 	}
 }
 
-// thenUndoPods runs a what-if and puts every pod back. The nodes that it reopened stay open.
-func (r *reserve) thenUndoPods(whatIf func()) {
+// tryAndUndo runs a function that places pods, and then puts every pod back. The nodes that the function reopened stay open.
+func (r *reserver) tryAndUndo(whatIf func()) {
 	mark, spares := r.model.Mark(), len(r.spares)
 	whatIf()
 	r.model.Undo(mark)
-	r.setStatus(r.spares[spares:], placement.Open)
+	r.model.SetStatuses(r.spares[spares:], placement.Open)
 }
 
-// placeStep changes the pods of the services, and if told to those of the transient workloads, to the ones that ran at a step.
-func (r *reserve) placeStep(step int, transient bool) {
+// placeStep gives each service the pods that it ran at a step. If transient is true, it does so for Jobs and the like too.
+func (r *reserver) placeStep(step int, transient bool) {
 	var arriving []podID
 	for _, demand := range r.overTime.demands {
 		if transient || !r.pods[demand.Pods[0]].Workload.Transient() {
@@ -131,7 +132,8 @@ func (r *reserve) placeStep(step int, transient bool) {
 	r.placeAll(arriving)
 }
 
-func (r *reserve) unbind(pods []podID) {
+// unbind takes those of the pods that are bound off their nodes.
+func (r *reserver) unbind(pods []podID) {
 	for _, p := range pods {
 		if r.model.NodeOf(p) != nowhere {
 			r.model.Bind(p, nowhere)
@@ -140,12 +142,12 @@ func (r *reserve) unbind(pods []podID) {
 }
 
 // placeAll finds a node for each of the pods that has none, and records a shortfall where even a retired node would not do.
-func (r *reserve) placeAll(pods []podID) {
-	r.largestFirst(pods)
+func (r *reserver) placeAll(pods []podID) {
+	r.model.SortLargestFirst(pods)
 	short := map[*cluster.Workload]bool{}
 	for _, p := range pods {
 		w := r.pods[p].Workload
-		if short[w] || r.model.NodeOf(p) != nowhere || r.schedule(p) {
+		if short[w] || r.model.NodeOf(p) != nowhere || r.model.Place(p) {
 			continue
 		}
 		otherwise := fmt.Sprintf("%s would have no room for the pods that it runs at other times", w.Ref)
@@ -162,63 +164,75 @@ func (r *reserve) placeAll(pods []podID) {
 	}
 }
 
-// placeEveryStep follows the whole history on an outcome, and reopens the nodes that any step turns out to need. The
-// search tried only the peaks, and another step can be harder, as when its pods need a GPU. A pod that has ended is left
-// on its node until the room is needed, so most steps place nothing.
+// placeEveryStep plays the whole history on an outcome, and reopens the nodes that any step turns out to need.
+// The search tried only the peaks, and another step can be harder, as when its pods need a GPU.
 func (s *Search) placeEveryStep(best *outcome) {
 	if len(s.overTime.changes) == 0 {
 		return
 	}
 	defer s.model.Undo(s.model.Mark())
 	s.restore(best.placement, best.retired)
-	s.model.Caps = placement.Caps{}
-	defer func() { s.model.Caps = s.caps }()
-
-	r, spares := &reserve{Search: s, outcome: best}, len(best.spares)
-	running := make([]int32, len(s.overTime.demands))
-	for changes := range s.overTime.byStep() {
-		var arriving []podID
-		for _, c := range changes {
-			if before := running[c.demand]; c.pods > before {
-				arriving = append(arriving, s.overTime.demands[c.demand].Pods[before:c.pods]...)
-			}
-			running[c.demand] = c.pods
-		}
-		r.largestFirst(arriving)
-		stuck := slices.IndexFunc(arriving, func(p podID) bool { return s.model.NodeOf(p) == nowhere && !s.schedule(p) })
-		if stuck < 0 {
-			continue
-		}
-		for i, demand := range s.overTime.demands {
-			r.unbind(demand.Pods[running[i]:])
-		}
-		r.unbind(slices.DeleteFunc(slices.Clone(arriving), func(p podID) bool { return !s.pods[p].Extra }))
-		r.placeAll(arriving)
-	}
-	for _, n := range best.spares[spares:] {
-		best.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + best.needs[n], Emptied: s.hadMovablePods(n)}
+	sparesBefore := len(best.spares)
+	s.withCaps(placement.Caps{}, (&reserver{Search: s, outcome: best}).playHistory)
+	for _, n := range best.spares[sparesBefore:] {
+		best.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + best.withoutSpare[n], Emptied: s.hasPodsToDrainToday(n)}
 		s.restorePerNodePods(best.placement, n)
 	}
 }
 
-// restore brings the model to a placement in which some nodes are retired.
+// playHistory places the pods that start at each step. A pod that has ended is
+// left on its node until its room is needed, so most steps have nothing to place.
+func (r *reserver) playHistory() {
+	demands := r.overTime.demands
+	running := make([]int32, len(demands))
+	for changes := range r.overTime.byStep() {
+		var arriving []podID
+		for _, c := range changes {
+			if before := running[c.demand]; c.pods > before {
+				arriving = append(arriving, demands[c.demand].Pods[before:c.pods]...)
+			}
+			running[c.demand] = c.pods
+		}
+		r.model.SortLargestFirst(arriving)
+		if r.placeAllOnKeptNodes(arriving) {
+			continue
+		}
+		for i, demand := range demands {
+			r.unbind(demand.Pods[running[i]:])
+		}
+		r.unbind(slices.DeleteFunc(slices.Clone(arriving), func(p podID) bool { return !r.pods[p].Extra }))
+		r.placeAll(arriving)
+	}
+}
+
+// placeAllOnKeptNodes places those of the pods that have no node. It stops and returns false at the first that does not fit.
+func (r *reserver) placeAllOnKeptNodes(pods []podID) bool {
+	for _, p := range pods {
+		if r.model.NodeOf(p) == nowhere && !r.model.Place(p) {
+			return false
+		}
+	}
+	return true
+}
+
+// restore moves every pod to its node in a placement, and removes the retired nodes.
 func (s *Search) restore(to []nodeID, retired []nodeID) {
 	for i, n := range to {
-		if p := podID(i); s.travels(p) && s.model.NodeOf(p) != n {
+		if p := podID(i); s.model.Replaced(p) && s.model.NodeOf(p) != n {
 			s.model.Bind(p, n)
 		}
 	}
-	s.setStatus(retired, placement.Gone)
+	s.model.SetStatuses(retired, placement.Gone)
 }
 
-func (s *Search) hadMovablePods(n nodeID) bool {
+func (s *Search) hasPodsToDrainToday(n nodeID) bool {
 	return slices.ContainsFunc(s.cluster.Nodes[n].Pods, func(pod *cluster.Pod) bool { return pod.Live() && !pod.PerNode })
 }
 
-// restorePerNodePods notes in a placement that the pods which would have ended with a node stay on it.
+// restorePerNodePods updates a placement for a node that is no longer retired: its DaemonSet and static pods stay on it.
 func (s *Search) restorePerNodePods(to []nodeID, n nodeID) {
 	for _, p := range s.model.PodsOn(n) {
-		if !s.travels(p) {
+		if !s.model.Replaced(p) {
 			to[p] = n
 		}
 	}

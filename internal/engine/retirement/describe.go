@@ -4,14 +4,15 @@ import (
 	"fmt"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// describeStuck must be called before the drain is undone.
-func (s *Search) describeStuck(failure stuck) string {
-	if failure.abandoned != nil {
-		return fmt.Sprintf("pod %s would lose the neighbour that its pod affinity requires", s.model.Pod(*failure.abandoned))
+// describeStuck says why a pod keeps its node from being drained. It must be called before the drain is undone.
+func (s *Search) describeStuck(stuck whatif.Stuck) string {
+	if stuck.BreaksAffinityOf != nil {
+		return fmt.Sprintf("pod %s would lose the neighbour that its pod affinity requires", s.model.Pod(*stuck.BreaksAffinityOf))
 	}
-	return fmt.Sprintf("pod %s would have nowhere to go (%s)", s.model.Pod(failure.pod), s.model.Explain(failure.pod))
+	return fmt.Sprintf("pod %s would have nowhere to go (%s)", s.model.Pod(stuck.Pod), s.model.Explain(stuck.Pod))
 }
 
 func describePins(pins []cluster.Pin) string {

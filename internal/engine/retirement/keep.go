@@ -7,7 +7,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Keep returns a result in which some of the retired or emptied nodes stay with their pods, each for
+// Keep returns a copy of a result in which some of the retired or emptied nodes stay with their pods, each for
 // the given reason. Nothing else changes, so the other nodes only lose pods. A pod that can no longer
 // run on its old node stays where the result moved it. The search must not have been settled or run.
 func (s *Search) Keep(result *Result, reasons map[placement.NodeID]string) *Result {
@@ -22,31 +22,32 @@ func (s *Search) Keep(result *Result, reasons map[placement.NodeID]string) *Resu
 		}
 	}
 	s.restore(result.Placement, retired)
-	s.findSeekers()
+	s.withAffinity = s.model.PodsWithAffinity()
 	for i, pod := range s.pods {
 		if pod.Node == nil || pod.Extra || reasons[nodeID(pod.Node.Index)] == "" {
 			continue
 		}
-		p, home := podID(i), nodeID(pod.Node.Index)
-		if !s.travels(p) || s.moveBack(p, home) {
-			kept.Placement[i] = home
+		p, origin := podID(i), nodeID(pod.Node.Index)
+		if !s.model.Replaced(p) || s.moveBack(p, origin) {
+			kept.Placement[i] = origin
 		} else {
-			kept.Nodes[home].Emptied = true
+			kept.Nodes[origin].Emptied = true
 		}
 	}
 	return &kept
 }
 
-// moveBack puts a pod on its old node if that breaks no constraint. Topology spread is not asked, because the pod never leaves.
-func (s *Search) moveBack(p podID, home nodeID) bool {
+// moveBack puts a pod on its old node if that breaks no constraint, and reports whether it did.
+// Topology spread is ignored, because the pod would simply never leave.
+func (s *Search) moveBack(p podID, origin nodeID) bool {
 	mark := s.model.Mark()
 	s.model.Bind(p, nowhere)
-	fits := s.model.Check(p, home)&^(1<<placement.Spread) == 0
-	s.model.Bind(p, home)
-	abandoned := func(seeker podID) bool {
-		return (seeker == p || s.model.Seeks(seeker, p)) && !s.model.Accompanied(seeker)
+	fits := s.model.Check(p, origin)&^(1<<placement.Spread) == 0
+	s.model.Bind(p, origin)
+	affinityBroken := func(other podID) bool {
+		return (other == p || s.model.AffinitySelects(other, p)) && !s.model.AffinityHolds(other)
 	}
-	if !fits || slices.ContainsFunc(s.seekers, abandoned) {
+	if !fits || slices.ContainsFunc(s.withAffinity, affinityBroken) {
 		s.model.Undo(mark)
 		return false
 	}

@@ -16,6 +16,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 type (
@@ -24,6 +25,14 @@ type (
 )
 
 const nowhere = placement.Nowhere
+
+// Making room for a large pod is a search of its own, which these bound.
+const (
+	// roomCandidates is the number of nodes that are compared for one pod.
+	roomCandidates = 64
+	// roomAttempts is the number of those on which the moves are tried.
+	roomAttempts = 4
+)
 
 // Result is a set of nodes to retire, and a placement that does without them.
 type Result struct {
@@ -36,8 +45,7 @@ type Result struct {
 	Unplaced map[placement.PodID]string
 	// Displaced holds the pods that left a node which raised requests had overfilled.
 	Displaced map[placement.PodID]bool
-	// Shortfalls describes the room that is lacking even though no retired node could
-	// supply it, once for each workload.
+	// Shortfalls describes the room that is lacking and that no retired node could supply, once for each workload.
 	Shortfalls []string
 }
 
@@ -45,166 +53,151 @@ type Result struct {
 type Verdict struct {
 	Cause  v1alpha1.NodeCause
 	Reason string
-	// Pins lists all that blocks the node, without repeats.
+	// Pins lists everything that forbids retiring the node, without repeats.
 	Pins []cluster.Pin
-	// Emptied marks a kept node whose pods move all the same, so that it can stand by.
+	// Emptied marks a spare whose pods move to other nodes, so that all its room stands by.
 	Emptied bool
-	// Held marks one that stands by with the pods that it has: it is closed during the drain.
+	// Held marks a spare that keeps its pods. It is closed during the drain, so that it takes no more.
 	Held bool
 }
 
 // Retired reports whether the node goes.
 func (v Verdict) Retired() bool { return v.Cause == v1alpha1.CauseDrained }
 
-// Search holds one cluster's what-if.
+// Search finds the nodes to retire in one cluster. Call New, then Settle, then Run.
 type Search struct {
-	// Bounds may be set before Run.
+	// Bounds, which may be set before Run, are limits on how full a pool may get.
 	Bounds []Bound
-	// KeepAll may be set before Run to the incident for which the rehearsal keeps every node.
+	// KeepAll, which may be set before Run, describes an incident in the rehearsal because of which every node stays.
 	KeepAll string
-	// Pins may be set before Run too. It holds more reasons to keep nodes, by their index.
+	// Pins, which may be set before Run, holds more reasons to keep nodes, by node index.
 	Pins map[int]cluster.Pin
 
 	cluster *cluster.Cluster
 	policy  *policy.Policy
-	model   *placement.Model
-	caps    placement.Caps
+	model   *whatif.Model
+	// caps are the policy's limits on where a pod may be moved.
+	caps      placement.Caps
+	roomRules whatif.RoomRules
 
-	// These are indexed by pod.
-	pods                      []placement.Pod
-	pins                      [][]cluster.Pin
-	size                      []float64
-	resized, grown, traveller []bool
-	// yields marks those that may be moved to make room.
-	yields []bool
-
-	// bySize lists them all, largest first, and rank is each one's position there.
-	bySize, rank []podID
-
-	waiting, extras []podID
-	overTime        demandOverTime
-	// seekers have required pod affinity that holds before the drain.
-	seekers   []podID
+	// pods and podPins are indexed by pod. podPins lists what forbids evicting each.
+	pods    []placement.Pod
+	podPins [][]cluster.Pin
+	// pending lists the pods that have no node, in the order of the scheduler's queue.
+	pending []podID
+	// extras lists the replicas that do not exist today, largest first.
+	extras   []podID
+	overTime demandOverTime
+	// withAffinity lists the pods whose required pod affinity holds before any drain.
+	withAffinity []podID
+	// displaced holds the pods that Settle has moved off overfilled nodes.
 	displaced map[podID]bool
-	// cost and room are indexed by node. Room is allocatable less the per-node pods' requests.
+
+	// cost and room are indexed by node. Room is allocatable less the requests of the node's DaemonSet and static pods.
 	cost []float64
 	room []cluster.Amounts
 
-	// lacking holds the room that is missing even with every node kept. It is worked out when first needed.
-	lacking map[need]bool
-
-	// leastSaving, if set, lets an attempt stop with no saving as soon as it is sure to fail or to save less.
+	// unmetToday holds the needs that are unmet even with every node kept. It is nil until first needed.
+	unmetToday map[need]bool
+	// leastSaving, if not zero, lets an attempt stop with no saving as soon as it is sure to fail or to save less.
 	leastSaving float64
-	// past holds the latest drains that worked.
-	past []pastDrain
-	// twin is set while a large search runs.
-	twin *twin
-	// plain, which tests set, takes every attempt in turn, from its start to its end.
-	plain bool
-
-	// effort counts the pods tried, and bounds the search without a clock.
-	effort int
+	// neverStopEarly keeps leastSaving at zero. Tests set it, to show that stopping early changes no result.
+	neverStopEarly bool
 }
 
 // New sets up a search. The pods are those that hold or need room, at their planned sizes.
-// It does not count on what nodes advertise beyond their allocatable, which can be withdrawn.
+// It does not count on what nodes advertise beyond their allocatable, because that can be withdrawn.
 func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 	c = c.WithoutSurplus()
 	s := &Search{
-		cluster: c, policy: p, model: placement.New(c, pods), pods: pods, displaced: map[podID]bool{},
-		caps: placement.Caps{Pods: p.Nodes.MaxPods, Load: true},
-	}
-	for r, ceiling := range []*float64{p.Nodes.MaxCommitment.CPU, p.Nodes.MaxCommitment.Memory} {
-		if ceiling != nil {
-			s.caps.Commitment[r] = *ceiling
-		}
+		cluster: c, policy: p, model: whatif.Layout{Pods: pods}.Build(c), caps: capsOf(p),
+		pods: pods, podPins: make([][]cluster.Pin, len(pods)), displaced: map[podID]bool{},
 	}
 	s.model.Caps = s.caps
 	s.model.KeepPlatforms(p)
-
-	var total cluster.Amounts
 	for _, node := range c.Nodes {
-		total = total.Plus(node.Allocatable)
-		s.cost, s.room = append(s.cost, p.NodeCost(node)), append(s.room, node.Allocatable)
+		s.cost = append(s.cost, p.NodeCost(node))
+		s.room = append(s.room, node.Allocatable)
 	}
-	s.pins, s.size = make([][]cluster.Pin, len(pods)), make([]float64, len(pods))
 	for i, pod := range pods {
-		s.pins[i], s.size[i] = disruption.EvictionBlockers(p, pod.Pod), pod.Shape.Requests.Share(total)
-		s.resized = append(s.resized, pod.Shape != pod.Pod.Shape)
-		s.grown = append(s.grown, !pod.Shape.Requests.Within(pod.Pod.Shape.Requests))
-		s.traveller = append(s.traveller, pod.Extra || (!pod.PerNode && !pod.Terminating))
-		s.yields = append(s.yields, s.resized[i] && s.movable(podID(i)) && !pod.Extra)
+		s.podPins[i] = disruption.EvictionBlockers(p, pod.Pod)
 		switch {
 		case pod.Extra:
 			s.extras = append(s.extras, podID(i))
 		case pod.Waiting():
-			s.waiting = append(s.waiting, podID(i))
+			s.pending = append(s.pending, podID(i))
 		case pod.PerNode && pod.Node != nil:
 			s.room[pod.Node.Index] = s.room[pod.Node.Index].Minus(pod.Shape.Requests)
 		}
 	}
-	s.rankBySize()
-	s.largestFirst(s.extras)
-	s.largestFirst(s.waiting)
-	slices.SortStableFunc(s.waiting, func(a, b podID) int { return cmp.Compare(s.model.Pod(b).Priority, s.model.Pod(a).Priority) })
+	s.roomRules = s.newRoomRules()
+	s.model.SortLargestFirst(s.extras)
+	s.model.SortLargestFirst(s.pending)
+	slices.SortStableFunc(s.pending, func(a, b podID) int { return cmp.Compare(pods[b].Priority, pods[a].Priority) })
 	return s
 }
 
-// travels reports whether a pod needs another node when its own goes.
-func (s *Search) travels(p podID) bool { return s.traveller[p] }
-
-// movable reports whether a pod may be evicted and placed again.
-func (s *Search) movable(p podID) bool { return s.travels(p) && len(s.pins[p]) == 0 }
-
-// pinnedBy reports whether any of the rules pins a pod.
-func (s *Search) pinnedBy(p podID, rules ...string) bool {
-	return cluster.Pinned(s.pins[p], rules...)
-}
-
-// travellersOn returns the pods of the nodes that would need another, largest first.
-func (s *Search) travellersOn(nodes ...nodeID) []podID {
-	var pods []podID
-	for _, n := range nodes {
-		for _, p := range s.model.PodsOn(n) {
-			if s.travels(p) {
-				pods = append(pods, p)
-			}
+func capsOf(p *policy.Policy) placement.Caps {
+	caps := placement.Caps{Pods: p.Nodes.MaxPods, Load: true}
+	for r, share := range []*float64{p.Nodes.MaxCommitment.CPU, p.Nodes.MaxCommitment.Memory} {
+		if share != nil {
+			caps.Commitment[r] = *share
 		}
 	}
-	s.largestFirst(pods)
-	return pods
+	return caps
 }
 
-// rankBySize orders all the pods once, so that sorting any of them compares only numbers.
-func (s *Search) rankBySize() {
-	s.bySize, s.rank = make([]podID, len(s.size)), make([]podID, len(s.size))
-	for i := range s.bySize {
-		s.bySize[i] = podID(i)
+// newRoomRules lets only the pods that the plan resizes be moved to make room.
+// A rollout replaces those anyway, so where they run today binds nothing.
+func (s *Search) newRoomRules() whatif.RoomRules {
+	mayMove := make([]bool, len(s.pods))
+	for i, pod := range s.pods {
+		resized := pod.Shape != pod.Pod.Shape
+		mayMove[i] = resized && !pod.Extra && s.evictable(podID(i))
 	}
-	slices.SortFunc(s.bySize, func(a, b podID) int { return cmp.Or(cmp.Compare(s.size[b], s.size[a]), cmp.Compare(a, b)) })
-	for rank, p := range s.bySize {
-		s.rank[p] = podID(rank)
+	if !slices.Contains(mayMove, true) {
+		return whatif.RoomRules{}
 	}
+	return whatif.RoomRules{MayMove: func(p podID) bool { return mayMove[p] }, Candidates: roomCandidates, Attempts: roomAttempts, Nested: true}
 }
 
-func (s *Search) largestFirst(pods []podID) {
-	for i, p := range pods {
-		pods[i] = s.rank[p]
-	}
-	slices.Sort(pods)
-	for i, rank := range pods {
-		pods[i] = s.bySize[rank]
-	}
+// newDrain returns a drain that makes room where it must, and keeps every required pod affinity that holds today.
+func (s *Search) newDrain() *whatif.Drain {
+	drain := s.model.NewDrain(s.roomRules)
+	drain.KeepAffinity = s.withAffinity
+	return drain
 }
 
-// blockers returns what forbids retiring a node, as its pods stand now.
-func (s *Search) blockers(n nodeID) []cluster.Pin {
+// evictable reports whether a pod may be evicted and placed again.
+func (s *Search) evictable(p podID) bool { return s.model.Replaced(p) && len(s.podPins[p]) == 0 }
+
+// grown reports whether the plan raises any of a pod's requests.
+func (s *Search) grown(p podID) bool {
+	pod := &s.pods[p]
+	return !pod.Shape.Requests.Within(pod.Pod.Shape.Requests)
+}
+
+// pinnedBy reports whether any of the rules forbids evicting a pod.
+func (s *Search) pinnedBy(p podID, rules ...string) bool {
+	return cluster.Pinned(s.podPins[p], rules...)
+}
+
+// withCaps runs a function with other caps on the model.
+func (s *Search) withCaps(caps placement.Caps, run func()) {
+	before := s.model.Caps
+	s.model.Caps = caps
+	run()
+	s.model.Caps = before
+}
+
+// nodePins returns what forbids retiring a node, with the pods that the model has on it now.
+func (s *Search) nodePins(n nodeID) []cluster.Pin {
 	pins := disruption.NodeBlockers(s.policy, s.cluster.Nodes[n])
 	if pin, pinned := s.Pins[int(n)]; pinned {
 		pins = append(pins, pin)
 	}
 	for _, p := range s.model.PodsOn(n) {
-		for _, pin := range s.pins[p] {
+		for _, pin := range s.podPins[p] {
 			if !slices.Contains(pins, pin) {
 				pins = append(pins, pin)
 			}
@@ -213,14 +206,15 @@ func (s *Search) blockers(n nodeID) []cluster.Pin {
 	return pins
 }
 
-// Run searches for the dearest set of nodes to retire. Call Settle first.
-// With incomplete set to a reason, every node is kept.
+// Run searches for the set of nodes to retire that saves the most. Call Settle first.
+// If incomplete is not empty, it says why the pod list cannot be trusted, and every node is kept.
 func (s *Search) Run(incomplete string) *Result {
 	verdicts := make([]Verdict, len(s.cluster.Nodes))
 	var candidates []nodeID
 	for i := range verdicts {
 		n, v := nodeID(i), &verdicts[i]
-		switch v.Pins = s.blockers(n); {
+		v.Pins = s.nodePins(n)
+		switch {
 		case incomplete != "":
 			v.Cause, v.Reason = v1alpha1.CauseIncomplete, "the pod list is incomplete: "+incomplete
 		case len(v.Pins) > 0:
@@ -240,7 +234,8 @@ func (s *Search) Run(incomplete string) *Result {
 	reported := map[need]bool{}
 	for _, short := range best.shortfalls {
 		if !reported[short.need] {
-			reported[short.need], result.Shortfalls = true, append(result.Shortfalls, short.because)
+			reported[short.need] = true
+			result.Shortfalls = append(result.Shortfalls, short.message)
 		}
 	}
 	return result

@@ -2,125 +2,127 @@ package retirement
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-const (
-	// Up to this many candidates, several orders are tried, and each kept node
-	// gets a whole drain of its own. Beyond it, a cheaper test comes first.
-	thoroughUpTo = 150
-	// growthEffort bounds the pods tried while a set that works is being extended.
-	growthEffort = 600_000
-)
+// A search is thorough if it has at most this many candidates. It then tries several orders of
+// them, and a whole drain for each node that it keeps. With more, a cheaper test comes first.
+const thoroughUpTo = 150
 
-// search finds the set to retire. Choosing it exactly is bin packing, so for
-// each of a few orders it starts from as many nodes as the totals allow,
-// shrinks the set until it drains, and then grows it a node at a time.
+// epsilon keeps the order in which prices are summed from deciding anything.
+const epsilon = 1e-6
+
+// search finds the set of candidates to retire. Choosing it exactly is bin packing, so for each of a few orders of the
+// candidates it starts from as many nodes as the totals allow, shrinks the set until it drains, and then grows it again.
 func (s *Search) search(candidates []nodeID) *outcome {
-	verdicts := map[nodeID]Verdict{}
 	thorough := len(candidates) <= thoroughUpTo
-	if !thorough && !s.plain {
-		defer s.startTwin()()
-	}
 	// A node that does not drain by itself drains in no set.
-	whys := make([]string, len(s.cluster.Nodes))
-	s.share(candidates, func(s *Search, n nodeID) { whys[n] = s.whyStuck(n, thorough) })
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(n nodeID) bool {
-		if whys[n] != "" {
-			verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: whys[n]}
+	verdicts := map[nodeID]Verdict{}
+	var drainable []nodeID
+	for _, n := range candidates {
+		if why := s.whyStuck(n, thorough); why != "" {
+			verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: why}
+		} else {
+			drainable = append(drainable, n)
 		}
-		return whys[n] != ""
-	})
+	}
 
 	var best *outcome
-	for _, order := range s.orders(candidates, thorough) {
-		g := &growth{Search: s, order: order, supply: s.newSupply(), verdicts: maps.Clone(verdicts)}
-		g.keepZones()
-		g.shrink()
-		g.grow(thorough)
-		g.simplify()
-		if best == nil || g.best.saving > best.saving+epsilon {
-			best = g.conclude()
+	for _, order := range s.orders(drainable, thorough) {
+		set := &setSearch{Search: s, order: order, totals: s.totals(), verdicts: maps.Clone(verdicts)}
+		set.keepZones()
+		set.shrink()
+		set.grow(thorough)
+		set.emptyFewerSpares()
+		if best == nil || set.best.saving > best.saving+epsilon {
+			best = set.conclude()
 		}
 	}
 	return best
 }
 
-// epsilon keeps the order of summing prices from deciding anything.
-const epsilon = 1e-6
-
-// whyStuck drains one node and returns why that failed, or "". It changes nothing.
-// Unless thorough, it only looks for any place for each pod.
+// whyStuck drains one node and returns why that failed, or "". It leaves the model as it found it.
+// Unless thorough, any place for each pod will do, and not only the one that the scheduler would choose.
 func (s *Search) whyStuck(n nodeID, thorough bool) string {
-	mark := s.model.Mark()
-	defer s.model.Undo(mark)
-	if !thorough && s.fitsElsewhere(n) {
+	defer s.model.Undo(s.model.Mark())
+	if !thorough && s.fitsOnNextNodes(n) {
 		return ""
 	}
-	if stuck := (&drain{Search: s, impatient: true}).empty([]nodeID{n}); len(stuck) > 0 {
+	drain := s.newDrain()
+	drain.FailFast = true
+	if stuck := drain.Run(n); len(stuck) > 0 {
 		return s.describeStuck(stuck[0])
 	}
 	return ""
 }
 
-// fitsElsewhere reports whether a node's pods fit on the nodes that follow it. It changes nothing.
-func (s *Search) fitsElsewhere(n nodeID) bool {
-	const neighbours = 200
-	mark := s.model.Mark()
-	defer s.model.Undo(mark)
+// fitsOnNextNodes reports whether a node's pods fit on the nodes that follow it by name. It leaves the model as it found it.
+func (s *Search) fitsOnNextNodes(n nodeID) bool {
+	const nodesToTry = 200
+	defer s.model.Undo(s.model.Mark())
 	s.model.SetStatus(n, placement.Closed)
-	var nearby []nodeID
-	for i := range min(neighbours, len(s.cluster.Nodes)) {
+	next := make([]nodeID, 0, nodesToTry)
+	for i := range min(nodesToTry, len(s.cluster.Nodes)) {
 		if other := nodeID((int(n) + i) % len(s.cluster.Nodes)); s.model.Status(other) == placement.Open {
-			nearby = append(nearby, other)
+			next = append(next, other)
 		}
 	}
-	return !slices.ContainsFunc(s.travellersOn(n), func(p podID) bool {
+	for _, p := range s.model.PodsToDrain(n) {
 		s.model.Bind(p, nowhere)
-		s.model.Bind(p, s.model.FirstFit(p, nearby, nil))
-		return s.model.NodeOf(p) == nowhere
-	})
+		to := s.model.FirstFit(p, next, nil)
+		if to == nowhere {
+			return false
+		}
+		s.model.Bind(p, to)
+	}
+	return true
 }
 
-// orders ranks the candidates, best to retire first. The best cost the most for
-// the room that they give, and among equals have pods that are easy to place.
+// candidateTraits are what the orders of candidates go by.
+type candidateTraits struct {
+	// priceLevel rises with the node's cost for each unit of the scarcer resource. It is infinite for a cordoned node.
+	priceLevel float64
+	// largestPod and allPods are the sizes of the pods that a drain would move.
+	largestPod, allPods float64
+}
+
+func (s *Search) traitsOf(n nodeID, scarce cluster.Resource) candidateTraits {
+	// Levels are 2% apart, so that small differences between like nodes do not outrank their pods. tiny keeps a free node's level finite.
+	const levelsPerLog, tiny = 50, 1e-300
+	node := s.cluster.Nodes[n]
+	unitCost := s.cost[n] / float64(max(1, node.Allocatable[scarce]))
+	traits := candidateTraits{priceLevel: math.Round(levelsPerLog * math.Log(unitCost+tiny))}
+	if node.Cordoned {
+		traits.priceLevel = math.Inf(1)
+	}
+	for _, p := range s.model.PodsToDrain(n) {
+		traits.largestPod = max(traits.largestPod, s.model.Size(p))
+		traits.allPods += s.model.Size(p)
+	}
+	return traits
+}
+
+// orders returns a few distinct orders of the candidates, best to retire first. The best nodes cost
+// the most for the room that they give, and among equals have the pods that are easiest to place.
 func (s *Search) orders(candidates []nodeID, thorough bool) [][]nodeID {
-	supply := s.newSupply()
-	scarce := cluster.CPU
-	if supply.fill(cluster.Memory) > supply.fill(cluster.CPU) {
-		scarce = cluster.Memory
-	}
-	type traits struct{ dearness, largest, load float64 }
-	of := map[nodeID]traits{}
+	scarce := s.totals().scarcerResource()
+	traits := map[nodeID]candidateTraits{}
 	for _, n := range candidates {
-		// Rounding keeps small differences between like nodes from outranking their pods.
-		t := traits{dearness: math.Round(50 * math.Log(s.cost[n]/float64(max(1, s.cluster.Nodes[n].Allocatable[scarce]))+1e-300))}
-		if s.cluster.Nodes[n].Cordoned {
-			t.dearness = math.Inf(1)
-		}
-		for _, p := range s.travellersOn(n) {
-			t.largest, t.load = max(t.largest, s.size[p]), t.load+s.size[p]
-		}
-		of[n] = t
+		traits[n] = s.traitsOf(n, scarce)
 	}
+	byPriceLevel := func(a, b nodeID) int { return cmp.Compare(traits[b].priceLevel, traits[a].priceLevel) }
+	byLargestPod := func(a, b nodeID) int { return cmp.Compare(traits[a].largestPod, traits[b].largestPod) }
+	byAllPods := func(a, b nodeID) int { return cmp.Compare(traits[a].allPods, traits[b].allPods) }
 	rankings := []func(a, b nodeID) int{
-		func(a, b nodeID) int {
-			return cmp.Or(cmp.Compare(of[b].dearness, of[a].dearness), cmp.Compare(of[a].largest, of[b].largest), cmp.Compare(of[a].load, of[b].load))
-		},
-		func(a, b nodeID) int {
-			return cmp.Or(cmp.Compare(of[b].dearness, of[a].dearness), cmp.Compare(of[a].load, of[b].load))
-		},
-		func(a, b nodeID) int {
-			return cmp.Or(cmp.Compare(s.cost[b], s.cost[a]), cmp.Compare(of[a].load, of[b].load))
-		},
+		func(a, b nodeID) int { return cmp.Or(byPriceLevel(a, b), byLargestPod(a, b), byAllPods(a, b)) },
+		func(a, b nodeID) int { return cmp.Or(byPriceLevel(a, b), byAllPods(a, b)) },
+		func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[b], s.cost[a]), byAllPods(a, b)) },
 	}
 	if !thorough {
 		rankings = rankings[:1]
@@ -135,236 +137,30 @@ func (s *Search) orders(candidates []nodeID, thorough bool) [][]nodeID {
 	return orders
 }
 
-// supply compares the room on all nodes with the requests of all pods. It rules
-// out a set of nodes without placing anything.
-type supply struct {
-	room, demand cluster.Amounts
+// totals holds the room on all nodes, and the requests of all the pods that a drain would move.
+// Comparing the two rules out a set of nodes without placing any pod.
+type totals struct {
+	room, requests cluster.Amounts
 }
 
-func (s *Search) newSupply() supply {
-	total := supply{demand: s.demand()}
+func (s *Search) totals() totals {
+	var t totals
 	for _, room := range s.room {
-		total.room = total.room.Plus(room)
+		t.room = t.room.Plus(room)
 	}
-	return total
-}
-
-func (s supply) fill(r cluster.Resource) float64 {
-	return float64(s.demand[r]) / float64(max(1, s.room[r]))
-}
-
-// growth is the search along one order of the candidates.
-type growth struct {
-	*Search
-	order    []nodeID
-	supply   supply
-	best     *outcome
-	verdicts map[nodeID]Verdict
-}
-
-// keepZones takes out of the order the nodes without which a zone would have no pods.
-func (g *growth) keepZones() {
-	nodes := make([]*cluster.Node, len(g.order))
-	for i, n := range g.order {
-		nodes[i] = g.cluster.Nodes[n]
-	}
-	for _, node := range disruption.ZoneKeepers(g.cluster, g.policy, nodes) {
-		keeper := nodeID(node.Index)
-		g.verdicts[keeper] = Verdict{Cause: v1alpha1.CauseZone, Reason: fmt.Sprintf("zone %s has pods, so one of its nodes stays; nodes.emptyZones lifts that", node.Zone)}
-		g.order = slices.DeleteFunc(g.order, func(n nodeID) bool { return n == keeper })
-	}
-}
-
-// roomWithout returns the room that is left when the nodes are gone.
-func (g *growth) roomWithout(nodes ...nodeID) cluster.Amounts {
-	room := g.supply.room
-	for _, n := range nodes {
-		room = room.Minus(g.room[n])
-	}
-	return room
-}
-
-// shrink starts from all the nodes that the totals allow, and gives back those
-// whose pods get stuck until the rest drain.
-func (g *growth) shrink() {
-	var set []nodeID
-	room := g.supply.room
-	for _, n := range g.order {
-		if g.supply.demand.Within(room.Minus(g.room[n])) {
-			set, room = append(set, n), room.Minus(g.room[n])
+	for i, pod := range s.pods {
+		if p := podID(i); s.model.Replaced(p) && s.model.NodeOf(p) != nowhere {
+			t.requests = t.requests.Plus(pod.Shape.Requests)
 		}
 	}
-	for least := 1; ; least *= 2 {
-		if g.best = g.attempt(set); len(g.best.stuck) == 0 {
-			return
-		}
-		// Give back as much room as the stuck pods take, and more each round, since
-		// constraints other than room may be what holds them.
-		var short cluster.Amounts
-		holding := map[nodeID]bool{}
-		for _, s := range g.best.stuck {
-			if holding[s.node] = true; !s.intrudes {
-				short = short.Plus(g.model.Pod(s.pod).Shape.Requests)
-			}
-		}
-		for i, given := len(set)-1, 0; i >= 0 && (given < least || !short.Within(cluster.Amounts{})); i-- {
-			if n := set[i]; holding[n] {
-				set, short, given = slices.Delete(set, i, i+1), short.Minus(g.room[n]), given+1
-			}
-		}
-	}
+	return t
 }
 
-// grow offers each remaining candidate to the set, and records why the rest stay.
-func (g *growth) grow(thorough bool) {
-	deadline := g.effort + growthEffort
-	hopeful := slices.DeleteFunc(slices.Clone(g.order), memberOf(g.best.retired))
-	batch := 1
-	if !thorough {
-		hopeful = g.screen(hopeful)
-		batch = len(hopeful)
+// scarcerResource returns the resource of which the larger share is requested.
+func (t totals) scarcerResource() cluster.Resource {
+	share := func(r cluster.Resource) float64 { return float64(t.requests[r]) / float64(max(1, t.room[r])) }
+	if share(cluster.Memory) > share(cluster.CPU) {
+		return cluster.Memory
 	}
-	for len(hopeful) > 0 && g.effort < deadline {
-		offered := hopeful[:min(batch, len(hopeful))]
-		verdict, accepted := g.offer(offered)
-		switch {
-		case accepted && !thorough:
-			batch *= 2
-		case !accepted && len(offered) > 1:
-			batch = len(offered) / 2
-			continue
-		case !accepted:
-			g.verdicts[offered[0]] = verdict
-		}
-		hopeful = hopeful[len(offered):]
-	}
-}
-
-func memberOf(nodes []nodeID) func(nodeID) bool {
-	members := make(map[nodeID]bool, len(nodes))
-	for _, n := range nodes {
-		members[n] = true
-	}
-	return func(n nodeID) bool { return members[n] }
-}
-
-// screen drains the candidates one after another on top of the best outcome,
-// and returns those for which that works. It is far cheaper than a whole drain for each.
-func (g *growth) screen(candidates []nodeID) []nodeID {
-	start := g.model.Mark()
-	defer g.model.Undo(start)
-	(&drain{Search: g.Search}).emptyAfresh(slices.Concat(g.best.retired, g.best.spares))
-	isSpare := memberOf(g.best.spares)
-	return slices.DeleteFunc(candidates, func(n nodeID) bool {
-		if isSpare(n) {
-			return true
-		}
-		mark := g.model.Mark()
-		stuck := (&drain{Search: g.Search, impatient: true, failures: roomFailures}).empty([]nodeID{n})
-		if len(stuck) > 0 {
-			g.verdicts[n] = Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with it retired too, " + g.describeStuck(stuck[0])}
-			g.model.Undo(mark)
-		}
-		return len(stuck) > 0
-	})
-}
-
-// offer tries to retire more nodes: with the spares as any other kept node, and then with them standing by.
-func (g *growth) offer(nodes []nodeID) (refusal Verdict, accepted bool) {
-	set := slices.Concat(g.best.retired, nodes)
-	if room := g.roomWithout(set...); !g.supply.demand.Within(room) {
-		return Verdict{Cause: v1alpha1.CauseCapacity, Reason: describeShortage(g.supply.demand, room)}, false
-	}
-	var withSpares func() *outcome
-	others := slices.DeleteFunc(slices.Clone(g.best.spares), memberOf(nodes))
-	if len(others) > 0 {
-		withSpares = g.attemptLater(slices.Concat(set, others))
-	}
-	result := g.attempt(set)
-	if withSpares != nil && len(result.stuck) == 0 && !g.improves(result) {
-		if aided := g.holdIfStuck(withSpares(), set, others); g.improves(aided) {
-			result = aided
-		}
-	}
-	switch {
-	case g.improves(result):
-		g.best = result
-		return Verdict{}, true
-	case len(result.stuck) > 0:
-		return Verdict{Cause: v1alpha1.CauseNoFit, Reason: "with it retired too, " + result.stuckBecause}, false
-	case len(result.spares) > 0:
-		return Verdict{Cause: v1alpha1.CauseSpare, Reason: "with it retired too, " + result.needs[result.spares[0]]}, false
-	default:
-		return Verdict{Cause: v1alpha1.CauseUnproven, Reason: "retiring it would save nothing"}, false
-	}
-}
-
-// holdIfStuck takes the result of emptying the spares too, and if their pods did not fit, holds them as they are. Emptied
-// spares may have far more room than a failure needs, which only a second plan would otherwise find.
-func (g *growth) holdIfStuck(result *outcome, set, spares []nodeID) *outcome {
-	if len(result.stuck) == 0 {
-		return result
-	}
-	if result = g.attempt(set, spares...); len(result.stuck) == 0 {
-		result.spares, result.held = slices.Concat(spares, result.spares), spares
-		for _, n := range spares {
-			result.needs[n] = g.best.needs[n]
-		}
-	}
-	return result
-}
-
-func (g *growth) improves(o *outcome) bool {
-	return len(o.stuck) == 0 && (o.saving > g.best.saving+epsilon || (o.saving > g.best.saving-epsilon && len(o.retired) > len(g.best.retired)))
-}
-
-// simplify empties as few kept nodes as it can for the same saving.
-func (g *growth) simplify() {
-	if !g.plain {
-		g.leastSaving = g.best.saving - 2*epsilon
-		defer func() { g.leastSaving = 0 }()
-	}
-	var sets [][]nodeID
-	for count := 0; count < len(g.best.spares); count = max(1, 2*count) {
-		sets = append(sets, slices.Concat(g.best.retired, g.best.spares[:count]))
-	}
-	for pair := range slices.Chunk(sets, 2) {
-		var second func() *outcome
-		if len(pair) == 2 {
-			second = g.attemptLater(pair[1])
-		}
-		if g.prefer(g.attempt(pair[0])) || (second != nil && g.prefer(second())) {
-			return
-		}
-	}
-}
-
-// prefer takes an outcome if it saves as much as the best, and reports whether it did.
-func (g *growth) prefer(o *outcome) bool {
-	if len(o.stuck) > 0 || o.saving <= g.best.saving-epsilon {
-		return false
-	}
-	for _, n := range g.best.spares {
-		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n]}
-	}
-	g.best = o
-	return true
-}
-
-// conclude gives every candidate its verdict.
-func (g *growth) conclude() *outcome {
-	for _, n := range g.order {
-		if _, judged := g.verdicts[n]; !judged {
-			g.verdicts[n] = Verdict{Cause: v1alpha1.CauseUnproven, Reason: "the search ended before a drain with this node was shown to work"}
-		}
-	}
-	for _, n := range g.best.spares {
-		held := slices.Contains(g.best.held, n)
-		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + g.best.needs[n], Held: held, Emptied: !held && len(g.travellersOn(n)) > 0}
-	}
-	for _, n := range g.best.retired {
-		g.verdicts[n] = Verdict{Cause: v1alpha1.CauseDrained, Reason: describeDrain(len(g.travellersOn(n)))}
-	}
-	g.best.verdicts = g.verdicts
-	return g.best
+	return cluster.CPU
 }

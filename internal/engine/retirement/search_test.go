@@ -27,34 +27,13 @@ func settled(t *testing.T, nodes int, seed uint64) *Search {
 	return s
 }
 
-func TestShortCutsChangeNoResult(t *testing.T) {
+func TestStoppingAttemptsEarlyChangesNoResult(t *testing.T) {
 	for seed := range uint64(10) {
 		nodes := []int{24, thoroughUpTo + 50}[seed%2]
 		plain, quick := settled(t, nodes, seed), settled(t, nodes, seed)
-		plain.plain = true
+		plain.neverStopEarly = true
 		if diff := cmp.Diff(plain.Run(""), quick.Run("")); diff != "" {
 			t.Errorf("seed %d:\n%s", seed, diff)
 		}
-		if len(plain.past) > 0 || len(quick.past) == 0 {
-			t.Errorf("seed %d: the plain search remembers %d drains, and the other %d", seed, len(plain.past), len(quick.past))
-		}
-	}
-}
-
-func TestATwinStartsAsSettleLeftTheCluster(t *testing.T) {
-	s := settled(t, thoroughUpTo+50, 1)
-	if len(s.displaced) == 0 {
-		t.Fatal("no pod made way for a raise")
-	}
-	stop := s.startTwin()
-	twin := s.twin
-	stop()
-	for i := range s.pods {
-		if got, want := twin.model.NodeOf(podID(i)), s.model.NodeOf(podID(i)); got != want {
-			t.Fatalf("%s is on node %d, and in the twin on %d", s.pods[i].Name, want, got)
-		}
-	}
-	if got, want := twin.whyStuck(0, true), s.whyStuck(0, true); got != want {
-		t.Errorf("the first node is stuck with %q, and in the twin with %q", want, got)
 	}
 }

@@ -6,115 +6,124 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// Settle brings the cluster to where it would be once the new sizes are rolled
-// out, with every node still there: no node is overfilled by a raise, and each
-// Pending pod that fits has a place. These pods have to run, so the policy's caps
-// hold only where they can. It returns the workloads whose raises found no room.
-func (s *Search) Settle() []*cluster.Workload {
-	var crowded []*cluster.Workload
+// Settle brings the cluster to where it would be once the new sizes are rolled out, with every node still
+// there: no node is overfilled by raised requests, and each Pending pod that fits has a place.
+// It returns the workloads whose raised requests found no room.
+func (s *Search) Settle() (withoutRoom []*cluster.Workload) {
 	blame := func(pods ...podID) {
 		for _, p := range pods {
-			if w := s.model.Pod(p).Workload; s.grown[p] && !slices.Contains(crowded, w) {
-				crowded = append(crowded, w)
+			if w := s.pods[p].Workload; s.grown(p) && !slices.Contains(withoutRoom, w) {
+				withoutRoom = append(withoutRoom, w)
 			}
 		}
 	}
-	capped, uncapped := &drain{Search: s}, &drain{Search: s}
+	capped, uncapped := s.newPlacers()
 	for i := range s.cluster.Nodes {
-		if n := nodeID(i); !capped.relieve(n, s.caps) && !uncapped.relieve(n, placement.Caps{}) {
+		if n := nodeID(i); !capped.relieve(n) && !uncapped.relieve(n) {
 			blame(s.model.PodsOn(n)...)
 		}
 	}
-	s.waiting = slices.DeleteFunc(s.waiting, func(p podID) bool {
-		return s.placeable(p) && (capped.placeWithin(s.caps, p) || uncapped.placeWithin(placement.Caps{}, p))
-	})
-	for _, p := range slices.Concat(s.waiting, s.extras) {
-		if s.grown[p] && !s.fitsAnEmptyNode(p) {
+	var stillPending []podID
+	for _, p := range s.pending {
+		// The model cannot tell where a pod with an unknown constraint would go.
+		if s.pinnedBy(p, cluster.RuleUnknownConstraint) || (!capped.place(p) && !uncapped.place(p)) {
+			stillPending = append(stillPending, p)
+		}
+	}
+	s.pending = stillPending
+	for _, p := range slices.Concat(s.pending, s.extras) {
+		if s.grown(p) && !s.fitsAnEmptyNode(p) {
 			blame(p)
 		}
 	}
-
-	s.findSeekers()
-	return crowded
-}
-
-func (s *Search) findSeekers() {
-	for i := range s.pins {
-		p := podID(i)
-		if s.model.NodeOf(p) != nowhere && s.travels(p) && seeksCompany(s.model.Pod(p).Constraints) && s.model.Accompanied(p) {
-			s.seekers = append(s.seekers, p)
-		}
-	}
+	s.withAffinity = s.model.PodsWithAffinity()
+	return withoutRoom
 }
 
 func (s *Search) fitsAnEmptyNode(p podID) bool {
 	for n, room := range s.room {
-		if s.model.Pod(p).Shape.Requests.Within(room) && s.model.Eligible(p, nodeID(n)) {
+		if s.pods[p].Shape.Requests.Within(room) && s.model.Eligible(p, nodeID(n)) {
 			return true
 		}
 	}
 	return false
 }
 
-// placeable reports whether the model knows all that decides where a pod can run.
-func (s *Search) placeable(p podID) bool { return !s.pinnedBy(p, cluster.RuleUnknownConstraint) }
-
-func seeksCompany(c *cluster.Constraints) bool {
-	return slices.ContainsFunc(c.Terms, func(t cluster.Term) bool { return !t.Anti && t.Weight == 0 })
-}
-
-// overfilled reports whether a node is past its allocatable, or the cap on its
-// commitment, in a resource that the plan raised on it or took from it.
+// overfilled reports whether a node is past its allocatable, or past the cap on its commitment, because of
+// the plan: in a resource of which the plan raises a request on the node, or lowers the node's allocatable.
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
-	free := s.model.Free(n)
+	free, allocatable := s.model.Free(n), s.cluster.Nodes[n].Allocatable
 	for r := range cluster.Resources {
-		reserved := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(s.cluster.Nodes[n].Allocatable[r])
-		if float64(free[r]) < reserved && slices.ContainsFunc(s.model.PodsOn(n), func(p podID) bool {
-			pod := s.model.Pod(p)
-			shrunk := pod.Node != nil && pod.Node.Index == int(n) && pod.Node.Allocatable[r] > s.cluster.Nodes[n].Allocatable[r]
-			return shrunk || pod.Shape.Requests[r] > pod.Pod.Shape.Requests[r]
-		}) {
-			return true
-		}
-	}
-	return false
-}
-
-// relieve moves pods off an overfilled node: first those that grew, since a
-// rollout replaces them anyway, then others. It reports whether that sufficed.
-func (d *drain) relieve(n nodeID, caps placement.Caps) bool {
-	if !d.overfilled(n, caps) {
-		return true
-	}
-	mark := d.model.Mark()
-	pods := slices.DeleteFunc(d.travellersOn(n), func(p podID) bool { return !d.movable(p) })
-	grown := slices.DeleteFunc(slices.Clone(pods), func(p podID) bool { return !d.grown[p] })
-	others := slices.DeleteFunc(pods, func(p podID) bool { return d.grown[p] })
-
-	d.model.SetStatus(n, placement.Closed)
-	var moved []podID
-	for _, p := range slices.Concat(grown, others) {
-		d.model.Bind(p, nowhere)
-		if !d.placeWithin(caps, p) {
-			d.model.Bind(p, n)
+		mustStayFree := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(allocatable[r])
+		if float64(free[r]) >= mustStayFree {
 			continue
 		}
-		if moved = append(moved, p); !d.overfilled(n, caps) {
-			d.model.SetStatus(n, placement.Open)
+		for _, p := range s.model.PodsOn(n) {
+			pod := &s.pods[p]
+			nodeShrunk := pod.Node != nil && pod.Node.Index == int(n) && pod.Node.Allocatable[r] > allocatable[r]
+			if nodeShrunk || pod.Shape.Requests[r] > pod.Pod.Shape.Requests[r] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// placer places pods under one set of caps, and makes room for them where it must.
+type placer struct {
+	search *Search
+	drain  *whatif.Drain
+	caps   placement.Caps
+}
+
+// newPlacers returns one placer with the policy's caps, and one with none. Pods that have to run get the second if the first fails.
+func (s *Search) newPlacers() (capped, uncapped placer) {
+	return placer{s, s.newDrain(), s.caps}, placer{s, s.newDrain(), placement.Caps{}}
+}
+
+// place binds an unbound pod, and reports whether any node took it.
+func (x placer) place(p podID) (placed bool) {
+	x.search.withCaps(x.caps, func() { placed = x.drain.Place(p) })
+	return placed
+}
+
+// relieve moves pods off a node until it is no longer overfilled, and reports whether that worked. If not, it moves none.
+// It takes first the pods that have grown, since a rollout replaces them anyway.
+func (x placer) relieve(n nodeID) bool {
+	s := x.search
+	if !s.overfilled(n, x.caps) {
+		return true
+	}
+	var grown, others, moved []podID
+	for _, p := range s.model.PodsToDrain(n) {
+		switch {
+		case !s.evictable(p):
+		case s.grown(p):
+			grown = append(grown, p)
+		default:
+			others = append(others, p)
+		}
+	}
+	mark := s.model.Mark()
+	s.model.SetStatus(n, placement.Closed)
+	for _, p := range slices.Concat(grown, others) {
+		s.model.Bind(p, nowhere)
+		if !x.place(p) {
+			s.model.Bind(p, n)
+			continue
+		}
+		moved = append(moved, p)
+		if !s.overfilled(n, x.caps) {
+			s.model.SetStatus(n, placement.Open)
 			for _, p := range moved {
-				d.displaced[p] = true
+				s.displaced[p] = true
 			}
 			return true
 		}
 	}
-	d.model.Undo(mark)
+	s.model.Undo(mark)
 	return false
-}
-
-func (d *drain) placeWithin(caps placement.Caps, p podID) bool {
-	defer func(before placement.Caps) { d.model.Caps = before }(d.model.Caps)
-	d.model.Caps = caps
-	return d.place(p)
 }

@@ -1,6 +1,6 @@
 // Package rollout decides each next step of carrying a plan out, from the cluster as it is at that moment.
 //
-// No step depends on an earlier one: one that was interrupted is decided again from what it left.
+// No decision depends on an earlier one. After an interruption, the next step is decided from what the cluster shows.
 package rollout
 
 import (
@@ -21,7 +21,7 @@ type Change struct {
 	Plan *v1alpha1.WorkloadPlan
 	// After is the shape of its new pods.
 	After *cluster.Shape
-	// Started is whether its template has them already.
+	// Started is true if the workload's template has the planned sizes already.
 	Started bool
 	// KeepsPods is why its pods must be resized in place or not at all. It is "" if they may be replaced.
 	KeepsPods string
@@ -32,7 +32,7 @@ func (c Change) ReplacesPods() bool {
 	return !c.Started && c.KeepsPods == "" && c.ManualRollout() == ""
 }
 
-// Skip is a workload that a plan changes, and that is passed over.
+// Skip is a workload that a plan changes, and that apply leaves as it is.
 type Skip struct {
 	Plan *v1alpha1.WorkloadPlan
 	Why  string
@@ -40,7 +40,7 @@ type Skip struct {
 	Unchanged bool
 }
 
-// CheckCluster returns an error if the plan was made for another one.
+// CheckCluster returns an error if the plan was made for another cluster.
 func CheckCluster(c *cluster.Cluster, plan *v1alpha1.Plan) error {
 	if was, is := plan.Cluster.ID, c.Info.ID; was != "" && is != "" {
 		if was != is {
@@ -49,15 +49,17 @@ func CheckCluster(c *cluster.Cluster, plan *v1alpha1.Plan) error {
 		return nil
 	}
 	// Without both IDs, the nodes are all there is to go by.
-	missing := slices.DeleteFunc(slices.Clone(plan.Nodes), func(n v1alpha1.NodePlan) bool { return n.Action != v1alpha1.ActionKeep || c.Node(n.Name) != nil })
+	missing := slices.DeleteFunc(slices.Clone(plan.Nodes), func(n v1alpha1.NodePlan) bool {
+		return n.Action != v1alpha1.ActionKeep || c.Node(n.Name) != nil
+	})
 	if 2*len(missing) > plan.After.Nodes {
 		return fmt.Errorf("the plan seems to be for another cluster: %d of the nodes that it keeps are not here, such as %s", len(missing), missing[0].Name)
 	}
 	return nil
 }
 
-// Changes returns those of a plan's that can be made or finished, and says why it passes over any other.
-// It goes by the cluster alone, and leaves out the workloads that handled reports.
+// Changes returns the changes of a plan that can be made or finished, and says why it skips each of the others.
+// It goes by the cluster alone, and leaves out the workloads for which handled returns true.
 func Changes(c *cluster.Cluster, rules *policy.Policy, plan *v1alpha1.Plan, handled func(cluster.Ref) bool) (changes []Change, skipped []Skip, err error) {
 	for i := range plan.Workloads {
 		p := &plan.Workloads[i]
@@ -87,6 +89,7 @@ func Changes(c *cluster.Cluster, rules *policy.Policy, plan *v1alpha1.Plan, hand
 	return changes, skipped, nil
 }
 
+// exceeds reports whether a is more than b in any resource.
 func exceeds(a, b cluster.Amounts) bool {
 	return a[cluster.CPU] > b[cluster.CPU] || a[cluster.Memory] > b[cluster.Memory]
 }
@@ -112,7 +115,7 @@ func obstacle(c *cluster.Cluster, change Change) string {
 	return ""
 }
 
-// NextRelease words why a workload whose pods must be kept is left as it is, given why they cannot be resized in place.
+// NextRelease says why a workload whose pods must be kept is left as it is, given why they cannot be resized in place.
 func NextRelease(change Change, whyNotInPlace string) string {
 	return fmt.Sprintf("it cannot be rolled out, because %s, nor resized in place, because %s; set its sizes with its next release", change.KeepsPods, whyNotInPlace)
 }

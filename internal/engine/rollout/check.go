@@ -7,45 +7,48 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 // CheckDrain plays a whole drain on the pods that are there now, before any of its nodes is cordoned.
 // It makes the choices that NextStep would, and says which pod would be stuck, or returns "".
 func CheckDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) string {
-	d := newDrain(c, p)
-	idOf := func(name string) placement.NodeID { return placement.NodeID(c.Node(name).Index) }
-	shut := map[placement.NodeID]bool{}
+	d := newDrain(c, p, closed)
 	for _, name := range slices.Concat(closed.Retiring, closed.Spares) {
-		shut[idOf(name)] = true
-		d.model.SetStatus(idOf(name), placement.Closed)
+		d.model.SetStatus(d.nodeID(name), placement.Closed)
 	}
-	for _, id := range d.leaving(closed) {
-		pod, mark := d.pods[id].Pod, d.model.Mark()
-		if pod.Shape.Colocated() || !shut[d.model.NodeOf(id)] || d.schedule(id) || d.displace(c, id, shut) {
+	for _, id := range d.podsToMove() {
+		pod, mark := d.model.Pod(id).Pod, d.model.Mark()
+		onReopenedSpare := d.model.Status(d.model.NodeOf(id)) == placement.Open
+		if pod.Shape.Colocated() || onReopenedSpare || d.model.Evict(id) || d.placeOnFirstRoom(id) {
 			continue
 		}
-		if slices.Contains(closed.Spares, pod.NodeName) {
-			d.model.Undo(mark)
+		if d.isSpare(pod.NodeName) {
+			d.model.Undo(mark) // The pod stays on its spare.
 			continue
 		}
-		spare := slices.IndexFunc(closed.Spares, func(name string) bool { return shut[idOf(name)] && d.model.Check(id, idOf(name)) == 0 })
-		if spare < 0 {
+		if !d.placeOnSpare(id) {
 			return fmt.Sprintf("pod %s would have nowhere to go", pod)
 		}
-		node := idOf(closed.Spares[spare])
-		shut[node] = false
-		d.model.SetStatus(node, placement.Open)
-		d.model.Bind(id, node)
 	}
 	return ""
 }
 
-// displace binds a pod to the first open node that smaller pods can make room on, and reports whether there is one.
-func (d *drain) displace(c *cluster.Cluster, large placement.PodID, shut map[placement.NodeID]bool) bool {
-	for i := range c.Nodes {
-		// In time a disruption budget lets each pod go.
-		if node := placement.NodeID(i); !shut[node] && len(d.clear(large, node, func(*cluster.Pod) bool { return true })) > 0 {
-			d.model.Bind(large, node)
+// placeOnFirstRoom places an unbound pod on the first node where smaller pods can make room, and reports whether there is one.
+// It ignores disruption budgets, because in time they let every pod go.
+func (d *drain) placeOnFirstRoom(id placement.PodID) bool {
+	maker := whatif.RoomMaker{Model: d.model.Model, Rules: d.roomRules()}
+	maker.Rules.Candidates = 1
+	_, placed := maker.Place(id)
+	return placed
+}
+
+// placeOnSpare reopens the first closed spare that an unbound pod fits on, and reports whether there is one.
+func (d *drain) placeOnSpare(id placement.PodID) bool {
+	for _, name := range d.closed.Spares {
+		if n := d.nodeID(name); d.model.Status(n) == placement.Closed && d.model.Check(id, n) == 0 {
+			d.model.SetStatus(n, placement.Open)
+			d.model.Bind(id, n)
 			return true
 		}
 	}

@@ -3,61 +3,51 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 // Step is what a drain does next. The zero value means that it is done.
 type Step struct {
 	// Evict lists pods that each have somewhere to go.
 	Evict []*cluster.Pod
-	// Hold is set if they are leaving a kept node to make room there. It must be cordoned until they have gone.
+	// Hold is set if those pods are leaving a kept node to make room there. That node must be cordoned until they have gone.
 	Hold *cluster.Node
 	// Forbidden lists the nodes that the scheduler might choose for them, although they have another
 	// OS, architecture or capacity type. These must be cordoned until the pods have been replaced.
 	Forbidden []*cluster.Node
 	// Release is a spare that has to take pods again before the drain can go on.
 	Release *cluster.Node
-	// Wait says what is in the way for now, and Stuck what will stay in the way.
+	// Wait describes an obstacle that may pass by itself, and Stuck describes one that will not.
 	Wait, Stuck string
 }
 
-// drain is one decision in the making.
+// drain decides one step of a drain, on a model of the cluster as it is now.
 type drain struct {
-	*scene
-	policy *policy.Policy
-	// spent counts the evictions under each budget, and disturbed marks the workloads with none that lose a pod.
-	spent     map[*cluster.Budget]int
-	disturbed map[*cluster.Workload]bool
+	model   *clusterModel
+	cluster *cluster.Cluster
+	policy  *policy.Policy
+	closed  Closed
+	budgets evictionBudgets
 }
 
-func newDrain(c *cluster.Cluster, p *policy.Policy) *drain {
-	d := &drain{scene: newScene(c, nil), policy: p, spent: map[*cluster.Budget]int{}, disturbed: map[*cluster.Workload]bool{}}
+func newDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) *drain {
+	d := &drain{model: newClusterModel(c, nil), cluster: c, policy: p, closed: closed, budgets: newEvictionBudgets()}
 	d.model.KeepPlatforms(p)
 	return d
 }
 
-// leaving returns the pods that have to move, largest first. A spare keeps those that may not.
-func (d *drain) leaving(closed Closed) []placement.PodID {
-	drained := closed.Drained()
-	return d.largestFirst(func(id placement.PodID) bool {
-		pod := d.pods[id].Pod
-		return slices.Contains(drained, pod.NodeName) && (!slices.Contains(closed.Spares, pod.NodeName) || pinOf(pod, d.policy) == "")
-	})
-}
-
 // NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
 func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
-	d := newDrain(c, p)
-	step := d.next(c, closed, size)
+	d := newDrain(c, p, closed)
+	step := d.nextStep(size)
 	// A node that is cordoned for one pod may be where another has to go, so only pods with the same forbidden nodes go together.
 	for i, pod := range step.Evict {
-		forbidden := d.forbiddenNodes(c, pod)
+		forbidden := d.forbiddenNodes(pod)
 		if i > 0 && !slices.Equal(forbidden, step.Forbidden) {
 			step.Evict = step.Evict[:i]
 			break
@@ -67,135 +57,101 @@ func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Ste
 	return step
 }
 
-// forbiddenNodes returns the nodes that only their platform keeps a pod from.
-func (d *drain) forbiddenNodes(c *cluster.Cluster, pod *cluster.Pod) (nodes []*cluster.Node) {
-	for _, id := range d.podsOf[pod.Workload] {
-		if d.pods[id].Pod == pod {
-			nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(node *cluster.Node) bool { return !d.model.OnlyPlatformDiffers(id, placement.NodeID(node.Index)) })
-		}
-	}
-	return nodes
-}
-
-func (d *drain) next(c *cluster.Cluster, closed Closed, size int) (step Step) {
-	p, spares := d.policy, closed.Spares
-	for _, id := range d.leaving(closed) {
-		pod, mark := d.pods[id].Pod, d.model.Mark()
-		switch pin := pinOf(pod, p); {
-		case len(step.Evict) == size:
+func (d *drain) nextStep(size int) (step Step) {
+	for _, id := range d.podsToMove() {
+		if len(step.Evict) == size {
 			return step
-		case pin != "":
+		}
+		pod := d.model.Pod(id).Pod
+		if pin := pinOf(pod, d.policy); pin != "" {
 			return Step{Stuck: fmt.Sprintf("pod %s holds node %s: %s", pod, pod.NodeName, pin)}
-		case pod.Shape.Colocated() || d.schedule(id): // batch waits for room, as it always may
-			if d.spend(pod) {
-				step.Evict, step.Wait = append(step.Evict, pod), ""
-			} else if len(step.Evict) == 0 {
+		}
+		mark := d.model.Mark()
+		// A batch pod needs no place to go to, because it may always wait for room.
+		hasPlace := pod.Shape.Colocated() || d.model.Evict(id)
+		switch {
+		case hasPlace && d.budgets.spend(pod):
+			step.Evict = append(step.Evict, pod)
+			step.Wait = ""
+		case hasPlace:
+			if len(step.Evict) == 0 {
 				step.Wait = cmp.Or(step.Wait, fmt.Sprintf("the disruption budget of pod %s, or a replica that is not ready, allows no eviction", pod))
 			}
-		case len(step.Evict) > 0 || step.Wait != "": // smaller pods must not take the room that it will need
+		case len(step.Evict) > 0 || step.Wait != "":
+			// The step ends here, because smaller pods must not take the room that this one will need.
 			return step
 		default:
-			d.model.Undo(mark)
-			if step, found := d.makeRoom(c, id, spares); found || !slices.Contains(spares, pod.NodeName) {
-				return step
+			roomStep, found := d.makeRoom(id)
+			if found || !d.isSpare(pod.NodeName) {
+				return roomStep
 			}
+			d.model.Undo(mark) // The pod stays on its spare.
 		}
 	}
 	return step
 }
 
-// largestFirst returns those of the pods that a drain would move.
-func (d *drain) largestFirst(include func(placement.PodID) bool) (ids []placement.PodID) {
-	for id, pod := range d.pods {
-		if !pod.PerNode && !pod.Terminating && include(placement.PodID(id)) {
-			ids = append(ids, placement.PodID(id))
-		}
-	}
-	slices.SortStableFunc(ids, func(a, b placement.PodID) int { return cmp.Compare(d.size(b), d.size(a)) })
-	return ids
+func (d *drain) isSpare(node string) bool { return slices.Contains(d.closed.Spares, node) }
+
+// nodeID returns the model's ID of a node that is in the cluster.
+func (d *drain) nodeID(name string) placement.NodeID {
+	return placement.NodeID(d.cluster.Node(name).Index)
 }
 
-func (d *drain) size(id placement.PodID) float64 {
-	return d.pods[id].Shape.Requests.Share(d.allocatable)
+// podsToMove returns the pods that have to leave the drained nodes, largest first. A spare keeps the pods that may not be evicted.
+func (d *drain) podsToMove() []placement.PodID {
+	var nodes []placement.NodeID
+	for _, name := range d.closed.Drained() {
+		if d.cluster.Node(name) != nil {
+			nodes = append(nodes, d.nodeID(name))
+		}
+	}
+	return slices.DeleteFunc(d.model.PodsToDrain(nodes...), func(id placement.PodID) bool {
+		pod := d.model.Pod(id).Pod
+		return d.isSpare(pod.NodeName) && pinOf(pod, d.policy) != ""
+	})
 }
 
-// spend reports whether the pod's budget allows it to go too. Without one, a workload loses one pod at a time, and none while another is not ready.
-func (d *drain) spend(pod *cluster.Pod) bool {
-	if len(pod.Budgets) == 0 {
-		starting := func(other *cluster.Pod) bool { return other.Bound() && !other.Ready }
-		if w := pod.Workload; !pod.Shape.Colocated() && (d.disturbed[w] || (pod.Ready && w.Replicated() && slices.ContainsFunc(w.LivePods(), starting))) {
-			return false
+// forbiddenNodes returns the nodes that a pod is kept from only by their OS, architecture or capacity type.
+func (d *drain) forbiddenNodes(pod *cluster.Pod) (nodes []*cluster.Node) {
+	ids := d.model.podsOf[pod.Workload]
+	id := ids[slices.IndexFunc(ids, func(id placement.PodID) bool { return d.model.Pod(id).Pod == pod })]
+	for _, node := range d.cluster.Nodes {
+		if d.model.OnlyPlatformDiffers(id, placement.NodeID(node.Index)) {
+			nodes = append(nodes, node)
 		}
-		d.disturbed[pod.Workload] = true
-		return true
 	}
-	b := pod.Budgets[0]
-	allowed := b.Allowed
-	// A rollout can put a lone replica on a node that is to go. Its second replica then satisfies the budget.
-	if Surges(pod) && b.Replicas == 1 {
-		allowed = max(allowed, b.Health(2, 2).Allowed)
-	}
-	if len(pod.Budgets) > 1 || (pod.Ready && d.spent[b] >= allowed) {
-		return false
-	}
-	d.spent[b]++
-	return true
+	return nodes
 }
 
-// makeRoom finds the fewest smaller pods to move off one node so that a large one fits there, or else a spare that it fits on.
-func (d *drain) makeRoom(c *cluster.Cluster, large placement.PodID, spares []string) (best Step, found bool) {
-	pod, mark := d.pods[large].Pod, d.model.Mark()
-	defer d.model.Undo(mark)
-	d.model.Bind(large, placement.Nowhere)
-	for _, node := range c.Nodes {
-		trial, before := &drain{spent: maps.Clone(d.spent), disturbed: maps.Clone(d.disturbed)}, d.model.Mark()
-		victims := d.clear(large, placement.NodeID(node.Index), trial.spend)
-		d.model.Undo(before)
-		if len(victims) > 0 && (best.Hold == nil || len(victims) < len(best.Evict)) {
-			best = Step{Hold: node, Evict: victims}
-		}
+// roomRules lets a pod be moved aside if it may be evicted, it is ready, and its workload has another replica.
+func (d *drain) roomRules() whatif.RoomRules {
+	mayMove := func(id placement.PodID) bool {
+		pod := d.model.Pod(id).Pod
+		return d.model.Replaced(id) && pod.Ready && pod.Workload.Replicas() >= 2 && pinOf(pod, d.policy) == ""
 	}
-	if best.Hold != nil {
-		return best, true
-	}
-	for _, name := range spares {
-		cordoned := placement.Reasons(1<<placement.Unschedulable | 1<<placement.UntoleratedTaint)
-		if node := c.Node(name); node != nil && node != pod.Node && !slices.Contains(spares, pod.NodeName) && d.model.Check(large, placement.NodeID(node.Index))&^cordoned == 0 {
-			return Step{Release: node}, true
-		}
-	}
-	return Step{Stuck: fmt.Sprintf("pod %s would have nowhere to go: %s", pod, d.model.Explain(large))}, false
+	return whatif.RoomRules{MayMove: mayMove, FewestVictims: true}
 }
 
-// clear moves smaller pods off a node until the large one fits there, and returns them.
-// If that cannot be done, it moves none. MayGo is asked last about each pod.
-func (d *drain) clear(large placement.PodID, node placement.NodeID, mayGo func(*cluster.Pod) bool) (victims []*cluster.Pod) {
-	if d.model.Check(large, node) != 1<<placement.Resources {
-		return nil
+// makeRoom returns a step for an unbound pod that fits nowhere. The step moves the fewest smaller pods off one node,
+// or else uncordons a spare on which the pod fits. If neither would do, found is false and the step says that the drain is stuck.
+func (d *drain) makeRoom(id placement.PodID) (step Step, found bool) {
+	maker := whatif.RoomMaker{Model: d.model.Model, Rules: d.roomRules()}
+	maker.Rules.NewBudget = func() func(*cluster.Pod) bool { return d.budgets.clone().spend }
+	if room, placed := maker.Place(id); placed {
+		step.Hold = d.cluster.Nodes[room.Node]
+		for _, victim := range room.Victims {
+			step.Evict = append(step.Evict, d.model.Pod(victim).Pod)
+		}
+		return step, true
 	}
-	mark := d.model.Mark()
-	d.model.SetStatus(node, placement.Closed)
-	for _, id := range d.largestFirst(func(id placement.PodID) bool { return d.model.NodeOf(id) == node }) {
-		pod, before := d.pods[id].Pod, d.model.Mark()
-		if pinOf(pod, d.policy) != "" || !pod.Ready || d.size(id) >= d.size(large) || pod.Workload.Replicas() < 2 {
-			continue
-		}
-		if !d.schedule(id) || !mayGo(pod) {
-			d.model.Undo(before)
-			continue
-		}
-		victims = append(victims, pod)
-		if d.model.Check(large, node) == 0 {
-			d.model.SetStatus(node, placement.Open)
-			return victims
+	pod := d.model.Pod(id).Pod
+	const cordoned = placement.Reasons(1<<placement.Unschedulable | 1<<placement.UntoleratedTaint)
+	for _, name := range d.closed.Spares {
+		spare := d.cluster.Node(name)
+		if spare != nil && !d.isSpare(pod.NodeName) && d.model.Check(id, d.nodeID(name))&^cordoned == 0 {
+			return Step{Release: spare}, true
 		}
 	}
-	d.model.Undo(mark)
-	return nil
-}
-
-// Surges reports whether a pod is its workload's only one, and a second can safely run beside it while it moves.
-func Surges(pod *cluster.Pod) bool {
-	w := pod.Workload
-	return w.Kind == "Deployment" && w.Wanted == 1 && w.MaxReplicas == 0 && pod.Ready && w.Pace(1).Surge > 0 && !disruption.HasOneNodeVolume(pod)
+	return Step{Stuck: fmt.Sprintf("pod %s would have nowhere to go: %s", pod, d.model.Explain(id))}, false
 }

@@ -35,7 +35,8 @@ func WhyNotInPlace(c *cluster.Cluster, change Change) string {
 		return "its pods are not all ready and of one revision"
 	}
 	for _, s := range manifest.Settings(change.Plan) {
-		container, memoryLimit := w.Shape.Container(s.Container), s.Key == "limits" && s.Resource == cluster.Memory
+		container := w.Shape.Container(s.Container)
+		memoryLimit := s.Key == "limits" && s.Resource == cluster.Memory
 		switch {
 		case s.Old == s.New:
 		case container.Type == v1alpha1.ContainerInit:

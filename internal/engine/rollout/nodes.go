@@ -22,7 +22,7 @@ func (closed *Closed) Drained() []string {
 	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
 }
 
-// NodeSkip is a node that a plan closes, and that is passed over.
+// NodeSkip is a node that a plan closes, and that apply leaves as it is.
 type NodeSkip struct {
 	Node, Why string
 	// Blocked is whether the node therefore stays, although the plan retires it. One that is left to an autoscaler is not blocked.
@@ -31,7 +31,7 @@ type NodeSkip struct {
 
 func (s NodeSkip) String() string { return "Node " + s.Node + ": " + s.Why }
 
-// Nodes returns those that a plan closes, and says why it passes over any.
+// Nodes returns the nodes of a plan that can be closed, and says why it skips each of the others.
 func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Closed, skipped []NodeSkip) {
 	for _, verdict := range plan.Nodes {
 		node := c.Node(verdict.Name)
@@ -42,7 +42,8 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Cl
 		case c.AutoscalerOf(node) != "":
 			skipped = append(skipped, NodeSkip{Node: node.Name, Why: "it is left to " + c.AutoscalerOf(node)})
 		case verdict.Held && verdict.Action == v1alpha1.ActionKeep:
-			closed.Spares, closed.Held = append(closed.Spares, node.Name), append(closed.Held, node.Name)
+			closed.Spares = append(closed.Spares, node.Name)
+			closed.Held = append(closed.Held, node.Name)
 		case why != "":
 			skipped = append(skipped, NodeSkip{Node: node.Name, Why: why, Blocked: verdict.Action == v1alpha1.ActionRetire})
 		case verdict.Action == v1alpha1.ActionRetire:

@@ -56,6 +56,7 @@ func staleness(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	return ""
 }
 
+// hasTarget reports whether the HPA metric that a plan names has some target utilization now.
 func hasTarget(w *cluster.Workload, plan v1alpha1.HPATarget, percent int32) bool {
 	return slices.ContainsFunc(w.Targets, func(t cluster.Target) bool {
 		return t.HPA == plan.Name && t.Resource.Name() == plan.Resource && t.Container == plan.Container && t.Percent == percent
@@ -126,5 +127,5 @@ func conflictWithSettings(plan v1alpha1.ContainerPlan, now *cluster.Container) s
 	return ""
 }
 
-// lowersLimit takes zero as no limit.
+// lowersLimit reports whether a limit gets lower. Zero stands for no limit.
 func lowersLimit(before, after int64) bool { return after > 0 && (before == 0 || after < before) }

@@ -12,18 +12,21 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Watch tells new trouble from what a cluster had at the start. A workload that
-// was already in one kind of trouble is excused that kind, until it is touched.
+// Watch finds trouble in a cluster that was not there at the start: OOM kills, crash loops and pods that stay Pending.
+// A workload that already had one kind of trouble is excused that kind, until apply changes the workload.
 type Watch struct {
+	// patience is how long a pod may be Pending before that is trouble.
 	patience time.Duration
 	excused  map[excuse]bool
-	// only is set in a placement watch.
+	// only, if not nil, narrows the watch to the Pending pods of these workloads.
 	only []cluster.Ref
-	// kills holds those that have been seen, and pending when each pod was first seen so.
-	kills   map[kill]bool
-	pending map[types.UID]time.Time
+	// kills holds the OOM kills that have been seen.
+	kills map[oomKill]bool
+	// pendingSince gives the time at which each Pending pod was first seen.
+	pendingSince map[types.UID]time.Time
 }
 
+// excuse is one kind of trouble of one workload.
 type excuse struct {
 	workload cluster.Ref
 	kind     troubleKind
@@ -35,20 +38,22 @@ const (
 	killed troubleKind = iota
 	crashing
 	waiting
-	kinds
+	// troubleKinds is the number of kinds.
+	troubleKinds
 )
 
-type kill struct {
+// oomKill identifies one OOM kill.
+type oomKill struct {
 	pod       types.UID
 	container string
-	at        int64
+	unixTime  int64
 }
 
-// NewWatch starts from a cluster. A pod is stuck once it has been Pending for the patience.
+// NewWatch returns a watch that excuses the trouble that a cluster has now.
 func NewWatch(c *cluster.Cluster, patience time.Duration) *Watch {
-	w := &Watch{patience: patience, excused: map[excuse]bool{}, kills: map[kill]bool{}}
+	w := &Watch{patience: patience, excused: map[excuse]bool{}, kills: map[oomKill]bool{}}
 	for _, pod := range c.Pods {
-		for kind, has := range [kinds]bool{w.newKill(pod) != "", pod.CrashLooping, isPending(pod)} {
+		for kind, has := range [troubleKinds]bool{w.newKill(pod) != "", pod.CrashLooping, isPending(pod)} {
 			if has {
 				w.excused[excuse{pod.Workload.Ref, troubleKind(kind)}] = true
 			}
@@ -59,25 +64,27 @@ func NewWatch(c *cluster.Cluster, patience time.Duration) *Watch {
 
 // Touch ends a workload's excuses: from now on its trouble may be the plan's doing.
 func (w *Watch) Touch(workload cluster.Ref) {
-	for kind := range kinds {
+	for kind := range troubleKinds {
 		delete(w.excused, excuse{workload, kind})
 	}
 }
 
-// NewPlacementWatch sees no trouble but the Pending pods of some workloads, on which their rollouts would otherwise wait in vain.
+// NewPlacementWatch returns a watch that reports only the Pending pods of some workloads. Their rollouts would otherwise wait for ever.
 func NewPlacementWatch(workloads []cluster.Ref, patience time.Duration) *Watch {
-	return &Watch{patience: patience, only: workloads, kills: map[kill]bool{}}
+	return &Watch{patience: patience, only: workloads, kills: map[oomKill]bool{}}
 }
 
+// isPending reports whether a pod is Pending and should not be. A batch pod and a pod with a scheduling gate may wait.
 func isPending(pod *cluster.Pod) bool {
 	return pod.Live() && pod.Phase == corev1.PodPending && !pod.Shape.Colocated() && (pod.Obstacle == nil || !pod.Obstacle.Gated)
 }
 
-// newKill returns a container whose last OOM kill has not been seen before, or "".
+// newKill records a pod's OOM kills. It returns the name of a container whose last kill had not been seen before, or "".
 func (w *Watch) newKill(pod *cluster.Pod) (container string) {
 	for _, name := range slices.Sorted(maps.Keys(pod.OOMKilled)) {
-		if k := (kill{pod.UID, name, pod.OOMKilled[name].Unix()}); !w.kills[k] {
-			w.kills[k], container = true, name
+		if k := (oomKill{pod.UID, name, pod.OOMKilled[name].Unix()}); !w.kills[k] {
+			w.kills[k] = true
+			container = name
 		}
 	}
 	return container
@@ -87,7 +94,7 @@ func (w *Watch) newKill(pod *cluster.Pod) (container string) {
 func (w *Watch) Trouble(c *cluster.Cluster, now time.Time) (trouble string) {
 	pending := map[types.UID]time.Time{}
 	for _, pod := range c.Pods {
-		since, known := w.pending[pod.UID]
+		since, known := w.pendingSince[pod.UID]
 		if !known {
 			since = now
 		}
@@ -97,7 +104,8 @@ func (w *Watch) Trouble(c *cluster.Cluster, now time.Time) (trouble string) {
 		counts := func(kind troubleKind) bool {
 			return !w.excused[excuse{pod.Workload.Ref, kind}] && (w.only == nil || (kind == waiting && slices.Contains(w.only, pod.Workload.Ref)))
 		}
-		switch container := w.newKill(pod); {
+		container := w.newKill(pod)
+		switch {
 		case trouble != "" || pod.Shape.Colocated():
 		case container != "" && counts(killed):
 			trouble = fmt.Sprintf("container %q of pod %s was OOM-killed", container, pod)
@@ -107,7 +115,7 @@ func (w *Watch) Trouble(c *cluster.Cluster, now time.Time) (trouble string) {
 			trouble = fmt.Sprintf("pod %s has been Pending for %s", pod, w.patience)
 		}
 	}
-	w.pending = pending
+	w.pendingSince = pending
 	return trouble
 }
 
@@ -127,8 +135,9 @@ func Settled(c *cluster.Cluster, evicted []*cluster.Pod) bool {
 	return true
 }
 
+// wanted returns the number of pods that a workload should have.
 func wanted(w *cluster.Workload) int {
-	if w.Wanted == 0 { // its controller was not read, or has been scaled away
+	if w.Wanted == 0 { // Its controller was not read, or has been scaled to zero.
 		return w.Replicas()
 	}
 	return w.Wanted

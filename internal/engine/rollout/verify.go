@@ -10,7 +10,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// NotLive says what of its planned sizes and targets a workload lacks, or returns "".
+// NotLive says which of its planned sizes and HPA targets a workload lacks, or returns "".
 func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	switch previous, planned := TemplateHas(w, plan); {
 	case planned && !Resized(w, plan):
@@ -29,7 +29,7 @@ func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	return ""
 }
 
-// Resized reports whether every pod of a workload has a plan's sizes. A Job's run is let finish as it is.
+// Resized reports whether every pod of a workload has a plan's sizes. A Job's running pods do not count, since they finish as they are.
 func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	return w.RunsToCompletion || !slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool {
 		return slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
@@ -57,7 +57,7 @@ func hasPlannedSize(now *cluster.Container, plan v1alpha1.ContainerPlan) bool {
 func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	for i := range plan.Workloads {
 		own := &plan.Workloads[i]
-		sizes, changed, _ := cluster.PlannedSizes(own) // Changes has checked them
+		sizes, changed, _ := cluster.PlannedSizes(own) // Changes has checked the sizes.
 		w := c.Workload(own.ObjectRef)
 		if !changed || w == nil || own.Deferred != "" {
 			continue
@@ -99,7 +99,7 @@ func Problem(w *cluster.Workload, plan *v1alpha1.Plan, own *v1alpha1.WorkloadPla
 }
 
 // unhealthy describes the first trouble of a workload's pods, or returns "". A pod
-// that was resized in place still shows earlier OOM kills, so those up to a time do not count.
+// that was resized in place still shows earlier OOM kills, so only the kills after since count.
 func unhealthy(w *cluster.Workload, since time.Time) string {
 	for _, pod := range w.LivePods() {
 		killed := slices.DeleteFunc(slices.Sorted(maps.Keys(pod.OOMKilled)), func(container string) bool {

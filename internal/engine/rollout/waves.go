@@ -11,124 +11,147 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// NextWave returns up to size changes whose rollouts can run together. Those that free
-// the most come first, to make room for the rest. It is empty if none could move at all.
+// NextWave returns up to size changes whose rollouts can run together. Those that free the
+// most come first, to make room for the rest. It is empty if no rollout could start at all.
 func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
-	s := newScene(c, changes)
-	return s.nextWave(s.mostFreedFirst(changes), size)
+	m := newClusterModel(c, changes)
+	return m.nextWave(m.mostFreedFirst(changes), size)
 }
 
-// NumberWaves divides a plan's changes into about twenty waves, as NextWave would if each went as planned.
-// Those that apply would pass over come next, and the deferred ones have the last wave to themselves.
+// NumberWaves sets the wave of each changed workload in a plan. It makes about twenty waves, as NextWave would if each went as planned.
+// The workloads that apply would skip get the next wave, and the deferred ones the last.
 func NumberWaves(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) {
-	const leastSize, waves = 5, 20
-	left, _, _ := Changes(c, p, plan, func(cluster.Ref) bool { return false }) // a plan that was just made is valid
-	left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Deferred != "" })
-	number := 1
-	if len(left) > 0 {
-		s, size := newScene(c, left), max(leastSize, (len(left)+waves-1)/waves)
-		for left = s.mostFreedFirst(left); len(left) > 0; number++ {
-			mark := s.model.Mark()
-			wave := s.nextWave(left, size)
-			if s.model.Undo(mark); len(wave) == 0 {
-				wave = left[:min(size, len(left))]
-			}
-			s.complete(wave, number)
-			left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Wave > 0 })
-		}
-	}
+	changes, _, _ := Changes(c, p, plan, func(cluster.Ref) bool { return false }) // A plan that was just made has no invalid sizes.
+	changes = slices.DeleteFunc(changes, func(change Change) bool { return change.Plan.Deferred != "" })
+	number := numberRollouts(c, changes) + 1
 	for _, deferred := range []bool{false, true} {
-		next := number
+		used := false
 		for i, w := range plan.Workloads {
 			if w.Changed && w.Wave == 0 && (w.Deferred != "") == deferred {
 				plan.Workloads[i].Wave = number
-				next = number + 1
+				used = true
 			}
 		}
-		number = next
-	}
-}
-
-// complete gives a wave its number, and its pods their new sizes where they are.
-func (s *scene) complete(wave []Change, number int) {
-	for _, change := range wave {
-		change.Plan.Wave = number
-		for _, id := range s.podsOf[change.Workload] {
-			pod := s.pods[id].Pod
-			s.model.Remove(id)
-			s.model.Bind(s.model.Add(placement.Pod{Pod: pod, Shape: change.After}), placement.NodeID(pod.Node.Index))
+		if used {
+			number++
 		}
 	}
-	s.model.Commit()
 }
 
-func (s *scene) mostFreedFirst(changes []Change) []Change {
+// numberRollouts gives every change a wave, from 1, and returns the number of waves.
+func numberRollouts(c *cluster.Cluster, changes []Change) (waves int) {
+	const leastSize, wantedWaves = 5, 20
+	if len(changes) == 0 {
+		return 0
+	}
+	m := newClusterModel(c, changes)
+	size := max(leastSize, (len(changes)+wantedWaves-1)/wantedWaves)
+	left := m.mostFreedFirst(changes)
+	for len(left) > 0 {
+		mark := m.Mark()
+		wave := m.nextWave(left, size)
+		m.Undo(mark)
+		if len(wave) == 0 {
+			wave = left[:min(size, len(left))]
+		}
+		waves++
+		for _, change := range wave {
+			change.Plan.Wave = waves
+			m.resizePods(change)
+		}
+		m.Commit()
+		left = slices.DeleteFunc(left, func(change Change) bool { return change.Plan.Wave > 0 })
+	}
+	return waves
+}
+
+// resizePods gives a workload's pods their new sizes, on the nodes where they are.
+func (m *clusterModel) resizePods(change Change) {
+	for _, id := range m.podsOf[change.Workload] {
+		pod := m.Pod(id).Pod
+		m.Remove(id)
+		resized := m.Add(placement.Pod{Pod: pod, Shape: change.After}) // It gets the ID that has just been freed.
+		m.Bind(resized, placement.NodeID(pod.Node.Index))
+	}
+}
+
+func (m *clusterModel) mostFreedFirst(changes []Change) []Change {
 	freed := func(change Change) float64 {
-		return (change.Shape.Requests.Share(s.allocatable) - change.After.Requests.Share(s.allocatable)) * float64(change.Replicas())
+		return (m.Share(change.Shape.Requests) - m.Share(change.After.Requests)) * float64(change.Replicas())
 	}
 	return slices.SortedStableFunc(slices.Values(changes), func(a, b Change) int { return cmp.Compare(freed(b), freed(a)) })
 }
 
-func (s *scene) nextWave(changes []Change, size int) (wave []Change) {
-	var cramped []Change
+// nextWave chooses, in order, the changes whose surge pods all fit at the same time. It leaves those pods in the model.
+func (m *clusterModel) nextWave(changes []Change, size int) (wave []Change) {
+	// onlyAlone holds the changes that lack room for a full surge. Alone, such a rollout
+	// still makes progress with part of its surge, or with the room that its old pods leave.
+	var onlyAlone []Change
 	for _, change := range changes {
-		shares := func(other Change) bool {
-			return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(change.Budgets, b) })
-		}
 		if len(wave) == size {
 			break
 		}
 		pace, _ := disruption.Paced(change.Workload)
-		if slices.ContainsFunc(wave, shares) || overdraws(change.Workload, pace) || !s.roomToGrow(change) {
+		if slices.ContainsFunc(wave, change.sharesBudgetWith) || exceedsBudget(change.Workload, pace) || !m.roomToGrow(change) {
 			continue
 		}
-		mark, surge := s.model.Mark(), min(pace.Surge, change.Wanted)
-		placed := s.surge(change, surge)
+		mark, surge := m.Mark(), min(pace.Surge, change.Wanted)
+		placed := m.placeNewPods(change, surge)
 		if placed == surge {
 			wave = append(wave, change)
 			continue
 		}
-		if s.model.Undo(mark); placed > 0 || pace.Unavailable > 0 {
-			cramped = append(cramped, change)
+		m.Undo(mark)
+		if placed > 0 || pace.Unavailable > 0 {
+			onlyAlone = append(onlyAlone, change)
 		}
 	}
-	if len(wave) == 0 { // alone, a rollout gets by on part of its surge, or on the room that its old pods leave
-		return cramped[:min(len(cramped), 1)]
+	if len(wave) == 0 {
+		return onlyAlone[:min(len(onlyAlone), 1)]
 	}
 	return wave
 }
 
-// overdraws reports whether a rollout now would take more than a budget has left. A Deployment counts its own missing pods, and no others.
-func overdraws(w *cluster.Workload, pace cluster.Pace) bool {
+func (c Change) sharesBudgetWith(other Change) bool {
+	return slices.ContainsFunc(other.Budgets, func(b *cluster.Budget) bool { return slices.Contains(c.Budgets, b) })
+}
+
+// exceedsBudget reports whether a rollout now would take more pods down than a PodDisruptionBudget has left. A Deployment
+// allows for its own unavailable pods, so it can exceed only a budget that covers other workloads' pods too.
+func exceedsBudget(w *cluster.Workload, pace cluster.Pace) bool {
 	return w.Kind != "DaemonSet" && w.Kind != "CronJob" && slices.ContainsFunc(w.Budgets, func(b *cluster.Budget) bool {
 		return pace.Unavailable > b.Allowed && b.Replicas > 0 && (w.Kind != "Deployment" || b.Replicas > w.Replicas())
 	})
 }
 
-// roomToGrow reports whether each pod of a change that raises a request would find a place once its predecessor has gone.
-func (s *scene) roomToGrow(change Change) bool {
+// roomToGrow reports whether each new pod of a change that raises a request would find a place once the pod that it replaces has gone.
+func (m *clusterModel) roomToGrow(change Change) bool {
 	if !exceeds(change.After.Requests, change.Shape.Requests) {
 		return true
 	}
-	defer s.model.Undo(s.model.Mark())
-	for _, id := range s.podsOf[change.Workload] {
-		pod := s.pods[id].Pod
+	defer m.Undo(m.Mark())
+	for _, id := range m.podsOf[change.Workload] {
+		pod := m.Pod(id).Pod
 		if pod.Terminating {
 			continue
 		}
-		s.model.Bind(id, placement.Nowhere)
-		next := s.model.Add(placement.Pod{Pod: pod, Shape: change.After})
-		if (pod.PerNode && s.model.Check(next, placement.NodeID(pod.Node.Index))&(1<<placement.Resources) != 0) || (!pod.PerNode && !s.schedule(next)) {
+		m.Bind(id, placement.Nowhere)
+		replacement := m.Add(placement.Pod{Pod: pod, Shape: change.After})
+		if pod.PerNode {
+			if m.Check(replacement, placement.NodeID(pod.Node.Index)).Has(placement.Resources) {
+				return false
+			}
+		} else if !m.Place(replacement) {
 			return false
 		}
 	}
 	return true
 }
 
-// surge returns how many of a change's new pods it could place.
-func (s *scene) surge(change Change, pods int) int {
+// placeNewPods places up to some number of a change's new pods, and returns how many found a node.
+func (m *clusterModel) placeNewPods(change Change, pods int) int {
 	for placed := range pods {
-		if !s.schedule(s.model.Add(placement.Pod{Pod: change.Replica, Shape: change.After})) {
+		if !m.Place(m.Add(placement.Pod{Pod: change.Replica, Shape: change.After})) {
 			return placed
 		}
 	}

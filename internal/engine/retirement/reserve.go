@@ -1,0 +1,141 @@
+package retirement
+
+import (
+	"fmt"
+	"slices"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// reserver checks that the nodes which an outcome keeps have room for more than today's running pods.
+// Where they do not, it reopens retired nodes as spares, and changes the outcome to say so.
+type reserver struct {
+	*Search
+	*outcome
+	// open lists the kept nodes in the order in which they are tried after a failure.
+	open []nodeID
+}
+
+// keptNodes returns the nodes that are open in the model, sorted by ID.
+func (r *reserver) keptNodes() (nodes []nodeID) {
+	for n := range nodeID(len(r.cluster.Nodes)) {
+		if r.model.Status(n) == placement.Open {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// spareFor returns the cheapest retired node that can take a pod, or nowhere. Skip, which may be nil, leaves nodes out.
+// It prefers a node that has the given room, so that a single spare is enough.
+func (r *reserver) spareFor(p podID, room cluster.Amounts, skip func(nodeID) bool) nodeID {
+	skipSmall := func(n nodeID) bool { return !room.Within(r.room[n]) || (skip != nil && skip(n)) }
+	if n := r.model.FirstFit(p, r.retired, skipSmall); n != nowhere {
+		return n
+	}
+	return r.model.FirstFit(p, r.retired, skip)
+}
+
+// reopen makes a retired node a spare. Otherwise says what would happen without it.
+func (r *reserver) reopen(n nodeID, otherwise string) {
+	r.model.SetStatus(n, placement.Open)
+	r.retired = slices.DeleteFunc(r.retired, func(other nodeID) bool { return other == n })
+	r.spares = append(r.spares, n)
+	r.withoutSpare[n] = otherwise
+	r.open = slices.Insert(r.open, 0, n)
+}
+
+// placeOnSpare reopens a retired node for a pod, and reports whether any would take it.
+func (r *reserver) placeOnSpare(p podID, otherwise string) bool {
+	n := r.spareFor(p, cluster.Amounts{}, nil)
+	if n == nowhere {
+		return false
+	}
+	r.reopen(n, otherwise)
+	r.model.Bind(p, n)
+	return true
+}
+
+// keepMinimums leaves each node group and pool the minimum that the policy gives it, and the cluster one node.
+func (r *reserver) keepMinimums() {
+	groups := r.policy.Nodes.Groups
+	// The policy can name a node by its group or by its pool.
+	namesOf := func(n nodeID) []string {
+		return slices.Compact([]string{r.policy.Group(r.cluster.Nodes[n]), r.policy.Pool(r.cluster.Nodes[n])})
+	}
+	kept := map[string]int{}
+	keep := func(n nodeID) {
+		for _, name := range namesOf(n) {
+			kept[name]++
+		}
+	}
+	if len(groups) > 0 {
+		for _, n := range r.keptNodes() {
+			keep(n)
+		}
+	}
+	for _, n := range slices.Clone(r.retired) {
+		names := namesOf(n)
+		if i := slices.IndexFunc(names, func(name string) bool { return kept[name] < groups[name].Min }); i >= 0 {
+			keep(n)
+			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", names[i]))
+		}
+	}
+	if len(r.retired) > 0 && len(r.retired) == len(r.cluster.Nodes) {
+		r.reopen(r.retired[0], "the cluster would have no node")
+	}
+}
+
+// placePending gives each Pending pod a place, on a spare if need be, or records why it has none.
+func (r *reserver) placePending() {
+	for _, p := range r.pending {
+		pod := r.model.Pod(p)
+		if pod.PerNode && slices.ContainsFunc(r.retired, func(n nodeID) bool { return r.model.Eligible(p, n) }) {
+			continue // This DaemonSet's pod is for a node that is retired.
+		}
+		if !r.model.Place(p) && !r.placeOnSpare(p, fmt.Sprintf("Pending pod %s would have nowhere to go", pod)) {
+			r.unplaced[p] = r.model.Explain(p).String()
+		}
+		// Room is kept for a pod with an unknown constraint, but the plan cannot promise that it will be placed there.
+		if i := slices.IndexFunc(r.podPins[p], func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }); i >= 0 {
+			r.unplaced[p] = r.podPins[p][i].Message
+		}
+	}
+}
+
+// Bound keeps a sum over each pool's pods within a multiple of the pool's allocatable. No node is retired that would break it.
+type Bound struct {
+	// Name completes the sentence "pool x would be past its ...".
+	Name string
+	// Claims gives what each pod adds to the sum. It is indexed like the pods given to New.
+	Claims   []cluster.Amounts
+	Multiple func(pool string) [cluster.Resources]float64
+}
+
+// keepBounds reopens the cheapest retired nodes of each pool that is past a bound.
+func (r *reserver) keepBounds() {
+	for _, bound := range r.Bounds {
+		claimed, allocatable := map[string]cluster.Amounts{}, map[string]cluster.Amounts{}
+		keep := func(n nodeID) {
+			pool := r.policy.Pool(r.cluster.Nodes[n])
+			allocatable[pool] = allocatable[pool].Plus(r.cluster.Nodes[n].Allocatable)
+			for _, p := range r.model.PodsOn(n) {
+				claimed[pool] = claimed[pool].Plus(bound.Claims[p])
+			}
+		}
+		for _, n := range r.keptNodes() {
+			keep(n)
+		}
+		for _, n := range slices.Clone(r.retired) {
+			pool := r.policy.Pool(r.cluster.Nodes[n])
+			for resource, multiple := range bound.Multiple(pool) {
+				if float64(claimed[pool][resource]) > multiple*float64(allocatable[pool][resource]) {
+					keep(n)
+					r.reopen(n, fmt.Sprintf("pool %q would be past its %s for %s", pool, bound.Name, cluster.Resource(resource)))
+					break
+				}
+			}
+		}
+	}
+}
