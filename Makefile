@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image dist test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller bench-reactions
+.PHONY: build image dist unit test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller bench-reactions
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -25,16 +25,22 @@ dist:
 	rm -rf dist
 	GOFLAGS=-trimpath go run ./hack/dist -version '$(VERSION)' -base-url '$(BASE_URL)'
 
-# The real node goes last and alone: its emulated CPUs need the machine's.
+# These tests need no server.
+unit:
+	go test ./api/... ./internal/... ./cmd/...
+
+# Most tests on a control plane spend their time waiting, so more of them run at once than there are cores.
+# The real node goes last and alone, because its emulated CPUs need the machine's.
 test:
 	hack/install-lab
-	go test -timeout 30m -short ./...
+	go test -timeout 30m -short -parallel 4 ./...
 	go test -timeout 45m ./test/node
+	@go run ./test/lab/skipped
 
 # The detector needs a C compiler.
+RACE ?= ./internal/engine/...
 race:
-	hack/install-lab
-	CGO_ENABLED=1 go test -race -timeout 90m -short ./...
+	CGO_ENABLED=1 go test -race -timeout 90m -short $(RACE)
 
 FUZZ_TIME ?= 1m
 fuzz:

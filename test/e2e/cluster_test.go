@@ -87,6 +87,7 @@ func userWith(tb testing.TB, cp *lab.ControlPlane, without ...string) string {
 }
 
 func TestPermissions(t *testing.T) {
+	t.Parallel()
 	cp := liveCluster(t, 8)
 
 	plan := document[v1alpha1.Plan](t, "plan", "--kubeconfig", userWith(t, cp))
@@ -110,6 +111,7 @@ func TestPermissions(t *testing.T) {
 }
 
 func TestExplainPodRepeatsTheScheduler(t *testing.T) {
+	t.Parallel()
 	cp := liveCluster(t, 1)
 	must(cp.StartScheduler(t.Context()))(t)
 	core, create := cp.Client.CoreV1(), metav1.CreateOptions{}
@@ -139,6 +141,7 @@ func TestExplainPodRepeatsTheScheduler(t *testing.T) {
 }
 
 func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
+	t.Parallel()
 	shipped, _, _ := strings.Cut(string(must(os.ReadFile("../../deploy/rbac.yaml"))(t)), "\n---")
 	var role rbacv1.ClusterRole
 	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
@@ -161,6 +164,7 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 }
 
 func TestAnExpiredListStartsAgain(t *testing.T) {
+	t.Parallel()
 	cp := liveCluster(t, 520, "--watch-cache=false")
 	var continued, writes atomic.Int32
 	report := document[v1alpha1.Report](t, append(frontOf(t, cp, func(_ http.ResponseWriter, r *http.Request) bool {
@@ -184,6 +188,7 @@ func TestAnExpiredListStartsAgain(t *testing.T) {
 
 // Neither metrics-server nor a kubelet runs in the lab, so their answers are canned.
 func TestWatchAppends(t *testing.T) {
+	t.Parallel()
 	cp := liveCluster(t, 1)
 	out := filepath.Join(t.TempDir(), "watch.snapshot")
 	args := []string{"plimsoll", "collect", "--watch", "--out", out, "--step", "1s"}

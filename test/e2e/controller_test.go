@@ -314,6 +314,7 @@ func unsupportedNode(c *colocation) {
 }
 
 func TestDoctorAndStatusBeforeTheChartIsInstalled(t *testing.T) {
+	t.Parallel()
 	cp := must(lab.ForTest(t, lab.Etcd, lab.APIServer).StartControlPlane(t.Context()))(t)
 	for i, release := range []string{"6.1.0-13-amd64", "6.1.0-13-amd64", "5.15.0-1051-azure", "5.4.254", ""} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KernelVersion: release}}}

@@ -12,6 +12,7 @@ import (
 )
 
 func TestRepoEditsHelmValues(t *testing.T) {
+	t.Parallel()
 	lab.ForTest(t, lab.Helm)
 	dir := t.TempDir()
 	check(t, txtar.Write(must(txtar.ParseFile("testdata/helm.txtar"))(t), dir))

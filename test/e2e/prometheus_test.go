@@ -80,6 +80,7 @@ func (s *small) proxy(intercept interceptor) string {
 }
 
 func TestQueriesSplitUnderASampleLimit(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t, "--query.max-samples=40").recordUsual()
 	s.expectWhole(document[v1alpha1.Report](t, s.args("report", s.store.URL)...))
 
@@ -89,6 +90,7 @@ func TestQueriesSplitUnderASampleLimit(t *testing.T) {
 }
 
 func TestPodsThatAreGoneCountAtTheirRequests(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t).recordUsual()
 	s.record(lab.Labels{"pod": "build", "container": "app"}, "namespace", 0.1)
 	nodes := writeFile(t, "nodes.yaml", `{apiVersion: v1, kind: NodeList, items: [
@@ -117,6 +119,7 @@ func TestPodsThatAreGoneCountAtTheirRequests(t *testing.T) {
 }
 
 func TestTooManyRequestsIsRetried(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t).recordUsual()
 	var requests atomic.Int32
 	s.expectWhole(document[v1alpha1.Report](t, s.args("report", s.proxy(func(w http.ResponseWriter, _ *http.Request) bool {
@@ -134,6 +137,7 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 }
 
 func TestPartialAnswersAreGaps(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t).recordUsual()
 	// The second day's OOM kills are partial, and again when they are retried.
 	var killQueries atomic.Int32
@@ -151,6 +155,7 @@ func TestPartialAnswersAreGaps(t *testing.T) {
 }
 
 func TestCollectResumesAfterPrometheusDies(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t).recordUsual()
 	var memoryQueries atomic.Int32
 	var store atomic.Pointer[lab.Store]
@@ -235,6 +240,7 @@ func TestCredentials(t *testing.T) {
 }
 
 func TestLabelDialects(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		labels    lab.Labels
 		namespace string

@@ -103,6 +103,7 @@ func readCollected(tb testing.TB, path string) map[string]collected {
 }
 
 func TestEveryKindOfKillIsCountedOnce(t *testing.T) {
+	t.Parallel()
 	const start, kill, end = 10 * time.Hour, 5*time.Hour + 2*time.Minute, time.Hour
 	for dialect, rename := range map[string]func(pod string) lab.Labels{
 		"with honor_labels": containerOf,
@@ -162,6 +163,7 @@ func TestEveryKindOfKillIsCountedOnce(t *testing.T) {
 }
 
 func TestDoctorRequiresThatKillsJoinToPods(t *testing.T) {
+	t.Parallel()
 	s := newScrapes(t)
 	doctor := func() string {
 		stdout, _ := plimsoll(t, 1, "doctor", "--prometheus", s.store.URL) // There is no cluster, so one check always fails.
@@ -175,6 +177,7 @@ func TestDoctorRequiresThatKillsJoinToPods(t *testing.T) {
 }
 
 func TestBriefPodsKeepTheirOwnCPUAndLeaveOthers(t *testing.T) {
+	t.Parallel()
 	s := newScrapes(t)
 	s.run("web", 6*time.Hour, 0, 30*time.Second, func(ago time.Duration) float64 {
 		if ago%time.Hour < 5*time.Minute {
@@ -205,6 +208,7 @@ func TestBriefPodsKeepTheirOwnCPUAndLeaveOthers(t *testing.T) {
 
 // Google's service cannot be run here, so a proxy gives the answer that its users have reported.
 func TestAStoreThatRefusesOtherStoresParameters(t *testing.T) {
+	t.Parallel()
 	s := newSmall(t).recordUsual()
 	var refusals atomic.Int32
 	url := s.proxy(func(w http.ResponseWriter, r *http.Request) bool {
@@ -224,6 +228,7 @@ func TestAStoreThatRefusesOtherStoresParameters(t *testing.T) {
 }
 
 func TestCollectFetchesOnlyWhatItsSnapshotLacks(t *testing.T) {
+	t.Parallel()
 	s := newScrapes(t)
 	wave := func(ago time.Duration) float64 { return 1 + ago.Hours()/100 }
 	s.run("gone", 71*time.Hour, 60*time.Hour, time.Minute, wave)

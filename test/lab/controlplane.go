@@ -36,6 +36,11 @@ const (
 	QEMU              = "qemu-system-x86_64"
 )
 
+// Programs lists every program that a Lab can run.
+func Programs() []string {
+	return []string{Etcd, APIServer, Scheduler, ControllerManager, Prometheus, Promtool, VictoriaMetrics, Kubectl, Helm, Chromium, Kubelet, QEMU}
+}
+
 // MutatingPolicies returns the flags with which the API server has MutatingAdmissionPolicy.
 func MutatingPolicies() []string {
 	return []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}

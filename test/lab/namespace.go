@@ -19,28 +19,35 @@ const imagesVariable = "PLIMSOLL_LAB_IMAGES"
 // loopback and the guest's tap device, so that nothing can leave it. Where that
 // cannot be done the tests are skipped, or with CI=true fail. -short skips them too.
 func InOwnNetwork(m *testing.M) (code int) {
-	if flag.Parse(); testing.Short() {
+	flag.Parse()
+	if testing.Short() {
 		return 0
 	}
-	var err error
-	if os.Getenv(imagesVariable) != "" {
-		if err = wire(); err == nil {
-			return m.Run()
-		}
-	} else if err = canBoot(); err != nil && os.Getenv("CI") != "true" {
-		fmt.Println("Skipping the real node's tests:", err)
-		return 0
-	} else if err == nil {
-		err = runAgain()
-	}
-	if err != nil {
+	fail := func(err error) int {
 		fmt.Println(err)
 		return 1
+	}
+	if os.Getenv(imagesVariable) != "" {
+		if err := setUpNetwork(); err != nil {
+			return fail(err)
+		}
+		return m.Run()
+	}
+	if err := CanBoot(); err != nil {
+		if os.Getenv("CI") == "true" {
+			return fail(err)
+		}
+		fmt.Println("Skipping the real node's tests:", err)
+		return 0
+	}
+	if err := runInNewNetwork(); err != nil {
+		return fail(err)
 	}
 	return 0
 }
 
-func canBoot() error {
+// CanBoot returns what this machine lacks to run the real node, or nil.
+func CanBoot() error {
 	_, err := nodeFiles()
 	for _, program := range []string{Etcd, APIServer, Scheduler, ControllerManager, Kubelet, Helm, QEMU, "ip"} {
 		_, missing := Find(program)
@@ -52,7 +59,8 @@ func canBoot() error {
 	return err
 }
 
-func runAgain() (err error) {
+// runInNewNetwork builds the guest's images, and runs this test program again in a network namespace of its own.
+func runInNewNetwork() (err error) {
 	images, err := os.MkdirTemp("", "plimsoll-images-")
 	if err != nil {
 		return err
@@ -70,11 +78,14 @@ func runAgain() (err error) {
 		}
 	}
 	tests := exec.Command(os.Args[0], os.Args[1:]...)
-	tests.Env, tests.Stdout, tests.Stderr, tests.SysProcAttr = append(os.Environ(), imagesVariable+"="+images), os.Stdout, os.Stderr, inNewNetwork()
+	tests.Env = append(os.Environ(), imagesVariable+"="+images)
+	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
+	tests.SysProcAttr = inNewNetwork()
 	return tests.Run()
 }
 
-func wire() error {
+// setUpNetwork gives the new namespace its loopback, the tap device to the guest, and a route to the guest's pods.
+func setUpNetwork() error {
 	// The variable alone must never be enough to change the machine's own network.
 	ours, err := os.Readlink("/proc/self/ns/net")
 	parents, parentErr := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", os.Getppid()))

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"text/template"
@@ -68,7 +69,7 @@ func (l *Lab) StartCluster(ctx context.Context, driver string) (*Cluster, error)
 		return nil, err
 	}
 	guest, err := l.start(ctx, QEMU, cp.nodeReady,
-		"-accel", "tcg,thread=multi", "-cpu", guestCPU, "-smp", "2", "-m", "2048", "-nographic", "-no-reboot",
+		"-accel", l.accelerator(ctx), "-cpu", guestCPU, "-smp", "2", "-m", "2048", "-nographic", "-no-reboot",
 		"-kernel", filepath.Join(base, "kernel"), "-initrd", filepath.Join(base, "initrd"),
 		"-append", "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet "+cheapToEmulate,
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(base, "disk"), "-drive", "if=virtio,format=raw,readonly=on,file=guest.tar",
@@ -77,6 +78,23 @@ func (l *Lab) StartCluster(ctx context.Context, driver string) (*Cluster, error)
 		return nil, err
 	}
 	return &Cluster{ControlPlane: cp, Console: guest.Log}, nil
+}
+
+// accelerator returns KVM if it can run the guest's processor, and otherwise software emulation.
+// It starts a paused machine to find out, because some virtual machines have a /dev/kvm that opens but cannot run an ordinary guest.
+func (l *Lab) accelerator(ctx context.Context) string {
+	const emulation = "tcg,thread=multi"
+	qemu, err := Find(QEMU)
+	if err != nil {
+		return emulation
+	}
+	probe := exec.CommandContext(ctx, qemu, "-accel", "kvm", "-cpu", guestCPU+",enforce", "-S", "-nodefaults", "-display", "none", "-monitor", "stdio")
+	probe.Dir = l.Dir
+	probe.Stdin = strings.NewReader("quit\n")
+	if probe.Run() != nil {
+		return emulation
+	}
+	return "kvm"
 }
 
 // nodeFiles returns the folder that hack/build-node has filled.

@@ -22,10 +22,19 @@ import (
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
-// One boot serves every step. Throughout, the node's requests are full, and it runs
-// web (Guaranteed), db (Burstable, far over its request), proxy (a bystander) and job (batch).
-func TestColocationUnderSystemd(t *testing.T) {
+// A guest takes long to boot, so one serves two groups of steps. The first ends by uninstalling, which leaves a stock node for the second.
+func TestUnderSystemd(t *testing.T) {
 	s := boot(t, cgroup.Systemd)
+	s.step("colocation", colocationSteps)
+	s.remove(*s.online...)
+	*s.online = nil
+	s.colocated = false
+	s.step("pressure goes as rehearsed", pressureSteps)
+}
+
+// Throughout these steps the node's requests are full, and it runs web (Guaranteed),
+// db (Burstable, far over its request), proxy (a bystander) and job (batch).
+func colocationSteps(s *site) {
 	s.startAll()
 	for _, step := range []struct {
 		name string

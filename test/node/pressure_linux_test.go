@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/agent/cgroup"
 	"plimsoll.dev/plimsoll/internal/cli"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/fixture"
@@ -60,8 +58,7 @@ type pressure struct {
 func allocatable(m *measurement) int { return m.allocatable }
 
 // Each set-up is first rehearsed, on the live cluster with a history that foretells the growth, and then carried out.
-func TestPressureGoesAsRehearsed(t *testing.T) {
-	s := bootStock(t, cgroup.Systemd)
+func pressureSteps(s *site) {
 	for name, value := range map[string]int32{"low": 10, "high": 1000} {
 		s.Check(s.API.Create(s.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value}))
 	}
@@ -106,7 +103,6 @@ func TestPressureGoesAsRehearsed(t *testing.T) {
 			s.Errorf("got %+v", k)
 		}
 	})
-	// These share the guest, which takes long to boot.
 	s.step("a plan is applied in place", resizeInPlace)
 	s.step("the kubelet starts with a plan's configuration, and the drill goes as it says", generatedConfiguration)
 }
