@@ -60,7 +60,7 @@ type ContainerType string
 // The types of container.
 const (
 	ContainerApp     ContainerType = "app"
-	ContainerSidecar ContainerType = "sidecar" // an init container with restartPolicy: Always
+	ContainerSidecar ContainerType = "sidecar" // A sidecar is an init container with restartPolicy: Always.
 	ContainerInit    ContainerType = "init"
 )
 

@@ -76,10 +76,10 @@ type RepairAction string
 
 // The corrections.
 const (
-	RepairCoverPeak   RepairAction = "cover-peak"   // a workload's request was raised to its peak use
-	RepairWithdraw    RepairAction = "withdraw"     // a workload keeps today's sizes
-	RepairKeepNode    RepairAction = "keep-node"    // a node stays with its pods
-	RepairWithdrawAll RepairAction = "withdraw-all" // no size changes and no node is retired
+	RepairCoverPeak   RepairAction = "cover-peak"   // A workload's request was raised to its peak use.
+	RepairWithdraw    RepairAction = "withdraw"     // A workload keeps today's sizes.
+	RepairKeepNode    RepairAction = "keep-node"    // A node stays with its pods.
+	RepairWithdrawAll RepairAction = "withdraw-all" // No size changes and no node is retired.
 )
 
 // Leaks is the result of letting each pod in turn grow to its memory limit while its node is busy.
@@ -264,15 +264,15 @@ type NodeCause string
 
 // The causes of verdicts.
 const (
-	CauseDrained    NodeCause = "drained"    // its pods fit on the kept nodes
-	CauseBlocked    NodeCause = "blocked"    // the node, or a pod on it, may not be disturbed
-	CauseCapacity   NodeCause = "capacity"   // the other nodes are too small in sum
-	CauseNoFit      NodeCause = "no-fit"     // a pod would have nowhere to go
-	CauseSpare      NodeCause = "spare"      // a failure, a peak or a Pending pod needs its room
-	CauseZone       NodeCause = "zone"       // its zone would be left without pods
-	CauseRehearsal  NodeCause = "rehearsal"  // the rehearsal had a new incident without it
-	CauseIncomplete NodeCause = "incomplete" // pods are missing from the input
-	CauseUnproven   NodeCause = "unproven"   // the search ended before its drain was shown to work
+	CauseDrained    NodeCause = "drained"    // Its pods fit on the kept nodes.
+	CauseBlocked    NodeCause = "blocked"    // The node, or a pod on it, may not be disturbed.
+	CauseCapacity   NodeCause = "capacity"   // The other nodes are too small in sum.
+	CauseNoFit      NodeCause = "no-fit"     // A pod would have nowhere to go.
+	CauseSpare      NodeCause = "spare"      // A failure, a peak or a Pending pod needs its room.
+	CauseZone       NodeCause = "zone"       // Its zone would be left without pods.
+	CauseRehearsal  NodeCause = "rehearsal"  // The rehearsal had a new incident without it.
+	CauseIncomplete NodeCause = "incomplete" // Pods are missing from the input.
+	CauseUnproven   NodeCause = "unproven"   // The search ended before its drain was shown to work.
 )
 
 // NodePlan is the verdict on one node.
@@ -309,12 +309,12 @@ type MoveCause string
 
 // The causes of moves.
 const (
-	MovePending MoveCause = "pending" // it has no node yet
-	MoveDrain   MoveCause = "drain"   // its node is retired
-	MoveGrown   MoveCause = "grown"   // raised requests, or a kubelet's reservations, leave it no room on its node
-	MoveRoom    MoveCause = "room"    // a larger pod needs its place
-	MoveSpare   MoveCause = "spare"   // its node is emptied to stand by
-	MovePool    MoveCause = "pool"    // the split puts it in another pool
+	MovePending MoveCause = "pending" // The pod has no node yet.
+	MoveDrain   MoveCause = "drain"   // Its node is retired.
+	MoveGrown   MoveCause = "grown"   // Raised requests, or a kubelet's reservations, leave it no room on its node.
+	MoveRoom    MoveCause = "room"    // A larger pod needs its place.
+	MoveSpare   MoveCause = "spare"   // Its node is emptied to stand by.
+	MovePool    MoveCause = "pool"    // The split puts it in another pool.
 )
 
 // Move takes one pod to a kept node. A Pending pod has no From.

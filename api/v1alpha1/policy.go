@@ -126,7 +126,7 @@ type Failure string
 const (
 	SurviveNone Failure = "none"
 	SurviveNode Failure = "node"
-	SurviveZone Failure = "zone" // implies SurviveNode
+	SurviveZone Failure = "zone" // This implies SurviveNode.
 )
 
 // NodePolicy steers the retirement of nodes.

@@ -40,6 +40,6 @@ const (
 	ObservedPending    ObservationKind = "pending"
 	ObservedThrottling ObservationKind = "throttled"
 
-	ObservedEdit   ObservationKind = "edited"   // its sizes are neither the old ones nor the plan's
-	ObservedGrowth ObservationKind = "outgrown" // its use has left the plan's sizes behind
+	ObservedEdit   ObservationKind = "edited"   // Its sizes are neither the old ones nor the plan's.
+	ObservedGrowth ObservationKind = "outgrown" // The workload now uses more than the plan's sizes allow for.
 )

@@ -130,8 +130,8 @@ type ChangeAction string
 const (
 	ChangeCreate ChangeAction = "create"
 	ChangePatch  ChangeAction = "patch"
-	ChangeKeep   ChangeAction = "keep" // it exists, and nothing replaces it
-	ChangeSkip   ChangeAction = "skip" // it is lacking, and none would be safe
+	ChangeKeep   ChangeAction = "keep" // The object exists, and the plan leaves it as it is.
+	ChangeSkip   ChangeAction = "skip" // The object is missing, and the plan cannot propose a safe one.
 )
 
 // Topic says what a Change is for.

@@ -181,37 +181,37 @@ type EventKind string
 
 // The kinds of incident.
 const (
-	EventOOMKilled    EventKind = "OOMKilled"    // a container reached a memory limit of its own
-	EventKernelKilled EventKind = "KernelKilled" // the node ran out before the kubelet could act
-	EventEvicted      EventKind = "Evicted"      // by the kubelet
-	EventPreempted    EventKind = "Preempted"    // by the scheduler
-	EventStarved      EventKind = "Starved"      // a pod was short of CPU for longer than the patience
-	EventStranded     EventKind = "Stranded"     // a pod was Pending or out of reach for longer than the patience
-	EventOutage       EventKind = "Outage"       // a workload lost all of several replicas, or its only one for good
-	EventDrainBlocked EventKind = "DrainBlocked" // a drain was given up after an hour
+	EventOOMKilled    EventKind = "OOMKilled"    // A container reached a memory limit of its own.
+	EventKernelKilled EventKind = "KernelKilled" // The node ran out of memory before the kubelet could act
+	EventEvicted      EventKind = "Evicted"      // By the kubelet.
+	EventPreempted    EventKind = "Preempted"    // By the scheduler.
+	EventStarved      EventKind = "Starved"      // A pod was short of CPU for longer than the patience.
+	EventStranded     EventKind = "Stranded"     // A pod was Pending or out of reach for longer than the patience.
+	EventOutage       EventKind = "Outage"       // A workload lost all of several replicas, or its only one for good.
+	EventDrainBlocked EventKind = "DrainBlocked" // A drain was given up after an hour.
 )
 
 // The other kinds of event.
 const (
-	EventScenario    EventKind = "Scenario"    // a part of the scenario began or ended
-	EventPending     EventKind = "Pending"     // no node takes a pod
-	EventPlaced      EventKind = "Placed"      // a replacement, or a pod that had been Pending, got a node
-	EventWaiting     EventKind = "Waiting"     // as Stranded, but not for lack of room, and within a disruption budget
-	EventDrained     EventKind = "Drained"     // a pod was evicted through the Eviction API
-	EventDeleted     EventKind = "Deleted"     // a pod went with its node, or for a NoExecute taint
-	EventRecovered   EventKind = "Recovered"   // a workload has its replicas back
-	EventScaled      EventKind = "Scaled"      // by an HPA
-	EventTainted     EventKind = "Tainted"     // a node was tainted or cordoned
-	EventUntainted   EventKind = "Untainted"   // that ended
-	EventNodeDown    EventKind = "NodeDown"    // a node stopped
-	EventNodeUp      EventKind = "NodeUp"      // a node began to take pods
-	EventNodeOrdered EventKind = "NodeOrdered" // a node began to boot
-	EventNodeRemoved EventKind = "NodeRemoved" // a node left the cluster
-	EventBatchLost   EventKind = "BatchLost"   // a batch run was interrupted
-	EventRatio       EventKind = "Ratio"       // an OnlinePool's ratios changed, or a step was recommended
-	EventMoved       EventKind = "Moved"       // an online pod was evicted from a hot node
-	EventStaysHot    EventKind = "StaysHot"    // no move can cool a hot node
-	EventReservation EventKind = "Reservation" // one was held, lost, used, or expired
+	EventScenario    EventKind = "Scenario"    // A part of the scenario began or ended.
+	EventPending     EventKind = "Pending"     // No node takes a pod.
+	EventPlaced      EventKind = "Placed"      // A replacement, or a pod that had been Pending, got a node.
+	EventWaiting     EventKind = "Waiting"     // As Stranded, but not for lack of room, and within a disruption budget.
+	EventDrained     EventKind = "Drained"     // A pod was evicted through the Eviction API.
+	EventDeleted     EventKind = "Deleted"     // A pod went with its node, or for a NoExecute taint.
+	EventRecovered   EventKind = "Recovered"   // A workload has its replicas back.
+	EventScaled      EventKind = "Scaled"      // By an HPA.
+	EventTainted     EventKind = "Tainted"     // A node was tainted or cordoned.
+	EventUntainted   EventKind = "Untainted"   // That ended.
+	EventNodeDown    EventKind = "NodeDown"    // A node stopped.
+	EventNodeUp      EventKind = "NodeUp"      // A node began to take pods.
+	EventNodeOrdered EventKind = "NodeOrdered" // A node began to boot.
+	EventNodeRemoved EventKind = "NodeRemoved" // A node left the cluster.
+	EventBatchLost   EventKind = "BatchLost"   // A batch run was interrupted.
+	EventRatio       EventKind = "Ratio"       // An OnlinePool's ratios changed, or a step was recommended.
+	EventMoved       EventKind = "Moved"       // An online pod was evicted from a hot node.
+	EventStaysHot    EventKind = "StaysHot"    // No move can cool a hot node.
+	EventReservation EventKind = "Reservation" // A reservation was held, lost, used, or expired
 )
 
 // Incident reports whether an event of this kind is harm.

@@ -80,7 +80,7 @@ func run(length time.Duration) (err error) {
 
 	agent := exec.CommandContext(ctx, filepath.Join(lab.Root(), "bin", "plimsoll"), "agent", "--node=bench", "--kubeconfig="+cp.Kubeconfig,
 		"--cgroup-root="+string(node.Root), "--state-dir="+l.Dir, "--systemd-socket="+filepath.Join(l.Dir, "none"), "--metrics-address=127.0.0.1:0")
-	agent.Env, agent.Stderr = []string{"GOMAXPROCS=2"}, os.Stderr // as in the chart
+	agent.Env, agent.Stderr = []string{"GOMAXPROCS=2"}, os.Stderr // The chart sets the same.
 	if err := errors.Join(b.remember(), agent.Start()); err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func run(length time.Duration) (err error) {
 
 func (b *bench) populate(ctx context.Context, node *node) error {
 	b.twin = &v1alpha1.ColocationNode{ObjectMeta: metav1.ObjectMeta{Name: "bench"}, Spec: v1alpha1.ColocationNodeSpec{
-		Pool: "bench", Allocatable: cluster.Amounts{256 * cluster.Core, 4096 * cluster.GiB}.Total(), // so that the machine's own use is no pressure
+		Pool: "bench", Allocatable: cluster.Amounts{256 * cluster.Core, 4096 * cluster.GiB}.Total(), // The node is huge, so that the machine's own use is no pressure.
 		ColocationSettings: v1alpha1.ColocationSettings{Mode: v1alpha1.ModeEnforce},
 	}}
 	if err := lab.Eventually(ctx, func(ctx context.Context) error { return b.api.Create(ctx, b.twin) }); err != nil {
@@ -189,7 +189,7 @@ func (b *bench) watch(ctx context.Context, pid int, length time.Duration) error 
 		return err
 	}
 	mib := func(field string) float64 {
-		kib, _ := strconv.Atoi(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1])) // it is all digits
+		kib, _ := strconv.Atoi(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1])) // The match is all digits.
 		return float64(kib) / 1024
 	}
 	fmt.Printf("%d pods, %d of them batch, for %s. Of the resident memory, %.1f MiB is the agent's own and the rest its program file.\n",

@@ -27,7 +27,8 @@ func newNode(view string) (*node, error) {
 	n := &node{Tree: cgroup.Tree{Root: cgroup.Group(view), Pods: cgroup.Group(filepath.Join(view, "kubepods")), Driver: cgroup.Cgroupfs}}
 	var err error
 	for controller, set := range map[string]**groups.Set{"unified": &n.unified, "memory": &n.memory, "pids": &n.pids} {
-		if *set, err = groups.New(controller); err != nil {
+		*set, err = groups.New(controller)
+		if err != nil {
 			return n, err
 		}
 	}
@@ -79,7 +80,7 @@ func (n *node) run(ctx context.Context, pod *corev1.Pod) error {
 
 func (n *node) close() (err error) {
 	for _, sleeper := range n.sleepers {
-		_, _ = sleeper.Process.Kill(), sleeper.Wait() // it is meant to fail
+		_, _ = sleeper.Process.Kill(), sleeper.Wait() // A killed process always ends with an error.
 	}
 	for _, set := range []*groups.Set{n.unified, n.memory, n.pids} {
 		if set != nil {

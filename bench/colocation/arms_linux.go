@@ -135,13 +135,15 @@ func (a arm) run(ctx context.Context, j job) (service, batch outcome, err error)
 	serviceGroup, batchGroup, err := a.layOut(set)
 	if err == nil && a.tier != "" {
 		var finish func(*outcome) error
-		if finish, err = start(ctx, batchGroup, job{Steps: j.Steps}); err == nil {
+		finish, err = start(ctx, batchGroup, job{Steps: j.Steps})
+		if err == nil {
 			defer func() { err = errors.Join(err, finish(&batch)) }()
 		}
 	}
 	if err == nil && a.hold != nil {
 		var stop func() error
-		if stop, err = a.hold(ctx, batchGroup); stop != nil {
+		stop, err = a.hold(ctx, batchGroup)
+		if stop != nil {
 			defer func() { err = errors.Join(err, stop()) }()
 		}
 	}

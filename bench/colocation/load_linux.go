@@ -48,7 +48,7 @@ func work(steps int) {
 	for i := range steps {
 		state = (state^state>>29)*0x9e3779b97f4a7c15 + uint64(i)
 	}
-	if state == 1 { // so that the compiler keeps the loop
+	if state == 1 { // Using the result keeps the compiler from dropping the loop.
 		runtime.Gosched()
 	}
 }
@@ -67,7 +67,7 @@ func calibrate() int {
 
 func clock() time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // that clock always exists
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // That clock always exists.
 	return time.Duration(now.Nano())
 }
 
@@ -156,7 +156,7 @@ func crunch(j job, input io.Reader) (units int) {
 	var done atomic.Int64
 	var stop atomic.Bool
 	go func() {
-		_, _ = io.Copy(io.Discard, input) // it ends either way
+		_, _ = io.Copy(io.Discard, input) // An error ends the job, just as the end of the input does.
 		stop.Store(true)
 	}()
 	threads(4*runtime.NumCPU(), func() {

@@ -77,11 +77,13 @@ func run(fleet *lab.Fleet) (err error) {
 	b := &bench{Fleet: fleet, metrics: fmt.Sprint("127.0.0.1:", ports[0])}
 	cmd := exec.CommandContext(ctx, filepath.Join(lab.Root(), "bin", "plimsoll"), "controller", "--kubeconfig="+cp.Kubeconfig,
 		"--metrics-address="+b.metrics, fmt.Sprint("--webhook-address=127.0.0.1:", ports[1]), "--health-address=0")
-	if cmd.Env = []string{}; cmd.Start() != nil {
+	cmd.Env = []string{}
+	if cmd.Start() != nil {
 		return errors.New("bin/plimsoll does not start; run make build")
 	}
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	if b.process, err = procfs.NewProc(cmd.Process.Pid); err != nil {
+	b.process, err = procfs.NewProc(cmd.Process.Pid)
+	if err != nil {
 		return err
 	}
 	return b.watch(ctx, cp)
@@ -128,7 +130,8 @@ func (b *bench) awaitEvents(ctx context.Context) error {
 	for tick := time.Tick(2 * time.Second); err == nil && ctx.Err() == nil; {
 		<-tick
 		before := last.writes
-		if last, err = b.cost(); last.writes-before <= 1 {
+		last, err = b.cost()
+		if last.writes-before <= 1 {
 			break
 		}
 	}

@@ -28,7 +28,7 @@ type Set struct {
 // New makes a Set for a controller. Beside v1, "unified" names the v2 hierarchy that has none.
 func New(controller string) (*Set, error) {
 	parent := mount
-	if !V2() { // under this process's group, so that the machine's own limits still apply
+	if !V2() { // The groups go under this process's own, so that the machine's own limits still apply
 		own, err := os.ReadFile("/proc/self/cgroup")
 		if err != nil {
 			return nil, err

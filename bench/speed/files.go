@@ -24,7 +24,9 @@ func (b *bench) files(ctx context.Context) error {
 		err = errors.Join(b.writeObjects(dump, large.New(large.Size{Nodes: 6000, Pods: 68_224}).Place()), b.writeObjects(objects, small),
 			b.writeGzip(history, func(w io.Writer) error { return writeCSV(w, small.History(days)) }))
 	} else if b.trials, err = filepath.Abs(b.trials); err == nil {
-		dump, objects, history = filepath.Join(b.trials, "alibaba", objects), filepath.Join(b.trials, "bitbrains", objects), filepath.Join(b.trials, "bitbrains", history)
+		dump = filepath.Join(b.trials, "alibaba", objects)
+		objects = filepath.Join(b.trials, "bitbrains", objects)
+		history = filepath.Join(b.trials, "bitbrains", history)
 	}
 	if err != nil {
 		return err

@@ -44,7 +44,8 @@ func (b *bench) run(names []string) error {
 			return fmt.Errorf("there is no part %q", name)
 		}
 		var err error
-		if b.Lab, err = lab.New(); err != nil {
+		b.Lab, err = lab.New()
+		if err != nil {
 			return err
 		}
 		if err := errors.Join(parts[name](ctx), b.Close()); err != nil {

@@ -28,15 +28,16 @@ func measure(cmd *exec.Cmd) (c cost, err error) {
 	}
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
-	process, _ := procfs.NewProc(cmd.Process.Pid) // it may be gone at any time
+	process, _ := procfs.NewProc(cmd.Process.Pid) // The process may be gone at any time.
 	for tick := time.Tick(20 * time.Millisecond); ; {
 		select {
 		case <-tick:
 			status, _ := process.NewStatus()
 			c.mib = max(c.mib, float64(status.VmHWM)/(1<<20))
 		case err := <-ended:
-			const checkFailed = 1 // as when a rehearsal is unsafe
-			if c.seconds = time.Since(began).Seconds(); err != nil && (cmd.Path != binary() || cmd.ProcessState.ExitCode() != checkFailed) {
+			const checkFailed = 1 // Plimsoll exits with this code when a rehearsal is unsafe.
+			c.seconds = time.Since(began).Seconds()
+			if err != nil && (cmd.Path != binary() || cmd.ProcessState.ExitCode() != checkFailed) {
 				return c, fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
 			}
 			return c, nil
@@ -49,7 +50,8 @@ func binary() string { return filepath.Join(lab.Root(), "bin", "plimsoll") }
 // command runs in the lab's folder, which is also its home.
 func (b *bench) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	if cmd.Dir = b.Dir; args[0] == binary() {
+	cmd.Dir = b.Dir
+	if args[0] == binary() {
 		cmd.Env = []string{"HOME=" + b.Dir}
 	}
 	return cmd

@@ -126,7 +126,8 @@ func (cp *ControlPlane) StartAPIServer(ctx context.Context) (err error) {
 		if _, err := os.Stat(strings.TrimSuffix(cp.Config.CAFile, ".crt") + ".key"); err != nil {
 			return err
 		}
-		if cp.Client, err = kubernetes.NewForConfig(cp.Config); err != nil {
+		cp.Client, err = kubernetes.NewForConfig(cp.Config)
+		if err != nil {
 			return err
 		}
 		if err := cp.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {

@@ -95,7 +95,8 @@ func (f *Fleet) ReportUntil(ctx context.Context, round, hot int, wait func(conte
 			break
 		}
 		reports, err = reports+f.Nodes, wait(fresh)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			break
 		}
 	}

@@ -27,7 +27,7 @@ func (cp *ControlPlane) PlayNodes(ctx context.Context, nodes []string, alive fun
 	for _, node := range nodes {
 		heartbeats.Go(func() {
 			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if alive(node) { // a write that fails is made up for by the next
+				if alive(node) { // If a write fails, the next one makes up for it.
 					lease := coordinationv1.Lease(node, corev1.NamespaceNodeLease).WithSpec(coordinationv1.LeaseSpec().WithRenewTime(metav1.NowMicro()))
 					_, _ = leases.Apply(ctx, lease, metav1.ApplyOptions{FieldManager: "lab"})
 				}
@@ -38,7 +38,7 @@ func (cp *ControlPlane) PlayNodes(ctx context.Context, nodes []string, alive fun
 }
 
 func (cp *ControlPlane) tendPods(ctx context.Context, alive func(node string) bool) error {
-	for { // the API server ends a watch now and then
+	for { // The API server ends a watch now and then.
 		pods, err := cp.Client.CoreV1().Pods("").Watch(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 		if errors.Is(err, context.Canceled) || (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) {
 			return nil

@@ -114,7 +114,11 @@ func (l *Lab) start(ctx context.Context, program string, ready func(context.Cont
 	}
 	p := &Process{Log: log.Name(), cmd: exec.Command(path, args...), done: make(chan struct{})}
 	// An empty environment keeps out ambient kubeconfigs, proxies and cloud credentials.
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = l.Dir, []string{"HOME=" + l.Dir}, log, log, dieWithParent()
+	p.cmd.Dir = l.Dir
+	p.cmd.Env = []string{"HOME=" + l.Dir}
+	p.cmd.Stdout = log
+	p.cmd.Stderr = log
+	p.cmd.SysProcAttr = dieWithParent()
 	if err := errors.Join(p.cmd.Start(), log.Close()); err != nil {
 		return nil, err
 	}
@@ -135,12 +139,12 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Stop kills the process and waits until it is gone.
 func (p *Process) Stop() {
-	_ = p.cmd.Process.Kill() // it fails only if the process has already ended
+	_ = p.cmd.Process.Kill() // Kill fails only if the process has already ended
 	<-p.done
 }
 
 func (p *Process) tail() string {
-	text, _ := os.ReadFile(p.Log) // no log is no worse than an empty one
+	text, _ := os.ReadFile(p.Log) // A missing log is treated as an empty one.
 	lines := strings.Split(string(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-15):], "\n")
 }

@@ -72,7 +72,8 @@ func runInNewNetwork() (err error) {
 		{"build", "-o", filepath.Join(images, "workload"), "./test/lab/workload"},
 	} {
 		build := exec.Command("go", args...)
-		build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+		build.Dir = Root()
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("go %v: %w\n%s", args, err, output)
 		}

@@ -20,7 +20,7 @@ import (
 type network struct {
 	config string
 	mu     sync.Mutex
-	routes map[string]string // from a made-up IP to a loopback address
+	routes map[string]string // This maps a made-up IP to a loopback address
 }
 
 func (l *Lab) startNetwork() (*network, error) {
@@ -65,7 +65,7 @@ func (n *network) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // either side may hang up
+		_, _ = io.Copy(to, from) // Either side may hang up.
 		_ = to.Close()
 	}
 	go pipe(client, backend)

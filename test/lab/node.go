@@ -25,7 +25,7 @@ const (
 	WorkloadImage = "workload:lab"
 
 	tap         = "tap0"
-	serviceIP   = "192.0.2.1" // of the Service "kubernetes", so that pods reach the API server with no kube-proxy
+	serviceIP   = "192.0.2.1" // The Service "kubernetes" has this address, so pods reach the API server with no kube-proxy
 	gatewayIP   = "198.51.100.1"
 	nodeIP      = "198.51.100.2"
 	podNetwork  = "203.0.113.0/24"
@@ -165,7 +165,7 @@ func Post(ctx context.Context, url, text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	req.Close = true // the next guest or pod may have this address
+	req.Close = true // The next guest or pod may have this address.
 	response, err := (&http.Transport{}).RoundTrip(req)
 	if err != nil {
 		return "", err

@@ -28,7 +28,8 @@ type creator struct {
 func (cp *ControlPlane) Create(ctx context.Context, o *cluster.Objects) error {
 	c, core := &creator{ControlPlane: cp, uids: map[string]types.UID{}}, cp.Client.CoreV1()
 	for _, namespace := range o.Namespaces {
-		if create(ctx, c, core.Namespaces(), namespace); apierrors.IsAlreadyExists(c.err) {
+		create(ctx, c, core.Namespaces(), namespace)
+		if apierrors.IsAlreadyExists(c.err) {
 			c.err = nil
 		}
 	}
@@ -59,7 +60,9 @@ func (cp *ControlPlane) Create(ctx context.Context, o *cluster.Objects) error {
 	}
 	for _, pod := range o.Pods {
 		if stored := create(ctx, c, core.Pods(pod.Namespace), pod); c.err == nil && pod.Spec.NodeName != "" {
-			stored.Status.Phase, stored.Status.Conditions, stored.Status.ContainerStatuses = pod.Status.Phase, pod.Status.Conditions, pod.Status.ContainerStatuses
+			stored.Status.Phase = pod.Status.Phase
+			stored.Status.Conditions = pod.Status.Conditions
+			stored.Status.ContainerStatuses = pod.Status.ContainerStatuses
 			_, c.err = core.Pods(pod.Namespace).UpdateStatus(ctx, stored, metav1.UpdateOptions{})
 		}
 	}
@@ -94,7 +97,9 @@ func (c *creator) createVolumes(ctx context.Context, o *cluster.Objects) {
 	once := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	for _, volume := range o.Volumes {
 		volume = volume.DeepCopy()
-		volume.Spec.Capacity, volume.Spec.AccessModes, volume.Spec.CSI.VolumeHandle = size, once, volume.Name
+		volume.Spec.Capacity = size
+		volume.Spec.AccessModes = once
+		volume.Spec.CSI.VolumeHandle = volume.Name
 		create(ctx, c, core.PersistentVolumes(), volume)
 	}
 	for _, claim := range o.Claims {
@@ -120,7 +125,7 @@ func (c *creator) createController(ctx context.Context, from *cluster.Controller
 		stored = create(ctx, c, apps.ReplicaSets(meta.Namespace), &appsv1.ReplicaSet{ObjectMeta: meta, Spec: spec})
 	case "StatefulSet":
 		spec := appsv1.StatefulSetSpec{Replicas: from.Replicas, Selector: from.Selector, Template: template}
-		spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType // its pods carry no revision
+		spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType // Its pods carry no revision.
 		stored = create(ctx, c, apps.StatefulSets(meta.Namespace), &appsv1.StatefulSet{ObjectMeta: meta, Spec: spec})
 	case "DaemonSet":
 		spec := appsv1.DaemonSetSpec{Selector: from.Selector, Template: template}

@@ -42,7 +42,8 @@ func (cp *ControlPlane) startRolling(ctx context.Context, c *cluster.Controller)
 		if err != nil || len(revisions.Items) == 0 {
 			return errors.Join(err, errors.New("it has no revision"))
 		}
-		if hash = revisions.Items[0].Name; c.Kind == "DaemonSet" {
+		hash = revisions.Items[0].Name
+		if c.Kind == "DaemonSet" {
 			hash = revisions.Items[0].Labels[appsv1.ControllerRevisionHashLabelKey]
 		}
 		return nil

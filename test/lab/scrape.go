@@ -80,8 +80,12 @@ func (c *container) record(row usage.Row, first int) (all []Series) {
 		c.scrapeStep(row, i, end, now)
 		killed := row.OOMKills != nil && row.OOMKills[i] > 0
 		if killed || (c.Namespace == c.Restarts && step%grid.StepsIn(24*time.Hour) == 100) {
-			all, now = append(all, c.cadvisor(now.lingering(grid))...), incarnation{}
-			c.restarts, c.cpu, c.periods, c.throttled = c.restarts+1, 0, 0, 0
+			all = append(all, c.cadvisor(now.lingering(grid))...)
+			now = incarnation{}
+			c.restarts = c.restarts + 1
+			c.cpu = 0
+			c.periods = 0
+			c.throttled = 0
 		}
 		if killed {
 			c.kills++

@@ -185,8 +185,9 @@ func (s *Site) AwaitState(node string, state v1alpha1.AdmissionState) (admission
 	s.Await(func() error {
 		twin := s.Twin(node)
 		_, open := s.Node(node).Status.Allocatable[v1alpha1.ResourceBatchPods]
-		if admission = twin.Status.Admission; admission == nil || admission.State != state || open != (state.Admits() && twin.Spec.Mode == v1alpha1.ModeEnforce) {
-			text, _ := json.Marshal(twin.Status) // it is only for the message
+		admission = twin.Status.Admission
+		if admission == nil || admission.State != state || open != (state.Admits() && twin.Spec.Mode == v1alpha1.ModeEnforce) {
+			text, _ := json.Marshal(twin.Status) // The text is only for the message.
 			return fmt.Errorf("%s is not %s; its gate is open: %t; %s", node, state, open, text)
 		}
 		return nil

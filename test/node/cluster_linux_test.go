@@ -97,7 +97,7 @@ func (s *site) explain() {
 	if s.Failed() {
 		text, err := s.cluster.Shell(context.Background(), "set +e; tail -n 40 /var/log/pods/plimsoll-system*/*/*; dmesg | grep -i 'killed process'; journalctl -n 30")
 		s.Log(text, err)
-		if err != nil { // the guest may have died
+		if err != nil { // The guest may have died.
 			console, err := os.ReadFile(s.cluster.Console)
 			s.Log(string(console), err)
 		}
@@ -147,7 +147,8 @@ const agentPID = `grep -las '^/plimsoll.agent.--node' /proc/[0-9]*/cmdline | cut
 func workload(name, requests, limits string, orders ...string) *corev1.Pod {
 	pod := lab.Pod(name, requests, limits)
 	app := &pod.Spec.Containers[0]
-	app.Image, app.Args = lab.WorkloadImage, append([]string{"run"}, orders...)
+	app.Image = lab.WorkloadImage
+	app.Args = append([]string{"run"}, orders...)
 	app.VolumeMounts = []corev1.VolumeMount{{Name: "scratch", MountPath: "/scratch"}}
 	pod.Spec.Volumes, pod.Spec.RestartPolicy = []corev1.Volume{{Name: "scratch"}}, corev1.RestartPolicyNever
 	pod.Spec.AutomountServiceAccountToken = new(false)
@@ -157,7 +158,7 @@ func workload(name, requests, limits string, orders ...string) *corev1.Pod {
 // start returns a pod once it has carried out its orders.
 func (s *site) start(pod *corev1.Pod) *corev1.Pod {
 	s.Helper()
-	s.Await(func() error { return s.API.Create(s.Context(), pod.DeepCopy()) }) // the webhook may be a moment behind
+	s.Await(func() error { return s.API.Create(s.Context(), pod.DeepCopy()) }) // The webhook may be a moment behind.
 	return s.awaitAdmitted(pod)
 }
 
@@ -166,7 +167,8 @@ func (s *site) awaitAdmitted(pod *corev1.Pod) *corev1.Pod {
 	s.Helper()
 	var status corev1.PodStatus
 	s.Await(func() error {
-		if status = s.Pod(pod.Name).Status; status.StartTime == nil {
+		status = s.Pod(pod.Name).Status
+		if status.StartTime == nil {
 			return fmt.Errorf("%s has not reached the kubelet: %+v\n%s", pod.Name, status, s.Events(lab.NodeName))
 		}
 		return nil
@@ -182,7 +184,8 @@ func (s *site) awaitAdmitted(pod *corev1.Pod) *corev1.Pod {
 func (s *site) awaitRunning(name string) (pod *corev1.Pod) {
 	s.Helper()
 	s.Await(func() error {
-		switch pod = s.Pod(name); {
+		pod = s.Pod(name)
+		switch {
 		case pod.Status.Phase == corev1.PodRunning:
 			_, err := s.tryOrder(pod, "limits")
 			return err

@@ -145,7 +145,8 @@ func (s *site) awaitReports(count int) (report *v1alpha1.AgentReport) {
 	for range count + 1 {
 		last := report
 		s.Await(func() error {
-			if report = s.Twin(lab.NodeName).Status.Agent; last != nil && !report.Time.After(last.Time.Time) {
+			report = s.Twin(lab.NodeName).Status.Agent
+			if last != nil && !report.Time.After(last.Time.Time) {
 				return errors.New("there is no new report")
 			}
 			return nil
@@ -271,7 +272,7 @@ func softLimits(s *site) {
 	s.awaitOutput("echo $(($("+starts+") > "+before+"))", "1")
 	s.awaitOutput(high("db"), "62914560")
 
-	s.order(s.Pod("db"), "hold 120") // it would never return if the limit stayed
+	s.order(s.Pod("db"), "hold 120") // This would never return if the limit stayed
 	s.AwaitEvent("db", "SoftLimitLifted", "cannot get under its soft limit of 60Mi")
 	s.awaitOutput(high("db"), "max")
 }
@@ -289,7 +290,7 @@ func deadAgent(s *site) {
 	late := lab.Batch(workload("late", "10m/16Mi", "-/-"))
 	s.Check(s.API.Create(s.Context(), late.DeepCopy()))
 	s.AwaitUnschedulable("late", "Insufficient "+string(v1alpha1.ResourceBatchPods))
-	s.restartKubelet() // on a closed node, with no more capacity than is allocated
+	s.restartKubelet() // The node is closed, and has no more capacity than is allocated
 	s.unharmed("job")
 
 	restart()

@@ -27,7 +27,8 @@ func generatedConfiguration(s *site) {
 	s.Check(os.WriteFile(policy, []byte("pools: {adoptKubelets: true}"), 0o600))
 	plan := document[v1alpha1.Plan](s, "plan", "--policy", policy, "--out", dir)
 	files, err := filepath.Glob(filepath.Join(dir, "steps", "*-kubelets", "*.yaml"))
-	if s.Check(err); len(files) != 1 {
+	s.Check(err)
+	if len(files) != 1 {
 		s.Fatalf("the plan has the configurations %v", files)
 	}
 	config, err := os.ReadFile(files[0])
@@ -76,7 +77,8 @@ func (s *site) drill(dir string) {
 	calm := len(strings.Fields(s.shell(log)))
 	var shares []string
 	s.Await(func() error {
-		if shares = strings.Fields(s.shell(log))[calm:]; len(shares) < 3 {
+		shares = strings.Fields(s.shell(log))[calm:]
+		if len(shares) < 3 {
 			return fmt.Errorf("the canary has said only %v", shares)
 		}
 		return nil
@@ -100,7 +102,8 @@ func resizeInPlace(s *site) {
 	var pods corev1.PodList
 	s.Await(func() error {
 		s.Check(s.API.List(s.Context(), &pods, client.MatchingLabels(pod.Labels)))
-		if s.Check(s.API.Get(s.Context(), client.ObjectKeyFromObject(deployment), deployment)); deployment.Status.AvailableReplicas == 0 || len(pods.Items) == 0 {
+		s.Check(s.API.Get(s.Context(), client.ObjectKeyFromObject(deployment), deployment))
+		if deployment.Status.AvailableReplicas == 0 || len(pods.Items) == 0 {
 			return fmt.Errorf("it is not available: %+v", deployment.Status)
 		}
 		return nil

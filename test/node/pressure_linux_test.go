@@ -178,7 +178,7 @@ func (p *pressure) run(s *site) {
 	scenario := filepath.Join(s.TempDir(), "scenario.yaml")
 	s.Check(os.WriteFile(scenario, fmt.Appendf(nil, "assume: {kubelets: [{systemMemory: %dMi}]}", m.system), 0o600))
 	args := []string{"rehearse", "--usage", history}
-	if p.soft { // only that threshold depends on what the system really uses
+	if p.soft { // Only that threshold depends on what the system really uses.
 		args = append(args, "--scenario", scenario)
 	}
 	for _, e := range document[v1alpha1.Rehearsal](s, args...).Today.Timeline {
@@ -223,7 +223,8 @@ func (p *pressure) settleIn(s *site) (pods []*corev1.Pod, m *measurement) {
 	s.Await(func() (err error) {
 		// The node's figure and the pods' are not taken together, so their difference is far off until both have caught up.
 		const leastSystem, mostSystem = 100, 280
-		if m, err = s.measure(); err != nil {
+		m, err = s.measure()
+		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(p.tenants, func(t tenant) bool { return m.pods[t.name] <= t.hold }) || (p.soft && (m.system < leastSystem || m.system > mostSystem)) {
@@ -258,7 +259,7 @@ func (p *pressure) press(s *site, pods []*corev1.Pod, grower *corev1.Pod, growth
 	began := s.memoryPressure().LastTransitionTime
 	if p.spike {
 		s.shell("systemctl kill --signal=STOP kubelet")
-		_, _ = s.tryOrder(grower, fmt.Sprint("hold ", growth)) // it ends when the pod is killed
+		_, _ = s.tryOrder(grower, fmt.Sprint("hold ", growth)) // The call ends when the pod is killed
 		s.shell("systemctl kill --signal=CONT kubelet")
 	} else {
 		s.order(grower, fmt.Sprint("hold ", growth))

@@ -41,7 +41,8 @@ func TestARaiseWaitsForTheRoomThatOthersFree(t *testing.T) {
 	b.Deploy("shrinks", fx.Spec("6/1Gi", "-/-"), "n1")
 	c, _, _ := b.Build(t)
 	plan := resizing(c, "grows=3/1Gi", "shrinks=1/1Gi")
-	if NumberWaves(c, policy.Default(), plan); plan.Workloads[0].Wave != 2 || plan.Workloads[1].Wave != 1 {
+	NumberWaves(c, policy.Default(), plan)
+	if plan.Workloads[0].Wave != 2 || plan.Workloads[1].Wave != 1 {
 		t.Errorf("got %+v", plan.Workloads)
 	}
 }
@@ -51,7 +52,8 @@ func TestAStatefulSetWaitsForRoomAndForItsBudget(t *testing.T) {
 		b := fx.New()
 		b.AddNodes(2, "4/8Gi")
 		db := b.Add("StatefulSet", "db", fx.Spec("2/1Gi", "-/-"), "n1", "n2")
-		if db.Budget("1"); !healthy {
+		db.Budget("1")
+		if !healthy {
 			db.Pods[1].Status.Phase = corev1.PodPending
 		}
 		c, _, _ := b.Build(t)

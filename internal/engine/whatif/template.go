@@ -33,7 +33,9 @@ func (t NodeTemplate) NewNode(name string) *cluster.Node { return t.Example.Sibl
 // WithNewNodes adds nodes from a template to the layout of a cluster, with their daemons. They start
 // with the status Gone, so that the caller can open as many as it needs. It returns their IDs too.
 func (l Layout) WithNewNodes(c *cluster.Cluster, template NodeTemplate, count int) (Layout, []placement.NodeID) {
-	l.Pods, l.Moves, l.NewNodes = slices.Clip(l.Pods), slices.Clip(l.Moves), slices.Clip(l.NewNodes)
+	l.Pods = slices.Clip(l.Pods)
+	l.Moves = slices.Clip(l.Moves)
+	l.NewNodes = slices.Clip(l.NewNodes)
 	var ids []placement.NodeID
 	for range count {
 		id := placement.NodeID(len(c.Nodes) + len(l.NewNodes))

@@ -24,7 +24,8 @@ func main() {
 	if err == nil {
 		err = errors.Join(run(ctx, l), l.Close())
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -55,7 +55,7 @@ func main() {
 
 func serve(address string, do func(string) (string, error)) {
 	log.Fatal(http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		text, _ := io.ReadAll(r.Body) // half an order fails by itself
+		text, _ := io.ReadAll(r.Body) // An order that is cut short fails as an unknown one.
 		answer, err := do(string(text))
 		if err != nil {
 			http.Error(w, answer+err.Error(), http.StatusInternalServerError)
@@ -75,7 +75,7 @@ type workload struct {
 
 func (w *workload) do(order string) (string, error) {
 	verb, argument, _ := strings.Cut(order, " ")
-	amount, _ := strconv.Atoi(argument) // some orders have none
+	amount, _ := strconv.Atoi(argument) // Some orders have no amount.
 	switch verb {
 	case "hold":
 		return "", w.hold(amount)
@@ -89,7 +89,7 @@ func (w *workload) do(order string) (string, error) {
 		w.spin(amount)
 	case "cache":
 		return "", cache(amount, 1)
-	case "reread": // makes the cache active, and so part of the working set
+	case "reread": // This makes the cache active, and so part of the working set
 		return "", cache(amount, 3)
 	case "churn":
 		return "", w.churn(amount)
