@@ -43,14 +43,14 @@ type Purpose string
 
 // The purposes. The first three last, and apply takes the others back by itself.
 const (
-	PurposeResize   Purpose = "resize"   // A pod template's sizes.
+	PurposeResize   Purpose = "resize"   // It changes a pod template's sizes.
 	PurposeRetarget Purpose = "retarget" // It changes an HPA's targets.
-	PurposeRetire   Purpose = "retire"   // A cordon.
-	PurposePace     Purpose = "pace"     // A rollout's strategy, narrowed to its disruption budget.
-	PurposeHold     Purpose = "hold"     // A controller that is kept from rolling out, while its pods are resized in place.
+	PurposeRetire   Purpose = "retire"   // It cordons a node that is to go.
+	PurposePace     Purpose = "pace"     // It narrows a rollout's strategy to what its disruption budget allows.
+	PurposeHold     Purpose = "hold"     // It keeps a controller from rolling out while its pods are resized in place.
 	PurposeInPlace  Purpose = "in-place" // It resizes a running pod, before its workload's template gets the sizes.
 	PurposeRevision Purpose = "revision" // It relabels the resized pods, so that their controller keeps them under the new template.
-	PurposeSurge    Purpose = "surge"    // A second replica, while the only one moves.
+	PurposeSurge    Purpose = "surge"    // It adds a second replica while the only one moves.
 	PurposeSpare    Purpose = "spare"    // A cordon on a node that is emptied to stand by.
 	PurposeRoom     Purpose = "room"     // A cordon on a node while room is made there for a large pod.
 )
