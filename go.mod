@@ -16,6 +16,7 @@ require (
 	github.com/google/go-containerregistry v0.22.1
 	github.com/invopop/jsonschema v0.14.0
 	github.com/klauspost/compress v1.21.0
+	github.com/natefinch/atomic v1.0.1
 	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/common v0.71.0
 	github.com/prometheus/procfs v0.21.1

@@ -21,12 +21,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
+	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
 // Options are what a run needs.
 type Options struct {
 	Config *rest.Config
-	// Read returns the cluster as it is now.
+	// Read lists the cluster once, for Verify. Apply and Undo read it many times, through a cache of their own.
 	Read func(context.Context) (*cluster.Objects, error)
 	// Check describes a breach of the user's own check, or returns "". It may be nil.
 	Check func(context.Context) (string, error)
@@ -55,45 +56,91 @@ func isStopped(err error) bool {
 	return stopped
 }
 
-// run is one invocation.
+// clusterReader is the part of kube.Cache that a run uses.
+type clusterReader interface {
+	// Fresh returns the cluster with every change that was made before the call.
+	Fresh(context.Context) (*cluster.Objects, error)
+	// Latest is cheaper than Fresh, and may lack changes that were made since the last call of Fresh.
+	Latest(context.Context) (*cluster.Objects, error)
+	Stop()
+}
+
+// run is the state of one call of Apply or Undo.
 type run struct {
 	Options
 	editor
-	core    typedcorev1.CoreV1Interface
+	core   typedcorev1.CoreV1Interface
+	reader clusterReader
+	// cluster is the last reading of the cluster.
 	cluster *cluster.Cluster
-	// plan is set only by Apply.
+	// plan is nil during an undo.
 	plan   *v1alpha1.Plan
 	policy *policy.Policy
-	watch  *rollout.Watch
-	// handled marks the workloads that this run has resized or passed over.
+	// watch compares each reading with the first, to find OOM kills, crash loops and Pending pods that the run may have caused.
+	watch *rollout.Watch
+	// handled marks the workloads that this run has resized or skipped.
 	handled map[cluster.Ref]bool
-	// unfinished names the workloads and the nodes that it was to change, and could not.
+	// unfinished names the workloads and the nodes that this run was to change, and could not.
 	unfinished []string
-	// rest is how long to leave the API server alone between two readings.
-	rest time.Duration
-	// refusedSince is when the Eviction API began to refuse everything, or zero.
+	// pollInterval is the pause between two readings. It grows with the time that a reading takes.
+	pollInterval time.Duration
+	// refusedSince is when the Eviction API began to refuse every eviction. It is zero after one is accepted.
 	refusedSince time.Time
 }
 
+// begin connects to the cluster, reads it, and opens the journal. The caller must close the run.
 func begin(ctx context.Context, o Options) (*run, error) {
 	o.Config = rest.CopyConfig(o.Config)
-	o.Config.UserAgent, o.Config.WarningHandler = "plimsoll", rest.NewWarningWriter(o.Progress, rest.WarningWriterOptions{Deduplicate: true})
-	r := &run{Options: o, editor: editor{dryRun: !o.Confirm, out: o.Out}, handled: map[cluster.Ref]bool{}}
-	var coreErr, err error
-	r.core, coreErr = typedcorev1.NewForConfig(o.Config)
-	r.client, err = dynamic.NewForConfig(o.Config)
-	if err := errors.Join(coreErr, err); err != nil {
+	o.Config.UserAgent = "plimsoll"
+	o.Config.WarningHandler = rest.NewWarningWriter(o.Progress, rest.WarningWriterOptions{Deduplicate: true})
+	core, err := typedcorev1.NewForConfig(o.Config)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.read(ctx); err != nil {
+	writer, err := dynamic.NewForConfig(o.Config)
+	if err != nil {
 		return nil, err
+	}
+	source, err := kube.Connect(ctx, o.Config)
+	if err != nil {
+		return nil, err
+	}
+	r := newRun(o, kube.NewCache(source), writer, core)
+	if err := r.open(ctx); err != nil {
+		r.reader.Stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func newRun(o Options, reader clusterReader, writer dynamic.Interface, core typedcorev1.CoreV1Interface) *run {
+	return &run{
+		Options: o,
+		editor:  editor{client: writer, dryRun: !o.Confirm, out: o.Out},
+		core:    core,
+		reader:  reader,
+		handled: map[cluster.Ref]bool{},
+	}
+}
+
+// open takes the first reading, and opens the journal of that cluster.
+func (r *run) open(ctx context.Context) error {
+	if err := r.readFresh(ctx); err != nil {
+		return err
 	}
 	if kinds := r.cluster.Info.Forbidden; len(kinds) > 0 {
-		return nil, fmt.Errorf("listing %v is forbidden, and what is safe to do depends on them; grant what deploy/rbac.yaml does", kinds)
+		return fmt.Errorf("listing %v is forbidden, and what is safe to do depends on them; grant what deploy/rbac.yaml does", kinds)
 	}
-	r.watch = rollout.NewWatch(r.cluster, o.Patience)
-	r.journal, err = openJournal(o.Journal, r.cluster.Info.ID, o.Confirm)
-	return r, err
+	r.watch = rollout.NewWatch(r.cluster, r.Patience)
+	var err error
+	r.journal, err = openJournal(r.Journal, r.cluster.Info.ID, r.Confirm)
+	return err
+}
+
+// close ends the watches and unlocks the journal.
+func (r *run) close() error {
+	r.reader.Stop()
+	return r.journal.close()
 }
 
 // Apply resizes a plan's workloads, and then cordons and drains its nodes.
@@ -106,7 +153,7 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, r.journal.close()) }()
+	defer func() { err = errors.Join(err, r.close()) }()
 	r.plan, r.policy = plan, p
 	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
 		return err
@@ -166,78 +213,6 @@ func (r *run) conclude(ctx context.Context) error {
 		say(r.Out, "Done. Workloads resized: %d.", resized)
 	}
 	return err
-}
-
-func (r *run) read(ctx context.Context) error {
-	const leastRest, restFactor = 200 * time.Millisecond, 2
-	began := time.Now()
-	objects, err := r.Read(ctx)
-	if err == nil {
-		r.cluster, r.rest = cluster.Build(objects), max(leastRest, restFactor*time.Since(began))
-	}
-	return err
-}
-
-// healthy judges the last reading.
-func (r *run) healthy(ctx context.Context) error {
-	if trouble := r.watch.Trouble(r.cluster, time.Now()); trouble != "" {
-		return &StoppedError{trouble}
-	}
-	if r.Check == nil {
-		return nil
-	}
-	breach, err := r.Check(ctx)
-	if err != nil {
-		return fmt.Errorf("running the check: %w", err)
-	}
-	if breach != "" {
-		return &StoppedError{"the check has a result: " + breach}
-	}
-	return nil
-}
-
-// await reads the cluster until it is healthy and nothing is lacking. Lacking says what still is, or "".
-func (r *run) await(ctx context.Context, timeout time.Duration, lacking func() (string, error)) error {
-	const quietFor = 30 * time.Second
-	began, said := time.Now(), time.Now()
-	for {
-		if err := r.read(ctx); err != nil {
-			return err
-		}
-		if err := r.healthy(ctx); err != nil {
-			return err
-		}
-		what, err := lacking()
-		switch {
-		case err != nil || what == "":
-			return err
-		case time.Since(began) > timeout:
-			return &StoppedError{fmt.Sprintf("after %s, %s", timeout, what)}
-		case time.Since(said) > quietFor:
-			said = time.Now()
-			say(r.Progress, "Waiting: %s", what)
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(r.rest):
-		}
-	}
-}
-
-// soak goes on watching what seems to be well.
-func (r *run) soak(ctx context.Context) error {
-	if r.Soak == 0 {
-		return nil
-	}
-	until := time.Now().Add(r.Soak)
-	say(r.Progress, "Watching for %s", r.Soak)
-	return r.await(ctx, r.Soak+r.Timeout, func() (string, error) {
-		if time.Now().Before(until) {
-			return "the soak has not ended", nil
-		}
-		return "", nil
-	})
 }
 
 // say ignores a failure: a closed pipe must not leave a rollout half done.

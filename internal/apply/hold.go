@@ -91,7 +91,7 @@ func (r *run) finishHolds(ctx context.Context) error {
 	if len(holds) == 0 {
 		return nil
 	}
-	return r.read(ctx)
+	return r.readFresh(ctx)
 }
 
 // markPods makes a held workload's pods count as made from its present template.
@@ -106,7 +106,7 @@ func (r *run) markPods(ctx context.Context, plan *v1alpha1.WorkloadPlan) error {
 	if r.releasedDuringHold(plan.ObjectRef, live) { // Marking the old pods would keep that release from rolling out.
 		return fmt.Errorf("%s %w", plan.ObjectRef, errReleased)
 	}
-	if err := r.read(ctx); err != nil {
+	if err := r.readFresh(ctx); err != nil {
 		return err
 	}
 	for _, pod := range r.livePods(plan.ObjectRef) {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+
+	"github.com/natefinch/atomic"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/filelock"
@@ -89,20 +92,17 @@ func (j *journal) workloadPlan(ref v1alpha1.ObjectRef) *v1alpha1.WorkloadPlan {
 	return nil
 }
 
-// save replaces the file in one step, and returns once that is on disk.
+// save replaces the file in one step, and returns once the new one is on disk. A new file is readable only by its owner.
 func (j *journal) save() error {
 	if j.lock == nil {
 		return nil
 	}
-	j.Edits = append([]v1alpha1.Edit{}, j.Edits...)
-	content, err := json.MarshalIndent(j.Journal, "", "  ")
-	file, openErr := os.OpenFile(j.path+".new", os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-	if err = errors.Join(err, openErr); err == nil {
-		_, err = file.Write(append(content, '\n'))
-		err = errors.Join(err, file.Sync(), file.Close())
+	if j.Edits == nil {
+		j.Edits = []v1alpha1.Edit{} // The file has [] rather than null.
 	}
+	content, err := json.MarshalIndent(j.Journal, "", "  ")
 	if err == nil {
-		err = os.Rename(file.Name(), j.path)
+		err = atomic.WriteFile(j.path, bytes.NewReader(append(content, '\n')))
 	}
 	if err == nil {
 		err = syncFolder(filepath.Dir(j.path))

@@ -108,7 +108,7 @@ func (r *run) skip(ctx context.Context, skip rollout.Skip) error {
 // decideAgain reads the cluster, and says whether a workload is still to be changed. Exactly one of its results is set.
 func (r *run) decideAgain(ctx context.Context, ref cluster.Ref) (*rollout.Change, *rollout.Skip, error) {
 	if r.Confirm {
-		if err := r.read(ctx); err != nil {
+		if err := r.readFresh(ctx); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -269,7 +269,7 @@ func (r *run) refusedFor(refused bool, pod *cluster.Pod) error {
 	case time.Since(r.refusedSince) > r.Timeout:
 		return &StoppedError{fmt.Sprintf("the API has refused to evict pod %s for %s", pod, r.Timeout)}
 	default:
-		time.Sleep(r.rest)
+		time.Sleep(r.pollInterval)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func Undo(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, r.journal.close()) }()
+	defer func() { err = errors.Join(err, r.close()) }()
 	if r.journal.Plan == "" {
 		return fmt.Errorf("%s: there is no journal, so nothing is known to undo", o.Journal)
 	}

@@ -114,7 +114,8 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 	}
 	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
 	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: manager.GetAPIReader()}})
-	cached, live, scenery := manager.GetClient(), manager.GetAPIReader(), scenery{manager.GetConfig()}
+	cached, live := manager.GetClient(), manager.GetAPIReader()
+	snapshots := &snapshotReader{config: manager.GetConfig()}
 	advertiser := &advertiser{writer: cached.Status(), live: live, settle: online.Settle}
 	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), lapses: &advertiser.lapses}
 	registry := prometheus.NewRegistry()
@@ -139,8 +140,9 @@ func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificat
 		}).register(manager),
 		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
 		(&strandedReconciler{Client: cached, evictor: evictor}).register(manager),
-		(&onlineReconciler{Client: cached, scenery: scenery, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),
-		(&reservationReconciler{Client: cached, live: live, scenery: scenery, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
+		(&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),
+		(&reservationReconciler{Client: cached, live: live, snapshots: snapshots, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
+		manager.Add(snapshots),
 		manager.Add(certificate),
 		manager.AddHealthzCheck("alive", healthz.Ping),
 		manager.AddReadyzCheck("certificate", func(*http.Request) error { _, err := certificate.get(nil); return err }),

@@ -48,30 +48,30 @@ func (r *reservationReconciler) offer(ctx context.Context, held *v1alpha1.Reserv
 	}); len(owners) == 0 {
 		return true, nil
 	}
-	scene, err := r.sceneWith(ctx, held, owners)
+	snapshot, err := r.snapshotWith(ctx, held, owners)
 	if err != nil {
 		return false, fmt.Errorf("reading the cluster for a hand-over: %w", err)
 	}
-	defer scene.model.Undo(scene.model.Mark())
-	scene.carryOut(r.namespace, claims)
-	return true, r.claim(ctx, held, scene, owners)
+	defer snapshot.model.Undo(snapshot.model.Mark())
+	snapshot.carryOut(r.namespace, claims)
+	return true, r.claim(ctx, held, snapshot, owners)
 }
 
-// sceneWith returns one that is recent, and has a reservation's placeholder in its place, and its owners.
-func (r *reservationReconciler) sceneWith(ctx context.Context, held *v1alpha1.Reservation, owners []corev1.Pod) (*scene, error) {
+// snapshotWith returns one that is recent, and has a reservation's placeholder in its place, and its owners.
+func (r *reservationReconciler) snapshotWith(ctx context.Context, held *v1alpha1.Reservation, owners []corev1.Pod) (*snapshot, error) {
 	if s := r.recent.Load(); s != nil && !slices.ContainsFunc(owners, func(pod corev1.Pod) bool { return s.Pod(pod.Namespace, pod.Name) == nil }) {
 		if placeholder := s.Pod(r.namespace, reservation.PlaceholderName(held)); placeholder != nil && placeholder.NodeName == held.Status.Node {
 			return s, nil
 		}
 	}
-	s, err := r.scenery.read(ctx)
+	s, err := r.snapshots.read(ctx)
 	r.recent.Store(s)
 	time.AfterFunc(shareFor, func() { r.recent.CompareAndSwap(s, nil) })
 	return s, err
 }
 
 // carryOut puts each owner that has yet to be placed into the room that it has claimed.
-func (s *scene) carryOut(namespace string, claims []v1alpha1.Reservation) {
+func (s *snapshot) carryOut(namespace string, claims []v1alpha1.Reservation) {
 	for _, claim := range claims {
 		owner, node := s.Pod(claim.Spec.Owners.Namespace, claim.Status.Owner.Name), s.Node(claim.Status.Node)
 		if id, modelled := s.ids[owner]; modelled && node != nil && owner.UID == claim.Status.Owner.UID {
@@ -83,7 +83,7 @@ func (s *scene) carryOut(namespace string, claims []v1alpha1.Reservation) {
 	}
 }
 
-func (r *reservationReconciler) claim(ctx context.Context, held *v1alpha1.Reservation, s *scene, owners []corev1.Pod) error {
+func (r *reservationReconciler) claim(ctx context.Context, held *v1alpha1.Reservation, s *snapshot, owners []corev1.Pod) error {
 	holder, modelled := s.ids[s.Pod(r.namespace, reservation.PlaceholderName(held))]
 	byID := map[placement.PodID]*corev1.Pod{}
 	for i, owner := range owners {

@@ -44,11 +44,11 @@ func (r *onlineReconciler) cool(ctx context.Context, pool *v1alpha1.OnlinePool, 
 		known.tried[node.Name] = node.Status.Heat.Since.Time
 	}
 	var pools v1alpha1.OnlinePoolList
-	scene, err := r.scenery.read(ctx)
+	snapshot, err := r.snapshots.read(ctx)
 	if err := errors.Join(err, r.List(ctx, &pools, client.UnsafeDisableDeepCopy)); err != nil {
 		return fmt.Errorf("reading the cluster for a move: %w", err)
 	}
-	stage := scene.forMoves(twins)
+	stage := snapshot.forMoves(twins)
 	for _, other := range pools.Items {
 		if other.UID != pool.UID {
 			stage.Others = append(stage.Others, other.Status.Moves...)
@@ -60,17 +60,17 @@ func (r *onlineReconciler) cool(ctx context.Context, pool *v1alpha1.OnlinePool, 
 		known.modelled = backoff{}
 		return err
 	}
-	r.evict(ctx, scene, round, twins)
+	r.evict(ctx, snapshot, round, twins)
 	return r.write(ctx, pool, round.Into(time.Now(), before))
 }
 
 // evict drops from the round a move that is refused, and the rest of that node's, which would not cool it.
-func (r *onlineReconciler) evict(ctx context.Context, scene *scene, round *online.Round, twins map[string]*v1alpha1.ColocationNode) {
+func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round *online.Round, twins map[string]*v1alpha1.ColocationNode) {
 	round.Moves = slices.DeleteFunc(round.Moves, func(move online.Move) bool {
 		if slices.ContainsFunc(round.Stuck, func(stuck v1alpha1.StuckNode) bool { return stuck.Name == move.From }) {
 			return true
 		}
-		pod := scene.model.Pod(move.ID)
+		pod := snapshot.model.Pod(move.ID)
 		err := r.evictor.Evict(ctx, colocation.Verdict{
 			Pod:  &colocation.Pod{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID},
 			Kind: colocation.Move, Cause: fmt.Sprintf("%s has room to stay cool, and on %s %s", move.To, move.From, twins[move.From].Status.Heat.Message),
@@ -83,19 +83,19 @@ func (r *onlineReconciler) evict(ctx context.Context, scene *scene, round *onlin
 	})
 }
 
-func (s *scene) forMoves(twins map[string]*v1alpha1.ColocationNode) *online.Scene {
+func (s *snapshot) forMoves(twins map[string]*v1alpha1.ColocationNode) *online.Scene {
 	ready := map[*cluster.Workload]int{}
 	for pod := range s.ids {
 		if pod.Live() && pod.Ready {
 			ready[pod.Workload]++
 		}
 	}
-	scene := &online.Scene{Cluster: s.Cluster, Model: s.model, Life: func(id placement.PodID) online.Life {
+	snapshot := &online.Scene{Cluster: s.Cluster, Model: s.model, Life: func(id placement.PodID) online.Life {
 		pod := s.model.Pod(id)
 		return online.Life{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
 	}}
 	for _, node := range s.Nodes {
-		scene.Nodes = append(scene.Nodes, twins[node.Name])
+		snapshot.Nodes = append(snapshot.Nodes, twins[node.Name])
 	}
-	return scene
+	return snapshot
 }

@@ -28,9 +28,9 @@ const lookEvery = 30 * time.Second
 // onlineReconciler steers the ratios of all OnlinePools, and moves pods off their hot nodes.
 type onlineReconciler struct {
 	client.Client
-	scenery scenery
-	evictor *eviction.Evictor
-	signal  func(ctx context.Context, query string) (float64, error)
+	snapshots *snapshotReader
+	evictor   *eviction.Evictor
+	signal    func(ctx context.Context, query string) (float64, error)
 	// lapses is the advertiser's.
 	lapses *atomic.Int64
 	// asked has, by pool, the answers that are too dear to get in every run. A new leader asks again.

@@ -27,13 +27,13 @@ import (
 type reservationReconciler struct {
 	client.Client
 	live             client.Reader
-	scenery          scenery
+	snapshots        *snapshotReader
 	events           record.EventRecorder
 	namespace, image string
 	// tried spaces out the offers of a reservation to an owner.
 	tried map[match]*backoff
 	// recent is the last scene, for a few seconds.
-	recent atomic.Pointer[scene]
+	recent atomic.Pointer[snapshot]
 }
 
 func (r *reservationReconciler) register(manager ctrl.Manager) error {

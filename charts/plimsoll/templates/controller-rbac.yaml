@@ -4,8 +4,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: plimsoll-controller}
 rules:
-  {{- include "plimsoll.readRules" . | nindent 2 }}
-  - {apiGroups: [""], resources: [limitranges, nodes, pods, resourcequotas], verbs: [watch]}
+  # It always watches limitranges, nodes, pods and resourcequotas, and the other kinds around a move or a hand-over.
+  {{- include "plimsoll.readRules" . | replace "verbs: [list]" "verbs: [list, watch]" | nindent 2 }}
   # The webhook reads the class of a pod's namespace and workload.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
