@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/agent/cgroup"
@@ -22,27 +20,34 @@ import (
 )
 
 const (
-	tickEvery = time.Second
-	saveEvery = time.Minute
+	tickInterval = time.Second
+	saveInterval = time.Minute
+	// urgentPeakRise is the rise in the predicted peak, as a share of the node, that is reported at once.
+	urgentPeakRise = 0.02
 )
 
+// agent is the state of the main loop. Only that loop's goroutine changes it.
 type agent struct {
 	Options
-	tree     *cgroup.Tree
+	tree *cgroup.Tree
+	// kernel lists the features that the node has.
 	kernel   v1alpha1.Kernel
 	sensor   *sensor
 	enforcer *Enforcer
-	link     *link
+	api      *apiClient
 	metrics  *collector
-	removed  *prometheus.CounterVec
+	// removed counts the batch pods that were killed or evicted, by cause.
+	removed *prometheus.CounterVec
 
-	known knowledge
+	known savedInputs
+	// guard is nil until the node's settings and pods are known.
 	guard *colocation.Guard
+	// saved is when the guard was last written to its file.
 	saved time.Time
-	// orders and reclaims go to goroutines of their own.
+	// orders and reclaims pass work to the goroutines that set limits and that reclaim memory.
 	orders   mailbox[*colocation.Orders]
 	reclaims mailbox[[]colocation.Hold]
-	// reported is the last report that was handed to the link.
+	// reported is the last report that was queued for sending.
 	reported v1alpha1.AgentReport
 }
 
@@ -55,7 +60,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := os.MkdirAll(o.StateDir, 0o700); err != nil {
 		return fmt.Errorf("making the state folder: %w", err)
 	}
-	link, err := newLink(ctx, o)
+	api, err := newAPIClient(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -69,17 +74,17 @@ func Run(ctx context.Context, o Options) error {
 	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	link.start(ctx, &workers)
+	api.start(ctx, &workers)
 	workers.Go(func() {
 		if err := serve(ctx); err != nil {
 			o.Log.Error("Metrics are no longer served", "err", err)
 		}
 	})
 
-	a := &agent{Options: o, tree: tree, link: link, metrics: collector, removed: removed, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
-	a.kernel = examine(ctx, o, tree)
+	a := &agent{Options: o, tree: tree, api: api, metrics: collector, removed: removed, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
+	a.kernel = probeKernel(ctx, o, tree)
 	tick := func(now time.Time) {
-		a.learn()
+		a.receiveUpdates()
 		a.report(now, &v1alpha1.AgentReport{Problem: unsupported.Error()})
 	}
 	if unsupported == nil {
@@ -95,7 +100,7 @@ func Run(ctx context.Context, o Options) error {
 		workers.Go(func() { a.reclaims.each(ctx, a.reclaim) })
 	}
 
-	ticker := time.NewTicker(tickEvery)
+	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {
 		tick(time.Now())
@@ -107,7 +112,8 @@ func Run(ctx context.Context, o Options) error {
 	}
 }
 
-func examine(ctx context.Context, o Options, tree *cgroup.Tree) (kernel v1alpha1.Kernel) {
+// probeKernel finds out which cgroup features the node has. tree is nil on a node that is not supported.
+func probeKernel(ctx context.Context, o Options, tree *cgroup.Tree) (kernel v1alpha1.Kernel) {
 	if kernel.Release = cgroup.Release(); tree == nil {
 		return kernel
 	}
@@ -121,14 +127,15 @@ func examine(ctx context.Context, o Options, tree *cgroup.Tree) (kernel v1alpha1
 	return kernel
 }
 
+// tick measures the node, decides, and acts. It does nothing until the node's settings and pods are known.
 func (a *agent) tick(now time.Time) {
-	changed := a.learn()
+	changed := a.receiveUpdates()
 	spec := a.known.Spec
 	if spec == nil || !a.known.HasPods {
 		return
 	}
 	if a.guard == nil {
-		a.begin()
+		a.resume()
 	}
 	reading, err := a.sensor.read(now, a.known.Pods, &spec.ColocationSettings)
 	if err != nil {
@@ -142,32 +149,33 @@ func (a *agent) tick(now time.Time) {
 		a.kill(victim)
 	}
 
-	// What is to be undone is on record before it is done.
+	// Enforcing is saved before any limit is set, so that a restarted agent knows that there may be limits to undo.
 	state := a.enforcer.State()
 	if enforcing := orders.Enforce || state.Enforcing; changed || enforcing != a.known.Enforcing {
 		a.known.Enforcing = enforcing
-		a.saveKnowledge()
+		a.saveInputs()
 	}
-	if now.Sub(a.saved) >= saveEvery {
+	if now.Sub(a.saved) >= saveInterval {
 		a.saveGuard()
 	}
 	a.metrics.observe(reading, orders)
-	report := a.describe(reading, orders, state)
+	report := a.buildReport(reading, orders, state)
 	report.PinsCPUs = a.sensor.pinsCPUs(reading)
 	a.report(now, report)
 	a.act(orders)
 }
 
-// learn takes in what the API server has said since the last tick, if anything.
-func (a *agent) learn() (changed bool) {
-	if pods, ok := a.link.changedPods(); ok {
+// receiveUpdates takes in the changes to the node's ColocationNode and PodInventory since the last tick, and reports
+// whether there were any.
+func (a *agent) receiveUpdates() (changed bool) {
+	if pods, ok := a.api.changedPods(); ok {
 		a.countEvicted(pods)
 		a.known.Pods, a.known.HasPods, changed = pods, true, true
 	}
-	switch node, ok := a.link.changedNode(); {
+	switch node, ok := a.api.changedNode(); {
 	case node != nil:
 		a.known.Spec, a.known.Report, changed = &node.Spec, node.Status.Agent, true
-	case ok && a.known.Spec != nil: // it was deleted
+	case ok && a.known.Spec != nil: // The ColocationNode was deleted.
 		a.known.Spec, changed = &v1alpha1.ColocationNodeSpec{Allocatable: a.known.Spec.Allocatable, ColocationSettings: colocation.Defaults()}, true
 	}
 	return changed
@@ -188,8 +196,9 @@ func (a *agent) countEvicted(pods []*colocation.Pod) {
 	}
 }
 
-// begin takes over from an earlier agent, whose files may have gone with its pod.
-func (a *agent) begin() {
+// resume sets up the guard from what an earlier agent left: its saved file, or else its last report. It also adopts
+// that agent's memory cap.
+func (a *agent) resume() {
 	if a.guard = a.loadGuard(); a.guard == nil {
 		a.guard = &colocation.Guard{}
 		a.guard.History.Inherit(a.known.Report, &a.known.Spec.ColocationSettings)
@@ -199,16 +208,17 @@ func (a *agent) begin() {
 	}
 }
 
-func (a *agent) kill(victim colocation.Verdict) {
+func (a *agent) kill(victim colocation.PodAction) {
 	if err := a.tree.Pod(victim.Pod.QoS, victim.Pod.CgroupUID).Kill(); err != nil && !cgroup.Gone(err) {
 		a.Log.Error("Could not kill batch", "pod", victim.Pod.NamespacedName, "err", err)
 		return
 	}
 	a.removed.WithLabelValues(string(victim.Kind)).Inc()
 	a.Log.Warn("Killed batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
-	a.link.events.Eventf(eviction.Pod(victim.Pod), corev1.EventTypeWarning, "BatchKilled", "Killed because %s", victim.Cause)
+	a.api.events.Eventf(eviction.Pod(victim.Pod), corev1.EventTypeWarning, "BatchKilled", "Killed because %s", victim.Cause)
 }
 
+// act passes orders to the goroutines that carry them out, and logs them. Evictions are requested through the report.
 func (a *agent) act(orders *colocation.Orders) {
 	orders.Narrow(a.known.Spec.Mode, a.kernel)
 	a.orders.put(orders)
@@ -219,84 +229,13 @@ func (a *agent) act(orders *colocation.Orders) {
 		a.Log.Info("Asking the controller to evict batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
 	}
 	for _, lifted := range orders.Lifted {
-		a.link.events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s", lifted.Cause)
+		a.api.events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s", lifted.Cause)
 	}
 }
 
 func (a *agent) reclaim(holds []colocation.Hold) {
 	for _, hold := range holds {
-		// It fails if the kernel finds less than was asked for. The next reading shows what it found.
+		// Reclaim fails if the kernel frees less than was asked for. The next reading shows how much it freed.
 		_ = a.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID).Reclaim(hold.Amounts[cluster.Memory])
-	}
-}
-
-func (a *agent) describe(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
-	report := a.guard.Report(a.known.Spec, reading, orders)
-	report.Enforcing, report.Problem, report.SoftLimitProblem = state.Enforcing, state.Problem, state.SoftLimitProblem
-	if !a.kernel.Pressure {
-		report.Problem = cmp.Or(report.Problem, "the kernel reports no pressure (PSI): boot it with psi=1")
-		if len(orders.SoftLimits) > 0 {
-			report.SoftLimitProblem = "soft limits are off, as a hang under one shows only with PSI"
-		}
-	}
-	if report.SoftLimitProblem != "" {
-		report.SoftLimited = 0
-	}
-	return report
-}
-
-// report sends one report in each interval, and at once any that the controller should act on.
-func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
-	if a.known.Spec == nil {
-		return
-	}
-	last := &a.reported
-	report.Time, report.Kernel = metav1.NewTime(now.Truncate(time.Second)), a.kernel
-	if report.Problem != "" && report.Problem != last.Problem {
-		a.Log.Error("No batch is admitted", "problem", report.Problem)
-	}
-	if report.Step != last.Step {
-		a.announce(report)
-	}
-	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing || report.SoftLimitProblem != last.SoftLimitProblem
-	urgent = urgent || !slices.Equal(report.Evict, last.Evict)
-	if report.Online != nil && last.Online != nil {
-		rise := cluster.AmountsIn(report.Online.Peak).Minus(cluster.AmountsIn(last.Online.Peak))
-		urgent = urgent || rise.Share(cluster.AmountsIn(a.known.Spec.Allocatable)) > 0.02
-	}
-	if urgent || now.Sub(last.Time.Time) >= colocation.ReportInterval(&a.known.Spec.ColocationSettings) {
-		a.reported = *report
-		a.link.reports.put(report)
-	}
-}
-
-func (a *agent) announce(report *v1alpha1.AgentReport) {
-	a.Log.Info("Pressure has changed", "step", report.Step, "cause", report.Cause)
-	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission { // the controller announces that one
-		a.link.events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s", report.Step, report.Cause)
-	}
-}
-
-// mailbox holds only the latest value, so that a slow reader never holds up its one writer.
-type mailbox[T any] chan T
-
-func newMailbox[T any]() mailbox[T] { return make(mailbox[T], 1) }
-
-func (m mailbox[T]) put(value T) {
-	select {
-	case <-m:
-	default:
-	}
-	m <- value
-}
-
-func (m mailbox[T]) each(ctx context.Context, do func(T)) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case value := <-m:
-			do(value)
-		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -21,8 +22,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// fake is a cgroup tree of plain files, for the faults that a real node cannot be made to show on demand.
-type fake struct {
+// fakeNode is a cgroup tree of plain files, for the faults that a real node cannot be made to show on demand.
+type fakeNode struct {
 	*testing.T
 	Options
 	tree *cgroup.Tree
@@ -30,10 +31,10 @@ type fake struct {
 	now  time.Time
 }
 
-func newFake(t *testing.T) *fake {
+func newFakeNode(t *testing.T) *fakeNode {
 	t.Helper()
 	root := t.TempDir()
-	f := &fake{T: t, tree: &cgroup.Tree{Root: cgroup.Group(root), Pods: cgroup.Group(root + "/kubepods"), Driver: cgroup.Cgroupfs}, now: time.Unix(1e9, 0)}
+	f := &fakeNode{T: t, tree: &cgroup.Tree{Root: cgroup.Group(root), Pods: cgroup.Group(root + "/kubepods"), Driver: cgroup.Cgroupfs}, now: time.Unix(1e9, 0)}
 	f.Options = Options{CgroupRoot: root, Proc: root, StateDir: t.TempDir(), SystemdSocket: filepath.Join(root, "none"), Log: slog.New(slog.DiscardHandler)}
 	f.tier = f.tree.Tier(corev1.PodQOSBestEffort)
 	for _, g := range []cgroup.Group{f.tree.Root, f.tree.Pods, f.tier} {
@@ -43,14 +44,14 @@ func newFake(t *testing.T) *fake {
 	return f
 }
 
-func (f *fake) write(g cgroup.Group, name, text string) {
+func (f *fakeNode) write(g cgroup.Group, name, text string) {
 	f.Helper()
 	if err := errors.Join(os.MkdirAll(string(g), 0o700), os.WriteFile(filepath.Join(string(g), name), []byte(text), 0o600)); err != nil {
 		f.Fatal(err)
 	}
 }
 
-func (f *fake) group(g cgroup.Group) {
+func (f *fakeNode) group(g cgroup.Group) {
 	for name, text := range map[string]string{
 		"cpu.stat": "usage_usec 0\nnr_throttled 0\n", "cpu.pressure": "some total=0\n", "cpu.max": "max 100000", "cpu.idle": "0", "cgroup.threads": "",
 		"memory.current": "0\n", "memory.stat": "inactive_file 0\nactive_file 0\n", "memory.pressure": "some total=0\n", "memory.events": "high 0\nmax 0\n",
@@ -60,7 +61,7 @@ func (f *fake) group(g cgroup.Group) {
 	}
 }
 
-func (f *fake) pod(name string, class corev1.PodQOSClass) (*colocation.Pod, cgroup.Group) {
+func (f *fakeNode) pod(name string, class corev1.PodQOSClass) (*colocation.Pod, cgroup.Group) {
 	pod := &colocation.Pod{UID: types.UID(name), CgroupUID: types.UID(name), QoS: class, Batch: class == corev1.PodQOSBestEffort}
 	g := f.tree.Pod(class, pod.UID)
 	f.group(g)
@@ -68,7 +69,7 @@ func (f *fake) pod(name string, class corev1.PodQOSClass) (*colocation.Pod, cgro
 }
 
 // files returns the whole tree as text.
-func (f *fake) files() string {
+func (f *fakeNode) files() string {
 	var all strings.Builder
 	err := filepath.WalkDir(string(f.tree.Root), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -84,7 +85,7 @@ func (f *fake) files() string {
 	return all.String()
 }
 
-func (f *fake) wantFiles(lines ...string) {
+func (f *fakeNode) wantFiles(lines ...string) {
 	f.Helper()
 	for _, line := range lines {
 		if files := f.files(); !strings.Contains(files, line+"\n") {
@@ -93,7 +94,7 @@ func (f *fake) wantFiles(lines ...string) {
 	}
 }
 
-func (f *fake) enforcer() func(*colocation.Orders) State {
+func (f *fakeNode) enforcer() func(*colocation.Orders) State {
 	e := NewEnforcer(f.tree, f.Options)
 	f.Cleanup(e.Close)
 	return func(orders *colocation.Orders) State {
@@ -104,7 +105,7 @@ func (f *fake) enforcer() func(*colocation.Orders) State {
 }
 
 func TestCgroupV1IsRefusedBeforeAnyConnection(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	f.write(f.tree.Root+"/memory", "tasks", "")
 	f.Connect = func() (*rest.Config, error) { return nil, errors.New("it tried to connect") }
 	if err := Run(t.Context(), f.Options); err == nil || !strings.Contains(err.Error(), "uses cgroup v1") {
@@ -113,7 +114,7 @@ func TestCgroupV1IsRefusedBeforeAnyConnection(t *testing.T) {
 }
 
 func TestEverythingThatIsSetIsUndone(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	job, g := f.pod("job", corev1.PodQOSBestEffort)
 	f.group(g + "/crio-conmon-abc")
 	f.group(g + "/crio-abc")
@@ -132,7 +133,7 @@ func TestEverythingThatIsSetIsUndone(t *testing.T) {
 }
 
 func TestTheCapIsNotLoweredUnderUseThatHasJustGrown(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	apply := f.enforcer()
 	apply(&colocation.Orders{Enforce: true, MemoryCap: 4 * cluster.GiB})
 	f.write(f.tier, "memory.current", fmt.Sprint(3*cluster.GiB))
@@ -144,7 +145,7 @@ func TestTheCapIsNotLoweredUnderUseThatHasJustGrown(t *testing.T) {
 }
 
 func TestAThrottleDoesNotOutliveItsAgent(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	job, _ := f.pod("job", corev1.PodQOSBestEffort)
 	f.enforcer()(&colocation.Orders{Enforce: true, Batch: []colocation.Hold{{Pod: job, Amounts: cluster.Amounts{10, 0}}}})
 	f.wantFiles("/podjob/cpu.max=1000 100000")
@@ -153,12 +154,12 @@ func TestAThrottleDoesNotOutliveItsAgent(t *testing.T) {
 }
 
 func TestWithoutPSIThereIsNoBatchAndNoSoftLimit(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	db, _ := f.pod("db", corev1.PodQOSBurstable)
 	a := &agent{Options: f.Options, guard: &colocation.Guard{}, orders: newMailbox[*colocation.Orders]()}
 	a.known.Spec = &v1alpha1.ColocationNodeSpec{ColocationSettings: v1alpha1.ColocationSettings{Mode: v1alpha1.ModeEnforce}}
 	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.Hold{{Pod: db}}}
-	report := a.describe(&colocation.Reading{}, orders, State{})
+	report := a.buildReport(&colocation.Reading{}, orders, State{})
 	a.act(orders)
 	if given := <-a.orders; len(given.SoftLimits) > 0 || !strings.Contains(report.Problem, "psi=1") || report.SoftLimitProblem == "" {
 		t.Errorf("the orders are %+v, and the report %+v", given, report)
@@ -166,11 +167,12 @@ func TestWithoutPSIThereIsNoBatchAndNoSoftLimit(t *testing.T) {
 }
 
 func TestWithoutSystemd(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	db, _ := f.pod("db", corev1.PodQOSBurstable)
 	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.Hold{{Pod: db, Amounts: cluster.Amounts{0, cluster.GiB}}}}
 	state := f.enforcer()(orders)
-	if f.wantFiles("/poddb/memory.high=max"); !strings.Contains(state.SoftLimitProblem, "nothing would lift them") || state.Problem != "" {
+	f.wantFiles("/poddb/memory.high=max")
+	if !strings.Contains(state.SoftLimitProblem, "nothing would lift them") || state.Problem != "" {
 		t.Errorf("under cgroupfs the state is %+v", state)
 	}
 
@@ -182,7 +184,7 @@ func TestWithoutSystemd(t *testing.T) {
 }
 
 func TestSensor(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	web, g := f.pod("web", corev1.PodQOSBurstable)
 	f.group(g + "/app")
 	s, settings := newSensor(f.tree, f.Proc), colocation.Defaults()
@@ -231,7 +233,7 @@ func TestAMemoryStallIsThePodsOwnAsFarAsItsLimitCausesTheReclaim(t *testing.T) {
 		"a full cache on a short machine": {0, 9, 1000, 3000, 0.15},
 		"a hang over its soft limit":      {9, 0, 0, 0, 0.6},
 	} {
-		f := newFake(t)
+		f := newFakeNode(t)
 		_, g := f.pod("db", corev1.PodQOSBurstable)
 		s, settings := newSensor(f.tree, f.Proc), colocation.Defaults()
 		var reading *colocation.Reading
@@ -254,23 +256,54 @@ func TestAMemoryStallIsThePodsOwnAsFarAsItsLimitCausesTheReclaim(t *testing.T) {
 }
 
 func TestSavedState(t *testing.T) {
-	f := newFake(t)
+	f := newFakeNode(t)
 	job, _ := f.pod("job", corev1.PodQOSBestEffort)
-	first := &agent{Options: f.Options, known: knowledge{Pods: []*colocation.Pod{job}, HasPods: true}, guard: &colocation.Guard{Cap: 7}}
-	first.saveKnowledge()
+	first := &agent{Options: f.Options, known: savedInputs{Pods: []*colocation.Pod{job}, HasPods: true}, guard: &colocation.Guard{Cap: 7}}
+	first.saveInputs()
 	first.saveGuard()
 	second := &agent{Options: f.Options}
-	if second.restore(); len(second.known.Pods) != 1 || !second.known.Pods[0].Batch || second.loadGuard().Cap != 7 {
+	second.restore()
+	if len(second.known.Pods) != 1 || !second.known.Pods[0].Batch || second.loadGuard().Cap != 7 {
 		t.Errorf("what is restored is %+v", second.known)
 	}
 
-	for _, name := range []string{knowledgeFile, guardFile} {
+	for _, name := range []string{inputsFile, guardFile} {
 		if err := os.Truncate(filepath.Join(f.StateDir, name), 40); err != nil {
 			t.Fatal(err)
 		}
 	}
 	third := &agent{Options: f.Options}
-	if third.restore(); third.known.HasPods || third.known.Pods != nil || third.loadGuard() != nil {
+	third.restore()
+	if third.known.HasPods || third.known.Pods != nil || third.loadGuard() != nil {
 		t.Errorf("half a file is believed: %+v", third.known)
 	}
+}
+
+// An earlier release wrote the file in testdata, with every field set. It must never be rewritten.
+// gob skips a field whose name has changed, so such a field would be zero here.
+func TestAReleasedGuardOpensWhole(t *testing.T) {
+	a := &agent{Options: Options{StateDir: "testdata", Log: slog.New(slog.DiscardHandler)}}
+	guard := a.loadGuard()
+	if guard == nil {
+		t.Fatal("the file does not open")
+	}
+	var check func(path string, value reflect.Value)
+	check = func(path string, value reflect.Value) {
+		switch kind := value.Kind(); {
+		case value.IsZero():
+			t.Errorf("%s was not read", path)
+		case value.Type() == reflect.TypeFor[time.Time]():
+		case kind == reflect.Pointer:
+			check(path, value.Elem())
+		case kind == reflect.Struct:
+			for i := range value.NumField() {
+				check(path+"."+value.Type().Field(i).Name, value.Field(i))
+			}
+		case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
+			for _, element := range value.Seq2() {
+				check(path+"[]", element)
+			}
+		}
+	}
+	check("Guard", reflect.ValueOf(guard))
 }

@@ -11,37 +11,44 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/natefinch/atomic"
+
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
 // These files last as long as the agent's pod, so only the version that wrote them reads them.
 const (
-	knowledgeFile = "knowledge.json"
-	guardFile     = "guard.gob"
+	inputsFile = "knowledge.json"
+	guardFile  = "guard.gob"
 )
 
-// knowledge is what the API server last said, and whether there is anything to undo.
-type knowledge struct {
-	Spec      *v1alpha1.ColocationNodeSpec
-	Report    *v1alpha1.AgentReport `json:"-"`
-	Pods      []*colocation.Pod
-	HasPods   bool
+// savedInputs is what the agent last read from the API server. It is saved as JSON, so that a restarted agent can
+// guard the node while the API server is away.
+type savedInputs struct {
+	Spec *v1alpha1.ColocationNodeSpec
+	// Report is the report in the ColocationNode's status, which may be an earlier agent's.
+	Report *v1alpha1.AgentReport `json:"-"`
+	Pods   []*colocation.Pod
+	// HasPods is set once an inventory has been read, even an empty one.
+	HasPods bool
+	// Enforcing is set while the node may have limits that the agent must undo.
 	Enforcing bool
 }
 
+// restore loads the saved inputs, if there are any.
 func (a *agent) restore() {
-	var known knowledge
-	if a.load(knowledgeFile, func(r io.Reader) error { return json.NewDecoder(r).Decode(&known) }) {
+	var known savedInputs
+	if a.load(inputsFile, func(r io.Reader) error { return json.NewDecoder(r).Decode(&known) }) {
 		a.known = known
 	}
 }
 
-func (a *agent) saveKnowledge() {
-	a.save(knowledgeFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(&a.known) })
+func (a *agent) saveInputs() {
+	a.save(inputsFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(&a.known) })
 }
 
-// loadGuard returns nil if there is none.
+// loadGuard returns the saved guard, or nil if there is none that can be read.
 func (a *agent) loadGuard() *colocation.Guard {
 	guard := &colocation.Guard{}
 	if !a.load(guardFile, func(r io.Reader) error { return gob.NewDecoder(r).Decode(guard) }) {
@@ -56,7 +63,8 @@ func (a *agent) saveGuard() {
 	}
 }
 
-// load and save only log their errors: the agent guards the node better without its files than not at all.
+// load decodes a state file, and reports whether that worked. Like save, it only logs an error: it is better to guard
+// the node without the files than not at all.
 func (a *agent) load(name string, decode func(io.Reader) error) bool {
 	file, err := os.Open(filepath.Join(a.StateDir, name))
 	if err == nil {
@@ -74,7 +82,9 @@ func (a *agent) save(name string, encode func(io.Writer) error) {
 	}
 }
 
-// replaceFile lets no reader see half of what it writes.
+// replaceFile replaces a file in one step, so that no reader sees half of it. It does not sync, as atomic.WriteFile
+// would: the heartbeat is written every second, and the agent must not wait for the disk of a node that is under
+// pressure.
 func replaceFile(path string, write func(io.Writer) error) error {
 	file, err := os.Create(path + ".new")
 	if err != nil {
@@ -83,5 +93,5 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err := errors.Join(write(file), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return atomic.ReplaceFile(file.Name(), path)
 }

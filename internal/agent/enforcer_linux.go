@@ -14,58 +14,63 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// auditEvery is how often the enforcer checks that what it has set still holds.
-const auditEvery = 20 * time.Second
+// auditInterval is how often the enforcer checks that what it has set still holds.
+const auditInterval = 20 * time.Second
 
-// knob is one limit of one group.
-type knob struct {
+// limitFile is one limit of one cgroup.
+type limitFile struct {
 	group cgroup.Group
 	limit cgroup.Limit
 }
 
-// unknown is recorded for a knob that may or may not have been set.
+// unknown stands for a value that is not known, such as that of a limit whose write has failed.
 const unknown = -1
 
-// State is how the last orders went.
+// State is the outcome of the last call of Enforcer.Apply.
 type State struct {
-	// Enforcing is true while there is anything to undo.
-	Enforcing                 bool
+	// Enforcing is true while the node has any limit that the agent would have to undo.
+	Enforcing bool
+	// Problem and SoftLimitProblem say why the limits of batch, or the soft limits, could not be set.
 	Problem, SoftLimitProblem string
 }
 
-// Enforcer makes a node's cgroups match orders, and undoes what they no longer name.
-// State may be called from any goroutine, and the rest from one at a time.
+// Enforcer makes a node's cgroups match the latest orders, and removes the limits that the orders no longer name. Its
+// State method may be called from any goroutine. The other methods must be called from one at a time.
 type Enforcer struct {
-	tree    *cgroup.Tree
-	tier    knob
-	systemd *cgroup.Manager
-	lifter  *lifter
-	set     map[knob]int64
-	pods    map[cgroup.Group]*heldPod
+	tree *cgroup.Tree
+	// tier is the memory.max of the BestEffort tier.
+	tier     limitFile
+	systemd  *cgroup.Manager
+	watchdog *watchdog
+	// set has the value of each limit that the enforcer has set, or unknown.
+	set  map[limitFile]int64
+	pods map[cgroup.Group]*batchPod
+	// audited is when the limits were last read back and checked.
 	audited time.Time
 
 	mu    sync.Mutex
 	state State
 }
 
-// heldPod is what is remembered of a batch pod, to save reading its folder every second.
-type heldPod struct {
+// batchPod is what the enforcer remembers of a batch pod, to avoid reading its cgroup's folder every second.
+type batchPod struct {
 	*cgroup.Meter
-	// tasks is the number of threads when they last all yielded.
-	tasks      int64
+	// tasks is the number of threads that the pod had when all of them were last put under SCHED_IDLE.
+	tasks int64
+	// containers has the cgroup of each container, by the runtime's container ID.
 	containers map[string]cgroup.Group
 }
 
-// NewEnforcer changes nothing yet. The caller must close it.
+// NewEnforcer returns an Enforcer that has changed nothing yet. The caller must close it.
 func NewEnforcer(tree *cgroup.Tree, o Options) *Enforcer {
 	systemd := &cgroup.Manager{Socket: o.SystemdSocket}
 	return &Enforcer{
-		tree: tree, tier: knob{tree.Tier(corev1.PodQOSBestEffort), cgroup.MemoryMax}, systemd: systemd, lifter: newLifter(tree, systemd, o),
-		set: map[knob]int64{}, pods: map[cgroup.Group]*heldPod{},
+		tree: tree, tier: limitFile{tree.Tier(corev1.PodQOSBestEffort), cgroup.MemoryMax}, systemd: systemd, watchdog: newWatchdog(tree, systemd, o),
+		set: map[limitFile]int64{}, pods: map[cgroup.Group]*batchPod{},
 	}
 }
 
-// Close leaves every limit as it is.
+// Close releases the enforcer's files and its connection to systemd. It leaves every limit in place.
 func (e *Enforcer) Close() {
 	e.systemd.Close()
 	for _, pod := range e.pods {
@@ -73,71 +78,74 @@ func (e *Enforcer) Close() {
 	}
 }
 
-// Adopt takes over, and returns, the cap that an earlier agent has set. It comes before any Apply.
+// Adopt takes over the memory cap that an earlier agent has set, and returns it in bytes. It must be called before
+// Apply.
 func (e *Enforcer) Adopt() (memoryCap int64) {
 	e.set[e.tier], e.state.Enforcing = unknown, true
 	return e.tier.group.Cap()
 }
 
-// State returns how the last orders went.
+// State returns the outcome of the last call of Apply.
 func (e *Enforcer) State() State {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.state
 }
 
-// Apply carries out the lasting part of some orders. What fails is tried again with the next.
+// Apply sets the limits in the orders. It does not kill, evict or reclaim. A limit that fails is tried again at the
+// next call.
 func (e *Enforcer) Apply(ctx context.Context, now time.Time, orders *colocation.Orders) {
-	audit := now.Sub(e.audited) >= auditEvery
+	audit := now.Sub(e.audited) >= auditInterval
 	if audit {
 		e.audited = now
 	}
 	var state State
-	wanted := map[knob]int64{}
-	failure := e.holdBatch(orders.Batch, wanted, audit)
+	wanted := map[limitFile]int64{}
+	failure := e.limitBatch(orders.Batch, wanted, audit)
 	if orders.Enforce && orders.MemoryCap > 0 {
 		wanted[e.tier] = e.safeCap(orders.MemoryCap)
 	}
-	fresh, err := e.lifter.tend(ctx, now, len(orders.SoftLimits) > 0, audit)
+	restarted, err := e.watchdog.ensure(ctx, now, len(orders.SoftLimits) > 0, audit)
 	if err != nil {
 		state.SoftLimitProblem = err.Error()
 	}
 	for _, hold := range orders.SoftLimits {
-		k, limit := knob{e.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID), cgroup.MemoryHigh}, hold.Amounts[cluster.Memory]
-		if err == nil && ((e.set[k] == limit && !fresh) || under(k.group, limit)) {
+		k, limit := limitFile{e.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID), cgroup.MemoryHigh}, hold.Amounts[cluster.Memory]
+		if err == nil && ((e.set[k] == limit && !restarted) || usesLessThan(k.group, limit)) {
 			wanted[k] = limit
 		}
 	}
-	if err := cmp.Or(e.turn(ctx, wanted, audit || fresh), failure); err != nil {
+	writeErr := e.writeLimits(ctx, wanted, audit || restarted)
+	if err := cmp.Or(writeErr, failure); err != nil {
 		state.Problem = "the agent cannot enforce: " + err.Error()
 	}
-	state.Enforcing = orders.Enforce || len(e.set) > 0 || e.lifter.started
+	state.Enforcing = orders.Enforce || len(e.set) > 0 || e.watchdog.started
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.state = state
 }
 
-// holdBatch makes batch yield the CPU, and adds its limits to wanted.
-func (e *Enforcer) holdBatch(holds []colocation.Hold, wanted map[knob]int64, audit bool) (failure error) {
+// limitBatch puts the threads of batch pods under SCHED_IDLE, and adds the limits of those pods to wanted.
+func (e *Enforcer) limitBatch(holds []colocation.Hold, wanted map[limitFile]int64, audit bool) (failure error) {
 	want := func(g cgroup.Group, amounts cluster.Amounts) {
-		wanted[knob{g, cgroup.CPUMax}], wanted[knob{g, cgroup.MemoryMax}] = amounts[cluster.CPU], amounts[cluster.Memory]
+		wanted[limitFile{g, cgroup.CPUMax}], wanted[limitFile{g, cgroup.MemoryMax}] = amounts[cluster.CPU], amounts[cluster.Memory]
 	}
-	held := make(map[cgroup.Group]*heldPod, len(holds))
+	held := make(map[cgroup.Group]*batchPod, len(holds))
 	for _, hold := range holds {
 		g := e.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID)
 		pod := e.pods[g]
 		if pod == nil {
-			pod = &heldPod{Meter: cgroup.NewMeter(g), tasks: unknown, containers: map[string]cgroup.Group{}}
-			e.set[knob{g, cgroup.CPUMax}] = unknown // an earlier agent may have left it throttled
+			pod = &batchPod{Meter: cgroup.NewMeter(g), tasks: unknown, containers: map[string]cgroup.Group{}}
+			e.set[limitFile{g, cgroup.CPUMax}] = unknown // An earlier agent may have left the pod throttled.
 		}
 		held[g] = pod
 		if err := pod.yield(g, audit); !cgroup.Gone(err) {
 			failure = cmp.Or(failure, err)
 		}
-		// The pod's limits bind from before its containers' IDs are known. Theirs are what a runtime can see.
+		// The pod's limits apply even before its containers' IDs are known. The containers get limits too, since a runtime reads those.
 		want(g, hold.Amounts)
-		wanted[knob{g, cgroup.CPUIdle}] = 1 // so that it yields to bystanders too
+		wanted[limitFile{g, cgroup.CPUIdle}] = 1 // The pod then also yields the CPU to online BestEffort pods.
 		maps.DeleteFunc(pod.containers, func(id string, _ cgroup.Group) bool { _, runs := hold.Pod.ContainerLimits[id]; return !runs })
 		for id, limits := range hold.Pod.ContainerLimits {
 			if pod.containers[id] == "" {
@@ -157,7 +165,8 @@ func (e *Enforcer) holdBatch(holds []colocation.Hold, wanted map[knob]int64, aud
 	return failure
 }
 
-func (p *heldPod) yield(g cgroup.Group, audit bool) error {
+// yield puts a pod's threads under SCHED_IDLE, if their number has changed or an audit is due.
+func (p *batchPod) yield(g cgroup.Group, audit bool) error {
 	tasks, err := p.Tasks()
 	if err == nil && tasks == p.tasks && !audit {
 		return nil
@@ -168,31 +177,33 @@ func (p *heldPod) yield(g cgroup.Group, audit bool) error {
 	return err
 }
 
-// safeCap keeps the cap that there is, if the tier has outgrown the one that was ordered.
+// safeCap returns the memory cap to set: the ordered one, or the present one if the tier already uses more than was
+// ordered.
 func (e *Enforcer) safeCap(ordered int64) int64 {
-	if ordered == e.set[e.tier] || under(e.tier.group, ordered) {
+	if ordered == e.set[e.tier] || usesLessThan(e.tier.group, ordered) {
 		return ordered
 	}
 	return e.tier.group.Cap()
 }
 
-// under looks again before a memory limit is set: the group may have grown since the orders were made.
-func under(g cgroup.Group, limit int64) bool {
+// usesLessThan reports whether a cgroup's working set is under a limit now. The cgroup may have grown since the limit
+// was ordered.
+func usesLessThan(g cgroup.Group, limit int64) bool {
 	meter := cgroup.NewMeter(g)
 	defer meter.Close()
 	used, _, err := meter.Memory()
 	return err == nil && used < limit
 }
 
-// turn sets each knob that is not known to be as wanted, and releases the rest.
-// Every file is written before systemd, which can be slow, is told of any.
-func (e *Enforcer) turn(ctx context.Context, wanted map[knob]int64, audit bool) (failure error) {
+// writeLimits sets each limit that is not known to have its wanted value, and removes those that are no longer wanted.
+// It writes every cgroup file before it tells systemd of any, because systemd can be slow.
+func (e *Enforcer) writeLimits(ctx context.Context, wanted map[limitFile]int64, audit bool) (failure error) {
 	for k := range e.set {
 		if _, named := wanted[k]; !named {
 			wanted[k] = 0
 		}
 	}
-	var written []knob
+	var written []limitFile
 	for k, value := range wanted {
 		if value == e.set[k] && (value == 0 || !audit || k.group.Holds(k.limit, value)) {
 			continue
@@ -201,7 +212,7 @@ func (e *Enforcer) turn(ctx context.Context, wanted map[knob]int64, audit bool) 
 		switch err := k.group.Set(k.limit, value); {
 		case err == nil:
 			written = append(written, k)
-		case cgroup.Gone(err): // or it is cpu.idle, before Linux 5.15
+		case cgroup.Gone(err): // The cgroup is gone, or the file is cpu.idle and the kernel is older than 5.15.
 			e.record(k, value)
 		default:
 			failure = err
@@ -218,7 +229,8 @@ func (e *Enforcer) turn(ctx context.Context, wanted map[knob]int64, audit bool) 
 	return failure
 }
 
-func (e *Enforcer) record(k knob, value int64) {
+// record notes the value that a limit now has. A limit of zero is no limit, and is forgotten.
+func (e *Enforcer) record(k limitFile, value int64) {
 	if e.set[k] = value; value == 0 {
 		delete(e.set, k)
 	}

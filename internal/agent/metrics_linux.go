@@ -16,30 +16,36 @@ import (
 
 var (
 	readingAge = metrics.Gauge("agent_reading_age_seconds", "Time since the agent last measured its node.")
-	stalled    = metrics.Counter("agent_pressure_seconds_total", "Time that the worst online pod has waited, other than at a limit of its own.", "resource")
-	stepTaken  = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
-	memoryCap  = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
-	limited    = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
-	throttled  = metrics.Counter("agent_cpu_throttled_periods_total", "Periods in which it reached that limit.", "class")
+	// stalled is the total seconds for which the worst online pod has waited for each resource.
+	stalled   = metrics.Counter("agent_pressure_seconds_total", "Time that the worst online pod has waited, other than at a limit of its own.", "resource")
+	stepTaken = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
+	memoryCap = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
+	limited   = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
+	throttled = metrics.Counter("agent_cpu_throttled_periods_total", "Periods in which it reached that limit.", "class")
 )
 
-// collector has the agent's metrics. Throttling is read only for a scrape, since no decision needs it.
+// collector is the prometheus.Collector of the agent's metrics. It reads CPU throttling only during a scrape, since no
+// decision needs it.
 type collector struct {
 	tree *cgroup.Tree
 
-	// mu is never held during a read, which would hold up the agent's loop.
+	// mu guards latest. It is never held while a cgroup is read, which would block the agent's loop.
 	mu     sync.Mutex
 	latest observation
 
+	// scraping guards periods and totals.
 	scraping sync.Mutex
-	// periods has each pod's counts at the last scrape, and totals what online and batch pods have added to theirs.
+	// periods has each pod's counters at the last scrape.
 	periods map[types.UID]cgroup.Periods
-	totals  [2]cgroup.Periods
+	// totals has the sums of the counters' growth: first for online pods, and then for batch pods.
+	totals [2]cgroup.Periods
 }
 
+// observation is what the agent's last tick left for the next scrape.
 type observation struct {
 	reading *colocation.Reading
 	step    v1alpha1.Step
+	// cap is the tier's memory limit in bytes, or zero if none is enforced.
 	cap     int64
 	stalled [cluster.Resources]float64
 }
@@ -59,7 +65,7 @@ func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orde
 	}
 }
 
-// Describe sends nothing, as which metrics there are depends on what is known.
+// Describe sends nothing, which makes this an unchecked collector: the set of metrics depends on what is known.
 func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(to chan<- prometheus.Metric) {
@@ -86,7 +92,8 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	}
 }
 
-// countPeriods leaves out what a pod had before it was first seen, and a span in which one of its containers ended.
+// countPeriods adds the growth of each pod's counters to the totals, and returns them. It skips a pod that is new, and
+// one whose counters have fallen because a container ended.
 func (c *collector) countPeriods(pods []colocation.PodReading) [2]cgroup.Periods {
 	c.scraping.Lock()
 	defer c.scraping.Unlock()

@@ -1,8 +1,8 @@
-// Package agent guards one node's online pods against its batch.
+// Package agent protects the online pods of one node from its batch pods.
 //
-// Once a second it reads the node, asks a colocation.Guard what to do, and does
-// it. Only a kill is done in that loop. Limits and API calls can wait on
-// systemd or the network, so each has a goroutine that takes the latest orders.
+// Once a second it measures the node's cgroups, asks a colocation.Guard what to do, and does that. The loop itself only
+// kills pods. Setting limits, reclaiming memory and reporting can wait for systemd, the kernel or the network,
+// so each of them has a goroutine that works on the latest request.
 package agent
 
 import (
@@ -18,14 +18,14 @@ type Options struct {
 	CgroupRoot, Proc string
 	// SystemdSocket is the node's /run/systemd/private.
 	SystemdSocket string
-	// StateDir holds what lets a restarted agent carry on without the API server.
+	// StateDir is the folder for the files that let a restarted agent carry on without the API server.
 	StateDir string
-	// IdleIfUnsupported makes the agent report a node that it cannot guard and wait, where it would exit.
+	// IdleIfUnsupported makes the agent report a node that it cannot guard and keep running, instead of exiting.
 	IdleIfUnsupported bool
-	// MetricsAddress is empty for none.
+	// MetricsAddress is where metrics are served. With "" they are not.
 	MetricsAddress string
 
-	// Connect is called only once the node has been examined.
+	// Connect returns the API server's configuration. It is called only after the node's cgroups have been checked.
 	Connect func() (*rest.Config, error)
 	Log     *slog.Logger
 }

@@ -14,9 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// censusEvery is the most time between two measurements of each online pod's
-// use. Reading a group's memory costs more than all else, and only the prediction needs it.
-const censusEvery = 10 * time.Second
+// onlineSampleInterval is the longest time between two samples of each online pod's use. Reading a cgroup's memory is
+// the agent's largest cost, and only the prediction needs it.
+const onlineSampleInterval = 10 * time.Second
 
 // counter turns a total that only rises into a rate.
 type counter struct {
@@ -24,8 +24,10 @@ type counter struct {
 	at    time.Time
 }
 
-// rate is false for the first total, and for one that has been reset.
+// rate records a total, and returns its growth per second since the last one. ok is false for the first total, and for
+// one that has been reset.
 func (c *counter) rate(now time.Time, total time.Duration) (perSecond float64, ok bool) {
+	// last is the time of the last reading, and lastOnlineSample that of the last one that sampled the online pods.
 	last := *c
 	*c = counter{total, now}
 	if last.at.IsZero() || total < last.total || !now.After(last.at) {
@@ -34,20 +36,24 @@ func (c *counter) rate(now time.Time, total time.Duration) (perSecond float64, o
 	return float64(total-last.total) / float64(now.Sub(last.at)), true
 }
 
-// gauge is one group's files, and what was last read from them.
-type gauge struct {
+// groupSampler reads one cgroup, and keeps the last values that it read in its PodReading.
+type groupSampler struct {
 	*cgroup.Meter
 	colocation.PodReading
 	group  cgroup.Group
 	cpu    counter
 	stalls [cluster.Resources]counter
+	// limits has, for each resource, the counters from the last reading in which the pod stalled. It is zero after a
+	// reading without a stall.
 	limits [cluster.Resources]limitCounts
 }
 
-func newGauge(g cgroup.Group) *gauge { return &gauge{Meter: cgroup.NewMeter(g), group: g} }
+func newGroupSampler(g cgroup.Group) *groupSampler {
+	return &groupSampler{Meter: cgroup.NewMeter(g), group: g}
+}
 
-// measureCPU keeps the last use if there is no new sample.
-func (g *gauge) measureCPU(now time.Time) (sampled bool, err error) {
+// measureCPU updates the CPU use, and reports whether it could. If it could not, the last value stays.
+func (g *groupSampler) measureCPU(now time.Time) (sampled bool, err error) {
 	if g.Work, err = g.CPU(); err != nil {
 		return false, err
 	}
@@ -58,37 +64,41 @@ func (g *gauge) measureCPU(now time.Time) (sampled bool, err error) {
 	return sampled, nil
 }
 
-func (g *gauge) measure(now time.Time) (err error) {
+// measure updates the use of CPU and of memory.
+func (g *groupSampler) measure(now time.Time) (err error) {
 	if _, err = g.measureCPU(now); err == nil {
 		g.Use[cluster.Memory], g.Cache, err = g.Memory()
 	}
 	return err
 }
 
-// sensor reads a node.
+// sensor measures a node and its pods, for a colocation.Reading.
 type sensor struct {
 	tree *cgroup.Tree
 	proc *cgroup.Meter
-	// machine is read in every tick. At a census, it is read again as wholeMachine, beside allPods.
-	machine, wholeMachine, allPods, tier *gauge
-	pods                                 map[types.UID]*gauge
-	pressure                             bool
+	// machine is the root cgroup, and is read in every tick. wholeMachine is the same cgroup, but is read only with
+	// the online pods, so that it covers the same time as allPods. tier is the cgroup of all BestEffort pods.
+	machine, wholeMachine, allPods, tier *groupSampler
+	pods                                 map[types.UID]*groupSampler
+	// pressure is whether the kernel has PSI.
+	pressure bool
 
-	// found has a pod for each pod's group that there was at the last census. It has only a UID and a QoS class.
+	// found has a pod for each pod cgroup that existed at the last sample of online pods. Only their UIDs and QoS
+	// classes are known.
 	found []*colocation.Pod
 
-	last, lastCensus time.Time
-	// censusDue is zero until there has been one.
-	censusDue time.Time
-	// pins is what pinsCPUs last found, at pinsRead.
+	last, lastOnlineSample time.Time
+	// onlineSampleDue is when the online pods are to be sampled next. It is zero before the first sample.
+	onlineSampleDue time.Time
+	// pins is the last result of pinsCPUs, and pinsRead is when it was read.
 	pins     *bool
 	pinsRead time.Time
 }
 
 func newSensor(tree *cgroup.Tree, proc string) *sensor {
 	s := &sensor{
-		tree: tree, proc: cgroup.NewMeter(cgroup.Group(proc)), pods: map[types.UID]*gauge{},
-		machine: newGauge(tree.Root), wholeMachine: newGauge(tree.Root), allPods: newGauge(tree.Pods), tier: newGauge(tree.Tier(corev1.PodQOSBestEffort)),
+		tree: tree, proc: cgroup.NewMeter(cgroup.Group(proc)), pods: map[types.UID]*groupSampler{},
+		machine: newGroupSampler(tree.Root), wholeMachine: newGroupSampler(tree.Root), allPods: newGroupSampler(tree.Pods), tier: newGroupSampler(tree.Tier(corev1.PodQOSBestEffort)),
 	}
 	_, err := s.tier.Meter.Stall("memory")
 	s.pressure = err == nil
@@ -97,7 +107,7 @@ func newSensor(tree *cgroup.Tree, proc string) *sensor {
 
 func (s *sensor) close() {
 	s.proc.Close()
-	for _, g := range []*gauge{s.machine, s.wholeMachine, s.allPods, s.tier} {
+	for _, g := range []*groupSampler{s.machine, s.wholeMachine, s.allPods, s.tier} {
 		g.Close()
 	}
 	for _, g := range s.pods {
@@ -105,7 +115,7 @@ func (s *sensor) close() {
 	}
 }
 
-// read returns nil and no error when it has only set its counters.
+// read measures the node. It returns nil and no error if it has no CPU rate yet, as on its first call.
 func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.ColocationSettings) (*colocation.Reading, error) {
 	sampled, cpuErr := s.machine.measureCPU(now)
 	memory, memoryErr := s.proc.MachineMemory()
@@ -116,30 +126,31 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 	reading := &colocation.Reading{Time: now, Span: now.Sub(s.last), Node: cluster.Amounts{s.machine.Use[cluster.CPU], memory}, Tier: tier}
 	s.last = now
 
-	census := !now.Before(s.censusDue)
-	if census {
+	sampleOnline := !now.Before(s.onlineSampleDue)
+	if sampleOnline {
 		s.findGroups()
 	}
-	if err := s.readPods(reading, s.withUnlisted(pods), census, settings); err != nil {
+	if err := s.readPods(reading, s.withUnlisted(pods), sampleOnline, settings); err != nil {
 		return nil, err
 	}
-	if census {
+	if sampleOnline {
 		_, err := s.wholeMachine.measureCPU(now)
 		if err := errors.Join(err, s.allPods.measure(now)); err != nil {
 			return nil, err
 		}
-		reading.Census, s.lastCensus = now.Sub(s.lastCensus), now
+		reading.Census, s.lastOnlineSample = now.Sub(s.lastOnlineSample), now
 		reading.System = cluster.Amounts{max(0, s.wholeMachine.Use[cluster.CPU]-s.allPods.Use[cluster.CPU]), max(0, memory-s.allPods.Use[cluster.Memory])}
 	}
 	if !sampled {
 		return nil, nil
 	}
-	if census {
-		s.censusDue = now.Add(min(censusEvery, colocation.ReportInterval(settings)) - tickEvery/2)
+	if sampleOnline {
+		s.onlineSampleDue = now.Add(min(onlineSampleInterval, colocation.ReportInterval(settings)) - tickInterval/2)
 	}
 	return reading, nil
 }
 
+// findGroups lists the pod cgroups that exist now.
 func (s *sensor) findGroups() {
 	s.found = nil
 	for _, class := range []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort} {
@@ -163,17 +174,18 @@ func (s *sensor) withUnlisted(listed []*colocation.Pod) []*colocation.Pod {
 	return all
 }
 
-// readPods leaves out the pods that have no group, not yet or no longer.
-func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, census bool, settings *v1alpha1.ColocationSettings) (failure error) {
-	seen := make(map[types.UID]*gauge, len(pods))
+// readPods adds each pod's measurements to a reading. It leaves out a pod whose cgroup does not exist yet, or no
+// longer does.
+func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, sampleOnline bool, settings *v1alpha1.ColocationSettings) (failure error) {
+	seen := make(map[types.UID]*groupSampler, len(pods))
 	reading.Pods = make([]colocation.PodReading, 0, len(pods))
 	for _, pod := range pods {
 		g, known := s.pods[pod.UID]
 		if !known {
-			g = newGauge(s.tree.Pod(pod.QoS, pod.CgroupUID))
+			g = newGroupSampler(s.tree.Pod(pod.QoS, pod.CgroupUID))
 		}
 		var err error
-		if g.Pod = pod; pod.Batch || census || !known {
+		if g.Pod = pod; pod.Batch || sampleOnline || !known {
 			err = g.measure(reading.Time)
 		}
 		if err == nil && !pod.Batch && s.pressure {
@@ -182,8 +194,12 @@ func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, c
 				g.measureStall(reading.Time, cluster.Memory, settings.Memory.PressurePercent, s.proc))
 		}
 		if err == nil {
-			seen[pod.UID], reading.Pods = g, append(reading.Pods, g.PodReading)
-		} else if g.Close(); !cgroup.Gone(err) {
+			seen[pod.UID] = g
+			reading.Pods = append(reading.Pods, g.PodReading)
+			continue
+		}
+		g.Close()
+		if !cgroup.Gone(err) {
 			failure = err
 		}
 	}
@@ -196,10 +212,12 @@ func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, c
 	return failure
 }
 
-// pinsCPUs reports whether any container has a cpuset, or returns nil while no pod runs. The static CPU manager gives one to all.
+// pinsCPUs reports whether any container has a cpuset, which shows that the kubelet has the static CPU manager. It
+// returns nil until a pod has run, and reads the cgroups at most once a minute.
 func (s *sensor) pinsCPUs(reading *colocation.Reading) *bool {
 	if len(reading.Pods) > 0 && reading.Time.Sub(s.pinsRead) >= time.Minute {
-		s.pinsRead, s.pins = reading.Time, new(slices.ContainsFunc(reading.Pods, func(p colocation.PodReading) bool {
+		s.pinsRead = reading.Time
+		s.pins = new(slices.ContainsFunc(reading.Pods, func(p colocation.PodReading) bool {
 			return s.tree.Pod(p.QoS, p.CgroupUID).HasCpuset()
 		}))
 	}

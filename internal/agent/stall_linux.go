@@ -18,9 +18,10 @@ type limitCounts struct {
 	machineScanned int64
 }
 
-// measureStall reads a pod's limit counts only while it stalls for more than the threshold.
-// It takes the first such stall to be the pod's own, because the counts tell nothing until they have been read twice.
-func (g *gauge) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32, proc *cgroup.Meter) error {
+// measureStall updates a pod's stall on a resource, and the part of it that the pod's own limits explain. It reads the
+// counters for that part only while the stall is over the threshold. The first such stall counts as the pod's own,
+// because the counters show nothing until they have been read twice.
+func (g *groupSampler) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32, proc *cgroup.Meter) error {
 	total, err := g.Meter.Stall(string(r.Name()))
 	if err != nil {
 		return err

@@ -24,29 +24,30 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
-// Options are what a run needs.
+// Options configure Apply, Undo and Verify.
 type Options struct {
 	Config *rest.Config
 	// Read lists the cluster once, for Verify. Apply and Undo read it many times, through a cache of their own.
 	Read func(context.Context) (*cluster.Objects, error)
-	// Check describes a breach of the user's own check, or returns "". It may be nil.
+	// Check runs the user's own health check. It returns a description of the failure, or "". Check may be nil.
 	Check func(context.Context) (string, error)
-	// Journal is its file.
+	// Journal is the path of the journal's file.
 	Journal string
 	// Confirm is false for a dry run.
 	Confirm bool
-	// InPlace resizes pods without replacing them where that is possible. KeepNodes stops before any is cordoned.
+	// InPlace resizes pods without replacing them where that is possible. KeepNodes ends the run before any node is
+	// cordoned.
 	InPlace, KeepNodes bool
-	// WaveSize is the most workloads that roll out at once, and EvictAtOnce the most pods that move.
+	// WaveSize is the most workloads that roll out at once, and EvictAtOnce is the most pods that are evicted at once.
 	WaveSize, EvictAtOnce int
 	// Soak is how long each wave is watched once it is ready. Patience is how long
 	// a pod may be Pending, and Timeout how long anything else is waited for.
 	Soak, Patience, Timeout time.Duration
-	// Out gets what is changed, and Progress what is being waited for.
+	// Out gets a description of each change, and Progress gets messages about what is being waited for.
 	Out, Progress io.Writer
 }
 
-// StoppedError says that the cluster showed trouble, as opposed to Plimsoll having failed.
+// StoppedError means that a run stopped because of the state of the cluster, and not because Plimsoll failed.
 type StoppedError struct{ Cause string }
 
 func (e *StoppedError) Error() string { return "stopped, as " + e.Cause }
@@ -155,19 +156,21 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
 	r.plan, r.policy = plan, p
-	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
+	clusterErr := rollout.CheckCluster(r.cluster, plan)
+	journalErr := r.journal.adopt(plan)
+	if err := errors.Join(clusterErr, journalErr); err != nil {
 		return err
 	}
-	// What an earlier run may have caused is not excused for having been there at the start of this one.
+	// Trouble that was there at the start is usually ignored, but not in a workload that an earlier run has changed.
 	for _, edit := range r.journal.Edits {
 		r.watch.Touch(edit.Workload)
 	}
 	for _, moved := range r.journal.Moved {
 		r.watch.Touch(moved)
 	}
-	if err := inTurn(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
+	if err := runSteps(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
 		if r.drainWasCutShort() {
-			err = errors.Join(err, r.liftCordons(ctx))
+			err = errors.Join(err, r.revertDrain(ctx))
 		}
 		return err
 	}
@@ -178,42 +181,58 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 		}
 	}
 	if len(emptied) > 0 {
-		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
+		printLine(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
 	}
-	return errors.Join(r.journal.save(), r.skipReverted(ctx), r.conclude(ctx))
+	if err := r.journal.save(); err != nil {
+		return err
+	}
+	if err := r.skipReverted(ctx); err != nil {
+		return err
+	}
+	return r.reportOutcome(ctx)
 }
 
-// conclude says that the run is done only if Verify would agree.
-func (r *run) conclude(ctx context.Context) error {
+// reportOutcome prints the last line of a run. It prints "Done" only if Verify would agree.
+func (r *run) reportOutcome(ctx context.Context) error {
 	if len(r.unfinished) > 0 {
 		return &StoppedError{fmt.Sprintf("the plan was carried out except for %s, for the reasons above", strings.Join(r.unfinished, ", "))}
 	}
 	if !r.Confirm {
-		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
+		printLine(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
 		return nil
 	}
 	resized := 0
 	err := r.await(ctx, r.Patience, func() (string, error) {
 		resized = 0
 		for i := range r.plan.Workloads {
-			own := &r.plan.Workloads[i]
-			if _, changed, _ := cluster.PlannedSizes(own); !changed { // Resizing has checked the sizes.
+			workload := &r.plan.Workloads[i]
+			if _, changed, _ := cluster.PlannedSizes(workload); !changed { // resize has already reported any error in the sizes.
 				continue
 			}
-			problem := rollout.Problem(r.cluster.Workload(own.ObjectRef), r.plan, own)
+			problem := rollout.Problem(r.cluster.Workload(workload.ObjectRef), r.plan, workload)
 			if problem == "" {
 				resized++
-			} else if own.Deferred == "" {
-				return fmt.Sprintf("%s is %s", own.ObjectRef, problem), nil
+			} else if workload.Deferred == "" {
+				return fmt.Sprintf("%s is %s", workload.ObjectRef, problem), nil
 			}
 		}
 		return "", nil
 	})
 	if err == nil {
-		say(r.Out, "Done. Workloads resized: %d.", resized)
+		printLine(r.Out, "Done. Workloads resized: %d.", resized)
 	}
 	return err
 }
 
-// say ignores a failure: a closed pipe must not leave a rollout half done.
-func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+// printLine prints a line and ignores a failure, because a closed pipe must not leave a rollout half done.
+func printLine(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
+
+// runSteps calls the steps in order, and stops at the first error.
+func runSteps(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -67,7 +67,7 @@ func (r *run) await(ctx context.Context, timeout time.Duration, waitingFor func(
 			return &StoppedError{fmt.Sprintf("after %s, %s", timeout, missing)}
 		case time.Since(lastProgress) > progressInterval:
 			lastProgress = time.Now()
-			say(r.Progress, "Waiting: %s", missing)
+			printLine(r.Progress, "Waiting: %s", missing)
 		}
 		fresh = false
 		select {
@@ -78,7 +78,7 @@ func (r *run) await(ctx context.Context, timeout time.Duration, waitingFor func(
 	}
 }
 
-// healthy judges the last reading.
+// healthy returns a StoppedError if the last reading shows trouble, or if the user's own check fails.
 func (r *run) healthy(ctx context.Context) error {
 	if trouble := r.watch.Trouble(r.cluster, time.Now()); trouble != "" {
 		return &StoppedError{trouble}
@@ -96,13 +96,13 @@ func (r *run) healthy(ctx context.Context) error {
 	return nil
 }
 
-// soak goes on watching what seems to be well.
+// soak watches the cluster for the soak time, and returns an error if it turns unhealthy.
 func (r *run) soak(ctx context.Context) error {
 	if r.Soak == 0 {
 		return nil
 	}
 	until := time.Now().Add(r.Soak)
-	say(r.Progress, "Watching for %s", r.Soak)
+	printLine(r.Progress, "Watching for %s", r.Soak)
 	return r.await(ctx, r.Soak+r.Timeout, func() (string, error) {
 		if time.Now().Before(until) {
 			return "the soak has not ended", nil

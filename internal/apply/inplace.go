@@ -20,7 +20,8 @@ import (
 // errInfeasible is wrapped by the error for a resize that a kubelet will never make.
 var errInfeasible = errors.New("its kubelet finds the resize infeasible")
 
-// resizeInPlace gives a workload's pods their sizes, and only then its template. If that cannot be done, it leaves both as they were, and says why.
+// resizeInPlace resizes a workload's pods without replacing them, and then updates its template. If that is not
+// possible, it leaves both as they were, and returns why.
 func (r *run) resizeInPlace(ctx context.Context, change rollout.Change) (whyNot string, err error) {
 	plan := change.Plan
 	live, err := r.get(ctx, plan.ObjectRef)
@@ -39,34 +40,35 @@ func (r *run) resizeInPlace(ctx context.Context, change rollout.Change) (whyNot 
 		err = r.resizePods(ctx, plan, r.ensure)
 	}
 	if err == nil && whyNot == "" {
-		err = r.swapTemplate(ctx, plan, template, edited)
+		err = r.swapTemplate(ctx, plan, template, newValue)
 	}
-	if refused(err) {
+	if isRefusal(err) {
 		whyNot, err = err.Error(), nil
 	}
 	if whyNot != "" || isStopped(err) {
-		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef, unedited))
+		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef, oldValue))
 	}
 	return whyNot, err
 }
 
-// abandonInPlace takes back a resize in place that has not finished. The template gets the state that it had before the resize.
-// The hold goes last, so that the controller sees nothing to roll out.
-func (r *run) abandonInPlace(ctx context.Context, ref cluster.Ref, template state) error {
+// abandonInPlace reverts a resize in place that has not finished. template picks the values that the pod template had
+// before that resize. The controller is resumed last, so that it finds nothing to roll out.
+func (r *run) abandonInPlace(ctx context.Context, ref cluster.Ref, template targetValue) error {
 	if r.journal.has(forWorkload(ref, v1alpha1.PurposeHold)) {
 		if err := r.writeAll(ctx, ref, v1alpha1.PurposeResize, template); err != nil && !errors.Is(err, errChanged) {
 			return err
 		}
 	}
-	if err := r.release(ctx, forWorkload(ref, v1alpha1.PurposeInPlace, v1alpha1.PurposeRevision)); err != nil {
+	if err := r.revert(ctx, forWorkload(ref, v1alpha1.PurposeInPlace, v1alpha1.PurposeRevision)); err != nil {
 		return err
 	}
-	return r.releaseHold(ctx, ref)
+	return r.resumeController(ctx, ref)
 }
 
-// needsRestart looks for what the engine does not read.
+// needsRestart returns why a workload's pods would have to restart to take new sizes, or "". It checks the fields that
+// the engine does not read.
 func needsRestart(live object) string {
-	switch template := show(valueAt(live, at("spec.template.spec"))); {
+	switch template := toJSON(valueAt(live, splitPath("spec.template.spec"))); {
 	case strings.Contains(template, `"restartPolicy":"RestartContainer"`):
 		return "its resize policy would restart all of its pods at once"
 	case strings.Contains(template, `"resourceFieldRef":`):
@@ -85,20 +87,21 @@ func podEdit(pod *cluster.Pod) v1alpha1.Edit {
 	return v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: ref, Workload: pod.Workload.Ref}
 }
 
-// checkInPlace tries each write of a resize in place as a dry run. It says why the resize would fail or replace the pods, or returns "".
+// checkInPlace tries each write of a resize in place as a dry run. It returns why the resize would fail or would
+// replace the pods, or "".
 func (r *run) checkInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) (whyNot string, err error) {
 	try := func(edit v1alpha1.Edit, propose proposal) error {
 		if _, err := r.prepare(ctx, &edit, propose); err != nil {
 			return err
 		}
-		return r.try(ctx, edit, edited)
+		return r.tryDryRun(ctx, edit, newValue)
 	}
 	for i, pod := range r.livePods(plan.ObjectRef) {
-		err := try(podEdit(pod), sizes(plan, "spec"))
+		err := try(podEdit(pod), proposeSizes(plan, "spec"))
 		if err == nil && i == 0 && plan.Kind == "Deployment" {
-			err = try(v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: pod.Controller}, sizes(plan, templateSpec(plan.Kind)))
+			err = try(v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: pod.Controller}, proposeSizes(plan, templateSpec(plan.Kind)))
 		}
-		if refused(err) {
+		if isRefusal(err) {
 			return err.Error(), nil
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
@@ -108,21 +111,22 @@ func (r *run) checkInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) (wh
 	return r.earlierRevision(ctx, plan)
 }
 
-// resizePods gives a workload's pods a plan's sizes through a function that makes an edit, and waits for their kubelets.
+// resizePods gives a workload's pods a plan's sizes, and waits for their kubelets to apply them. edit is editor.ensure
+// or editor.set.
 func (r *run) resizePods(ctx context.Context, plan *v1alpha1.WorkloadPlan, edit func(context.Context, v1alpha1.Edit, proposal) error) error {
 	for _, pod := range r.livePods(plan.ObjectRef) {
-		if err := edit(ctx, podEdit(pod), sizes(plan, "spec")); err != nil && !apierrors.IsNotFound(err) {
+		if err := edit(ctx, podEdit(pod), proposeSizes(plan, "spec")); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
 	if !r.Confirm {
 		return nil
 	}
-	return r.await(ctx, r.Timeout, func() (string, error) { return r.unresized(ctx, plan.ObjectRef) })
+	return r.await(ctx, r.Timeout, func() (string, error) { return r.pendingResize(ctx, plan.ObjectRef) })
 }
 
-// unresized names a pod whose kubelet has yet to apply its sizes, or returns "".
-func (r *run) unresized(ctx context.Context, ref cluster.Ref) (waiting string, err error) {
+// pendingResize returns a message about a pod of the workload whose kubelet has yet to apply its sizes, or "".
+func (r *run) pendingResize(ctx context.Context, ref cluster.Ref) (waiting string, err error) {
 	for _, known := range r.livePods(ref) {
 		pod, err := r.core.Pods(known.Namespace).Get(ctx, known.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {

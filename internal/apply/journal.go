@@ -20,14 +20,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
-// journal is the file that makes a run resumable. In a dry run it changes only in memory.
+// journal is the file that records each edit before it is made, so that a run can be resumed or undone. In a dry run
+// it changes only in memory.
 type journal struct {
 	v1alpha1.Journal
 	path string
-	// lock is nil in a dry run.
+	// lock is the open lock file. It is nil in a dry run.
 	lock *os.File
 }
 
+// openJournal reads the journal at a path, or starts an empty one. It refuses another cluster's journal. For writing,
+// it also takes the lock.
 func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 	j = &journal{path: path, Journal: v1alpha1.Journal{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindJournal), Cluster: cluster}}
 	if writing {
@@ -38,7 +41,8 @@ func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return j, nil
 	}
-	if j.Journal, err = files.ReadJournal(path); err == nil && j.Cluster != cluster {
+	j.Journal, err = files.ReadJournal(path)
+	if err == nil && j.Cluster != cluster {
 		err = fmt.Errorf("%s: the journal is of cluster %s, and this is %s", path, j.Cluster, cluster)
 	}
 	if err != nil {
@@ -55,16 +59,16 @@ func lockJournal(path string) (*os.File, error) {
 	}
 	if filelock.TryLock(lock) {
 		// The last holder may have removed the file since it was opened here, and another may have made a new one.
-		held, heldErr := lock.Stat()
+		pausedByUs, heldErr := lock.Stat()
 		named, namedErr := os.Stat(lock.Name())
-		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
+		if heldErr == nil && namedErr == nil && os.SameFile(pausedByUs, named) {
 			return lock, nil
 		}
 	}
 	return nil, errors.Join(fmt.Errorf("%s: another apply is using this journal", path), lock.Close())
 }
 
-// close removes the lock's file while it still holds the lock.
+// close releases the lock. It removes the lock's file first, while it still holds the lock.
 func (j *journal) close() error {
 	if j.lock == nil {
 		return nil
@@ -73,7 +77,8 @@ func (j *journal) close() error {
 	return j.lock.Close()
 }
 
-// adopt refuses a journal that still holds another plan's edits, since it is the only way to undo them.
+// adopt ties the journal to a plan. It refuses a journal that still has another plan's edits, since the journal is the
+// only way to undo them.
 func (j *journal) adopt(plan *v1alpha1.Plan) error {
 	changes, err := json.Marshal([]any{plan.Workloads, plan.Nodes})
 	digest := fmt.Sprintf("%x", sha256.Sum256(changes))
@@ -113,7 +118,7 @@ func (j *journal) save() error {
 	return nil
 }
 
-// syncFolder makes a rename in it last through a loss of power.
+// syncFolder makes a rename within a folder survive a loss of power.
 func syncFolder(path string) error {
 	if runtime.GOOS == "windows" { // It cannot sync a folder.
 		return nil
@@ -129,13 +134,13 @@ func syncFolder(path string) error {
 	return errors.Join(err, folder.Close())
 }
 
-// put adds an edit, in place of any with its purpose and object.
+// put adds an edit and saves the journal. The edit replaces any that has the same purpose and object.
 func (j *journal) put(edit v1alpha1.Edit) error {
-	j.Edits = append(slices.DeleteFunc(j.Edits, same(edit)), edit)
+	j.Edits = append(slices.DeleteFunc(j.Edits, samePurposeAndObject(edit)), edit)
 	return j.save()
 }
 
-// forget strikes the edits that match, without taking them back.
+// forget removes the edits that match from the journal, without reverting them.
 func (j *journal) forget(match func(v1alpha1.Edit) bool) error {
 	j.Edits = slices.DeleteFunc(j.Edits, match)
 	return j.save()
@@ -145,22 +150,24 @@ func (j *journal) has(match func(v1alpha1.Edit) bool) bool {
 	return slices.ContainsFunc(j.Edits, match)
 }
 
-// edits returns those that match, in order.
+// edits returns the edits that match, oldest first.
 func (j *journal) edits(match func(v1alpha1.Edit) bool) []v1alpha1.Edit {
 	return slices.DeleteFunc(slices.Clone(j.Edits), func(e v1alpha1.Edit) bool { return !match(e) })
 }
 
+// purpose matches the edits that have one of the purposes.
 func purpose(purposes ...v1alpha1.Purpose) func(v1alpha1.Edit) bool {
 	return func(e v1alpha1.Edit) bool { return slices.Contains(purposes, e.Purpose) }
 }
 
-// forWorkload matches a workload's edits of some purposes, or with none, all of them.
+// forWorkload matches a workload's edits that have one of the purposes. With no purposes it matches all of the
+// workload's edits.
 func forWorkload(w v1alpha1.ObjectRef, purposes ...v1alpha1.Purpose) func(v1alpha1.Edit) bool {
 	return func(e v1alpha1.Edit) bool {
 		return e.Workload == w && (len(purposes) == 0 || slices.Contains(purposes, e.Purpose))
 	}
 }
 
-func same(edit v1alpha1.Edit) func(v1alpha1.Edit) bool {
+func samePurposeAndObject(edit v1alpha1.Edit) func(v1alpha1.Edit) bool {
 	return func(e v1alpha1.Edit) bool { return e.Purpose == edit.Purpose && e.Object == edit.Object }
 }

@@ -16,15 +16,15 @@ import (
 // The API server makes a writer the owner of each field that it changes. A tool that uses
 // server-side apply, as Helm 4 does, then fails with a conflict when it next sets that field.
 func (e *editor) returnOwnership(ctx context.Context, ref v1alpha1.ObjectRef, earlier []metav1.ManagedFieldsEntry) error {
-	if e.dryRun || slices.Contains([]string{"Pod", "ReplicaSet", "Node"}, ref.Kind) { // No such tool sets these fields of theirs.
+	if e.dryRun || slices.Contains([]string{"Pod", "ReplicaSet", "Node"}, ref.Kind) { // No such tool sets the fields that apply writes in these kinds.
 		return nil
 	}
 	return retryConflicts(func() error {
 		live, err := e.get(ctx, ref)
-		if err != nil || !slices.ContainsFunc(live.GetManagedFields(), isOurs) {
+		if err != nil || !slices.ContainsFunc(live.GetManagedFields(), ownedByPlimsoll) {
 			return err
 		}
-		owners, err := withoutUs(live.GetManagedFields(), earlier)
+		owners, err := withoutPlimsoll(live.GetManagedFields(), earlier)
 		if err != nil {
 			return err
 		}
@@ -33,15 +33,16 @@ func (e *editor) returnOwnership(ctx context.Context, ref v1alpha1.ObjectRef, ea
 	})
 }
 
-func isOurs(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager }
+func ownedByPlimsoll(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager }
 
-// withoutUs removes Plimsoll from the owners, and gives each of its fields to those who had it earlier.
-// After a crash between a write and this step, those are not known, and the field has no owner.
-func withoutUs(now, earlier []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+// withoutPlimsoll removes Plimsoll from an object's field managers, and gives each of its fields to the managers that
+// had the field earlier. After a crash between a write and this step, those managers are not known, and the field is
+// left with none.
+func withoutPlimsoll(now, earlier []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
 	taken := fieldpath.NewSet()
 	var owners []metav1.ManagedFieldsEntry
 	for _, entry := range now {
-		if isOurs(entry) {
+		if ownedByPlimsoll(entry) {
 			taken = taken.Union(fieldsOf(entry))
 		} else {
 			owners = append(owners, entry)
@@ -49,7 +50,7 @@ func withoutUs(now, earlier []metav1.ManagedFieldsEntry) ([]metav1.ManagedFields
 	}
 	for _, entry := range earlier {
 		lost := fieldsOf(entry).Intersection(taken)
-		if isOurs(entry) || lost.Empty() {
+		if ownedByPlimsoll(entry) || lost.Empty() {
 			continue
 		}
 		i := slices.IndexFunc(owners, func(other metav1.ManagedFieldsEntry) bool {

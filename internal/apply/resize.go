@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,9 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
-// resize rolls the plan's sizes out wave by wave. The cluster says what is left to do, and the journal only what is left to tidy.
+// resize rolls out the plan's sizes, one wave of workloads at a time. What is left to do is read from the cluster. The
+// journal only says what an earlier run left half done.
 func (r *run) resize(ctx context.Context) error {
-	if err := r.finishHolds(ctx); err != nil {
+	if err := r.finishPausedResizes(ctx); err != nil {
 		return err
 	}
 	for number := 1; ; number++ {
@@ -33,14 +33,15 @@ func (r *run) resize(ctx context.Context) error {
 		if len(wave) == 0 {
 			continue
 		}
-		say(r.Out, "Wave %d", number)
+		printLine(r.Out, "Wave %d", number)
 		if err := r.rollOut(ctx, wave); err != nil {
 			return err
 		}
 	}
 }
 
-// changes returns those that this run has yet to make. One that is live counts only if an earlier run did not see it through.
+// changes returns the workloads that this run still has to change, and those that it must skip. A workload that has
+// its new sizes already is included only if an earlier run did not finish with it.
 func (r *run) changes() ([]rollout.Change, []rollout.Skip, error) {
 	changes, skipped, err := rollout.Changes(r.cluster, r.policy, r.plan, func(ref cluster.Ref) bool { return r.handled[ref] })
 	return slices.DeleteFunc(changes, func(c rollout.Change) bool {
@@ -51,19 +52,21 @@ func (r *run) changes() ([]rollout.Change, []rollout.Skip, error) {
 	}), skipped, err
 }
 
-// nextWave takes first the changes that need no room: those that are under way, and those that replace no pod.
+// nextWave picks the changes to make together. Changes that need no spare room come first: those already under way,
+// and those that replace no pod.
 func (r *run) nextWave(changes []rollout.Change) []rollout.Change {
 	wave := slices.DeleteFunc(slices.Clone(changes), rollout.Change.ReplacesPods)
 	if len(wave) == 0 {
 		wave = rollout.NextWave(r.cluster, changes, r.WaveSize)
 	}
-	if len(wave) == 0 && !r.Confirm { // The waves before have freed no room, as they were not made.
+	if len(wave) == 0 && !r.Confirm { // In a dry run the earlier waves have freed no room.
 		wave = changes
 	}
 	return wave[:min(len(wave), r.WaveSize)]
 }
 
-// awaitWave gives a budget or a node a while to make room for what is left.
+// awaitWave waits until a disruption budget or a node has room for one of the remaining changes. It returns no wave if
+// no change remains.
 func (r *run) awaitWave(ctx context.Context) (wave []rollout.Change, err error) {
 	err = r.await(ctx, r.Patience, func() (string, error) {
 		changes, _, err := r.changes()
@@ -85,27 +88,29 @@ func (r *run) skipAll(ctx context.Context, skipped []rollout.Skip) error {
 	return nil
 }
 
-// skip passes a workload over. If it has its old requests, it also gets its old HPA targets back.
+// skip reports a workload as skipped, and reverts its temporary edits. If the workload still has its old requests, its
+// HPA also gets its old targets back.
 func (r *run) skip(ctx context.Context, skip rollout.Skip) error {
 	ref := skip.Plan.ObjectRef
-	say(r.Out, "Skipped %s: %s.", ref, skip.Why)
+	printLine(r.Out, "Skipped %s: %s.", ref, skip.Why)
 	r.handled[ref] = true
 	r.journal.Done = slices.DeleteFunc(r.journal.Done, func(done cluster.Ref) bool { return done == ref })
 	if skip.Plan.Deferred == "" {
 		r.unfinished = append(r.unfinished, ref.String())
 	}
 	if !skip.Unchanged {
-		return r.release(ctx, forWorkload(ref, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
+		return r.revert(ctx, forWorkload(ref, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
 	}
 	if w := r.cluster.Workload(ref); w != nil && rollout.HasMovedTarget(w, skip.Plan) {
 		if err := r.record(ctx, targetEdits(skip.Plan), true); err != nil {
 			return err
 		}
 	}
-	return r.release(ctx, forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
+	return r.revert(ctx, forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
 }
 
-// decideAgain reads the cluster, and says whether a workload is still to be changed. Exactly one of its results is set.
+// decideAgain takes a fresh reading, and decides whether a workload is still to be changed. Exactly one of its results
+// is not nil.
 func (r *run) decideAgain(ctx context.Context, ref cluster.Ref) (*rollout.Change, *rollout.Skip, error) {
 	if r.Confirm {
 		if err := r.readFresh(ctx); err != nil {
@@ -123,7 +128,8 @@ func (r *run) decideAgain(ctx context.Context, ref cluster.Ref) (*rollout.Change
 	}
 }
 
-// startIfCurrent starts a workload's change, unless a release has come since its wave was chosen. It reports whether it did.
+// startIfCurrent starts a workload's change, unless the workload has changed since its wave was chosen. It reports
+// whether it started.
 func (r *run) startIfCurrent(ctx context.Context, ref cluster.Ref) (bool, error) {
 	change, skip, err := r.decideAgain(ctx, ref)
 	if err != nil {
@@ -132,14 +138,15 @@ func (r *run) startIfCurrent(ctx context.Context, ref cluster.Ref) (bool, error)
 	if skip != nil {
 		return false, r.skip(ctx, *skip)
 	}
-	left, err := r.start(ctx, *change)
-	if err != nil || left == "" {
+	whySkipped, err := r.start(ctx, *change)
+	if err != nil || whySkipped == "" {
 		return err == nil, err
 	}
-	return false, r.skip(ctx, rollout.Skip{Plan: change.Plan, Why: left, Unchanged: true})
+	return false, r.skip(ctx, rollout.Skip{Plan: change.Plan, Why: whySkipped, Unchanged: true})
 }
 
-// skipReverted passes over each finished workload that has since got its old sizes back, so that its HPA's targets follow them.
+// skipReverted finds the finished workloads that something else has given their old sizes back. It skips them, which
+// restores their HPAs' targets too.
 func (r *run) skipReverted(ctx context.Context) error {
 	for i := range r.plan.Workloads {
 		plan := &r.plan.Workloads[i]
@@ -156,6 +163,7 @@ func (r *run) skipReverted(ctx context.Context) error {
 	return nil
 }
 
+// rollOut starts every change of a wave, waits for the rollouts, and then watches the cluster for the soak time.
 func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 	var started []*v1alpha1.WorkloadPlan
 	var refs []cluster.Ref
@@ -192,5 +200,8 @@ func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 		}
 	}
 	r.journal.Done = append(r.journal.Done, done...)
-	return errors.Join(r.journal.save(), r.skipReverted(ctx))
+	if err := r.journal.save(); err != nil {
+		return err
+	}
+	return r.skipReverted(ctx)
 }

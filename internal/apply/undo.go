@@ -17,8 +17,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
-// Undo takes back every edit in the journal: the cordons first, since the old sizes need the room.
-// It waits for each wave, but trouble does not stop it, as that is when it is needed.
+// Undo reverts every edit in the journal. It uncordons the nodes first, since the old sizes need the room. It waits
+// for each wave, but OOM kills and crashes do not stop it, because that is when an undo is needed.
 func Undo(ctx context.Context, o Options) (err error) {
 	r, err := begin(ctx, o)
 	if err != nil {
@@ -29,32 +29,19 @@ func Undo(ctx context.Context, o Options) (err error) {
 		return fmt.Errorf("%s: there is no journal, so nothing is known to undo", o.Journal)
 	}
 	if len(r.journal.Edits) == 0 {
-		say(r.Out, "The journal %s lists no change, so nothing was undone.", o.Journal)
+		printLine(r.Out, "The journal %s lists no change, so nothing was undone.", o.Journal)
 		return nil
 	}
 	if r.policy, err = policy.New(r.journal.Policy); err != nil {
 		return fmt.Errorf("the journal's policy: %w", err)
 	}
 	r.journal.Done, r.journal.Moved = nil, nil
-	if err := r.release(ctx, purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
+	if err := r.revert(ctx, purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
 		return err
 	}
-	var stuck, tried []cluster.Ref
-	for {
-		var refs []cluster.Ref
-		for _, edit := range slices.Backward(r.journal.Edits) {
-			if ref := edit.Workload; len(refs) < r.WaveSize && !slices.Contains(tried, ref) && !r.sharesBudget(slices.Concat(refs, stuck), ref) {
-				refs, tried = append(refs, ref), append(tried, ref)
-			}
-		}
-		if len(refs) == 0 {
-			break
-		}
-		unfinished, err := r.rollBack(ctx, refs)
-		if err != nil {
-			return err
-		}
-		stuck = append(stuck, unfinished...)
+	stuck, err := r.rollBackAll(ctx)
+	if err != nil {
+		return err
 	}
 	r.journal.Workloads = slices.DeleteFunc(r.journal.Workloads, func(plan v1alpha1.WorkloadPlan) bool { return !r.journal.has(forWorkload(plan.ObjectRef)) })
 	if err := r.journal.save(); err != nil {
@@ -66,13 +53,36 @@ func Undo(ctx context.Context, o Options) (err error) {
 	case len(r.unfinished) > 0:
 		return &StoppedError{fmt.Sprintf("these are not undone, and stay in the journal: %s", strings.Join(r.unfinished, ", "))}
 	case !r.Confirm:
-		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm undoes these changes.")
+		printLine(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm undoes these changes.")
 	default:
-		say(r.Out, "Undone. Pods that were moved stay where they are.")
+		printLine(r.Out, "Undone. Pods that were moved stay where they are.")
 	}
 	return nil
 }
 
+// rollBackAll rolls the journal's workloads back in waves, newest first. No two workloads of a wave share a disruption budget.
+// It returns the workloads whose rollouts did not finish.
+func (r *run) rollBackAll(ctx context.Context) ([]cluster.Ref, error) {
+	var stuck, tried []cluster.Ref
+	for {
+		var refs []cluster.Ref
+		for _, edit := range slices.Backward(r.journal.Edits) {
+			if ref := edit.Workload; len(refs) < r.WaveSize && !slices.Contains(tried, ref) && !r.sharesBudget(slices.Concat(refs, stuck), ref) {
+				refs, tried = append(refs, ref), append(tried, ref)
+			}
+		}
+		if len(refs) == 0 {
+			return stuck, nil
+		}
+		unfinished, err := r.rollBack(ctx, refs)
+		if err != nil {
+			return nil, err
+		}
+		stuck = append(stuck, unfinished...)
+	}
+}
+
+// sharesBudget reports whether a workload has a disruption budget in common with any of some others.
 func (r *run) sharesBudget(refs []cluster.Ref, ref cluster.Ref) bool {
 	budgets := func(ref cluster.Ref) []*cluster.Budget {
 		return cmp.Or(r.cluster.Workload(ref), &cluster.Workload{}).Budgets
@@ -82,15 +92,16 @@ func (r *run) sharesBudget(refs []cluster.Ref, ref cluster.Ref) bool {
 	})
 }
 
-// rollBack returns those of the workloads whose rollouts did not finish. Their edits stay in the journal.
+// rollBack gives one wave of workloads their old sizes. It returns the workloads whose rollouts did not finish, and
+// leaves their edits in the journal.
 func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster.Ref, err error) {
 	var started []cluster.Ref
 	for _, ref := range refs {
 		r.watch = rollout.NewPlacementWatch([]cluster.Ref{ref}, r.Patience)
 		err := r.startUndo(ctx, ref)
-		if isStopped(err) || refused(err) {
+		if isStopped(err) || isRefusal(err) {
 			why := strings.TrimPrefix(err.Error(), (&StoppedError{}).Error())
-			say(r.Out, "Skipped %s: %s. Its sizes and its HPA's targets stay as they are.", ref, why)
+			printLine(r.Out, "Skipped %s: %s. Its sizes and its HPA's targets stay as they are.", ref, why)
 			r.unfinished = append(r.unfinished, ref.String())
 			continue
 		}
@@ -103,12 +114,12 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster
 		r.watch = rollout.NewPlacementWatch([]cluster.Ref{ref}, r.Patience)
 		err := r.awaitRollouts(ctx, []cluster.Ref{ref})
 		if stopped, ok := errors.AsType[*StoppedError](err); ok {
-			say(r.Out, "Warning: going on, though %s.", stopped.Cause)
+			printLine(r.Out, "Warning: going on, though %s.", stopped.Cause)
 			stuck = append(stuck, ref)
 			continue
 		}
 		if err == nil {
-			err = r.release(ctx, forWorkload(ref))
+			err = r.revert(ctx, forWorkload(ref))
 		}
 		if err != nil {
 			return nil, err
@@ -120,7 +131,7 @@ func (r *run) rollBack(ctx context.Context, refs []cluster.Ref) (stuck []cluster
 // startUndo gives a workload its old template. It changes nothing unless both the template and the HPAs can be put back.
 func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget)) {
-		if err := r.try(ctx, edit, unedited); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.tryDryRun(ctx, edit, oldValue); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
@@ -131,11 +142,11 @@ func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 	w, plan := r.cluster.Workload(ref), r.journal.workloadPlan(ref)
 	switch {
 	case r.journal.has(forWorkload(ref, v1alpha1.PurposeInPlace)):
-		return r.abandonInPlace(ctx, ref, unedited)
-	case restored && !r.held(ref):
+		return r.abandonInPlace(ctx, ref, oldValue)
+	case restored && !r.pausedByUs(ref):
 		return r.journal.forget(forWorkload(ref, v1alpha1.PurposeRevision))
 	case w == nil:
-	case r.held(ref):
+	case r.pausedByUs(ref):
 		if plan != nil {
 			return r.undoInPlace(ctx, w, plan)
 		}
@@ -144,18 +155,18 @@ func (r *run) startUndo(ctx context.Context, ref cluster.Ref) error {
 	case w.ManualRollout() != "" && r.journal.has(forWorkload(ref, v1alpha1.PurposeRetarget)):
 		return &StoppedError{w.ManualRollout() + ", so its requests would not change together with its HPA's target"}
 	case w.ManualRollout() != "":
-		say(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, w.ManualRollout())
+		printLine(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, w.ManualRollout())
 	case disruption.RolloutBlocker(r.policy, w) != "":
 		return r.undoInPlace(ctx, w, plan)
 	}
-	return inTurn(
+	return runSteps(
 		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeRetarget, lowerTargets) },
-		func() error { return r.pace(ctx, ref) },
-		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeResize, unedited) },
-		func() error { return r.release(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
+		func() error { return r.limitRolloutPace(ctx, ref) },
+		func() error { return r.writeAll(ctx, ref, v1alpha1.PurposeResize, oldValue) },
+		func() error { return r.revert(ctx, forWorkload(ref, v1alpha1.PurposeHold)) })
 }
 
-// hasOldTemplate reports whether a workload has no resize left to take back.
+// hasOldTemplate reports whether a workload's template has no resize left to revert.
 func (r *run) hasOldTemplate(ctx context.Context, ref cluster.Ref) (bool, error) {
 	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize)) {
 		live, err := r.get(ctx, edit.Object)
@@ -164,14 +175,15 @@ func (r *run) hasOldTemplate(ctx context.Context, ref cluster.Ref) (bool, error)
 		} else if err != nil {
 			return false, err
 		}
-		if changes, err := setFields(live, edit, unedited); err != nil || len(changes) > 0 {
+		if changes, err := setFields(live, edit, oldValue); err != nil || len(changes) > 0 {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-// undoInPlace is for pods that may not be restarted. If their nodes no longer have room for the old sizes, they keep the planned ones.
+// undoInPlace gives a workload's pods their old sizes without restarting them. If their nodes no longer have room for
+// the old sizes, the pods keep the planned ones.
 func (r *run) undoInPlace(ctx context.Context, w *cluster.Workload, plan *v1alpha1.WorkloadPlan) error {
 	live, err := r.get(ctx, w.Ref)
 	if err != nil {
@@ -189,24 +201,29 @@ func (r *run) undoInPlace(ctx context.Context, w *cluster.Workload, plan *v1alph
 		digest = hold.Template
 	}
 	back := reversed(plan)
-	err = inTurn(
+	err = runSteps(
 		func() error { return r.writeAll(ctx, w.Ref, v1alpha1.PurposeRetarget, lowerTargets) },
 		func() error { return r.resizePods(ctx, back, r.set) },
-		func() error { return r.swapTemplate(ctx, back, digest, unedited) })
-	if !isStopped(err) && !refused(err) {
+		func() error { return r.swapTemplate(ctx, back, digest, oldValue) })
+	if !isStopped(err) && !isRefusal(err) {
 		return err
 	}
-	return errors.Join(err, r.abandonInPlace(ctx, w.Ref, edited), r.resizePods(ctx, plan, r.set), r.writeAll(ctx, w.Ref, v1alpha1.PurposeRetarget, edited))
+	// The undo has failed, so go back to the planned state. Each part is restored even if an earlier one cannot be.
+	templateErr := r.abandonInPlace(ctx, w.Ref, newValue)
+	podsErr := r.resizePods(ctx, plan, r.set)
+	targetsErr := r.writeAll(ctx, w.Ref, v1alpha1.PurposeRetarget, newValue)
+	return errors.Join(err, templateErr, podsErr, targetsErr)
 }
 
-// whyNotUndoInPlace does not ask that the pods are ready, because an undo is needed most when they are not. The plan may be nil.
+// whyNotUndoInPlace returns why a workload's pods cannot get their old sizes in place, or "". It does not require that
+// the pods are ready, because an undo is needed most when they are not. plan may be nil.
 func (r *run) whyNotUndoInPlace(ctx context.Context, w *cluster.Workload, plan *v1alpha1.WorkloadPlan, live object) (string, error) {
 	switch why := cmp.Or(rollout.WhyNeverInPlace(r.cluster, w), needsRestart(live)); {
 	case why != "":
 		return why, nil
 	case plan == nil:
 		return "the journal does not have the sizes that the pods had", nil
-	case !r.held(w.Ref) && !podsFollowTemplate(live):
+	case !r.pausedByUs(w.Ref) && !podsFollowTemplate(live):
 		return "a rollout is under way", nil
 	default:
 		return r.checkInPlace(ctx, reversed(plan))

@@ -4,13 +4,15 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 )
 
-// object is a Kubernetes object, or a part of one, as JSON gives it.
+// object is a Kubernetes object, or a part of one, as decoded from JSON.
 type object = map[string]any
 
-// merge returns a field's value with an edit's parts of it set as in want, and every other part as it is now.
-// The edit's parts are those in which its old and its new value differ. It reports false if one of them is now neither.
+// merge is a three-way merge of one field. The edit changed the field from before to after, and the field has the
+// value now. merge returns that value with the parts that the edit changed set as in want, and every other part kept.
+// ok is false if someone else has changed one of the edit's parts.
 func merge(now, before, after, want any) (merged any, ok bool) {
 	if equal(before, after) {
 		return now, true
@@ -42,7 +44,8 @@ func mergeObject(now object, before, after, want any) (any, bool) {
 	return merged, true
 }
 
-// mergeList finds each item that the edit changes by its whole value, since items may have been added or reordered.
+// mergeList merges a list. It finds each item that the edit changed by the item's whole value, since items may have
+// been added or reordered.
 func mergeList(now []any, before, after, want any) (any, bool) {
 	merged := slices.Clone(now)
 	old, _ := before.([]any)
@@ -55,33 +58,37 @@ func mergeList(now []any, before, after, want any) (any, bool) {
 		if equal(old[i], changed[i]) {
 			continue
 		}
-		at := slices.IndexFunc(now, func(item any) bool { return equal(item, old[i]) || equal(item, changed[i]) })
-		if at < 0 {
+		index := slices.IndexFunc(now, func(item any) bool { return equal(item, old[i]) || equal(item, changed[i]) })
+		if index < 0 {
 			return nil, false
 		}
-		merged[at] = wanted[i]
+		merged[index] = wanted[i]
 	}
 	return merged, true
 }
 
-// show returns a value as JSON, in which a number is the same whether it came from the API or from the journal.
-func show(value any) string {
-	text, _ := json.Marshal(value) // it came from JSON
+// toJSON returns a value as JSON. A number then reads the same whether it came from the API, as an int64, or from the
+// journal, as a float64.
+func toJSON(value any) string {
+	text, _ := json.Marshal(value) // The value was decoded from JSON, so this cannot fail.
 	return string(text)
 }
 
-func equal(a, b any) bool { return show(a) == show(b) }
+func equal(a, b any) bool { return toJSON(a) == toJSON(b) }
 
-// valueAt returns nil for a field that is absent.
+// valueAt returns the value at a path, or nil if there is none. Within a list, a key selects the item that has that
+// name.
 func valueAt(root any, path []string) any {
 	for _, key := range path {
 		switch parent := root.(type) {
 		case object:
 			root = parent[key]
 		case []any:
-			if root = nil; slices.ContainsFunc(parent, named(key)) {
-				root = parent[slices.IndexFunc(parent, named(key))]
+			i := slices.IndexFunc(parent, named(key))
+			if i < 0 {
+				return nil
 			}
+			root = parent[i]
 		default:
 			return nil
 		}
@@ -93,7 +100,8 @@ func named(name string) func(any) bool {
 	return func(item any) bool { return valueAt(item, []string{"name"}) == name }
 }
 
-// setAt reports whether the field's parent is there.
+// setAt sets the value at a path, or deletes the field if the value is nil. It returns false if the field's parent
+// does not exist.
 func setAt(root any, path []string, value any) bool {
 	last := len(path) - 1
 	parent, ok := valueAt(root, path[:max(0, last)]).(object)
@@ -106,4 +114,13 @@ func setAt(root any, path []string, value any) bool {
 		parent[path[last]] = value
 	}
 	return true
+}
+
+// splitPath turns a path such as "spec.replicas" into its keys.
+func splitPath(path string) []string { return strings.Split(path, ".") }
+
+// intAt returns the integer at a path, or 0 if there is none.
+func intAt(live object, path string) int64 {
+	value, _ := valueAt(live, splitPath(path)).(int64)
+	return value
 }

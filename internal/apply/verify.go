@@ -9,7 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
-// Verify reports whether some of a plan's workloads have their new sizes and are healthy. It only lists.
+// Verify reports whether the given workloads of a plan have their new sizes and are healthy. It needs only the right
+// to list.
 func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1alpha1.WorkloadPlan) (bool, error) {
 	objects, err := o.Read(ctx)
 	if err != nil {
@@ -22,18 +23,18 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 	if err := rollout.CheckCluster(c, plan); err != nil {
 		return false, err
 	}
-	well := 0
+	healthy := 0
 	for _, planned := range workloads {
 		if problem := rollout.Problem(c.Workload(planned.ObjectRef), plan, planned); problem != "" {
-			say(o.Out, "%s is %s.", planned.ObjectRef, problem)
+			printLine(o.Out, "%s is %s.", planned.ObjectRef, problem)
 		} else {
-			well++
+			healthy++
 		}
 	}
 	if len(workloads) == 0 {
-		say(o.Out, "The plan counts on no workload's change, so there is none to check.")
+		printLine(o.Out, "The plan counts on no workload's change, so there is none to check.")
 	} else {
-		say(o.Out, "Live and healthy: %d of %d workloads.", well, len(workloads))
+		printLine(o.Out, "Live and healthy: %d of %d workloads.", healthy, len(workloads))
 	}
 	breach := ""
 	if o.Check != nil {
@@ -42,7 +43,7 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 		}
 	}
 	if breach != "" {
-		say(o.Out, "The check has a result: %s.", breach)
+		printLine(o.Out, "The check has a result: %s.", breach)
 	}
-	return well == len(workloads) && breach == "", nil
+	return healthy == len(workloads) && breach == "", nil
 }

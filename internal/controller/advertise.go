@@ -21,15 +21,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/online"
 )
 
-// policyName is that of the chart's MutatingAdmissionPolicy, and of its binding.
+// policyName is the name of the chart's MutatingAdmissionPolicy, and of its binding.
 const policyName = "plimsoll-overcommit"
 
 func policyKind() schema.GroupKind {
 	return schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: "MutatingAdmissionPolicy"}
 }
 
-// promised returns what a node advertises while the policy is in force.
-func promised(node *corev1.Node) cluster.Amounts {
+// annotatedAllocatable returns the allocatable that the admission policy holds a node to: the amounts in its
+// annotations, or else those in its status.
+func annotatedAllocatable(node *corev1.Node) cluster.Amounts {
 	amounts := cluster.AmountsOf(node.Status.Allocatable)
 	for r := range cluster.Resources {
 		if amount, annotated := r.Parse(node.Annotations[r.AdvertisedAnnotation()]); annotated {
@@ -39,8 +40,9 @@ func promised(node *corev1.Node) cluster.Amounts {
 	return amounts
 }
 
+// holdingsOf sums up a node and its pods for the engine. report may be nil.
 func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.Holdings {
-	h := online.Holdings{Real: cluster.RealAllocatable(node), Advertised: promised(node), Incoming: incoming}
+	h := online.Holdings{Real: cluster.RealAllocatable(node), Advertised: annotatedAllocatable(node), Incoming: incoming}
 	for _, pod := range pods {
 		h.Add(pod)
 	}
@@ -50,32 +52,36 @@ func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amou
 	return h
 }
 
-// advertiser keeps what nodes offer the scheduler.
+// advertiser writes the allocatable that each node shows the scheduler, which is more than the real one on an
+// overcommitted node.
 type advertiser struct {
 	writer client.StatusWriter
 	live   client.Reader
+	// settle is how long a node that is being lowered keeps the room of a pod that has left.
 	settle time.Duration
-	// advertisers has an *online.Advertiser by node, which only that node's reconciliation touches.
+	// advertisers has an *online.Advertiser by node name. Only that node's reconciliation uses it.
 	advertisers sync.Map
-	// lapses counts the times that a kubelet's write has got past the admission policy.
-	lapses atomic.Int64
+	// policyLapses counts the times that a kubelet has reset a node's allocatable, which the admission policy should
+	// prevent.
+	policyLapses atomic.Int64
 }
 
-// advertise brings a node's allocatable in line with its ratios. It returns the holdings after that.
+// advertise sets a node's allocatable from its ratios and its pods. It returns the node's holdings after that write,
+// and the offer.
 func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, online.Offer, error) {
 	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
-	decider, h := stored.(*online.Advertiser), holdingsOf(node, pods, incoming, report)
+	nodeAdvertiser, h := stored.(*online.Advertiser), holdingsOf(node, pods, incoming, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
-		a.lapses.Add(1)
+		a.policyLapses.Add(1)
 	}
-	offer := decider.Advertise(time.Now(), a.settle, h, ratios)
+	offer := nodeAdvertiser.Advertise(time.Now(), a.settle, h, ratios)
 	if !h.Advertised.Within(offer.Allocatable) { // The cache may lack a pod that has just been placed.
 		pods, err := podsOn(ctx, a.live, node.Name)
 		if err != nil {
 			return h, offer, err
 		}
 		h = holdingsOf(node, pods, incoming, report)
-		offer = decider.Advertise(time.Now(), a.settle, h, ratios)
+		offer = nodeAdvertiser.Advertise(time.Now(), a.settle, h, ratios)
 	}
 	patch, err := patchFor(node, h.Real, offer.Allocatable)
 	if patch != nil {
@@ -88,8 +94,9 @@ func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*c
 	return h, offer, nil
 }
 
-// patchFor returns what puts an offer into a node's allocatable, and into the annotations by which the policy keeps it
-// there, or nil. It is not made by comparing two Nodes: those of the cache lack others' annotations, which that would delete.
+// patchFor returns the merge patch that puts an offer into a node's allocatable, and into the annotations that the
+// admission policy reads. It returns nil if nothing would change. The patch is not made by comparing two Nodes,
+// because a cached Node lacks other tools' annotations, and such a patch would delete them.
 func patchFor(node *corev1.Node, allocatable, offer cluster.Amounts) ([]byte, error) {
 	annotations, amounts := map[string]any{}, corev1.ResourceList{}
 	for r := range cluster.Resources {
@@ -108,16 +115,17 @@ func patchFor(node *corev1.Node, allocatable, offer cluster.Amounts) ([]byte, er
 	if len(annotations)+len(amounts) == 0 {
 		return nil, nil
 	}
-	// The version keeps an old real amount from being restored.
+	// The resourceVersion makes the patch fail if the kubelet has reported another real amount since.
 	return json.Marshal(map[string]any{
 		"metadata": map[string]any{"resourceVersion": node.ResourceVersion, "annotations": annotations},
 		"status":   map[string]any{"allocatable": amounts},
 	})
 }
 
-// probePolicy finds out by a dry run whether the API server would hold a node to its annotation.
+// probePolicy finds out whether the admission policy is in force. It changes a node's annotation in a dry run, and
+// checks whether the allocatable follows.
 func probePolicy(ctx context.Context, c client.Client, node *corev1.Node) (online.Policy, error) {
-	probe, mark := node.DeepCopy(), promised(node)[cluster.CPU]+1
+	probe, mark := node.DeepCopy(), annotatedAllocatable(node)[cluster.CPU]+1
 	metav1.SetMetaDataAnnotation(&probe.ObjectMeta, cluster.CPU.AdvertisedAnnotation(), cluster.CPU.Quantity(mark).String())
 	if err := c.Status().Patch(ctx, probe, client.MergeFrom(node), client.DryRunAll); err != nil {
 		return 0, fmt.Errorf("trying the admission policy on node %s: %w", node.Name, err)

@@ -16,7 +16,8 @@ import (
 
 // An agent may neither read nor evict pods, because RBAC cannot narrow those rights to one node. The controller does both for it.
 
-// writeInventory lists a node's pods only if they matter to its agent, so that other nodes' pods cause no writes.
+// writeInventory writes the PodInventory from which a node's agent learns of its pods. The inventory is empty for a
+// node that is in no pool and has no batch pod, so that the pods of such nodes cause no writes.
 func (r *nodeReconciler) writeInventory(ctx context.Context, node *corev1.Node, spec *v1alpha1.ColocationNodeSpec, pods []*colocation.Pod) error {
 	if spec.Pool == "" && spec.OnlinePool == "" && !slices.ContainsFunc(pods, func(pod *colocation.Pod) bool { return pod.Batch }) {
 		pods = nil
@@ -50,7 +51,7 @@ func (r *nodeReconciler) evictForAgent(ctx context.Context, now time.Time, node 
 		if repeated || i < 0 || !pods[i].Batch || pods[i].Leaving {
 			continue
 		}
-		if err := r.evictor.Evict(ctx, colocation.Verdict{Pod: pods[i], Cause: request.Message, Kind: colocation.Kind(request.Cause)}); err != nil {
+		if err := r.evictor.Evict(ctx, colocation.PodAction{Pod: pods[i], Cause: request.Message, Kind: colocation.Kind(request.Cause)}); err != nil {
 			ctrl.LoggerFrom(ctx).Info("Batch stays for now", "reason", err.Error())
 		}
 	}

@@ -51,7 +51,7 @@ func targetNode(pod *corev1.Pod) string {
 // incoming describes the Pending pods that are meant for a node.
 type incoming struct {
 	requests cluster.Amounts
-	// nominated is whether one of them would be kept out by a blocker.
+	// nominated is whether one of them is not a DaemonSet's pod, and so would be kept out by a blocker.
 	nominated bool
 }
 
@@ -69,7 +69,8 @@ func (r *nodeReconciler) incomingTo(ctx context.Context, node string) (incoming,
 	return in, nil
 }
 
-// setBlocker creates or deletes a node's blocker. It returns when to look again, or zero.
+// setBlocker creates or deletes a node's blocker, which is a pod that keeps new pods off the node while its
+// allocatable is being lowered. It returns how soon to look again, or zero.
 func (r *nodeReconciler) setBlocker(ctx context.Context, node *v1alpha1.ColocationNode, wanted bool) (time.Duration, error) {
 	blocker := &corev1.Pod{}
 	err := r.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: online.BlockerName(node)}, blocker)
@@ -81,14 +82,14 @@ func (r *nodeReconciler) setBlocker(ctx context.Context, node *v1alpha1.Colocati
 	case wanted && !exists:
 		return 0, r.createBlocker(ctx, node)
 	case !wanted && exists:
-		return 0, release(ctx, r, blocker)
+		return 0, deleteNow(ctx, r, blocker)
 	case !exists || !colocation.Ended(blocker):
 		return 0, nil
 	}
 	if wait := blockerRetry - time.Since(blocker.CreationTimestamp.Time); wait > 0 {
 		return wait, nil
 	}
-	return 0, release(ctx, r, blocker) // The deletion brings the node back here, for a new one.
+	return 0, deleteNow(ctx, r, blocker) // The deletion triggers another reconciliation, which creates a new blocker.
 }
 
 func (r *nodeReconciler) createBlocker(ctx context.Context, node *v1alpha1.ColocationNode) error {

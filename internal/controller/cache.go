@@ -20,7 +20,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// trim keeps the cache small. Nodes are only ever patched, so what it drops is not lost.
+// trim drops the fields that the controller does not read from an object that enters the manager's cache. Nodes are
+// only ever patched, so no write loses the dropped fields.
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -34,7 +35,8 @@ func trim(object any) (any, error) {
 	return cache.TransformStripManagedFields()(object)
 }
 
-// trimPod also keeps what a Reservation needs of its placeholder, and what is needed of a pod that has no node.
+// trimPod keeps what colocation needs of every pod. Of a placeholder, and of a pod that has no node, it also keeps
+// what a hand-over needs.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := colocation.TrimPod(pod)
 	if pod.Spec.NodeName == "" || pod.Labels[v1alpha1.ReservationLabel] != "" {
@@ -62,8 +64,9 @@ func podsOn(ctx context.Context, reader client.Reader, node string) (pods []*col
 	return pods, nil
 }
 
-// anyChange is for a reconciler that has one key, and runs at most once a second.
-func anyChange() handler.Funcs {
+// debounced returns an event handler for a reconciler that handles all objects in one run. It queues that run a second
+// after an event, so that a burst of events causes only one.
+func debounced() handler.Funcs {
 	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 	soon := func(q queue) { q.AddAfter(ctrl.Request{}, time.Second) }
 	return handler.Funcs{
@@ -73,10 +76,27 @@ func anyChange() handler.Funcs {
 	}
 }
 
-// wasUnplaced passes the events of a pod that has no node, and the one in which it gets one.
+// wasUnplaced passes the events of a pod that has no node, including the update in which it gets one.
 func wasUnplaced() predicate.Funcs {
 	unplaced := func(pod client.Object) bool { return pod.(*corev1.Pod).Spec.NodeName == "" }
 	p := predicate.NewPredicateFuncs(unplaced)
 	p.UpdateFunc = func(e event.UpdateEvent) bool { return unplaced(e.ObjectOld) }
 	return p
+}
+
+// indexPods adds the indexes byNode and byTargetNode to the cache.
+func indexPods(ctx context.Context, indexer client.FieldIndexer) error {
+	if err := indexer.IndexField(ctx, &corev1.Pod{}, byNode, nodeIndex); err != nil {
+		return err
+	}
+	return indexer.IndexField(ctx, &corev1.Pod{}, byTargetNode, targetNodeIndex)
+}
+
+func nodeIndex(pod client.Object) []string { return []string{pod.(*corev1.Pod).Spec.NodeName} }
+
+func targetNodeIndex(pod client.Object) []string {
+	if node := targetNode(pod.(*corev1.Pod)); node != "" {
+		return []string{node}
+	}
+	return nil
 }

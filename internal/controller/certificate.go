@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,9 +19,10 @@ import (
 )
 
 const (
-	// renewBefore is how long before its end, at a year, a certificate is replaced.
+	// renewBefore is how long before its expiry a certificate is replaced. A certificate lasts a year.
 	renewBefore = 90 * 24 * time.Hour
-	// previousKey holds the last certificate, which stays trusted while other replicas still serve it.
+	// previousKey is the Secret's key for the previous certificate, which stays trusted while other replicas still
+	// serve it.
 	previousKey = "previous.crt"
 )
 
@@ -42,6 +44,12 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return nil, errors.New("the webhook has no certificate yet")
 }
 
+// ready is a readiness check that fails until there is a certificate to serve.
+func (c *certificate) ready(*http.Request) error {
+	_, err := c.get(nil)
+	return err
+}
+
 // NeedLeaderElection is false, as every replica serves the webhook.
 func (c *certificate) NeedLeaderElection() bool { return false }
 
@@ -61,7 +69,8 @@ func (c *certificate) Start(ctx context.Context) error {
 	}
 }
 
-// refresh serves a certificate only once it is trusted. If replicas race, one write wins and the others try again.
+// refresh reads the certificate from the Secret, and replaces it if it is missing or about to expire. It serves a
+// certificate only once the API server trusts it. If replicas race, one write wins and the others try again.
 func (c *certificate) refresh(ctx context.Context, now time.Time) error {
 	var secret corev1.Secret
 	if err := c.reader.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: name}, &secret); err != nil {
@@ -89,6 +98,7 @@ func (c *certificate) refresh(ctx context.Context, now time.Time) error {
 	return nil
 }
 
+// trust sets the caBundle of the webhook's configuration.
 func (c *certificate) trust(ctx context.Context, bundle []byte) error {
 	var configuration admissionv1.MutatingWebhookConfiguration
 	if err := c.reader.Get(ctx, client.ObjectKey{Name: name}, &configuration); err != nil {
@@ -97,7 +107,8 @@ func (c *certificate) trust(ctx context.Context, bundle []byte) error {
 	before, changed := configuration.DeepCopy(), false
 	for i := range configuration.Webhooks {
 		trusted := &configuration.Webhooks[i].ClientConfig.CABundle
-		changed, *trusted = changed || !bytes.Equal(*trusted, bundle), bundle
+		changed = changed || !bytes.Equal(*trusted, bundle)
+		*trusted = bundle
 	}
 	if !changed {
 		return nil

@@ -41,9 +41,9 @@ import (
 )
 
 const (
-	// name is that of the Lease, the webhook's Service and Secret, and its configuration. The chart makes them all.
+	// name is the name of the Lease, and of the webhook's Service, Secret and configuration. The chart creates all of them.
 	name = "plimsoll"
-	// byNode selects pods both in the cache and on the API server.
+	// byNode is the field selector for a node's pods. It works both in the cache and on the API server.
 	byNode = "spec.nodeName"
 )
 
@@ -51,9 +51,9 @@ const (
 type Options struct {
 	Namespace                     string
 	WebhookAddress, HealthAddress string
-	// MetricsAddress is empty for none.
+	// MetricsAddress is where metrics are served. With "" they are not.
 	MetricsAddress string
-	// PlaceholderImage is one that has this program.
+	// PlaceholderImage is the image for placeholders and blockers. It must contain this program.
 	PlaceholderImage string
 	// Signal returns the highest value of a PromQL query. It is nil without a Prometheus.
 	Signal func(ctx context.Context, query string) (float64, error)
@@ -84,7 +84,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 		Scheme: scheme, Logger: logr.FromSlogHandler(o.Log.Handler()),
 		LeaderElection: true, LeaderElectionNamespace: o.Namespace, LeaderElectionID: name, LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress: o.HealthAddress, Metrics: metricsserver.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: new(true)}, // Run may be called again in one process
+		Controller: config.Controller{SkipNameValidation: new(true)}, // Tests call Run many times in one process.
 		Cache:      cache.Options{DefaultTransform: trim},
 		WebhookServer: webhook.NewServer(webhook.Options{Host: host, Port: number, TLSOpts: []func(*tls.Config){
 			func(c *tls.Config) { c.GetCertificate = certificate.get },
@@ -93,7 +93,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	if err != nil {
 		return fmt.Errorf("starting: %w", err)
 	}
-	if err := assemble(ctx, manager, certificate, &o); meta.IsNoMatchError(err) {
+	if err := addComponents(ctx, manager, certificate, &o); meta.IsNoMatchError(err) {
 		return fmt.Errorf("starting: %w; install the chart, which has the CRDs", err)
 	} else if err != nil {
 		return fmt.Errorf("starting: %w", err)
@@ -101,57 +101,67 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	return manager.Start(ctx)
 }
 
-func assemble(ctx context.Context, manager ctrl.Manager, certificate *certificate, o *Options) error {
+// addComponents registers the webhook, the reconcilers, the metrics and the health checks with the manager.
+func addComponents(ctx context.Context, manager ctrl.Manager, certificate *certificate, o *Options) error {
 	evictor, err := newEvictor(ctx, manager.GetConfig())
 	if err != nil {
 		return err
 	}
-	// A replica that is not the leader converts pods too, so it needs these from the start.
+	// A replica that is not the leader converts pods too, so it needs these kinds in its cache from the start.
 	for _, kind := range []client.Object{&v1alpha1.ColocationPool{}, &corev1.LimitRange{}, &corev1.ResourceQuota{}} {
 		if _, err := manager.GetCache().GetInformer(ctx, kind); err != nil {
 			return err
 		}
 	}
-	certificate.reader, certificate.writer = manager.GetAPIReader(), manager.GetClient()
-	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: manager.GetAPIReader()}})
+	if err := indexPods(ctx, manager.GetFieldIndexer()); err != nil {
+		return err
+	}
 	cached, live := manager.GetClient(), manager.GetAPIReader()
-	snapshots := &snapshotReader{config: manager.GetConfig()}
+	certificate.reader = live
+	certificate.writer = cached
+	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: live}})
+
 	advertiser := &advertiser{writer: cached.Status(), live: live, settle: online.Settle}
-	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), lapses: &advertiser.lapses}
+	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), policyLapses: &advertiser.policyLapses}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, evictor.Removed)
-	serve, err := metrics.Listen(o.MetricsAddress, prometheus.Gatherers{registry, ctrlmetrics.Registry})
+	serveMetrics, err := metrics.Listen(o.MetricsAddress, prometheus.Gatherers{registry, ctrlmetrics.Registry})
 	if err != nil {
 		return err
 	}
+
+	snapshots := &snapshotReader{config: manager.GetConfig()}
+	reconcilers := []interface{ register(ctrl.Manager) error }{
+		&nodeReconciler{
+			Client: cached, advertiser: advertiser, evictor: evictor, metrics: &collector.nodes,
+			namespace: o.Namespace, image: o.PlaceholderImage,
+		},
+		&poolReconciler{Client: cached, events: evictor.Events},
+		&strandedReconciler{Client: cached, evictor: evictor},
+		&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, policyLapses: &advertiser.policyLapses},
+		&reservationReconciler{
+			Client: cached, live: live, snapshots: snapshots, events: evictor.Events,
+			namespace: o.Namespace, image: o.PlaceholderImage,
+		},
+	}
+	for _, reconciler := range reconcilers {
+		if err := reconciler.register(manager); err != nil {
+			return err
+		}
+	}
 	return errors.Join(
-		manager.Add(everyReplica(serve)),
-		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byNode, func(pod client.Object) []string {
-			return []string{pod.(*corev1.Pod).Spec.NodeName}
-		}),
-		manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byTargetNode, func(pod client.Object) []string {
-			if node := targetNode(pod.(*corev1.Pod)); node != "" {
-				return []string{node}
-			}
-			return nil
-		}),
-		(&nodeReconciler{
-			Client: cached, advertiser: advertiser, evictor: evictor, figures: &collector.nodes, namespace: o.Namespace, image: o.PlaceholderImage,
-		}).register(manager),
-		(&poolReconciler{Client: cached, events: evictor.Events}).register(manager),
-		(&strandedReconciler{Client: cached, evictor: evictor}).register(manager),
-		(&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, lapses: &advertiser.lapses}).register(manager),
-		(&reservationReconciler{Client: cached, live: live, snapshots: snapshots, events: evictor.Events, namespace: o.Namespace, image: o.PlaceholderImage}).register(manager),
+		manager.Add(everyReplica(serveMetrics)),
 		manager.Add(snapshots),
 		manager.Add(certificate),
 		manager.AddHealthzCheck("alive", healthz.Ping),
-		manager.AddReadyzCheck("certificate", func(*http.Request) error { _, err := certificate.get(nil); return err }),
-		manager.AddReadyzCheck("leader", someoneLeads(manager, o.Namespace)),
+		manager.AddReadyzCheck("certificate", certificate.ready),
+		manager.AddReadyzCheck("leader", leaderExists(manager, o.Namespace)),
 	)
 }
 
-// someoneLeads fails while no replica leads. The webhook then gets no pods, since nothing would place those that it converts.
-func someoneLeads(manager ctrl.Manager, namespace string) healthz.Checker {
+// leaderExists returns a readiness check that fails while no replica leads. The webhook then gets no pods, since
+// nothing would place the pods that it converts.
+func leaderExists(manager ctrl.Manager, namespace string) healthz.Checker {
 	return func(request *http.Request) error {
 		select {
 		case <-manager.Elected():
@@ -169,7 +179,7 @@ func someoneLeads(manager ctrl.Manager, namespace string) healthz.Checker {
 	}
 }
 
-// everyReplica runs whether or not it leads.
+// everyReplica is a manager.Runnable that runs whether or not this replica leads.
 type everyReplica func(context.Context) error
 
 func (run everyReplica) Start(ctx context.Context) error { return run(ctx) }

@@ -3,9 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,12 +12,11 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/engine/online"
-	"plimsoll.dev/plimsoll/internal/engine/usage"
 	"plimsoll.dev/plimsoll/internal/metrics"
 )
 
+// perResource returns a gauge with one series for each node and resource.
 func perResource(name, help string) metrics.Family {
 	return metrics.Gauge("node_"+name, help, "node", "pool", "resource")
 }
@@ -49,66 +45,24 @@ var (
 	nodeHot       = metrics.Gauge("node_hot", "1 while a node of an OnlinePool is hot.", "node", "pool")
 	reportAge     = metrics.Gauge("node_report_age_seconds", "Time since its agent last reported, or since it was first seen if none has.", "node", "pool")
 
-	poolRatio      = metrics.Gauge("pool_overcommit_ratio", "An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
-	poolLowering   = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
-	poolCondition  = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
-	policyLapses   = metrics.Counter("policy_lapses_total", "Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
-	batchWaiting   = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait, or that no pool can place any more.")
-	reservationsIn = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
+	poolRatio         = metrics.Gauge("pool_overcommit_ratio", "An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
+	poolLowering      = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
+	poolCondition     = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
+	policyLapsesTotal = metrics.Counter("policy_lapses_total", "Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
+	batchWaiting      = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait, or that no pool can place any more.")
+	reservationsIn    = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
 )
 
-// figures are a node's as of its last reconciliation, so that a scrape reads no pod.
-type figures struct {
-	online.Holdings
-	twin              *v1alpha1.ColocationNode
-	limits, unbounded cluster.Amounts
-}
-
-type ledger struct {
-	mu    sync.Mutex
-	nodes map[string]*figures
-}
-
-// keep takes over the twin.
-func (l *ledger) keep(twin *v1alpha1.ColocationNode, holdings online.Holdings, pods []*colocation.Pod) {
-	f := &figures{Holdings: holdings, twin: twin}
-	twin.ManagedFields = nil
-	for _, pod := range pods {
-		for r := range cluster.Resources {
-			if !pod.Batch {
-				f.limits[r], f.unbounded[r] = f.limits[r]+pod.Limits[r], f.unbounded[r]+int64(metrics.Flag(pod.Limits[r] == 0))
-			}
-		}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.nodes == nil {
-		l.nodes = map[string]*figures{}
-	}
-	l.nodes[twin.Name] = f
-}
-
-func (l *ledger) forget(node string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.nodes, node)
-}
-
-func (l *ledger) all() []*figures {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Collect(maps.Values(l.nodes))
-}
-
-// collector has the controller's metrics. What is unknown has no series.
+// collector is the prometheus.Collector of the controller's metrics. A value that is unknown has no series.
 type collector struct {
-	cache   client.Reader
-	elected <-chan struct{}
-	nodes   ledger
-	lapses  *atomic.Int64
+	cache client.Reader
+	// elected is closed once this replica leads.
+	elected      <-chan struct{}
+	nodes        nodeMetricsStore
+	policyLapses *atomic.Int64
 }
 
-// Describe sends nothing, as which metrics there are depends on what is known.
+// Describe sends nothing, which makes this an unchecked collector: the set of metrics depends on what is known.
 func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(to chan<- prometheus.Metric) {
@@ -119,7 +73,7 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 		leading.Send(to, 0)
 		return
 	}
-	policyLapses.Send(to, float64(c.lapses.Load()))
+	policyLapsesTotal.Send(to, float64(c.policyLapses.Load()))
 	for _, node := range c.nodes.all() {
 		node.collect(to, time.Now())
 	}
@@ -139,51 +93,6 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	}
 	for phase, count := range counts {
 		reservationsIn.Send(to, count, string(phase))
-	}
-}
-
-func (f *figures) collect(to chan<- prometheus.Metric, now time.Time) {
-	spec, status := &f.twin.Spec, &f.twin.Status
-	node, pool := f.twin.Name, cmp.Or(spec.OnlinePool, spec.Pool)
-	report := cmp.Or(status.Agent, &v1alpha1.AgentReport{Time: f.twin.CreationTimestamp})
-	age := now.Sub(report.Time.Time)
-	reportAge.Send(to, age.Seconds(), node, pool)
-	if spec.OnlinePool != "" {
-		nodeHot.Send(to, metrics.Flag(status.Heat != nil), node, pool)
-	}
-	if a := status.Admission; a != nil {
-		batchState.Send(to, 1, node, pool, string(a.State))
-	}
-	for r := range cluster.Resources {
-		labels := []string{node, pool, string(r.Name())}
-		amount := func(family metrics.Family, of cluster.Amounts) {
-			family.Send(to, metrics.InBaseUnits(r, of[r]), labels...)
-		}
-		ratio := func(family metrics.Family, part, whole cluster.Amounts) {
-			if whole[r] > 0 {
-				family.Send(to, float64(part[r])/float64(whole[r]), labels...)
-			}
-		}
-		amount(nodeAllocatable, f.Real)
-		amount(nodeAdvertised, f.Advertised)
-		amount(nodeRequests, f.Requested)
-		nodeUnbounded.Send(to, float64(f.unbounded[r]), labels...)
-		ratio(commitment, f.Requested, f.Real)
-		ratio(limitOvercommit, f.limits, f.Real)
-		ratio(overcommit, f.Advertised, f.Real)
-		if a := status.Admission; a != nil {
-			amount(batchCapacity, cluster.AmountsIn(a.Capacity))
-			amount(batchRequests, cluster.AmountsIn(a.Allocated))
-		}
-		if recent, known := online.Recent(now, f.twin); known {
-			p99, padded := cluster.AmountsIn(report.Online.P99), cluster.AmountsIn(report.Online.PodsP99)
-			padded[r] = int64(float64(padded[r]) * usage.HeadroomMargin(r))
-			amount(nodeUsage, recent)
-			amount(batchUsage, cluster.AmountsIn(report.Batch))
-			ratio(utilization, p99, f.Real)
-			ratio(inflation, f.Requested, p99)
-			ratio(headroom, f.Real, padded)
-		}
 	}
 }
 

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,61 +18,66 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// cool makes a round of moves if one is due. It records them first, so that no leader can repeat one or overdraw the budget.
-func (r *onlineReconciler) cool(ctx context.Context, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode, twins map[string]*v1alpha1.ColocationNode, known *answers) error {
+// makeMoves evicts pods from a pool's hot nodes, if a round of moves is due. It records the moves in the pool's status
+// first, so that no leader can repeat one or exceed the budget.
+func (r *onlineReconciler) makeMoves(ctx context.Context, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState) error {
 	due := online.Due(time.Now(), pool, members)
 	if len(due) == 0 {
 		return nil
 	}
-	if why := online.Hopeless(time.Now(), pool, slices.Collect(maps.Values(twins))); why != "" {
+	if why := online.Hopeless(time.Now(), pool, slices.Collect(maps.Values(colocationNodes))); why != "" {
 		return r.write(ctx, pool, online.Stuck(due, why).Into(time.Now(), pool.Status))
 	}
-	// A node that was stuck is tried ever more rarely, and one that is new to it after a window.
+	// The wait between tries doubles while the same nodes stay stuck. It falls back to one window when another node is due.
 	now, window := time.Now(), pool.Spec.HotNodes.Window.Duration
 	if slices.ContainsFunc(due, func(node *v1alpha1.ColocationNode) bool {
-		return !known.tried[node.Name].Equal(node.Status.Heat.Since.Time)
+		return !state.tried[node.Name].Equal(node.Status.Heat.Since.Time)
 	}) {
-		known.modelled.wait = min(known.modelled.wait, window)
+		state.moveBackoff.wait = min(state.moveBackoff.wait, window)
 	}
-	if !known.modelled.over(now) {
+	if !state.moveBackoff.over(now) {
 		return nil
 	}
-	known.modelled.extend(now, window, time.Hour)
-	known.tried = map[string]time.Time{}
+	state.moveBackoff.extend(now, window, time.Hour)
+	state.tried = map[string]time.Time{}
 	for _, node := range due {
-		known.tried[node.Name] = node.Status.Heat.Since.Time
+		state.tried[node.Name] = node.Status.Heat.Since.Time
 	}
-	var pools v1alpha1.OnlinePoolList
 	snapshot, err := r.snapshots.read(ctx)
-	if err := errors.Join(err, r.List(ctx, &pools, client.UnsafeDisableDeepCopy)); err != nil {
+	if err != nil {
 		return fmt.Errorf("reading the cluster for a move: %w", err)
 	}
-	stage := snapshot.forMoves(twins)
+	var pools v1alpha1.OnlinePoolList
+	if err := r.List(ctx, &pools, client.UnsafeDisableDeepCopy); err != nil {
+		return fmt.Errorf("reading the cluster for a move: %w", err)
+	}
+	scene := snapshot.sceneForMoves(colocationNodes)
 	for _, other := range pools.Items {
 		if other.UID != pool.UID {
-			stage.Others = append(stage.Others, other.Status.Moves...)
+			scene.Others = append(scene.Others, other.Status.Moves...)
 		}
 	}
 	// The reports are judged as of when they were listed, however long the read took.
-	round, before := online.Cool(now, pool, due, stage), *pool.Status.DeepCopy()
+	round, before := online.Cool(now, pool, due, scene), *pool.Status.DeepCopy()
 	if err := r.write(ctx, pool, round.Into(time.Now(), before)); err != nil {
-		known.modelled = backoff{}
+		state.moveBackoff = backoff{}
 		return err
 	}
-	r.evict(ctx, snapshot, round, twins)
+	r.evict(ctx, snapshot, round, colocationNodes)
 	return r.write(ctx, pool, round.Into(time.Now(), before))
 }
 
-// evict drops from the round a move that is refused, and the rest of that node's, which would not cool it.
-func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round *online.Round, twins map[string]*v1alpha1.ColocationNode) {
+// evict evicts the pods of a round. If an eviction is refused, it removes that move from the round, with the later
+// moves off the same node, since they alone would not cool the node.
+func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round *online.Round, colocationNodes map[string]*v1alpha1.ColocationNode) {
 	round.Moves = slices.DeleteFunc(round.Moves, func(move online.Move) bool {
 		if slices.ContainsFunc(round.Stuck, func(stuck v1alpha1.StuckNode) bool { return stuck.Name == move.From }) {
 			return true
 		}
 		pod := snapshot.model.Pod(move.ID)
-		err := r.evictor.Evict(ctx, colocation.Verdict{
+		err := r.evictor.Evict(ctx, colocation.PodAction{
 			Pod:  &colocation.Pod{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID},
-			Kind: colocation.Move, Cause: fmt.Sprintf("%s has room to stay cool, and on %s %s", move.To, move.From, twins[move.From].Status.Heat.Message),
+			Kind: colocation.Move, Cause: fmt.Sprintf("%s has room to stay cool, and on %s %s", move.To, move.From, colocationNodes[move.From].Status.Heat.Message),
 		})
 		if err != nil {
 			ctrl.LoggerFrom(ctx).Info("A pod stays on its hot node", "reason", err.Error())
@@ -83,7 +87,8 @@ func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round 
 	})
 }
 
-func (s *snapshot) forMoves(twins map[string]*v1alpha1.ColocationNode) *online.Scene {
+// sceneForMoves returns the snapshot in the form that online.Cool takes.
+func (s *snapshot) sceneForMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Scene {
 	ready := map[*cluster.Workload]int{}
 	for pod := range s.ids {
 		if pod.Live() && pod.Ready {
@@ -95,7 +100,7 @@ func (s *snapshot) forMoves(twins map[string]*v1alpha1.ColocationNode) *online.S
 		return online.Life{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
 	}}
 	for _, node := range s.Nodes {
-		snapshot.Nodes = append(snapshot.Nodes, twins[node.Name])
+		snapshot.Nodes = append(snapshot.Nodes, colocationNodes[node.Name])
 	}
 	return snapshot
 }

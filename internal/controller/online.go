@@ -22,8 +22,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// lookEvery is how often a pool's signal is read, and a policy that is missing is looked for.
-const lookEvery = 30 * time.Second
+// recheckInterval is how often the controller looks again at what no watch reports: a pool's signal, a missing
+// admission policy, and a waiting owner.
+const recheckInterval = 30 * time.Second
 
 // onlineReconciler steers the ratios of all OnlinePools, and moves pods off their hot nodes.
 type onlineReconciler struct {
@@ -31,45 +32,57 @@ type onlineReconciler struct {
 	snapshots *snapshotReader
 	evictor   *eviction.Evictor
 	signal    func(ctx context.Context, query string) (float64, error)
-	// lapses is the advertiser's.
-	lapses *atomic.Int64
-	// asked has, by pool, the answers that are too dear to get in every run. A new leader asks again.
-	asked map[types.UID]*answers
+	// policyLapses is the advertiser's count of signs that the admission policy is not in force.
+	policyLapses *atomic.Int64
+	// states has what is remembered of each pool, by its UID.
+	states map[types.UID]*poolState
 }
 
-type answers struct {
-	generation, lapses int64
-	probed, signalled  time.Time
-	policy             online.Policy
-	signal             *float64
-	signalProblem      string
-	// tried has the nodes of the last try at moves, with when they turned hot.
-	tried    map[string]time.Time
-	modelled backoff
+// poolState is what the reconciler remembers of one OnlinePool: results that are too costly to get again in every run.
+// It is dropped when the pool's spec changes, and a new leader starts without it.
+type poolState struct {
+	// generation is that of the pool's spec.
+	generation int64
+
+	// policy is the result of the last probe of the admission policy. probed is when that was,
+	// and policyLapses is the count of lapses at that time.
+	policy       online.Policy
+	probed       time.Time
+	policyLapses int64
+
+	// signal is the last value of the pool's signal, or signalProblem says why there is none. signalled is when it was queried.
+	signal        *float64
+	signalProblem string
+	signalled     time.Time
+
+	// tried has the nodes for which moves were last sought, each with the time at which it turned hot.
+	tried map[string]time.Time
+	// moveBackoff spaces out the searches for moves, each of which builds a model of the cluster.
+	moveBackoff backoff
 }
 
 func (r *onlineReconciler) register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("onlinepools").
-		Watches(&v1alpha1.OnlinePool{}, anyChange()).
-		Watches(&v1alpha1.ColocationNode{}, anyChange()).
-		Watches(&corev1.Node{}, anyChange()).
+		Watches(&v1alpha1.OnlinePool{}, debounced()).
+		Watches(&v1alpha1.ColocationNode{}, debounced()).
+		Watches(&corev1.Node{}, debounced()).
 		Complete(r)
 }
 
 func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
 	var pools v1alpha1.OnlinePoolList
-	var twinList v1alpha1.ColocationNodeList
+	var colocationNodeList v1alpha1.ColocationNodeList
 	var nodes corev1.NodeList
 	if err := r.List(ctx, &pools); err != nil || len(pools.Items) == 0 {
 		return ctrl.Result{}, err
 	}
-	err := errors.Join(r.List(ctx, &twinList, client.UnsafeDisableDeepCopy), r.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
+	err := errors.Join(r.List(ctx, &colocationNodeList, client.UnsafeDisableDeepCopy), r.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	twins := map[string]*v1alpha1.ColocationNode{}
-	for i := range twinList.Items {
-		twins[twinList.Items[i].Name] = &twinList.Items[i]
+	colocationNodes := map[string]*v1alpha1.ColocationNode{}
+	for i := range colocationNodeList.Items {
+		colocationNodes[colocationNodeList.Items[i].Name] = &colocationNodeList.Items[i]
 	}
 	members := map[*v1alpha1.OnlinePool][]*corev1.Node{}
 	for i := range nodes.Items {
@@ -77,37 +90,39 @@ func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		members[pool] = append(members[pool], &nodes.Items[i])
 	}
 
-	asked := map[types.UID]*answers{}
+	states := map[types.UID]*poolState{}
 	for i := range pools.Items {
 		pool := &pools.Items[i]
-		known := r.asked[pool.UID]
-		if known == nil || known.generation != pool.Generation {
-			known = &answers{generation: pool.Generation, policy: online.PolicyUntried}
+		state := r.states[pool.UID]
+		if state == nil || state.generation != pool.Generation {
+			state = &poolState{generation: pool.Generation, policy: online.PolicyUntried}
 		}
-		asked[pool.UID] = known
+		states[pool.UID] = state
 		// After a conflict or a deletion, the change that caused it brings another run.
-		if failure := r.reconcile(ctx, pool, members[pool], twins, known); failure != nil && !apierrors.IsConflict(failure) && !apierrors.IsNotFound(failure) {
+		if failure := r.reconcile(ctx, pool, members[pool], colocationNodes, state); failure != nil && !apierrors.IsConflict(failure) && !apierrors.IsNotFound(failure) {
 			err = errors.Join(err, fmt.Errorf("pool %s: %w", pool.Name, failure))
 		}
 	}
-	if r.asked = asked; err != nil {
+	if r.states = states; err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: lookEvery}, nil
+	return ctrl.Result{RequeueAfter: recheckInterval}, nil
 }
 
-func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, twins map[string]*v1alpha1.ColocationNode, known *answers) error {
-	if err := r.askPolicy(ctx, pool, nodes, known); err != nil {
+// reconcile updates one pool's status, and then makes its moves. nodes are the pool's, and colocationNodes are the
+// whole cluster's.
+func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState) error {
+	if err := r.refreshPolicy(ctx, pool, nodes, state); err != nil {
 		return err
 	}
-	r.askSignal(ctx, pool, known)
-	facts := &online.Facts{Policy: known.policy, Signal: known.signal, SignalProblem: known.signalProblem}
+	r.refreshSignal(ctx, pool, state)
+	facts := &online.Facts{Policy: state.policy, Signal: state.signal, SignalProblem: state.signalProblem}
 	for _, node := range nodes {
 		member := online.Member{ColocationNode: &v1alpha1.ColocationNode{}, Advertised: cluster.AmountsOf(node.Status.Allocatable)}
-		if twin := twins[node.Name]; twin != nil {
-			member.ColocationNode = new(*twin)
+		if colocationNode := colocationNodes[node.Name]; colocationNode != nil {
+			member.ColocationNode = new(*colocationNode)
 		}
-		// The node's own labels and amounts count, since its ColocationNode follows them a moment later.
+		// The labels and the amounts come from the Node, because its ColocationNode is updated a moment later.
 		member.Name, member.Spec.Allocatable = node.Name, cluster.RealAllocatable(node).Total()
 		member.FromKarpenter = (&cluster.Node{Labels: node.Labels}).FromKarpenter()
 		facts.Members = append(facts.Members, member)
@@ -115,50 +130,53 @@ func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlineP
 	if err := r.write(ctx, pool, online.Review(time.Now(), pool, facts)); err != nil {
 		return err
 	}
-	return r.cool(ctx, pool, facts.Nodes(), twins, known)
+	return r.makeMoves(ctx, pool, facts.Nodes(), colocationNodes, state)
 }
 
-// askPolicy tries the policy once for a spec, and again only while it is missing, or when a node has shown signs of that.
-func (r *onlineReconciler) askPolicy(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, known *answers) error {
-	lapses, sized := r.lapses.Load(), slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })
-	doubt := lapses != known.lapses
-	if known.policy != online.PolicyInForce {
-		doubt = time.Since(known.probed) >= lookEvery
+// refreshPolicy probes the admission policy once for each spec. It probes again only while the policy is missing, or
+// after a node has shown a sign of that.
+func (r *onlineReconciler) refreshPolicy(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, state *poolState) error {
+	policyLapses, sized := r.policyLapses.Load(), slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })
+	needsProbe := policyLapses != state.policyLapses
+	if state.policy != online.PolicyInForce {
+		needsProbe = time.Since(state.probed) >= recheckInterval
 	}
-	if pool.Spec.Overcommit == nil || sized < 0 || !doubt {
+	if pool.Spec.Overcommit == nil || sized < 0 || !needsProbe {
 		return nil
 	}
 	policy, err := probePolicy(ctx, r, nodes[sized])
 	if err == nil {
-		known.policy, known.probed, known.lapses = policy, time.Now(), lapses
+		state.policy, state.probed, state.policyLapses = policy, time.Now(), policyLapses
 	}
 	return err
 }
 
-// askSignal keeps the first words of a failure while it lasts, since they may differ each time.
-func (r *onlineReconciler) askSignal(ctx context.Context, pool *v1alpha1.OnlinePool, known *answers) {
+// refreshSignal queries a pool's signal if the last value is old. While queries fail it keeps the first error's text,
+// since a text that changed would cause a status write each time.
+func (r *onlineReconciler) refreshSignal(ctx context.Context, pool *v1alpha1.OnlinePool, state *poolState) {
 	const timeout = 10 * time.Second
 	o := pool.Spec.Overcommit
-	if o == nil || o.Signal == nil || time.Since(known.signalled) < min(lookEvery, o.BusyFor.Duration) {
+	if o == nil || o.Signal == nil || time.Since(state.signalled) < min(recheckInterval, o.BusyFor.Duration) {
 		return
 	}
 	if r.signal == nil {
-		known.signalProblem = "the controller has no Prometheus; set the chart's controller.prometheus"
+		state.signalProblem = "the controller has no Prometheus; set the chart's controller.prometheus"
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	value, err := r.signal(ctx, o.Signal.Query)
-	switch known.signalled = time.Now(); {
+	switch state.signalled = time.Now(); {
 	case err == nil:
-		known.signal, known.signalProblem = &value, ""
-	case known.signalProblem == "":
-		known.signal, known.signalProblem = nil, err.Error()
+		state.signal, state.signalProblem = &value, ""
+	case state.signalProblem == "":
+		state.signal, state.signalProblem = nil, err.Error()
 	}
 }
 
+// write updates a pool's status if it has changed, and records an Event if its Overcommitting condition has.
 func (r *onlineReconciler) write(ctx context.Context, pool *v1alpha1.OnlinePool, status v1alpha1.OnlinePoolStatus) error {
-	status.Conditions = dated(status.Conditions, pool.Status.Conditions, pool.Generation)
+	status.Conditions = mergeConditions(status.Conditions, pool.Status.Conditions, pool.Generation)
 	if equality.Semantic.DeepEqual(pool.Status, status) {
 		return nil
 	}

@@ -29,37 +29,37 @@ import (
 type poolReconciler struct {
 	client.Client
 	events record.EventRecorder
-	// overdue are the pods that have been told that they wait too long.
+	// overdue has the pods that have already had an Event for waiting too long.
 	overdue sets.Set[types.UID]
 }
 
 func (r *poolReconciler) register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("pools").
-		Watches(&v1alpha1.ColocationPool{}, anyChange()).
-		Watches(&v1alpha1.ColocationNode{}, anyChange()).
-		Watches(&corev1.Pod{}, anyChange(), builder.WithPredicates(wasUnplaced())).
+		Watches(&v1alpha1.ColocationPool{}, debounced()).
+		Watches(&v1alpha1.ColocationNode{}, debounced()).
+		Watches(&corev1.Pod{}, debounced(), builder.WithPredicates(wasUnplaced())).
 		Complete(r)
 }
 
 func (r *poolReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result ctrl.Result, err error) {
 	var pools v1alpha1.ColocationPoolList
-	var twins v1alpha1.ColocationNodeList
+	var colocationNodes v1alpha1.ColocationNodeList
 	var nodes corev1.NodeList
 	pending, err := podsOn(ctx, r, "")
-	err = errors.Join(err, r.List(ctx, &pools), r.List(ctx, &twins, client.UnsafeDisableDeepCopy), r.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
+	err = errors.Join(err, r.List(ctx, &pools), r.List(ctx, &colocationNodes, client.UnsafeDisableDeepCopy), r.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
 	if err != nil {
 		return result, err
 	}
 	pending = slices.DeleteFunc(pending, func(p *colocation.Pod) bool { return !p.Batch || p.Leaving })
 	members := map[string][]*v1alpha1.ColocationNode{}
-	for i, twin := range twins.Items {
-		members[twin.Spec.Pool] = append(members[twin.Spec.Pool], &twins.Items[i])
+	for i, colocationNode := range colocationNodes.Items {
+		members[colocationNode.Spec.Pool] = append(members[colocationNode.Spec.Pool], &colocationNodes.Items[i])
 	}
 
 	overdue := sets.New[types.UID]()
 	for i := range pools.Items {
 		pool := &pools.Items[i]
-		summary := colocation.Summarize(time.Now(), pool, members[pool.Name], taken(pools.Items, i, nodes.Items), pending)
+		summary := colocation.Summarize(time.Now(), pool, members[pool.Name], countInOlderPools(pools.Items, i, nodes.Items), pending)
 		if summary.Recheck > 0 {
 			result.RequeueAfter = min(cmp.Or(result.RequeueAfter, summary.Recheck), summary.Recheck)
 		}
@@ -78,8 +78,8 @@ func (r *poolReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result 
 	return result, nil
 }
 
-// taken counts the nodes that a pool selects and an older one has.
-func taken(pools []v1alpha1.ColocationPool, pool int, nodes []corev1.Node) (count int) {
+// countInOlderPools counts the nodes that pools[pool] selects, but that belong to an older pool.
+func countInOlderPools(pools []v1alpha1.ColocationPool, pool int, nodes []corev1.Node) (count int) {
 	for i := range nodes {
 		if len(pools) > 1 && colocation.PoolOf(pools[pool:pool+1], nodes[i].Labels) != nil && colocation.PoolOf(pools, nodes[i].Labels) != &pools[pool] {
 			count++
@@ -89,7 +89,7 @@ func taken(pools []v1alpha1.ColocationPool, pool int, nodes []corev1.Node) (coun
 }
 
 func (r *poolReconciler) write(ctx context.Context, pool *v1alpha1.ColocationPool, status v1alpha1.ColocationPoolStatus) error {
-	status.Conditions = dated(status.Conditions, pool.Status.Conditions, pool.Generation)
+	status.Conditions = mergeConditions(status.Conditions, pool.Status.Conditions, pool.Generation)
 	if equality.Semantic.DeepEqual(pool.Status, status) {
 		return nil
 	}
@@ -101,8 +101,9 @@ func (r *poolReconciler) write(ctx context.Context, pool *v1alpha1.ColocationPoo
 	return nil
 }
 
-// dated gives conditions the times at which they last changed.
-func dated(conditions, previous []metav1.Condition, generation int64) []metav1.Condition {
+// mergeConditions merges new conditions into the previous ones, so that a condition's transition time changes only
+// when its status does.
+func mergeConditions(conditions, previous []metav1.Condition, generation int64) []metav1.Condition {
 	merged := slices.Clone(previous)
 	for _, condition := range conditions {
 		condition.ObservedGeneration = generation

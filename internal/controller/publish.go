@@ -13,24 +13,25 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// marks are the taints that a node needs for its online pods.
-type marks struct{ hot, handingOver bool }
+// onlineTaints says which of the taints for online pods a node needs: that of a hot node, and that of a hand-over.
+type onlineTaints struct{ hot, handingOver bool }
 
-// publish makes a Node show a decision.
-func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, marks marks) error {
+// publish writes a node's batch resources and Plimsoll's taints to the Node.
+func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, wanted onlineTaints) error {
 	offer, tainted := colocation.Publish(mode, a, node.Status.Capacity[corev1.ResourcePods])
 	if err := r.setResources(ctx, node, offer); err != nil {
 		return fmt.Errorf("publishing batch resources: %w", err)
 	}
 	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
-	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, marks.hot)
-	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, marks.handingOver)); err != nil {
+	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, wanted.hot)
+	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, wanted.handingOver)); err != nil {
 		return fmt.Errorf("setting the taints: %w", err)
 	}
 	return nil
 }
 
-// setResources writes capacity, which the kubelet keeps, and allocatable, which it would copy only seconds later.
+// setResources writes the batch resources into a node's capacity and its allocatable. The kubelet would copy them from
+// the first to the second, but only seconds later.
 func (r *nodeReconciler) setResources(ctx context.Context, node *corev1.Node, offer corev1.ResourceList) error {
 	before := node.DeepCopy()
 	for _, list := range []*corev1.ResourceList{&node.Status.Capacity, &node.Status.Allocatable} {
@@ -56,7 +57,7 @@ func hasTaint(taints []corev1.Taint, key string) bool {
 	return slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == key })
 }
 
-// withTaint does not change its argument.
+// withTaint returns the taints with one added or removed, as wanted says. It does not change its argument.
 func withTaint(taints []corev1.Taint, key string, effect corev1.TaintEffect, wanted bool) []corev1.Taint {
 	switch {
 	case hasTaint(taints, key) == wanted:
@@ -74,6 +75,6 @@ func (r *nodeReconciler) setTaints(ctx context.Context, node *corev1.Node, taint
 	}
 	before := node.DeepCopy()
 	node.Spec.Taints = taints
-	// The patch replaces the whole list, so it must not pass over another writer's change.
+	// The patch replaces the whole list, so it must fail if another writer has changed the node.
 	return r.Patch(ctx, node, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

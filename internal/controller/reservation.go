@@ -23,21 +23,24 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// reservationReconciler keeps each Reservation's placeholder, and hands its room over. It takes one at a time, so that no owner gets two.
+// reservationReconciler keeps a placeholder pod for each Reservation, and hands its room to an owner. It reconciles
+// one reservation at a time, so that no owner gets two.
 type reservationReconciler struct {
 	client.Client
-	live             client.Reader
-	snapshots        *snapshotReader
-	events           record.EventRecorder
+	// live reads from the API server, and not from the cache.
+	live      client.Reader
+	snapshots *snapshotReader
+	events    record.EventRecorder
+	// namespace and image are those of the placeholders.
 	namespace, image string
 	// tried spaces out the offers of a reservation to an owner.
-	tried map[match]*backoff
-	// recent is the last scene, for a few seconds.
+	tried map[offerKey]*backoff
+	// recent is the last snapshot, for snapshotTTL after it was read, or nil.
 	recent atomic.Pointer[snapshot]
 }
 
 func (r *reservationReconciler) register(manager ctrl.Manager) error {
-	r.tried = map[match]*backoff{}
+	r.tried = map[offerKey]*backoff{}
 	forOwners := func(ctx context.Context, pod client.Object) (requests []ctrl.Request) {
 		var all v1alpha1.ReservationList
 		if err := r.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
@@ -57,51 +60,53 @@ func (r *reservationReconciler) register(manager ctrl.Manager) error {
 }
 
 func (r *reservationReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	var held v1alpha1.Reservation
-	if err := r.Get(ctx, request.NamespacedName, &held); err != nil || held.DeletionTimestamp != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err) // its placeholder goes with it
+	var res v1alpha1.Reservation
+	if err := r.Get(ctx, request.NamespacedName, &res); err != nil || res.DeletionTimestamp != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err) // The garbage collector deletes its placeholder.
 	}
-	recheck, err := r.reconcile(ctx, &held)
-	if apierrors.IsConflict(err) { // the cache is a moment behind
+	recheck, err := r.reconcile(ctx, &res)
+	if apierrors.IsConflict(err) { // The cache is a moment behind.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	}
 	return ctrl.Result{RequeueAfter: recheck}, err
 }
 
-func (r *reservationReconciler) reconcile(ctx context.Context, held *v1alpha1.Reservation) (recheck time.Duration, err error) {
-	placeholder, err := r.pod(ctx, r.namespace, reservation.PlaceholderName(held))
-	owner, ownerErr := r.claimant(ctx, held)
+// reconcile takes a reservation's next step, and returns how soon to look at it again.
+func (r *reservationReconciler) reconcile(ctx context.Context, res *v1alpha1.Reservation) (recheck time.Duration, err error) {
+	placeholder, placeholderErr := r.pod(ctx, r.namespace, reservation.PlaceholderName(res))
+	owner, ownerErr := r.claimingPod(ctx, res)
 	var node corev1.Node
-	if err := errors.Join(err, ownerErr, client.IgnoreNotFound(r.Get(ctx, client.ObjectKey{Name: held.Status.Node}, &node))); err != nil {
+	nodeErr := client.IgnoreNotFound(r.Get(ctx, client.ObjectKey{Name: res.Status.Node}, &node))
+	if err := errors.Join(placeholderErr, ownerErr, nodeErr); err != nil {
 		return 0, err
 	}
-	step := reservation.Decide(time.Now(), held, reservation.Sight{
-		Placeholder: describe(placeholder), Owner: describe(owner), Fenced: hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint),
+	step := reservation.Decide(time.Now(), res, reservation.Sight{
+		Placeholder: podState(placeholder), Owner: podState(owner), Fenced: hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint),
 	})
 	if step.Action == reservation.Hold {
-		if err := r.Create(ctx, r.placeholder(held)); client.IgnoreAlreadyExists(err) != nil {
-			step.Message, step.Recheck = "its placeholder was refused: "+err.Error(), min(step.Recheck, lookEvery)
+		if err := r.Create(ctx, r.placeholder(res)); client.IgnoreAlreadyExists(err) != nil {
+			step.Message, step.Recheck = "its placeholder was refused: "+err.Error(), min(step.Recheck, recheckInterval)
 		}
 	}
-	if err := r.record(ctx, held, step.ReservationStatus); err != nil {
+	if err := r.record(ctx, res, step.ReservationStatus); err != nil {
 		return 0, err
 	}
 	switch step.Action {
 	case reservation.Release:
-		err = release(ctx, r, placeholder)
+		err = deleteNow(ctx, r, placeholder)
 	case reservation.Offer:
 		var waiting bool
-		if waiting, err = r.offer(ctx, held); waiting {
-			step.Recheck = min(step.Recheck, lookEvery)
+		if waiting, err = r.offer(ctx, res); waiting {
+			step.Recheck = min(step.Recheck, recheckInterval)
 		}
 	case reservation.HandOver:
-		err = r.handOver(ctx, held.Status.Node, placeholder, owner)
+		err = r.handOver(ctx, res.Status.Node, placeholder, owner)
 	default:
 	}
 	return step.Recheck, err
 }
 
-// pod returns nil if there is none.
+// pod returns a pod from the cache, or nil if there is none.
 func (r *reservationReconciler) pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
 	var pod corev1.Pod
 	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &pod); err != nil {
@@ -110,19 +115,21 @@ func (r *reservationReconciler) pod(ctx context.Context, namespace, name string)
 	return &pod, nil
 }
 
-func (r *reservationReconciler) claimant(ctx context.Context, held *v1alpha1.Reservation) (*corev1.Pod, error) {
-	owner := held.Status.Owner
+// claimingPod returns the owner that a reservation's status names, or nil if there is none or it no longer exists.
+func (r *reservationReconciler) claimingPod(ctx context.Context, res *v1alpha1.Reservation) (*corev1.Pod, error) {
+	owner := res.Status.Owner
 	if owner == nil {
 		return nil, nil
 	}
-	pod, err := r.pod(ctx, held.Spec.Owners.Namespace, owner.Name)
+	pod, err := r.pod(ctx, res.Spec.Owners.Namespace, owner.Name)
 	if pod == nil || pod.UID != owner.UID {
 		return nil, err
 	}
 	return pod, nil
 }
 
-func describe(pod *corev1.Pod) *reservation.Pod {
+// podState converts a pod for the engine. It returns nil for nil.
+func podState(pod *corev1.Pod) *reservation.Pod {
 	if pod == nil {
 		return nil
 	}
@@ -135,44 +142,27 @@ func describe(pod *corev1.Pod) *reservation.Pod {
 	return described
 }
 
-// placeholder has a deadline, so that it expires even with the controller down.
-func (r *reservationReconciler) placeholder(held *v1alpha1.Reservation) *corev1.Pod {
-	pod := reservation.Placeholder(held, r.namespace)
-	pod.Spec.ActiveDeadlineSeconds = new(max(1, int64(math.Ceil(time.Until(reservation.Expiry(held)).Seconds()))))
+// placeholder returns the pod that holds a reservation's room. The pod has a deadline, so that it expires even while
+// the controller is down.
+func (r *reservationReconciler) placeholder(res *v1alpha1.Reservation) *corev1.Pod {
+	pod := reservation.Placeholder(res, r.namespace)
+	pod.Spec.ActiveDeadlineSeconds = new(max(1, int64(math.Ceil(time.Until(reservation.Expiry(res)).Seconds()))))
 	makeIdle(pod, r.image)
 	return pod
 }
 
-// makeIdle makes a pod run a program that only waits, with no rights. The chart's policy admits no other kind of pod from the controller.
-func makeIdle(pod *corev1.Pod, image string) {
-	spec, container := &pod.Spec, &pod.Spec.Containers[0]
-	spec.ServiceAccountName, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = "plimsoll-placeholder", new(false), new(false)
-	container.Image, container.Args = image, []string{"controller", "hold"}
-	container.SecurityContext = &corev1.SecurityContext{
-		RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-	}
-}
-
-// release deletes a placeholder or a blocker at once. It uses nothing, so there is no need to wait for its kubelet.
-func release(ctx context.Context, c client.Writer, pod *corev1.Pod) error {
-	if err := c.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID}); err != nil && !eviction.Gone(err) {
-		return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
-	}
-	return nil
-}
-
-func (r *reservationReconciler) record(ctx context.Context, held *v1alpha1.Reservation, status v1alpha1.ReservationStatus) error {
-	if equality.Semantic.DeepEqual(held.Status, status) {
+// record updates a reservation's status if it has changed, and records an Event if its phase has.
+func (r *reservationReconciler) record(ctx context.Context, res *v1alpha1.Reservation, status v1alpha1.ReservationStatus) error {
+	if equality.Semantic.DeepEqual(res.Status, status) {
 		return nil
 	}
-	previous := held.Status.Phase
-	held.Status = *status.DeepCopy()
-	if err := r.Status().Update(ctx, held); err != nil {
+	previous := res.Status.Phase
+	res.Status = *status.DeepCopy()
+	if err := r.Status().Update(ctx, res); err != nil {
 		return fmt.Errorf("recording the decision: %w", err)
 	}
 	if previous != status.Phase && previous != "" {
-		r.events.Event(eviction.Resource(v1alpha1.KindReservation, held), corev1.EventTypeNormal, "Reservation"+string(status.Phase), status.Message)
+		r.events.Event(eviction.Resource(v1alpha1.KindReservation, res), corev1.EventTypeNormal, "Reservation"+string(status.Phase), status.Message)
 	}
 	return nil
 }

@@ -28,8 +28,8 @@ type strandedReconciler struct {
 
 func (r *strandedReconciler) register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).Named("stranded").
-		Watches(&v1alpha1.ColocationPool{}, anyChange()).
-		Watches(&corev1.Pod{}, anyChange(), builder.WithPredicates(wasUnplaced())).
+		Watches(&v1alpha1.ColocationPool{}, debounced()).
+		Watches(&corev1.Pod{}, debounced(), builder.WithPredicates(wasUnplaced())).
 		Complete(r)
 }
 
@@ -56,7 +56,8 @@ func isReplaceable(pod *corev1.Pod) bool {
 	return owner != nil && slices.Contains([]string{"apps/v1/ReplicaSet", "apps/v1/StatefulSet", "batch/v1/Job"}, owner.APIVersion+"/"+owner.Kind)
 }
 
-// evictUnplaced first removes the finalizer by which a Job would count the pod as a failure. The pod has never run.
+// evictUnplaced evicts a pod that has never had a node. It first removes the finalizer by which a Job would count the
+// pod as a failure.
 func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.Evictor, pod *corev1.Pod, cause string) error {
 	if slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) {
 		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "$deleteFromPrimitiveList/finalizers": [%q]}}`, pod.ResourceVersion, batchv1.JobTrackingFinalizer)
@@ -64,10 +65,10 @@ func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.
 			return client.IgnoreNotFound(err)
 		}
 	}
-	return evictor.Evict(ctx, colocation.Verdict{Pod: colocation.ReadPod(pod), Cause: cause, Kind: colocation.Evacuation})
+	return evictor.Evict(ctx, colocation.PodAction{Pod: colocation.ReadPod(pod), Cause: cause, Kind: colocation.Evacuation})
 }
 
-// strandedPods returns objects of the cache, which must not be changed.
+// strandedPods returns the converted pods that no pool can place. They belong to the cache, and must not be changed.
 func strandedPods(ctx context.Context, cache client.Reader) (stranded []*corev1.Pod, err error) {
 	var pools v1alpha1.ColocationPoolList
 	var pods corev1.PodList

@@ -42,12 +42,12 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 
 	var left string
 	err = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
-		const mostShown = 10
-		problems := u.pass(ctx)
+		const maxShown = 10
+		problems := u.undoColocation(ctx)
 		if len(problems) == 0 {
-			problems = u.withdraw(ctx)
+			problems = u.undoOvercommit(ctx)
 		}
-		if now := strings.Join(problems[:min(len(problems), mostShown)], "; "); now != left && now != "" && ctx.Err() == nil {
+		if now := strings.Join(problems[:min(len(problems), maxShown)], "; "); now != left && now != "" && ctx.Err() == nil {
 			log.Info("Waiting", "count", len(problems), "for", now)
 			left = now
 		}
@@ -60,25 +60,27 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 	return nil
 }
 
+// uninstaller is the state of one call of Uninstall. Its methods each make one pass, and return messages that say what
+// is left to do.
 type uninstaller struct {
 	nodeReconciler
 	log *slog.Logger
-	// done has the nodes that are clear of batch, and wasOver those that have been seen overcommitted.
+	// done has the nodes that are clear of batch. wasOver has the nodes that have been seen overcommitted.
 	done, wasOver map[string]bool
 }
 
-// pass returns what is left to do.
-func (u *uninstaller) pass(ctx context.Context) (left []string) {
+// undoColocation sets the ColocationPools to Observe, and then clears the nodes of batch.
+func (u *uninstaller) undoColocation(ctx context.Context) (left []string) {
 	var pools v1alpha1.ColocationPoolList
 	var nodes corev1.NodeList
 	if err := errors.Join(ignoreAbsent(u.List(ctx, &pools)), u.List(ctx, &nodes)); err != nil {
 		return []string{err.Error()}
 	}
 	for i := range pools.Items {
-		left = append(left, u.observe(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
+		left = append(left, u.setToObserve(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
 	}
 	if len(left) > 0 {
-		return left // the webhook must see that first, or it would convert the pods that replace those evicted
+		return left // The webhook must see the new mode first, or it would convert the replacements of evicted pods.
 	}
 	for i := range nodes.Items {
 		if node := &nodes.Items[i]; !u.done[node.Name] {
@@ -89,8 +91,8 @@ func (u *uninstaller) pass(ctx context.Context) (left []string) {
 	return append(left, u.evictFrom(ctx, "")...)
 }
 
-// observe sets a pool to Observe. It returns nothing if the pool was in that mode already.
-func (u *uninstaller) observe(ctx context.Context, pool client.Object, mode v1alpha1.ColocationMode) (left []string) {
+// setToObserve sets a pool to Observe mode. It returns nothing if the pool was in that mode already.
+func (u *uninstaller) setToObserve(ctx context.Context, pool client.Object, mode v1alpha1.ColocationMode) (left []string) {
 	if mode == v1alpha1.ModeObserve {
 		return nil
 	}
@@ -100,6 +102,8 @@ func (u *uninstaller) observe(ctx context.Context, pool client.Object, mode v1al
 	return []string{"pool " + pool.GetName() + " is changing to Observe"}
 }
 
+// clear evicts a node's batch pods, removes its batch resources and taints, and checks that its agent has restored the
+// cgroups.
 func (u *uninstaller) clear(ctx context.Context, node *corev1.Node) (left []string) {
 	left = u.evictFrom(ctx, node.Name)
 	// A node that is down finishes no eviction, and has no agent to wait for.
@@ -109,14 +113,14 @@ func (u *uninstaller) clear(ctx context.Context, node *corev1.Node) (left []stri
 	if len(left) > 0 && !down {
 		return left
 	}
-	var twin v1alpha1.ColocationNode
-	err := errors.Join(
-		u.publish(ctx, node, v1alpha1.ModeObserve, &v1alpha1.Admission{}, marks{}),
-		ignoreAbsent(u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)))
-	if err == nil && twin.Spec.Mode != "" && twin.Spec.Mode != v1alpha1.ModeObserve {
-		_, err = u.brief(ctx, node, nil)
+	var colocationNode v1alpha1.ColocationNode
+	publishErr := u.publish(ctx, node, v1alpha1.ModeObserve, &v1alpha1.Admission{}, onlineTaints{})
+	getErr := ignoreAbsent(u.Get(ctx, client.ObjectKey{Name: node.Name}, &colocationNode))
+	err := errors.Join(publishErr, getErr)
+	if err == nil && colocationNode.Spec.Mode != "" && colocationNode.Spec.Mode != v1alpha1.ModeObserve {
+		_, err = u.syncColocationNode(ctx, node, nil)
 	}
-	switch enforcing := twin.Status.Agent != nil && twin.Status.Agent.Enforcing; {
+	switch enforcing := colocationNode.Status.Agent != nil && colocationNode.Status.Agent.Enforcing; {
 	case err != nil:
 		return []string{fmt.Sprintf("node %s: %v", node.Name, err)}
 	case enforcing && down:
@@ -127,6 +131,7 @@ func (u *uninstaller) clear(ctx context.Context, node *corev1.Node) (left []stri
 	return nil
 }
 
+// evictFrom evicts the batch pods of a node, or with "" those that have no node.
 func (u *uninstaller) evictFrom(ctx context.Context, node string) (left []string) {
 	var pods corev1.PodList
 	if err := u.List(ctx, &pods, client.MatchingFields{byNode: node}); err != nil {
@@ -145,7 +150,7 @@ func (u *uninstaller) evictFrom(ctx context.Context, node string) (left []string
 		case node == "":
 			err = evictUnplaced(ctx, u, u.evictor, &pods.Items[i], cause)
 		default:
-			err = u.evictor.Evict(ctx, colocation.Verdict{Pod: pod, Cause: cause, Kind: colocation.Evacuation})
+			err = u.evictor.Evict(ctx, colocation.PodAction{Pod: pod, Cause: cause, Kind: colocation.Evacuation})
 		}
 		if err != nil {
 			problem = err.Error()
@@ -155,7 +160,7 @@ func (u *uninstaller) evictFrom(ctx context.Context, node string) (left []string
 	return left
 }
 
-// ignoreAbsent drops the error for an object that is not there, or whose kind is not.
+// ignoreAbsent returns nil for the error that an object or its CRD does not exist.
 func ignoreAbsent(err error) error {
 	if meta.IsNoMatchError(err) {
 		return nil

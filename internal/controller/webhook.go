@@ -15,10 +15,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// converter is the webhook. The chart's selectors send it only pods that are labelled batch, or whose namespace is.
+// converter is the mutating webhook that converts pods to batch. The chart's selectors send it only pods that are
+// labelled batch, or whose namespace is.
 type converter struct{ cache, live client.Reader }
 
-// Handle lets a pod through unchanged if it cannot do its work. The ValidatingAdmissionPolicy then turns the pod away.
+// Handle converts a new pod, or says in an annotation why it stays an ordinary one. After an internal error it lets
+// the pod through unchanged, and the chart's ValidatingAdmissionPolicy then rejects the pod.
 func (c *converter) Handle(ctx context.Context, request admission.Request) admission.Response {
 	var pod corev1.Pod
 	var pools v1alpha1.ColocationPoolList
@@ -26,12 +28,12 @@ func (c *converter) Handle(ctx context.Context, request admission.Request) admis
 		return failOpen(err)
 	}
 	if len(pod.Spec.Containers) == 0 {
-		return admission.Allowed("") // the API server has the right words for that
+		return admission.Allowed("") // The API server's own validation rejects it, with a better message.
 	}
 	if !colocation.Converts(pools.Items) {
 		return admission.Allowed("").WithWarnings("no ColocationPool is in Enforce mode, so this batch pod runs as an ordinary one")
 	}
-	surroundings, err := c.surroundings(ctx, request.Namespace, &pod)
+	podContext, err := c.podContext(ctx, request.Namespace, &pod)
 	if err != nil {
 		return failOpen(err)
 	}
@@ -39,10 +41,10 @@ func (c *converter) Handle(ctx context.Context, request admission.Request) admis
 	// The patch starts from the pod as it was decoded, so that it leaves alone the fields of a newer Kubernetes.
 	before, beforeErr := json.Marshal(&pod)
 	var warnings []string
-	switch why := colocation.WhyNotBatch(&pod, surroundings); {
+	switch why := colocation.WhyNotBatch(&pod, podContext); {
 	case why == "":
 		delete(pod.Annotations, v1alpha1.NotConvertedAnnotation)
-		err = colocation.Convert(&pod, surroundings.Ranges)
+		err = colocation.Convert(&pod, podContext.Ranges)
 	case colocation.IsConverted(&pod):
 		err = errors.New(why)
 	default:
@@ -59,15 +61,16 @@ func (c *converter) Handle(ctx context.Context, request admission.Request) admis
 	return admission.PatchResponseFromRaw(before, after).WithWarnings(warnings...)
 }
 
-// surroundings reads the namespace and the owners from the API server, because they are often only a moment older than the pod.
-func (c *converter) surroundings(ctx context.Context, namespace string, pod *corev1.Pod) (*colocation.Surroundings, error) {
+// podContext reads the objects that decide whether a pod is converted. The namespace and the owners come from the API
+// server and not from the cache, because they are often only a moment older than the pod.
+func (c *converter) podContext(ctx context.Context, namespace string, pod *corev1.Pod) (*colocation.PodContext, error) {
 	var ranges corev1.LimitRangeList
 	var quotas corev1.ResourceQuotaList
 	var own corev1.Namespace
 	owners, err := c.ownersOf(ctx, namespace, pod)
 	err = errors.Join(err, c.live.Get(ctx, client.ObjectKey{Name: namespace}, &own),
 		c.cache.List(ctx, &ranges, client.InNamespace(namespace)), c.cache.List(ctx, &quotas, client.InNamespace(namespace)))
-	return &colocation.Surroundings{Owners: owners, Namespace: own.ObjectMeta, Quotas: quotas.Items, Ranges: ranges.Items}, err
+	return &colocation.PodContext{Owners: owners, Namespace: own.ObjectMeta, Quotas: quotas.Items, Ranges: ranges.Items}, err
 }
 
 // ownersOf follows a pod's owners as far as they are of Kubernetes' own kinds. That is two steps at most, as from a pod to its CronJob.
@@ -88,6 +91,7 @@ func (c *converter) ownersOf(ctx context.Context, namespace string, pod *corev1.
 	return owners, nil
 }
 
+// failOpen admits a pod unchanged, with a warning.
 func failOpen(err error) admission.Response {
 	return admission.Allowed("").WithWarnings("Plimsoll could not convert this pod: " + err.Error())
 }

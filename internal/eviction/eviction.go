@@ -25,13 +25,14 @@ import (
 // Evictor evicts pods, counts them, and records Events.
 type Evictor struct {
 	Events record.EventRecorder
-	// Removed counts pods by their colocation.Kind. It has only the kinds that New was given.
+	// Removed counts evicted pods by their colocation.Kind.
 	Removed *prometheus.CounterVec
+	// counted has the kinds that Removed counts.
 	counted []colocation.Kind
 	core    typedcorev1.CoreV1Interface
 }
 
-// New returns an Evictor that counts some kinds of eviction.
+// New returns an Evictor that counts the evictions of the given kinds.
 func New(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.EventSource, kinds ...colocation.Kind) *Evictor {
 	return &Evictor{Events: NewRecorder(ctx, core, source), Removed: NewCounter(kinds...), counted: kinds, core: core}
 }
@@ -51,13 +52,13 @@ func NewRecorder(ctx context.Context, core typedcorev1.CoreV1Interface, source c
 		// Each reason has its own allowance, so that a node's frequent Events cannot crowd out its rare ones.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 	}))
-	broadcaster.StartRecordingToSink(&patientSink{EventSink: &typedcorev1.EventSinkImpl{Interface: core.Events("")}})
+	broadcaster.StartRecordingToSink(&retryingSink{EventSink: &typedcorev1.EventSinkImpl{Interface: core.Events("")}})
 	return broadcaster.NewRecorder(scheme.Scheme, source)
 }
 
 // Evict asks the Eviction API once, so every PodDisruptionBudget is honoured.
 // It refuses a pod that is not batch, unless that is a move. A pod that is already gone is no error.
-func (e *Evictor) Evict(ctx context.Context, victim colocation.Verdict) error {
+func (e *Evictor) Evict(ctx context.Context, victim colocation.PodAction) error {
 	pod, cause, reason := victim.Pod, victim.Cause, "BatchEvicted"
 	if victim.Kind == colocation.Move {
 		reason = "Moved"
@@ -80,7 +81,7 @@ func (e *Evictor) Evict(ctx context.Context, victim colocation.Verdict) error {
 	return fmt.Errorf("evicting %s: %w", pod.NamespacedName, err)
 }
 
-// Request asks the Eviction API once for exactly that pod.
+// Request asks the Eviction API once to evict a pod. The UID keeps it from evicting a newer pod of the same name.
 func Request(ctx context.Context, core typedcorev1.CoreV1Interface, pod types.NamespacedName, uid types.UID) error {
 	eviction := &policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
@@ -91,7 +92,7 @@ func Request(ctx context.Context, core typedcorev1.CoreV1Interface, pod types.Na
 		Body(eviction).MaxRetries(0).Timeout(10 * time.Second).Do(ctx).Error()
 }
 
-// Gone reports whether a Request failed because the pod has gone, or another has its name.
+// Gone reports whether a Request failed because the pod no longer exists, or a newer pod has its name.
 func Gone(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
 // Pod returns what an Event about a pod refers to.

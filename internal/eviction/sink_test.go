@@ -14,16 +14,17 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// down stands for a refused connection among HTTP status codes.
 const down = 0
 
-// script stands for an API server, as the real one cannot be held in the moment of its start.
+// scriptedServer stands for an API server, as the real one cannot be held in the moment of its start.
 // It gives its codes in turn, and the last from then on.
-type script struct {
+type scriptedServer struct {
 	codes []int
 	asked atomic.Int64
 }
 
-func (s *script) RoundTrip(*http.Request) (*http.Response, error) {
+func (s *scriptedServer) RoundTrip(*http.Request) (*http.Response, error) {
 	code := s.codes[min(int(s.asked.Add(1)), len(s.codes))-1]
 	if code == down {
 		return nil, syscall.ECONNREFUSED
@@ -40,21 +41,21 @@ func TestAnEventOutlastsTheStartOfTheAPIServer(t *testing.T) {
 		codes []int
 		tries int64
 	}{
-		"its roles are not read yet":        {[]int{down, http.StatusForbidden, http.StatusCreated}, 3},
-		"it is not ready in other ways":     {[]int{down, http.StatusUnauthorized, http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusCreated}, 5},
-		"a refusal with no outage is final": {[]int{http.StatusForbidden}, 1},
-		"so is one of the Event itself":     {[]int{down, http.StatusUnprocessableEntity}, 2},
-		"and one that lasts for a minute":   {[]int{down, down, http.StatusForbidden}, 2 + 6}, // tries are 10 s apart
+		"its roles are not read yet":                 {[]int{down, http.StatusForbidden, http.StatusCreated}, 3},
+		"it is not ready in other ways":              {[]int{down, http.StatusUnauthorized, http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusCreated}, 5},
+		"a refusal with no outage is final":          {[]int{http.StatusForbidden}, 1},
+		"a refusal of the Event itself is final":     {[]int{down, http.StatusUnprocessableEntity}, 2},
+		"a refusal that lasts for a minute is final": {[]int{down, down, http.StatusForbidden}, 2 + 6}, // tries are 10 s apart
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				server := &script{codes: c.codes}
+				server := &scriptedServer{codes: c.codes}
 				core, err := typedcorev1.NewForConfigAndClient(&rest.Config{Host: "127.0.0.1"}, &http.Client{Transport: server})
 				if err != nil {
 					t.Fatal(err)
 				}
 				New(t.Context(), core, corev1.EventSource{}).Events.Event(Node("n1"), corev1.EventTypeWarning, "BatchKilled", "Killed")
-				time.Sleep(time.Hour) // on the bubble's clock
+				time.Sleep(time.Hour) // synctest's clock makes this instant.
 				if got := server.asked.Load(); got != c.tries {
 					t.Errorf("it was sent %d times, want %d", got, c.tries)
 				}

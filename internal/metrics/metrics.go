@@ -15,7 +15,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Listen takes an address, and returns what serves /metrics on it until a context ends. With no address that does nothing.
+// Listen binds an address, and returns a function that serves /metrics on it until a context ends. If the address is
+// empty, that function does nothing.
 func Listen(address string, from prometheus.Gatherer) (serve func(context.Context) error, err error) {
 	if address == "" {
 		return func(context.Context) error { return nil }, nil
@@ -28,7 +29,7 @@ func Listen(address string, from prometheus.Gatherer) (serve func(context.Contex
 	mux.Handle("GET /metrics", promhttp.HandlerFor(from, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	return func(ctx context.Context) error {
-		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // there is nothing to do about its error
+		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // The process is ending, so the error does not matter.
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serving metrics: %w", err)
 		}
@@ -36,18 +37,18 @@ func Listen(address string, from prometheus.Gatherer) (serve func(context.Contex
 	}, nil
 }
 
-// Family is a metric that a collector works out when it is scraped.
+// Family describes a metric whose values a collector computes at each scrape.
 type Family struct {
 	desc *prometheus.Desc
 	kind prometheus.ValueType
 }
 
-// Gauge returns the family plimsoll_NAME.
+// Gauge returns a gauge with the given name after the prefix "plimsoll_".
 func Gauge(name, help string, labels ...string) Family {
 	return Family{prometheus.NewDesc("plimsoll_"+name, help, labels, nil), prometheus.GaugeValue}
 }
 
-// Counter returns the family plimsoll_NAME.
+// Counter returns a counter with the given name after the prefix "plimsoll_".
 func Counter(name, help string, labels ...string) Family {
 	return Family{Gauge(name, help, labels...).desc, prometheus.CounterValue}
 }
@@ -65,7 +66,7 @@ func InBaseUnits(r cluster.Resource, amount int64) float64 {
 	return float64(amount)
 }
 
-// Flag returns 1 or 0.
+// Flag returns 1 for true and 0 for false.
 func Flag(set bool) float64 {
 	if set {
 		return 1

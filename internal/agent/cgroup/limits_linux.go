@@ -14,7 +14,7 @@ import (
 	godbus "github.com/godbus/dbus/v5"
 )
 
-// Limit is the name of a file that limits a group. Its value is zero for no limit.
+// Limit is the name of a cgroup file that limits a group. Wherever a limit has a value, zero means no limit.
 type Limit string
 
 // The limits.
@@ -28,7 +28,7 @@ const (
 	MemoryHigh Limit = "memory.high"
 )
 
-// round returns the value that the kernel and systemd both keep exactly: whole pages, and whole percents of a core.
+// round rounds a value up to what the kernel and systemd both store exactly: whole pages, or whole percents of a core.
 func (l Limit) round(value int64) int64 {
 	unit := int64(os.Getpagesize())
 	switch l {
@@ -41,6 +41,7 @@ func (l Limit) round(value int64) int64 {
 	return (value + unit - 1) / unit * unit
 }
 
+// text returns a value as the limit's file shows it.
 func (l Limit) text(value int64) string {
 	const period = 100_000 // microseconds
 	text := strconv.FormatInt(l.round(value), 10)
@@ -56,6 +57,7 @@ func (l Limit) text(value int64) string {
 	return text
 }
 
+// property returns a value as the property of a systemd unit.
 func (l Limit) property(value int64) dbus.Property {
 	name, setting := "MemoryMax", uint64(l.round(value))
 	switch l {
@@ -73,13 +75,13 @@ func (l Limit) property(value int64) dbus.Property {
 	return dbus.Property{Name: name, Value: godbus.MakeVariant(setting)}
 }
 
-// Holds reports whether a limit of the group has a value.
+// Holds reports whether one of the group's limits has the given value.
 func (g Group) Holds(limit Limit, value int64) bool {
 	text, err := os.ReadFile(g.file(string(limit)))
 	return err == nil && strings.TrimSpace(string(text)) == limit.text(value)
 }
 
-// Cap returns the group's MemoryMax.
+// Cap returns the group's memory.max in bytes, or zero if it has none.
 func (g Group) Cap() int64 {
 	text, _ := os.ReadFile(g.file(string(MemoryMax))) // like "max", what cannot be read is no limit
 	value, _ := field(text, "")
@@ -91,7 +93,7 @@ func (g Group) Reclaim(bytes int64) error {
 	return g.write("memory.reclaim", strconv.FormatInt(bytes, 10))
 }
 
-// write never creates a file.
+// write writes one of the group's files. It never creates the file.
 func (g Group) write(name, text string) error {
 	file, err := os.OpenFile(g.file(name), os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {
@@ -111,7 +113,7 @@ func (m *Manager) Keep(ctx context.Context, g Group, limit Limit, value int64) e
 	err := m.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		return conn.SetUnitPropertiesContext(ctx, unit, true, limit.property(value))
 	})
-	if _, refused := errors.AsType[godbus.Error](err); err == nil || (refused && limit == CPUIdle) { // systemd knows "idle" from 252
+	if _, refused := errors.AsType[godbus.Error](err); err == nil || (refused && limit == CPUIdle) { // systemd accepts an idle CPU weight only from version 252.
 		return nil
 	}
 	return fmt.Errorf("setting %s of %s through systemd: %w", limit, unit, err)

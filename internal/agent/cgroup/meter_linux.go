@@ -13,14 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Meter reads the files of one folder. It keeps them open, which halves the
-// cost of a reading, and ties it to one group even if the path is used again.
+// Meter reads the files of one cgroup, or of /proc. It keeps them open, which halves the cost of a reading, and ties
+// the Meter to one cgroup even if the path is used again.
 type Meter struct {
 	group Group
-	open  map[string]int
+	// open has the descriptor of each open file, by name.
+	open map[string]int
 }
 
-// NewMeter opens nothing yet. The caller must close the Meter.
+// NewMeter returns a Meter that has opened no file yet. The caller must close it.
 func NewMeter(g Group) *Meter { return &Meter{group: g, open: map[string]int{}} }
 
 // Close closes the files. The next reading opens them again.
@@ -31,7 +32,8 @@ func (m *Meter) Close() {
 	clear(m.open)
 }
 
-// read fills in the value that follows each key, or with the key "" the file's first word.
+// read reads a file, and stores in into[i] the number that follows keys[i]. The key "" stands for the file's first
+// word.
 func (m *Meter) read(name string, into []int64, keys ...string) (err error) {
 	fd, isOpen := m.open[name]
 	if !isOpen {
@@ -54,6 +56,7 @@ func (m *Meter) read(name string, into []int64, keys ...string) (err error) {
 	return nil
 }
 
+// one reads the number that follows one key in a file.
 func (m *Meter) one(name, key string) (int64, error) {
 	var value [1]int64
 	err := m.read(name, value[:], key)
@@ -109,7 +112,7 @@ func (m *Meter) MachineMemory() (int64, error) {
 	return max(0, kib[0]-kib[1]-kib[2]-kib[3]-huge) * 1024, err
 }
 
-// Stall returns the time for which some of the group has waited for "cpu" or "memory".
+// Stall returns the total time for which at least one task of the group has waited for "cpu" or "memory".
 func (m *Meter) Stall(resource string) (time.Duration, error) {
 	name := "memory.pressure"
 	if resource == "cpu" {
@@ -147,14 +150,15 @@ func (m *Meter) MachineScanned() int64 {
 	return background + direct
 }
 
-// Periods counts those in which a CPU limit applied, and those of them in which it was reached.
+// Periods counts the CFS periods in which a CPU limit applied, and those in which the limit was reached.
 type Periods struct {
 	Limited, Throttled int64
 	// ThrottledTime is summed over CPUs.
 	ThrottledTime time.Duration
 }
 
-// Periods sums a pod's and its containers'. Unlike memory events, they are counted only in the group that has the limit.
+// Periods returns the sum over a pod's group and its containers' groups. Unlike memory events, periods are counted
+// only in the group that has the limit.
 func (g Group) Periods() (sum Periods, err error) {
 	groups, err := g.Children()
 	for _, g := range append(groups, g) {

@@ -12,7 +12,7 @@ import (
 	godbus "github.com/godbus/dbus/v5"
 )
 
-// Manager is a connection to systemd, made again whenever it breaks. It is for one goroutine.
+// Manager is a connection to systemd, which reconnects whenever it breaks. It is not safe for concurrent use.
 type Manager struct {
 	// Socket is systemd's private socket, which needs no D-Bus daemon.
 	Socket string
@@ -39,7 +39,7 @@ func (m *Manager) dial() (*godbus.Conn, error) {
 	return conn, nil
 }
 
-// call tries again if an old connection turns out to be broken, as it is after a daemon-reexec.
+// call runs a request. It tries once more if an old connection turns out to be broken, as it is after a daemon-reexec.
 func (m *Manager) call(ctx context.Context, do func(context.Context, *dbus.Conn) error) error {
 	old := m.conn != nil
 	err := m.try(ctx, do)
@@ -49,13 +49,15 @@ func (m *Manager) call(ctx context.Context, do func(context.Context, *dbus.Conn)
 	return err
 }
 
+// try runs a request once, and connects first if needed. It drops the connection after a failure that is not systemd's
+// own answer.
 func (m *Manager) try(ctx context.Context, do func(context.Context, *dbus.Conn) error) (err error) {
 	if m.conn == nil {
 		if m.conn, err = dbus.NewConnection(m.dial); err != nil {
 			return fmt.Errorf("connecting to systemd at %s: %w", m.Socket, err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // a daemon-reload holds up every call
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second) // A daemon-reload delays every call.
 	defer cancel()
 	err = do(ctx, m.conn)
 	if _, answered := errors.AsType[godbus.Error](err); err != nil && !answered {
@@ -72,7 +74,8 @@ func (m *Manager) Reachable(ctx context.Context) error {
 // Service is a transient unit that runs a shell script.
 type Service struct {
 	Name, Description string
-	// Script is run with "check", which must succeed, then with "run", and with "finally" however that ends.
+	// Script is run three times: with the argument "check", which must succeed, then with "run", and with "finally"
+	// however "run" ends.
 	Script string
 }
 
@@ -110,6 +113,7 @@ func (m *Manager) Stop(ctx context.Context, name string) error {
 	return err
 }
 
+// job starts a systemd job, and waits for its result.
 func (m *Manager) job(ctx context.Context, start func(context.Context, *dbus.Conn, chan<- string) (int, error)) error {
 	return m.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		result := make(chan string, 1)

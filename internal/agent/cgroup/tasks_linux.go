@@ -14,7 +14,7 @@ import (
 
 var errHidden = errors.New("a pod's processes are hidden from the agent, which needs hostPID")
 
-// tasks returns the IDs in "cgroup.procs" or "cgroup.threads", of a group and all under it.
+// tasks returns the IDs in the file "cgroup.procs" or "cgroup.threads" of a group and of all groups under it.
 func (g Group) tasks(name string) (ids []int, err error) {
 	text, err := os.ReadFile(g.file(name))
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) { // a threaded group lists no processes
@@ -25,7 +25,7 @@ func (g Group) tasks(name string) (ids []int, err error) {
 		if err != nil || id < 0 {
 			return nil, fmt.Errorf("reading %s: %q is not a process ID", g.file(name), word)
 		}
-		if id == 0 { // to a system call, that would mean the agent itself
+		if id == 0 { // The process is in another PID namespace. A system call would take 0 to mean the agent itself.
 			return nil, errHidden
 		}
 		ids = append(ids, id)
@@ -41,7 +41,7 @@ func (g Group) tasks(name string) (ids []int, err error) {
 	return ids, err
 }
 
-// Release returns the kernel's, as uname gives it.
+// Release returns the kernel's release, as uname -r prints it.
 func Release() string {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it fails only for a bad pointer
@@ -76,6 +76,7 @@ func (g Group) Yield() error {
 	return err
 }
 
+// yield puts one thread under SCHED_IDLE. slice is its time slice in nanoseconds, or zero for the kernel's default.
 func yield(thread int, slice uint64) error {
 	now, err := unix.SchedGetAttr(thread, 0)
 	if err != nil || (now.Policy == unix.SCHED_IDLE && now.Runtime >= slice) {
@@ -96,7 +97,7 @@ func (g Group) Kill() error {
 			handles = append(handles, handle)
 		}
 	}
-	if g.write("cgroup.kill", "1") == nil { // from Linux 5.14
+	if writeErr := g.write("cgroup.kill", "1"); writeErr == nil { // The file exists from Linux 5.14.
 		err = nil
 	} else {
 		for _, pid := range pids {
@@ -105,7 +106,7 @@ func (g Group) Kill() error {
 			}
 		}
 	}
-	// An idle thread may wait long for the CPU time to exit in, so its memory is freed for it.
+	// A SCHED_IDLE thread may wait long for the CPU time that it needs to exit, so the agent frees its memory for it.
 	go func() {
 		for _, handle := range handles {
 			_, _, _ = unix.Syscall(unix.SYS_PROCESS_MRELEASE, uintptr(handle), 0, 0) // from Linux 5.15; otherwise exit frees it

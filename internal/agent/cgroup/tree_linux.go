@@ -42,7 +42,7 @@ func (g Group) Children() (children []Group, err error) {
 	return children, err
 }
 
-// HasCpuset reports whether a group directly under a group is held to some CPUs.
+// HasCpuset reports whether any group directly under a group is restricted to some CPUs.
 func (g Group) HasCpuset() bool {
 	children, _ := g.Children() // a pod that is gone has none
 	return slices.ContainsFunc(children, func(child Group) bool {
@@ -58,7 +58,7 @@ func Gone(err error) bool {
 
 // Tree is where a kubelet keeps its pods.
 type Tree struct {
-	// Root is the whole machine, and Pods holds every pod.
+	// Root is the cgroup of the whole machine, and Pods is the kubepods cgroup under it.
 	Root, Pods Group
 	Driver     string
 }
@@ -97,6 +97,7 @@ func Discover(root string) (*Tree, error) {
 	return nil, fmt.Errorf("no kubepods group with pods in it is under %s: mount the node's own /sys/fs/cgroup, and leave the kubelet's cgroupsPerQOS on", root)
 }
 
+// driverOf returns the cgroup driver that gives the kubepods group this name, or "" if it is not that group's name.
 func driverOf(name string) string {
 	switch {
 	case name == "kubepods":
@@ -108,12 +109,14 @@ func driverOf(name string) string {
 	}
 }
 
+// populated reports whether a group, or any under it, has a process.
 func (g Group) populated() bool {
 	events, _ := os.ReadFile(g.file("cgroup.events")) // unreadable is as good as empty
 	populated, _ := field(events, "populated")
 	return populated == 1
 }
 
+// child returns the group that the kubelet's driver creates for a name under a parent.
 func (t *Tree) child(parent Group, name string) Group {
 	if t.Driver == Systemd {
 		name = strings.TrimSuffix(filepath.Base(string(parent)), ".slice") + "-" + strings.ReplaceAll(name, "-", "_") + ".slice"
@@ -135,7 +138,7 @@ func (t *Tree) Pod(class corev1.PodQOSClass, uid types.UID) Group {
 	return t.child(t.Tier(class), "pod"+strings.ReplaceAll(string(uid), "/", ""))
 }
 
-// PodUIDs returns those of the pods of a QoS class that have a group.
+// PodUIDs returns the UIDs of the pods of a QoS class that have a group.
 func (t *Tree) PodUIDs(class corev1.PodQOSClass) (uids []types.UID) {
 	children, _ := t.Tier(class).Children() // A tier that cannot be read has no pod that could be measured.
 	for _, child := range children {

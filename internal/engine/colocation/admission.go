@@ -14,27 +14,28 @@ import (
 // Decision is what the controller should do about a node.
 type Decision struct {
 	v1alpha1.Admission
-	// Evict lists batch pods in the order to try them, until Quota of them are on their way.
+	// Evict lists batch pods in the order in which to try evicting them. The controller stops after Quota evictions.
 	Evict []*Pod
 	Quota int
-	// Recheck is when the decision may change with nothing new to go on. Zero is never.
+	// Recheck is how soon the decision may change even if no object does. Zero means never.
 	Recheck time.Duration
 }
 
-// admission is one decision in the making.
-type admission struct {
+// admissionDecider is the working state of one call of Admit.
+type admissionDecider struct {
 	Decision
-	now                    time.Time
-	settings               *v1alpha1.ColocationSettings
-	report                 *v1alpha1.AgentReport
-	previous               v1alpha1.Admission
+	now      time.Time
+	settings *v1alpha1.ColocationSettings
+	report   *v1alpha1.AgentReport
+	previous v1alpha1.Admission
+	// allocatable is what the node really has, and allocated is what its batch pods request.
 	allocatable, allocated cluster.Amounts
 }
 
 // Admit decides what a node offers to batch, given its pods that have not ended.
 // All that it remembers is in the node's status, so another leader decides the same.
 func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision {
-	a := &admission{now: now, settings: &node.Spec.ColocationSettings, report: node.Status.Agent, allocatable: cluster.AmountsIn(node.Spec.Allocatable)}
+	a := &admissionDecider{now: now, settings: &node.Spec.ColocationSettings, report: node.Status.Agent, allocatable: cluster.AmountsIn(node.Spec.Allocatable)}
 	if node.Status.Admission != nil {
 		a.previous = *node.Status.Admission
 	}
@@ -46,38 +47,41 @@ func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision 
 	}
 
 	capacity := a.allocated
-	if !a.blind() && !a.hot() && !a.pressed() {
+	if !a.closedRegardlessOfUse() && !a.hot() && !a.underPressure() {
 		capacity = a.offer(pods)
 	}
 	a.Capacity, a.Allocated = capacity.Total(), a.allocated.Total()
-	a.moveAway(pods)
+	a.chooseEvictions(pods)
 
-	// Figures drift with every report. Only a change of decision is worth a write.
+	// The figures in the message change with every report. Keeping the old message avoids a write while the decision is the same.
 	if a.State == a.previous.State && capacity == cluster.AmountsIn(a.previous.Capacity) && a.State != v1alpha1.StateUnguarded {
 		a.Message = a.previous.Message
 	}
 	return &a.Decision
 }
 
-func (a *admission) enter(state v1alpha1.AdmissionState, format string, args ...any) bool {
+// enter sets the state and its message. It returns true, so that a check can end with it.
+func (a *admissionDecider) enter(state v1alpha1.AdmissionState, format string, args ...any) bool {
 	a.State, a.Message = state, fmt.Sprintf(format, args...)
 	return true
 }
 
-func (a *admission) recheckAt(at time.Time) {
+// recheckAt asks for another decision at the given time, unless an earlier one has been asked for.
+func (a *admissionDecider) recheckAt(at time.Time) {
 	wait := max(at.Sub(a.now), time.Second)
 	a.Recheck = min(cmp.Or(a.Recheck, wait), wait)
 }
 
-func (a *admission) band(r cluster.Resource) *v1alpha1.BandState {
+func (a *admissionDecider) band(r cluster.Resource) *v1alpha1.BandState {
 	if r == cluster.CPU {
 		return &a.CPU
 	}
 	return &a.Memory
 }
 
-// blind reports whether the node is closed whatever its use: by the switch, or for lack of data.
-func (a *admission) blind() bool {
+// closedRegardlessOfUse reports whether the node takes no batch because of its pool's mode or for lack of data. If so,
+// it sets the state.
+func (a *admissionDecider) closedRegardlessOfUse() bool {
 	if a.settings.Mode == v1alpha1.ModeEvacuate {
 		return a.enter(v1alpha1.StateEvacuating, "the pool is in Evacuate mode")
 	}
@@ -103,8 +107,9 @@ func (a *admission) blind() bool {
 	return false
 }
 
-// hot applies the thresholds. A node stays hot until it is under the lower one, so that it cannot flap.
-func (a *admission) hot() (hot bool) {
+// hot reports whether the mean online use of any resource is too high, and if so sets the state. A node stays hot
+// until its use is under the lower threshold, so that it cannot flap.
+func (a *admissionDecider) hot() (hot bool) {
 	for r := range cluster.Resources {
 		rules, band, mean := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.report.Online.Mean)[r]
 		band.Hot = mean > PercentOf(a.allocatable[r], rules.EvictAbovePercent) || (band.Hot && !a.quiet(r))
@@ -115,21 +120,24 @@ func (a *admission) hot() (hot bool) {
 	return hot
 }
 
-func (a *admission) quiet(r cluster.Resource) bool {
+// quiet reports whether the mean online use of a resource is under the lower threshold.
+func (a *admissionDecider) quiet(r cluster.Resource) bool {
 	return cluster.AmountsIn(a.report.Online.Mean)[r] < PercentOf(a.allocatable[r], rulesFor(a.settings, r).AdmitBelowPercent)
 }
 
-func (a *admission) mean(r cluster.Resource) string {
+// mean describes the mean online use of a resource, for a message.
+func (a *admissionDecider) mean(r cluster.Resource) string {
 	return fmt.Sprintf("online use of %s over %s is %s", r, v1alpha1.Duration(rulesFor(a.settings, r).Window.Duration),
 		Share(r, cluster.AmountsIn(a.report.Online.Mean)[r], a.allocatable))
 }
 
-func (a *admission) pressed() bool {
+// underPressure reports whether the agent is responding to pressure, and if so sets the state.
+func (a *admissionDecider) underPressure() bool {
 	return a.report.Step != "" && a.enter(v1alpha1.StatePressure, "%s", a.report.Cause)
 }
 
-// offer returns the capacity of a node that is in good health.
-func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
+// offer returns the batch capacity of a node that is neither hot nor under pressure, and sets its state.
+func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 	peak := cluster.AmountsIn(a.report.Online.Peak).Minus(cluster.AmountsIn(a.report.Online.New))
 	for _, p := range pods {
 		if !p.Batch && p.newAt(a.report.Time.Time, a.settings) {
@@ -138,9 +146,9 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 	}
 	var room cluster.Amounts
 	for r := range cluster.Resources {
-		step := grain(a.allocatable, r)
+		step := capacityStep(a.allocatable, r)
 		room[r] = max(0, PercentOf(a.allocatable[r], rulesFor(a.settings, r).target)-peak[r]) / step * step
-		capacity[r] = max(a.allocated[r], a.approach(r, room[r]))
+		capacity[r] = max(a.allocated[r], a.stepTowards(r, room[r]))
 	}
 
 	a.enter(v1alpha1.StateOpen, "an online peak of %s leaves %s for batch", Describe(peak), Describe(room))
@@ -153,7 +161,7 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 	for r := range cluster.Resources {
 		least := max(1, a.allocated[r])
 		if a.previous.State == v1alpha1.StateFull {
-			least += grain(a.allocatable, r)
+			least += capacityStep(a.allocatable, r)
 		}
 		if room[r] < least {
 			a.enter(v1alpha1.StateFull, "an online peak of %s leaves %s of %s under the target of %d%%, and batch requests %s",
@@ -163,14 +171,14 @@ func (a *admission) offer(pods []*Pod) (capacity cluster.Amounts) {
 	return capacity
 }
 
-// approach shrinks capacity to room at once, and grows it by a step in each period.
-// Between the thresholds, a step is a hundredth of the node.
-func (a *admission) approach(r cluster.Resource, room int64) int64 {
+// stepTowards returns the next capacity on the way to room. Capacity shrinks at once, and grows by one step in each
+// period. Between the two thresholds, a step is only a hundredth of the node.
+func (a *admissionDecider) stepTowards(r cluster.Resource, room int64) int64 {
 	rules, band, current := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.previous.Capacity)[r]
 	if room <= current {
 		return room
 	}
-	if hundredth := grain(a.allocatable, r); room >= current+2*hundredth {
+	if hundredth := capacityStep(a.allocatable, r); room >= current+2*hundredth {
 		step := hundredth
 		if a.quiet(r) {
 			step *= int64(rules.GrowthPercent)
@@ -184,8 +192,9 @@ func (a *admission) approach(r cluster.Resource, room int64) int64 {
 	return current
 }
 
-// moveAway evicts everything from a node that is evacuated, and from a hot one a quarter in each period.
-func (a *admission) moveAway(pods []*Pod) {
+// chooseEvictions lists the batch pods to evict: all of them from a node that is being evacuated, and a quarter in
+// each period from a hot node.
+func (a *admissionDecider) chooseEvictions(pods []*Pod) {
 	period := ReportInterval(a.settings)
 	switch {
 	case a.State == v1alpha1.StateHot && a.settings.Mode == v1alpha1.ModeEnforce:
@@ -198,7 +207,7 @@ func (a *admission) moveAway(pods []*Pod) {
 	var candidates []candidate
 	for _, p := range pods {
 		if c := (candidate{pod: p}); p.Batch && !p.Leaving {
-			if !p.Started.IsZero() { // the controller sees no use, so work goes by the request
+			if !p.Started.IsZero() { // The controller does not know a pod's use, so it estimates the work from the request.
 				c.work = a.now.Sub(p.Started) / cluster.Core * time.Duration(p.Allocated[cluster.CPU])
 			}
 			candidates = append(candidates, c)
@@ -208,12 +217,12 @@ func (a *admission) moveAway(pods []*Pod) {
 		return
 	}
 	if a.State != a.previous.State || a.now.Sub(a.Evicted.Time) >= period {
-		for _, c := range inOrder(candidates) {
+		for _, c := range sortForEviction(candidates) {
 			a.Evict = append(a.Evict, c.pod)
 		}
 		if a.Evicted, a.Quota = metav1.NewTime(a.now.Truncate(time.Second)), len(candidates); a.State == v1alpha1.StateHot {
 			a.Quota = (len(candidates) + 3) / 4
-			a.Evictions = tallied(a.Evictions, a.now, a.Quota)
+			a.Evictions = withEvictions(a.Evictions, a.now, a.Quota)
 		}
 	}
 	a.recheckAt(a.Evicted.Add(period))

@@ -13,19 +13,19 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// desk is a rig as the controller sees it.
-type desk struct {
-	*rig
+// admissionTest runs Admit for one node, on reports that the test makes up.
+type admissionTest struct {
+	*testNode
 	status v1alpha1.ColocationNodeStatus
 }
 
-func newDesk(t *testing.T) *desk {
+func newAdmissionTest(t *testing.T) *admissionTest {
 	t.Helper()
-	return &desk{rig: newRig(t)}
+	return &admissionTest{testNode: newTestNode(t)}
 }
 
 // report lets a period pass, and has the agent report a steady use.
-func (d *desk) report(millicores, gibs int64) *Decision {
+func (d *admissionTest) report(millicores, gibs int64) *Decision {
 	d.now = d.now.Add(30 * time.Second)
 	use := cluster.Amounts{millicores, gibs * gib}.Total()
 	d.status.Agent = &v1alpha1.AgentReport{
@@ -34,7 +34,7 @@ func (d *desk) report(millicores, gibs int64) *Decision {
 	return d.admit()
 }
 
-func (d *desk) admit() *Decision {
+func (d *admissionTest) admit() *Decision {
 	var pods []*Pod
 	for _, p := range d.pods {
 		pods = append(pods, p.Pod)
@@ -44,14 +44,14 @@ func (d *desk) admit() *Decision {
 	return decision
 }
 
-func (d *desk) settle(millicores, gibs int64) (decision *Decision) {
+func (d *admissionTest) settle(millicores, gibs int64) (decision *Decision) {
 	for range 30 {
 		decision = d.report(millicores, gibs)
 	}
 	return decision
 }
 
-func (d *desk) want(decision *Decision, want string) {
+func (d *admissionTest) want(decision *Decision, want string) {
 	d.Helper()
 	if got := fmt.Sprint(decision.State, " ", Describe(cluster.AmountsIn(decision.Capacity)), ", evicts ", decision.Quota); got != want {
 		d.Errorf("the decision is %s (%s), want %s", got, decision.Message, want)
@@ -59,7 +59,7 @@ func (d *desk) want(decision *Decision, want string) {
 }
 
 func TestCapacityGrowsSlowlyAndShrinksAtOnce(t *testing.T) {
-	d := newDesk(t)
+	d := newAdmissionTest(t)
 	d.want(d.report(2000, 30), "Open 500m CPU and 5Gi, evicts 0")
 	d.want(d.admit(), "Open 500m CPU and 5Gi, evicts 0")
 	d.want(d.report(2000, 30), "Open 1 CPU and 10Gi, evicts 0")
@@ -68,18 +68,18 @@ func TestCapacityGrowsSlowlyAndShrinksAtOnce(t *testing.T) {
 }
 
 func TestBetweenTheThresholdsCapacityGrowsSlowly(t *testing.T) {
-	d := newDesk(t)
+	d := newAdmissionTest(t)
 	d.settle(2000, 30)
 	d.want(d.report(7500, 50), "Holding 1.5 CPU and 30Gi, evicts 0")
 	d.want(d.report(6000, 30), "Holding 1.6 CPU and 35Gi, evicts 0")
 	d.want(d.settle(6000, 30), "Holding 2.9 CPU and 50Gi, evicts 0") // the last hundredth is not worth a write
 
-	d = newDesk(t)
+	d = newAdmissionTest(t)
 	d.want(d.settle(2000, 62), "Holding 7 CPU and 17Gi, evicts 0")
 }
 
 func TestANewOnlinePodCountsAtItsRequestAndEvictsNothing(t *testing.T) {
-	d := newDesk(t)
+	d := newAdmissionTest(t)
 	d.batch("job", 10, 0, 0)
 	d.settle(2000, 30)
 	fresh := d.online("fresh", 0, 0)
@@ -97,7 +97,7 @@ func TestANewOnlinePodCountsAtItsRequestAndEvictsNothing(t *testing.T) {
 }
 
 func TestANodeThatHoversAtAThresholdDoesNotFlap(t *testing.T) {
-	d, random := newDesk(t), rand.New(rand.NewPCG(3, 4))
+	d, random := newAdmissionTest(t), rand.New(rand.NewPCG(3, 4))
 	d.settle(2000, 30)
 	var states []v1alpha1.AdmissionState
 	var capacities []cluster.Amounts
@@ -119,7 +119,7 @@ func TestANodeThatHoversAtAThresholdDoesNotFlap(t *testing.T) {
 }
 
 func TestAHotNodeGivesUpAQuarterInEachPeriod(t *testing.T) {
-	d := newDesk(t)
+	d := newAdmissionTest(t)
 	for i := range 8 {
 		d.batch(fmt.Sprint(i), 1, int32(i%2), 0).Started = epoch().Add(time.Duration(i) * time.Second)
 	}
@@ -142,19 +142,19 @@ func TestAHotNodeGivesUpAQuarterInEachPeriod(t *testing.T) {
 
 func TestWithoutGoodDataANodeAdmitsNoneAndEvictsNone(t *testing.T) {
 	for name, test := range map[string]struct {
-		spoil func(*desk)
+		spoil func(*admissionTest)
 		want  v1alpha1.AdmissionState
 	}{
-		"no report":       {func(d *desk) { d.status.Agent = nil }, v1alpha1.StateStale},
-		"an old report":   {func(d *desk) { d.now = d.now.Add(101 * time.Second) }, v1alpha1.StateStale},
-		"a clock ahead":   {func(d *desk) { d.now = d.now.Add(-time.Hour) }, v1alpha1.StateStale},
-		"a problem":       {func(d *desk) { d.status.Agent.Problem = "cgroup v1" }, v1alpha1.StateUnguarded},
-		"a short history": {func(d *desk) { d.status.Agent.Online.Since.Time = d.now.Add(-time.Minute) }, v1alpha1.StateLearning},
-		"no cap yet":      {func(d *desk) { d.status.Agent.Enforcing = false }, v1alpha1.StateLearning},
+		"no report":       {func(d *admissionTest) { d.status.Agent = nil }, v1alpha1.StateStale},
+		"an old report":   {func(d *admissionTest) { d.now = d.now.Add(101 * time.Second) }, v1alpha1.StateStale},
+		"a clock ahead":   {func(d *admissionTest) { d.now = d.now.Add(-time.Hour) }, v1alpha1.StateStale},
+		"a problem":       {func(d *admissionTest) { d.status.Agent.Problem = "cgroup v1" }, v1alpha1.StateUnguarded},
+		"a short history": {func(d *admissionTest) { d.status.Agent.Online.Since.Time = d.now.Add(-time.Minute) }, v1alpha1.StateLearning},
+		"no cap yet":      {func(d *admissionTest) { d.status.Agent.Enforcing = false }, v1alpha1.StateLearning},
 	} {
 		for _, millicores := range []int64{0, 9500} {
 			t.Run(fmt.Sprint(name, " at ", millicores), func(t *testing.T) {
-				d := newDesk(t)
+				d := newAdmissionTest(t)
 				d.batch("job", 10, 0, 0)
 				d.settle(millicores, 0)
 				d.status.Admission.Evicted = metav1.Time{}
@@ -168,7 +168,7 @@ func TestWithoutGoodDataANodeAdmitsNoneAndEvictsNone(t *testing.T) {
 func TestCapacityIsNeverUnderWhatIsAllocated(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	for _, allocatable := range []cluster.Amounts{{}, {1, 1}, {10_000, 100 * gib}} { // zero must not divide
-		d := newDesk(t)
+		d := newAdmissionTest(t)
 		d.spec.Allocatable = allocatable.Total()
 		for i := range 1000 {
 			var allocated cluster.Amounts

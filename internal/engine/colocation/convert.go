@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -16,8 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// unsized is what a pod that requests nothing counts as. The scheduler scores it the same.
-func unsized() cluster.Amounts { return cluster.Amounts{100, 200 * cluster.MiB} }
+// defaultRequests returns the requests that a pod without any counts as having. They are those that kube-scheduler
+// assumes in scoring.
+func defaultRequests() cluster.Amounts { return cluster.Amounts{100, 200 * cluster.MiB} }
 
 // Convert makes a pod batch, in place. Converting it again changes only what
 // has been added since. The error says why the pod cannot run as batch.
@@ -37,7 +36,7 @@ func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.DeclaredAnnotation, string(text))
 	moveRequests(pod, plain)
-	tellLimits(pod, declared)
+	exposeLimits(pod, declared)
 
 	// The API server has resolved the class before a webhook is called, so all three fields are set.
 	if !keepsPriority(pod) {
@@ -55,8 +54,9 @@ func keepsPriority(pod *corev1.Pod) bool {
 	return priority != nil && *priority < expendableBelow && preemption != nil && *preemption == corev1.PreemptNever
 }
 
-// moveRequests leaves explicit zeros: a LimitRange would fill in a missing
-// value, which ends BestEffort, and a ResourceQuota would refuse one.
+// moveRequests replaces a pod's CPU and memory with the batch resources. plain is the pod as its author declared it.
+// The old values become explicit zeros: a LimitRange would fill in a missing value, so that the pod was no longer
+// BestEffort, and a ResourceQuota would refuse a missing value.
 func moveRequests(pod, plain *corev1.Pod) {
 	set := func(c *corev1.Container, name corev1.ResourceName, q resource.Quantity) {
 		for _, list := range []*corev1.ResourceList{&c.Resources.Requests, &c.Resources.Limits} {
@@ -72,7 +72,7 @@ func moveRequests(pod, plain *corev1.Pod) {
 			set(c, batchResource(r), BatchQuantity(r, amounts[r]))
 		}
 	}
-	var lasting cluster.Amounts
+	var lasting cluster.Amounts // The sum over the containers that run for the whole life of the pod.
 	originals := containers(plain)
 	for i, c := range containers(pod) {
 		amounts := cluster.AmountsOf(originals[i].Resources.Requests)
@@ -89,7 +89,7 @@ func moveRequests(pod, plain *corev1.Pod) {
 	amounts, whole := BatchAmounts(first.Resources.Requests), cluster.AmountsOf(resourcehelper.PodRequests(plain, resourcehelper.PodResourcesOptions{}))
 	converted := BatchAmounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 	for r := range cluster.Resources {
-		if want := cmp.Or(whole[r], unsized()[r]); converted[r] < want {
+		if want := cmp.Or(whole[r], defaultRequests()[r]); converted[r] < want {
 			amounts[r] += want - lasting[r]
 		}
 		if own := pod.Spec.Resources; own != nil {
@@ -110,82 +110,6 @@ func BatchQuantity(r cluster.Resource, amount int64) resource.Quantity {
 		return *resource.NewQuantity(amount, resource.DecimalSI)
 	}
 	return *r.Quantity(amount)
-}
-
-// tellLimits lets a runtime learn its limits before the agent has set them. It
-// also answers the Downward API, which would now report the whole node.
-func tellLimits(pod *corev1.Pod, declared *v1alpha1.Declaration) {
-	for _, c := range containers(pod) {
-		var env []corev1.EnvVar // ours come first, so that the others can refer to them
-		for _, v := range [][2]string{{v1alpha1.CPULimitVariable, "limits.cpu"}, {v1alpha1.MemoryLimitVariable, "limits.memory"}} {
-			c.Env = slices.DeleteFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == v[0] })
-			if value := downward(declared, c.Name, &corev1.ResourceFieldSelector{Resource: v[1]}); value != "" {
-				env = append(env, corev1.EnvVar{Name: v[0], Value: value})
-			}
-		}
-		for _, e := range c.Env {
-			if e.ValueFrom != nil {
-				if value := downward(declared, c.Name, e.ValueFrom.ResourceFieldRef); value != "" {
-					e.Value, e.ValueFrom = value, nil
-				}
-			}
-			env = append(env, e)
-		}
-		c.Env = env
-	}
-	for i, file := range downwardFiles(pod) {
-		if value := downward(declared, "", file.ResourceFieldRef); value != "" {
-			key := v1alpha1.DeclaredAnnotation + "-" + strconv.Itoa(i)
-			pod.Annotations[key] = value
-			file.ResourceFieldRef, file.FieldRef = nil, &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + key + "']"}
-		}
-	}
-}
-
-func downwardFiles(pod *corev1.Pod) (files []*corev1.DownwardAPIVolumeFile) {
-	add := func(items []corev1.DownwardAPIVolumeFile) {
-		for i := range items {
-			files = append(files, &items[i])
-		}
-	}
-	for _, volume := range pod.Spec.Volumes {
-		if volume.DownwardAPI != nil {
-			add(volume.DownwardAPI.Items)
-		}
-		if volume.Projected == nil {
-			continue
-		}
-		for _, source := range volume.Projected.Sources {
-			if source.DownwardAPI != nil {
-				add(source.DownwardAPI.Items)
-			}
-		}
-	}
-	return files
-}
-
-// downward returns what a selector would have given before conversion, or "" if conversion has not changed that.
-func downward(declared *v1alpha1.Declaration, container string, ref *corev1.ResourceFieldSelector) string {
-	if ref == nil {
-		return ""
-	}
-	size := declared.Containers[cmp.Or(ref.ContainerName, container)]
-	for r := range cluster.Resources {
-		var amount int64
-		switch ref.Resource {
-		case "requests." + string(r.Name()):
-			amount = cluster.AmountsIn(size.Requests)[r]
-		case "limits." + string(r.Name()):
-			if amount = cluster.AmountsIn(size.Limits)[r]; amount == 0 && declared.Pod != nil {
-				amount = cluster.AmountsIn(declared.Pod.Limits)[r]
-			}
-		}
-		if amount > 0 {
-			divisor := cmp.Or(r.Amount(ref.Divisor), r.Amount(*resource.NewQuantity(1, resource.DecimalSI)))
-			return strconv.FormatInt((amount+divisor-1)/divisor, 10)
-		}
-	}
-	return ""
 }
 
 // checkSizes makes the checks that the API server can no longer make once a pod's sizes are zero.

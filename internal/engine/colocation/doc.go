@@ -1,13 +1,15 @@
-// Package colocation makes every decision of the controller and the agent.
+// Package colocation decides how much batch work a node may take, and how its other pods are protected from that work.
 //
-// A pod is batch once Convert has moved its requests to the batch resources.
-// Everything else on a node, pods and system alike, is online. A bystander is
-// an online pod that shares the BestEffort tier with batch.
+// These terms are used throughout:
 //
-// A Guard runs on each node, once a second. It keeps the node's History, and
-// returns the Orders that protect online pods. Admit runs for each node in the
-// controller, and turns what a Guard reported into capacity for batch.
+//   - A batch pod is one whose requests Convert has moved to the batch resources.
+//   - Online is everything else on a node: the other pods, and the system's processes.
+//   - The tier is the cgroup of all BestEffort pods. Batch pods run in it.
+//   - A bystander is an online pod that is BestEffort, and so shares the tier with batch.
+//   - A stall is the share of time that a pod waits for CPU or memory, as the kernel's pressure files (PSI) report it.
 //
-// Admission and eviction are separate decisions: no lack of capacity evicts a
-// pod, only measured use does.
+// The agent on each node calls Guard.Decide once a second. The Guard keeps the node's History, and returns the Orders
+// that protect online pods. The controller calls Admit for each node, which turns the agent's report into capacity for batch.
+//
+// Admission and eviction are separate decisions: a lack of capacity never evicts a pod. Only measured use does.
 package colocation

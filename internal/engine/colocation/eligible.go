@@ -13,9 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Surroundings are the objects that decide whether a new pod may be converted.
-type Surroundings struct {
-	// Owners are those that could be read, topmost first, such as the pod's CronJob and then its Job.
+// PodContext has the objects around a new pod that decide whether it may be converted.
+type PodContext struct {
+	// Owners has the pod's owners that could be read, topmost first, such as its CronJob and then its Job.
 	Owners    []metav1.ObjectMeta
 	Namespace metav1.ObjectMeta
 	Quotas    []corev1.ResourceQuota
@@ -24,7 +24,7 @@ type Surroundings struct {
 
 // WhyNotBatch says why a pod has to run as an ordinary one, though it or its namespace is labelled batch. It returns "" if it may be converted.
 // The chart's ValidatingAdmissionPolicy repeats the rules that need only the pod.
-func WhyNotBatch(pod *corev1.Pod, s *Surroundings) string {
+func WhyNotBatch(pod *corev1.Pod, s *PodContext) string {
 	class := s.classOf(pod)
 	switch priority := declarationOf(pod, earlierDeclaration(pod)).Priority; {
 	case class != v1alpha1.ClassBatch:
@@ -40,8 +40,9 @@ func WhyNotBatch(pod *corev1.Pod, s *Surroundings) string {
 	}
 }
 
-// classOf has the precedence that sizing has, except that "critical" on the pod or on any owner always wins.
-func (s *Surroundings) classOf(pod *corev1.Pod) v1alpha1.Class {
+// classOf returns a pod's class. The topmost owner that has a class decides, and the namespace comes last, as in
+// sizing. But "critical" on the pod or on any owner always wins.
+func (s *PodContext) classOf(pod *corev1.Pod) v1alpha1.Class {
 	var classes []v1alpha1.Class
 	for _, meta := range append(slices.Clone(s.Owners), pod.ObjectMeta) {
 		classes = append(classes, cluster.ClassOf(&meta))
@@ -62,7 +63,8 @@ func IsConverted(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool { return BatchAmounts(c.Resources.Requests) != cluster.Amounts{} })
 }
 
-// quotaAgainstConversion names a quota that conversion would free a pod from, or that would refuse every converted pod.
+// quotaAgainstConversion explains why a ResourceQuota forbids converting a pod, or returns "". A quota forbids it if
+// the converted pod would escape the quota, or if the quota would refuse every converted pod.
 func quotaAgainstConversion(pod *corev1.Pod, quotas []corev1.ResourceQuota) string {
 	classAsBatch := v1alpha1.BatchPriorityClass
 	if keepsPriority(pod) {
@@ -99,7 +101,7 @@ func quotaAgainstConversion(pod *corev1.Pod, quotas []corev1.ResourceQuota) stri
 	return ""
 }
 
-// rangeAgainstBestEffort names a LimitRange that would refuse a converted pod.
+// rangeAgainstBestEffort explains why a LimitRange would refuse a converted pod, or returns "".
 func rangeAgainstBestEffort(ranges []corev1.LimitRange) string {
 	for _, limitRange := range ranges {
 		for _, item := range limitRange.Spec.Limits {

@@ -22,8 +22,8 @@ const (
 
 func epoch() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC) }
 
-// rig is a node of 10 cores and 100Gi in Enforce mode, whose use is the sum of its pods'.
-type rig struct {
+// testNode is a node of 10 cores and 100Gi in Enforce mode, whose use is the sum of its pods'.
+type testNode struct {
 	*testing.T
 	Guard
 	spec v1alpha1.ColocationNodeSpec
@@ -32,14 +32,14 @@ type rig struct {
 	last *Reading
 }
 
-func newRig(t *testing.T) *rig {
+func newTestNode(t *testing.T) *testNode {
 	t.Helper()
-	r := &rig{T: t, now: epoch(), spec: v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10_000, 100 * gib}.Total(), ColocationSettings: Defaults()}}
+	r := &testNode{T: t, now: epoch(), spec: v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10_000, 100 * gib}.Total(), ColocationSettings: Defaults()}}
 	r.spec.Mode = v1alpha1.ModeEnforce
 	return r
 }
 
-func (r *rig) online(name string, millicores, gibs int64) *PodReading {
+func (r *testNode) online(name string, millicores, gibs int64) *PodReading {
 	p := &PodReading{Use: cluster.Amounts{millicores, gibs * gib}, Pod: &Pod{
 		NamespacedName: types.NamespacedName{Namespace: "ns", Name: name}, UID: types.UID(name), QoS: corev1.PodQOSBurstable, Started: epoch().Add(-time.Hour),
 	}}
@@ -47,17 +47,17 @@ func (r *rig) online(name string, millicores, gibs int64) *PodReading {
 	return p
 }
 
-func (r *rig) batch(name string, gibs int64, priority int32, work time.Duration) *PodReading {
+func (r *testNode) batch(name string, gibs int64, priority int32, work time.Duration) *PodReading {
 	p := r.online(name, 1000, gibs)
 	p.Batch, p.QoS, p.Priority, p.Work, p.Allocated = true, corev1.PodQOSBestEffort, priority, work, p.Use
 	return p
 }
 
-func (r *rig) remove(p *PodReading) {
+func (r *testNode) remove(p *PodReading) {
 	r.pods = slices.DeleteFunc(r.pods, func(q *PodReading) bool { return q == p })
 }
 
-func (r *rig) tickFor(span time.Duration) *Orders {
+func (r *testNode) tickFor(span time.Duration) *Orders {
 	r.now = r.now.Add(span)
 	r.last = &Reading{Time: r.now, Span: span, Census: span}
 	for _, p := range r.pods {
@@ -69,12 +69,12 @@ func (r *rig) tickFor(span time.Duration) *Orders {
 	return r.Decide(&r.spec, r.last)
 }
 
-func (r *rig) tick() *Orders { return r.tickFor(time.Second) }
+func (r *testNode) tick() *Orders { return r.tickFor(time.Second) }
 
-// story runs for some seconds, and requires each change of step and each verdict, with its second.
-func (r *rig) story(seconds int, want string) (last *Orders) {
+// wantTimeline runs for some seconds, and requires each change of step and each kill, eviction and lifted limit, with its second.
+func (r *testNode) wantTimeline(seconds int, want string) (last *Orders) {
 	r.Helper()
-	var told []string
+	var events []string
 	step := v1alpha1.Step("")
 	for second := 1; second <= seconds; second++ {
 		last = r.tick()
@@ -83,22 +83,22 @@ func (r *rig) story(seconds int, want string) (last *Orders) {
 			step = last.Step
 			what = append(what, "step="+string(step))
 		}
-		for i, verdicts := range [][]Verdict{last.Kill, last.Evict, last.Lifted} {
-			for _, v := range verdicts {
+		for i, actions := range [][]PodAction{last.Kill, last.Evict, last.Lifted} {
+			for _, v := range actions {
 				what = append(what, []string{"kill ", "evict ", "lift "}[i]+v.Pod.Name)
 			}
 		}
 		if len(what) > 0 {
-			told = append(told, fmt.Sprint(second, ": ", strings.Join(what, ", ")))
+			events = append(events, fmt.Sprint(second, ": ", strings.Join(what, ", ")))
 		}
 	}
-	if got := strings.Join(told, "; "); got != want {
-		r.Errorf("the story is\n%s\nwant\n%s", got, want)
+	if got := strings.Join(events, "; "); got != want {
+		r.Errorf("the timeline is\n%s\nwant\n%s", got, want)
 	}
 	return last
 }
 
-func (r *rig) wantCap(orders *Orders, gibs int64) {
+func (r *testNode) wantCap(orders *Orders, gibs int64) {
 	r.Helper()
 	if orders.MemoryCap != gibs*gib {
 		r.Errorf("the cap is %s, want %dGi", memory.Format(float64(orders.MemoryCap)), gibs)
@@ -106,19 +106,19 @@ func (r *rig) wantCap(orders *Orders, gibs int64) {
 }
 
 func TestMemoryPressureIsAnsweredInSteps(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 30)
 	r.batch("old", 5, 0, time.Hour).Cache = gib
 	r.batch("young", 5, 0, time.Minute)
-	r.story(5, "")
+	r.wantTimeline(5, "")
 	db.Stall[memory] = 0.3
-	r.story(17, "2: step=StopAdmission; 4: step=Throttle; 6: step=Reclaim; 16: step=Evict, evict young; 17: step=Reclaim")
+	r.wantTimeline(17, "2: step=StopAdmission; 4: step=Throttle; 6: step=Reclaim; 16: step=Evict, evict young; 17: step=Reclaim")
 	db.Stall[memory] = 0
-	r.story(70, "1: step=Throttle; 8: step=StopAdmission; 60: step=")
+	r.wantTimeline(70, "1: step=Throttle; 8: step=StopAdmission; 60: step=")
 }
 
 func TestThrottlingDeepensAndEnds(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	web, job := r.online("web", 5000, 1), r.batch("job", 1, 0, 0)
 	job.Limits = cluster.Amounts{2000, 2 * gib}
 	var quotas []int64
@@ -137,23 +137,23 @@ func TestThrottlingDeepensAndEnds(t *testing.T) {
 }
 
 func TestBatchIsNotBlamedForABlipOrAPodsOwnLimit(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	web := r.online("web", 1000, 10)
 	r.batch("job", 5, 0, 0).Stall = [2]float64{1, 1}
 	web.Stall[cpu] = 0.9
-	r.story(1, "")
+	r.wantTimeline(1, "")
 	web.Stall[cpu] = 0
-	r.story(1, "")
+	r.wantTimeline(1, "")
 	web.Stall, web.OwnStall = [2]float64{0.9, 0.9}, [2]float64{0.7, 0.85}
-	r.story(300, "")
+	r.wantTimeline(300, "")
 }
 
 func TestTheRestOfAStallCounts(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	web := r.online("web", 1000, 10)
 	r.batch("job", 5, 0, 0)
 	web.Stall[cpu], web.OwnStall[cpu] = 0.84, 0.1
-	r.story(4, "2: step=StopAdmission; 4: step=Throttle")
+	r.wantTimeline(4, "2: step=StopAdmission; 4: step=Throttle")
 }
 
 func TestAStallWithoutBatchExcusesOnlyThatMuchWhileItLasts(t *testing.T) {
@@ -162,27 +162,27 @@ func TestAStallWithoutBatchExcusesOnlyThatMuchWhileItLasts(t *testing.T) {
 		pause int
 	}{"it has ended": {0.6, 6}, "it was smaller": {0.2, 0}} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newTestNode(t)
 			db := r.online("db", 1000, 10)
 			db.Stall[memory] = test.alone
-			r.story(3, "")
+			r.wantTimeline(3, "")
 			db.Stall[memory] = 0
-			r.story(test.pause, "")
+			r.wantTimeline(test.pause, "")
 			r.batch("job", 5, 0, 0)
 			db.Stall[memory] = 0.6
-			r.story(4, "2: step=StopAdmission; 4: step=Throttle")
+			r.wantTimeline(4, "2: step=StopAdmission; 4: step=Throttle")
 		})
 	}
 }
 
 func TestReplacingTheAgentKeepsTheCap(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 70)
 	r.batch("job", 5, 0, 0)
-	r.story(5, "")
+	r.wantTimeline(5, "")
 	db.Use[memory] = 30 * gib
 	for range 3 { // Each agent lives for only a few seconds.
-		orders := r.story(5, "")
+		orders := r.wantTimeline(5, "")
 		r.wantCap(orders, 20)
 		report := r.Report(&r.spec, r.last, orders)
 		r.Guard = Guard{Cap: orders.MemoryCap}
@@ -192,8 +192,8 @@ func TestReplacingTheAgentKeepsTheCap(t *testing.T) {
 	r.wantCap(r.tickFor(2*time.Hour), 60)
 }
 
-func TestAPodThatStallsByItselfCostsBatchOnlyATrial(t *testing.T) {
-	r := newRig(t)
+func TestAPodThatStallsByItselfThrottlesBatchOnlyBriefly(t *testing.T) {
+	r := newTestNode(t)
 	pinned, job := r.online("pinned", 2000, 10), r.batch("job", 5, 0, 0)
 	pinned.Stall[cpu] = 0.9
 	throttled := 0
@@ -210,12 +210,12 @@ func TestAPodThatStallsByItselfCostsBatchOnlyATrial(t *testing.T) {
 		t.Errorf("batch is throttled for %d s of an hour", throttled)
 	}
 
-	pinned.Use[cpu], job.Use[cpu] = 9900, leastCPU
-	r.story(122, "3: step=StopAdmission; 5: step=Throttle; 122: step=Evict, evict job") // on a busy node it is better off elsewhere
+	pinned.Use[cpu], job.Use[cpu] = 9900, minThrottledCPU
+	r.wantTimeline(122, "3: step=StopAdmission; 5: step=Throttle; 122: step=Evict, evict job") // on a busy node it is better off elsewhere
 }
 
 func TestAStepInOnlineUseThatLeavesRoomEvictsNothing(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 20)
 	r.batch("job", 25, 0, 0)
 	var highest int64
@@ -232,28 +232,28 @@ func TestAStepInOnlineUseThatLeavesRoomEvictsNothing(t *testing.T) {
 }
 
 func TestEvictionComesBeforeTheCapIsLowered(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 40)
 	r.batch("valuable", 10, 100, time.Second)
 	r.batch("old", 10, 0, time.Hour)
 	young := r.batch("young", 10, 0, time.Minute)
-	r.wantCap(r.story(5, ""), 50)
+	r.wantCap(r.wantTimeline(5, ""), 50)
 
 	db.Use[memory] = 64 * gib
-	r.wantCap(r.story(16, "2: step=StopAdmission; 16: step=Evict, evict young"), 50)
+	r.wantCap(r.wantTimeline(16, "2: step=StopAdmission; 16: step=Evict, evict young"), 50)
 	// While the victim is on its way out, its use counts as freed.
 	young.Leaving = true
-	r.wantCap(r.story(100, "1: step=StopAdmission"), 50)
+	r.wantCap(r.wantTimeline(100, "1: step=StopAdmission"), 50)
 	r.remove(young)
 	r.wantCap(r.tick(), 26)
 }
 
 func TestARefusedEvictionPassesToTheNextPod(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.online("db", 1000, 72)
 	r.batch("protected", 10, 0, 0)
 	r.batch("next", 10, 1, 0)
-	orders := r.story(45, "1: step=StopAdmission; 15: step=Evict, evict protected; 16: step=StopAdmission; "+
+	orders := r.wantTimeline(45, "1: step=StopAdmission; 15: step=Evict, evict protected; 16: step=StopAdmission; "+
 		"30: step=Evict, evict next; 31: step=StopAdmission; 45: step=Evict, evict protected")
 	if orders.MemoryCap <= 20*gib || orders.MemoryCap > 21*gib {
 		t.Errorf("the first cap is %d, want just over the tier's use", orders.MemoryCap)
@@ -261,32 +261,32 @@ func TestARefusedEvictionPassesToTheNextPod(t *testing.T) {
 }
 
 func TestAnEmergencyKillsInItsFirstReading(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 40)
 	r.online("bystander", 0, 1).QoS = corev1.PodQOSBestEffort
 	r.batch("tiny", 1, 0, time.Second)
 	large := r.batch("large", 20, 0, time.Minute)
 	r.batch("valuable", 20, 100, 0)
-	r.story(3, "")
+	r.wantTimeline(3, "")
 	db.Use[memory] = 55 * gib
 	// The second reading comes before the memory is free, and must cost no other pod.
-	r.story(2, "1: step=Kill, kill large, evict large; 2: step=StopAdmission")
+	r.wantTimeline(2, "1: step=Kill, kill large, evict large; 2: step=StopAdmission")
 	large.Use[memory] = 0
-	r.story(11, "1: step=StopAdmission; 10: evict large")
+	r.wantTimeline(11, "1: step=StopAdmission; 10: evict large")
 }
 
 func TestTheDeathOfBatchIsNotAnOnlinePeak(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.online("db", 1000, 20)
-	r.story(3, "")
+	r.wantTimeline(3, "")
 	// The node was read before the pod died, and the pod after.
 	r.now = r.now.Add(time.Second)
 	r.Decide(&r.spec, &Reading{Time: r.now, Span: time.Second, Node: cluster.Amounts{9000, 80 * gib}})
-	r.wantCap(r.story(3, ""), 70)
+	r.wantCap(r.wantTimeline(3, ""), 70)
 }
 
 func TestBystandersKeepTheirRoom(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	db := r.online("db", 1000, 40)
 	r.online("proxy", 0, 4).QoS = corev1.PodQOSBestEffort
 	orders := r.tick()
@@ -295,11 +295,11 @@ func TestBystandersKeepTheirRoom(t *testing.T) {
 		t.Errorf("the bystanders are %v", got)
 	}
 	db.Use[memory] = 77 * gib // over the target, so no batch can come
-	r.wantCap(r.story(30, ""), 0)
+	r.wantCap(r.wantTimeline(30, ""), 0)
 }
 
 func TestObserveModeEnforcesOnlyWhileBatchIsLeft(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.spec.Mode = v1alpha1.ModeObserve
 	r.online("db", 1000, 40)
 	job := r.batch("job", 1, 0, 0)
@@ -313,7 +313,7 @@ func TestObserveModeEnforcesOnlyWhileBatchIsLeft(t *testing.T) {
 }
 
 func TestSoftLimits(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.spec.SoftLimit = &v1alpha1.SoftLimit{PercentOfRequest: 150}
 	pod := func(name string, use, limit int64) *PodReading {
 		p := r.online(name, 0, use)
@@ -328,7 +328,7 @@ func TestSoftLimits(t *testing.T) {
 		t.Fatalf("the soft limits are %+v", got)
 	}
 	leak.Use[memory], leak.Stall[memory], leak.OwnStall[memory] = 3*gib, 0.85, 0.85
-	r.story(5, "3: lift leak")
+	r.wantTimeline(5, "3: lift leak")
 	leak.Use[memory], leak.Stall[memory] = gib, 0
 	if got := r.tick().SoftLimits; len(got) != 0 {
 		t.Errorf("a lifted limit has come back: %+v", got)
@@ -336,7 +336,7 @@ func TestSoftLimits(t *testing.T) {
 }
 
 func TestASoftLimitIsNotSetUnderUseNorKeptOverAHiddenHang(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.spec.Mode, r.spec.SoftLimit = v1alpha1.ModeObserve, &v1alpha1.SoftLimit{PercentOfRequest: 150}
 	grown, wide := r.online("grown", 0, 1), r.online("wide", 0, 1)
 	for _, p := range r.pods {
@@ -348,7 +348,7 @@ func TestASoftLimitIsNotSetUnderUseNorKeptOverAHiddenHang(t *testing.T) {
 		t.Fatalf("the soft limits are %+v", got)
 	}
 	wide.Use[memory], wide.Stall[memory] = 3*gib+1, 0.06
-	r.story(5, "3: lift wide")
+	r.wantTimeline(5, "3: lift wide")
 }
 
 func TestVictimsAreEnoughAndNoneCanBeSpared(t *testing.T) {
@@ -362,7 +362,7 @@ func TestVictimsAreEnoughAndNoneCanBeSpared(t *testing.T) {
 			all += candidates[i].frees
 		}
 		need := random.Int64N(30)
-		chosen := choose(candidates, need)
+		chosen := chooseVictims(candidates, need)
 		highest := int32(-1)
 		for _, c := range chosen {
 			freed, highest = freed+c.frees, max(highest, c.pod.Priority)

@@ -11,23 +11,26 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// slots is how many parts a series is kept in, whatever time it covers: five minutes each for ten hours.
+// slots is the number of Slots in a series, whatever time the series covers. Over ten hours, each is five minutes
+// long.
 const slots = 120
 
-// recentSlots is the same for the window of hot nodes.
+// recentSlots is the number of Slots in a series of History.Recent.
 const recentSlots = 20
 
 // Slot sums up the samples of a stretch of time.
 type Slot struct {
-	// Start is in seconds since 1970.
-	Start               int64
+	// Start is when the slot begins, in seconds since 1970.
+	Start int64
+	// Seconds is the time that its samples cover. Mean and Peak are in millicores or bytes.
 	Seconds, Mean, Peak float32
 }
 
-// Series is one resource's use, oldest first.
+// Series is the use of one resource over time, oldest first.
 type Series []Slot
 
-// add records a sample that covers the span up to now, and forgets what is older than keep.
+// add records a sample that covers the span up to now, and drops the slots that are older than keep. The series has
+// about parts slots.
 func (s Series) add(now time.Time, span, keep time.Duration, parts int, amount int64) Series {
 	if len(s) == 0 || now.Sub(time.Unix(s[len(s)-1].Start, 0)) >= max(keep/time.Duration(parts), time.Second) {
 		s = append(s, Slot{Start: now.Unix()})
@@ -43,7 +46,8 @@ func (s Series) add(now time.Time, span, keep time.Duration, parts int, amount i
 	return slices.Delete(s, 0, old)
 }
 
-// level is what a slot counts as: a burst of CPU only waits, but one of memory kills.
+// level returns the use that a slot counts as: the mean for CPU, and the peak for memory. A burst of CPU only delays a
+// pod, but a burst of memory can kill one.
 func (s Slot) level(r cluster.Resource) float64 {
 	if r == cluster.CPU {
 		return float64(s.Mean)
@@ -51,7 +55,7 @@ func (s Slot) level(r cluster.Resource) float64 {
 	return float64(s.Peak)
 }
 
-// average weighs each slot by the time it covers.
+// average returns the mean of a value over the slots, each weighted by the time that it covers.
 func (s Series) average(of func(Slot) float64) float64 {
 	var sum, seconds float64
 	for _, slot := range s {
@@ -68,7 +72,7 @@ func (s Series) mean() int64 {
 	return int64(s.average(func(slot Slot) float64 { return float64(slot.Mean) }))
 }
 
-// percentiles returns the one that is asked for, and the 99th.
+// percentiles returns the given percentile of the slots' levels, and the 99th.
 func (s Series) percentiles(r cluster.Resource, percent int32) (asked, p99 int64) {
 	if len(s) == 0 {
 		return 0, 0
@@ -82,25 +86,28 @@ func (s Series) percentiles(r cluster.Resource, percent int32) (asked, p99 int64
 	return at(percent), at(99)
 }
 
-// History is a node's online use. Its size does not grow with the time it covers.
+// History is a node's online use over time. Its size does not grow with the time that it covers.
 type History struct {
-	// Since is when it begins.
+	// Since is the time of the first reading.
 	Since time.Time
-	// Node covers the prediction's history, and Window each resource's window.
+	// Node is the node's online use over the prediction's history. Window is the same over each resource's admission
+	// window.
 	Node, Window [cluster.Resources]Series
-	// Tasks has each online pod, and the system under the empty UID.
+	// Tasks has the use of each online pod over the prediction's history. The empty UID has the use of the system's
+	// processes.
 	Tasks map[types.UID]*[cluster.Resources]Series
-	// Recent covers the window for hot nodes. It has each online pod, and the whole under the empty UID.
+	// Recent has the use of each online pod over the window for hot nodes. The empty UID has the node's whole online
+	// use.
 	Recent map[types.UID]*[cluster.Resources]Series
-	// Floor is a peak that an earlier History predicted, and InheritedHighest the most memory that it saw in use.
-	// They count until FloorUntil.
+	// Floor is the peak that an earlier agent predicted, and InheritedHighest is the most memory that it saw in use.
+	// They are lower bounds until FloorUntil.
 	Floor            cluster.Amounts
 	InheritedHighest int64
 	FloorUntil       [cluster.Resources]time.Time
 }
 
-// Inherit carries over what the report of a lost History says, so that replacing an agent forgets no peak.
-// The peak of memory lasts for a whole history, because the report may itself have inherited it a moment ago.
+// Inherit takes the peaks from an earlier agent's last report, so that replacing an agent forgets none. The peak of
+// memory lasts for a whole history, because the earlier agent may itself have inherited it a moment ago.
 func (h *History) Inherit(report *v1alpha1.AgentReport, s *v1alpha1.ColocationSettings) {
 	if report == nil || report.Online == nil {
 		return
@@ -125,7 +132,8 @@ func (h *History) addNode(reading *Reading, online cluster.Amounts, s *v1alpha1.
 	}
 }
 
-// addTasks also forgets the pods that are gone. The node's own series remembers their use.
+// addTasks records each online pod's use, and forgets the pods that are gone. The node's own series still has their
+// use.
 func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 	tasks := make(map[types.UID]*[cluster.Resources]Series, len(h.Tasks))
 	add := func(uid types.UID, use cluster.Amounts) {
@@ -168,7 +176,7 @@ func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, 
 	return peak, p99, podsP99
 }
 
-// highest returns the most memory that has been in use.
+// highest returns the most online memory that has been in use, in bytes.
 func (h *History) highest(now time.Time) (most int64) {
 	if now.Before(h.FloorUntil[cluster.Memory]) {
 		most = h.InheritedHighest
@@ -179,6 +187,7 @@ func (h *History) highest(now time.Time) (most int64) {
 	return most
 }
 
+// mean returns the mean online use over each resource's admission window.
 func (h *History) mean() (mean cluster.Amounts) {
 	for r := range cluster.Resources {
 		mean[r] = h.Window[r].mean()

@@ -7,15 +7,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// live runs a rig for some minutes, after setting each minute's use.
-func (r *rig) live(minutes int, set func(minute int)) {
+// runMinutes runs a testNode for some minutes, after setting each minute's use.
+func (r *testNode) runMinutes(minutes int, set func(minute int)) {
 	for minute := range minutes {
 		set(minute)
 		r.tickFor(time.Minute)
 	}
 }
 
-func (r *rig) wantPeak(low, high int64) {
+func (r *testNode) wantPeak(low, high int64) {
 	r.Helper()
 	if peak := r.Peak[cpu]; peak < low || peak > high {
 		r.Errorf("the peak is %dm, want %d to %d", peak, low, high)
@@ -23,9 +23,9 @@ func (r *rig) wantPeak(low, high int64) {
 }
 
 func TestPeaksThatHaveNotYetCoincidedAreSummed(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	day, night := r.online("day", 0, 1), r.online("night", 0, 1)
-	r.live(600, func(minute int) {
+	r.runMinutes(600, func(minute int) {
 		day.Use[cpu] = int64(minute / 300 * 3000)
 		night.Use[cpu] = 3000 - day.Use[cpu]
 	})
@@ -33,14 +33,14 @@ func TestPeaksThatHaveNotYetCoincidedAreSummed(t *testing.T) {
 }
 
 func TestTheNodeRemembersPodsThatAreGoneUntilItsHistoryEnds(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.online("steady", 1000, 1)
 	burst := r.online("burst", 2000, 1)
-	r.live(300, func(int) {})
+	r.runMinutes(300, func(int) {})
 	r.remove(burst)
-	r.live(295, func(int) {})
+	r.runMinutes(295, func(int) {})
 	r.wantPeak(4950, 5050) // a mean of 2 cores and three deviations of 1
-	r.live(310, func(int) {})
+	r.runMinutes(310, func(int) {})
 	r.wantPeak(1000, 1000)
 	if kept := len(r.History.Node[cpu]); kept > slots || len(r.History.Tasks) != 2 {
 		t.Errorf("the history has %d slots and %d tasks", kept, len(r.History.Tasks))
@@ -48,25 +48,25 @@ func TestTheNodeRemembersPodsThatAreGoneUntilItsHistoryEnds(t *testing.T) {
 }
 
 func TestEachResourceHasItsOwnWindow(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	r.spec.Memory.Window.Duration = 10 * time.Minute
 	web := r.online("web", 0, 0)
-	r.live(120, func(minute int) { web.Use = cluster.Amounts{6000, 60 * gib}.Times(minute / 89) })
+	r.runMinutes(120, func(minute int) { web.Use = cluster.Amounts{6000, 60 * gib}.Times(minute / 89) })
 	if got, want := r.History.mean(), (cluster.Amounts{3000, 60 * gib}); got != want {
 		t.Errorf("the mean is %v, want %v", got, want)
 	}
 }
 
 func TestAReplacedAgentInheritsThePeak(t *testing.T) {
-	old := newRig(t)
+	old := newTestNode(t)
 	old.online("web", 5000, 1)
-	old.live(31, func(int) {})
-	r := newRig(t)
+	old.runMinutes(31, func(int) {})
+	r := newTestNode(t)
 	r.now = old.now
 	r.History.Inherit(old.Report(&old.spec, old.last, &Orders{}), &r.spec.ColocationSettings)
 	r.online("web", 1000, 1)
-	r.live(29, func(int) {})
+	r.runMinutes(29, func(int) {})
 	r.wantPeak(5000, 5000)
-	r.live(1, func(int) {})
+	r.runMinutes(1, func(int) {})
 	r.wantPeak(1000, 1000)
 }

@@ -14,22 +14,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Summary is a pool's status. Its conditions have no times yet.
+// Summary is a pool's next status, with what the controller must do about it. Its conditions have no transition times
+// yet.
 type Summary struct {
 	v1alpha1.ColocationPoolStatus
-	// Overdue are all the pods that Waiting counts.
+	// Overdue has the batch pods that have waited for longer than the pool's maxWait, oldest first.
 	Overdue []*Pod
-	// Recheck is when the next pod becomes overdue. Zero is never.
+	// Recheck is how soon the next pod becomes overdue. Zero means never.
 	Recheck time.Duration
 }
 
-// Summarize sums up a pool, given its nodes, the number that it selects but
-// older pools have, and the cluster's batch pods that have no node.
-func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.ColocationNode, taken int, pending []*Pod) *Summary {
+// Summarize returns a pool's status. inOlderPools counts the nodes that the pool selects but that belong to an older
+// pool. pending has the cluster's batch pods that have no node.
+func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.ColocationNode, inOlderPools int, pending []*Pod) *Summary {
 	s := &Summary{}
 	states := map[v1alpha1.AdmissionState]int{}
 	var capacity, allocated cluster.Amounts
-	var troubles []string
+	var problems []string
 	for _, node := range nodes {
 		a := cmp.Or(node.Status.Admission, &v1alpha1.Admission{State: v1alpha1.StateStale, Message: "it has not been looked at yet"})
 		states[a.State]++
@@ -39,14 +40,14 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 		case a.State.Admits():
 			s.Open++
 		case a.State == v1alpha1.StateStale || a.State == v1alpha1.StateUnguarded:
-			troubles = append(troubles, node.Name+": "+a.Message)
+			problems = append(problems, node.Name+": "+a.Message)
 		}
 		if report := node.Status.Agent; report != nil && report.SoftLimitProblem != "" {
-			troubles = append(troubles, node.Name+": "+report.SoftLimitProblem)
+			problems = append(problems, node.Name+": "+report.SoftLimitProblem)
 		}
 	}
 	s.Capacity, s.Allocated = capacity.Total(), allocated.Total()
-	s.Conditions = []metav1.Condition{ready(pool, len(nodes), taken, troubles), s.admitting(pool, states), s.waiting(now, pool, pending)}
+	s.Conditions = []metav1.Condition{ready(pool, len(nodes), inOlderPools, problems), s.admitting(pool, states), s.waiting(now, pool, pending)}
 	return s
 }
 
@@ -55,7 +56,7 @@ func (p *Pod) Waiting() v1alpha1.WaitingPod {
 	return v1alpha1.WaitingPod{Namespace: p.Namespace, Name: p.Name, Since: metav1.NewTime(p.Created), Requests: p.Allocated.Total()}
 }
 
-// Condition returns one with no time yet.
+// Condition returns a status condition that has no transition time yet.
 func Condition(kind string, holds bool, reason, format string, args ...any) metav1.Condition {
 	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: fmt.Sprintf(format, args...)}
 	if holds {
@@ -64,24 +65,26 @@ func Condition(kind string, holds bool, reason, format string, args ...any) meta
 	return c
 }
 
-func ready(pool *v1alpha1.ColocationPool, nodes, taken int, troubles []string) metav1.Condition {
+// ready returns the pool's Ready condition. problems has a message for each node whose agent has one.
+func ready(pool *v1alpha1.ColocationPool, nodes, inOlderPools int, problems []string) metav1.Condition {
 	var overlap string
-	if taken > 0 {
-		overlap = fmt.Sprintf(" Older pools have %d of the nodes that it selects.", taken)
+	if inOlderPools > 0 {
+		overlap = fmt.Sprintf(" Older pools have %d of the nodes that it selects.", inOlderPools)
 	}
 	switch _, err := metav1.LabelSelectorAsSelector(&pool.Spec.NodeSelector); {
 	case err != nil:
 		return Condition(v1alpha1.ConditionReady, false, "InvalidSelector", "The nodeSelector is not valid: %v.", err)
 	case nodes == 0:
 		return Condition(v1alpha1.ConditionReady, false, "NoNodes", "The pool has no nodes.%s", overlap)
-	case len(troubles) > 0:
+	case len(problems) > 0:
 		return Condition(v1alpha1.ConditionReady, false, "AgentProblem", "%d of %d nodes have a problem, such as %s.%s",
-			min(len(troubles), nodes), nodes, slices.Min(troubles), overlap)
+			min(len(problems), nodes), nodes, slices.Min(problems), overlap)
 	default:
 		return Condition(v1alpha1.ConditionReady, true, "AgentsReporting", "%d of %d nodes have a working agent.%s", nodes, nodes, overlap)
 	}
 }
 
+// admitting returns the pool's Admitting condition. states counts its nodes by their state.
 func (s *Summary) admitting(pool *v1alpha1.ColocationPool, states map[v1alpha1.AdmissionState]int) metav1.Condition {
 	var counts []string
 	for _, state := range slices.Sorted(maps.Keys(states)) {
@@ -101,8 +104,9 @@ func (s *Summary) admitting(pool *v1alpha1.ColocationPool, states map[v1alpha1.A
 	}
 }
 
+// waiting records the overdue pods, and returns the pool's BatchWaiting condition.
 func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending []*Pod) metav1.Condition {
-	const mostListed = 10
+	const maxListed = 10
 	var wanted cluster.Amounts
 	for _, p := range pending {
 		if left := pool.Spec.MaxWait.Duration - now.Sub(p.Created); left > 0 {
@@ -112,7 +116,7 @@ func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending 
 		}
 	}
 	slices.SortFunc(s.Overdue, func(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.String(), b.String())) })
-	for _, p := range s.Overdue[:min(len(s.Overdue), mostListed)] {
+	for _, p := range s.Overdue[:min(len(s.Overdue), maxListed)] {
 		s.LongestWaiting = append(s.LongestWaiting, p.Waiting())
 	}
 	limit := v1alpha1.Duration(pool.Spec.MaxWait.Duration)

@@ -10,52 +10,63 @@ import (
 )
 
 const (
-	// stepEvery is how long pressure lasts before each of the steps up to Reclaim, and before a throttle is halved.
-	stepEvery = 2 * time.Second
-	// easeWithin is the longest that a throttle outlasts its pressure.
-	easeWithin = 10 * time.Second
-	// leastCPU, in millicores, lets a throttled pod release its locks and answer signals.
-	leastCPU = 10
+	// escalationInterval is how long pressure must last before each further step is taken: closing the node,
+	// throttling batch, and reclaiming its cache. A throttle is also halved once in each such interval.
+	escalationInterval = 2 * time.Second
+	// maxThrottleAfterPressure is the longest that a throttle stays after its pressure has ended.
+	maxThrottleAfterPressure = 10 * time.Second
+	// minThrottledCPU, in millicores, lets a throttled pod release its locks and answer signals.
+	minThrottledCPU = 10
+	// maxHalvings is enough to bring any request down to minThrottledCPU.
+	maxHalvings = 16
 
-	// A pod that stalls while batch uses next to nothing and the node has room does so by itself, as in a
-	// narrow cpuset. That much of its stall is discounted for baselineLasts, or until it has paused for baselinePause.
-	nextToNothingPercent, roomUnderPercent = 2, 75
-	baselineLasts, baselinePause           = 10 * time.Minute, 5 * time.Second
+	// Batch cannot be the cause of a stall while it uses less than idleBatchPercent of the node, and the whole node uses
+	// less than roomyNodePercent. A pod that stalls then does so by itself, as in a narrow cpuset. That stall is its Baseline.
+	idleBatchPercent = 2
+	roomyNodePercent = 75
+	// A Baseline is forgotten baselineTTL after it was measured, or once the pod has not stalled for baselinePause.
+	baselineTTL   = 10 * time.Minute
+	baselinePause = 5 * time.Second
 
-	// goneWithin is how long an order to evict or kill may take to show.
-	goneWithin = 5 * time.Second
+	// removalTimeout is how long an eviction or a kill may take to show in the readings.
+	removalTimeout = 5 * time.Second
 )
 
-// Strain is the pressure on one resource.
-type Strain struct {
-	// Stall is the worst online pod's in the last reading.
+// Pressure tracks how long online pods have been short of one resource.
+type Pressure struct {
+	// Stall is the stall of the online pod that waited most in the last reading, from 0 to 1.
 	Stall float64
-	// Lasted runs up under pressure, and down without it. Stalled does so only for
-	// an online pod's stall, and not for batch that is in the way of the cap.
-	Lasted, Stalled time.Duration
-	// Evicted is when it last cost a pod.
+	// Lasted is a timer that counts up under pressure, and down without it. Pressure is an online pod's stall,
+	// or batch that holds more memory than the cap should allow.
+	Lasted time.Duration
+	// Stalled is the same timer for an online pod's stall alone.
+	Stalled time.Duration
+	// Evicted is when this pressure last caused an eviction.
 	Evicted time.Time
 }
 
-// Baseline is a stall that was measured while batch was not in a pod's way.
+// Baseline is how much an online pod stalls when batch cannot be the cause. That much of its stall is not blamed on
+// batch.
 type Baseline struct {
 	Stall float64
-	// Measured is when that was, and Seen is when the pod last stalled.
+	// Measured is when Stall was measured, and Seen is when the pod last stalled.
 	Measured, Seen time.Time
 }
 
-// answer takes the steps. excess is the memory that must go before the cap can be lowered.
-func (t *turn) answer(excess int64) {
+// respondToPressure updates the pressure timers, and orders the steps that they call for: closing the node,
+// throttling, reclaiming, evicting and killing. excess is the bytes that batch must free before the memory cap can be
+// lowered.
+func (t *guardTick) respondToPressure(excess int64) {
 	var causes [cluster.Resources]string
 	for r := range cluster.Resources {
-		strain := &t.Strains[r]
-		causes[r] = t.stalling(r)
-		strain.Stalled = t.run(strain.Stalled, causes[r] != "")
+		pressure := &t.Strains[r]
+		causes[r] = t.stallCause(r)
+		pressure.Stalled = t.advanceTimer(pressure.Stalled, causes[r] != "")
 		if r == cluster.Memory && excess > 0 {
 			causes[r] = fmt.Sprintf("the online peak of %s leaves batch %s less memory than it needs",
 				Share(r, t.measuredPeak(), t.allocatable), r.Format(float64(excess)))
 		}
-		if strain.Lasted = t.run(strain.Lasted, causes[r] != ""); causes[r] != "" {
+		if pressure.Lasted = t.advanceTimer(pressure.Lasted, causes[r] != ""); causes[r] != "" {
 			t.Cause, t.Pressed = causes[r], t.Time
 		}
 	}
@@ -63,45 +74,46 @@ func (t *turn) answer(excess int64) {
 	if !t.Pressed.IsZero() && t.Time.Sub(t.Pressed) < t.settings.CoolDown.Duration {
 		t.orders.Step = v1alpha1.StepStopAdmission
 	}
-	// Batch that harms no one is not throttled: if it cannot be evicted, it must be able to finish.
+	// Only a stall throttles batch. A pod that is merely over the cap must be able to finish, in case it cannot be evicted.
 	t.throttle(max(t.Strains[cluster.CPU].Stalled, t.Strains[cluster.Memory].Stalled))
-	if causes[cluster.Memory] != "" && t.Strains[cluster.Memory].Lasted > 2*stepEvery {
+	if causes[cluster.Memory] != "" && t.Strains[cluster.Memory].Lasted > 2*escalationInterval {
 		t.reclaim()
 	}
 	if !t.kill() {
 		t.evict(cluster.Memory, causes[cluster.Memory], excess)
 		t.evict(cluster.CPU, causes[cluster.CPU], 0)
 	}
-	t.followUp()
+	t.evictKilled()
 	if t.orders.Step != "" {
 		t.orders.Cause = t.Cause
 	}
 }
 
-// run moves a clock by one reading.
-func (t *turn) run(clock time.Duration, up bool) time.Duration {
-	if up {
-		return clock + min(t.Span, stepEvery) // a gap in the readings is not evidence
+// advanceTimer returns a pressure timer after this reading. It counts up under pressure, and down without it.
+func (t *guardTick) advanceTimer(timer time.Duration, underPressure bool) time.Duration {
+	if underPressure {
+		return timer + min(t.Span, escalationInterval) // A gap between readings is no evidence of pressure.
 	}
-	return max(0, min(clock, easeWithin)-t.Span)
+	return max(0, min(timer, maxThrottleAfterPressure)-t.Span)
 }
 
-// stalling says which online pod suffers, if the worst has done so for two readings in a row.
-func (t *turn) stalling(r cluster.Resource) (cause string) {
+// stallCause returns a message that names the online pod that stalls most, if the worst stall has been over the
+// threshold in two readings in a row. Otherwise it returns "".
+func (t *guardTick) stallCause(r cluster.Resource) (cause string) {
 	threshold, held := rulesFor(t.settings, r).pressure, t.batchUse[r]
 	for _, p := range t.batch {
 		if r == cluster.Memory {
 			held += p.Cache
 		}
 	}
-	blameless := held < PercentOf(t.allocatable[r], nextToNothingPercent) && t.Node[r] < PercentOf(t.allocatable[r], roomUnderPercent)
+	batchIsBlameless := held < PercentOf(t.allocatable[r], idleBatchPercent) && t.Node[r] < PercentOf(t.allocatable[r], roomyNodePercent)
 	var worst *Pod
 	var worstStall float64
 	for _, p := range t.Reading.Pods {
 		if p.Batch {
 			continue
 		}
-		if stall := t.unexplainedStall(&p, r, blameless); stall > worstStall {
+		if stall := t.unexplainedStall(&p, r, batchIsBlameless); stall > worstStall {
 			worst, worstStall = p.Pod, stall
 		}
 	}
@@ -112,41 +124,44 @@ func (t *turn) stalling(r cluster.Resource) (cause string) {
 	return cause
 }
 
-// unexplainedStall updates an online pod's baseline, and returns the part of its stall that neither that nor its own limits explain.
-func (t *turn) unexplainedStall(p *PodReading, r cluster.Resource, blameless bool) float64 {
+// unexplainedStall updates an online pod's baseline. It returns the part of the pod's stall that neither the baseline
+// nor the pod's own limits explain.
+func (t *guardTick) unexplainedStall(p *PodReading, r cluster.Resource, batchIsBlameless bool) float64 {
 	record, stall := t.records[p.UID], p.ForeignStall(r)
 	baseline := &record.Baselines[r]
 	stalls := 100*stall > float64(rulesFor(t.settings, r).pressure)
 	switch {
-	case stalls && blameless:
+	case stalls && batchIsBlameless:
 		*baseline = Baseline{Stall: stall, Measured: t.Time, Seen: t.Time}
-	case t.Time.Sub(baseline.Measured) >= baselineLasts || (!stalls && t.Time.Sub(baseline.Seen) >= baselinePause):
+	case t.Time.Sub(baseline.Measured) >= baselineTTL || (!stalls && t.Time.Sub(baseline.Seen) >= baselinePause):
 		*baseline = Baseline{}
 	case stalls:
 		baseline.Seen = t.Time
 	}
 	t.records[p.UID] = record
-	if t.Online[r] >= PercentOf(t.allocatable[r], roomUnderPercent) { // The node has filled up since, so batch may be to blame after all.
+	if t.Online[r] >= PercentOf(t.allocatable[r], roomyNodePercent) { // The node has filled up since, so batch may be to blame after all.
 		return stall
 	}
 	return max(0, stall-baseline.Stall)
 }
 
-// throttle holds each batch pod to half its request, and halves that again as
-// pressure lasts. It serves memory too: a slower pod allocates more slowly.
-func (t *turn) throttle(lasted time.Duration) {
-	halvings := min(max(0, lasted-1)/stepEvery, 16)
+// throttle orders each batch pod's limits. After one escalationInterval of stalls the CPU limit is half the pod's
+// request, and it is halved again after each further interval. This also helps memory, because a slower pod allocates
+// more slowly.
+func (t *guardTick) throttle(lasted time.Duration) {
+	halvings := min(max(0, lasted-1)/escalationInterval, maxHalvings)
 	for _, p := range t.batch {
 		hold := Hold{Pod: p.Pod, Amounts: p.Limits}
-		if halvings > 0 && !p.Leaving { // a pod needs CPU to leave
-			hold.Amounts[cluster.CPU] = max(leastCPU, p.Allocated[cluster.CPU]>>halvings)
+		if halvings > 0 && !p.Leaving { // A terminating pod needs CPU to shut down.
+			hold.Amounts[cluster.CPU] = max(minThrottledCPU, p.Allocated[cluster.CPU]>>halvings)
 			t.orders.Step = v1alpha1.StepThrottle
 		}
 		t.orders.Batch = append(t.orders.Batch, hold)
 	}
 }
 
-func (t *turn) reclaim() {
+// reclaim orders the page cache of each batch pod to be dropped.
+func (t *guardTick) reclaim() {
 	for _, p := range t.batch {
 		if p.Cache >= cluster.MiB {
 			t.orders.Reclaim = append(t.orders.Reclaim, Hold{Pod: p.Pod, Amounts: cluster.Amounts{cluster.Memory: p.Cache}})
@@ -155,8 +170,9 @@ func (t *turn) reclaim() {
 	}
 }
 
-// kill answers a memory emergency, and reports whether there is one.
-func (t *turn) kill() bool {
+// kill orders batch pods to be killed if the node's memory use is over the emergency threshold. It reports whether the
+// use is over that threshold.
+func (t *guardTick) kill() bool {
 	const m = cluster.Memory
 	if t.Node[m] <= PercentOf(t.allocatable[m], t.settings.Memory.EmergencyPercent) {
 		return false
@@ -169,70 +185,72 @@ func (t *turn) kill() bool {
 	for _, p := range t.batch {
 		c, record := candidate{pod: p.Pod, work: p.Work, frees: p.Use[m]}, t.records[p.UID]
 		if p.Leaving || !record.Killed.IsZero() {
-			c.rank = -1
+			c.rank = -1 // A pod that is ending anyway is killed first.
 		}
 		switch since := t.Time.Sub(record.Killed); {
-		case since < stepEvery:
+		case since < escalationInterval:
 			need -= p.Use[m]
-		case since > goneWithin: // in between, what it still holds outlives its processes, as a tmpfs does
+		case since > removalTimeout: // Until then it is skipped: what a killed pod still holds, such as a tmpfs, another kill would not free.
 			candidates = append(candidates, c)
 		}
 	}
-	for _, c := range choose(candidates, need) {
+	for _, c := range chooseVictims(candidates, need) {
 		record := t.records[c.pod.UID]
-		t.tally(record)
+		t.countEviction(record)
 		record.Killed, record.Asked = t.Time, time.Time{}
 		t.records[c.pod.UID] = record
-		t.orders.Kill, t.orders.Step = append(t.orders.Kill, Verdict{Pod: c.pod, Cause: t.Cause, Kind: Emergency}), v1alpha1.StepKill
+		t.orders.Kill, t.orders.Step = append(t.orders.Kill, PodAction{Pod: c.pod, Cause: t.Cause, Kind: Emergency}), v1alpha1.StepKill
 	}
 	return true
 }
 
-// evict frees what is needed, or with no need known takes one pod, once pressure has lasted.
-func (t *turn) evict(r cluster.Resource, cause string, need int64) {
-	strain, after := &t.Strains[r], rulesFor(t.settings, r).evictAfter
-	if cause == "" || strain.Lasted < after || t.Time.Sub(strain.Evicted) < after {
+// evict asks for evictions once the pressure on a resource has lasted long enough. It picks pods that free need, or
+// one pod if need is zero.
+func (t *guardTick) evict(r cluster.Resource, cause string, need int64) {
+	pressure, after := &t.Strains[r], rulesFor(t.settings, r).evictAfter
+	if cause == "" || pressure.Lasted < after || t.Time.Sub(pressure.Evicted) < after {
 		return
 	}
 	need = max(need, 1)
 	var candidates []candidate
 	for _, p := range t.batch {
 		c, asked := candidate{pod: p.Pod, work: p.Work, frees: p.Use[r]}, t.records[p.UID].Asked
-		if p.Leaving || t.Time.Sub(asked) < goneWithin {
+		if p.Leaving || t.Time.Sub(asked) < removalTimeout {
 			need -= c.frees
 			continue
 		}
-		if !asked.IsZero() { // it was asked for and is still here, so the others get their turn
+		if !asked.IsZero() { // Its eviction was refused, so other pods are tried first.
 			c.rank = int(asked.Unix())
 		}
 		candidates = append(candidates, c)
 	}
-	for _, c := range choose(candidates, need) {
-		t.ask(c.pod, [...]Kind{CPUPressure, MemoryPressure}[r], cause)
-		strain.Evicted, t.orders.Step = t.Time, v1alpha1.StepEvict
+	for _, c := range chooseVictims(candidates, need) {
+		t.requestEviction(c.pod, [...]Kind{CPUPressure, MemoryPressure}[r], cause)
+		pressure.Evicted, t.orders.Step = t.Time, v1alpha1.StepEvict
 	}
 }
 
-// followUp evicts the pods that were killed, which would otherwise restart in place.
-func (t *turn) followUp() {
+// evictKilled evicts the pods that were killed, which would otherwise restart in place.
+func (t *guardTick) evictKilled() {
 	for _, p := range t.batch {
-		if record := t.records[p.UID]; !record.Killed.IsZero() && !p.Leaving && t.Time.Sub(record.Asked) > 2*goneWithin {
-			t.ask(p.Pod, Emergency, "it was killed in a memory emergency")
+		if record := t.records[p.UID]; !record.Killed.IsZero() && !p.Leaving && t.Time.Sub(record.Asked) > 2*removalTimeout {
+			t.requestEviction(p.Pod, Emergency, "it was killed in a memory emergency")
 		}
 	}
 }
 
-func (t *turn) ask(pod *Pod, kind Kind, cause string) {
+func (t *guardTick) requestEviction(pod *Pod, kind Kind, cause string) {
 	record := t.records[pod.UID]
-	t.tally(record)
+	t.countEviction(record)
 	record.Asked, record.Kind, record.Cause = t.Time, kind, cause
 	t.records[pod.UID] = record
-	t.orders.Evict = append(t.orders.Evict, Verdict{Pod: pod, Cause: cause, Kind: kind})
+	t.orders.Evict = append(t.orders.Evict, PodAction{Pod: pod, Cause: cause, Kind: kind})
 }
 
-// tally counts a pod once, however often it is told to go.
-func (t *turn) tally(record PodRecord) {
+// countEviction adds a pod's first eviction or kill to the Guard's Evictions. Repeated orders for the same pod are not
+// counted.
+func (t *guardTick) countEviction(record PodRecord) {
 	if record.Asked.IsZero() && record.Killed.IsZero() {
-		t.Evictions = tallied(t.Evictions, t.Time, 1)
+		t.Evictions = withEvictions(t.Evictions, t.Time, 1)
 	}
 }

@@ -21,7 +21,8 @@ func hotWindow(spec *v1alpha1.ColocationNodeSpec) time.Duration {
 	return HotWindow
 }
 
-// addRecent takes in the node's use, and at a census its pods'. It then forgets the pods that are gone.
+// addRecent records the node's online use. If the reading has samples of online pods, it also records those, and
+// forgets the pods that are gone.
 func (h *History) addRecent(reading *Reading, online cluster.Amounts, window time.Duration) {
 	before := h.Recent
 	if before == nil || reading.Census > 0 {
@@ -43,13 +44,15 @@ func (h *History) addRecent(reading *Reading, online cluster.Amounts, window tim
 	}
 }
 
+// recent returns the mean use of a pod over the window for hot nodes, or with the empty UID that of the node.
 func (h *History) recent(uid types.UID) cluster.Amounts {
 	return cluster.Amounts{h.Recent[uid][cluster.CPU].mean(), h.Recent[uid][cluster.Memory].mean()}
 }
 
-// reportRecent adds what tells whether a node is hot, and which pods make it so.
+// reportRecent adds the node's recent use to a report, once a whole window has been seen. If the node is not cool and
+// its pool makes moves, it also lists the pods that use most.
 func (h *History) reportRecent(spec *v1alpha1.ColocationNodeSpec, reading *Reading, into *v1alpha1.OnlineUse) {
-	const mostListed = 32
+	const maxListed = 32
 	if h.Recent == nil || reading.Time.Sub(h.Since) < hotWindow(spec) {
 		return
 	}
@@ -68,5 +71,5 @@ func (h *History) reportRecent(spec *v1alpha1.ColocationNodeSpec, reading *Readi
 	slices.SortStableFunc(into.Pods, func(a, b v1alpha1.PodUse) int {
 		return cmp.Compare(cluster.AmountsIn(b.Use).Share(allocatable), cluster.AmountsIn(a.Use).Share(allocatable))
 	})
-	into.Pods = into.Pods[:min(len(into.Pods), mostListed)]
+	into.Pods = into.Pods[:min(len(into.Pods), maxListed)]
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestRecentUseCoversOnlyTheWindow(t *testing.T) {
-	r := newRig(t)
+	r := newTestNode(t)
 	band := v1alpha1.HeatBand{HotAbovePercent: 85, CoolBelowPercent: 75}
 	r.spec.HotNodes = &v1alpha1.HotNodes{CPU: band, Memory: band, Window: metav1.Duration{Duration: time.Minute}, Moves: &v1alpha1.Moves{}}
 	r.online("steady", 2000, 1)
@@ -42,8 +42,8 @@ func TestRecentUseCoversOnlyTheWindow(t *testing.T) {
 	}
 }
 
-func TestAPodThatIsToldAgainIsTalliedOnce(t *testing.T) {
-	r := newRig(t)
+func TestRepeatedEvictionsOfOnePodCountOnce(t *testing.T) {
+	r := newTestNode(t)
 	r.online("db", 1000, 60)
 	r.batch("stubborn", 38, 0, 0)
 	orders := 0

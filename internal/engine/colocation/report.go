@@ -11,34 +11,34 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Report returns what the controller needs to know of a reading and its orders.
+// Report returns the agent's report to the controller, for a reading and the orders that Decide gave for it.
 func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orders *Orders) *v1alpha1.AgentReport {
-	const mostBystanders = 10
+	const maxBystanders = 10
 	report := &v1alpha1.AgentReport{
 		Time: metav1.NewTime(reading.Time.Truncate(time.Second)), Step: orders.Step, Cause: orders.Cause, SoftLimited: int32(len(orders.SoftLimits)),
 	}
-	var batch, fresh cluster.Amounts
+	var batch, newPodsUse cluster.Amounts
 	for _, p := range reading.Pods {
 		switch {
 		case p.Batch:
 			batch = batch.Plus(p.Use)
-			if record := g.Pods[p.UID]; !p.Leaving && reading.Time.Sub(record.Asked) < 2*goneWithin {
+			if record := g.Pods[p.UID]; !p.Leaving && reading.Time.Sub(record.Asked) < 2*removalTimeout {
 				report.Evict = append(report.Evict, v1alpha1.EvictionRequest{
 					UID: p.UID, Time: metav1.NewTime(record.Asked.Truncate(time.Second)), Cause: string(record.Kind), Message: record.Cause,
 				})
 			}
 		case p.Namespace == "": // The agent has found its cgroup, and has not been told what it is.
-		case p.QoS == corev1.PodQOSBestEffort && len(report.Bystanders) < mostBystanders:
+		case p.QoS == corev1.PodQOSBestEffort && len(report.Bystanders) < maxBystanders:
 			report.Bystanders = append(report.Bystanders, p.String())
 		case p.newAt(report.Time.Time, &spec.ColocationSettings):
 			for r := range cluster.Resources {
-				fresh[r] = min(fresh[r]+min(p.Use[r], p.Requests[r]), g.Peak[r])
+				newPodsUse[r] = min(newPodsUse[r]+min(p.Use[r], p.Requests[r]), g.Peak[r])
 			}
 		}
 	}
 	report.Batch, report.Evictions = measured(batch), slices.Clone(g.Evictions)
 	report.Online = &v1alpha1.OnlineUse{
-		Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(fresh),
+		Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(newPodsUse),
 		P99: measured(g.P99), PodsP99: measured(g.PodsP99), HighestMemory: cluster.Memory.Quantity(g.History.highest(reading.Time)),
 	}
 	g.History.reportRecent(spec, reading, report.Online)
@@ -52,9 +52,10 @@ func measured(a cluster.Amounts) v1alpha1.Resources {
 	return v1alpha1.Resources{CPU: cluster.CPU.Measured(float64(a[cluster.CPU])), Memory: cluster.Memory.Measured(float64(a[cluster.Memory]))}
 }
 
-// tallied adds evictions to a list, which keeps as many as the highest BatchEvictionsPerHour.
-func tallied(times []metav1.Time, now time.Time, count int) []metav1.Time {
-	const mostKept = 20
+// withEvictions returns a list of eviction times with count more at now. It keeps only as many as the highest
+// BatchEvictionsPerHour that a pool may set.
+func withEvictions(times []metav1.Time, now time.Time, count int) []metav1.Time {
+	const maxKept = 20
 	times = slices.Concat(times, slices.Repeat([]metav1.Time{metav1.NewTime(now.Truncate(time.Second))}, count))
-	return times[max(0, len(times)-mostKept):]
+	return times[max(0, len(times)-maxKept):]
 }

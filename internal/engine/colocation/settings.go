@@ -27,18 +27,19 @@ func Defaults() v1alpha1.ColocationSettings {
 	}
 }
 
-// rules are the settings that both resources have.
-type rules struct {
+// resourceRules are the settings that CPU and memory both have, for one of them.
+type resourceRules struct {
 	v1alpha1.Band
+	// target and pressure are the settings' TargetPercent and PressurePercent.
 	target, pressure int32
 	evictAfter       time.Duration
 }
 
-func rulesFor(s *v1alpha1.ColocationSettings, r cluster.Resource) rules {
+func rulesFor(s *v1alpha1.ColocationSettings, r cluster.Resource) resourceRules {
 	if r == cluster.CPU {
-		return rules{s.CPU.Band, s.CPU.TargetPercent, s.CPU.PressurePercent, s.CPU.EvictAfter.Duration}
+		return resourceRules{s.CPU.Band, s.CPU.TargetPercent, s.CPU.PressurePercent, s.CPU.EvictAfter.Duration}
 	}
-	return rules{s.Memory.Band, s.Memory.TargetPercent, s.Memory.PressurePercent, s.Memory.EvictAfter.Duration}
+	return resourceRules{s.Memory.Band, s.Memory.TargetPercent, s.Memory.PressurePercent, s.Memory.EvictAfter.Duration}
 }
 
 // ReportInterval is the longest that an agent goes without reporting.
@@ -46,7 +47,8 @@ func ReportInterval(s *v1alpha1.ColocationSettings) time.Duration {
 	return min(s.CPU.Period.Duration, s.Memory.Period.Duration, 30*time.Second)
 }
 
-// StaleAfter is the age at which a report no longer counts: three missed, and some slack for clocks.
+// StaleAfter is the age at which a report no longer counts. It allows for three missed reports, and for some clock
+// skew.
 func StaleAfter(s *v1alpha1.ColocationSettings) time.Duration {
 	return 3*ReportInterval(s) + 10*time.Second
 }
@@ -58,7 +60,8 @@ func PoolOf(pools []v1alpha1.ColocationPool, node labels.Set) *v1alpha1.Colocati
 	})
 }
 
-// Oldest returns the oldest pool that selects a node, or nil. A selector that is not valid selects nothing.
+// Oldest returns the oldest pool that selects a node, or nil. parts returns a pool's metadata and node selector. A
+// selector that is not valid selects nothing.
 func Oldest[P any](pools []P, node labels.Set, parts func(*P) (*metav1.ObjectMeta, *metav1.LabelSelector)) (oldest *P) {
 	var best *metav1.ObjectMeta
 	for i := range pools {
@@ -73,11 +76,12 @@ func Oldest[P any](pools []P, node labels.Set, parts func(*P) (*metav1.ObjectMet
 	return oldest
 }
 
-// PercentOf rounds down.
+// PercentOf returns a percentage of an amount, rounded down.
 func PercentOf(amount int64, percent int32) int64 { return amount * int64(percent) / 100 }
 
-// grain is the least change of capacity or cap that is worth a write: a hundredth of the node.
-func grain(allocatable cluster.Amounts, r cluster.Resource) int64 {
+// capacityStep returns the smallest change of batch capacity or of the memory cap that is worth a write: a hundredth
+// of the node.
+func capacityStep(allocatable cluster.Amounts, r cluster.Resource) int64 {
 	if r == cluster.Memory {
 		return max(1, allocatable[r]/100/cluster.MiB) * cluster.MiB
 	}

@@ -16,7 +16,8 @@ const (
 	hangAfter = 3 * time.Second
 )
 
-func (t *turn) softLimits() {
+// softLimits orders each online pod's memory.high, and lifts it for good from a pod that hangs under it.
+func (t *guardTick) softLimits() {
 	const m = cluster.Memory
 	for _, p := range t.Reading.Pods {
 		record := t.records[p.UID]
@@ -29,21 +30,21 @@ func (t *turn) softLimits() {
 		}
 		if record.SoftLimit != 0 && record.Held >= hangAfter {
 			record = PodRecord{Lifted: true}
-			t.orders.Lifted = append(t.orders.Lifted, Verdict{Pod: p.Pod, Cause: fmt.Sprintf(
+			t.orders.Lifted = append(t.orders.Lifted, PodAction{Pod: p.Pod, Cause: fmt.Sprintf(
 				"it cannot get under its soft limit of %s, and waits for memory %.0f%% of the time", m.Format(float64(was)), 100*p.Stall[m])})
 		}
 		if record.SoftLimit != 0 {
 			t.orders.SoftLimits = append(t.orders.SoftLimits, Hold{Pod: p.Pod, Amounts: cluster.Amounts{m: record.SoftLimit}})
 		}
 		if t.settings.Mode == v1alpha1.ModeObserve {
-			record.SoftLimit = 0 // none is set, so Enforce mode must look at the pod afresh
+			record.SoftLimit = 0 // No limit is set in this mode, so Enforce mode must check the pod's use again.
 		}
 		t.records[p.UID] = record
 	}
 }
 
-// softLimitFor returns zero for a pod that is to have none.
-func (t *turn) softLimitFor(p PodReading, record PodRecord) int64 {
+// softLimitFor returns a pod's soft limit in bytes, or zero if it should have none.
+func (t *guardTick) softLimitFor(p PodReading, record PodRecord) int64 {
 	const m = cluster.Memory
 	if t.settings.SoftLimit == nil || !p.TakesSoftLimit || record.Lifted || p.Leaving {
 		return 0
@@ -53,7 +54,7 @@ func (t *turn) softLimitFor(p PodReading, record PodRecord) int64 {
 		return 0
 	}
 	if limit != record.SoftLimit && p.Use[m] >= limit {
-		return 0 // it would hang at once
+		return 0 // The pod would hang at once.
 	}
 	return limit
 }

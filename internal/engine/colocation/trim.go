@@ -45,7 +45,7 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	})
 	for _, s := range statuses {
 		status := corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, State: corev1.ContainerState{Running: s.State.Running}}
-		if resizing { // otherwise they only repeat the spec
+		if resizing { // Otherwise these only repeat the spec.
 			status.Resources, status.AllocatedResources = s.Resources, s.AllocatedResources
 		}
 		trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, status)

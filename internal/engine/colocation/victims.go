@@ -6,18 +6,19 @@ import (
 	"time"
 )
 
-// Verdict names a pod that something is done to, and says why.
-type Verdict struct {
-	Pod   *Pod
+// PodAction names a pod to evict, to kill, or to free of its soft limit, and says why.
+type PodAction struct {
+	Pod *Pod
+	// Cause completes the sentence "Evicted because ..." in an Event.
 	Cause string
-	// Kind is set if the pod is to go.
+	// Kind is set only for an eviction or a kill.
 	Kind Kind
 }
 
-// Kind is one of the few reasons for which a pod is removed. Metrics have it as the label "cause".
+// Kind is the category of an eviction or a kill. Metrics have it as the label "cause".
 type Kind string
 
-// The kinds. The first three are the agent's, and only the last is for an online pod.
+// The agent decides on the first three kinds, and the controller on the rest. Only Move applies to an online pod.
 const (
 	CPUPressure    Kind = "cpu-pressure"
 	MemoryPressure Kind = "memory-pressure"
@@ -27,19 +28,20 @@ const (
 	Move           Kind = "move"
 )
 
-// candidate is a batch pod that could be made to go.
+// candidate is a batch pod that could be evicted or killed.
 type candidate struct {
 	pod *Pod
-	// rank comes before priority: it puts doomed pods first, and those that a budget has protected last.
+	// rank orders candidates before their priority does. It is negative for a pod that is ending anyway. For a pod
+	// whose eviction was refused, it is the time of that request, so that the others are tried first.
 	rank int
 	// work is the CPU time that would be lost.
 	work time.Duration
-	// frees is what its going would give back.
+	// frees is the millicores or bytes that removing the pod would free.
 	frees int64
 }
 
-// inOrder sorts candidates: lowest priority first, and then least work lost.
-func inOrder(candidates []candidate) []candidate {
+// sortForEviction sorts candidates in place: by rank, then lowest priority first, then least work lost.
+func sortForEviction(candidates []candidate) []candidate {
 	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.pod.Priority, b.pod.Priority), cmp.Compare(a.work, b.work),
 			cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
@@ -47,10 +49,10 @@ func inOrder(candidates []candidate) []candidate {
 	return candidates
 }
 
-// choose takes candidates in order until they free what is needed, and then
-// spares each, last first, that the others can do without.
-func choose(candidates []candidate, need int64) (chosen []candidate) {
-	for _, c := range inOrder(candidates) {
+// chooseVictims takes candidates in order until they free what is needed. It then drops each one, last first, whose
+// share the others already cover.
+func chooseVictims(candidates []candidate, need int64) (chosen []candidate) {
+	for _, c := range sortForEviction(candidates) {
 		if need > 0 && c.frees > 0 {
 			chosen, need = append(chosen, c), need-c.frees
 		}

@@ -10,19 +10,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Holdings are what a node has, what it offers now, and what its pods hold of that.
+// Holdings are a node's resources, and how much of them its pods hold.
 type Holdings struct {
+	// Real is the allocatable that the kubelet reports, and Advertised is the allocatable that the scheduler sees.
 	Real, Advertised cluster.Amounts
-	// Requested is the scheduler's count, and Granted the kubelet's.
+	// Requested is the sum of the pods' requests as the scheduler counts them. Granted is the sum that the kubelet has
+	// admitted.
 	Requested, Granted cluster.Amounts
-	// Exclusive is the millicores that would have CPUs of their own, and PinsCPUs whether they do. It is nil if unknown.
+	// Exclusive is the millicores of the pods that a static CPU manager would give CPUs of their own.
 	Exclusive int64
-	PinsCPUs  *bool
-	// Incoming is what the Pending pods request that are meant for this node: those of DaemonSets, and those nominated to it.
+	// PinsCPUs is whether the node has a static CPU manager. It is nil if that is unknown.
+	PinsCPUs *bool
+	// Incoming is the sum of the requests of Pending pods that are meant for this node: those of DaemonSets, and those
+	// nominated to it.
 	Incoming cluster.Amounts
 }
 
-// Add counts a pod that has not ended. One that is leaving counts too, as it does for its kubelet.
+// Add counts a pod that has not ended. A terminating pod counts too, as it does for its kubelet.
 func (h *Holdings) Add(pod *colocation.Pod) {
 	h.Requested = h.Requested.Plus(pod.Requests)
 	h.Granted = h.Granted.Plus(pod.Granted)
@@ -42,16 +46,16 @@ type Offer struct {
 	Allocatable cluster.Amounts
 	// Blocked is whether the node needs a Blocker, because it offers more than its ratios allow.
 	Blocked bool
-	// Recheck is when the offer changes by itself, or zero.
+	// Recheck is how soon the offer changes even if no object does. Zero means never.
 	Recheck time.Duration
 }
 
 // Advertiser decides one node's offer. The zero value is ready for use.
 type Advertiser struct {
-	// blocked and requested are from the last call.
+	// blocked and requested are the result and the node's requests at the last call.
 	blocked   bool
 	requested cluster.Amounts
-	// departures are those from a blocked node within the settle time, oldest first.
+	// departures records each fall in a blocked node's requests within the settle time, oldest first.
 	departures []departure
 	// over is when each resource was last seen to be overcommitted.
 	over [cluster.Resources]time.Time
@@ -63,8 +67,9 @@ type departure struct {
 	requested cluster.Amounts
 }
 
-// Advertise never offers less than an overcommitted node's pods request, since a kubelet that restarted would fail them.
-// While they request more than the ratios allow, the node is blocked, and the offer falls with each pod that leaves.
+// Advertise returns a node's offer. It never offers less than an overcommitted node's pods request, since a kubelet
+// that restarted would fail them. While they request more than the ratios allow, the node is blocked, and the offer
+// falls with each pod that leaves.
 func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer Offer) {
 	a.trackDepartures(now, settle, h.Requested)
 	needed := h.Requested
@@ -80,7 +85,7 @@ func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, 
 			needed[r] = max(needed[r], h.Requested[r]+h.Incoming[r])
 		}
 		offer.Allocatable[r] = max(allowed, min(needed[r], h.Advertised[r]))
-		// Only what a kubelet has admitted raises it, or a resize that waits for room would make its own.
+		// Only what the kubelet has admitted raises the offer. Otherwise a resize that waits for room would create that room.
 		if now.Sub(a.over[r]) < lateArrival {
 			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
@@ -108,6 +113,7 @@ func RatiosFor(now time.Time, node *v1alpha1.ColocationNode, pool Ratios) Ratios
 	return pool
 }
 
+// surplus returns how much more of a resource than it really has a node may advertise at a ratio.
 func (h *Holdings) surplus(r cluster.Resource, ratio float64) int64 {
 	times := func(amount int64) int64 { return max(0, int64(math.Round(float64(amount)*(ratio-1)))) }
 	switch {

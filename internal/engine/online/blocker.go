@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// blockerLifetime is how long a blocker outlasts a controller that is down.
+	// blockerLifetime is the deadline of a blocker pod. It bounds how long a node stays blocked if the controller is
+	// down.
 	blockerLifetime = time.Hour
 	// daemonLabel is on every pod that the DaemonSet controller creates, and on no other.
 	daemonLabel = "pod-template-generation"
 )
 
-// BlockerName returns the name of a node's blocker. The node's own name could be too long for that.
+// BlockerName returns the name of a node's blocker. It uses the UID, since the node's name could be too long.
 func BlockerName(node *v1alpha1.ColocationNode) string { return "blocker-" + string(node.UID) }
 
 // Blocker returns a pod that keeps new pods off a node, so that none takes the room of one that leaves. It has no image yet.

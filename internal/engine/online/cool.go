@@ -11,25 +11,25 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Moves are remembered for a week. A pool that has made mostRemembered in that time makes no more, since it would forget one.
+// Moves are remembered for a week. A pool that has made maxRememberedMoves in that time makes no more, since it would forget one.
 const (
-	rememberFor    = 7 * 24 * time.Hour
-	mostRemembered = 500
+	moveHistory        = 7 * 24 * time.Hour
+	maxRememberedMoves = 500
 )
 
-// Scene is the cluster that moves are tried on. Its hot nodes have their taints.
+// Scene is the state of the cluster on which Cool tries moves. Its hot nodes must have their taints.
 type Scene struct {
 	Cluster *cluster.Cluster
 	Model   *placement.Model
-	// Nodes is indexed by the model's IDs. It has nil for a node that nothing is known of.
+	// Nodes has the ColocationNode of each node, indexed by its ID in the model. An entry is nil if the node has none.
 	Nodes []*v1alpha1.ColocationNode
-	// Others are the moves of the other pools, since a replacement can land in any.
+	// Others has the past moves of the other pools, since an evicted pod's replacement can land in any pool.
 	Others []v1alpha1.HotMove
-	// Life tells what changes while a pod runs.
+	// Life returns a pod's age and readiness, which the model does not have.
 	Life func(placement.PodID) Life
 }
 
-// Life is a pod's age and health, and its workload's.
+// Life is a pod's age and readiness, with the number of ready replicas of its workload.
 type Life struct {
 	Created time.Time
 	// Ready is false for a pod that is leaving.
@@ -37,19 +37,19 @@ type Life struct {
 	ReadyReplicas int
 }
 
-// Move is a pod to evict.
+// Move is a pod to evict from a hot node, with the node where its replacement is expected.
 type Move struct {
 	v1alpha1.HotMove
 	ID placement.PodID
 }
 
-// Round is what to do about a pool's hot nodes now.
+// Round is the result of one search for moves: the pods to evict, and the hot nodes for which no moves were found.
 type Round struct {
 	Moves []Move
 	Stuck []v1alpha1.StuckNode
 }
 
-// Stuck returns a round in which nothing moves, for one reason.
+// Stuck returns a round with no moves, in which every node that is due is stuck for the same reason.
 func Stuck(due []*v1alpha1.ColocationNode, why string) *Round {
 	round := &Round{}
 	for _, node := range due {
@@ -58,18 +58,18 @@ func Stuck(due []*v1alpha1.ColocationNode, why string) *Round {
 	return round
 }
 
-// Into returns a pool's status with the round on record.
+// Into returns a pool's status with the round's moves and stuck nodes recorded in it.
 func (r *Round) Into(now time.Time, status v1alpha1.OnlinePoolStatus) v1alpha1.OnlinePoolStatus {
-	const mostListed = 10
-	status.Stuck, status.Moves = r.Stuck[:min(len(r.Stuck), mostListed)], remembered(now, status.Moves)
+	const maxListed = 10
+	status.Stuck, status.Moves = r.Stuck[:min(len(r.Stuck), maxListed)], recentMoves(now, status.Moves)
 	for _, move := range r.Moves {
 		status.Moves = append(status.Moves, move.HotMove)
 	}
 	return status
 }
 
-// Due returns the nodes that moves should be tried for, longest hot first. It
-// needs no Scene, which is dear to make. After a round, the means must catch up before the next.
+// Due returns the nodes that have been hot for long enough to need moves, longest first. After a round it returns none
+// for two windows, so that the nodes' mean use can show the effect. It needs no Scene, which is costly to build.
 func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode) (due []*v1alpha1.ColocationNode) {
 	settings, made := &pool.Spec.HotNodes, pool.Status.Moves
 	if pool.Spec.Mode != v1alpha1.ModeEnforce || settings.Moves == nil || (len(made) > 0 && now.Sub(made[len(made)-1].Time.Time) < 2*settings.Window.Duration) {
@@ -77,7 +77,7 @@ func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.Colocatio
 	}
 	for _, node := range members {
 		use, known := Recent(now, node)
-		hot, _ := marks(settings, node)
+		hot, _ := thresholds(settings, node)
 		if heat := node.Status.Heat; known && heat != nil && !use.Within(hot) && now.Sub(heat.Since.Time) >= settings.Moves.After.Duration {
 			due = append(due, node)
 		}
@@ -88,42 +88,46 @@ func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.Colocatio
 	return due
 }
 
-// Hopeless returns why no move that is due can be made whatever the pods, or "". It takes all the cluster's nodes, and needs no Scene.
+// Hopeless returns why no move can be made whichever pods are chosen, or "". nodes has all the cluster's nodes. It
+// needs no Scene.
 func Hopeless(now time.Time, pool *v1alpha1.OnlinePool, nodes []*v1alpha1.ColocationNode) string {
 	cool := func(node *v1alpha1.ColocationNode) bool {
 		use, known := Recent(now, node)
 		if !known {
 			return false
 		}
-		_, cool := marks(&pool.Spec.HotNodes, node)
+		_, cool := thresholds(&pool.Spec.HotNodes, node)
 		return use.Within(cool)
 	}
 	switch {
 	case !slices.ContainsFunc(nodes, cool):
 		return "no node is cool"
-	case allowance(now, pool) == 0:
+	case movesLeft(now, pool) == 0:
 		return "the pool's budget of moves is spent"
 	default:
 		return ""
 	}
 }
 
-func remembered(now time.Time, moves []v1alpha1.HotMove) []v1alpha1.HotMove {
-	return slices.DeleteFunc(slices.Clone(moves), func(m v1alpha1.HotMove) bool { return now.Sub(m.Time.Time) > rememberFor })
+// recentMoves returns the moves that are no older than moveHistory.
+func recentMoves(now time.Time, moves []v1alpha1.HotMove) []v1alpha1.HotMove {
+	return slices.DeleteFunc(slices.Clone(moves), func(m v1alpha1.HotMove) bool { return now.Sub(m.Time.Time) > moveHistory })
 }
 
-func allowance(now time.Time, pool *v1alpha1.OnlinePool) int {
-	made, left := remembered(now, pool.Status.Moves), int(pool.Spec.HotNodes.Moves.PerHour)
+// movesLeft returns how many moves a pool's budget allows now.
+func movesLeft(now time.Time, pool *v1alpha1.OnlinePool) int {
+	// made has the recent moves of all pools.
+	made, left := recentMoves(now, pool.Status.Moves), int(pool.Spec.HotNodes.Moves.PerHour)
 	for _, move := range made {
 		if now.Sub(move.Time.Time) < time.Hour {
 			left--
 		}
 	}
-	return max(0, min(left, mostRemembered-len(made)))
+	return max(0, min(left, maxRememberedMoves-len(made)))
 }
 
-// cooling is one round in the making.
-type cooling struct {
+// moveRound is the working state of one call of Cool.
+type moveRound struct {
 	*Scene
 	Round
 	now      time.Time
@@ -133,29 +137,30 @@ type cooling struct {
 	added map[placement.NodeID]cluster.Amounts
 }
 
-// Cool finds, for each node that is due, the fewest pods whose going leaves it cool, and
-// that the scheduler would put on nodes that stay cool. It takes all of them or none, and leaves the model as it was.
+// Cool finds, for each node that is due, the fewest pods to evict so that the node becomes cool and the scheduler puts
+// their replacements on nodes that stay cool. A node gets all of those moves or none. Cool leaves the model as it was.
 func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, scene *Scene) *Round {
-	c := &cooling{Scene: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
-	c.made = remembered(now, slices.Concat(pool.Status.Moves, scene.Others))
+	c := &moveRound{Scene: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
+	c.made = recentMoves(now, slices.Concat(pool.Status.Moves, scene.Others))
 	defer c.Model.Undo(c.Model.Mark())
-	budget := allowance(now, pool)
+	budget := movesLeft(now, pool)
 	for _, node := range due {
 		id := slices.IndexFunc(c.Nodes, func(n *v1alpha1.ColocationNode) bool { return n != nil && n.Name == node.Name })
 		if id < 0 {
 			continue
 		}
-		if why := c.relieve(placement.NodeID(id), budget-len(c.Moves)); why != "" {
+		if why := c.coolNode(placement.NodeID(id), budget-len(c.Moves)); why != "" {
 			c.Stuck = append(c.Stuck, v1alpha1.StuckNode{Name: node.Name, Reason: why})
 		}
 	}
 	return &c.Round
 }
 
-// relieve adds one node's moves to the round, or says why it has none.
-func (c *cooling) relieve(n placement.NodeID, budget int) (why string) {
+// coolNode adds the moves that cool one node to the round, or returns why there are none. budget is the most moves
+// that it may add.
+func (c *moveRound) coolNode(n placement.NodeID, budget int) (why string) {
 	use, _ := Recent(c.now, c.Nodes[n])
-	_, cool := marks(c.settings, c.Nodes[n])
+	_, cool := thresholds(c.settings, c.Nodes[n])
 	s := &search{}
 	for r, hot := range []bool{c.Nodes[n].Status.Heat.CPU, c.Nodes[n].Status.Heat.Memory} {
 		if hot {
@@ -164,21 +169,22 @@ func (c *cooling) relieve(n placement.NodeID, budget int) (why string) {
 	}
 	var obstacle string
 	s.candidates, obstacle = c.candidates(n, s.need)
-	s.accept = func(set []candidate) bool { return c.try(n, set) }
-	switch least := s.least(); {
-	case least == 0:
+	s.accept = func(set []candidate) bool { return c.tryMoves(n, set) }
+	switch minSize := s.minSize(); {
+	case minSize == 0:
 		return "the pods that could move do not use enough" + obstacle
-	case least > budget:
-		return fmt.Sprintf("it takes %d moves, and the pool's budget has %d left", least, budget)
-	case !s.run(least, budget):
+	case minSize > budget:
+		return fmt.Sprintf("it takes %d moves, and the pool's budget has %d left", minSize, budget)
+	case !s.run(minSize, budget):
 		return "no set of its pods can move at once, within their budgets and to nodes that stay cool"
 	default:
 		return ""
 	}
 }
 
-// candidates returns the pods that could each move alone, and for a message, what holds the heaviest of the rest.
-func (c *cooling) candidates(n placement.NodeID, need cluster.Amounts) (candidates []candidate, obstacle string) {
+// candidates returns the pods of a node that could each be moved alone. obstacle is the end of a message, which says
+// why the heaviest of the other pods cannot.
+func (c *moveRound) candidates(n placement.NodeID, need cluster.Amounts) (candidates []candidate, obstacle string) {
 	pods := c.Model.PodsOn(n)
 	for _, reported := range c.Nodes[n].Status.Agent.Online.Pods {
 		at := slices.IndexFunc(pods, func(id placement.PodID) bool {
@@ -188,20 +194,21 @@ func (c *cooling) candidates(n placement.NodeID, need cluster.Amounts) (candidat
 			continue
 		}
 		p := candidate{id: pods[at], pod: c.Model.Pod(pods[at]).Pod, use: cluster.AmountsIn(reported.Use)}
-		if why := c.holds(p); why == "" {
+		if why := c.whyUnmovable(p); why == "" {
 			candidates = append(candidates, p)
 		} else if obstacle == "" {
 			obstacle = fmt.Sprintf("; %s stays, as %s", p.pod, why)
 		}
 	}
-	// Among as many pods, the least important go, and then those that overshoot least.
+	// Of two sets of the same size, the search takes the one that comes first: lowest priority, and then smallest use.
 	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.pod.Priority, b.pod.Priority), cmp.Compare(relief(a.use, need), relief(b.use, need)), cmp.Compare(a.pod.String(), b.pod.String()))
+		return cmp.Or(cmp.Compare(a.pod.Priority, b.pod.Priority), cmp.Compare(shareOfNeed(a.use, need), shareOfNeed(b.use, need)), cmp.Compare(a.pod.String(), b.pod.String()))
 	})
 	return candidates, obstacle
 }
 
-func relief(use, need cluster.Amounts) (share float64) {
+// shareOfNeed returns the fraction of the needed reduction that a pod's use covers, summed over the resources.
+func shareOfNeed(use, need cluster.Amounts) (share float64) {
 	for r := range cluster.Resources {
 		if need[r] > 0 {
 			share += float64(use[r]) / float64(need[r])

@@ -18,8 +18,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/fixture"
 )
 
-// yard is a cluster of nodes with 10 cores, whose pods request next to nothing and have run since before the epoch.
-type yard struct {
+// testCluster is a cluster of nodes with 10 cores, whose pods request next to nothing and have run since before the epoch.
+type testCluster struct {
 	*fixture.Builder
 	pool v1alpha1.OnlinePool
 	use  map[string]int64
@@ -27,20 +27,20 @@ type yard struct {
 	peaks map[string]int64
 }
 
-func newYard(nodes int) *yard {
-	y := &yard{Builder: fixture.New(), pool: v1alpha1.OnlinePool{Spec: Defaults()}, use: map[string]int64{}, peaks: map[string]int64{}}
+func newTestCluster(nodes int) *testCluster {
+	y := &testCluster{Builder: fixture.New(), pool: v1alpha1.OnlinePool{Spec: Defaults()}, use: map[string]int64{}, peaks: map[string]int64{}}
 	y.pool.Spec.Mode = v1alpha1.ModeEnforce
 	y.AddNodes(nodes, "10/100Gi")
 	return y
 }
 
 // run adds a Deployment whose first pod uses some millicores, and whose others use nothing.
-func (y *yard) run(name string, millicores int64, nodes ...string) *fixture.Workload {
+func (y *testCluster) run(name string, millicores int64, nodes ...string) *fixture.Workload {
 	y.use[name+"-0"] = millicores
 	return y.Deploy(name, fixture.Spec("10m/10Mi", "-/-"), nodes...)
 }
 
-func (y *yard) round(t *testing.T) *Round {
+func (y *testCluster) round(t *testing.T) *Round {
 	t.Helper()
 	now, scene := epoch(), &Scene{}
 	for _, node := range y.Nodes {
@@ -55,7 +55,7 @@ func (y *yard) round(t *testing.T) *Round {
 		twin := reporting(now, node.Name, use)
 		twin.Status.Agent.Online.Pods, twin.Status.Agent.Online.Peak = pods, use.Plus(cluster.Amounts{y.peaks[node.Name]}).Total()
 		if twin.Status.Heat, node.Spec.Taints = Heat(now, twin), nil; twin.Status.Heat != nil {
-			twin.Status.Heat.Since, node.Spec.Taints = stamp(now.Add(-time.Hour)), []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
+			twin.Status.Heat.Since, node.Spec.Taints = statusTime(now.Add(-time.Hour)), []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
 		}
 		scene.Nodes = append(scene.Nodes, twin)
 	}
@@ -85,54 +85,60 @@ func (y *yard) round(t *testing.T) *Round {
 }
 
 func moved(workload, from string, ago time.Duration) v1alpha1.HotMove {
-	return v1alpha1.HotMove{Time: stamp(epoch().Add(-ago)), Workload: cluster.Ref{Kind: "Deployment", Namespace: fixture.Namespace, Name: workload}, From: from}
+	return v1alpha1.HotMove{Time: statusTime(epoch().Add(-ago)), Workload: cluster.Ref{Kind: "Deployment", Namespace: fixture.Namespace, Name: workload}, From: from}
 }
 
 // Each case starts from n1 at 90%, where a move of web alone would do.
 func TestWhatMoves(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(y *yard, web *fixture.Workload)
+		change func(y *testCluster, web *fixture.Workload)
 		want   string
 	}{
-		"one pod":           {func(*yard, *fixture.Workload) {}, "web-0 to n2"},
-		"nothing, to look":  {func(y *yard, _ *fixture.Workload) { y.pool.Spec.Mode = v1alpha1.ModeObserve }, ""},
-		"or without opting": {func(y *yard, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves = nil }, ""},
-		"or too soon":       {func(y *yard, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves.After.Duration = 2 * time.Hour }, ""},
-		"or after a round": {func(y *yard, _ *fixture.Workload) {
+		"one pod":           {func(*testCluster, *fixture.Workload) {}, "web-0 to n2"},
+		"nothing, to look":  {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.Mode = v1alpha1.ModeObserve }, ""},
+		"or without opting": {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves = nil }, ""},
+		"or too soon":       {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves.After.Duration = 2 * time.Hour }, ""},
+		"or after a round": {func(y *testCluster, _ *fixture.Workload) {
 			y.pool.Status.Moves = []v1alpha1.HotMove{moved("x", "", 9*time.Minute)}
 		}, ""},
-		"two under a budget": {func(_ *yard, web *fixture.Workload) { web.Budget("2") }, "a-0 to n2, b-0 to n2"},
-		"the lower priority": {func(y *yard, web *fixture.Workload) {
+		"two under a budget": {func(_ *testCluster, web *fixture.Workload) { web.Budget("2") }, "a-0 to n2, b-0 to n2"},
+		"the lower priority": {func(y *testCluster, web *fixture.Workload) {
 			y.use["a-0"], y.use["base-0"], web.Pods[0].Spec.Priority = 2500, 3700, new(int32(1))
 		}, "a-0 to n2"},
-		"all or none": {func(y *yard, web *fixture.Workload) {
+		"all or none": {func(y *testCluster, web *fixture.Workload) {
 			web.Budget("2")
 			y.pool.Spec.HotNodes.Moves.PerHour, y.pool.Status.Moves = 2, []v1alpha1.HotMove{moved("x", "", 59*time.Minute)}
 		}, "it takes 2 moves, and the pool's budget has 1 left"},
-		"a spent budget": {func(y *yard, _ *fixture.Workload) {
-			y.pool.Status.Moves = slices.Repeat([]v1alpha1.HotMove{moved("x", "", day)}, mostRemembered)
+		"a spent budget": {func(y *testCluster, _ *fixture.Workload) {
+			y.pool.Status.Moves = slices.Repeat([]v1alpha1.HotMove{moved("x", "", day)}, maxRememberedMoves)
 		}, "the pool's budget of moves is spent"},
-		"not to a node that would warm up": {func(y *yard, _ *fixture.Workload) { y.run("load", 6000, "n2") },
+		"not to a node that would warm up": {func(y *testCluster, _ *fixture.Workload) { y.run("load", 6000, "n2") },
 			"no set of its pods can move at once, within their budgets and to nodes that stay cool"},
-		"nor to one with a high peak": {func(y *yard, _ *fixture.Workload) { y.peaks["n2"] = 8000 },
+		"nor to one with a high peak": {func(y *testCluster, _ *fixture.Workload) { y.peaks["n2"] = 8000 },
 			"the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
-		"nor where only one of the scheduler's favourites will do": {func(y *yard, _ *fixture.Workload) {
+		"nor where only one of the scheduler's favourites will do": {func(y *testCluster, _ *fixture.Workload) {
 			y.AddNodes(2, "10/100Gi")
 			y.peaks["n4"], y.Nodes[2].Labels[corev1.LabelTopologyZone], y.Nodes[3].Labels[corev1.LabelTopologyZone] = 8000, "z3", "z3"
 		}, "the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
-		"not a pod that would come straight back": {func(_ *yard, web *fixture.Workload) {
+		"not a pod that would come straight back": {func(_ *testCluster, web *fixture.Workload) {
 			web.Pods[0].Spec.NodeSelector = map[string]string{corev1.LabelHostname: "n1"}
 		}, "a-0 to n2, b-0 to n2"},
-		"nor a critical one": {func(_ *yard, web *fixture.Workload) { web.Labels = map[string]string{v1alpha1.ClassKey: "critical"} }, "a-0 to n2, b-0 to n2"},
-		"nor a replacement": {func(y *yard, web *fixture.Workload) {
-			y.pool.Status.Moves, web.Pods[0].CreationTimestamp = []v1alpha1.HotMove{moved("web", "n9", 6*day)}, stamp(epoch().Add(-6*day))
+		"nor a critical one": {func(_ *testCluster, web *fixture.Workload) {
+			web.Labels = map[string]string{v1alpha1.ClassKey: "critical"}
 		}, "a-0 to n2, b-0 to n2"},
-		"but an older sibling": {func(y *yard, _ *fixture.Workload) { y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", day)} }, "web-0 to n2"},
-		"unless it would go back": {func(y *yard, _ *fixture.Workload) { y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n2", day)} },
+		"nor a replacement": {func(y *testCluster, web *fixture.Workload) {
+			y.pool.Status.Moves, web.Pods[0].CreationTimestamp = []v1alpha1.HotMove{moved("web", "n9", 6*day)}, statusTime(epoch().Add(-6*day))
+		}, "a-0 to n2, b-0 to n2"},
+		"but an older sibling": {func(y *testCluster, _ *fixture.Workload) {
+			y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", day)}
+		}, "web-0 to n2"},
+		"unless it would go back": {func(y *testCluster, _ *fixture.Workload) {
+			y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n2", day)}
+		},
 			"a-0 to n2, b-0 to n2"},
-		"nothing with every node hot": {func(y *yard, _ *fixture.Workload) { y.run("load", 9000, "n2") }, "no node is cool, no node is cool"},
+		"nothing with every node hot": {func(y *testCluster, _ *fixture.Workload) { y.run("load", 9000, "n2") }, "no node is cool, no node is cool"},
 	} {
-		y := newYard(2)
+		y := newTestCluster(2)
 		y.run("base", 5400, "n1")
 		y.run("a", 800, "n1", "n2")
 		y.run("b", 800, "n1", "n2")
@@ -155,7 +161,7 @@ func TestWhatMoves(t *testing.T) {
 func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 	random, cooled := rand.New(rand.NewPCG(7, 2)), map[int]int{}
 	for seed := range 300 {
-		y, total := newYard(2), int64(0)
+		y, total := newTestCluster(2), int64(0)
 		var movable []int64
 		for i := 0; total <= 8500; i++ {
 			use := 300 + random.Int64N(1200)
@@ -192,7 +198,7 @@ func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 }
 
 func TestTwoHotNodesDoNotCountOnTheSameRoom(t *testing.T) {
-	y := newYard(3)
+	y := newTestCluster(3)
 	y.run("load", 4000, "n3")
 	for _, node := range []string{"n1", "n2"} {
 		y.run("base-"+node, 7000, node)

@@ -1,9 +1,8 @@
-// Package online makes the decisions for an OnlinePool.
+// Package online makes the decisions for an OnlinePool, which overcommits nodes and moves pods off those that are too busy.
 //
-// Steer moves a pool's overcommit ratios, and a Tide turns them into what one
-// node offers. Heat says whether a node is hot, and Cool which pods to move off it.
+// Steer raises and lowers a pool's overcommit ratios, and an Advertiser turns them into one node's allocatable.
+// Heat says whether a node is hot, which means that its recent use is over a threshold. Cool picks the pods to move off it.
 //
-// All but a Tide take what they remember from a status and return the next, so a
-// new leader decides as the old one would have. None puts a figure that drifts into a
-// status unless its decision changes, so an unchanged cluster costs no writes.
+// Only an Advertiser keeps state. The rest read what they remember from a status and return the next status, so a new
+// leader decides as the old one would have. A status changes only when a decision does, so a steady cluster costs no writes.
 package online

@@ -9,8 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// marks returns the use over which a node is hot, and that under which it is cool.
-func marks(settings *v1alpha1.HotNodes, node *v1alpha1.ColocationNode) (hot, cool cluster.Amounts) {
+// thresholds returns the use over which a node is hot, and the use under which it is cool again.
+func thresholds(settings *v1alpha1.HotNodes, node *v1alpha1.ColocationNode) (hot, cool cluster.Amounts) {
 	for r, allocatable := range cluster.AmountsIn(node.Spec.Allocatable) {
 		band := bandOf(settings, cluster.Resource(r))
 		hot[r], cool[r] = colocation.PercentOf(allocatable, band.HotAbovePercent), colocation.PercentOf(allocatable, band.CoolBelowPercent)
@@ -22,19 +22,19 @@ func bandOf(settings *v1alpha1.HotNodes, r cluster.Resource) v1alpha1.HeatBand {
 	return [...]v1alpha1.HeatBand{settings.CPU, settings.Memory}[r]
 }
 
-// Heat returns why a node is hot, or nil. It stays hot until it is cool, so that it
-// cannot flap. Without fresh data it is not hot: online pods are then placed as if Plimsoll were not there.
+// Heat returns why a node is hot, or nil if it is not. A hot node stays hot until it is cool, so that it cannot flap.
+// A node without a fresh report is not hot: online pods are then placed as if Plimsoll were not there.
 func Heat(now time.Time, node *v1alpha1.ColocationNode) *v1alpha1.Heat {
 	settings, previous := node.Spec.HotNodes, node.Status.Heat
 	use, known := Recent(now, node)
 	if settings == nil || !known {
 		return nil
 	}
-	heat := &v1alpha1.Heat{Since: stamp(now)}
+	heat := &v1alpha1.Heat{Since: statusTime(now)}
 	if previous != nil {
 		heat = new(*previous)
 	}
-	hot, cool := marks(settings, node)
+	hot, cool := thresholds(settings, node)
 	for r, flag := range []*bool{&heat.CPU, &heat.Memory} {
 		*flag = use[r] > hot[r] || (*flag && use[r] > cool[r])
 	}

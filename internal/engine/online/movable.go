@@ -13,11 +13,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// clockSlack allows for the difference between the clocks that date a move and a pod.
+// clockSlack allows for skew between the controller's clock, which dates a move, and the API server's, which dates a
+// pod.
 const clockSlack = time.Minute
 
-// holds returns why a pod cannot move even alone, or "".
-func (c *cooling) holds(p candidate) string {
+// whyUnmovable returns why a pod cannot be moved even by itself, or "".
+func (c *moveRound) whyUnmovable(p candidate) string {
 	w, life := p.pod.Workload, c.Life(p.id)
 	blockers := disruption.EvictionBlockers(policy.Default(), p.pod)
 	switch {
@@ -33,10 +34,12 @@ func (c *cooling) holds(p candidate) string {
 		return blockers[0].Message
 	case !life.Ready:
 		return "it is not ready"
-	case slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, w) && m.Time.Sub(life.Created) < clockSlack }):
+	case slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool {
+		return isWorkload(m.Workload, w) && m.Time.Sub(life.Created) < clockSlack
+	}):
 		return "it may be the replacement of a pod that was moved"
 	}
-	if why := c.disrupts([]candidate{p}); why != "" {
+	if why := c.whyTooDisruptive([]candidate{p}); why != "" {
 		return why
 	}
 	defer c.Model.Undo(c.Model.Mark())
@@ -46,12 +49,12 @@ func (c *cooling) holds(p candidate) string {
 	return why
 }
 
-func same(ref cluster.Ref, w *cluster.Workload) bool {
+func isWorkload(ref cluster.Ref, w *cluster.Workload) bool {
 	return ref.Kind == w.Kind && ref.Namespace == w.Namespace && ref.Name == w.Name
 }
 
-// disrupts returns why some pods cannot go at once, on top of those that the round has, or "".
-func (c *cooling) disrupts(set []candidate) string {
+// whyTooDisruptive returns why a set of pods cannot be evicted together with the round's earlier moves, or "".
+func (c *moveRound) whyTooDisruptive(set []candidate) string {
 	budgets, workloads := map[*cluster.Budget]int{}, map[*cluster.Workload]int{}
 	count := func(pod *cluster.Pod) {
 		workloads[pod.Workload]++
@@ -74,15 +77,16 @@ func (c *cooling) disrupts(set []candidate) string {
 	return ""
 }
 
-// destination returns where an unbound pod would go, or why that will not do. The scheduler breaks ties at random, so every favourite must.
-func (c *cooling) destination(p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts) (to placement.NodeID, why string) {
-	favourites := c.Model.Favourites(p.id)
-	if len(favourites) == 0 || slices.Contains(favourites, from) {
+// destination returns the node that the scheduler would give an unbound pod, or why that node is not acceptable. The
+// scheduler breaks ties at random, so every node with the best score must be acceptable.
+func (c *moveRound) destination(p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts) (to placement.NodeID, why string) {
+	bestNodes := c.Model.Favourites(p.id)
+	if len(bestNodes) == 0 || slices.Contains(bestNodes, from) {
 		return from, "the scheduler has no other node for it"
 	}
-	for _, n := range favourites {
+	for _, n := range bestNodes {
 		name := c.name(n)
-		if slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return same(m.Workload, p.pod.Workload) && m.From == name }) {
+		if slices.ContainsFunc(c.made, func(m v1alpha1.HotMove) bool { return isWorkload(m.Workload, p.pod.Workload) && m.From == name }) {
 			return n, "the scheduler would put it on " + name + ", which its workload was moved off"
 		}
 		if !disruption.MayRunOn(disruption.RequiredPlatform(policy.Default(), p.pod), p.pod.Constraints, c.Model.Node(n)) {
@@ -92,38 +96,39 @@ func (c *cooling) destination(p candidate, from placement.NodeID, added map[plac
 			return n, "the scheduler would put it on " + name + ", which is not known to stay cool"
 		}
 	}
-	return favourites[0], ""
+	return bestNodes[0], ""
 }
 
-func (c *cooling) name(n placement.NodeID) string {
+func (c *moveRound) name(n placement.NodeID) string {
 	if c.Nodes[n] != nil {
 		return c.Nodes[n].Name
 	}
 	return c.Model.Node(n).Name
 }
 
-// staysCool asks that a node is cool with more use now, and not hot with it at its predicted peak.
-func (c *cooling) staysCool(n placement.NodeID, more cluster.Amounts) bool {
+// staysCool reports whether a node would be cool with more use now, and would not be hot with that use at its
+// predicted peak.
+func (c *moveRound) staysCool(n placement.NodeID, more cluster.Amounts) bool {
 	node := c.Nodes[n]
 	use, known := Recent(c.now, node)
 	if !known || node.Status.Heat != nil {
 		return false
 	}
 	for _, id := range c.Model.PodsOn(n) {
-		if c.now.Sub(c.Life(id).Created) < c.settings.Window.Duration { // the mean does not show it yet
+		if c.now.Sub(c.Life(id).Created) < c.settings.Window.Duration { // The node's mean use does not yet show so new a pod.
 			more = more.Plus(c.Model.Pod(id).Shape.Requests)
 		}
 	}
 	by := func(settings *v1alpha1.HotNodes) bool {
-		hot, cool := marks(settings, node)
+		hot, cool := thresholds(settings, node)
 		return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
 	}
 	return by(c.settings) && by(cmp.Or(node.Spec.HotNodes, c.settings))
 }
 
-// try adds a set of moves to the round if all of them hold.
-func (c *cooling) try(from placement.NodeID, set []candidate) bool {
-	if c.disrupts(set) != "" {
+// tryMoves adds the moves of a set of pods to the round if every one of them is possible, and reports whether it did.
+func (c *moveRound) tryMoves(from placement.NodeID, set []candidate) bool {
+	if c.whyTooDisruptive(set) != "" {
 		return false
 	}
 	mark, added, moves := c.Model.Mark(), maps.Clone(c.added), slices.Clone(c.Moves)
@@ -139,7 +144,7 @@ func (c *cooling) try(from placement.NodeID, set []candidate) bool {
 		c.Model.Bind(p.id, to)
 		added[to] = added[to].Plus(p.use)
 		moves = append(moves, Move{ID: p.id, HotMove: v1alpha1.HotMove{
-			Time: stamp(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.name(from), To: c.name(to),
+			Time: statusTime(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.name(from), To: c.name(to),
 		}})
 	}
 	c.added, c.Moves = added, moves

@@ -14,13 +14,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Policy says whether the admission policy holds what nodes advertise.
+// Policy is the state of the MutatingAdmissionPolicy that keeps a kubelet from resetting an overcommitted node's
+// allocatable.
 type Policy int
 
-// What is known of the policy.
+// The states of the policy.
 const (
 	PolicyInForce Policy = iota
-	// PolicyMissing is a cluster that could have it, and PolicyUnsupported one that lacks the API.
+	// PolicyMissing means that the policy is not installed. PolicyUnsupported means that the cluster lacks the API for it.
 	PolicyMissing
 	PolicyUnsupported
 	// PolicyUntried is for a pool that has no node to try it on.
@@ -30,15 +31,16 @@ const (
 // Member is a node of a pool.
 type Member struct {
 	*v1alpha1.ColocationNode
+	// Advertised is the allocatable in the Node's status.
 	Advertised    cluster.Amounts
 	FromKarpenter bool
 }
 
-// Facts are what a pool's status is made from.
+// Facts are the observations from which Review computes a pool's status.
 type Facts struct {
 	Members []Member
 	Policy  Policy
-	// Signal is nil if it is unknown, and then SignalProblem says why.
+	// Signal is the value of the pool's PromQL signal. If it could not be read, it is nil and SignalProblem says why.
 	Signal        *float64
 	SignalProblem string
 }
@@ -51,15 +53,16 @@ func (f *Facts) Nodes() (nodes []*v1alpha1.ColocationNode) {
 	return nodes
 }
 
-// Review returns a pool's next status. Its conditions have no times yet, and its moves are as they were.
+// Review returns a pool's next status. The conditions have no transition times yet, and the list of moves is
+// unchanged.
 func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.OnlinePoolStatus {
 	status := v1alpha1.OnlinePoolStatus{Nodes: int32(len(facts.Members)), Moves: pool.Status.Moves}
-	reason, refusal := refuse(pool, facts)
+	reason, refusal := whyNotInForce(pool, facts)
 	ratios := Ratios{1, 1}
 	if refusal == "" {
-		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit, Evidence{Nodes: facts.Nodes(), Signal: facts.Signal})
+		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit, Observations{Nodes: facts.Nodes(), Signal: facts.Signal})
 		ratios = RatiosIn(status.Overcommit.Ratios)
-	} else if was := pool.Status.Overcommit; was != nil && pool.Spec.Overcommit != nil { // its steps are kept, and its clocks are not
+	} else if was := pool.Status.Overcommit; was != nil && pool.Spec.Overcommit != nil { // The ratios are kept for later, and the timers start again.
 		status.Overcommit = &v1alpha1.OvercommitStatus{Ratios: was.Ratios, From: was.From, Message: was.Message, Lowered: was.Lowered}
 	}
 	var allocatable, advertised cluster.Amounts
@@ -96,18 +99,19 @@ func Describe(r v1alpha1.OvercommitRatios) string {
 	return fmt.Sprintf("%g for CPU and %g for memory", r.CPU, r.Memory)
 }
 
-// Refused reports whether a pool's ConditionOvercommitting is false against its wishes.
+// Refused reports whether a pool's Overcommitting condition says that overcommit was asked for and is not possible.
 func Refused(c *metav1.Condition) bool { return strings.HasPrefix(c.Message, "Refused") }
 
-// refuse says why a pool's ratios are not in force, or returns "".
-func refuse(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
+// whyNotInForce returns the reason and the message of a false Overcommitting condition, or two empty strings if the
+// ratios may be in force.
+func whyNotInForce(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
 	const instead = " Use `plimsoll plan` to lower requests instead."
-	theirs := slices.DeleteFunc(slices.Clone(facts.Members), func(m Member) bool { return !m.FromKarpenter })
+	karpenterNodes := slices.DeleteFunc(slices.Clone(facts.Members), func(m Member) bool { return !m.FromKarpenter })
 	switch o := pool.Spec.Overcommit; {
 	case o == nil:
 		return "NotAsked", "The pool asks for no overcommit."
-	case len(theirs) > 0:
-		first := slices.MinFunc(theirs, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+	case len(karpenterNodes) > 0:
+		first := slices.MinFunc(karpenterNodes, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 		return "Karpenter", "Refused: Karpenter owns nodes of this pool, such as " + first.Name + ", and buys and consolidates them by their real size." + instead
 	case facts.Policy == PolicyUnsupported:
 		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, and with a webhook in its place an outage would fail running pods." + instead
@@ -122,6 +126,7 @@ func refuse(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message string) {
 	}
 }
 
+// advice returns the sentences that recommend higher ratios, or "".
 func advice(pool *v1alpha1.OnlinePool, o *v1alpha1.OvercommitStatus) string {
 	if o.Recommended == nil {
 		return ""
@@ -133,6 +138,7 @@ func advice(pool *v1alpha1.OnlinePool, o *v1alpha1.OvercommitStatus) string {
 	return fmt.Sprintf(" After %s without trouble, %s is recommended. %s", v1alpha1.Duration(pool.Spec.Overcommit.QuietPeriod.Duration), Describe(*o.Recommended), how)
 }
 
+// ready returns the pool's Ready condition.
 func ready(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) metav1.Condition {
 	var unknown []string
 	for _, m := range facts.Members {

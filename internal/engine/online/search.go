@@ -8,31 +8,34 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// What a search spends on each size of set: sums, and trials on the model.
+// For each size of set, a search adds up at most maxSums partial sets, and tries at most maxTrials on the placement model.
 const (
-	mostSums   = 200_000
-	mostTrials = 500
+	maxSums   = 200_000
+	maxTrials = 500
 )
 
+// candidate is a pod that could be moved, with its recent use.
 type candidate struct {
 	id  placement.PodID
 	pod *cluster.Pod
 	use cluster.Amounts
 }
 
-// search looks for the smallest set of candidates that covers a need and is accepted. Of those, it takes the first in their order.
+// search looks for the smallest set of candidates whose use adds up to need, and that accept agrees to. Among sets of
+// one size, it takes the first in the order of the candidates.
 type search struct {
 	candidates []candidate
 	need       cluster.Amounts
 	accept     func([]candidate) bool
 
 	// most[k] is the most that any k candidates use of each resource.
-	most         []cluster.Amounts
+	most []cluster.Amounts
+	// sums and trials count the work that has been spent on the current size.
 	sums, trials int
 }
 
-// least returns a size under which no set covers the need, or 0 if none does.
-func (s *search) least() int {
+// minSize returns a lower bound on the size of a set that covers the need, or 0 if all candidates together do not.
+func (s *search) minSize() int {
 	s.most = make([]cluster.Amounts, len(s.candidates)+1)
 	for r := range cluster.Resources {
 		heaviest := slices.SortedFunc(slices.Values(s.candidates), func(a, b candidate) int { return cmp.Compare(b.use[r], a.use[r]) })
@@ -43,7 +46,7 @@ func (s *search) least() int {
 	return max(0, slices.IndexFunc(s.most, s.need.Within))
 }
 
-// run must follow least.
+// run tries sets of each size in [from, to], and reports whether one was accepted. minSize must have been called.
 func (s *search) run(from, to int) bool {
 	for size := from; size <= min(to, len(s.candidates)); size++ {
 		if s.sums, s.trials = 0, 0; s.extend(nil, cluster.Amounts{}, s.candidates, size) {
@@ -53,6 +56,7 @@ func (s *search) run(from, to int) bool {
 	return false
 }
 
+// extend adds missing more candidates from rest to a set whose use is sum, in every way, until a set is accepted.
 func (s *search) extend(set []candidate, sum cluster.Amounts, rest []candidate, missing int) bool {
 	if s.sums++; !s.need.Within(sum.Plus(s.most[missing])) {
 		return false
@@ -61,7 +65,7 @@ func (s *search) extend(set []candidate, sum cluster.Amounts, rest []candidate, 
 		s.trials++
 		return s.accept(set)
 	}
-	for i := 0; i+missing <= len(rest) && s.sums < mostSums && s.trials < mostTrials; i++ {
+	for i := 0; i+missing <= len(rest) && s.sums < maxSums && s.trials < maxTrials; i++ {
 		if s.extend(append(set, rest[i]), sum.Plus(rest[i].use), rest[i+1:], missing-1) {
 			return true
 		}

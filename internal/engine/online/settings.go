@@ -13,7 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Defaults returns what the API server makes of a pool whose overcommit and moves are both empty.
+// Defaults returns the spec that the API server's defaulting gives a pool whose overcommit and moves are both set and
+// empty.
 func Defaults() v1alpha1.OnlinePoolSpec {
 	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 	band := v1alpha1.HeatBand{HotAbovePercent: 85, CoolBelowPercent: 75}
@@ -33,21 +34,22 @@ func PoolOf(pools []v1alpha1.OnlinePool, node labels.Set) *v1alpha1.OnlinePool {
 	})
 }
 
-// Ratios are advertised over real allocatable, by resource.
+// Ratios has, for each resource, a node's advertised allocatable divided by its real allocatable.
 type Ratios [cluster.Resources]float64
 
-// RatiosIn reads those of a status.
+// RatiosIn converts the ratios of a status.
 func RatiosIn(document v1alpha1.OvercommitRatios) Ratios {
 	return Ratios{document.CPU, document.Memory}
 }
 
-// document drops what repeated steps leave in the last digits.
+// document converts ratios for a status. It rounds away the floating-point error that repeated steps add up.
 func (r Ratios) document() v1alpha1.OvercommitRatios {
 	round := func(ratio float64) float64 { return math.Round(ratio*1e6) / 1e6 }
 	return v1alpha1.OvercommitRatios{CPU: round(r[cluster.CPU]), Memory: round(r[cluster.Memory])}
 }
 
-// InForce returns the ratios of a pool, which may be nil.
+// InForce returns the ratios that apply to a pool's nodes now. They are 1 for a nil pool, and for one that is not
+// overcommitting.
 func InForce(pool *v1alpha1.OnlinePool) Ratios {
 	if pool == nil || pool.Spec.Mode != v1alpha1.ModeEnforce || pool.Spec.Overcommit == nil || pool.Status.Overcommit == nil ||
 		!meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionOvercommitting) {
@@ -70,5 +72,6 @@ func Recent(now time.Time, node *v1alpha1.ColocationNode) (use cluster.Amounts, 
 	return cluster.AmountsIn(*node.Status.Agent.Online.Recent), true
 }
 
-// stamp returns a time as a status will give it back.
-func stamp(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }
+// statusTime truncates a time to whole seconds, as the API server stores it, so that a status compares equal after a
+// write.
+func statusTime(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }

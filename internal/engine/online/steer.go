@@ -13,42 +13,45 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Evidence is what a pool's ratios are steered by.
-type Evidence struct {
+// Observations are the measurements from which Steer decides on a pool's ratios.
+type Observations struct {
 	Nodes []*v1alpha1.ColocationNode
-	// Signal is nil if the pool has none, or it could not be read.
+	// Signal is the value of the pool's PromQL signal. It is nil if the pool has no signal, or it could not be read.
 	Signal *float64
 }
 
-// steering is one decision in the making.
-type steering struct {
+// ratioUpdate is the working state of one call of Steer.
+type ratioUpdate struct {
 	v1alpha1.OvercommitStatus
-	Evidence
+	Observations
 	now  time.Time
 	spec *v1alpha1.Overcommit
 }
 
-// Steer takes at most one step, down in trouble and up after a quiet period. Previous is nil when the ratios first come into force.
-func Steer(now time.Time, spec *v1alpha1.Overcommit, previous *v1alpha1.OvercommitStatus, evidence Evidence) *v1alpha1.OvercommitStatus {
-	s := &steering{Evidence: evidence, now: now, spec: spec}
+// Steer returns a pool's next overcommit status. It changes the ratios by at most one step: down when there is
+// trouble, and up after a quiet period. previous is nil when the ratios first come into force.
+func Steer(now time.Time, spec *v1alpha1.Overcommit, previous *v1alpha1.OvercommitStatus, observations Observations) *v1alpha1.OvercommitStatus {
+	s := &ratioUpdate{Observations: observations, now: now, spec: spec}
 	if previous != nil {
 		s.OvercommitStatus = *previous
 	}
-	s.follow()
-	busy, unknown := s.survey()
-	if trouble, hit := s.trouble(busy); trouble != "" {
+	s.followSpec()
+	busy, unknown := s.countBusy()
+	if trouble, affected := s.trouble(busy); trouble != "" {
 		s.QuietSince, s.BlindSince, s.Recommended = metav1.Time{}, metav1.Time{}, nil
-		s.lower(trouble, hit)
-	} else if s.keepTime(s.many(unknown) || len(s.Nodes) == 0 || (spec.Signal != nil && s.Signal == nil)) {
+		s.lower(trouble, affected)
+	} else if s.updateQuietTimer(s.isSignificant(unknown) || len(s.Nodes) == 0 || (spec.Signal != nil && s.Signal == nil)) {
 		s.raise()
 	}
 	return &s.OvercommitStatus
 }
 
-func (s *steering) ceilings() Ratios { return Ratios{max(s.spec.CPU, s.spec.MaxCPU), s.spec.Memory} }
+// ceilings returns the highest ratios that the spec allows.
+func (s *ratioUpdate) ceilings() Ratios { return Ratios{max(s.spec.CPU, s.spec.MaxCPU), s.spec.Memory} }
 
-// follow starts a ratio again from the spec if that has changed.
-func (s *steering) follow() {
+// followSpec resets a ratio to the value in the spec if that value has changed, and keeps each ratio under its
+// ceiling.
+func (s *ratioUpdate) followSpec() {
 	ratios, from, asked := RatiosIn(s.Ratios), RatiosIn(s.From), Ratios{s.spec.CPU, s.spec.Memory}
 	for r := range cluster.Resources {
 		if from[r] != asked[r] {
@@ -62,11 +65,13 @@ func (s *steering) follow() {
 	}
 }
 
-// many is a tenth of the pool, so that one node counts in a small pool and not in a large one.
-func (s *steering) many(nodes int) bool { return nodes > 0 && 10*nodes >= len(s.Nodes) }
+// isSignificant reports whether a number of nodes is at least a tenth of the pool. So one node counts in a small pool,
+// and not in a large one.
+func (s *ratioUpdate) isSignificant(nodes int) bool { return nodes > 0 && 10*nodes >= len(s.Nodes) }
 
-// survey counts the nodes that are busy in each resource, and those whose use is unknown.
-func (s *steering) survey() (busy [cluster.Resources]int, unknown int) {
+// countBusy counts the nodes that are busy in each resource, and the nodes whose use is unknown. It also starts or
+// clears BusySince.
+func (s *ratioUpdate) countBusy() (busy [cluster.Resources]int, unknown int) {
 	for _, node := range s.Nodes {
 		use, known := Recent(s.now, node)
 		if !known {
@@ -78,16 +83,16 @@ func (s *steering) survey() (busy [cluster.Resources]int, unknown int) {
 			}
 		}
 	}
-	if !slices.ContainsFunc(busy[:], s.many) {
+	if !slices.ContainsFunc(busy[:], s.isSignificant) {
 		s.BusySince = metav1.Time{}
 	} else if s.BusySince.IsZero() {
-		s.BusySince = stamp(s.now)
+		s.BusySince = statusTime(s.now)
 	}
 	return busy, unknown
 }
 
-// trouble says what is wrong, if anything, and which ratios it concerns.
-func (s *steering) trouble(busy [cluster.Resources]int) (why string, hit [cluster.Resources]bool) {
+// trouble returns why the ratios should be lowered, and which of them. It returns "" if none should.
+func (s *ratioUpdate) trouble(busy [cluster.Resources]int) (why string, affected [cluster.Resources]bool) {
 	if signal := s.spec.Signal; signal != nil && s.Signal != nil && *s.Signal > signal.Above {
 		return fmt.Sprintf("the signal was %.4g, over %g", *s.Signal, signal.Above), [...]bool{true, true}
 	}
@@ -95,18 +100,19 @@ func (s *steering) trouble(busy [cluster.Resources]int) (why string, hit [cluste
 		return fmt.Sprintf("batch was evicted %d times within an hour, on %d colocated nodes", evicted, nodes), [...]bool{true, true}
 	}
 	if s.BusySince.IsZero() || s.now.Sub(s.BusySince.Time) < s.spec.BusyFor.Duration {
-		return "", hit
+		return "", affected
 	}
 	for r := range cluster.Resources {
-		if hit[r] = s.many(busy[r]); hit[r] && why == "" {
+		if affected[r] = s.isSignificant(busy[r]); affected[r] && why == "" {
 			why = fmt.Sprintf("%d of %d nodes stayed over %d%% of their %s", busy[r], len(s.Nodes), s.spec.BusyPercent, r)
 		}
 	}
-	return why, hit
+	return why, affected
 }
 
-// evictions leaves out those that an earlier step has answered.
-func (s *steering) evictions() (count, colocated int) {
+// evictions counts the batch evictions of the last hour that came after the last step down, and the nodes that run
+// batch.
+func (s *ratioUpdate) evictions() (count, colocated int) {
 	for _, node := range s.Nodes {
 		if node.Spec.Pool != "" {
 			colocated++
@@ -121,33 +127,36 @@ func (s *steering) evictions() (count, colocated int) {
 	return count, colocated
 }
 
-func (s *steering) lower(why string, hit [cluster.Resources]bool) {
+// lower takes the affected ratios down by a step, unless the last step down was too recent to show its effect.
+func (s *ratioUpdate) lower(why string, affected [cluster.Resources]bool) {
 	ratios := RatiosIn(s.Ratios)
 	for r := range cluster.Resources {
-		if hit[r] {
+		if affected[r] {
 			ratios[r] = max(1, ratios[r]-s.spec.Step)
 		}
 	}
 	if next := ratios.document(); next != s.Ratios && s.now.Sub(s.Lowered.Time) >= s.spec.BusyFor.Duration {
-		s.Ratios, s.Lowered, s.Message = next, stamp(s.now), "it stepped down, as "+why
+		s.Ratios, s.Lowered, s.Message = next, statusTime(s.now), "it stepped down, as "+why
 	}
 }
 
-// keepTime runs the clock of quiet, which stands still without data, and reports whether a step up can be thought of.
-func (s *steering) keepTime(blind bool) bool {
+// updateQuietTimer keeps QuietSince such that time without data does not count as quiet. It reports whether the pool
+// is known to be quiet now.
+func (s *ratioUpdate) updateQuietTimer(lacksData bool) bool {
 	if s.QuietSince.IsZero() {
-		s.QuietSince = stamp(s.now)
+		s.QuietSince = statusTime(s.now)
 	}
 	switch {
-	case blind && s.BlindSince.IsZero():
-		s.BlindSince = stamp(s.now)
-	case !blind && !s.BlindSince.IsZero():
-		s.QuietSince, s.BlindSince = stamp(s.QuietSince.Add(s.now.Sub(s.BlindSince.Time))), metav1.Time{}
+	case lacksData && s.BlindSince.IsZero():
+		s.BlindSince = statusTime(s.now)
+	case !lacksData && !s.BlindSince.IsZero():
+		s.QuietSince, s.BlindSince = statusTime(s.QuietSince.Add(s.now.Sub(s.BlindSince.Time))), metav1.Time{}
 	}
-	return !blind && s.BusySince.IsZero()
+	return !lacksData && s.BusySince.IsZero()
 }
 
-func (s *steering) raise() {
+// raise takes the ratios up by a step once the quiet period has passed, or only recommends that if autoRaise is off.
+func (s *ratioUpdate) raise() {
 	ratios := RatiosIn(s.Ratios)
 	for r := range cluster.Resources {
 		ratios[r] = min(ratios[r]+s.spec.Step, s.ceilings()[r])
@@ -156,7 +165,7 @@ func (s *steering) raise() {
 	case next == s.Ratios || s.now.Sub(s.QuietSince.Time) < period:
 		s.Recommended = nil
 	case s.spec.AutoRaise:
-		s.Ratios, s.Recommended, s.QuietSince = next, nil, stamp(s.now)
+		s.Ratios, s.Recommended, s.QuietSince = next, nil, statusTime(s.now)
 		s.Message = fmt.Sprintf("it stepped up after %s without trouble", v1alpha1.Duration(period))
 	default:
 		s.Recommended = &next

@@ -23,12 +23,12 @@ func reporting(now time.Time, name string, use cluster.Amounts) *v1alpha1.Coloca
 	return &v1alpha1.ColocationNode{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10 * core, 100 * gib}.Total(), ColocationSettings: colocation.Defaults(), HotNodes: new(Defaults().HotNodes)},
-		Status:     v1alpha1.ColocationNodeStatus{Agent: &v1alpha1.AgentReport{Time: stamp(now), Online: &v1alpha1.OnlineUse{Recent: new(use.Total()), Peak: use.Total()}}},
+		Status:     v1alpha1.ColocationNodeStatus{Agent: &v1alpha1.AgentReport{Time: statusTime(now), Online: &v1alpha1.OnlineUse{Recent: new(use.Total()), Peak: use.Total()}}},
 	}
 }
 
-// helm is a pool of 20 nodes, which is looked at once a minute.
-type helm struct {
+// testPool is a pool of 20 nodes, which is reviewed once a minute.
+type testPool struct {
 	*testing.T
 	spec   *v1alpha1.Overcommit
 	status *v1alpha1.OvercommitStatus
@@ -40,16 +40,16 @@ type helm struct {
 	evictions []metav1.Time
 }
 
-func newHelm(t *testing.T, cpu, memory float64) *helm {
+func newTestPool(t *testing.T, cpu, memory float64) *testPool {
 	t.Helper()
-	h := &helm{T: t, spec: Defaults().Overcommit, now: epoch()}
+	h := &testPool{T: t, spec: Defaults().Overcommit, now: epoch()}
 	h.spec.CPU, h.spec.Memory = cpu, memory
-	h.look()
+	h.review()
 	return h
 }
 
-func (h *helm) look() {
-	evidence := Evidence{Signal: h.signal}
+func (h *testPool) review() {
+	observations := Observations{Signal: h.signal}
 	for i := range 20 {
 		use := cluster.Amounts{5 * core, 50 * gib}
 		for r, high := range (cluster.Amounts{9 * core, 90 * gib}) {
@@ -59,18 +59,18 @@ func (h *helm) look() {
 		}
 		node := reporting(h.now, fmt.Sprint(i), use)
 		if i < h.silent {
-			node.Status.Agent.Time = stamp(h.now.Add(-time.Hour))
+			node.Status.Agent.Time = statusTime(h.now.Add(-time.Hour))
 		}
 		if i < 2 {
 			node.Spec.Pool, node.Status.Agent.Evictions = "mixed", h.evictions
 		}
-		evidence.Nodes = append(evidence.Nodes, node)
+		observations.Nodes = append(observations.Nodes, node)
 	}
-	h.status = Steer(h.now, h.spec, h.status, evidence)
+	h.status = Steer(h.now, h.spec, h.status, observations)
 }
 
-// story requires each change of the ratios or of the recommendation, with its time since the call.
-func (h *helm) story(length time.Duration, want string) {
+// wantTimeline requires each change of the ratios or of the recommendation, with its time since the call.
+func (h *testPool) wantTimeline(length time.Duration, want string) {
 	h.Helper()
 	state := func() string {
 		text := fmt.Sprint(h.status.Ratios.CPU, "/", h.status.Ratios.Memory)
@@ -79,83 +79,83 @@ func (h *helm) story(length time.Duration, want string) {
 		}
 		return text
 	}
-	var told []string
+	var events []string
 	stride := time.Minute
 	if length > day {
 		stride = time.Hour
 	}
 	for passed, last := time.Duration(0), state(); passed <= length; passed += stride {
-		if h.look(); state() != last {
-			last, told = state(), append(told, fmt.Sprint(v1alpha1.Duration(passed), ": ", state()))
+		if h.review(); state() != last {
+			last, events = state(), append(events, fmt.Sprint(v1alpha1.Duration(passed), ": ", state()))
 		}
 		if passed < length {
 			h.now = h.now.Add(stride)
 		}
 	}
-	if got := strings.Join(told, "; "); got != want {
-		h.Errorf("the story is\n%s\nwant\n%s", got, want)
+	if got := strings.Join(events, "; "); got != want {
+		h.Errorf("the timeline is\n%s\nwant\n%s", got, want)
 	}
 }
 
 func TestAQuietWeekRecommendsAStepAndTakesItOnlyIfAsked(t *testing.T) {
-	h := newHelm(t, 1.2, 1)
-	h.story(30*day, "7d: 1.2/1, next 1.3/1")
+	h := newTestPool(t, 1.2, 1)
+	h.wantTimeline(30*day, "7d: 1.2/1, next 1.3/1")
 	h.spec.CPU = 1.3
-	h.story(8*day, "0s: 1.3/1; 7d: 1.3/1, next 1.4/1")
+	h.wantTimeline(8*day, "0s: 1.3/1; 7d: 1.3/1, next 1.4/1")
 	h.spec.AutoRaise, h.spec.MaxCPU = true, 1.55
-	h.story(30*day, "0s: 1.4/1; 7d: 1.5/1; 14d: 1.55/1")
+	h.wantTimeline(30*day, "0s: 1.4/1; 7d: 1.5/1; 14d: 1.55/1")
 	h.spec.MaxCPU = 1.4
-	h.story(30*day, "0s: 1.4/1")
+	h.wantTimeline(30*day, "0s: 1.4/1")
 }
 
 func TestBusyNodesStepTheirResourceDown(t *testing.T) {
-	h := newHelm(t, 1.25, 1.2)
+	h := newTestPool(t, 1.25, 1.2)
 	h.busy[cpu] = 1
-	h.story(time.Hour, "")
+	h.wantTimeline(time.Hour, "")
 	h.busy[cpu] = 2
-	h.story(9*time.Minute, "")
+	h.wantTimeline(9*time.Minute, "")
 	h.busy[cpu] = 0
-	h.story(time.Minute, "")
+	h.wantTimeline(time.Minute, "")
 	h.busy[cpu] = 2
-	h.story(time.Hour, "10m: 1.15/1.2; 20m: 1.05/1.2; 30m: 1/1.2")
+	h.wantTimeline(time.Hour, "10m: 1.15/1.2; 20m: 1.05/1.2; 30m: 1/1.2")
 	h.busy = [...]int{0, 20}
-	h.story(5*time.Minute, "0s: 1/1.1")
+	h.wantTimeline(5*time.Minute, "0s: 1/1.1")
 
 	// Quiet counts from the end of the trouble, and memory climbs no higher than it was set.
 	h.busy, h.spec.AutoRaise = [...]int{0, 0}, true
-	h.story(15*day, "7d: 1.1/1.2; 14d: 1.2/1.2")
+	h.wantTimeline(15*day, "7d: 1.1/1.2; 14d: 1.2/1.2")
 }
 
 func TestEachEvictionCountsTowardsOneStep(t *testing.T) {
-	h := newHelm(t, 1.5, 1.2)
-	h.evictions = slices.Repeat([]metav1.Time{stamp(h.now)}, 2)
-	h.story(2*time.Hour, "")
-	h.evictions = append(h.evictions, stamp(h.now), stamp(h.now))
-	h.story(time.Minute, "")
-	h.evictions = append(h.evictions, stamp(h.now))
-	h.story(2*time.Hour, "0s: 1.4/1.1")
+	h := newTestPool(t, 1.5, 1.2)
+	h.evictions = slices.Repeat([]metav1.Time{statusTime(h.now)}, 2)
+	h.wantTimeline(2*time.Hour, "")
+	h.evictions = append(h.evictions, statusTime(h.now), statusTime(h.now))
+	h.wantTimeline(time.Minute, "")
+	h.evictions = append(h.evictions, statusTime(h.now))
+	h.wantTimeline(2*time.Hour, "0s: 1.4/1.1")
 }
 
 func TestTimeWithoutDataIsNotQuiet(t *testing.T) {
-	h := newHelm(t, 1.5, 1)
-	h.story(2*day, "")
+	h := newTestPool(t, 1.5, 1)
+	h.wantTimeline(2*day, "")
 	h.silent = 2
-	h.story(10*day, "")
+	h.wantTimeline(10*day, "")
 	h.silent, h.spec.Signal = 1, &v1alpha1.Signal{Above: 0.25}
-	h.story(10*day, "")
+	h.wantTimeline(10*day, "")
 	h.signal = new(0.25)
-	h.story(6*day, "5d: 1.5/1, next 1.6/1")
+	h.wantTimeline(6*day, "5d: 1.5/1, next 1.6/1")
 	h.signal = new(0.26)
-	h.story(15*time.Minute, "0s: 1.4/1; 10m: 1.3/1")
+	h.wantTimeline(15*time.Minute, "0s: 1.4/1; 10m: 1.3/1")
 }
 
 func TestAStatusChangesOnlyWithADecision(t *testing.T) {
 	for _, busy := range []int{0, 20} {
-		h := newHelm(t, 1, 1)
+		h := newTestPool(t, 1, 1)
 		h.busy[cpu] = busy
-		h.story(time.Hour, "")
+		h.wantTimeline(time.Hour, "")
 		before := *h.status
-		if h.story(5*time.Hour, ""); *h.status != before {
+		if h.wantTimeline(5*time.Hour, ""); *h.status != before {
 			t.Errorf("the status was %+v, and is %+v", before, *h.status)
 		}
 	}
@@ -180,10 +180,10 @@ func TestANodeStaysHotUntilItIsCool(t *testing.T) {
 	}
 }
 
-func TestARefusalForgetsNoStep(t *testing.T) {
-	h := newHelm(t, 2, 1)
+func TestARefusalKeepsTheRatios(t *testing.T) {
+	h := newTestPool(t, 2, 1)
 	h.busy[cpu] = 20
-	h.story(10*time.Minute, "10m: 1.9/1")
+	h.wantTimeline(10*time.Minute, "10m: 1.9/1")
 	pool := &v1alpha1.OnlinePool{Spec: v1alpha1.OnlinePoolSpec{Mode: v1alpha1.ModeEnforce, Overcommit: h.spec}, Status: v1alpha1.OnlinePoolStatus{Overcommit: h.status}}
 	for i, policy := range []Policy{PolicyMissing, PolicyInForce} {
 		if pool.Status = Review(h.now, pool, &Facts{Policy: policy}); InForce(pool)[cpu] != []float64{1, 1.9}[i] {

@@ -13,7 +13,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// Check returns what is wrong with a reservation that its schema cannot tell.
+// Check returns an error for the mistakes in a reservation that its CRD's schema cannot catch.
 func Check(r *v1alpha1.Reservation) error {
 	for _, name := range slices.Sorted(maps.Keys(r.Spec.Requests)) {
 		if amount := r.Spec.Requests[name]; amount.Sign() <= 0 {
@@ -29,7 +29,8 @@ func Check(r *v1alpha1.Reservation) error {
 	return nil
 }
 
-// PlaceholderName differs for a reservation that is made again under the same name.
+// PlaceholderName returns the name of a reservation's placeholder pod. It includes part of the UID, so it differs for
+// a reservation that is created again under the same name.
 func PlaceholderName(r *v1alpha1.Reservation) string {
 	name, uid := strings.ReplaceAll(r.Name, ".", "-"), string(r.UID)
 	return strings.TrimRight("reservation-"+name[:min(len(name), 40)]+"-"+uid[:min(len(uid), 8)], "-")
@@ -56,7 +57,8 @@ func Placeholder(r *v1alpha1.Reservation, namespace string) *corev1.Pod {
 	}
 }
 
-// affinity leaves even a named node to the scheduler, which waits for room where a kubelet would fail the pod.
+// affinity returns the node affinity of a placeholder, or nil. Even a named node becomes an affinity and not a
+// nodeName, because the scheduler waits for room where a kubelet would fail the pod.
 func affinity(spec *v1alpha1.ReservationSpec) *corev1.Affinity {
 	var term corev1.NodeSelectorTerm
 	if spec.Node != "" {

@@ -1,9 +1,14 @@
 // Package reservation makes the decisions for a Reservation.
 //
-// A placeholder pod holds the room, at a priority that only Kubernetes' own classes
-// preempt. To hand it over, the node gets a taint that the owner is made to tolerate, the
-// owner is nominated to the node, and then the placeholder is deleted. The nomination is for strangers
-// that tolerate every taint. It would not do alone, as the scheduler drops it whenever it tries the owner in vain.
+// A placeholder pod holds the room, at a priority that only Kubernetes' own classes preempt. An owner is a pod that
+// the reservation selects. A hand-over gives the room to an owner in four steps:
+//
+//  1. The owner gets a toleration, and its claim is recorded in the reservation's status.
+//  2. The node gets the matching taint, which keeps other pods out.
+//  3. The owner is nominated to the node, which also keeps out pods that tolerate every taint.
+//  4. The placeholder is deleted.
+//
+// The nomination alone would not do, because the scheduler clears it whenever it fails to place the owner.
 package reservation
 
 import (
@@ -19,21 +24,24 @@ import (
 )
 
 const (
-	// placeWithin is how long the scheduler has to place an owner before the room is held again, and claimWithin bounds a whole hand-over.
-	placeWithin, claimWithin = 30 * time.Second, 5 * time.Minute
-	// fenceFor, less up to a second, is how long the scheduler has to see the taint before the room is opened.
-	fenceFor = 2 * time.Second
-	// replaceAfter keeps a kubelet that turns a placeholder away from being sent one after another.
-	replaceAfter = 10 * time.Second
+	// placementTimeout is how long the scheduler has to place an owner before the room is held again.
+	placementTimeout = 30 * time.Second
+	// claimTimeout bounds a whole hand-over.
+	claimTimeout = 5 * time.Minute
+	// taintDelay is how long the scheduler gets to see the taint before the placeholder is deleted.
+	// The real wait is up to a second shorter, because a status stores whole seconds.
+	taintDelay = 2 * time.Second
+	// replacementDelay is the least time between two placeholders, in case a kubelet rejects each one.
+	replacementDelay = 10 * time.Second
 )
 
 // Pod is what is known of a placeholder or an owner.
 type Pod struct {
 	Node    string
 	Created time.Time
-	// Ended is true for one that has failed, and Leaving for one that has been deleted.
+	// Ended is set for a pod that has failed or succeeded. Leaving is set for one that is being deleted.
 	Ended, Leaving bool
-	// Refusal is the scheduler's, for one that has no node.
+	// Refusal is the scheduler's message for a pod that it has found unschedulable, or "".
 	Refusal string
 }
 
@@ -43,83 +51,89 @@ type Action int
 // The actions.
 const (
 	Wait Action = iota
-	// Hold is to create the placeholder, and Release to delete it.
+	// Hold creates the placeholder.
 	Hold
+	// Release deletes the placeholder.
 	Release
-	// Offer is to look for an Heir.
+	// Offer looks for an owner to give the room to.
 	Offer
-	// HandOver is to nominate the owner, and then to delete the placeholder if it is still there.
+	// HandOver nominates the owner, and then deletes the placeholder if it is still there.
 	HandOver
 )
 
-// Step is a reservation's next status, which must be recorded before any action but Hold is taken.
+// Step is a reservation's next status, and the action to take. The status must be recorded before any action other
+// than Hold.
 type Step struct {
 	v1alpha1.ReservationStatus
 	Action Action
-	// Recheck is when the decision may change with nothing new to go on. Zero is never.
+	// Recheck is how soon the decision may change even if no object does. Zero means never.
 	Recheck time.Duration
 }
 
 // Expiry returns when a reservation ends if it is not used.
 func Expiry(r *v1alpha1.Reservation) time.Time { return r.CreationTimestamp.Add(r.Spec.TTL.Duration) }
 
-// Sight is what a reservation's decision goes by. Either pod is nil if there is none.
+// Sight is the observed state of a reservation's pods and node.
 type Sight struct {
-	// Owner is the one in its status.
+	// Placeholder is the reservation's placeholder, and Owner is the pod that its status names. Each is nil if it does
+	// not exist.
 	Placeholder, Owner *Pod
-	// Fenced is whether the node in its status has the HandOverTaint.
+	// Fenced is whether the node that the status names has the HandOverTaint.
 	Fenced bool
 }
 
 // Decide returns a reservation's next step.
-func Decide(now time.Time, r *v1alpha1.Reservation, see Sight) Step {
+func Decide(now time.Time, r *v1alpha1.Reservation, observed Sight) Step {
 	s := Step{ReservationStatus: *r.Status.DeepCopy(), Recheck: Expiry(r).Sub(now)}
-	switch owner := see.Owner; {
+	switch owner := observed.Owner; {
 	case s.Phase == v1alpha1.ReservationUsed || s.Phase == v1alpha1.ReservationExpired:
-	case owner != nil && owner.Node == s.Owner.Node: // also after its claim has lapsed, as when its volume was slow to come
+	case owner != nil && owner.Node == s.Owner.Node: // This holds even after the claim has timed out, as when a volume was slow to attach.
 		s.Node = owner.Node
 		s.enter(now, v1alpha1.ReservationUsed, "%s/%s has it", r.Spec.Owners.Namespace, s.Owner.Name)
-	case s.Phase == v1alpha1.ReservationClaimed && owner != nil && owner.Node == "" && !owner.Leaving && s.handOver(now, see):
+	case s.Phase == v1alpha1.ReservationClaimed && owner != nil && owner.Node == "" && !owner.Leaving && s.handOver(now, observed):
 		return s
 	case s.Recheck <= 0:
 		s.Node = ""
 		s.enter(now, v1alpha1.ReservationExpired, "no owner took it within %s", v1alpha1.Duration(r.Spec.TTL.Duration))
 	default:
-		s.hold(now, r, see.Placeholder)
+		s.hold(now, r, observed.Placeholder)
 		return s
 	}
-	if s.Recheck = 0; see.Placeholder != nil && !see.Placeholder.Leaving {
+	if s.Recheck = 0; observed.Placeholder != nil && !observed.Placeholder.Leaving {
 		s.Action = Release
 	}
 	return s
 }
 
-// handOver takes a claim on, and reports whether it still stands. Each wait counts from what it waits on, so a slow controller shortens none.
-func (s *Step) handOver(now time.Time, see Sight) bool {
+// handOver advances a claim, and reports whether the claim still stands. Each wait is counted from the moment at which
+// its step was seen to be done, so a slow controller shortens none of them.
+func (s *Step) handOver(now time.Time, observed Sight) bool {
 	claim := s.Owner
-	left := claimWithin - now.Sub(s.Since.Time)
-	if see.Placeholder == nil {
-		left = min(left, placeWithin-now.Sub(cmp.Or(claim.Opened, s.Since).Time))
+	left := claimTimeout - now.Sub(s.Since.Time)
+	if observed.Placeholder == nil {
+		left = min(left, placementTimeout-now.Sub(cmp.Or(claim.Opened, s.Since).Time))
 	}
 	if left <= 0 {
 		return false
 	}
-	if see.Fenced && claim.Fenced.IsZero() {
-		claim.Fenced = stamp(now)
+	if observed.Fenced && claim.Fenced.IsZero() {
+		claim.Fenced = statusTime(now)
 	}
-	switch wait := fenceFor - now.Sub(claim.Fenced.Time); {
-	case !see.Fenced:
+	switch wait := taintDelay - now.Sub(claim.Fenced.Time); {
+	case !observed.Fenced:
 		s.Recheck = time.Second
 	case wait > 0:
 		s.Recheck = wait
 	default:
-		s.Action, s.Recheck, claim.Opened = HandOver, min(left, placeWithin), cmp.Or(claim.Opened, stamp(now))
+		s.Action, s.Recheck, claim.Opened = HandOver, min(left, placementTimeout), cmp.Or(claim.Opened, statusTime(now))
 	}
 	return true
 }
 
-func stamp(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }
+// statusTime truncates a time to whole seconds, as the API server stores it.
+func statusTime(now time.Time) metav1.Time { return metav1.NewTime(now.Truncate(time.Second)) }
 
+// hold sets the phase and the action of a reservation that has no claim, from the state of its placeholder.
 func (s *Step) hold(now time.Time, r *v1alpha1.Reservation, placeholder *Pod) {
 	s.Node = ""
 	why := "its placeholder has yet to be placed"
@@ -131,7 +145,7 @@ func (s *Step) hold(now time.Time, r *v1alpha1.Reservation, placeholder *Pod) {
 	case placeholder == nil || placeholder.Leaving:
 	case placeholder.Ended:
 		why = "its placeholder was ended on node " + placeholder.Node
-		if wait := replaceAfter - now.Sub(placeholder.Created); wait > 0 {
+		if wait := replacementDelay - now.Sub(placeholder.Created); wait > 0 {
 			s.Recheck = min(s.Recheck, wait)
 		} else {
 			s.Action = Release
@@ -154,18 +168,19 @@ func Claim(now time.Time, r *v1alpha1.Reservation, name string, uid types.UID) v
 	return s.ReservationStatus
 }
 
-// Fences reports whether a reservation needs the HandOverTaint on a node.
-func Fences(r *v1alpha1.Reservation, node string) bool {
+// NeedsTaint reports whether a reservation needs the HandOverTaint on a node.
+func NeedsTaint(r *v1alpha1.Reservation, node string) bool {
 	return r.Status.Phase == v1alpha1.ReservationClaimed && r.Status.Node == node
 }
 
-// Toleration returns what lets an owner past the taint.
+// Toleration returns the toleration that an owner needs for the HandOverTaint.
 func Toleration() corev1.Toleration {
 	return corev1.Toleration{Key: v1alpha1.HandOverTaint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
 }
 
+// enter sets the phase and its message. Since changes only if the phase does.
 func (s *Step) enter(now time.Time, phase v1alpha1.ReservationPhase, format string, args ...any) {
 	if s.Message = fmt.Sprintf(format, args...); s.Phase != phase {
-		s.Phase, s.Since = phase, stamp(now)
+		s.Phase, s.Since = phase, statusTime(now)
 	}
 }

@@ -50,6 +50,7 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 	return state, errors.Join(c.addOnline(ctx, group, state), c.addStranded(ctx, state))
 }
 
+// addStranded adds the converted pods that no pool can place any more.
 func (c *Client) addStranded(ctx context.Context, state *v1alpha1.ColocationStatus) error {
 	if colocation.Converts(state.Pools) {
 		return nil
@@ -74,14 +75,19 @@ func (c *Client) addStranded(ctx context.Context, state *v1alpha1.ColocationStat
 	return nil
 }
 
-// addOnline passes over the kinds that an older chart lacks, and notes those that an older role does.
+// addOnline adds the OnlinePools, the Reservations and the overcommitted nodes. It skips a kind whose CRD an older
+// chart lacks, and notes a kind that an older role forbids.
 func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.ColocationStatus) error {
 	var pools v1alpha1.OnlinePoolList
 	var reservations v1alpha1.ReservationList
 	var nodes corev1.NodeList
-	for i, list := range []any{&pools, &reservations, &nodes} {
-		at := []string{group + "/onlinepools", group + "/reservations", "/api/v1/nodes"}[i]
-		switch resource, err := path.Base(at), c.getJSON(ctx, at, list); {
+	lists := []struct {
+		path string
+		into any
+	}{{group + "/onlinepools", &pools}, {group + "/reservations", &reservations}, {"/api/v1/nodes", &nodes}}
+	for _, list := range lists {
+		resource := path.Base(list.path)
+		switch err := c.getJSON(ctx, list.path, list.into); {
 		case status(err) == http.StatusForbidden:
 			state.Forbidden = append(state.Forbidden, resource)
 		case err != nil && status(err) != http.StatusNotFound:

@@ -12,16 +12,17 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// Kubelets returns the eviction settings of those that answer in time, by node, and what
-// their disks hold. It needs get on nodes/proxy, and returns nothing without.
+// Kubelets returns, by node, the eviction settings and the disk use of each kubelet that answers in time. It needs the
+// right to get nodes/proxy, and returns nil without that right.
 func (c *Client) Kubelets(ctx context.Context, nodes []*corev1.Node) map[string]*v1alpha1.Kubelet {
 	const budget = 20 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, budget)
 	defer cancel()
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return len(n.Status.Addresses) == 0 })
 	read := make([]*v1alpha1.Kubelet, len(nodes))
-	askEach(ctx, nodes, func(ctx context.Context, i int) (err error) {
-		if read[i], err = c.kubelet(ctx, nodes[i].Name); status(err) == http.StatusForbidden {
+	forEachNode(ctx, nodes, func(ctx context.Context, i int) (err error) {
+		read[i], err = c.kubelet(ctx, nodes[i].Name)
+		if status(err) == http.StatusForbidden {
 			cancel()
 		}
 		return err
@@ -43,7 +44,7 @@ func (c *Client) kubelet(ctx context.Context, node string) (*v1alpha1.Kubelet, e
 	if err := c.getJSON(ctx, proxyPath(node, "configz"), &config); err != nil || config.KubeletConfig == nil {
 		return nil, err
 	}
-	// The settings are in effect as they are, so thresholds that are absent are off.
+	// configz shows the settings after defaulting, so a threshold that is absent is turned off.
 	if config.KubeletConfig.EvictionHard == nil {
 		config.KubeletConfig.EvictionHard = map[string]string{}
 	}

@@ -20,13 +20,15 @@ type Store struct {
 	Client *http.Client
 }
 
-// storeKind tells a store by its Service's name or its app label.
+// storeKind is a product that answers Prometheus queries.
 type storeKind struct {
-	name   *regexp.Regexp
+	// name matches the name or the app label of the product's Service.
+	name *regexp.Regexp
+	// prefix is the URL path under which the product serves Prometheus' API.
 	prefix string
 }
 
-// storeKinds lists those with the longest memory first.
+// storeKinds returns the known products, starting with those that usually keep the longest history.
 func storeKinds() []storeKind {
 	return []storeKind{
 		{regexp.MustCompile(`thanos.*quer`), ""},
@@ -59,7 +61,8 @@ func (c *Client) Stores(services []*corev1.Service) []Store {
 	return stores
 }
 
-// proxyName picks the port that queries are likeliest to be on.
+// proxyName returns a Service's name and port as the API server's proxy takes them. It picks the port that is
+// likeliest to serve queries.
 func proxyName(s *corev1.Service) string {
 	i := slices.IndexFunc(s.Spec.Ports, func(p corev1.ServicePort) bool {
 		return slices.Contains([]string{"web", "http-web", "http", "http-metrics"}, p.Name) || p.Port == 9090

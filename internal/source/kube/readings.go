@@ -23,15 +23,16 @@ type Reading struct {
 	Millicores, Bytes float64
 }
 
-// Meter takes one reading of every container.
+// Meter is a source of the current use of every container.
 type Meter struct {
 	// Name says where the readings come from.
 	Name string
-	// Read may return readings together with an error about the rest.
+	// Read takes one reading of every container. It may return some readings together with an error about the others.
 	Read func(ctx context.Context, nodes []*corev1.Node) ([]Reading, error)
 }
 
-// Meter returns metrics-server if it answers, and otherwise the kubelets if any does.
+// Meter returns a Meter that reads metrics-server if that answers, and otherwise one that reads the kubelets if any of
+// them answers.
 func (c *Client) Meter(ctx context.Context, nodes []*corev1.Node) (Meter, error) {
 	_, metricsErr := c.readMetrics(ctx, nil)
 	if metricsErr == nil {
@@ -87,16 +88,17 @@ type summary struct {
 	}
 }
 
-// askEach asks several nodes at a time, and does not let one that hangs hold up the rest. It returns their errors.
-func askEach(ctx context.Context, nodes []*corev1.Node, ask func(ctx context.Context, i int) error) []error {
-	const atOnce, patience = 16, 10 * time.Second
-	failures, slots := make([]error, len(nodes)), make(chan struct{}, atOnce)
+// forEachNode calls ask with the index of each node, several at a time, and returns the errors. Each call has a
+// timeout, so that a node that hangs does not hold up the rest.
+func forEachNode(ctx context.Context, nodes []*corev1.Node, ask func(ctx context.Context, i int) error) []error {
+	const concurrency, timeoutPerNode = 16, 10 * time.Second
+	failures, slots := make([]error, len(nodes)), make(chan struct{}, concurrency)
 	var group sync.WaitGroup
 	for i := range nodes {
 		slots <- struct{}{}
 		group.Go(func() {
 			defer func() { <-slots }()
-			ctx, cancel := context.WithTimeout(ctx, patience)
+			ctx, cancel := context.WithTimeout(ctx, timeoutPerNode)
 			defer cancel()
 			failures[i] = ask(ctx, i)
 		})
@@ -107,7 +109,7 @@ func askEach(ctx context.Context, nodes []*corev1.Node, ask func(ctx context.Con
 
 func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Reading, error) {
 	summaries := make([]summary, len(nodes))
-	failures := askEach(ctx, nodes, func(ctx context.Context, i int) error {
+	failures := forEachNode(ctx, nodes, func(ctx context.Context, i int) error {
 		return c.getJSON(ctx, proxyPath(nodes[i].Name, "stats/summary"), &summaries[i])
 	})
 
@@ -129,10 +131,12 @@ func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Read
 	return readings, nil
 }
 
-// Tally turns the readings of one step into its samples: the mean CPU and the peak memory.
-type Tally map[usage.Series]tally
+// Tally collects the readings of one step of a history, to turn them into one sample for each container: the mean CPU
+// and the peak memory.
+type Tally map[usage.Series]readingSum
 
-type tally struct {
+// readingSum has the number of a container's readings, the sum of their millicores, and the highest of their bytes.
+type readingSum struct {
 	readings          int
 	millicores, bytes float64
 }
@@ -141,11 +145,12 @@ type tally struct {
 func (t Tally) Add(readings []Reading) {
 	for _, r := range readings {
 		sum := t[r.Series]
-		t[r.Series] = tally{sum.readings + 1, sum.millicores + r.Millicores, max(sum.bytes, r.Bytes)}
+		t[r.Series] = readingSum{sum.readings + 1, sum.millicores + r.Millicores, max(sum.bytes, r.Bytes)}
 	}
 }
 
-// Batch returns the step that ends at a time. It names the owners of the pods that are known, for when they are gone.
+// Batch returns the samples of the step that ends at the given time. It records the owner of each pod that the cluster
+// has, so that the samples can be matched to a workload after the pod is gone.
 func (t Tally) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usage.Batch {
 	batch := usage.Batch{Grid: usage.Grid{Start: end, Step: step, Steps: 1}}
 	for _, series := range slices.SortedFunc(maps.Keys(t), usage.CompareSeries) {

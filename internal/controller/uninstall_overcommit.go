@@ -16,17 +16,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// withdraw ends the reservations, and lowers what each node advertises as far as its
-// requests allow. The admission policy goes only if no node needs it. It returns what is left to do.
-func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
+// undoOvercommit ends the reservations, and lowers each node's advertised allocatable as far as its pods' requests
+// allow. It deletes the admission policy only if no node needs it. It returns what is left to do.
+func (u *uninstaller) undoOvercommit(ctx context.Context) (left []string) {
 	var pools v1alpha1.OnlinePoolList
 	var nodes corev1.NodeList
 	if err := errors.Join(u.endReservations(ctx), ignoreAbsent(u.List(ctx, &pools)), u.List(ctx, &nodes)); err != nil {
 		return []string{err.Error()}
 	}
-	// This waits until batch has gone, so that an uninstall which batch holds up lowers no ratio.
+	// The OnlinePools change only now that batch has gone, so that an uninstall that is stuck on batch lowers no ratio.
 	for i := range pools.Items {
-		left = append(left, u.observe(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
+		left = append(left, u.setToObserve(ctx, &pools.Items[i], pools.Items[i].Spec.Mode)...)
 	}
 	if len(left) > 0 {
 		return left
@@ -34,7 +34,7 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 	var over []*corev1.Node
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		switch needs, settled, err := u.lower(ctx, node); {
+		switch needs, settled, err := u.lowerAllocatable(ctx, node); {
 		case err != nil:
 			left = append(left, fmt.Sprintf("node %s: %v", node.Name, err))
 		case needs:
@@ -47,7 +47,7 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 		return left
 	}
 	if len(over) > 0 {
-		u.sayPolicyStays(ctx, over)
+		u.warnPolicyStays(ctx, over)
 		u.log.Warn("Overcommit is not undone", "nodes", len(over))
 	} else if err := u.deletePolicy(ctx); err != nil {
 		return []string{err.Error()}
@@ -55,20 +55,21 @@ func (u *uninstaller) withdraw(ctx context.Context) (left []string) {
 	return nil
 }
 
-// lower reports whether a node still needs the policy. One that has only now stopped to is
-// not settled: the scheduler may have placed a pod in that instant, which the next pass will show.
-func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, settled bool, err error) {
+// lowerAllocatable lowers a node's allocatable, and reports whether the node still needs the admission policy. A node
+// that has only just stopped needing it is not settled: the scheduler may have placed a pod in that instant, which the
+// next pass will show.
+func (u *uninstaller) lowerAllocatable(ctx context.Context, node *corev1.Node) (needs, settled bool, err error) {
 	// The controller may have tainted the node since it was cleared.
 	taints := withTaint(node.Spec.Taints, v1alpha1.HandOverTaint, "", false)
 	if err := u.setTaints(ctx, node, withTaint(taints, v1alpha1.HotTaint, "", false)); err != nil {
 		return false, false, err
 	}
-	over := promised(node) != cluster.RealAllocatable(node)
+	over := annotatedAllocatable(node) != cluster.RealAllocatable(node)
 	if u.wasOver[node.Name] = u.wasOver[node.Name] || over; !u.wasOver[node.Name] {
 		return false, true, nil
 	}
 	pods, err := podsOn(ctx, u, node.Name)
-	if err := errors.Join(err, u.endLowering(ctx, node)); err != nil {
+	if err := errors.Join(err, u.removeBlocker(ctx, node)); err != nil {
 		return false, false, err
 	}
 	h, _, err := u.advertise(ctx, node, pods, cluster.Amounts{}, nil, online.InForce(nil))
@@ -78,23 +79,24 @@ func (u *uninstaller) lower(ctx context.Context, node *corev1.Node) (needs, sett
 // uninstallingAnnotation, on a ColocationNode, stops the controller from creating a blocker.
 const uninstallingAnnotation = "plimsoll.dev/uninstalling"
 
-// endLowering deletes a node's blocker for good, because it would keep pods out for up to an hour after the controller has gone.
-func (u *uninstaller) endLowering(ctx context.Context, node *corev1.Node) error {
-	var twin v1alpha1.ColocationNode
-	err := u.Get(ctx, client.ObjectKey{Name: node.Name}, &twin)
-	if err == nil && !metav1.HasAnnotation(twin.ObjectMeta, uninstallingAnnotation) {
-		metav1.SetMetaDataAnnotation(&twin.ObjectMeta, uninstallingAnnotation, "true")
-		err = u.Update(ctx, &twin)
+// removeBlocker deletes a node's blocker for good, because it would keep pods out for up to an hour after the controller has gone.
+func (u *uninstaller) removeBlocker(ctx context.Context, node *corev1.Node) error {
+	var colocationNode v1alpha1.ColocationNode
+	err := u.Get(ctx, client.ObjectKey{Name: node.Name}, &colocationNode)
+	if err == nil && !metav1.HasAnnotation(colocationNode.ObjectMeta, uninstallingAnnotation) {
+		metav1.SetMetaDataAnnotation(&colocationNode.ObjectMeta, uninstallingAnnotation, "true")
+		err = u.Update(ctx, &colocationNode)
 	}
 	var blockers corev1.PodList
 	err = errors.Join(ignoreAbsent(err), u.List(ctx, &blockers, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.BlockerLabel}, client.MatchingFields{byNode: node.Name}))
 	for i := range blockers.Items {
-		err = errors.Join(err, release(ctx, u, &blockers.Items[i]))
+		err = errors.Join(err, deleteNow(ctx, u, &blockers.Items[i]))
 	}
 	return err
 }
 
-// endReservations does not leave the placeholders to the garbage collector, which cannot find an owner whose CRD has gone.
+// endReservations deletes the reservations and their placeholders. The garbage collector cannot do the second, because
+// it cannot look up an owner whose CRD has been deleted.
 func (u *uninstaller) endReservations(ctx context.Context) error {
 	var reservations v1alpha1.ReservationList
 	var pods corev1.PodList
@@ -105,17 +107,18 @@ func (u *uninstaller) endReservations(ctx context.Context) error {
 	}
 	err = errors.Join(err, u.List(ctx, &pods, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.ReservationLabel}))
 	for i := range pods.Items {
-		err = errors.Join(err, release(ctx, u, &pods.Items[i]))
+		err = errors.Join(err, deleteNow(ctx, u, &pods.Items[i]))
 	}
 	return err
 }
 
-// sayPolicyStays writes its Events before it returns, as the process is about to end.
-func (u *uninstaller) sayPolicyStays(ctx context.Context, nodes []*corev1.Node) {
+// warnPolicyStays logs, and records as an Event, that each of the nodes still needs the admission policy. It creates
+// the Events directly, because the process is about to end.
+func (u *uninstaller) warnPolicyStays(ctx context.Context, nodes []*corev1.Node) {
 	const advice = "Lower its pods' requests or drain it, and run `plimsoll controller uninstall`"
 	for _, node := range nodes {
 		message := fmt.Sprintf("The MutatingAdmissionPolicy %s stays, as this node has %s and must advertise %s for its pods. %s",
-			policyName, colocation.Describe(cluster.RealAllocatable(node)), colocation.Describe(promised(node)), advice)
+			policyName, colocation.Describe(cluster.RealAllocatable(node)), colocation.Describe(annotatedAllocatable(node)), advice)
 		u.log.Warn(message, "node", node.Name)
 		if err := u.Create(ctx, &corev1.Event{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "plimsoll-"}, InvolvedObject: *eviction.Node(node.Name),

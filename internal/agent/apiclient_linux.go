@@ -28,26 +28,29 @@ import (
 
 const nodeResource = "colocationnodes"
 
-// link is the agent's side of the API server. None of its methods waits for it.
-// It watches only this node's ColocationNode and PodInventory.
-type link struct {
-	events          record.EventRecorder
-	name            string
-	log             *slog.Logger
+// apiClient is the agent's connection to the API server. It watches this node's ColocationNode and PodInventory,
+// and sends reports and Events in the background, so that the agent's loop never waits for the network.
+type apiClient struct {
+	events record.EventRecorder
+	// name is the node's name, which its ColocationNode and its PodInventory share.
+	name string
+	log  *slog.Logger
+	// plimsoll is the client for Plimsoll's custom resources.
 	plimsoll        *rest.RESTClient
-	inventory, node *watched
-	reports         mailbox[*v1alpha1.AgentReport]
+	inventory, node *objectWatch
+	// reports has the report that is to be sent next.
+	reports mailbox[*v1alpha1.AgentReport]
 }
 
-// watched is a cache that knows whether it has changed since it was last read.
-type watched struct {
+// objectWatch caches one object, and knows whether the object has changed since it was last read.
+type objectWatch struct {
 	store    cache.Store
 	informer cache.Controller
 	read     atomic.Bool
 }
 
-func watch(client rest.Interface, resource, name string, example runtime.Object) *watched {
-	w, selector := &watched{}, fields.OneTermEqualSelector("metadata.name", name)
+func watch(client rest.Interface, resource, name string, example runtime.Object) *objectWatch {
+	w, selector := &objectWatch{}, fields.OneTermEqualSelector("metadata.name", name)
 	changed := func(any) { w.read.Store(false) }
 	w.store, w.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector), ObjectType: example,
@@ -56,9 +59,10 @@ func watch(client rest.Interface, resource, name string, example runtime.Object)
 	return w
 }
 
-func (w *watched) changed() bool { return w.informer.HasSynced() && !w.read.Swap(true) }
+// changed reports whether the object has changed since the last call. It is false until the first list has been read.
+func (w *objectWatch) changed() bool { return w.informer.HasSynced() && !w.read.Swap(true) }
 
-func newLink(ctx context.Context, o Options) (*link, error) {
+func newAPIClient(ctx context.Context, o Options) (*apiClient, error) {
 	config, err := o.Connect()
 	if err != nil {
 		return nil, err
@@ -73,7 +77,7 @@ func newLink(ctx context.Context, o Options) (*link, error) {
 	if err := errors.Join(coreErr, schemeErr, err); err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
 	}
-	return &link{
+	return &apiClient{
 		events: eviction.NewRecorder(ctx, core, corev1.EventSource{Component: "plimsoll-agent", Host: o.Node}),
 		name:   o.Node, log: o.Log, plimsoll: plimsoll,
 		node:      watch(plimsoll, nodeResource, o.Node, &v1alpha1.ColocationNode{}),
@@ -82,48 +86,50 @@ func newLink(ctx context.Context, o Options) (*link, error) {
 	}, nil
 }
 
-func (l *link) start(ctx context.Context, workers *sync.WaitGroup) {
-	workers.Go(func() { l.inventory.informer.RunWithContext(ctx) })
-	workers.Go(func() { l.node.informer.RunWithContext(ctx) })
+func (c *apiClient) start(ctx context.Context, workers *sync.WaitGroup) {
+	workers.Go(func() { c.inventory.informer.RunWithContext(ctx) })
+	workers.Go(func() { c.node.informer.RunWithContext(ctx) })
 	workers.Go(func() {
-		l.reports.each(ctx, func(report *v1alpha1.AgentReport) {
-			if err := l.send(ctx, report); err != nil && ctx.Err() == nil {
-				l.log.Warn("Could not report", "err", err)
+		c.reports.each(ctx, func(report *v1alpha1.AgentReport) {
+			if err := c.send(ctx, report); err != nil && ctx.Err() == nil {
+				c.log.Warn("Could not report", "err", err)
 			}
 		})
 	})
 }
 
-// changedPods reports no change while there is no inventory, so that batch is never taken for online pods.
-func (l *link) changedPods() (pods []*colocation.Pod, changed bool) {
-	if !l.inventory.changed() {
+// changedPods returns the node's pods if the inventory has changed. A missing inventory counts as no change, so that
+// batch pods are never mistaken for online ones.
+func (c *apiClient) changedPods() (pods []*colocation.Pod, changed bool) {
+	if !c.inventory.changed() {
 		return nil, false
 	}
-	for _, object := range l.inventory.store.List() {
+	for _, object := range c.inventory.store.List() {
 		pods, changed = colocation.PodsIn(object.(*v1alpha1.PodInventory).Pods), true
 	}
 	return pods, changed
 }
 
-// changedNode returns nil and true if there is none.
-func (l *link) changedNode() (node *v1alpha1.ColocationNode, changed bool) {
-	if !l.node.changed() {
+// changedNode returns the ColocationNode if it has changed. It returns nil and true if the object does not exist.
+func (c *apiClient) changedNode() (node *v1alpha1.ColocationNode, changed bool) {
+	if !c.node.changed() {
 		return nil, false
 	}
-	for _, object := range l.node.store.List() {
+	for _, object := range c.node.store.List() {
 		node = object.(*v1alpha1.ColocationNode)
 	}
 	return node, true
 }
 
-func (l *link) send(ctx context.Context, report *v1alpha1.AgentReport) error {
+// send writes a report into the ColocationNode's status by server-side apply.
+func (c *apiClient) send(ctx context.Context, report *v1alpha1.AgentReport) error {
 	body, err := json.Marshal(map[string]any{
-		"apiVersion": v1alpha1.APIVersion, "kind": "ColocationNode", "metadata": map[string]string{"name": l.name},
+		"apiVersion": v1alpha1.APIVersion, "kind": "ColocationNode", "metadata": map[string]string{"name": c.name},
 		"status": v1alpha1.ColocationNodeStatus{Agent: report},
 	})
 	if err != nil {
 		return err
 	}
-	return l.plimsoll.Patch(types.ApplyPatchType).Resource(nodeResource).Name(l.name).SubResource("status").
+	return c.plimsoll.Patch(types.ApplyPatchType).Resource(nodeResource).Name(c.name).SubResource("status").
 		Param("fieldManager", "plimsoll-agent").Param("force", "true").Body(body).Timeout(10 * time.Second).Do(ctx).Error()
 }

@@ -1,5 +1,5 @@
 # systemd runs this on the host, with "check", "run" and "finally" in turn.
-# The agent puts heartbeat, tier and driver before it.
+# The agent prepends the variables heartbeat, tier and driver.
 case $1 in
 check)
   test -r "$heartbeat" && command -v sleep systemctl >/dev/null
@@ -11,7 +11,7 @@ run)
   done
   ;;
 finally)
-  # The files first, which takes no time, and then systemd, which would put the limits back.
+  # Write the cgroup files first, which is quick. Then tell systemd, or it would put the limits back.
   set --
   for pod in "$tier"/*/; do
     pod=${pod%/}

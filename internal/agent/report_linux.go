@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/eviction"
+)
+
+// buildReport adds the problems of the enforcer and of the kernel to the guard's report.
+func (a *agent) buildReport(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
+	report := a.guard.Report(a.known.Spec, reading, orders)
+	report.Enforcing, report.Problem, report.SoftLimitProblem = state.Enforcing, state.Problem, state.SoftLimitProblem
+	if !a.kernel.Pressure {
+		report.Problem = cmp.Or(report.Problem, "the kernel reports no pressure (PSI): boot it with psi=1")
+		if len(orders.SoftLimits) > 0 {
+			report.SoftLimitProblem = "soft limits are off, as a hang under one shows only with PSI"
+		}
+	}
+	if report.SoftLimitProblem != "" {
+		report.SoftLimited = 0
+	}
+	return report
+}
+
+// report queues a report if the report interval has passed, or at once if the controller should act on it.
+func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
+	if a.known.Spec == nil {
+		return
+	}
+	last := &a.reported
+	report.Time, report.Kernel = metav1.NewTime(now.Truncate(time.Second)), a.kernel
+	if report.Problem != "" && report.Problem != last.Problem {
+		a.Log.Error("No batch is admitted", "problem", report.Problem)
+	}
+	if report.Step != last.Step {
+		a.announceStep(report)
+	}
+	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing || report.SoftLimitProblem != last.SoftLimitProblem
+	urgent = urgent || !slices.Equal(report.Evict, last.Evict)
+	if report.Online != nil && last.Online != nil {
+		rise := cluster.AmountsIn(report.Online.Peak).Minus(cluster.AmountsIn(last.Online.Peak))
+		urgent = urgent || rise.Share(cluster.AmountsIn(a.known.Spec.Allocatable)) > urgentPeakRise
+	}
+	if urgent || now.Sub(last.Time.Time) >= colocation.ReportInterval(&a.known.Spec.ColocationSettings) {
+		a.reported = *report
+		a.api.reports.put(report)
+	}
+}
+
+// announceStep logs a change in the response to pressure, and records an Event for it.
+func (a *agent) announceStep(report *v1alpha1.AgentReport) {
+	a.Log.Info("Pressure has changed", "step", report.Step, "cause", report.Cause)
+	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission { // The controller records the Event for that step.
+		a.api.events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s", report.Step, report.Cause)
+	}
+}
