@@ -81,7 +81,15 @@ func Run(ctx context.Context, o Options) error {
 		}
 	})
 
-	a := &agent{Options: o, tree: tree, api: api, metrics: collector, removed: removed, orders: newMailbox[*colocation.Orders](), reclaims: newMailbox[[]colocation.Hold]()}
+	a := &agent{
+		Options:  o,
+		tree:     tree,
+		api:      api,
+		metrics:  collector,
+		removed:  removed,
+		orders:   newMailbox[*colocation.Orders](),
+		reclaims: newMailbox[[]colocation.Hold](),
+	}
 	a.kernel = probeKernel(ctx, o, tree)
 	tick := func(now time.Time) {
 		a.receiveUpdates()
@@ -89,7 +97,9 @@ func Run(ctx context.Context, o Options) error {
 	}
 	if unsupported == nil {
 		a.Log.Info("Guarding the node", "node", o.Node, "pods", tree.Pods, "driver", tree.Driver)
-		a.sensor, a.enforcer, tick = newSensor(tree, o.Proc), NewEnforcer(tree, o), a.tick
+		a.sensor = newSensor(tree, o.Proc)
+		a.enforcer = NewEnforcer(tree, o)
+		tick = a.tick
 		defer a.sensor.close()
 		a.restore()
 		defer a.saveGuard()
@@ -114,16 +124,22 @@ func Run(ctx context.Context, o Options) error {
 
 // probeKernel finds out which cgroup features the node has. tree is nil on a node that is not supported.
 func probeKernel(ctx context.Context, o Options, tree *cgroup.Tree) (kernel v1alpha1.Kernel) {
-	if kernel.Release = cgroup.Release(); tree == nil {
+	kernel.Release = cgroup.Release()
+	if tree == nil {
 		return kernel
 	}
-	tier, systemd := tree.Tier(corev1.PodQOSBestEffort), &cgroup.Manager{Socket: o.SystemdSocket}
+	tier := tree.Tier(corev1.PodQOSBestEffort)
+	systemd := &cgroup.Manager{Socket: o.SystemdSocket}
 	defer systemd.Close()
 	meter := cgroup.NewMeter(tier)
 	defer meter.Close()
 	_, noPressure := meter.Stall("memory")
-	kernel.CgroupDriver, kernel.Pressure, kernel.Systemd = tree.Driver, noPressure == nil, systemd.Reachable(ctx) == nil
-	kernel.Idle, kernel.Reclaim, kernel.Kill = tier.Has("cpu.idle"), tier.Has("memory.reclaim"), tier.Has("cgroup.kill")
+	kernel.CgroupDriver = tree.Driver
+	kernel.Pressure = noPressure == nil
+	kernel.Systemd = systemd.Reachable(ctx) == nil
+	kernel.Idle = tier.Has("cpu.idle")
+	kernel.Reclaim = tier.Has("memory.reclaim")
+	kernel.Kill = tier.Has("cgroup.kill")
 	return kernel
 }
 
@@ -170,13 +186,18 @@ func (a *agent) tick(now time.Time) {
 func (a *agent) receiveUpdates() (changed bool) {
 	if pods, ok := a.api.changedPods(); ok {
 		a.countEvicted(pods)
-		a.known.Pods, a.known.HasPods, changed = pods, true, true
+		a.known.Pods = pods
+		a.known.HasPods = true
+		changed = true
 	}
 	switch node, ok := a.api.changedNode(); {
 	case node != nil:
-		a.known.Spec, a.known.Report, changed = &node.Spec, node.Status.Agent, true
+		a.known.Spec = &node.Spec
+		a.known.Report = node.Status.Agent
+		changed = true
 	case ok && a.known.Spec != nil: // The ColocationNode was deleted.
-		a.known.Spec, changed = &v1alpha1.ColocationNodeSpec{Allocatable: a.known.Spec.Allocatable, ColocationSettings: colocation.Defaults()}, true
+		a.known.Spec = &v1alpha1.ColocationNodeSpec{Allocatable: a.known.Spec.Allocatable, ColocationSettings: colocation.Defaults()}
+		changed = true
 	}
 	return changed
 }
@@ -199,11 +220,13 @@ func (a *agent) countEvicted(pods []*colocation.Pod) {
 // resume sets up the guard from what an earlier agent left: its saved file, or else its last report. It also adopts
 // that agent's memory cap.
 func (a *agent) resume() {
-	if a.guard = a.loadGuard(); a.guard == nil {
+	a.guard = a.loadGuard()
+	if a.guard == nil {
 		a.guard = &colocation.Guard{}
 		a.guard.History.Inherit(a.known.Report, &a.known.Spec.ColocationSettings)
 	}
-	if a.guard.Cap = 0; a.known.Enforcing || (a.known.Report != nil && a.known.Report.Enforcing) {
+	a.guard.Cap = 0
+	if a.known.Enforcing || (a.known.Report != nil && a.known.Report.Enforcing) {
 		a.guard.Cap = a.enforcer.Adopt()
 	}
 }
@@ -229,7 +252,8 @@ func (a *agent) act(orders *colocation.Orders) {
 		a.Log.Info("Asking the controller to evict batch", "pod", victim.Pod.NamespacedName, "cause", victim.Cause)
 	}
 	for _, lifted := range orders.Lifted {
-		a.api.events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s", lifted.Cause)
+		a.api.events.Eventf(eviction.Pod(lifted.Pod), corev1.EventTypeWarning, "SoftLimitLifted", "Lifted for good, because %s",
+			lifted.Cause)
 	}
 }
 

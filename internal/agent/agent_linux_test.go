@@ -34,8 +34,18 @@ type fakeNode struct {
 func newFakeNode(t *testing.T) *fakeNode {
 	t.Helper()
 	root := t.TempDir()
-	f := &fakeNode{T: t, tree: &cgroup.Tree{Root: cgroup.Group(root), Pods: cgroup.Group(root + "/kubepods"), Driver: cgroup.Cgroupfs}, now: time.Unix(1e9, 0)}
-	f.Options = Options{CgroupRoot: root, Proc: root, StateDir: t.TempDir(), SystemdSocket: filepath.Join(root, "none"), Log: slog.New(slog.DiscardHandler)}
+	f := &fakeNode{
+		T:    t,
+		tree: &cgroup.Tree{Root: cgroup.Group(root), Pods: cgroup.Group(root + "/kubepods"), Driver: cgroup.Cgroupfs},
+		now:  time.Unix(1e9, 0),
+	}
+	f.Options = Options{
+		CgroupRoot:    root,
+		Proc:          root,
+		StateDir:      t.TempDir(),
+		SystemdSocket: filepath.Join(root, "none"),
+		Log:           slog.New(slog.DiscardHandler),
+	}
 	f.tier = f.tree.Tier(corev1.PodQOSBestEffort)
 	for _, g := range []cgroup.Group{f.tree.Root, f.tree.Pods, f.tier} {
 		f.group(g)
@@ -53,9 +63,18 @@ func (f *fakeNode) write(g cgroup.Group, name, text string) {
 
 func (f *fakeNode) group(g cgroup.Group) {
 	for name, text := range map[string]string{
-		"cpu.stat": "usage_usec 0\nnr_throttled 0\n", "cpu.pressure": "some total=0\n", "cpu.max": "max 100000", "cpu.idle": "0", "cgroup.threads": "",
-		"memory.current": "0\n", "memory.stat": "inactive_file 0\nactive_file 0\n", "memory.pressure": "some total=0\n", "memory.events": "high 0\nmax 0\n",
-		"memory.max": "max", "memory.high": "max", "cpuset.cpus": "",
+		"cpu.stat":        "usage_usec 0\nnr_throttled 0\n",
+		"cpu.pressure":    "some total=0\n",
+		"cpu.max":         "max 100000",
+		"cpu.idle":        "0",
+		"cgroup.threads":  "",
+		"memory.current":  "0\n",
+		"memory.stat":     "inactive_file 0\nactive_file 0\n",
+		"memory.pressure": "some total=0\n",
+		"memory.events":   "high 0\nmax 0\n",
+		"memory.max":      "max",
+		"memory.high":     "max",
+		"cpuset.cpus":     "",
 	} {
 		f.write(g, name, text)
 	}
@@ -121,7 +140,11 @@ func TestEverythingThatIsSetIsUndone(t *testing.T) {
 	job.ContainerLimits = map[string]cluster.Amounts{"abc": {1001, 0}}
 	before, apply := f.files(), f.enforcer()
 
-	state := apply(&colocation.Orders{Enforce: true, MemoryCap: cluster.GiB, Batch: []colocation.Hold{{Pod: job, Amounts: cluster.Amounts{2000, cluster.MiB}}}})
+	state := apply(&colocation.Orders{
+		Enforce:   true,
+		MemoryCap: cluster.GiB,
+		Batch:     []colocation.Hold{{Pod: job, Amounts: cluster.Amounts{2000, cluster.MiB}}},
+	})
 	f.wantFiles("/besteffort/memory.max=1073741824", "/podjob/cpu.idle=1", "/podjob/cpu.max=200000 100000", "/podjob/memory.max=1048576",
 		"/crio-abc/cpu.max=101000 100000", "/crio-conmon-abc/cpu.max=max 100000", "/besteffort/cpu.idle=0", "/podjob/cpuset.cpus=")
 	if state != (State{Enforcing: true}) {
@@ -178,7 +201,10 @@ func TestWithoutSystemd(t *testing.T) {
 
 	f.tree.Driver = cgroup.Systemd
 	f.group(f.tree.Tier(corev1.PodQOSBestEffort))
-	if state := f.enforcer()(&colocation.Orders{Enforce: true, MemoryCap: cluster.GiB}); !strings.Contains(state.Problem, "connecting to systemd") {
+	if state := f.enforcer()(&colocation.Orders{
+		Enforce:   true,
+		MemoryCap: cluster.GiB,
+	}); !strings.Contains(state.Problem, "connecting to systemd") {
 		t.Errorf("with a cap that would not last, the state is %+v", state)
 	}
 }
@@ -206,11 +232,13 @@ func TestSensor(t *testing.T) {
 	} {
 		f.write(f.tree.Root, "cpu.stat", fmt.Sprintf("usage_usec %d000\n", step.node))
 		f.write(g, "cpu.pressure", fmt.Sprintf("some avg10=0.00 total=%d000\nfull total=0\n", step.stall))
-		f.write(g+"/app", "cpu.stat", fmt.Sprintf("usage_usec 0\nnr_throttled %d\nthrottled_usec %d\n", step.throttled, step.throttled*300_000))
+		f.write(g+"/app", "cpu.stat",
+			fmt.Sprintf("usage_usec 0\nnr_throttled %d\nthrottled_usec %d\n", step.throttled, step.throttled*300_000))
 		reading, err := s.read(f.now.Add(time.Duration(i)*time.Second), pods, &settings)
 		got := "no reading"
 		if reading != nil && len(reading.Pods) == 1 {
-			got = fmt.Sprintf("%dm, stall %v, own %v", reading.Node[cluster.CPU], reading.Pods[0].Stall[cluster.CPU], reading.Pods[0].OwnStall[cluster.CPU])
+			got = fmt.Sprintf("%dm, stall %v, own %v", reading.Node[cluster.CPU], reading.Pods[0].Stall[cluster.CPU],
+				reading.Pods[0].OwnStall[cluster.CPU])
 		}
 		if err != nil || got != step.want {
 			t.Errorf("step %d gives %s (%v), want %s", i, got, err, step.want)
@@ -244,7 +272,8 @@ func TestAMemoryStallIsThePodsOwnAsFarAsItsLimitCausesTheReclaim(t *testing.T) {
 			f.write(f.tree.Root, "vmstat", fmt.Sprintf("pgscan_kswapd %d\npgscan_direct 0\n", i*test.forMachine))
 			var err error
 			// No inventory lists the pod, so the sensor has to find its group.
-			if reading, err = s.read(f.now.Add(time.Duration(i)*time.Second), nil, &settings); err != nil {
+			reading, err = s.read(f.now.Add(time.Duration(i)*time.Second), nil, &settings)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -50,11 +50,16 @@ type objectWatch struct {
 }
 
 func watch(client rest.Interface, resource, name string, example runtime.Object) *objectWatch {
-	w, selector := &objectWatch{}, fields.OneTermEqualSelector("metadata.name", name)
+	w := &objectWatch{}
+	selector := fields.OneTermEqualSelector("metadata.name", name)
 	changed := func(any) { w.read.Store(false) }
 	w.store, w.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector), ObjectType: example,
-		Handler: cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    changed,
+			DeleteFunc: changed,
+			UpdateFunc: func(_, object any) { changed(object) },
+		},
 	})
 	return w
 }
@@ -72,7 +77,9 @@ func newAPIClient(ctx context.Context, o Options) (*apiClient, error) {
 
 	scheme := runtime.NewScheme()
 	schemeErr := v1alpha1.AddToScheme(scheme)
-	config.GroupVersion, config.APIPath, config.NegotiatedSerializer = new(v1alpha1.GroupVersion()), "/apis", serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.GroupVersion = new(v1alpha1.GroupVersion())
+	config.APIPath = "/apis"
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	plimsoll, err := rest.RESTClientFor(config)
 	if err := errors.Join(coreErr, schemeErr, err); err != nil {
 		return nil, fmt.Errorf("making a client: %w", err)
@@ -105,7 +112,8 @@ func (c *apiClient) changedPods() (pods []*colocation.Pod, changed bool) {
 		return nil, false
 	}
 	for _, object := range c.inventory.store.List() {
-		pods, changed = colocation.PodsIn(object.(*v1alpha1.PodInventory).Pods), true
+		pods = colocation.PodsIn(object.(*v1alpha1.PodInventory).Pods)
+		changed = true
 	}
 	return pods, changed
 }

@@ -58,7 +58,8 @@ func (a *agent) loadGuard() *colocation.Guard {
 }
 
 func (a *agent) saveGuard() {
-	if a.saved = time.Now(); a.guard != nil {
+	a.saved = time.Now()
+	if a.guard != nil {
 		a.save(guardFile, func(w io.Writer) error { return gob.NewEncoder(w).Encode(a.guard) })
 	}
 }

@@ -65,8 +65,12 @@ type batchPod struct {
 func NewEnforcer(tree *cgroup.Tree, o Options) *Enforcer {
 	systemd := &cgroup.Manager{Socket: o.SystemdSocket}
 	return &Enforcer{
-		tree: tree, tier: limitFile{tree.Tier(corev1.PodQOSBestEffort), cgroup.MemoryMax}, systemd: systemd, watchdog: newWatchdog(tree, systemd, o),
-		set: map[limitFile]int64{}, pods: map[cgroup.Group]*batchPod{},
+		tree:     tree,
+		tier:     limitFile{tree.Tier(corev1.PodQOSBestEffort), cgroup.MemoryMax},
+		systemd:  systemd,
+		watchdog: newWatchdog(tree, systemd, o),
+		set:      map[limitFile]int64{},
+		pods:     map[cgroup.Group]*batchPod{},
 	}
 }
 
@@ -81,7 +85,8 @@ func (e *Enforcer) Close() {
 // Adopt takes over the memory cap that an earlier agent has set, and returns it in bytes. It must be called before
 // Apply.
 func (e *Enforcer) Adopt() (memoryCap int64) {
-	e.set[e.tier], e.state.Enforcing = unknown, true
+	e.set[e.tier] = unknown
+	e.state.Enforcing = true
 	return e.tier.group.Cap()
 }
 
@@ -110,7 +115,8 @@ func (e *Enforcer) Apply(ctx context.Context, now time.Time, orders *colocation.
 		state.SoftLimitProblem = err.Error()
 	}
 	for _, hold := range orders.SoftLimits {
-		k, limit := limitFile{e.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID), cgroup.MemoryHigh}, hold.Amounts[cluster.Memory]
+		k := limitFile{e.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID), cgroup.MemoryHigh}
+		limit := hold.Amounts[cluster.Memory]
 		if err == nil && ((e.set[k] == limit && !restarted) || usesLessThan(k.group, limit)) {
 			wanted[k] = limit
 		}
@@ -129,7 +135,8 @@ func (e *Enforcer) Apply(ctx context.Context, now time.Time, orders *colocation.
 // limitBatch puts the threads of batch pods under SCHED_IDLE, and adds the limits of those pods to wanted.
 func (e *Enforcer) limitBatch(holds []colocation.Hold, wanted map[limitFile]int64, audit bool) (failure error) {
 	want := func(g cgroup.Group, amounts cluster.Amounts) {
-		wanted[limitFile{g, cgroup.CPUMax}], wanted[limitFile{g, cgroup.MemoryMax}] = amounts[cluster.CPU], amounts[cluster.Memory]
+		wanted[limitFile{g, cgroup.CPUMax}] = amounts[cluster.CPU]
+		wanted[limitFile{g, cgroup.MemoryMax}] = amounts[cluster.Memory]
 	}
 	held := make(map[cgroup.Group]*batchPod, len(holds))
 	for _, hold := range holds {
@@ -171,7 +178,8 @@ func (p *batchPod) yield(g cgroup.Group, audit bool) error {
 	if err == nil && tasks == p.tasks && !audit {
 		return nil
 	}
-	if err = g.Yield(); err == nil {
+	err = g.Yield()
+	if err == nil {
 		p.tasks = tasks
 	}
 	return err
@@ -231,7 +239,8 @@ func (e *Enforcer) writeLimits(ctx context.Context, wanted map[limitFile]int64, 
 
 // record notes the value that a limit now has. A limit of zero is no limit, and is forgotten.
 func (e *Enforcer) record(k limitFile, value int64) {
-	if e.set[k] = value; value == 0 {
+	e.set[k] = value
+	if value == 0 {
 		delete(e.set, k)
 	}
 }

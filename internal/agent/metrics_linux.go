@@ -17,7 +17,8 @@ import (
 var (
 	readingAge = metrics.Gauge("agent_reading_age_seconds", "Time since the agent last measured its node.")
 	// stalled is the total seconds for which the worst online pod has waited for each resource.
-	stalled   = metrics.Counter("agent_pressure_seconds_total", "Time that the worst online pod has waited, other than at a limit of its own.", "resource")
+	stalled = metrics.Counter("agent_pressure_seconds_total",
+		"Time that the worst online pod has waited, other than at a limit of its own.", "resource")
 	stepTaken = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
 	memoryCap = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
 	limited   = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
@@ -53,7 +54,10 @@ type observation struct {
 func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orders) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.latest.reading, c.latest.step, c.latest.cap = reading, orders.Step, 0; orders.Enforce {
+	c.latest.reading = reading
+	c.latest.step = orders.Step
+	c.latest.cap = 0
+	if orders.Enforce {
 		c.latest.cap = orders.MemoryCap
 	}
 	for r := range cluster.Resources {
@@ -79,7 +83,13 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	for r := range cluster.Resources {
 		stalled.Send(to, latest.stalled[r], string(r.Name()))
 	}
-	for _, step := range []v1alpha1.Step{v1alpha1.StepStopAdmission, v1alpha1.StepThrottle, v1alpha1.StepReclaim, v1alpha1.StepEvict, v1alpha1.StepKill} {
+	for _, step := range []v1alpha1.Step{
+		v1alpha1.StepStopAdmission,
+		v1alpha1.StepThrottle,
+		v1alpha1.StepReclaim,
+		v1alpha1.StepEvict,
+		v1alpha1.StepKill,
+	} {
 		stepTaken.Send(to, metrics.Flag(step == latest.step), string(step))
 	}
 	if latest.cap > 0 {
@@ -106,7 +116,8 @@ func (c *collector) countPeriods(pods []colocation.PodReading) [2]cgroup.Periods
 		seen[p.UID] = now
 		if last, known := c.periods[p.UID]; known && now.Limited >= last.Limited && now.Throttled >= last.Throttled {
 			total := &c.totals[int(metrics.Flag(p.Batch))]
-			total.Limited, total.Throttled = total.Limited+now.Limited-last.Limited, total.Throttled+now.Throttled-last.Throttled
+			total.Limited = total.Limited + now.Limited - last.Limited
+			total.Throttled = total.Throttled + now.Throttled - last.Throttled
 		}
 	}
 	c.periods = seen

@@ -17,7 +17,9 @@ import (
 // buildReport adds the problems of the enforcer and of the kernel to the guard's report.
 func (a *agent) buildReport(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
 	report := a.guard.Report(a.known.Spec, reading, orders)
-	report.Enforcing, report.Problem, report.SoftLimitProblem = state.Enforcing, state.Problem, state.SoftLimitProblem
+	report.Enforcing = state.Enforcing
+	report.Problem = state.Problem
+	report.SoftLimitProblem = state.SoftLimitProblem
 	if !a.kernel.Pressure {
 		report.Problem = cmp.Or(report.Problem, "the kernel reports no pressure (PSI): boot it with psi=1")
 		if len(orders.SoftLimits) > 0 {
@@ -36,14 +38,16 @@ func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
 		return
 	}
 	last := &a.reported
-	report.Time, report.Kernel = metav1.NewTime(now.Truncate(time.Second)), a.kernel
+	report.Time = metav1.NewTime(now.Truncate(time.Second))
+	report.Kernel = a.kernel
 	if report.Problem != "" && report.Problem != last.Problem {
 		a.Log.Error("No batch is admitted", "problem", report.Problem)
 	}
 	if report.Step != last.Step {
 		a.announceStep(report)
 	}
-	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing || report.SoftLimitProblem != last.SoftLimitProblem
+	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing ||
+		report.SoftLimitProblem != last.SoftLimitProblem
 	urgent = urgent || !slices.Equal(report.Evict, last.Evict)
 	if report.Online != nil && last.Online != nil {
 		rise := cluster.AmountsIn(report.Online.Peak).Minus(cluster.AmountsIn(last.Online.Peak))
@@ -59,6 +63,7 @@ func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
 func (a *agent) announceStep(report *v1alpha1.AgentReport) {
 	a.Log.Info("Pressure has changed", "step", report.Step, "cause", report.Cause)
 	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission { // The controller records the Event for that step.
-		a.api.events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s", report.Step, report.Cause)
+		a.api.events.Eventf(eviction.Node(a.Node), corev1.EventTypeWarning, "Batch"+string(report.Step), "Step %s, because %s",
+			report.Step, report.Cause)
 	}
 }

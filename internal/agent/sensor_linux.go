@@ -54,7 +54,8 @@ func newGroupSampler(g cgroup.Group) *groupSampler {
 
 // measureCPU updates the CPU use, and reports whether it could. If it could not, the last value stays.
 func (g *groupSampler) measureCPU(now time.Time) (sampled bool, err error) {
-	if g.Work, err = g.CPU(); err != nil {
+	g.Work, err = g.CPU()
+	if err != nil {
 		return false, err
 	}
 	cores, sampled := g.cpu.rate(now, g.Work)
@@ -66,7 +67,8 @@ func (g *groupSampler) measureCPU(now time.Time) (sampled bool, err error) {
 
 // measure updates the use of CPU and of memory.
 func (g *groupSampler) measure(now time.Time) (err error) {
-	if _, err = g.measureCPU(now); err == nil {
+	_, err = g.measureCPU(now)
+	if err == nil {
 		g.Use[cluster.Memory], g.Cache, err = g.Memory()
 	}
 	return err
@@ -97,8 +99,13 @@ type sensor struct {
 
 func newSensor(tree *cgroup.Tree, proc string) *sensor {
 	s := &sensor{
-		tree: tree, proc: cgroup.NewMeter(cgroup.Group(proc)), pods: map[types.UID]*groupSampler{},
-		machine: newGroupSampler(tree.Root), wholeMachine: newGroupSampler(tree.Root), allPods: newGroupSampler(tree.Pods), tier: newGroupSampler(tree.Tier(corev1.PodQOSBestEffort)),
+		tree:         tree,
+		proc:         cgroup.NewMeter(cgroup.Group(proc)),
+		pods:         map[types.UID]*groupSampler{},
+		machine:      newGroupSampler(tree.Root),
+		wholeMachine: newGroupSampler(tree.Root),
+		allPods:      newGroupSampler(tree.Pods),
+		tier:         newGroupSampler(tree.Tier(corev1.PodQOSBestEffort)),
 	}
 	_, err := s.tier.Meter.Stall("memory")
 	s.pressure = err == nil
@@ -138,8 +145,12 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 		if err := errors.Join(err, s.allPods.measure(now)); err != nil {
 			return nil, err
 		}
-		reading.Census, s.lastOnlineSample = now.Sub(s.lastOnlineSample), now
-		reading.System = cluster.Amounts{max(0, s.wholeMachine.Use[cluster.CPU]-s.allPods.Use[cluster.CPU]), max(0, memory-s.allPods.Use[cluster.Memory])}
+		reading.Census = now.Sub(s.lastOnlineSample)
+		s.lastOnlineSample = now
+		reading.System = cluster.Amounts{
+			max(0, s.wholeMachine.Use[cluster.CPU]-s.allPods.Use[cluster.CPU]),
+			max(0, memory-s.allPods.Use[cluster.Memory]),
+		}
 	}
 	if !sampled {
 		return nil, nil
@@ -155,14 +166,20 @@ func (s *sensor) findGroups() {
 	s.found = nil
 	for _, class := range []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort} {
 		for _, uid := range s.tree.PodUIDs(class) {
-			s.found = append(s.found, &colocation.Pod{NamespacedName: types.NamespacedName{Name: string(uid)}, UID: uid, CgroupUID: uid, QoS: class})
+			s.found = append(s.found, &colocation.Pod{
+				NamespacedName: types.NamespacedName{Name: string(uid)},
+				UID:            uid,
+				CgroupUID:      uid,
+				QoS:            class,
+			})
 		}
 	}
 }
 
 // withUnlisted adds the pods that the inventory lacks, as it does while the controller is down. They are guarded as online pods.
 func (s *sensor) withUnlisted(listed []*colocation.Pod) []*colocation.Pod {
-	all, known := slices.Clone(listed), make(map[types.UID]bool, len(listed))
+	all := slices.Clone(listed)
+	known := make(map[types.UID]bool, len(listed))
 	for _, pod := range listed {
 		known[pod.CgroupUID] = true
 	}
@@ -176,7 +193,9 @@ func (s *sensor) withUnlisted(listed []*colocation.Pod) []*colocation.Pod {
 
 // readPods adds each pod's measurements to a reading. It leaves out a pod whose cgroup does not exist yet, or no
 // longer does.
-func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, sampleOnline bool, settings *v1alpha1.ColocationSettings) (failure error) {
+func (s *sensor) readPods(
+	reading *colocation.Reading, pods []*colocation.Pod, sampleOnline bool, settings *v1alpha1.ColocationSettings,
+) (failure error) {
 	seen := make(map[types.UID]*groupSampler, len(pods))
 	reading.Pods = make([]colocation.PodReading, 0, len(pods))
 	for _, pod := range pods {
@@ -185,7 +204,8 @@ func (s *sensor) readPods(reading *colocation.Reading, pods []*colocation.Pod, s
 			g = newGroupSampler(s.tree.Pod(pod.QoS, pod.CgroupUID))
 		}
 		var err error
-		if g.Pod = pod; pod.Batch || sampleOnline || !known {
+		g.Pod = pod
+		if pod.Batch || sampleOnline || !known {
 			err = g.measure(reading.Time)
 		}
 		if err == nil && !pod.Batch && s.pressure {

@@ -28,7 +28,9 @@ func (g *groupSampler) measureStall(now time.Time, r cluster.Resource, threshold
 	}
 	stall, _ := g.stalls[r].rate(now, total)
 	before := g.limits[r]
-	g.PodReading.Stall[r], g.OwnStall[r], g.limits[r] = stall, 0, limitCounts{}
+	g.PodReading.Stall[r] = stall
+	g.OwnStall[r] = 0
+	g.limits[r] = limitCounts{}
 	if 100*stall <= float64(thresholdPercent) {
 		return nil
 	}
@@ -60,8 +62,10 @@ func throttledShare(before, after limitCounts) float64 {
 
 // limitReclaimShare returns the share of the reclaim between two readings that was for a pod's own limit, and not for the node.
 func limitReclaimShare(before, after limitCounts) float64 {
-	overHigh, atMax := after.reclaims.High > before.reclaims.High, after.reclaims.Max > before.reclaims.Max
-	inPod, forMachine := max(0, after.reclaims.Scanned-before.reclaims.Scanned), max(0, after.machineScanned-before.machineScanned)
+	overHigh := after.reclaims.High > before.reclaims.High
+	atMax := after.reclaims.Max > before.reclaims.Max
+	inPod := max(0, after.reclaims.Scanned-before.reclaims.Scanned)
+	forMachine := max(0, after.machineScanned-before.machineScanned)
 	switch {
 	case overHigh && forMachine == 0: // The kernel slows a pod that is over memory.high, even if it has nothing to reclaim.
 		return 1

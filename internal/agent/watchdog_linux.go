@@ -78,8 +78,11 @@ func (w *watchdog) ensure(ctx context.Context, now time.Time, needed, audit bool
 	if w.started || (w.failure != nil && !audit) {
 		return false, w.failure
 	}
-	if w.failure = w.systemd.Start(ctx, w.service); w.failure != nil {
-		w.failure = fmt.Errorf("soft limits are off, as nothing would lift them if the agent died; that takes systemd and /bin/sh on the node: %w", w.failure)
+	w.failure = w.systemd.Start(ctx, w.service)
+	if w.failure != nil {
+		w.failure = fmt.Errorf("soft limits are off, as nothing would lift them if the agent died; "+
+			"that takes systemd and /bin/sh on the node: %w",
+			w.failure)
 	}
 	w.started = w.failure == nil
 	return w.started, w.failure

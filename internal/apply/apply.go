@@ -155,7 +155,8 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
-	r.plan, r.policy = plan, p
+	r.plan = plan
+	r.policy = p
 	clusterErr := rollout.CheckCluster(r.cluster, plan)
 	journalErr := r.journal.adopt(plan)
 	if err := errors.Join(clusterErr, journalErr); err != nil {
@@ -176,7 +177,8 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	}
 	var emptied []string
 	if !r.KeepNodes {
-		if emptied, err = r.retire(ctx); err != nil {
+		emptied, err = r.retire(ctx)
+		if err != nil {
 			return err
 		}
 	}

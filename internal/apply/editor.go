@@ -146,7 +146,8 @@ func (e *editor) write(ctx context.Context, edit v1alpha1.Edit, want targetValue
 			return err
 		}
 		owners = live.GetManagedFields()
-		if lines, err = setFields(live, edit, want); err != nil || len(lines) == 0 {
+		lines, err = setFields(live, edit, want)
+		if err != nil || len(lines) == 0 {
 			return err
 		}
 		return e.update(ctx, edit.Object, live, subresourceOf(edit)...)
@@ -195,7 +196,9 @@ func countLimits(pod object) (count int) {
 // subresourceOf returns the subresource that an edit must be written through: "resize" for a pod's resources, and
 // otherwise none.
 func subresourceOf(edit v1alpha1.Edit) []string {
-	if edit.Object.Kind == "Pod" && slices.ContainsFunc(edit.Fields, func(field v1alpha1.Field) bool { return slices.Contains(field.Path, "resources") }) {
+	if edit.Object.Kind == "Pod" && slices.ContainsFunc(edit.Fields, func(field v1alpha1.Field) bool {
+		return slices.Contains(field.Path, "resources")
+	}) {
 		return []string{"resize"}
 	}
 	return nil
@@ -205,7 +208,8 @@ func subresourceOf(edit v1alpha1.Edit) []string {
 // errChanged if someone else has changed one of them.
 func setFields(live *unstructured.Unstructured, edit v1alpha1.Edit, want targetValue) (lines []string, err error) {
 	for _, field := range edit.Fields {
-		name, now := strings.Join(field.Path, "."), valueAt(live.Object, field.Path)
+		name := strings.Join(field.Path, ".")
+		now := valueAt(live.Object, field.Path)
 		value, ok := merge(now, field.Old, field.New, want(field))
 		if ok && equal(now, value) {
 			continue

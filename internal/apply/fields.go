@@ -22,12 +22,15 @@ func proposeValue(path string, value any) proposal {
 // reversed returns the plan that leads from a plan's sizes and targets back to the previous ones.
 func reversed(plan *v1alpha1.WorkloadPlan) *v1alpha1.WorkloadPlan {
 	back := *plan
-	back.Containers, back.HPAs = slices.Clone(plan.Containers), slices.Clone(plan.HPAs)
+	back.Containers = slices.Clone(plan.Containers)
+	back.HPAs = slices.Clone(plan.HPAs)
 	for i, c := range plan.Containers {
-		back.Containers[i].Size, back.Containers[i].Previous = c.Previous, c.Size
+		back.Containers[i].Size = c.Previous
+		back.Containers[i].Previous = c.Size
 	}
 	for i, t := range plan.HPAs {
-		back.HPAs[i].TargetPercent, back.HPAs[i].PreviousTargetPercent = t.PreviousTargetPercent, t.TargetPercent
+		back.HPAs[i].TargetPercent = t.PreviousTargetPercent
+		back.HPAs[i].PreviousTargetPercent = t.TargetPercent
 	}
 	return &back
 }
@@ -72,7 +75,8 @@ func setAmount(resources object, s manifest.Setting, amount int64) {
 		maps.Copy(list, old)
 	}
 	setAt(list, []string{string(s.Resource.Name())}, s.Value(amount))
-	if resources[s.Key] = list; len(list) == 0 {
+	resources[s.Key] = list
+	if len(list) == 0 {
 		delete(resources, s.Key)
 	}
 }
@@ -80,7 +84,9 @@ func setAmount(resources object, s manifest.Setting, amount int64) {
 // proposeTargets proposes the plan's targets for one HPA. The field's old value has the plan's previous targets.
 func proposeTargets(plan *v1alpha1.WorkloadPlan, hpa string) proposal {
 	return func(live object) []v1alpha1.Field {
-		return []v1alpha1.Field{{Path: splitPath("spec.metrics"), Old: metricsWith(live, reversed(plan), hpa), New: metricsWith(live, plan, hpa)}}
+		return []v1alpha1.Field{
+			{Path: splitPath("spec.metrics"), Old: metricsWith(live, reversed(plan), hpa), New: metricsWith(live, plan, hpa)},
+		}
 	}
 }
 
@@ -92,7 +98,8 @@ func metricsWith(live object, plan *v1alpha1.WorkloadPlan, hpa string) []any {
 		for _, metric := range metrics {
 			container, _ := valueAt(metric, splitPath(source+".container")).(string)
 			percent := splitPath(source + ".target.averageUtilization")
-			if t.Name == hpa && valueAt(metric, splitPath(source+".name")) == string(t.Resource) && container == t.Container && valueAt(metric, percent) != nil {
+			if t.Name == hpa && valueAt(metric, splitPath(source+".name")) == string(t.Resource) && container == t.Container &&
+				valueAt(metric, percent) != nil {
 				setAt(metric, percent, int64(t.TargetPercent))
 			}
 		}

@@ -43,7 +43,8 @@ func (r *run) resizeInPlace(ctx context.Context, change rollout.Change) (whyNot 
 		err = r.swapTemplate(ctx, plan, template, newValue)
 	}
 	if isRefusal(err) {
-		whyNot, err = err.Error(), nil
+		whyNot = err.Error()
+		err = nil
 	}
 	if whyNot != "" || isStopped(err) {
 		err = errors.Join(err, r.abandonInPlace(ctx, plan.ObjectRef, oldValue))
@@ -113,7 +114,9 @@ func (r *run) checkInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) (wh
 
 // resizePods gives a workload's pods a plan's sizes, and waits for their kubelets to apply them. edit is editor.ensure
 // or editor.set.
-func (r *run) resizePods(ctx context.Context, plan *v1alpha1.WorkloadPlan, edit func(context.Context, v1alpha1.Edit, proposal) error) error {
+func (r *run) resizePods(
+	ctx context.Context, plan *v1alpha1.WorkloadPlan, edit func(context.Context, v1alpha1.Edit, proposal) error,
+) error {
 	for _, pod := range r.livePods(plan.ObjectRef) {
 		if err := edit(ctx, podEdit(pod), proposeSizes(plan, "spec")); err != nil && !apierrors.IsNotFound(err) {
 			return err
@@ -156,8 +159,10 @@ func hasItsSizes(pod *corev1.Pod) bool {
 		return cluster.Size{Requests: cluster.AmountsOf(r.Requests), Limits: cluster.AmountsOf(r.Limits)}
 	}
 	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	return !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
+	return !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses,
+		pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
 		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
-		return i >= 0 && status.Resources != nil && status.State.Running != nil && sizeOf(status.Resources) != sizeOf(&containers[i].Resources)
+		return i >= 0 && status.Resources != nil && status.State.Running != nil &&
+			sizeOf(status.Resources) != sizeOf(&containers[i].Resources)
 	})
 }

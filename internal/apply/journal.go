@@ -34,7 +34,8 @@ type journal struct {
 func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 	j = &journal{path: path, Journal: v1alpha1.Journal{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindJournal), Cluster: cluster}}
 	if writing {
-		if j.lock, err = lockJournal(path); err != nil {
+		j.lock, err = lockJournal(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -85,7 +86,8 @@ func (j *journal) adopt(plan *v1alpha1.Plan) error {
 	if err == nil && j.Plan != digest && len(j.Edits) > 0 {
 		err = fmt.Errorf("%s: the journal is of another plan; keep it for --undo, and name a new one with --journal", j.path)
 	}
-	j.Plan, j.Policy = digest, plan.Policy
+	j.Plan = digest
+	j.Policy = plan.Policy
 	return err
 }
 

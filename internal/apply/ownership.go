@@ -16,7 +16,8 @@ import (
 // The API server makes a writer the owner of each field that it changes. A tool that uses
 // server-side apply, as Helm 4 does, then fails with a conflict when it next sets that field.
 func (e *editor) returnOwnership(ctx context.Context, ref v1alpha1.ObjectRef, earlier []metav1.ManagedFieldsEntry) error {
-	if e.dryRun || slices.Contains([]string{"Pod", "ReplicaSet", "Node"}, ref.Kind) { // No such tool sets the fields that apply writes in these kinds.
+	if e.dryRun || slices.Contains([]string{"Pod", "ReplicaSet", "Node"},
+		ref.Kind) { // No such tool sets the fields that apply writes in these kinds.
 		return nil
 	}
 	return retryConflicts(func() error {
@@ -54,7 +55,8 @@ func withoutPlimsoll(now, earlier []metav1.ManagedFieldsEntry) ([]metav1.Managed
 			continue
 		}
 		i := slices.IndexFunc(owners, func(other metav1.ManagedFieldsEntry) bool {
-			return other.Manager == entry.Manager && other.Operation == entry.Operation && other.Subresource == entry.Subresource && other.APIVersion == entry.APIVersion
+			return other.Manager == entry.Manager && other.Operation == entry.Operation && other.Subresource == entry.Subresource &&
+				other.APIVersion == entry.APIVersion
 		})
 		if i < 0 {
 			i = len(owners)

@@ -24,7 +24,12 @@ var errTemplateChanged = errors.New("got a new template during the resize")
 
 // templateDigest returns a hash of a workload's pod template as it would be without this journal's resize.
 func (r *run) templateDigest(workload *unstructured.Unstructured) string {
-	ref := cluster.Ref{APIVersion: workload.GetAPIVersion(), Kind: workload.GetKind(), Namespace: workload.GetNamespace(), Name: workload.GetName()}
+	ref := cluster.Ref{
+		APIVersion: workload.GetAPIVersion(),
+		Kind:       workload.GetKind(),
+		Namespace:  workload.GetNamespace(),
+		Name:       workload.GetName(),
+	}
 	old := workload.DeepCopy()
 	for _, edit := range r.journal.edits(forWorkload(ref, v1alpha1.PurposeResize)) {
 		_, _ = setFields(old, edit, oldValue) // Sizes that someone else has set stay, and so change the digest.
@@ -48,7 +53,8 @@ func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, dig
 	// The swap takes only moments, and Ctrl-C must not leave the controller paused.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*r.Timeout)
 	defer cancel()
-	ref, hold := plan.ObjectRef, proposeValue("spec.updateStrategy", object{"type": "OnDelete"})
+	ref := plan.ObjectRef
+	hold := proposeValue("spec.updateStrategy", object{"type": "OnDelete"})
 	if ref.Kind == "Deployment" {
 		hold = proposeValue("spec.paused", true)
 	}
@@ -117,11 +123,13 @@ func (r *run) relabelPods(ctx context.Context, plan *v1alpha1.WorkloadPlan) erro
 		// A pod that was made a moment ago has the old sizes.
 		err := r.set(ctx, podEdit(pod), proposeSizes(plan, "spec"))
 		if err == nil && plan.Kind == "Deployment" {
-			err = r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeRevision, Object: pod.Controller, Workload: plan.ObjectRef}, proposeTemplateSizes(live, plan))
+			err = r.ensure(ctx, v1alpha1.Edit{Purpose: v1alpha1.PurposeRevision, Object: pod.Controller, Workload: plan.ObjectRef},
+				proposeTemplateSizes(live, plan))
 		} else if err == nil {
 			label := podEdit(pod)
 			label.Purpose = v1alpha1.PurposeRevision
-			err = r.ensure(ctx, label, proposeValue("metadata.labels."+appsv1.ControllerRevisionHashLabelKey, valueAt(live, splitPath("status.updateRevision"))))
+			err = r.ensure(ctx, label,
+				proposeValue("metadata.labels."+appsv1.ControllerRevisionHashLabelKey, valueAt(live, splitPath("status.updateRevision"))))
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
@@ -135,7 +143,8 @@ func proposeTemplateSizes(deployment object, plan *v1alpha1.WorkloadPlan) propos
 	return func(live object) []v1alpha1.Field {
 		fields := proposeSizes(plan, templateSpec(plan.Kind))(live)
 		for i, field := range fields {
-			fields[i].Old, fields[i].New = valueAt(live, field.Path), valueAt(deployment, field.Path)
+			fields[i].Old = valueAt(live, field.Path)
+			fields[i].New = valueAt(deployment, field.Path)
 		}
 		return fields
 	}
@@ -186,7 +195,9 @@ func (r *run) earlierRevision(ctx context.Context, plan *v1alpha1.WorkloadPlan) 
 	if err != nil {
 		return "", err
 	}
-	sets, err := r.resource(pods[0].Controller).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(pods[0].Workload.Selector)})
+	sets, err := r.resource(pods[0].Controller).List(ctx, metav1.ListOptions{
+		LabelSelector: metav1.FormatLabelSelector(pods[0].Workload.Selector),
+	})
 	if err != nil {
 		return "", fmt.Errorf("listing the ReplicaSets of %s: %w", plan.ObjectRef, err)
 	}

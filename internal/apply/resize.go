@@ -26,7 +26,8 @@ func (r *run) resize(ctx context.Context) error {
 		}
 		wave := r.nextWave(changes)
 		if len(wave) == 0 {
-			if wave, err = r.awaitWave(ctx); err != nil {
+			wave, err = r.awaitWave(ctx)
+			if err != nil {
 				return err
 			}
 		}

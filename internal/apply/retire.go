@@ -69,7 +69,9 @@ func (r *run) cordonAndDrain(ctx context.Context, closed rollout.Closed) error {
 	if err := r.checkRoom(closed); err != nil {
 		return err
 	}
-	printLine(r.Out, "Retiring %d nodes, with %d pods to move. There were %d when the plan was made.", len(closed.Retiring), r.podsToDrain(closed.Drained()), plannedMoves(r.plan, closed))
+	printLine(r.Out,
+		"Retiring %d nodes, with %d pods to move. There were %d when the plan was made.",
+		len(closed.Retiring), r.podsToDrain(closed.Drained()), plannedMoves(r.plan, closed))
 	if err := r.cordon(ctx, v1alpha1.PurposeRetire, closed.Retiring...); err != nil {
 		return err
 	}
@@ -138,7 +140,8 @@ func (r *run) podsToDrain(nodes []string) (pods int) {
 
 func (r *run) cordon(ctx context.Context, why v1alpha1.Purpose, nodes ...string) error {
 	for _, name := range nodes {
-		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: why, Object: r.cluster.Node(name).Ref()}, proposeValue("spec.unschedulable", true)); err != nil {
+		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: why, Object: r.cluster.Node(name).Ref()},
+			proposeValue("spec.unschedulable", true)); err != nil {
 			return err
 		}
 	}

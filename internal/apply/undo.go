@@ -32,24 +32,33 @@ func Undo(ctx context.Context, o Options) (err error) {
 		printLine(r.Out, "The journal %s lists no change, so nothing was undone.", o.Journal)
 		return nil
 	}
-	if r.policy, err = policy.New(r.journal.Policy); err != nil {
+	r.policy, err = policy.New(r.journal.Policy)
+	if err != nil {
 		return fmt.Errorf("the journal's policy: %w", err)
 	}
-	r.journal.Done, r.journal.Moved = nil, nil
-	if err := r.revert(ctx, purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
+	r.journal.Done = nil
+	r.journal.Moved = nil
+	if err := r.revert(ctx,
+		purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
 		return err
 	}
 	stuck, err := r.rollBackAll(ctx)
 	if err != nil {
 		return err
 	}
-	r.journal.Workloads = slices.DeleteFunc(r.journal.Workloads, func(plan v1alpha1.WorkloadPlan) bool { return !r.journal.has(forWorkload(plan.ObjectRef)) })
+	r.journal.Workloads = slices.DeleteFunc(r.journal.Workloads, func(plan v1alpha1.WorkloadPlan) bool {
+		return !r.journal.has(forWorkload(plan.ObjectRef))
+	})
 	if err := r.journal.save(); err != nil {
 		return err
 	}
 	switch {
 	case len(stuck) > 0:
-		return &StoppedError{fmt.Sprintf("the old sizes of %s have not rolled out, so its strategy is still narrowed and any that shares its budget is not undone", stuck[0])}
+		return &StoppedError{
+			fmt.Sprintf("the old sizes of %s have not rolled out, so its strategy is still narrowed "+
+				"and any that shares its budget is not undone",
+				stuck[0]),
+		}
 	case len(r.unfinished) > 0:
 		return &StoppedError{fmt.Sprintf("these are not undone, and stay in the journal: %s", strings.Join(r.unfinished, ", "))}
 	case !r.Confirm:
@@ -67,8 +76,10 @@ func (r *run) rollBackAll(ctx context.Context) ([]cluster.Ref, error) {
 	for {
 		var refs []cluster.Ref
 		for _, edit := range slices.Backward(r.journal.Edits) {
-			if ref := edit.Workload; len(refs) < r.WaveSize && !slices.Contains(tried, ref) && !r.sharesBudget(slices.Concat(refs, stuck), ref) {
-				refs, tried = append(refs, ref), append(tried, ref)
+			if ref := edit.Workload; len(refs) < r.WaveSize && !slices.Contains(tried, ref) &&
+				!r.sharesBudget(slices.Concat(refs, stuck), ref) {
+				refs = append(refs, ref)
+				tried = append(tried, ref)
 			}
 		}
 		if len(refs) == 0 {

@@ -38,7 +38,8 @@ func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1
 	}
 	breach := ""
 	if o.Check != nil {
-		if breach, err = o.Check(ctx); err != nil {
+		breach, err = o.Check(ctx)
+		if err != nil {
 			return false, fmt.Errorf("running the check: %w", err)
 		}
 	}

@@ -23,15 +23,22 @@ type proposedEdit struct {
 
 // templateEdit returns the edit that gives a workload's pod template its planned sizes.
 func templateEdit(plan *v1alpha1.WorkloadPlan) proposedEdit {
-	return proposedEdit{v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: plan.ObjectRef, Workload: plan.ObjectRef}, proposeSizes(plan, templateSpec(plan.Kind))}
+	return proposedEdit{
+		v1alpha1.Edit{Purpose: v1alpha1.PurposeResize, Object: plan.ObjectRef, Workload: plan.ObjectRef},
+		proposeSizes(plan, templateSpec(plan.Kind)),
+	}
 }
 
 // targetEdits returns an edit for each HPA in which the plan changes a target.
 func targetEdits(plan *v1alpha1.WorkloadPlan) (edits []proposedEdit) {
 	for _, t := range plan.HPAs {
 		hpa := manifest.HPA(plan.ObjectRef, t)
-		if t.TargetPercent != t.PreviousTargetPercent && !slices.ContainsFunc(edits, func(e proposedEdit) bool { return e.edit.Object == hpa }) {
-			edits = append(edits, proposedEdit{v1alpha1.Edit{Purpose: v1alpha1.PurposeRetarget, Object: hpa, Workload: plan.ObjectRef}, proposeTargets(plan, t.Name)})
+		if t.TargetPercent != t.PreviousTargetPercent &&
+			!slices.ContainsFunc(edits, func(e proposedEdit) bool { return e.edit.Object == hpa }) {
+			edits = append(edits, proposedEdit{
+				v1alpha1.Edit{Purpose: v1alpha1.PurposeRetarget, Object: hpa, Workload: plan.ObjectRef},
+				proposeTargets(plan, t.Name),
+			})
 		}
 	}
 	return edits
@@ -127,7 +134,11 @@ func (r *run) finish(ctx context.Context, plan *v1alpha1.WorkloadPlan) (bool, er
 	// A higher target on the old requests would scale the workload down.
 	switch previous, planned := rollout.TemplateHas(w, plan); {
 	case !planned:
-		return false, r.skip(ctx, rollout.Skip{Plan: plan, Why: "something else has changed its sizes during the rollout", Unchanged: previous})
+		return false, r.skip(ctx, rollout.Skip{
+			Plan:      plan,
+			Why:       "something else has changed its sizes during the rollout",
+			Unchanged: previous,
+		})
 	case !rollout.Resized(w, plan):
 		printLine(r.Out, "Warning: the pods of %s do not have the new sizes. Run this again once they do.", ref)
 		if plan.Deferred == "" {
@@ -155,7 +166,8 @@ func (r *run) warn(ctx context.Context, change rollout.Change) error {
 	switch why := change.ManualRollout(); {
 	case why == "":
 	case rollout.Resized(change.Workload, change.Plan):
-		printLine(r.Out, "Warning: %s does not roll out by itself, as %s. If a run whose journal is lost left it so, put that right by hand.", ref, why)
+		printLine(r.Out,
+			"Warning: %s does not roll out by itself, as %s. If a run whose journal is lost left it so, put that right by hand.", ref, why)
 	default:
 		printLine(r.Out, "Warning: the pods of %s keep their sizes until they are replaced, as %s.", ref, why)
 	}
@@ -176,7 +188,8 @@ func (r *run) limitRolloutPace(ctx context.Context, ref cluster.Ref) error {
 	case w.Kind == "StatefulSet":
 		return r.ensure(ctx, edit, proposeValue("spec.updateStrategy.rollingUpdate.maxUnavailable", int64(pace.Unavailable)))
 	default:
-		return r.ensure(ctx, edit, proposeValue("spec.strategy.rollingUpdate", object{"maxSurge": int64(pace.Surge), "maxUnavailable": int64(pace.Unavailable)}))
+		return r.ensure(ctx, edit,
+			proposeValue("spec.strategy.rollingUpdate", object{"maxSurge": int64(pace.Surge), "maxUnavailable": int64(pace.Unavailable)}))
 	}
 }
 

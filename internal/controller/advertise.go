@@ -68,9 +68,12 @@ type advertiser struct {
 
 // advertise sets a node's allocatable from its ratios and its pods. It returns the node's holdings after that write,
 // and the offer.
-func (a *advertiser) advertise(ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios) (online.Holdings, online.Offer, error) {
+func (a *advertiser) advertise(
+	ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios,
+) (online.Holdings, online.Offer, error) {
 	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
-	nodeAdvertiser, h := stored.(*online.Advertiser), holdingsOf(node, pods, incoming, report)
+	nodeAdvertiser := stored.(*online.Advertiser)
+	h := holdingsOf(node, pods, incoming, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
 		a.policyLapses.Add(1)
 	}
@@ -125,7 +128,8 @@ func patchFor(node *corev1.Node, allocatable, offer cluster.Amounts) ([]byte, er
 // probePolicy finds out whether the admission policy is in force. It changes a node's annotation in a dry run, and
 // checks whether the allocatable follows.
 func probePolicy(ctx context.Context, c client.Client, node *corev1.Node) (online.Policy, error) {
-	probe, mark := node.DeepCopy(), annotatedAllocatable(node)[cluster.CPU]+1
+	probe := node.DeepCopy()
+	mark := annotatedAllocatable(node)[cluster.CPU] + 1
 	metav1.SetMetaDataAnnotation(&probe.ObjectMeta, cluster.CPU.AdvertisedAnnotation(), cluster.CPU.Quantity(mark).String())
 	if err := c.Status().Patch(ctx, probe, client.MergeFrom(node), client.DryRunAll); err != nil {
 		return 0, fmt.Errorf("trying the admission policy on node %s: %w", node.Name, err)

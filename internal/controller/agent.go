@@ -18,7 +18,9 @@ import (
 
 // writeInventory writes the PodInventory from which a node's agent learns of its pods. The inventory is empty for a
 // node that is in no pool and has no batch pod, so that the pods of such nodes cause no writes.
-func (r *nodeReconciler) writeInventory(ctx context.Context, node *corev1.Node, spec *v1alpha1.ColocationNodeSpec, pods []*colocation.Pod) error {
+func (r *nodeReconciler) writeInventory(
+	ctx context.Context, node *corev1.Node, spec *v1alpha1.ColocationNodeSpec, pods []*colocation.Pod,
+) error {
 	if spec.Pool == "" && spec.OnlinePool == "" && !slices.ContainsFunc(pods, func(pod *colocation.Pod) bool { return pod.Batch }) {
 		pods = nil
 	}
@@ -51,7 +53,11 @@ func (r *nodeReconciler) evictForAgent(ctx context.Context, now time.Time, node 
 		if repeated || i < 0 || !pods[i].Batch || pods[i].Leaving {
 			continue
 		}
-		if err := r.evictor.Evict(ctx, colocation.PodAction{Pod: pods[i], Cause: request.Message, Kind: colocation.Kind(request.Cause)}); err != nil {
+		if err := r.evictor.Evict(ctx, colocation.PodAction{
+			Pod:   pods[i],
+			Cause: request.Message,
+			Kind:  colocation.Kind(request.Cause),
+		}); err != nil {
 			ctrl.LoggerFrom(ctx).Info("Batch stays for now", "reason", err.Error())
 		}
 	}

@@ -99,6 +99,7 @@ func (r *nodeReconciler) createBlocker(ctx context.Context, node *v1alpha1.Coloc
 		return fmt.Errorf("creating the blocker: %w", err)
 	}
 	r.evictor.Events.Event(eviction.Node(node.Name), corev1.EventTypeWarning, "NodeLowering",
-		"It takes no new pods but those of DaemonSets, because its pods request more than its ratio allows. The ratio is 1 while its agent does not report")
+		"It takes no new pods but those of DaemonSets, because its pods request more than its ratio allows. "+
+			"The ratio is 1 while its agent does not report")
 	return nil
 }

@@ -40,12 +40,15 @@ func trim(object any) (any, error) {
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := colocation.TrimPod(pod)
 	if pod.Spec.NodeName == "" || pod.Labels[v1alpha1.ReservationLabel] != "" {
-		trimmed.Labels, trimmed.OwnerReferences, trimmed.Spec.Tolerations = pod.Labels, pod.OwnerReferences, pod.Spec.Tolerations
+		trimmed.Labels = pod.Labels
+		trimmed.OwnerReferences = pod.OwnerReferences
+		trimmed.Spec.Tolerations = pod.Spec.Tolerations
 		trimmed.Finalizers = pod.Finalizers
 		if colocation.IsDaemon(pod) { // Its affinity names its node.
 			trimmed.Spec.Affinity = pod.Spec.Affinity
 		}
-		trimmed.Status.Conditions, trimmed.Status.NominatedNodeName = pod.Status.Conditions, pod.Status.NominatedNodeName
+		trimmed.Status.Conditions = pod.Status.Conditions
+		trimmed.Status.NominatedNodeName = pod.Status.NominatedNodeName
 	}
 	return trimmed
 }

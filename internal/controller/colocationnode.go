@@ -16,7 +16,9 @@ import (
 
 // syncColocationNode writes the settings of a node's pools into the spec of its ColocationNode, where its agent reads
 // them. The result is never nil, even with an error.
-func (r *nodeReconciler) syncColocationNode(ctx context.Context, node *corev1.Node, onlinePool *v1alpha1.OnlinePool) (*v1alpha1.ColocationNode, error) {
+func (r *nodeReconciler) syncColocationNode(
+	ctx context.Context, node *corev1.Node, onlinePool *v1alpha1.OnlinePool,
+) (*v1alpha1.ColocationNode, error) {
 	colocationNode := &v1alpha1.ColocationNode{}
 	colocationNode.Name = node.Name
 	var pools v1alpha1.ColocationPoolList
@@ -25,10 +27,12 @@ func (r *nodeReconciler) syncColocationNode(ctx context.Context, node *corev1.No
 	}
 	spec := v1alpha1.ColocationNodeSpec{Allocatable: cluster.RealAllocatable(node).Total(), ColocationSettings: colocation.Defaults()}
 	if pool := colocation.PoolOf(pools.Items, node.Labels); pool != nil {
-		spec.Pool, spec.ColocationSettings = pool.Name, pool.Spec.ColocationSettings
+		spec.Pool = pool.Name
+		spec.ColocationSettings = pool.Spec.ColocationSettings
 	}
 	if onlinePool != nil {
-		spec.OnlinePool, spec.HotNodes = onlinePool.Name, onlinePool.Spec.HotNodes.DeepCopy()
+		spec.OnlinePool = onlinePool.Name
+		spec.HotNodes = onlinePool.Spec.HotNodes.DeepCopy()
 	}
 	_, err := controllerutil.CreateOrUpdate(ctx, r, colocationNode, func() error {
 		colocationNode.Spec = spec
@@ -45,7 +49,9 @@ func (r *nodeReconciler) syncColocationNode(ctx context.Context, node *corev1.No
 
 // record updates a ColocationNode's status if the admission or the heat has changed, and records Events for those
 // changes.
-func (r *nodeReconciler) record(ctx context.Context, colocationNode *v1alpha1.ColocationNode, admission *v1alpha1.Admission, heat *v1alpha1.Heat) error {
+func (r *nodeReconciler) record(
+	ctx context.Context, colocationNode *v1alpha1.ColocationNode, admission *v1alpha1.Admission, heat *v1alpha1.Heat,
+) error {
 	previous := colocationNode.Status
 	if colocationNode.Spec.Pool == "" {
 		admission = nil
@@ -54,7 +60,8 @@ func (r *nodeReconciler) record(ctx context.Context, colocationNode *v1alpha1.Co
 		return nil
 	}
 	previous = *previous.DeepCopy() // Update decodes the API server's response into the same status.
-	colocationNode.Status.Admission, colocationNode.Status.Heat = admission.DeepCopy(), heat.DeepCopy()
+	colocationNode.Status.Admission = admission.DeepCopy()
+	colocationNode.Status.Heat = heat.DeepCopy()
 	if err := r.Status().Update(ctx, colocationNode); err != nil {
 		return fmt.Errorf("recording the decision: %w", err)
 	}
@@ -71,7 +78,8 @@ func (r *nodeReconciler) record(ctx context.Context, colocationNode *v1alpha1.Co
 // recordAdmissionEvent records an Event when a node's admission state changes, unless it admits batch both before and
 // after.
 func (r *nodeReconciler) recordAdmissionEvent(colocationNode *v1alpha1.ColocationNode, previous, admission *v1alpha1.Admission) {
-	if admission == nil || (previous != nil && (previous.State == admission.State || (previous.State.Admits() && admission.State.Admits()))) {
+	if admission == nil || (previous != nil &&
+		(previous.State == admission.State || (previous.State.Admits() && admission.State.Admits()))) {
 		return
 	}
 	kind, verb := corev1.EventTypeWarning, "Admits no batch"
@@ -82,7 +90,8 @@ func (r *nodeReconciler) recordAdmissionEvent(colocationNode *v1alpha1.Colocatio
 		kind = corev1.EventTypeNormal
 	}
 	if colocationNode.Spec.Mode == v1alpha1.ModeObserve {
-		kind, verb = corev1.EventTypeNormal, verb+" once pool "+colocationNode.Spec.Pool+" is in Enforce mode"
+		kind = corev1.EventTypeNormal
+		verb = verb + " once pool " + colocationNode.Spec.Pool + " is in Enforce mode"
 	}
 	r.evictor.Events.Eventf(eviction.Node(colocationNode.Name), kind, "Batch"+string(admission.State), "%s: %s", verb, admission.Message)
 }

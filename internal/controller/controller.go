@@ -190,5 +190,6 @@ func newEvictor(ctx context.Context, restConfig *rest.Config) (*eviction.Evictor
 	if err != nil {
 		return nil, err
 	}
-	return eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-controller"}, colocation.HotNode, colocation.Evacuation, colocation.Move), nil
+	return eviction.New(ctx, core, corev1.EventSource{Component: "plimsoll-controller"}, colocation.HotNode, colocation.Evacuation,
+		colocation.Move), nil
 }

@@ -96,7 +96,8 @@ func (r *reservationReconciler) snapshotWith(ctx context.Context, res *v1alpha1.
 // placeholder.
 func (s *snapshot) applyClaims(namespace string, claims []v1alpha1.Reservation) {
 	for _, claim := range claims {
-		owner, node := s.Pod(claim.Spec.Owners.Namespace, claim.Status.Owner.Name), s.Node(claim.Status.Node)
+		owner := s.Pod(claim.Spec.Owners.Namespace, claim.Status.Owner.Name)
+		node := s.Node(claim.Status.Node)
 		if id, inModel := s.ids[owner]; inModel && node != nil && owner.UID == claim.Status.Owner.UID {
 			s.model.Bind(id, placement.NodeID(node.Index))
 		}
@@ -123,8 +124,10 @@ func (r *reservationReconciler) claim(ctx context.Context, res *v1alpha1.Reserva
 	postpone := func(owner *corev1.Pod, why string) {
 		key := offerKey{res.UID, owner.UID}
 		r.tried[key] = cmp.Or(r.tried[key], &backoff{})
-		if r.tried[key].extend(time.Now(), minOfferRetry, maxOfferRetry); why != "" {
-			r.events.Eventf(eviction.Resource(v1alpha1.KindReservation, res), corev1.EventTypeWarning, "OwnerWaits", "Pod %s cannot take it: %s", owner.Name, why)
+		r.tried[key].extend(time.Now(), minOfferRetry, maxOfferRetry)
+		if why != "" {
+			r.events.Eventf(eviction.Resource(v1alpha1.KindReservation, res), corev1.EventTypeWarning, "OwnerWaits",
+				"Pod %s cannot take it: %s", owner.Name, why)
 		}
 	}
 	ownerID, found := reservation.Heir(s.model, placeholderID, ids)
@@ -160,7 +163,8 @@ func (r *reservationReconciler) tolerate(ctx context.Context, owner *corev1.Pod)
 // It leaves out a pod that has preempted others on another node, and only waits for them to end.
 func (r *reservationReconciler) unschedulableOwners(ctx context.Context, res *v1alpha1.Reservation) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := r.List(ctx, &pods, client.InNamespace(res.Spec.Owners.Namespace), client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy)
+	err := r.List(ctx, &pods, client.InNamespace(res.Spec.Owners.Namespace), client.MatchingFields{byNode: ""},
+		client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}

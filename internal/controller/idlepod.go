@@ -16,11 +16,18 @@ const nonRootUser = 65532
 // makeIdle makes a pod run a program that only waits, with no rights. The chart's policy admits no other kind of pod from the controller.
 func makeIdle(pod *corev1.Pod, image string) {
 	spec, container := &pod.Spec, &pod.Spec.Containers[0]
-	spec.ServiceAccountName, spec.AutomountServiceAccountToken, spec.EnableServiceLinks = "plimsoll-placeholder", new(false), new(false)
-	container.Image, container.Args = image, []string{"controller", "hold"}
+	spec.ServiceAccountName = "plimsoll-placeholder"
+	spec.AutomountServiceAccountToken = new(false)
+	spec.EnableServiceLinks = new(false)
+	container.Image = image
+	container.Args = []string{"controller", "hold"}
 	container.SecurityContext = &corev1.SecurityContext{
-		RunAsNonRoot: new(true), RunAsUser: new(int64(nonRootUser)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		RunAsNonRoot:             new(true),
+		RunAsUser:                new(int64(nonRootUser)),
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 }
 

@@ -23,7 +23,8 @@ func perResource(name, help string) metrics.Family {
 
 // No label holds the name of a pod, a workload or a reservation.
 var (
-	leading = metrics.Gauge("controller_leader", "1 for the replica that leads. Only that one has the metrics of nodes, pools and reservations.")
+	leading = metrics.Gauge("controller_leader",
+		"1 for the replica that leads. Only that one has the metrics of nodes, pools and reservations.")
 
 	nodeAllocatable = perResource("allocatable", "What the node really has, in cores or bytes.")
 	nodeAdvertised  = perResource("advertised", "What it offers the scheduler.")
@@ -43,14 +44,20 @@ var (
 	batchUsage    = perResource("batch_usage", "What they use.")
 	batchState    = metrics.Gauge("node_batch_state", "1 for its state of admission.", "node", "pool", "state")
 	nodeHot       = metrics.Gauge("node_hot", "1 while a node of an OnlinePool is hot.", "node", "pool")
-	reportAge     = metrics.Gauge("node_report_age_seconds", "Time since its agent last reported, or since it was first seen if none has.", "node", "pool")
+	reportAge     = metrics.Gauge("node_report_age_seconds",
+		"Time since its agent last reported, or since it was first seen if none has.", "node", "pool")
 
-	poolRatio         = metrics.Gauge("pool_overcommit_ratio", "An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
-	poolLowering      = metrics.Gauge("pool_lowering_nodes", "Its nodes that advertise over the ratio, because their pods request that much.", "pool")
-	poolCondition     = metrics.Gauge("pool_condition", "1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
-	policyLapsesTotal = metrics.Counter("policy_lapses_total", "Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
-	batchWaiting      = metrics.Gauge("batch_waiting_pods", "Batch pods that have waited for longer than a pool's maxWait, or that no pool can place any more.")
-	reservationsIn    = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
+	poolRatio = metrics.Gauge("pool_overcommit_ratio",
+		"An OnlinePool's ratio: asked for in its spec, in force, or recommended.", "pool", "resource", "state")
+	poolLowering = metrics.Gauge("pool_lowering_nodes",
+		"Its nodes that advertise over the ratio, because their pods request that much.", "pool")
+	poolCondition = metrics.Gauge("pool_condition",
+		"1 if a pool's condition is true, and 0 if it is false.", "kind", "pool", "condition", "reason")
+	policyLapsesTotal = metrics.Counter("policy_lapses_total",
+		"Times that an overcommitted node was found not to advertise what the admission policy should hold it to.")
+	batchWaiting = metrics.Gauge("batch_waiting_pods",
+		"Batch pods that have waited for longer than a pool's maxWait, or that no pool can place any more.")
+	reservationsIn = metrics.Gauge("reservations", "Reservations in each phase.", "phase")
 )
 
 // collector is the prometheus.Collector of the controller's metrics. A value that is unknown has no series.
@@ -86,7 +93,11 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 		return
 	}
 	counts := map[v1alpha1.ReservationPhase]float64{
-		v1alpha1.ReservationPending: 0, v1alpha1.ReservationHeld: 0, v1alpha1.ReservationClaimed: 0, v1alpha1.ReservationUsed: 0, v1alpha1.ReservationExpired: 0,
+		v1alpha1.ReservationPending: 0,
+		v1alpha1.ReservationHeld:    0,
+		v1alpha1.ReservationClaimed: 0,
+		v1alpha1.ReservationUsed:    0,
+		v1alpha1.ReservationExpired: 0,
 	}
 	for _, r := range reservations.Items {
 		counts[cmp.Or(r.Status.Phase, v1alpha1.ReservationPending)]++

@@ -67,8 +67,10 @@ func (s *nodeMetricsStore) all() []*nodeMetrics {
 }
 
 func (m *nodeMetrics) collect(to chan<- prometheus.Metric, now time.Time) {
-	spec, status := &m.colocationNode.Spec, &m.colocationNode.Status
-	node, pool := m.colocationNode.Name, cmp.Or(spec.OnlinePool, spec.Pool)
+	spec := &m.colocationNode.Spec
+	status := &m.colocationNode.Status
+	node := m.colocationNode.Name
+	pool := cmp.Or(spec.OnlinePool, spec.Pool)
 	report := cmp.Or(status.Agent, &v1alpha1.AgentReport{Time: m.colocationNode.CreationTimestamp})
 	age := now.Sub(report.Time.Time)
 	reportAge.Send(to, age.Seconds(), node, pool)
@@ -100,7 +102,8 @@ func (m *nodeMetrics) collect(to chan<- prometheus.Metric, now time.Time) {
 			amount(batchRequests, cluster.AmountsIn(a.Allocated))
 		}
 		if recent, known := online.Recent(now, m.colocationNode); known {
-			p99, padded := cluster.AmountsIn(report.Online.P99), cluster.AmountsIn(report.Online.PodsP99)
+			p99 := cluster.AmountsIn(report.Online.P99)
+			padded := cluster.AmountsIn(report.Online.PodsP99)
 			padded[r] = int64(float64(padded[r]) * usage.HeadroomMargin(r))
 			amount(nodeUsage, recent)
 			amount(batchUsage, cluster.AmountsIn(report.Batch))

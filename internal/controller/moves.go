@@ -20,7 +20,10 @@ import (
 
 // makeMoves evicts pods from a pool's hot nodes, if a round of moves is due. It records the moves in the pool's status
 // first, so that no leader can repeat one or exceed the budget.
-func (r *onlineReconciler) makeMoves(ctx context.Context, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState) error {
+func (r *onlineReconciler) makeMoves(
+	ctx context.Context, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode,
+	colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState,
+) error {
 	due := online.Due(time.Now(), pool, members)
 	if len(due) == 0 {
 		return nil
@@ -58,7 +61,8 @@ func (r *onlineReconciler) makeMoves(ctx context.Context, pool *v1alpha1.OnlineP
 		}
 	}
 	// The reports are judged as of when they were listed, however long the read took.
-	round, before := online.Cool(now, pool, due, scene), *pool.Status.DeepCopy()
+	round := online.Cool(now, pool, due, scene)
+	before := *pool.Status.DeepCopy()
 	if err := r.write(ctx, pool, round.Into(time.Now(), before)); err != nil {
 		state.moveBackoff = backoff{}
 		return err
@@ -69,7 +73,9 @@ func (r *onlineReconciler) makeMoves(ctx context.Context, pool *v1alpha1.OnlineP
 
 // evict evicts the pods of a round. If an eviction is refused, it removes that move from the round, with the later
 // moves off the same node, since they alone would not cool the node.
-func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round *online.Round, colocationNodes map[string]*v1alpha1.ColocationNode) {
+func (r *onlineReconciler) evict(
+	ctx context.Context, snapshot *snapshot, round *online.Round, colocationNodes map[string]*v1alpha1.ColocationNode,
+) {
 	round.Moves = slices.DeleteFunc(round.Moves, func(move online.Move) bool {
 		if slices.ContainsFunc(round.Stuck, func(stuck v1alpha1.StuckNode) bool { return stuck.Name == move.From }) {
 			return true
@@ -77,7 +83,9 @@ func (r *onlineReconciler) evict(ctx context.Context, snapshot *snapshot, round 
 		pod := snapshot.model.Pod(move.ID)
 		err := r.evictor.Evict(ctx, colocation.PodAction{
 			Pod:  &colocation.Pod{NamespacedName: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, UID: pod.UID},
-			Kind: colocation.Move, Cause: fmt.Sprintf("%s has room to stay cool, and on %s %s", move.To, move.From, colocationNodes[move.From].Status.Heat.Message),
+			Kind: colocation.Move,
+			Cause: fmt.Sprintf("%s has room to stay cool, and on %s %s",
+				move.To, move.From, colocationNodes[move.From].Status.Heat.Message),
 		})
 		if err != nil {
 			ctrl.LoggerFrom(ctx).Info("A pod stays on its hot node", "reason", err.Error())

@@ -43,12 +43,14 @@ type nodeReconciler struct {
 
 func (r *nodeReconciler) register(manager ctrl.Manager) error {
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		was, is := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+		was := e.ObjectOld.(*corev1.Node)
+		is := e.ObjectNew.(*corev1.Node)
 		return !maps.Equal(was.Labels, is.Labels) || !maps.Equal(was.Annotations, is.Annotations) ||
 			!equality.Semantic.DeepEqual(was.Spec, is.Spec) || !equality.Semantic.DeepEqual(was.Status, is.Status)
 	}}
 	ratiosChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		was, is := e.ObjectOld.(*v1alpha1.OnlinePool), e.ObjectNew.(*v1alpha1.OnlinePool)
+		was := e.ObjectOld.(*v1alpha1.OnlinePool)
+		is := e.ObjectNew.(*v1alpha1.OnlinePool)
 		return was.Generation != is.Generation || online.InForce(was) != online.InForce(is)
 	}}
 	nodeOfObject := func(_ context.Context, object client.Object) []ctrl.Request {
@@ -80,7 +82,8 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 		Watches(&v1alpha1.PodInventory{}, &handler.EnqueueRequestForObject{}).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(nodeOfObject)).
 		Watches(&v1alpha1.Reservation{}, handler.EnqueueRequestsFromMapFunc(nodeOfObject)).
-		Watches(&v1alpha1.ColocationPool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.ColocationPool{}, handler.EnqueueRequestsFromMapFunc(everyNode),
+			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.OnlinePool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(ratiosChanged)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Complete(r)
@@ -124,14 +127,17 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	if err := errors.Join(specErr, inventoryErr, err); err != nil {
 		return 0, err
 	}
-	decision, heat := colocation.Admit(now, colocationNode, pods), online.Heat(now, colocationNode)
+	decision := colocation.Admit(now, colocationNode, pods)
+	heat := online.Heat(now, colocationNode)
 	if err := r.record(ctx, colocationNode, &decision.Admission, heat); err != nil {
 		return 0, err
 	}
 	r.metrics.set(colocationNode, holdings, pods)
 	if err := r.publish(ctx, &node, colocationNode.Spec.Mode, &decision.Admission, onlineTaints{
-		hot:         heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
-		handingOver: slices.ContainsFunc(reservations.Items, func(res v1alpha1.Reservation) bool { return reservation.NeedsTaint(&res, name) }),
+		hot: heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
+		handingOver: slices.ContainsFunc(reservations.Items, func(res v1alpha1.Reservation) bool {
+			return reservation.NeedsTaint(&res, name)
+		}),
 	}); err != nil {
 		return 0, err
 	}
@@ -142,7 +148,8 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	}
 	// A nominated pod has preempted others, or owns a reservation, so it is let in.
 	// A cordoned node takes no pods anyway, and a blocker would only get in the way of its drain.
-	blocked := offer.Blocked && !incoming.nominated && !node.Spec.Unschedulable && !metav1.HasAnnotation(colocationNode.ObjectMeta, uninstallingAnnotation)
+	blocked := offer.Blocked && !incoming.nominated && !node.Spec.Unschedulable &&
+		!metav1.HasAnnotation(colocationNode.ObjectMeta, uninstallingAnnotation)
 	retry, err := r.setBlocker(ctx, colocationNode, blocked)
 	if err != nil {
 		return 0, err

@@ -99,11 +99,13 @@ func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 		}
 		states[pool.UID] = state
 		// After a conflict or a deletion, the change that caused it brings another run.
-		if failure := r.reconcile(ctx, pool, members[pool], colocationNodes, state); failure != nil && !apierrors.IsConflict(failure) && !apierrors.IsNotFound(failure) {
+		if failure := r.reconcile(ctx, pool, members[pool], colocationNodes, state); failure != nil && !apierrors.IsConflict(failure) &&
+			!apierrors.IsNotFound(failure) {
 			err = errors.Join(err, fmt.Errorf("pool %s: %w", pool.Name, failure))
 		}
 	}
-	if r.states = states; err != nil {
+	r.states = states
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: recheckInterval}, nil
@@ -111,7 +113,9 @@ func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 
 // reconcile updates one pool's status, and then makes its moves. nodes are the pool's, and colocationNodes are the
 // whole cluster's.
-func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState) error {
+func (r *onlineReconciler) reconcile(
+	ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState,
+) error {
 	if err := r.refreshPolicy(ctx, pool, nodes, state); err != nil {
 		return err
 	}
@@ -123,7 +127,8 @@ func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlineP
 			member.ColocationNode = new(*colocationNode)
 		}
 		// The labels and the amounts come from the Node, because its ColocationNode is updated a moment later.
-		member.Name, member.Spec.Allocatable = node.Name, cluster.RealAllocatable(node).Total()
+		member.Name = node.Name
+		member.Spec.Allocatable = cluster.RealAllocatable(node).Total()
 		member.FromKarpenter = (&cluster.Node{Labels: node.Labels}).FromKarpenter()
 		facts.Members = append(facts.Members, member)
 	}
@@ -136,7 +141,8 @@ func (r *onlineReconciler) reconcile(ctx context.Context, pool *v1alpha1.OnlineP
 // refreshPolicy probes the admission policy once for each spec. It probes again only while the policy is missing, or
 // after a node has shown a sign of that.
 func (r *onlineReconciler) refreshPolicy(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, state *poolState) error {
-	policyLapses, sized := r.policyLapses.Load(), slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })
+	policyLapses := r.policyLapses.Load()
+	sized := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })
 	needsProbe := policyLapses != state.policyLapses
 	if state.policy != online.PolicyInForce {
 		needsProbe = time.Since(state.probed) >= recheckInterval
@@ -146,7 +152,9 @@ func (r *onlineReconciler) refreshPolicy(ctx context.Context, pool *v1alpha1.Onl
 	}
 	policy, err := probePolicy(ctx, r, nodes[sized])
 	if err == nil {
-		state.policy, state.probed, state.policyLapses = policy, time.Now(), policyLapses
+		state.policy = policy
+		state.probed = time.Now()
+		state.policyLapses = policyLapses
 	}
 	return err
 }
@@ -166,11 +174,14 @@ func (r *onlineReconciler) refreshSignal(ctx context.Context, pool *v1alpha1.Onl
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	value, err := r.signal(ctx, o.Signal.Query)
-	switch state.signalled = time.Now(); {
+	state.signalled = time.Now()
+	switch {
 	case err == nil:
-		state.signal, state.signalProblem = &value, ""
+		state.signal = &value
+		state.signalProblem = ""
 	case state.signalProblem == "":
-		state.signal, state.signalProblem = nil, err.Error()
+		state.signal = nil
+		state.signalProblem = err.Error()
 	}
 }
 
@@ -185,7 +196,8 @@ func (r *onlineReconciler) write(ctx context.Context, pool *v1alpha1.OnlinePool,
 	if err := r.Status().Update(ctx, pool); err != nil {
 		return fmt.Errorf("writing its status: %w", err)
 	}
-	if is := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionOvercommitting); pool.Spec.Overcommit != nil && (was == nil || was.Message != is.Message) {
+	if is := meta.FindStatusCondition(status.Conditions,
+		v1alpha1.ConditionOvercommitting); pool.Spec.Overcommit != nil && (was == nil || was.Message != is.Message) {
 		kind := corev1.EventTypeNormal
 		if online.Refused(is) {
 			kind = corev1.EventTypeWarning

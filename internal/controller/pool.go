@@ -46,7 +46,12 @@ func (r *poolReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result 
 	var colocationNodes v1alpha1.ColocationNodeList
 	var nodes corev1.NodeList
 	pending, err := podsOn(ctx, r, "")
-	err = errors.Join(err, r.List(ctx, &pools), r.List(ctx, &colocationNodes, client.UnsafeDisableDeepCopy), r.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
+	err = errors.Join(
+		err,
+		r.List(ctx, &pools),
+		r.List(ctx, &colocationNodes, client.UnsafeDisableDeepCopy),
+		r.List(ctx, &nodes, client.UnsafeDisableDeepCopy),
+	)
 	if err != nil {
 		return result, err
 	}
@@ -65,14 +70,16 @@ func (r *poolReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result 
 		}
 		for _, pod := range summary.Overdue {
 			if !r.overdue.Has(pod.UID) && !overdue.Has(pod.UID) {
-				r.events.Eventf(eviction.Pod(pod), corev1.EventTypeWarning, "BatchWaiting", "No node has had %s to spare for over %s, and autoscalers add none for batch",
+				r.events.Eventf(eviction.Pod(pod), corev1.EventTypeWarning, "BatchWaiting",
+					"No node has had %s to spare for over %s, and autoscalers add none for batch",
 					colocation.Describe(pod.Allocated), v1alpha1.Duration(pool.Spec.MaxWait.Duration))
 			}
 			overdue.Insert(pod.UID)
 		}
 		err = errors.Join(err, r.write(ctx, pool, summary.ColocationPoolStatus))
 	}
-	if r.overdue = overdue; err != nil {
+	r.overdue = overdue
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	return result, nil
@@ -81,7 +88,8 @@ func (r *poolReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (result 
 // countInOlderPools counts the nodes that pools[pool] selects, but that belong to an older pool.
 func countInOlderPools(pools []v1alpha1.ColocationPool, pool int, nodes []corev1.Node) (count int) {
 	for i := range nodes {
-		if len(pools) > 1 && colocation.PoolOf(pools[pool:pool+1], nodes[i].Labels) != nil && colocation.PoolOf(pools, nodes[i].Labels) != &pools[pool] {
+		if len(pools) > 1 && colocation.PoolOf(pools[pool:pool+1], nodes[i].Labels) != nil &&
+			colocation.PoolOf(pools, nodes[i].Labels) != &pools[pool] {
 			count++
 		}
 	}

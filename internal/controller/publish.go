@@ -17,14 +17,17 @@ import (
 type onlineTaints struct{ hot, handingOver bool }
 
 // publish writes a node's batch resources and Plimsoll's taints to the Node.
-func (r *nodeReconciler) publish(ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, wanted onlineTaints) error {
+func (r *nodeReconciler) publish(
+	ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, wanted onlineTaints,
+) error {
 	offer, tainted := colocation.Publish(mode, a, node.Status.Capacity[corev1.ResourcePods])
 	if err := r.setResources(ctx, node, offer); err != nil {
 		return fmt.Errorf("publishing batch resources: %w", err)
 	}
 	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
 	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, wanted.hot)
-	if err := r.setTaints(ctx, node, withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, wanted.handingOver)); err != nil {
+	if err := r.setTaints(ctx, node,
+		withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, wanted.handingOver)); err != nil {
 		return fmt.Errorf("setting the taints: %w", err)
 	}
 	return nil

@@ -85,7 +85,8 @@ func (r *reservationReconciler) reconcile(ctx context.Context, res *v1alpha1.Res
 	})
 	if step.Action == reservation.Hold {
 		if err := r.Create(ctx, r.placeholder(res)); client.IgnoreAlreadyExists(err) != nil {
-			step.Message, step.Recheck = "its placeholder was refused: "+err.Error(), min(step.Recheck, recheckInterval)
+			step.Message = "its placeholder was refused: " + err.Error()
+			step.Recheck = min(step.Recheck, recheckInterval)
 		}
 	}
 	if err := r.record(ctx, res, step.ReservationStatus); err != nil {
@@ -96,7 +97,8 @@ func (r *reservationReconciler) reconcile(ctx context.Context, res *v1alpha1.Res
 		err = deleteNow(ctx, r, placeholder)
 	case reservation.Offer:
 		var waiting bool
-		if waiting, err = r.offer(ctx, res); waiting {
+		waiting, err = r.offer(ctx, res)
+		if waiting {
 			step.Recheck = min(step.Recheck, recheckInterval)
 		}
 	case reservation.HandOver:
@@ -133,7 +135,12 @@ func podState(pod *corev1.Pod) *reservation.Pod {
 	if pod == nil {
 		return nil
 	}
-	described := &reservation.Pod{Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Ended: colocation.Ended(pod), Leaving: pod.DeletionTimestamp != nil}
+	described := &reservation.Pod{
+		Node:    pod.Spec.NodeName,
+		Created: pod.CreationTimestamp.Time,
+		Ended:   colocation.Ended(pod),
+		Leaving: pod.DeletionTimestamp != nil,
+	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
 			described.Refusal = c.Message
@@ -162,7 +169,8 @@ func (r *reservationReconciler) record(ctx context.Context, res *v1alpha1.Reserv
 		return fmt.Errorf("recording the decision: %w", err)
 	}
 	if previous != status.Phase && previous != "" {
-		r.events.Event(eviction.Resource(v1alpha1.KindReservation, res), corev1.EventTypeNormal, "Reservation"+string(status.Phase), status.Message)
+		r.events.Event(eviction.Resource(v1alpha1.KindReservation, res), corev1.EventTypeNormal, "Reservation"+string(status.Phase),
+			status.Message)
 	}
 	return nil
 }

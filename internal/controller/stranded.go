@@ -53,14 +53,17 @@ func (r *strandedReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctr
 // isReplaceable reports whether a pod's owner is known to make it again. A workflow's step, for example, would fail instead.
 func isReplaceable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return owner != nil && slices.Contains([]string{"apps/v1/ReplicaSet", "apps/v1/StatefulSet", "batch/v1/Job"}, owner.APIVersion+"/"+owner.Kind)
+	return owner != nil && slices.Contains([]string{"apps/v1/ReplicaSet", "apps/v1/StatefulSet", "batch/v1/Job"},
+		owner.APIVersion+"/"+owner.Kind)
 }
 
 // evictUnplaced evicts a pod that has never had a node. It first removes the finalizer by which a Job would count the
 // pod as a failure.
 func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.Evictor, pod *corev1.Pod, cause string) error {
 	if slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) {
-		patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "$deleteFromPrimitiveList/finalizers": [%q]}}`, pod.ResourceVersion, batchv1.JobTrackingFinalizer)
+		patch := fmt.Appendf(nil,
+			`{"metadata": {"resourceVersion": %q, "$deleteFromPrimitiveList/finalizers": [%q]}}`,
+			pod.ResourceVersion, batchv1.JobTrackingFinalizer)
 		if err := writer.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
 			return client.IgnoreNotFound(err)
 		}
@@ -72,7 +75,10 @@ func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.
 func strandedPods(ctx context.Context, cache client.Reader) (stranded []*corev1.Pod, err error) {
 	var pools v1alpha1.ColocationPoolList
 	var pods corev1.PodList
-	if err := errors.Join(cache.List(ctx, &pools, client.UnsafeDisableDeepCopy), cache.List(ctx, &pods, client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy)); err != nil {
+	if err := errors.Join(
+		cache.List(ctx, &pools, client.UnsafeDisableDeepCopy),
+		cache.List(ctx, &pods, client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy),
+	); err != nil {
 		return nil, err
 	}
 	for i := range pods.Items {

@@ -36,8 +36,13 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 		return fmt.Errorf("making a client: %w", err)
 	}
 	u := &uninstaller{
-		nodeReconciler: nodeReconciler{Client: live, advertiser: &advertiser{writer: live.Status(), live: live}, evictor: evictor, namespace: namespace},
-		log:            log, done: map[string]bool{}, wasOver: map[string]bool{},
+		nodeReconciler: nodeReconciler{
+			Client:     live,
+			advertiser: &advertiser{writer: live.Status(), live: live},
+			evictor:    evictor,
+			namespace:  namespace,
+		},
+		log: log, done: map[string]bool{}, wasOver: map[string]bool{},
 	}
 
 	var left string
@@ -85,7 +90,8 @@ func (u *uninstaller) undoColocation(ctx context.Context) (left []string) {
 	for i := range nodes.Items {
 		if node := &nodes.Items[i]; !u.done[node.Name] {
 			problems := u.clear(ctx, node)
-			left, u.done[node.Name] = append(left, problems...), len(problems) == 0
+			left = append(left, problems...)
+			u.done[node.Name] = len(problems) == 0
 		}
 	}
 	return append(left, u.evictFrom(ctx, "")...)

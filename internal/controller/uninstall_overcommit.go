@@ -65,7 +65,8 @@ func (u *uninstaller) lowerAllocatable(ctx context.Context, node *corev1.Node) (
 		return false, false, err
 	}
 	over := annotatedAllocatable(node) != cluster.RealAllocatable(node)
-	if u.wasOver[node.Name] = u.wasOver[node.Name] || over; !u.wasOver[node.Name] {
+	u.wasOver[node.Name] = u.wasOver[node.Name] || over
+	if !u.wasOver[node.Name] {
 		return false, true, nil
 	}
 	pods, err := podsOn(ctx, u, node.Name)
@@ -88,7 +89,11 @@ func (u *uninstaller) removeBlocker(ctx context.Context, node *corev1.Node) erro
 		err = u.Update(ctx, &colocationNode)
 	}
 	var blockers corev1.PodList
-	err = errors.Join(ignoreAbsent(err), u.List(ctx, &blockers, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.BlockerLabel}, client.MatchingFields{byNode: node.Name}))
+	err = errors.Join(
+		ignoreAbsent(err),
+		u.List(ctx, &blockers, client.InNamespace(u.namespace), client.HasLabels{v1alpha1.BlockerLabel},
+			client.MatchingFields{byNode: node.Name}),
+	)
 	for i := range blockers.Items {
 		err = errors.Join(err, deleteNow(ctx, u, &blockers.Items[i]))
 	}
@@ -121,8 +126,14 @@ func (u *uninstaller) warnPolicyStays(ctx context.Context, nodes []*corev1.Node)
 			policyName, colocation.Describe(cluster.RealAllocatable(node)), colocation.Describe(annotatedAllocatable(node)), advice)
 		u.log.Warn(message, "node", node.Name)
 		if err := u.Create(ctx, &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "plimsoll-"}, InvolvedObject: *eviction.Node(node.Name),
-			Type: corev1.EventTypeWarning, Reason: "OvercommitStays", Message: message, Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+			ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "plimsoll-"},
+			InvolvedObject: *eviction.Node(node.Name),
+			Type:           corev1.EventTypeWarning,
+			Reason:         "OvercommitStays",
+			Message:        message,
+			Count:          1,
+			FirstTimestamp: metav1.Now(),
+			LastTimestamp:  metav1.Now(),
 		}); err != nil {
 			u.log.Warn("Could not record that as an Event", "err", err)
 		}

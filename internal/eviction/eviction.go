@@ -39,7 +39,10 @@ func New(ctx context.Context, core typedcorev1.CoreV1Interface, source corev1.Ev
 
 // NewCounter returns the metric of evictions, with the count of each kind at zero.
 func NewCounter(kinds ...colocation.Kind) *prometheus.CounterVec {
-	removed := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "plimsoll_evictions_total", Help: "Pods that Plimsoll has evicted or killed."}, []string{"cause"})
+	removed := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "plimsoll_evictions_total",
+		Help: "Pods that Plimsoll has evicted or killed.",
+	}, []string{"cause"})
 	for _, kind := range kinds {
 		removed.WithLabelValues(string(kind))
 	}

@@ -49,5 +49,6 @@ func mayBeTransient(refusal *apierrors.StatusError) bool {
 	if apierrors.IsForbidden(refusal) {
 		return !apierrors.HasStatusCause(refusal, corev1.NamespaceTerminatingCause)
 	}
-	return apierrors.IsUnauthorized(refusal) || apierrors.IsTooManyRequests(refusal) || refusal.Status().Code >= http.StatusInternalServerError
+	return apierrors.IsUnauthorized(refusal) || apierrors.IsTooManyRequests(refusal) ||
+		refusal.Status().Code >= http.StatusInternalServerError
 }

@@ -41,8 +41,11 @@ func TestAnEventOutlastsTheStartOfTheAPIServer(t *testing.T) {
 		codes []int
 		tries int64
 	}{
-		"its roles are not read yet":                 {[]int{down, http.StatusForbidden, http.StatusCreated}, 3},
-		"it is not ready in other ways":              {[]int{down, http.StatusUnauthorized, http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusCreated}, 5},
+		"its roles are not read yet": {[]int{down, http.StatusForbidden, http.StatusCreated}, 3},
+		"it is not ready in other ways": {
+			[]int{down, http.StatusUnauthorized, http.StatusServiceUnavailable, http.StatusTooManyRequests, http.StatusCreated},
+			5,
+		},
 		"a refusal with no outage is final":          {[]int{http.StatusForbidden}, 1},
 		"a refusal of the Event itself is final":     {[]int{down, http.StatusUnprocessableEntity}, 2},
 		"a refusal that lasts for a minute is final": {[]int{down, down, http.StatusForbidden}, 2 + 6}, // tries are 10 s apart

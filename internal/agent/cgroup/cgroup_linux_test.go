@@ -45,7 +45,10 @@ func TestDiscover(t *testing.T) {
 			map[string]string{"cgroup.controllers": v2, "k.slice/k-kubepods.slice/cgroup.events": full},
 			"systemd /k.slice/k-kubepods.slice/k-kubepods-besteffort.slice/k-kubepods-besteffort-poda_b.slice /k.slice/k-kubepods.slice/k-kubepods-poda_b.slice",
 		},
-		"v1":                   {map[string]string{"memory/kubepods/tasks": "", "unified/cgroup.controllers": ""}, "this node uses cgroup v1, and colocation needs cgroup v2"},
+		"v1": {
+			map[string]string{"memory/kubepods/tasks": "", "unified/cgroup.controllers": ""},
+			"this node uses cgroup v1, and colocation needs cgroup v2",
+		},
 		"nothing":              {nil, "no cgroup v2 is mounted"},
 		"no memory controller": {map[string]string{"cgroup.controllers": "cpuset cpu"}, "lacks the memory controller"},
 		"a container's own":    {map[string]string{"cgroup.controllers": v2}, "mount the node's own /sys/fs/cgroup"},
@@ -55,7 +58,8 @@ func TestDiscover(t *testing.T) {
 		if tree, err := Discover(root); err != nil {
 			got = err.Error()
 		} else {
-			got = strings.ReplaceAll(tree.Driver+" "+string(tree.Pod(corev1.PodQOSBestEffort, "a-b")+" "+tree.Pod(corev1.PodQOSGuaranteed, "a-/b")), root, "")
+			got = strings.ReplaceAll(tree.Driver+" "+
+				string(tree.Pod(corev1.PodQOSBestEffort, "a-b")+" "+tree.Pod(corev1.PodQOSGuaranteed, "a-/b")), root, "")
 		}
 		if !strings.Contains(got, test.want) {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
@@ -78,7 +82,15 @@ func TestMemoryIsTheWorkingSet(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsNeverZero(t *testing.T) {
-	for _, text := range []string{"", "usage_usec", "usage_usec \n", "usage_usec -1\n", "usage_usec 1e3\n", "my_usage_usec 5\n", "usage_usec 99999999999999999999\n"} {
+	for _, text := range []string{
+		"",
+		"usage_usec",
+		"usage_usec \n",
+		"usage_usec -1\n",
+		"usage_usec 1e3\n",
+		"my_usage_usec 5\n",
+		"usage_usec 99999999999999999999\n",
+	} {
 		m := NewMeter(Group(folder(t, map[string]string{"cpu.stat": text})))
 		if got, err := m.CPU(); err == nil || Gone(err) || !strings.Contains(err.Error(), "cpu.stat") {
 			t.Errorf("%q reads as %s (%v)", text, got, err)
@@ -108,7 +120,12 @@ func sleeper(t *testing.T) (*exec.Cmd, Group) {
 		t.Fatal(err)
 	}
 	pid := strconv.Itoa(cmd.Process.Pid)
-	return cmd, Group(folder(t, map[string]string{"cgroup.threads": "", "cgroup.procs": "", "app/cgroup.threads": pid, "app/cgroup.procs": pid}))
+	return cmd, Group(folder(t, map[string]string{
+		"cgroup.threads":     "",
+		"cgroup.procs":       "",
+		"app/cgroup.threads": pid,
+		"app/cgroup.procs":   pid,
+	}))
 }
 
 func TestYieldAndKillReachEveryContainer(t *testing.T) {
@@ -116,7 +133,8 @@ func TestYieldAndKillReachEveryContainer(t *testing.T) {
 	if err := g.Yield(); err != nil {
 		t.Error(err)
 	}
-	if attributes, err := unix.SchedGetAttr(cmd.Process.Pid, 0); err != nil || attributes.Policy != unix.SCHED_IDLE || attributes.Runtime < uint64(idleSlice(Release())) {
+	if attributes, err := unix.SchedGetAttr(cmd.Process.Pid, 0); err != nil || attributes.Policy != unix.SCHED_IDLE ||
+		attributes.Runtime < uint64(idleSlice(Release())) {
 		t.Errorf("the process has %+v (%v)", attributes, err)
 	}
 	if err := g.Kill(); err != nil {
@@ -128,7 +146,13 @@ func TestYieldAndKillReachEveryContainer(t *testing.T) {
 }
 
 func TestLongSlicesAreOnlyForKernelsThatCutThemShort(t *testing.T) {
-	for release, long := range map[string]bool{"5.15.0-1051-azure": false, "6.12.48+deb13-amd64": false, "6.18.2": true, "7.0.0-rc1": true, "": false} {
+	for release, long := range map[string]bool{
+		"5.15.0-1051-azure":   false,
+		"6.12.48+deb13-amd64": false,
+		"6.18.2":              true,
+		"7.0.0-rc1":           true,
+		"":                    false,
+	} {
 		if got := idleSlice(release); (got > 0) != long {
 			t.Errorf("Linux %s gets %s", release, got)
 		}
@@ -142,7 +166,12 @@ func TestHiddenProcessesAreAnError(t *testing.T) {
 }
 
 func TestOnlyAContainersCpusetShowsPinning(t *testing.T) {
-	root := folder(t, map[string]string{"shared/a/cpuset.cpus": "\n", "shared/b/cpu.stat": "", "pinned/a/cpuset.cpus": "\n", "pinned/b/cpuset.cpus": "0,2-3\n"})
+	root := folder(t, map[string]string{
+		"shared/a/cpuset.cpus": "\n",
+		"shared/b/cpu.stat":    "",
+		"pinned/a/cpuset.cpus": "\n",
+		"pinned/b/cpuset.cpus": "0,2-3\n",
+	})
 	for pod, want := range map[string]bool{"shared": false, "pinned": true, "gone": false} {
 		if Group(root+"/"+pod).HasCpuset() != want {
 			t.Errorf("%s has a cpuset: %t", pod, !want)

@@ -62,9 +62,11 @@ func (l Limit) property(value int64) dbus.Property {
 	name, setting := "MemoryMax", uint64(l.round(value))
 	switch l {
 	case CPUIdle:
-		name, setting = "CPUWeight", 0 // "idle"
+		name = "CPUWeight"
+		setting = 0 // "idle"
 	case CPUMax:
-		name, setting = "CPUQuotaPerSecUSec", setting*1000
+		name = "CPUQuotaPerSecUSec"
+		setting = setting * 1000
 	case MemoryHigh:
 		name = "MemoryHigh"
 	default:
@@ -113,7 +115,8 @@ func (m *Manager) Keep(ctx context.Context, g Group, limit Limit, value int64) e
 	err := m.call(ctx, func(ctx context.Context, conn *dbus.Conn) error {
 		return conn.SetUnitPropertiesContext(ctx, unit, true, limit.property(value))
 	})
-	if _, refused := errors.AsType[godbus.Error](err); err == nil || (refused && limit == CPUIdle) { // systemd accepts an idle CPU weight only from version 252.
+	if _, refused := errors.AsType[godbus.Error](err); err == nil || (refused && limit == CPUIdle) {
+		// systemd accepts an idle CPU weight only from version 252.
 		return nil
 	}
 	return fmt.Errorf("setting %s of %s through systemd: %w", limit, unit, err)

@@ -37,7 +37,8 @@ func (m *Meter) Close() {
 func (m *Meter) read(name string, into []int64, keys ...string) (err error) {
 	fd, isOpen := m.open[name]
 	if !isOpen {
-		if fd, err = unix.Open(m.group.file(name), unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		fd, err = unix.Open(m.group.file(name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
 			return &fs.PathError{Op: "open", Path: m.group.file(name), Err: err}
 		}
 		m.open[name] = fd
@@ -49,7 +50,8 @@ func (m *Meter) read(name string, into []int64, keys ...string) (err error) {
 		return &fs.PathError{Op: "read", Path: m.group.file(name), Err: err}
 	}
 	for i, key := range keys {
-		if into[i], err = field(buffer[:size], key); err != nil {
+		into[i], err = field(buffer[:size], key)
+		if err != nil {
 			return fmt.Errorf("reading %s: %w", m.group.file(name), err)
 		}
 	}

@@ -53,7 +53,8 @@ func (m *Manager) call(ctx context.Context, do func(context.Context, *dbus.Conn)
 // own answer.
 func (m *Manager) try(ctx context.Context, do func(context.Context, *dbus.Conn) error) (err error) {
 	if m.conn == nil {
-		if m.conn, err = dbus.NewConnection(m.dial); err != nil {
+		m.conn, err = dbus.NewConnection(m.dial)
+		if err != nil {
 			return fmt.Errorf("connecting to systemd at %s: %w", m.Socket, err)
 		}
 	}
@@ -88,7 +89,10 @@ func (m *Manager) Start(ctx context.Context, s Service) error {
 		return p
 	}
 	properties := []dbus.Property{
-		dbus.PropDescription(s.Description), command("ExecStartPre", "check"), command("ExecStart", "run"), command("ExecStopPost", "finally"),
+		dbus.PropDescription(s.Description),
+		command("ExecStartPre", "check"),
+		command("ExecStart", "run"),
+		command("ExecStopPost", "finally"),
 		{Name: "StandardInput", Value: godbus.MakeVariant("data")},
 		{Name: "StandardInputData", Value: godbus.MakeVariant([]byte(s.Script))},
 		{Name: "CollectMode", Value: godbus.MakeVariant("inactive-or-failed")},

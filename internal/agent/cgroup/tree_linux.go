@@ -68,7 +68,8 @@ func Discover(root string) (*Tree, error) {
 	const deepest = 4
 	controllers, err := os.ReadFile(Group(root).file("cgroup.controllers"))
 	if errors.Is(err, fs.ErrNotExist) && Group(root).Has("memory") {
-		return nil, errors.New("this node uses cgroup v1, and colocation needs cgroup v2: boot it with systemd.unified_cgroup_hierarchy=1, or use a newer node image")
+		return nil, errors.New("this node uses cgroup v1, and colocation needs cgroup v2: " +
+			"boot it with systemd.unified_cgroup_hierarchy=1, or use a newer node image")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("no cgroup v2 is mounted at %s: %w", root, err)
@@ -94,7 +95,8 @@ func Discover(root string) (*Tree, error) {
 		}
 		level = next
 	}
-	return nil, fmt.Errorf("no kubepods group with pods in it is under %s: mount the node's own /sys/fs/cgroup, and leave the kubelet's cgroupsPerQOS on", root)
+	return nil, fmt.Errorf("no kubepods group with pods in it is under %s: "+
+		"mount the node's own /sys/fs/cgroup, and leave the kubelet's cgroupsPerQOS on", root)
 }
 
 // driverOf returns the cgroup driver that gives the kubepods group this name, or "" if it is not that group's name.

@@ -35,13 +35,22 @@ type admissionDecider struct {
 // Admit decides what a node offers to batch, given its pods that have not ended.
 // All that it remembers is in the node's status, so another leader decides the same.
 func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision {
-	a := &admissionDecider{now: now, settings: &node.Spec.ColocationSettings, report: node.Status.Agent, allocatable: cluster.AmountsIn(node.Spec.Allocatable)}
+	a := &admissionDecider{
+		now:         now,
+		settings:    &node.Spec.ColocationSettings,
+		report:      node.Status.Agent,
+		allocatable: cluster.AmountsIn(node.Spec.Allocatable),
+	}
 	if node.Status.Admission != nil {
 		a.previous = *node.Status.Admission
 	}
-	a.CPU, a.Memory, a.Evicted, a.Evictions = a.previous.CPU, a.previous.Memory, a.previous.Evicted, a.previous.Evictions
+	a.CPU = a.previous.CPU
+	a.Memory = a.previous.Memory
+	a.Evicted = a.previous.Evicted
+	a.Evictions = a.previous.Evictions
 	for _, p := range pods {
-		if a.allocated = a.allocated.Plus(p.Allocated); p.Batch {
+		a.allocated = a.allocated.Plus(p.Allocated)
+		if p.Batch {
 			a.BatchPods++
 		}
 	}
@@ -50,7 +59,8 @@ func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision 
 	if !a.closedRegardlessOfUse() && !a.hot() && !a.underPressure() {
 		capacity = a.offer(pods)
 	}
-	a.Capacity, a.Allocated = capacity.Total(), a.allocated.Total()
+	a.Capacity = capacity.Total()
+	a.Allocated = a.allocated.Total()
 	a.chooseEvictions(pods)
 
 	// The figures in the message change with every report. Keeping the old message avoids a write while the decision is the same.
@@ -62,7 +72,8 @@ func Admit(now time.Time, node *v1alpha1.ColocationNode, pods []*Pod) *Decision 
 
 // enter sets the state and its message. It returns true, so that a check can end with it.
 func (a *admissionDecider) enter(state v1alpha1.AdmissionState, format string, args ...any) bool {
-	a.State, a.Message = state, fmt.Sprintf(format, args...)
+	a.State = state
+	a.Message = fmt.Sprintf(format, args...)
 	return true
 }
 
@@ -88,7 +99,8 @@ func (a *admissionDecider) closedRegardlessOfUse() bool {
 	if a.report == nil {
 		return a.enter(v1alpha1.StateStale, "no agent has reported from this node")
 	}
-	limit, at := StaleAfter(a.settings), a.report.Time.UTC().Format(time.RFC3339)
+	limit := StaleAfter(a.settings)
+	at := a.report.Time.UTC().Format(time.RFC3339)
 	switch age := a.now.Sub(a.report.Time.Time); {
 	case age > limit:
 		return a.enter(v1alpha1.StateStale, "the agent last reported at %s, over %s ago", at, limit)
@@ -111,10 +123,13 @@ func (a *admissionDecider) closedRegardlessOfUse() bool {
 // until its use is under the lower threshold, so that it cannot flap.
 func (a *admissionDecider) hot() (hot bool) {
 	for r := range cluster.Resources {
-		rules, band, mean := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.report.Online.Mean)[r]
+		rules := rulesFor(a.settings, r)
+		band := a.band(r)
+		mean := cluster.AmountsIn(a.report.Online.Mean)[r]
 		band.Hot = mean > PercentOf(a.allocatable[r], rules.EvictAbovePercent) || (band.Hot && !a.quiet(r))
 		if band.Hot {
-			hot = a.enter(v1alpha1.StateHot, "%s; a node is hot from over %d%% until under %d%%", a.mean(r), rules.EvictAbovePercent, rules.AdmitBelowPercent)
+			hot = a.enter(v1alpha1.StateHot,
+				"%s; a node is hot from over %d%% until under %d%%", a.mean(r), rules.EvictAbovePercent, rules.AdmitBelowPercent)
 		}
 	}
 	return hot
@@ -154,7 +169,8 @@ func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 	a.enter(v1alpha1.StateOpen, "an online peak of %s leaves %s for batch", Describe(peak), Describe(room))
 	for r := range cluster.Resources {
 		if !a.quiet(r) {
-			a.enter(v1alpha1.StateHolding, "%s, so its capacity grows slowly until that is under %d%%", a.mean(r), rulesFor(a.settings, r).AdmitBelowPercent)
+			a.enter(v1alpha1.StateHolding,
+				"%s, so its capacity grows slowly until that is under %d%%", a.mean(r), rulesFor(a.settings, r).AdmitBelowPercent)
 		}
 	}
 	// Without closing here, the scheduler would refill each place before capacity could shrink.
@@ -165,7 +181,8 @@ func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 		}
 		if room[r] < least {
 			a.enter(v1alpha1.StateFull, "an online peak of %s leaves %s of %s under the target of %d%%, and batch requests %s",
-				Share(r, peak[r], a.allocatable), r.Format(float64(room[r])), r, rulesFor(a.settings, r).target, r.Format(float64(a.allocated[r])))
+				Share(r, peak[r], a.allocatable), r.Format(float64(room[r])), r,
+				rulesFor(a.settings, r).target, r.Format(float64(a.allocated[r])))
 		}
 	}
 	return capacity
@@ -174,7 +191,9 @@ func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 // stepTowards returns the next capacity on the way to room. Capacity shrinks at once, and grows by one step in each
 // period. Between the two thresholds, a step is only a hundredth of the node.
 func (a *admissionDecider) stepTowards(r cluster.Resource, room int64) int64 {
-	rules, band, current := rulesFor(a.settings, r), a.band(r), cluster.AmountsIn(a.previous.Capacity)[r]
+	rules := rulesFor(a.settings, r)
+	band := a.band(r)
+	current := cluster.AmountsIn(a.previous.Capacity)[r]
 	if room <= current {
 		return room
 	}
@@ -198,7 +217,8 @@ func (a *admissionDecider) chooseEvictions(pods []*Pod) {
 	period := ReportInterval(a.settings)
 	switch {
 	case a.State == v1alpha1.StateHot && a.settings.Mode == v1alpha1.ModeEnforce:
-		if period = a.settings.CPU.Period.Duration; a.Memory.Hot {
+		period = a.settings.CPU.Period.Duration
+		if a.Memory.Hot {
 			period = a.settings.Memory.Period.Duration
 		}
 	case a.State != v1alpha1.StateEvacuating:
@@ -220,7 +240,9 @@ func (a *admissionDecider) chooseEvictions(pods []*Pod) {
 		for _, c := range sortForEviction(candidates) {
 			a.Evict = append(a.Evict, c.pod)
 		}
-		if a.Evicted, a.Quota = metav1.NewTime(a.now.Truncate(time.Second)), len(candidates); a.State == v1alpha1.StateHot {
+		a.Evicted = metav1.NewTime(a.now.Truncate(time.Second))
+		a.Quota = len(candidates)
+		if a.State == v1alpha1.StateHot {
 			a.Quota = (len(candidates) + 3) / 4
 			a.Evictions = withEvictions(a.Evictions, a.now, a.Quota)
 		}

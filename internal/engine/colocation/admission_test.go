@@ -29,7 +29,9 @@ func (d *admissionTest) report(millicores, gibs int64) *Decision {
 	d.now = d.now.Add(30 * time.Second)
 	use := cluster.Amounts{millicores, gibs * gib}.Total()
 	d.status.Agent = &v1alpha1.AgentReport{
-		Time: metav1.NewTime(d.now), Enforcing: true, Online: &v1alpha1.OnlineUse{Since: metav1.NewTime(epoch().Add(-time.Hour)), Mean: use, Peak: use},
+		Time:      metav1.NewTime(d.now),
+		Enforcing: true,
+		Online:    &v1alpha1.OnlineUse{Since: metav1.NewTime(epoch().Add(-time.Hour)), Mean: use, Peak: use},
 	}
 	return d.admit()
 }
@@ -83,12 +85,14 @@ func TestANewOnlinePodCountsAtItsRequestAndEvictsNothing(t *testing.T) {
 	d.batch("job", 10, 0, 0)
 	d.settle(2000, 30)
 	fresh := d.online("fresh", 0, 0)
-	fresh.Requests, fresh.Started = cluster.Amounts{2000, 20 * gib}, time.Time{}
+	fresh.Requests = cluster.Amounts{2000, 20 * gib}
+	fresh.Started = time.Time{}
 	d.want(d.admit(), "Open 5 CPU and 30Gi, evicts 0")
 
 	// What it then uses is not counted a second time.
 	fresh.Started = d.now
-	d.status.Agent.Online.Peak, d.status.Agent.Online.New = cluster.Amounts{3000, 40 * gib}.Total(), cluster.Amounts{1000, 10 * gib}.Total()
+	d.status.Agent.Online.Peak = cluster.Amounts{3000, 40 * gib}.Total()
+	d.status.Agent.Online.New = cluster.Amounts{1000, 10 * gib}.Total()
 	d.want(d.admit(), "Open 5 CPU and 30Gi, evicts 0")
 
 	fresh.Requests = cluster.Amounts{9000, 90 * gib}
@@ -106,7 +110,9 @@ func TestANodeThatHoversAtAThresholdDoesNotFlap(t *testing.T) {
 			states = append(states, d.report(around-100+random.Int64N(200), 30).State)
 		}
 	}
-	if changes := len(slices.CompactFunc(states, func(a, b v1alpha1.AdmissionState) bool { return a.Admits() == b.Admits() })); changes > 3 {
+	if changes := len(slices.CompactFunc(states, func(a, b v1alpha1.AdmissionState) bool {
+		return a.Admits() == b.Admits()
+	})); changes > 3 {
 		t.Errorf("admission has changed %d times", changes)
 	}
 	d.settle(3000, 30)
@@ -172,7 +178,8 @@ func TestCapacityIsNeverUnderWhatIsAllocated(t *testing.T) {
 		d.spec.Allocatable = allocatable.Total()
 		for i := range 1000 {
 			var allocated cluster.Amounts
-			if d.batch(fmt.Sprint(i), random.Int64N(20), 0, 0).Leaving = random.IntN(4) == 0; random.IntN(3) == 0 {
+			d.batch(fmt.Sprint(i), random.Int64N(20), 0, 0).Leaving = random.IntN(4) == 0
+			if random.IntN(3) == 0 {
 				d.pods = d.pods[len(d.pods)/2:]
 			}
 			for _, p := range d.pods {

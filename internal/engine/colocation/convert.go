@@ -23,7 +23,8 @@ func defaultRequests() cluster.Amounts { return cluster.Amounts{100, 200 * clust
 func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	earlier := earlierDeclaration(pod)
 	if earlier == nil && BatchAmounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})) != (cluster.Amounts{}) {
-		return fmt.Errorf("write ordinary cpu and memory, not %s or %s, which count millicores and bytes", v1alpha1.ResourceBatchCPU, v1alpha1.ResourceBatchMemory)
+		return fmt.Errorf("write ordinary cpu and memory, not %s or %s, which count millicores and bytes",
+			v1alpha1.ResourceBatchCPU, v1alpha1.ResourceBatchMemory)
 	}
 	declared := declarationOf(pod, earlier)
 	plain := asDeclared(pod, declared)
@@ -50,7 +51,8 @@ func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 // keepsPriority reports whether a pod's own class never preempts, and is one that Cluster Autoscaler counts as expendable.
 func keepsPriority(pod *corev1.Pod) bool {
 	const expendableBelow = -10
-	priority, preemption := pod.Spec.Priority, pod.Spec.PreemptionPolicy
+	priority := pod.Spec.Priority
+	preemption := pod.Spec.PreemptionPolicy
 	return priority != nil && *priority < expendableBelow && preemption != nil && *preemption == corev1.PreemptNever
 }
 
@@ -86,7 +88,8 @@ func moveRequests(pod, plain *corev1.Pod) {
 
 	// A pod cannot request an extended resource itself, so its first container asks for the rest.
 	first := &pod.Spec.Containers[0]
-	amounts, whole := BatchAmounts(first.Resources.Requests), cluster.AmountsOf(resourcehelper.PodRequests(plain, resourcehelper.PodResourcesOptions{}))
+	amounts := BatchAmounts(first.Resources.Requests)
+	whole := cluster.AmountsOf(resourcehelper.PodRequests(plain, resourcehelper.PodResourcesOptions{}))
 	converted := BatchAmounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 	for r := range cluster.Resources {
 		if want := cmp.Or(whole[r], defaultRequests()[r]); converted[r] < want {

@@ -52,7 +52,8 @@ func TestARuntimeCanLearnItsLimits(t *testing.T) {
 		t.Errorf("the environment is %s, want %s", got, want)
 	}
 	const key = "plimsoll.dev/declared-0"
-	if files[0].ResourceFieldRef != nil || files[0].FieldRef.FieldPath != "metadata.annotations['"+key+"']" || pod.Annotations[key] != "2048" {
+	if files[0].ResourceFieldRef != nil || files[0].FieldRef.FieldPath != "metadata.annotations['"+key+"']" ||
+		pod.Annotations[key] != "2048" {
 		t.Errorf("the file is %v, with annotations %v", files[0], pod.Annotations)
 	}
 }
@@ -62,9 +63,15 @@ func TestTheDeclaredPriorityOrdersVictims(t *testing.T) {
 		priority int32
 		policy   corev1.PreemptionPolicy
 		class    string
-	}{{500, corev1.PreemptNever, v1alpha1.BatchPriorityClass}, {-50, corev1.PreemptLowerPriority, v1alpha1.BatchPriorityClass}, {-50, corev1.PreemptNever, "own"}} {
+	}{
+		{500, corev1.PreemptNever, v1alpha1.BatchPriorityClass},
+		{-50, corev1.PreemptLowerPriority, v1alpha1.BatchPriorityClass},
+		{-50, corev1.PreemptNever, "own"},
+	} {
 		pod := &corev1.Pod{Spec: fixture.Spec("1/1Gi", "-/-")}
-		pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = "own", &test.priority, &test.policy
+		pod.Spec.PriorityClassName = "own"
+		pod.Spec.Priority = &test.priority
+		pod.Spec.PreemptionPolicy = &test.policy
 		if got := converted(t, pod).Priority; got != test.priority || pod.Spec.PriorityClassName != test.class {
 			t.Errorf("%+v ranks as %d in class %s", test, got, pod.Spec.PriorityClassName)
 		}
@@ -75,7 +82,8 @@ func TestAPodsOwnResourcesMoveToItsFirstContainer(t *testing.T) {
 	pod := &corev1.Pod{Spec: fixture.Spec("1/-", "-/-")}
 	pod.Spec.Resources = &corev1.ResourceRequirements{Requests: fixture.List("2/1Gi"), Limits: fixture.List("-/2Gi")}
 	pod.Spec.Overhead = fixture.List("100m/128Mi")
-	if got := converted(t, pod); got.Allocated != (cluster.Amounts{2000, gib}) || got.Limits != (cluster.Amounts{0, 2*gib + 128*cluster.MiB}) || pod.Spec.Resources != nil {
+	if got := converted(t, pod); got.Allocated != (cluster.Amounts{2000, gib}) ||
+		got.Limits != (cluster.Amounts{0, 2*gib + 128*cluster.MiB}) || pod.Spec.Resources != nil {
 		t.Errorf("the pod is %+v", got)
 	}
 }
@@ -83,14 +91,16 @@ func TestAPodsOwnResourcesMoveToItsFirstContainer(t *testing.T) {
 func TestOnlyAConvertedPodIsBatch(t *testing.T) {
 	for name, change := range map[string]func(*corev1.Pod){
 		"a label alone": func(p *corev1.Pod) {
-			p.Labels, p.Spec = map[string]string{v1alpha1.ClassKey: "batch"}, fixture.Spec("-/-", "-/-")
+			p.Labels = map[string]string{v1alpha1.ClassKey: "batch"}
+			p.Spec = fixture.Spec("-/-", "-/-")
 		},
 		"not BestEffort": func(p *corev1.Pod) { p.Status.QOSClass = corev1.PodQOSBurstable },
 		"a mirror pod":   func(p *corev1.Pod) { p.Annotations[corev1.MirrorPodAnnotationKey] = "another" },
 	} {
 		pod := &corev1.Pod{Spec: fixture.Spec("1/1Gi", "-/-")}
 		before := converted(t, pod).Batch
-		if change(pod); !before || ReadPod(pod).Batch {
+		change(pod)
+		if !before || ReadPod(pod).Batch {
 			t.Errorf("%s: batch before: %t, after: %t", name, before, ReadPod(pod).Batch)
 		}
 	}

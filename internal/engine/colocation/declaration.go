@@ -40,7 +40,8 @@ func declarationOf(pod *corev1.Pod, earlier *v1alpha1.Declaration) *v1alpha1.Dec
 	for _, c := range containers(pod) {
 		declared.Containers[c.Name] = sizeOf(&c.Resources, earlier.Containers[c.Name])
 	}
-	if declared.Pod = earlier.Pod; pod.Spec.Resources != nil {
+	declared.Pod = earlier.Pod
+	if pod.Spec.Resources != nil {
 		if size := sizeOf(pod.Spec.Resources, v1alpha1.Size{}); size != (v1alpha1.Size{}) {
 			declared.Pod = &size
 		}
@@ -61,7 +62,9 @@ func sizeOf(now *corev1.ResourceRequirements, earlier v1alpha1.Size) v1alpha1.Si
 // asDeclared returns a pod that has only the containers and sizes of a declaration.
 func asDeclared(pod *corev1.Pod, declared *v1alpha1.Declaration) *corev1.Pod {
 	list := func(amounts v1alpha1.Resources) corev1.ResourceList { return cluster.AmountsIn(amounts).List() }
-	plain := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: slices.Clone(pod.Spec.InitContainers), Containers: slices.Clone(pod.Spec.Containers)}}
+	plain := &corev1.Pod{
+		Spec: corev1.PodSpec{InitContainers: slices.Clone(pod.Spec.InitContainers), Containers: slices.Clone(pod.Spec.Containers)},
+	}
 	for _, c := range containers(plain) {
 		size := declared.Containers[c.Name]
 		c.Resources = corev1.ResourceRequirements{Requests: list(size.Requests), Limits: list(size.Limits)}

@@ -27,7 +27,8 @@ func exposeLimits(pod *corev1.Pod, declared *v1alpha1.Declaration) {
 		for _, e := range c.Env {
 			if e.ValueFrom != nil {
 				if value := downwardAPIValue(declared, c.Name, e.ValueFrom.ResourceFieldRef); value != "" {
-					e.Value, e.ValueFrom = value, nil
+					e.Value = value
+					e.ValueFrom = nil
 				}
 			}
 			env = append(env, e)
@@ -38,7 +39,8 @@ func exposeLimits(pod *corev1.Pod, declared *v1alpha1.Declaration) {
 		if value := downwardAPIValue(declared, "", file.ResourceFieldRef); value != "" {
 			key := v1alpha1.DeclaredAnnotation + "-" + strconv.Itoa(i)
 			pod.Annotations[key] = value
-			file.ResourceFieldRef, file.FieldRef = nil, &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + key + "']"}
+			file.ResourceFieldRef = nil
+			file.FieldRef = &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + key + "']"}
 		}
 	}
 }
@@ -78,7 +80,8 @@ func downwardAPIValue(declared *v1alpha1.Declaration, container string, ref *cor
 		case "requests." + string(r.Name()):
 			amount = cluster.AmountsIn(size.Requests)[r]
 		case "limits." + string(r.Name()):
-			if amount = cluster.AmountsIn(size.Limits)[r]; amount == 0 && declared.Pod != nil {
+			amount = cluster.AmountsIn(size.Limits)[r]
+			if amount == 0 && declared.Pod != nil {
 				amount = cluster.AmountsIn(declared.Pod.Limits)[r]
 			}
 		}

@@ -60,7 +60,9 @@ func IsDaemon(pod *corev1.Pod) bool {
 
 // IsConverted reports whether a pod already requests the batch resources.
 func IsConverted(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool { return BatchAmounts(c.Resources.Requests) != cluster.Amounts{} })
+	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool {
+		return BatchAmounts(c.Resources.Requests) != cluster.Amounts{}
+	})
 }
 
 // quotaAgainstConversion explains why a ResourceQuota forbids converting a pod, or returns "". A quota forbids it if
@@ -107,7 +109,8 @@ func rangeAgainstBestEffort(ranges []corev1.LimitRange) string {
 		for _, item := range limitRange.Spec.Limits {
 			for r := range cluster.Resources {
 				if _, hasRatio := item.MaxLimitRequestRatio[r.Name()]; hasRatio || r.Amount(item.Min[r.Name()]) > 0 {
-					return fmt.Sprintf("LimitRange %s sets min or maxLimitRequestRatio for %s, which no BestEffort pod can meet", limitRange.Name, r)
+					return fmt.Sprintf("LimitRange %s sets min or maxLimitRequestRatio for %s, which no BestEffort pod can meet",
+						limitRange.Name, r)
 				}
 			}
 		}

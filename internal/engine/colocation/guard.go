@@ -78,7 +78,8 @@ func (g *Guard) Decide(spec *v1alpha1.ColocationNodeSpec, reading *Reading) *Ord
 	for _, p := range reading.Pods {
 		t.records[p.UID] = g.Pods[p.UID]
 		if p.Batch {
-			t.batch, t.batchUse = append(t.batch, p), t.batchUse.Plus(p.Use)
+			t.batch = append(t.batch, p)
+			t.batchUse = t.batchUse.Plus(p.Use)
 		}
 	}
 	t.orders.Enforce = spec.Mode != v1alpha1.ModeObserve || len(t.batch) > 0
@@ -100,7 +101,8 @@ func (t *guardTick) recordUse() {
 	first := t.History.Since.IsZero()
 	for r := range cluster.Resources {
 		raw := max(0, t.Node[r]-t.batchUse[r])
-		if t.Online[r] = raw; !first {
+		t.Online[r] = raw
+		if !first {
 			t.Online[r] = min(raw, t.Raw[r])
 		}
 		t.Raw[r] = raw
@@ -139,7 +141,8 @@ func (t *guardTick) updateMemoryCap() (excess int64) {
 	case closed && len(t.batch) == 0:
 		t.Cap = 0 // With no batch, a cap could only hurt bystanders.
 	case lower && t.Tier+slack > wanted:
-		if excess = t.Tier + slack - wanted; t.Cap == 0 {
+		excess = t.Tier + slack - wanted
+		if t.Cap == 0 {
 			t.Cap = (t.Tier+slack)/cluster.MiB*cluster.MiB + cluster.MiB
 		}
 	case lower || wanted > t.Cap+2*step || t.Cap < bystanders+slack:

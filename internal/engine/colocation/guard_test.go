@@ -34,14 +34,21 @@ type testNode struct {
 
 func newTestNode(t *testing.T) *testNode {
 	t.Helper()
-	r := &testNode{T: t, now: epoch(), spec: v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10_000, 100 * gib}.Total(), ColocationSettings: Defaults()}}
+	r := &testNode{
+		T:    t,
+		now:  epoch(),
+		spec: v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10_000, 100 * gib}.Total(), ColocationSettings: Defaults()},
+	}
 	r.spec.Mode = v1alpha1.ModeEnforce
 	return r
 }
 
 func (r *testNode) online(name string, millicores, gibs int64) *PodReading {
 	p := &PodReading{Use: cluster.Amounts{millicores, gibs * gib}, Pod: &Pod{
-		NamespacedName: types.NamespacedName{Namespace: "ns", Name: name}, UID: types.UID(name), QoS: corev1.PodQOSBurstable, Started: epoch().Add(-time.Hour),
+		NamespacedName: types.NamespacedName{Namespace: "ns", Name: name},
+		UID:            types.UID(name),
+		QoS:            corev1.PodQOSBurstable,
+		Started:        epoch().Add(-time.Hour),
 	}}
 	r.pods = append(r.pods, p)
 	return p
@@ -49,7 +56,11 @@ func (r *testNode) online(name string, millicores, gibs int64) *PodReading {
 
 func (r *testNode) batch(name string, gibs int64, priority int32, work time.Duration) *PodReading {
 	p := r.online(name, 1000, gibs)
-	p.Batch, p.QoS, p.Priority, p.Work, p.Allocated = true, corev1.PodQOSBestEffort, priority, work, p.Use
+	p.Batch = true
+	p.QoS = corev1.PodQOSBestEffort
+	p.Priority = priority
+	p.Work = work
+	p.Allocated = p.Use
 	return p
 }
 
@@ -61,7 +72,8 @@ func (r *testNode) tickFor(span time.Duration) *Orders {
 	r.now = r.now.Add(span)
 	r.last = &Reading{Time: r.now, Span: span, Census: span}
 	for _, p := range r.pods {
-		r.last.Pods, r.last.Node = append(r.last.Pods, *p), r.last.Node.Plus(p.Use)
+		r.last.Pods = append(r.last.Pods, *p)
+		r.last.Node = r.last.Node.Plus(p.Use)
 		if p.QoS == corev1.PodQOSBestEffort {
 			r.last.Tier += p.Use[memory]
 		}
@@ -123,15 +135,31 @@ func TestThrottlingDeepensAndEnds(t *testing.T) {
 	job.Limits = cluster.Amounts{2000, 2 * gib}
 	var quotas []int64
 	for second := range 40 {
-		if web.Stall[cpu] = 0.5; second > 20 {
+		web.Stall[cpu] = 0.5
+		if second > 20 {
 			web.Stall[cpu] = 0
 		}
 		hold := r.tick().Batch[0]
-		if quotas = append(quotas, hold.Amounts[cpu]); hold.Amounts[memory] != 2*gib {
+		quotas = append(quotas, hold.Amounts[cpu])
+		if hold.Amounts[memory] != 2*gib {
 			t.Errorf("the memory limit is %d", hold.Amounts[memory])
 		}
 	}
-	if got, want := slices.Compact(quotas), []int64{2000, 500, 250, 125, 62, 31, 15, 10, 62, 125, 250, 500, 2000}; !slices.Equal(got, want) {
+	if got, want := slices.Compact(quotas), []int64{
+		2000,
+		500,
+		250,
+		125,
+		62,
+		31,
+		15,
+		10,
+		62,
+		125,
+		250,
+		500,
+		2000,
+	}; !slices.Equal(got, want) {
 		t.Errorf("the quota goes %v, want %v", got, want)
 	}
 }
@@ -144,7 +172,8 @@ func TestBatchIsNotBlamedForABlipOrAPodsOwnLimit(t *testing.T) {
 	r.wantTimeline(1, "")
 	web.Stall[cpu] = 0
 	r.wantTimeline(1, "")
-	web.Stall, web.OwnStall = [2]float64{0.9, 0.9}, [2]float64{0.7, 0.85}
+	web.Stall = [2]float64{0.9, 0.9}
+	web.OwnStall = [2]float64{0.7, 0.85}
 	r.wantTimeline(300, "")
 }
 
@@ -152,7 +181,8 @@ func TestTheRestOfAStallCounts(t *testing.T) {
 	r := newTestNode(t)
 	web := r.online("web", 1000, 10)
 	r.batch("job", 5, 0, 0)
-	web.Stall[cpu], web.OwnStall[cpu] = 0.84, 0.1
+	web.Stall[cpu] = 0.84
+	web.OwnStall[cpu] = 0.1
 	r.wantTimeline(4, "2: step=StopAdmission; 4: step=Throttle")
 }
 
@@ -194,13 +224,16 @@ func TestReplacingTheAgentKeepsTheCap(t *testing.T) {
 
 func TestAPodThatStallsByItselfThrottlesBatchOnlyBriefly(t *testing.T) {
 	r := newTestNode(t)
-	pinned, job := r.online("pinned", 2000, 10), r.batch("job", 5, 0, 0)
+	pinned := r.online("pinned", 2000, 10)
+	job := r.batch("job", 5, 0, 0)
 	pinned.Stall[cpu] = 0.9
 	throttled := 0
 	for range 3600 {
 		orders := r.tick()
-		if job.Use[cpu] = 7000; orders.Batch[0].Amounts[cpu] > 0 {
-			job.Use[cpu], throttled = orders.Batch[0].Amounts[cpu], throttled+1
+		job.Use[cpu] = 7000
+		if orders.Batch[0].Amounts[cpu] > 0 {
+			job.Use[cpu] = orders.Batch[0].Amounts[cpu]
+			throttled = throttled + 1
 		}
 		if len(orders.Evict) > 0 {
 			t.Fatalf("%+v", orders.Evict[0])
@@ -210,7 +243,8 @@ func TestAPodThatStallsByItselfThrottlesBatchOnlyBriefly(t *testing.T) {
 		t.Errorf("batch is throttled for %d s of an hour", throttled)
 	}
 
-	pinned.Use[cpu], job.Use[cpu] = 9900, minThrottledCPU
+	pinned.Use[cpu] = 9900
+	job.Use[cpu] = minThrottledCPU
 	r.wantTimeline(122, "3: step=StopAdmission; 5: step=Throttle; 122: step=Evict, evict job") // on a busy node it is better off elsewhere
 }
 
@@ -317,7 +351,9 @@ func TestSoftLimits(t *testing.T) {
 	r.spec.SoftLimit = &v1alpha1.SoftLimit{PercentOfRequest: 150}
 	pod := func(name string, use, limit int64) *PodReading {
 		p := r.online(name, 0, use)
-		p.TakesSoftLimit, p.Requests[memory], p.Limits[memory] = true, 2*gib, limit*gib
+		p.TakesSoftLimit = true
+		p.Requests[memory] = 2 * gib
+		p.Limits[memory] = limit * gib
 		return p
 	}
 	leak := pod("leak", 1, 0)
@@ -327,9 +363,12 @@ func TestSoftLimits(t *testing.T) {
 	if got := r.tick().SoftLimits; len(got) != 1 || got[0].Pod != leak.Pod || got[0].Amounts[memory] != 3*gib {
 		t.Fatalf("the soft limits are %+v", got)
 	}
-	leak.Use[memory], leak.Stall[memory], leak.OwnStall[memory] = 3*gib, 0.85, 0.85
+	leak.Use[memory] = 3 * gib
+	leak.Stall[memory] = 0.85
+	leak.OwnStall[memory] = 0.85
 	r.wantTimeline(5, "3: lift leak")
-	leak.Use[memory], leak.Stall[memory] = gib, 0
+	leak.Use[memory] = gib
+	leak.Stall[memory] = 0
 	if got := r.tick().SoftLimits; len(got) != 0 {
 		t.Errorf("a lifted limit has come back: %+v", got)
 	}
@@ -337,17 +376,21 @@ func TestSoftLimits(t *testing.T) {
 
 func TestASoftLimitIsNotSetUnderUseNorKeptOverAHiddenHang(t *testing.T) {
 	r := newTestNode(t)
-	r.spec.Mode, r.spec.SoftLimit = v1alpha1.ModeObserve, &v1alpha1.SoftLimit{PercentOfRequest: 150}
+	r.spec.Mode = v1alpha1.ModeObserve
+	r.spec.SoftLimit = &v1alpha1.SoftLimit{PercentOfRequest: 150}
 	grown, wide := r.online("grown", 0, 1), r.online("wide", 0, 1)
 	for _, p := range r.pods {
-		p.TakesSoftLimit, p.Requests[memory] = true, 2*gib
+		p.TakesSoftLimit = true
+		p.Requests[memory] = 2 * gib
 	}
 	r.tick()
-	r.spec.Mode, grown.Use[memory] = v1alpha1.ModeEnforce, 6*gib
+	r.spec.Mode = v1alpha1.ModeEnforce
+	grown.Use[memory] = 6 * gib
 	if got := r.tick().SoftLimits; len(got) != 1 || got[0].Pod != wide.Pod {
 		t.Fatalf("the soft limits are %+v", got)
 	}
-	wide.Use[memory], wide.Stall[memory] = 3*gib+1, 0.06
+	wide.Use[memory] = 3*gib + 1
+	wide.Stall[memory] = 0.06
 	r.wantTimeline(5, "3: lift wide")
 }
 
@@ -365,7 +408,8 @@ func TestVictimsAreEnoughAndNoneCanBeSpared(t *testing.T) {
 		chosen := chooseVictims(candidates, need)
 		highest := int32(-1)
 		for _, c := range chosen {
-			freed, highest = freed+c.frees, max(highest, c.pod.Priority)
+			freed = freed + c.frees
+			highest = max(highest, c.pod.Priority)
 		}
 		var lower int64
 		for _, c := range candidates {

@@ -137,7 +137,8 @@ func (h *History) addNode(reading *Reading, online cluster.Amounts, s *v1alpha1.
 func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 	tasks := make(map[types.UID]*[cluster.Resources]Series, len(h.Tasks))
 	add := func(uid types.UID, use cluster.Amounts) {
-		if tasks[uid] = h.Tasks[uid]; tasks[uid] == nil {
+		tasks[uid] = h.Tasks[uid]
+		if tasks[uid] == nil {
 			tasks[uid] = new([cluster.Resources]Series)
 		}
 		for r := range cluster.Resources {
@@ -161,7 +162,8 @@ func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, 
 		var sum int64
 		for uid, task := range h.Tasks {
 			usual, high := task[r].percentiles(r, s.Prediction.Percentile)
-			if sum += usual; uid != "" {
+			sum += usual
+			if uid != "" {
 				podsP99[r] += high
 			}
 		}

@@ -15,8 +15,17 @@ import (
 func Inventory(pods []*Pod) (entries []v1alpha1.InventoryPod) {
 	for _, p := range pods {
 		entry := v1alpha1.InventoryPod{
-			Namespace: p.Namespace, Name: p.Name, UID: p.UID, QoS: p.QoS, Batch: p.Batch, Priority: p.Priority,
-			Requests: p.Requests.Declared(), Limits: p.Limits.Declared(), TakesSoftLimit: p.TakesSoftLimit, Started: metav1.NewTime(p.Started), Leaving: p.Leaving,
+			Namespace:      p.Namespace,
+			Name:           p.Name,
+			UID:            p.UID,
+			QoS:            p.QoS,
+			Batch:          p.Batch,
+			Priority:       p.Priority,
+			Requests:       p.Requests.Declared(),
+			Limits:         p.Limits.Declared(),
+			TakesSoftLimit: p.TakesSoftLimit,
+			Started:        metav1.NewTime(p.Started),
+			Leaving:        p.Leaving,
 		}
 		if p.CgroupUID != p.UID {
 			entry.CgroupUID = p.CgroupUID
@@ -40,9 +49,17 @@ func Inventory(pods []*Pod) (entries []v1alpha1.InventoryPod) {
 func PodsIn(entries []v1alpha1.InventoryPod) (pods []*Pod) {
 	for _, entry := range entries {
 		p := &Pod{
-			NamespacedName: types.NamespacedName{Namespace: entry.Namespace, Name: entry.Name}, UID: entry.UID, CgroupUID: cmp.Or(entry.CgroupUID, entry.UID),
-			QoS: entry.QoS, Batch: entry.Batch, Priority: entry.Priority, Limits: cluster.AmountsIn(entry.Limits), ContainerLimits: map[string]cluster.Amounts{},
-			TakesSoftLimit: entry.TakesSoftLimit, Started: entry.Started.Time, Leaving: entry.Leaving,
+			NamespacedName:  types.NamespacedName{Namespace: entry.Namespace, Name: entry.Name},
+			UID:             entry.UID,
+			CgroupUID:       cmp.Or(entry.CgroupUID, entry.UID),
+			QoS:             entry.QoS,
+			Batch:           entry.Batch,
+			Priority:        entry.Priority,
+			Limits:          cluster.AmountsIn(entry.Limits),
+			ContainerLimits: map[string]cluster.Amounts{},
+			TakesSoftLimit:  entry.TakesSoftLimit,
+			Started:         entry.Started.Time,
+			Leaving:         entry.Leaving,
 		}
 		if p.Batch {
 			p.Allocated = cluster.AmountsIn(entry.Requests)

@@ -15,8 +15,16 @@ import (
 func TestAnInventoryGivesBackWhatAGuardUses(t *testing.T) {
 	pods := []*Pod{
 		{
-			NamespacedName: types.NamespacedName{Namespace: "a", Name: "job"}, UID: "1", CgroupUID: "1", QoS: corev1.PodQOSBestEffort, Batch: true, Priority: 7,
-			Allocated: cluster.Amounts{500, gib}, Limits: cluster.Amounts{0, 2 * gib}, ContainerLimits: map[string]cluster.Amounts{"abc": {0, 2 * gib}}, Leaving: true,
+			NamespacedName:  types.NamespacedName{Namespace: "a", Name: "job"},
+			UID:             "1",
+			CgroupUID:       "1",
+			QoS:             corev1.PodQOSBestEffort,
+			Batch:           true,
+			Priority:        7,
+			Allocated:       cluster.Amounts{500, gib},
+			Limits:          cluster.Amounts{0, 2 * gib},
+			ContainerLimits: map[string]cluster.Amounts{"abc": {0, 2 * gib}},
+			Leaving:         true,
 		},
 		{
 			NamespacedName: types.NamespacedName{Namespace: "b", Name: "static"}, UID: "2", CgroupUID: "hash", QoS: corev1.PodQOSBurstable,

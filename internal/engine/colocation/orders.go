@@ -40,6 +40,7 @@ type Hold struct {
 // kernel without PSI, where the agent could not see a pod hang under one.
 func (o *Orders) Narrow(mode v1alpha1.ColocationMode, kernel v1alpha1.Kernel) {
 	if mode == v1alpha1.ModeObserve || !kernel.Pressure {
-		o.SoftLimits, o.Lifted = nil, nil
+		o.SoftLimits = nil
+		o.Lifted = nil
 	}
 }

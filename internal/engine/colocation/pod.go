@@ -84,12 +84,15 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		declared = declarationOf(pod, earlierDeclaration(pod))
 		p.ContainerLimits = map[string]cluster.Amounts{}
 	}
-	p.Priority, p.Limits = declared.Priority, podLimits(pod, declared)
-	p.TakesSoftLimit = own && p.QoS == corev1.PodQOSBurstable && p.Priority < systemPriority && pod.Annotations[v1alpha1.SoftLimitAnnotation] != "off"
+	p.Priority = declared.Priority
+	p.Limits = podLimits(pod, declared)
+	p.TakesSoftLimit = own && p.QoS == corev1.PodQOSBurstable && p.Priority < systemPriority &&
+		pod.Annotations[v1alpha1.SoftLimitAnnotation] != "off"
 	for _, size := range declared.Containers {
 		p.TakesSoftLimit = p.TakesSoftLimit && size.Requests.Memory != nil
 		if cpu := cluster.AmountsIn(size.Requests)[cluster.CPU]; p.QoS == corev1.PodQOSGuaranteed && cpu%cluster.Core == 0 {
-			p.Exclusive = min(p.Exclusive+cpu, p.Requests[cluster.CPU]) // The CPUs of an init container are reused, so the pod's request is the most.
+			// The CPUs of an init container are reused, so the pod's request is the most.
+			p.Exclusive = min(p.Exclusive+cpu, p.Requests[cluster.CPU])
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -116,8 +119,11 @@ func granted(pod *corev1.Pod, requests corev1.ResourceList) cluster.Amounts {
 	if slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Resources != nil }) {
 		held := &corev1.Pod{Spec: *pod.Spec.DeepCopy()}
 		for _, c := range containers(held) {
-			if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Resources != nil }); i >= 0 {
-				c.Resources.Requests = cluster.AmountsOf(statuses[i].Resources.Requests).Max(cluster.AmountsOf(statuses[i].AllocatedResources)).List()
+			if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool {
+				return s.Name == c.Name && s.Resources != nil
+			}); i >= 0 {
+				applied := cluster.AmountsOf(statuses[i].Resources.Requests)
+				c.Resources.Requests = applied.Max(cluster.AmountsOf(statuses[i].AllocatedResources)).List()
 			}
 		}
 		requests = resourcehelper.PodRequests(held, resourcehelper.PodResourcesOptions{})

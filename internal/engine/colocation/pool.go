@@ -34,8 +34,10 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 	for _, node := range nodes {
 		a := cmp.Or(node.Status.Admission, &v1alpha1.Admission{State: v1alpha1.StateStale, Message: "it has not been looked at yet"})
 		states[a.State]++
-		s.Nodes, s.BatchPods = s.Nodes+1, s.BatchPods+a.BatchPods
-		capacity, allocated = capacity.Plus(cluster.AmountsIn(a.Capacity)), allocated.Plus(cluster.AmountsIn(a.Allocated))
+		s.Nodes = s.Nodes + 1
+		s.BatchPods = s.BatchPods + a.BatchPods
+		capacity = capacity.Plus(cluster.AmountsIn(a.Capacity))
+		allocated = allocated.Plus(cluster.AmountsIn(a.Allocated))
 		switch {
 		case a.State.Admits():
 			s.Open++
@@ -46,8 +48,13 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 			problems = append(problems, node.Name+": "+report.SoftLimitProblem)
 		}
 	}
-	s.Capacity, s.Allocated = capacity.Total(), allocated.Total()
-	s.Conditions = []metav1.Condition{ready(pool, len(nodes), inOlderPools, problems), s.admitting(pool, states), s.waiting(now, pool, pending)}
+	s.Capacity = capacity.Total()
+	s.Allocated = allocated.Total()
+	s.Conditions = []metav1.Condition{
+		ready(pool, len(nodes), inOlderPools, problems),
+		s.admitting(pool, states),
+		s.waiting(now, pool, pending),
+	}
 	return s
 }
 
@@ -90,10 +97,12 @@ func (s *Summary) admitting(pool *v1alpha1.ColocationPool, states map[v1alpha1.A
 	for _, state := range slices.Sorted(maps.Keys(states)) {
 		counts = append(counts, fmt.Sprintf("%d %s", states[state], state))
 	}
-	offer, nodes := Describe(cluster.AmountsIn(s.Capacity)), cmp.Or(strings.Join(counts, ", "), "none")
+	offer := Describe(cluster.AmountsIn(s.Capacity))
+	nodes := cmp.Or(strings.Join(counts, ", "), "none")
 	switch {
 	case pool.Spec.Mode == v1alpha1.ModeObserve:
-		return Condition(v1alpha1.ConditionAdmitting, false, "Observing", "In Enforce mode it would offer %s to batch. Nodes: %s.", offer, nodes)
+		return Condition(v1alpha1.ConditionAdmitting, false, "Observing",
+			"In Enforce mode it would offer %s to batch. Nodes: %s.", offer, nodes)
 	case pool.Spec.Mode == v1alpha1.ModeEvacuate:
 		return Condition(v1alpha1.ConditionAdmitting, false, "Evacuating", "Batch pods still to leave: %d.", s.BatchPods)
 	case s.Open == 0:
@@ -112,7 +121,8 @@ func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending 
 		if left := pool.Spec.MaxWait.Duration - now.Sub(p.Created); left > 0 {
 			s.Recheck = min(cmp.Or(s.Recheck, left), left)
 		} else {
-			s.Overdue, wanted = append(s.Overdue, p), wanted.Plus(p.Allocated)
+			s.Overdue = append(s.Overdue, p)
+			wanted = wanted.Plus(p.Allocated)
 		}
 	}
 	slices.SortFunc(s.Overdue, func(a, b *Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.String(), b.String())) })
@@ -120,7 +130,8 @@ func (s *Summary) waiting(now time.Time, pool *v1alpha1.ColocationPool, pending 
 		s.LongestWaiting = append(s.LongestWaiting, p.Waiting())
 	}
 	limit := v1alpha1.Duration(pool.Spec.MaxWait.Duration)
-	if s.Waiting = int32(len(s.Overdue)); s.Waiting == 0 {
+	s.Waiting = int32(len(s.Overdue))
+	if s.Waiting == 0 {
 		return Condition(v1alpha1.ConditionBatchWaiting, false, "NoneOverdue", "No batch pod has waited for over %s.", limit)
 	}
 	return Condition(v1alpha1.ConditionBatchWaiting, true, "Overdue",

@@ -66,8 +66,10 @@ func (t *guardTick) respondToPressure(excess int64) {
 			causes[r] = fmt.Sprintf("the online peak of %s leaves batch %s less memory than it needs",
 				Share(r, t.measuredPeak(), t.allocatable), r.Format(float64(excess)))
 		}
-		if pressure.Lasted = t.advanceTimer(pressure.Lasted, causes[r] != ""); causes[r] != "" {
-			t.Cause, t.Pressed = causes[r], t.Time
+		pressure.Lasted = t.advanceTimer(pressure.Lasted, causes[r] != "")
+		if causes[r] != "" {
+			t.Cause = causes[r]
+			t.Pressed = t.Time
 		}
 	}
 
@@ -100,7 +102,8 @@ func (t *guardTick) advanceTimer(timer time.Duration, underPressure bool) time.D
 // stallCause returns a message that names the online pod that stalls most, if the worst stall has been over the
 // threshold in two readings in a row. Otherwise it returns "".
 func (t *guardTick) stallCause(r cluster.Resource) (cause string) {
-	threshold, held := rulesFor(t.settings, r).pressure, t.batchUse[r]
+	threshold := rulesFor(t.settings, r).pressure
+	held := t.batchUse[r]
 	for _, p := range t.batch {
 		if r == cluster.Memory {
 			held += p.Cache
@@ -114,7 +117,8 @@ func (t *guardTick) stallCause(r cluster.Resource) (cause string) {
 			continue
 		}
 		if stall := t.unexplainedStall(&p, r, batchIsBlameless); stall > worstStall {
-			worst, worstStall = p.Pod, stall
+			worst = p.Pod
+			worstStall = stall
 		}
 	}
 	if 100*min(worstStall, t.Strains[r].Stall) > float64(threshold) {
@@ -177,13 +181,16 @@ func (t *guardTick) kill() bool {
 	if t.Node[m] <= PercentOf(t.allocatable[m], t.settings.Memory.EmergencyPercent) {
 		return false
 	}
-	t.Cause = fmt.Sprintf("the node uses %s of its memory, over %d%%", Share(m, t.Node[m], t.allocatable), t.settings.Memory.EmergencyPercent)
-	t.Pressed, t.orders.Step = t.Time, cmp.Or(t.orders.Step, v1alpha1.StepStopAdmission)
+	t.Cause = fmt.Sprintf("the node uses %s of its memory, over %d%%",
+		Share(m, t.Node[m], t.allocatable), t.settings.Memory.EmergencyPercent)
+	t.Pressed = t.Time
+	t.orders.Step = cmp.Or(t.orders.Step, v1alpha1.StepStopAdmission)
 
 	need := t.Node[m] - PercentOf(t.allocatable[m], t.settings.Memory.CapPercent)
 	var candidates []candidate
 	for _, p := range t.batch {
-		c, record := candidate{pod: p.Pod, work: p.Work, frees: p.Use[m]}, t.records[p.UID]
+		c := candidate{pod: p.Pod, work: p.Work, frees: p.Use[m]}
+		record := t.records[p.UID]
 		if p.Leaving || !record.Killed.IsZero() {
 			c.rank = -1 // A pod that is ending anyway is killed first.
 		}
@@ -197,9 +204,11 @@ func (t *guardTick) kill() bool {
 	for _, c := range chooseVictims(candidates, need) {
 		record := t.records[c.pod.UID]
 		t.countEviction(record)
-		record.Killed, record.Asked = t.Time, time.Time{}
+		record.Killed = t.Time
+		record.Asked = time.Time{}
 		t.records[c.pod.UID] = record
-		t.orders.Kill, t.orders.Step = append(t.orders.Kill, PodAction{Pod: c.pod, Cause: t.Cause, Kind: Emergency}), v1alpha1.StepKill
+		t.orders.Kill = append(t.orders.Kill, PodAction{Pod: c.pod, Cause: t.Cause, Kind: Emergency})
+		t.orders.Step = v1alpha1.StepKill
 	}
 	return true
 }
@@ -207,14 +216,16 @@ func (t *guardTick) kill() bool {
 // evict asks for evictions once the pressure on a resource has lasted long enough. It picks pods that free need, or
 // one pod if need is zero.
 func (t *guardTick) evict(r cluster.Resource, cause string, need int64) {
-	pressure, after := &t.Strains[r], rulesFor(t.settings, r).evictAfter
+	pressure := &t.Strains[r]
+	after := rulesFor(t.settings, r).evictAfter
 	if cause == "" || pressure.Lasted < after || t.Time.Sub(pressure.Evicted) < after {
 		return
 	}
 	need = max(need, 1)
 	var candidates []candidate
 	for _, p := range t.batch {
-		c, asked := candidate{pod: p.Pod, work: p.Work, frees: p.Use[r]}, t.records[p.UID].Asked
+		c := candidate{pod: p.Pod, work: p.Work, frees: p.Use[r]}
+		asked := t.records[p.UID].Asked
 		if p.Leaving || t.Time.Sub(asked) < removalTimeout {
 			need -= c.frees
 			continue
@@ -226,7 +237,8 @@ func (t *guardTick) evict(r cluster.Resource, cause string, need int64) {
 	}
 	for _, c := range chooseVictims(candidates, need) {
 		t.requestEviction(c.pod, [...]Kind{CPUPressure, MemoryPressure}[r], cause)
-		pressure.Evicted, t.orders.Step = t.Time, v1alpha1.StepEvict
+		pressure.Evicted = t.Time
+		t.orders.Step = v1alpha1.StepEvict
 	}
 }
 
@@ -242,7 +254,9 @@ func (t *guardTick) evictKilled() {
 func (t *guardTick) requestEviction(pod *Pod, kind Kind, cause string) {
 	record := t.records[pod.UID]
 	t.countEviction(record)
-	record.Asked, record.Kind, record.Cause = t.Time, kind, cause
+	record.Asked = t.Time
+	record.Kind = kind
+	record.Cause = cause
 	t.records[pod.UID] = record
 	t.orders.Evict = append(t.orders.Evict, PodAction{Pod: pod, Cause: cause, Kind: kind})
 }

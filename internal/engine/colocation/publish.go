@@ -24,7 +24,8 @@ func BatchResources() []corev1.ResourceName {
 // Publish returns the batch resources that a Node should have for an admission decision, and whether it should have
 // the NoBatchTaint. In Observe mode a node has only what its running batch pods still request.
 func Publish(mode v1alpha1.ColocationMode, a *v1alpha1.Admission, podSlots resource.Quantity) (offer corev1.ResourceList, tainted bool) {
-	acting, amounts := mode != v1alpha1.ModeObserve, cluster.AmountsIn(a.Allocated)
+	acting := mode != v1alpha1.ModeObserve
+	amounts := cluster.AmountsIn(a.Allocated)
 	if acting {
 		amounts = cluster.AmountsIn(a.Capacity)
 	}

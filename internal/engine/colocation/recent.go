@@ -29,7 +29,8 @@ func (h *History) addRecent(reading *Reading, online cluster.Amounts, window tim
 		h.Recent = make(map[types.UID]*[cluster.Resources]Series, len(before))
 	}
 	add := func(uid types.UID, span time.Duration, use cluster.Amounts) {
-		if h.Recent[uid] = before[uid]; h.Recent[uid] == nil {
+		h.Recent[uid] = before[uid]
+		if h.Recent[uid] == nil {
 			h.Recent[uid] = new([cluster.Resources]Series)
 		}
 		for r := range cluster.Resources {
@@ -57,7 +58,8 @@ func (h *History) reportRecent(spec *v1alpha1.ColocationNodeSpec, reading *Readi
 		return
 	}
 	into.Recent = new(measured(h.recent("")))
-	hot, allocatable := spec.HotNodes, cluster.AmountsIn(spec.Allocatable)
+	hot := spec.HotNodes
+	allocatable := cluster.AmountsIn(spec.Allocatable)
 	if hot == nil || hot.Moves == nil || h.recent("").Within(cluster.Amounts{
 		PercentOf(allocatable[cluster.CPU], hot.CPU.CoolBelowPercent), PercentOf(allocatable[cluster.Memory], hot.Memory.CoolBelowPercent),
 	}) {

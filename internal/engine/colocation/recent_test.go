@@ -37,7 +37,8 @@ func TestRecentUseCoversOnlyTheWindow(t *testing.T) {
 	}
 	got := []string{after(59), after(3600)}
 	rising.Use[cpu] = 7000
-	if got = append(got, after(64)); fmt.Sprint(got) != "[unknown 3 9 rising=7 steady=2]" {
+	got = append(got, after(64))
+	if fmt.Sprint(got) != "[unknown 3 9 rising=7 steady=2]" {
 		t.Errorf("the reports have %q", got)
 	}
 }
@@ -67,11 +68,16 @@ func TestAResizeCountsAsTheSchedulerAndTheKubeletCountIt(t *testing.T) {
 		requested int64
 	}{{3, "", 3}, {2, "", 3}, {4, "", 4}, {4, corev1.PodReasonDeferred, 4}, {99, corev1.PodReasonInfeasible, 3}} {
 		pod := &corev1.Pod{
-			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: size(test.cores)}}},
-			Status: corev1.PodStatus{StartTime: &metav1.Time{}, ContainerStatuses: []corev1.ContainerStatus{{Name: "app", Resources: new(size(3))}}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Resources: size(test.cores)}}},
+			Status: corev1.PodStatus{
+				StartTime:         &metav1.Time{},
+				ContainerStatuses: []corev1.ContainerStatus{{Name: "app", Resources: new(size(3))}},
+			},
 		}
 		if test.pending != "" {
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: test.pending}}
+			pod.Status.Conditions = []corev1.PodCondition{
+				{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: test.pending},
+			}
 		}
 		if p := ReadPod(TrimPod(pod)); p.Requests[cpu] != test.requested*cluster.Core || p.Granted[cpu] != 3*cluster.Core {
 			t.Errorf("from 3 cores with %+v, it requests %v and is granted %v", test, p.Requests, p.Granted)

@@ -15,7 +15,10 @@ import (
 func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orders *Orders) *v1alpha1.AgentReport {
 	const maxBystanders = 10
 	report := &v1alpha1.AgentReport{
-		Time: metav1.NewTime(reading.Time.Truncate(time.Second)), Step: orders.Step, Cause: orders.Cause, SoftLimited: int32(len(orders.SoftLimits)),
+		Time:        metav1.NewTime(reading.Time.Truncate(time.Second)),
+		Step:        orders.Step,
+		Cause:       orders.Cause,
+		SoftLimited: int32(len(orders.SoftLimits)),
 	}
 	var batch, newPodsUse cluster.Amounts
 	for _, p := range reading.Pods {
@@ -36,7 +39,8 @@ func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orde
 			}
 		}
 	}
-	report.Batch, report.Evictions = measured(batch), slices.Clone(g.Evictions)
+	report.Batch = measured(batch)
+	report.Evictions = slices.Clone(g.Evictions)
 	report.Online = &v1alpha1.OnlineUse{
 		Since: metav1.NewTime(g.History.Since), Mean: measured(g.History.mean()), Peak: measured(g.Peak), New: measured(newPodsUse),
 		P99: measured(g.P99), PodsP99: measured(g.PodsP99), HighestMemory: cluster.Memory.Quantity(g.History.highest(reading.Time)),
@@ -49,7 +53,10 @@ func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orde
 }
 
 func measured(a cluster.Amounts) v1alpha1.Resources {
-	return v1alpha1.Resources{CPU: cluster.CPU.Measured(float64(a[cluster.CPU])), Memory: cluster.Memory.Measured(float64(a[cluster.Memory]))}
+	return v1alpha1.Resources{
+		CPU:    cluster.CPU.Measured(float64(a[cluster.CPU])),
+		Memory: cluster.Memory.Measured(float64(a[cluster.Memory])),
+	}
 }
 
 // withEvictions returns a list of eviction times with count more at now. It keeps only as many as the highest

@@ -15,7 +15,13 @@ import (
 // Defaults returns the settings that the API server gives an empty pool.
 func Defaults() v1alpha1.ColocationSettings {
 	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
-	band := v1alpha1.Band{AdmitBelowPercent: 60, EvictAbovePercent: 80, Window: of(time.Hour), Period: of(30 * time.Second), GrowthPercent: 5}
+	band := v1alpha1.Band{
+		AdmitBelowPercent: 60,
+		EvictAbovePercent: 80,
+		Window:            of(time.Hour),
+		Period:            of(30 * time.Second),
+		GrowthPercent:     5,
+	}
 	return v1alpha1.ColocationSettings{
 		Mode: v1alpha1.ModeObserve,
 		CPU:  v1alpha1.CPUSettings{Band: band, TargetPercent: 90, PressurePercent: 25, EvictAfter: of(2 * time.Minute)},
@@ -70,7 +76,8 @@ func Oldest[P any](pools []P, node labels.Set, parts func(*P) (*metav1.ObjectMet
 			continue
 		}
 		if best == nil || cmp.Or(meta.CreationTimestamp.Compare(best.CreationTimestamp.Time), cmp.Compare(meta.Name, best.Name)) < 0 {
-			oldest, best = &pools[i], meta
+			oldest = &pools[i]
+			best = meta
 		}
 	}
 	return oldest

@@ -19,8 +19,13 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		},
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, QOSClass: pod.Status.QOSClass, StartTime: pod.Status.StartTime},
 	}
-	trimmed.Namespace, trimmed.Name, trimmed.UID, trimmed.ResourceVersion = pod.Namespace, pod.Name, pod.UID, pod.ResourceVersion
-	trimmed.CreationTimestamp, trimmed.DeletionTimestamp, trimmed.Annotations = pod.CreationTimestamp, pod.DeletionTimestamp, map[string]string{}
+	trimmed.Namespace = pod.Namespace
+	trimmed.Name = pod.Name
+	trimmed.UID = pod.UID
+	trimmed.ResourceVersion = pod.ResourceVersion
+	trimmed.CreationTimestamp = pod.CreationTimestamp
+	trimmed.DeletionTimestamp = pod.DeletionTimestamp
+	trimmed.Annotations = map[string]string{}
 	if IsDaemon(pod) {
 		trimmed.OwnerReferences = pod.OwnerReferences
 	}
@@ -40,13 +45,15 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	resizing := len(trimmed.Status.Conditions) > 0 || slices.ContainsFunc(containers(trimmed), func(c *corev1.Container) bool {
 		return slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool {
-			return s.Name == c.Name && s.Resources != nil && cluster.AmountsOf(s.Resources.Requests) != cluster.AmountsOf(c.Resources.Requests)
+			return s.Name == c.Name && s.Resources != nil &&
+				cluster.AmountsOf(s.Resources.Requests) != cluster.AmountsOf(c.Resources.Requests)
 		})
 	})
 	for _, s := range statuses {
 		status := corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, State: corev1.ContainerState{Running: s.State.Running}}
 		if resizing { // Otherwise these only repeat the spec.
-			status.Resources, status.AllocatedResources = s.Resources, s.AllocatedResources
+			status.Resources = s.Resources
+			status.AllocatedResources = s.AllocatedResources
 		}
 		trimmed.Status.ContainerStatuses = append(trimmed.Status.ContainerStatuses, status)
 	}

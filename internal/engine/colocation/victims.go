@@ -54,7 +54,8 @@ func sortForEviction(candidates []candidate) []candidate {
 func chooseVictims(candidates []candidate, need int64) (chosen []candidate) {
 	for _, c := range sortForEviction(candidates) {
 		if need > 0 && c.frees > 0 {
-			chosen, need = append(chosen, c), need-c.frees
+			chosen = append(chosen, c)
+			need = need - c.frees
 		}
 	}
 	for i, c := range slices.Backward(slices.Clone(chosen)) {

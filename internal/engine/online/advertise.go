@@ -94,7 +94,8 @@ func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, 
 	if offer.Blocked && len(a.departures) > 0 {
 		offer.Recheck = settle - now.Sub(a.departures[0].at)
 	}
-	a.blocked, a.requested = offer.Blocked, h.Requested
+	a.blocked = offer.Blocked
+	a.requested = h.Requested
 	return offer
 }
 
@@ -132,5 +133,8 @@ func (h *Holdings) surplus(r cluster.Resource, ratio float64) int64 {
 // Lowering reports whether a node advertises more than its ratios can account for.
 func Lowering(allocatable, advertised cluster.Amounts, ratios Ratios) bool {
 	h := Holdings{Real: allocatable}
-	return !advertised.Within(allocatable.Plus(cluster.Amounts{h.surplus(cluster.CPU, ratios[cluster.CPU]), h.surplus(cluster.Memory, ratios[cluster.Memory])}))
+	return !advertised.Within(allocatable.Plus(cluster.Amounts{
+		h.surplus(cluster.CPU, ratios[cluster.CPU]),
+		h.surplus(cluster.Memory, ratios[cluster.Memory]),
+	}))
 }

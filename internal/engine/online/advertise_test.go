@@ -34,7 +34,8 @@ func TestAdvertise(t *testing.T) {
 			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
 			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
 		}
-		if got := new(Advertiser).Advertise(epoch(), 0, h, Ratios{test.ratio, 1}).Allocatable; got != (cluster.Amounts{test.want * core, gib}) {
+		if got := new(Advertiser).Advertise(epoch(), 0, h,
+			Ratios{test.ratio, 1}).Allocatable; got != (cluster.Amounts{test.want * core, gib}) {
 			t.Errorf("%s: it offers %v, want %d cores", name, got, test.want)
 		}
 	}
@@ -56,9 +57,13 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 			case action == 0:
 				ratios = Ratios{1 + 3*random.Float64(), 1 + random.Float64()/2}
 			case action < 4 && len(pods) > 0:
-				h.Requested, h.Exclusive, pods = h.Requested.Minus(pods[0].Requested), h.Exclusive-pods[0].Exclusive, pods[1:]
+				h.Requested = h.Requested.Minus(pods[0].Requested)
+				h.Exclusive = h.Exclusive - pods[0].Exclusive
+				pods = pods[1:]
 			case h.Requested.Plus(pod.Requested).Within(h.Advertised):
-				h.Requested, h.Exclusive, pods = h.Requested.Plus(pod.Requested), h.Exclusive+pod.Exclusive, append(pods, pod)
+				h.Requested = h.Requested.Plus(pod.Requested)
+				h.Exclusive = h.Exclusive + pod.Exclusive
+				pods = append(pods, pod)
 			}
 			now = now.Add(time.Duration(random.IntN(20)) * time.Second)
 			h.Advertised = advertiser.Advertise(now, Settle, h, ratios).Allocatable
@@ -70,7 +75,8 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 }
 
 func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
-	h, advertiser := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}, &Advertiser{}
+	h := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}
+	advertiser := &Advertiser{}
 	for _, step := range []struct {
 		what                             string
 		second, cores, incoming, offered int64
@@ -90,11 +96,16 @@ func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
 		{"it ends at what there is, whatever is incoming", 265, 80, 50, 88, false, 0},
 		{"a pod that was placed in that instant", 266, 92, 0, 92, true, 0},
 	} {
-		h.Requested[cpu], h.Granted[cpu] = step.cores*core, step.cores*core
+		h.Requested[cpu] = step.cores * core
+		h.Granted[cpu] = step.cores * core
 		h.Incoming[cpu] = step.incoming * core
 		offer := advertiser.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
 		h.Advertised = offer.Allocatable
-		if want := (Offer{cluster.Amounts{step.offered * core, gib}, step.blocked, time.Duration(step.recheck) * time.Second}); offer != want {
+		if want := (Offer{
+			cluster.Amounts{step.offered * core, gib},
+			step.blocked,
+			time.Duration(step.recheck) * time.Second,
+		}); offer != want {
 			t.Errorf("%s: the offer is %+v, want %+v", step.what, offer, want)
 		}
 	}

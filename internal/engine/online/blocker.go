@@ -40,15 +40,19 @@ func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
 	nothing := corev1.ResourceList{corev1.ResourceCPU: resource.Quantity{}, corev1.ResourceMemory: resource.Quantity{}}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       namespace,
-			Name:            BlockerName(node),
-			Labels:          map[string]string{v1alpha1.BlockerLabel: "true"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindColocationNode, Name: node.Name, UID: node.UID, Controller: new(true)}},
+			Namespace: namespace,
+			Name:      BlockerName(node),
+			Labels:    map[string]string{v1alpha1.BlockerLabel: "true"},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindColocationNode, Name: node.Name, UID: node.UID, Controller: new(true)},
+			},
 		},
 		Spec: corev1.PodSpec{
-			NodeName:                      node.Name,
-			Containers:                    []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
-			Affinity:                      &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}}},
+			NodeName:   node.Name,
+			Containers: []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
+			Affinity: &corev1.Affinity{
+				PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}},
+			},
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			PriorityClassName:             v1alpha1.ReservationPriorityClass,
 			ActiveDeadlineSeconds:         new(int64(blockerLifetime.Seconds())),

@@ -61,7 +61,8 @@ func Stuck(due []*v1alpha1.ColocationNode, why string) *Round {
 // Into returns a pool's status with the round's moves and stuck nodes recorded in it.
 func (r *Round) Into(now time.Time, status v1alpha1.OnlinePoolStatus) v1alpha1.OnlinePoolStatus {
 	const maxListed = 10
-	status.Stuck, status.Moves = r.Stuck[:min(len(r.Stuck), maxListed)], recentMoves(now, status.Moves)
+	status.Stuck = r.Stuck[:min(len(r.Stuck), maxListed)]
+	status.Moves = recentMoves(now, status.Moves)
 	for _, move := range r.Moves {
 		status.Moves = append(status.Moves, move.HotMove)
 	}
@@ -72,7 +73,8 @@ func (r *Round) Into(now time.Time, status v1alpha1.OnlinePoolStatus) v1alpha1.O
 // for two windows, so that the nodes' mean use can show the effect. It needs no Scene, which is costly to build.
 func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode) (due []*v1alpha1.ColocationNode) {
 	settings, made := &pool.Spec.HotNodes, pool.Status.Moves
-	if pool.Spec.Mode != v1alpha1.ModeEnforce || settings.Moves == nil || (len(made) > 0 && now.Sub(made[len(made)-1].Time.Time) < 2*settings.Window.Duration) {
+	if pool.Spec.Mode != v1alpha1.ModeEnforce || settings.Moves == nil ||
+		(len(made) > 0 && now.Sub(made[len(made)-1].Time.Time) < 2*settings.Window.Duration) {
 		return nil
 	}
 	for _, node := range members {
@@ -117,7 +119,8 @@ func recentMoves(now time.Time, moves []v1alpha1.HotMove) []v1alpha1.HotMove {
 // movesLeft returns how many moves a pool's budget allows now.
 func movesLeft(now time.Time, pool *v1alpha1.OnlinePool) int {
 	// made has the recent moves of all pools.
-	made, left := recentMoves(now, pool.Status.Moves), int(pool.Spec.HotNodes.Moves.PerHour)
+	made := recentMoves(now, pool.Status.Moves)
+	left := int(pool.Spec.HotNodes.Moves.PerHour)
 	for _, move := range made {
 		if now.Sub(move.Time.Time) < time.Hour {
 			left--
@@ -202,7 +205,11 @@ func (c *moveRound) candidates(n placement.NodeID, need cluster.Amounts) (candid
 	}
 	// Of two sets of the same size, the search takes the one that comes first: lowest priority, and then smallest use.
 	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.pod.Priority, b.pod.Priority), cmp.Compare(shareOfNeed(a.use, need), shareOfNeed(b.use, need)), cmp.Compare(a.pod.String(), b.pod.String()))
+		return cmp.Or(
+			cmp.Compare(a.pod.Priority, b.pod.Priority),
+			cmp.Compare(shareOfNeed(a.use, need), shareOfNeed(b.use, need)),
+			cmp.Compare(a.pod.String(), b.pod.String()),
+		)
 	})
 	return candidates, obstacle
 }

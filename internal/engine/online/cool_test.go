@@ -28,38 +28,48 @@ type testCluster struct {
 }
 
 func newTestCluster(nodes int) *testCluster {
-	y := &testCluster{Builder: fixture.New(), pool: v1alpha1.OnlinePool{Spec: Defaults()}, use: map[string]int64{}, peaks: map[string]int64{}}
-	y.pool.Spec.Mode = v1alpha1.ModeEnforce
-	y.AddNodes(nodes, "10/100Gi")
-	return y
+	tc := &testCluster{
+		Builder: fixture.New(),
+		pool:    v1alpha1.OnlinePool{Spec: Defaults()},
+		use:     map[string]int64{},
+		peaks:   map[string]int64{},
+	}
+	tc.pool.Spec.Mode = v1alpha1.ModeEnforce
+	tc.AddNodes(nodes, "10/100Gi")
+	return tc
 }
 
 // run adds a Deployment whose first pod uses some millicores, and whose others use nothing.
-func (y *testCluster) run(name string, millicores int64, nodes ...string) *fixture.Workload {
-	y.use[name+"-0"] = millicores
-	return y.Deploy(name, fixture.Spec("10m/10Mi", "-/-"), nodes...)
+func (tc *testCluster) run(name string, millicores int64, nodes ...string) *fixture.Workload {
+	tc.use[name+"-0"] = millicores
+	return tc.Deploy(name, fixture.Spec("10m/10Mi", "-/-"), nodes...)
 }
 
-func (y *testCluster) round(t *testing.T) *Round {
+func (tc *testCluster) round(t *testing.T) *Round {
 	t.Helper()
 	now, scene := epoch(), &Scene{}
-	for _, node := range y.Nodes {
+	for _, node := range tc.Nodes {
 		var use cluster.Amounts
 		var pods []v1alpha1.PodUse
-		for _, pod := range y.Pods {
-			if own := (cluster.Amounts{y.use[pod.Name]}); pod.Spec.NodeName == node.Name {
-				use, pods = use.Plus(own), append(pods, v1alpha1.PodUse{Namespace: pod.Namespace, Name: pod.Name, Use: own.Total()})
+		for _, pod := range tc.Pods {
+			if own := (cluster.Amounts{tc.use[pod.Name]}); pod.Spec.NodeName == node.Name {
+				use = use.Plus(own)
+				pods = append(pods, v1alpha1.PodUse{Namespace: pod.Namespace, Name: pod.Name, Use: own.Total()})
 			}
 		}
 		slices.SortStableFunc(pods, func(a, b v1alpha1.PodUse) int { return b.Use.CPU.Cmp(*a.Use.CPU) })
-		twin := reporting(now, node.Name, use)
-		twin.Status.Agent.Online.Pods, twin.Status.Agent.Online.Peak = pods, use.Plus(cluster.Amounts{y.peaks[node.Name]}).Total()
-		if twin.Status.Heat, node.Spec.Taints = Heat(now, twin), nil; twin.Status.Heat != nil {
-			twin.Status.Heat.Since, node.Spec.Taints = statusTime(now.Add(-time.Hour)), []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
+		colocationNode := reporting(now, node.Name, use)
+		colocationNode.Status.Agent.Online.Pods = pods
+		colocationNode.Status.Agent.Online.Peak = use.Plus(cluster.Amounts{tc.peaks[node.Name]}).Total()
+		colocationNode.Status.Heat = Heat(now, colocationNode)
+		node.Spec.Taints = nil
+		if colocationNode.Status.Heat != nil {
+			colocationNode.Status.Heat.Since = statusTime(now.Add(-time.Hour))
+			node.Spec.Taints = []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
 		}
-		scene.Nodes = append(scene.Nodes, twin)
+		scene.Nodes = append(scene.Nodes, colocationNode)
 	}
-	scene.Cluster, _, _ = y.Build(t)
+	scene.Cluster, _, _ = tc.Build(t)
 	var pods []placement.Pod
 	for _, pod := range scene.Cluster.Pods {
 		pods = append(pods, placement.Pod{Pod: pod, Shape: pod.Shape})
@@ -68,14 +78,14 @@ func (y *testCluster) round(t *testing.T) *Round {
 	scene.Life = func(id placement.PodID) Life {
 		return Life{Created: pods[id].Created, Ready: pods[id].Ready, ReadyReplicas: len(pods[id].Workload.Pods)}
 	}
-	due := Due(now, &y.pool, scene.Nodes)
+	due := Due(now, &tc.pool, scene.Nodes)
 	if len(due) == 0 {
 		return &Round{}
 	}
-	if why := Hopeless(now, &y.pool, scene.Nodes); why != "" {
+	if why := Hopeless(now, &tc.pool, scene.Nodes); why != "" {
 		return Stuck(due, why)
 	}
-	round := Cool(now, &y.pool, due, scene)
+	round := Cool(now, &tc.pool, due, scene)
 	for id, pod := range pods {
 		if int(scene.Model.NodeOf(placement.PodID(id))) != pod.Node.Index {
 			t.Errorf("the model has been left with %s elsewhere", pod)
@@ -85,40 +95,49 @@ func (y *testCluster) round(t *testing.T) *Round {
 }
 
 func moved(workload, from string, ago time.Duration) v1alpha1.HotMove {
-	return v1alpha1.HotMove{Time: statusTime(epoch().Add(-ago)), Workload: cluster.Ref{Kind: "Deployment", Namespace: fixture.Namespace, Name: workload}, From: from}
+	return v1alpha1.HotMove{
+		Time:     statusTime(epoch().Add(-ago)),
+		Workload: cluster.Ref{Kind: "Deployment", Namespace: fixture.Namespace, Name: workload},
+		From:     from,
+	}
 }
 
 // Each case starts from n1 at 90%, where a move of web alone would do.
 func TestWhatMoves(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(y *testCluster, web *fixture.Workload)
+		change func(tc *testCluster, web *fixture.Workload)
 		want   string
 	}{
 		"one pod":           {func(*testCluster, *fixture.Workload) {}, "web-0 to n2"},
-		"nothing, to look":  {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.Mode = v1alpha1.ModeObserve }, ""},
-		"or without opting": {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves = nil }, ""},
-		"or too soon":       {func(y *testCluster, _ *fixture.Workload) { y.pool.Spec.HotNodes.Moves.After.Duration = 2 * time.Hour }, ""},
-		"or after a round": {func(y *testCluster, _ *fixture.Workload) {
-			y.pool.Status.Moves = []v1alpha1.HotMove{moved("x", "", 9*time.Minute)}
+		"nothing, to look":  {func(tc *testCluster, _ *fixture.Workload) { tc.pool.Spec.Mode = v1alpha1.ModeObserve }, ""},
+		"or without opting": {func(tc *testCluster, _ *fixture.Workload) { tc.pool.Spec.HotNodes.Moves = nil }, ""},
+		"or too soon":       {func(tc *testCluster, _ *fixture.Workload) { tc.pool.Spec.HotNodes.Moves.After.Duration = 2 * time.Hour }, ""},
+		"or after a round": {func(tc *testCluster, _ *fixture.Workload) {
+			tc.pool.Status.Moves = []v1alpha1.HotMove{moved("x", "", 9*time.Minute)}
 		}, ""},
 		"two under a budget": {func(_ *testCluster, web *fixture.Workload) { web.Budget("2") }, "a-0 to n2, b-0 to n2"},
-		"the lower priority": {func(y *testCluster, web *fixture.Workload) {
-			y.use["a-0"], y.use["base-0"], web.Pods[0].Spec.Priority = 2500, 3700, new(int32(1))
+		"the lower priority": {func(tc *testCluster, web *fixture.Workload) {
+			tc.use["a-0"] = 2500
+			tc.use["base-0"] = 3700
+			web.Pods[0].Spec.Priority = new(int32(1))
 		}, "a-0 to n2"},
-		"all or none": {func(y *testCluster, web *fixture.Workload) {
+		"all or none": {func(tc *testCluster, web *fixture.Workload) {
 			web.Budget("2")
-			y.pool.Spec.HotNodes.Moves.PerHour, y.pool.Status.Moves = 2, []v1alpha1.HotMove{moved("x", "", 59*time.Minute)}
+			tc.pool.Spec.HotNodes.Moves.PerHour = 2
+			tc.pool.Status.Moves = []v1alpha1.HotMove{moved("x", "", 59*time.Minute)}
 		}, "it takes 2 moves, and the pool's budget has 1 left"},
-		"a spent budget": {func(y *testCluster, _ *fixture.Workload) {
-			y.pool.Status.Moves = slices.Repeat([]v1alpha1.HotMove{moved("x", "", day)}, maxRememberedMoves)
+		"a spent budget": {func(tc *testCluster, _ *fixture.Workload) {
+			tc.pool.Status.Moves = slices.Repeat([]v1alpha1.HotMove{moved("x", "", day)}, maxRememberedMoves)
 		}, "the pool's budget of moves is spent"},
-		"not to a node that would warm up": {func(y *testCluster, _ *fixture.Workload) { y.run("load", 6000, "n2") },
+		"not to a node that would warm up": {func(tc *testCluster, _ *fixture.Workload) { tc.run("load", 6000, "n2") },
 			"no set of its pods can move at once, within their budgets and to nodes that stay cool"},
-		"nor to one with a high peak": {func(y *testCluster, _ *fixture.Workload) { y.peaks["n2"] = 8000 },
+		"nor to one with a high peak": {func(tc *testCluster, _ *fixture.Workload) { tc.peaks["n2"] = 8000 },
 			"the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
-		"nor where only one of the scheduler's favourites will do": {func(y *testCluster, _ *fixture.Workload) {
-			y.AddNodes(2, "10/100Gi")
-			y.peaks["n4"], y.Nodes[2].Labels[corev1.LabelTopologyZone], y.Nodes[3].Labels[corev1.LabelTopologyZone] = 8000, "z3", "z3"
+		"nor where only one of the scheduler's favourites will do": {func(tc *testCluster, _ *fixture.Workload) {
+			tc.AddNodes(2, "10/100Gi")
+			tc.peaks["n4"] = 8000
+			tc.Nodes[2].Labels[corev1.LabelTopologyZone] = "z3"
+			tc.Nodes[3].Labels[corev1.LabelTopologyZone] = "z3"
 		}, "the pods that could move do not use enough; shop/base-0 stays, as its workload would have no ready replica"},
 		"not a pod that would come straight back": {func(_ *testCluster, web *fixture.Workload) {
 			web.Pods[0].Spec.NodeSelector = map[string]string{corev1.LabelHostname: "n1"}
@@ -126,25 +145,29 @@ func TestWhatMoves(t *testing.T) {
 		"nor a critical one": {func(_ *testCluster, web *fixture.Workload) {
 			web.Labels = map[string]string{v1alpha1.ClassKey: "critical"}
 		}, "a-0 to n2, b-0 to n2"},
-		"nor a replacement": {func(y *testCluster, web *fixture.Workload) {
-			y.pool.Status.Moves, web.Pods[0].CreationTimestamp = []v1alpha1.HotMove{moved("web", "n9", 6*day)}, statusTime(epoch().Add(-6*day))
+		"nor a replacement": {func(tc *testCluster, web *fixture.Workload) {
+			tc.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", 6*day)}
+			web.Pods[0].CreationTimestamp = statusTime(epoch().Add(-6 * day))
 		}, "a-0 to n2, b-0 to n2"},
-		"but an older sibling": {func(y *testCluster, _ *fixture.Workload) {
-			y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", day)}
+		"but an older sibling": {func(tc *testCluster, _ *fixture.Workload) {
+			tc.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n9", day)}
 		}, "web-0 to n2"},
-		"unless it would go back": {func(y *testCluster, _ *fixture.Workload) {
-			y.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n2", day)}
+		"unless it would go back": {func(tc *testCluster, _ *fixture.Workload) {
+			tc.pool.Status.Moves = []v1alpha1.HotMove{moved("web", "n2", day)}
 		},
 			"a-0 to n2, b-0 to n2"},
-		"nothing with every node hot": {func(y *testCluster, _ *fixture.Workload) { y.run("load", 9000, "n2") }, "no node is cool, no node is cool"},
+		"nothing with every node hot": {
+			func(tc *testCluster, _ *fixture.Workload) { tc.run("load", 9000, "n2") },
+			"no node is cool, no node is cool",
+		},
 	} {
-		y := newTestCluster(2)
-		y.run("base", 5400, "n1")
-		y.run("a", 800, "n1", "n2")
-		y.run("b", 800, "n1", "n2")
-		test.change(y, y.run("web", 2000, "n1", "n2"))
+		tc := newTestCluster(2)
+		tc.run("base", 5400, "n1")
+		tc.run("a", 800, "n1", "n2")
+		tc.run("b", 800, "n1", "n2")
+		test.change(tc, tc.run("web", 2000, "n1", "n2"))
 		var got []string
-		round := y.round(t)
+		round := tc.round(t)
 		for _, move := range round.Moves {
 			got = append(got, move.Pod+" to "+move.To)
 		}
@@ -161,11 +184,11 @@ func TestWhatMoves(t *testing.T) {
 func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 	random, cooled := rand.New(rand.NewPCG(7, 2)), map[int]int{}
 	for seed := range 300 {
-		y, total := newTestCluster(2), int64(0)
+		tc, total := newTestCluster(2), int64(0)
 		var movable []int64
 		for i := 0; total <= 8500; i++ {
 			use := 300 + random.Int64N(1200)
-			if w := y.run(fmt.Sprint("w", i), use, "n1", "n2"); random.IntN(3) == 0 {
+			if w := tc.run(fmt.Sprint("w", i), use, "n1", "n2"); random.IntN(3) == 0 {
 				w.Budget("2")
 			} else {
 				movable = append(movable, use)
@@ -173,7 +196,7 @@ func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 			total += use
 		}
 		room := 1000 + random.Int64N(2500)
-		y.run("load", 7500-room, "n2")
+		tc.run("load", 7500-room, "n2")
 		fewest := 0
 		for set := range uint(1) << len(movable) {
 			var sum int64
@@ -184,12 +207,14 @@ func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 				fewest = min(cmp.Or(fewest, size), size)
 			}
 		}
-		moves, sum := y.round(t).Moves, int64(0)
+		moves, sum := tc.round(t).Moves, int64(0)
 		for _, move := range moves {
-			sum += y.use[move.Pod]
+			sum += tc.use[move.Pod]
 		}
-		if cooled[fewest]++; len(moves) != fewest || (fewest > 0 && (total-sum > 7500 || sum > room)) {
-			t.Errorf("cluster %d: %d moves take %dm of %dm to a room of %dm, and the fewest are %d", seed, len(moves), sum, total, room, fewest)
+		cooled[fewest]++
+		if len(moves) != fewest || (fewest > 0 && (total-sum > 7500 || sum > room)) {
+			t.Errorf("cluster %d: %d moves take %dm of %dm to a room of %dm, and the fewest are %d",
+				seed, len(moves), sum, total, room, fewest)
 		}
 	}
 	if min(cooled[0], cooled[1], cooled[2], cooled[3]) == 0 {
@@ -198,13 +223,13 @@ func TestMovesAreTheFewestThatCoolBothNodes(t *testing.T) {
 }
 
 func TestTwoHotNodesDoNotCountOnTheSameRoom(t *testing.T) {
-	y := newTestCluster(3)
-	y.run("load", 4000, "n3")
+	tc := newTestCluster(3)
+	tc.run("load", 4000, "n3")
 	for _, node := range []string{"n1", "n2"} {
-		y.run("base-"+node, 7000, node)
-		y.run("web-"+node, 2000, node, "n3")
+		tc.run("base-"+node, 7000, node)
+		tc.run("web-"+node, 2000, node, "n3")
 	}
-	if round := y.round(t); len(round.Moves) != 1 || len(round.Stuck) != 1 {
+	if round := tc.round(t); len(round.Moves) != 1 || len(round.Stuck) != 1 {
 		t.Errorf("the round is %+v", round)
 	}
 }

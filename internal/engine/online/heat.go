@@ -13,7 +13,8 @@ import (
 func thresholds(settings *v1alpha1.HotNodes, node *v1alpha1.ColocationNode) (hot, cool cluster.Amounts) {
 	for r, allocatable := range cluster.AmountsIn(node.Spec.Allocatable) {
 		band := bandOf(settings, cluster.Resource(r))
-		hot[r], cool[r] = colocation.PercentOf(allocatable, band.HotAbovePercent), colocation.PercentOf(allocatable, band.CoolBelowPercent)
+		hot[r] = colocation.PercentOf(allocatable, band.HotAbovePercent)
+		cool[r] = colocation.PercentOf(allocatable, band.CoolBelowPercent)
 	}
 	return hot, cool
 }
@@ -47,7 +48,9 @@ func Heat(now time.Time, node *v1alpha1.ColocationNode) *v1alpha1.Heat {
 	case heat.Memory:
 		r = cluster.Memory
 	}
-	heat.Message = fmt.Sprintf("online use of %s over %s is %s; a node is hot from over %d%% until under %d%%", r, v1alpha1.Duration(settings.Window.Duration),
-		colocation.Share(r, use[r], cluster.AmountsIn(node.Spec.Allocatable)), bandOf(settings, r).HotAbovePercent, bandOf(settings, r).CoolBelowPercent)
+	heat.Message = fmt.Sprintf("online use of %s over %s is %s; a node is hot from over %d%% until under %d%%",
+		r, v1alpha1.Duration(settings.Window.Duration),
+		colocation.Share(r, use[r],
+			cluster.AmountsIn(node.Spec.Allocatable)), bandOf(settings, r).HotAbovePercent, bandOf(settings, r).CoolBelowPercent)
 	return heat
 }

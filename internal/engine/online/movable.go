@@ -28,7 +28,8 @@ func (c *moveRound) whyUnmovable(p candidate) string {
 		return "no controller would replace it"
 	case w.RunsToCompletion:
 		return "its work would be lost"
-	case p.pod.Priority >= v1alpha1.ReservationPriority || cmp.Or(w.LabelledClass, c.Cluster.Namespaces[w.Namespace].Class) == v1alpha1.ClassCritical:
+	case p.pod.Priority >= v1alpha1.ReservationPriority ||
+		cmp.Or(w.LabelledClass, c.Cluster.Namespaces[w.Namespace].Class) == v1alpha1.ClassCritical:
 		return "it is critical"
 	case len(blockers) > 0:
 		return blockers[0].Message
@@ -55,7 +56,8 @@ func isWorkload(ref cluster.Ref, w *cluster.Workload) bool {
 
 // whyTooDisruptive returns why a set of pods cannot be evicted together with the round's earlier moves, or "".
 func (c *moveRound) whyTooDisruptive(set []candidate) string {
-	budgets, workloads := map[*cluster.Budget]int{}, map[*cluster.Workload]int{}
+	budgets := map[*cluster.Budget]int{}
+	workloads := map[*cluster.Workload]int{}
 	count := func(pod *cluster.Pod) {
 		workloads[pod.Workload]++
 		for _, b := range pod.Budgets {
@@ -79,7 +81,9 @@ func (c *moveRound) whyTooDisruptive(set []candidate) string {
 
 // destination returns the node that the scheduler would give an unbound pod, or why that node is not acceptable. The
 // scheduler breaks ties at random, so every node with the best score must be acceptable.
-func (c *moveRound) destination(p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts) (to placement.NodeID, why string) {
+func (c *moveRound) destination(
+	p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts,
+) (to placement.NodeID, why string) {
 	bestNodes := c.Model.Favourites(p.id)
 	if len(bestNodes) == 0 || slices.Contains(bestNodes, from) {
 		return from, "the scheduler has no other node for it"
@@ -131,7 +135,9 @@ func (c *moveRound) tryMoves(from placement.NodeID, set []candidate) bool {
 	if c.whyTooDisruptive(set) != "" {
 		return false
 	}
-	mark, added, moves := c.Model.Mark(), maps.Clone(c.added), slices.Clone(c.Moves)
+	mark := c.Model.Mark()
+	added := maps.Clone(c.added)
+	moves := slices.Clone(c.Moves)
 	for _, p := range set {
 		c.Model.Bind(p.id, placement.Nowhere)
 	}
@@ -147,6 +153,7 @@ func (c *moveRound) tryMoves(from placement.NodeID, set []candidate) bool {
 			Time: statusTime(c.now), Workload: p.pod.Workload.Ref, Pod: p.pod.Name, From: c.name(from), To: c.name(to),
 		}})
 	}
-	c.added, c.Moves = added, moves
+	c.added = added
+	c.Moves = moves
 	return true
 }

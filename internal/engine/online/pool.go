@@ -60,15 +60,18 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 	reason, refusal := whyNotInForce(pool, facts)
 	ratios := Ratios{1, 1}
 	if refusal == "" {
-		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit, Observations{Nodes: facts.Nodes(), Signal: facts.Signal})
+		status.Overcommit = Steer(now, pool.Spec.Overcommit, pool.Status.Overcommit,
+			Observations{Nodes: facts.Nodes(), Signal: facts.Signal})
 		ratios = RatiosIn(status.Overcommit.Ratios)
-	} else if was := pool.Status.Overcommit; was != nil && pool.Spec.Overcommit != nil { // The ratios are kept for later, and the timers start again.
+	} else if was := pool.Status.Overcommit; was != nil && pool.Spec.Overcommit != nil {
+		// The ratios are kept for later, and the timers start again.
 		status.Overcommit = &v1alpha1.OvercommitStatus{Ratios: was.Ratios, From: was.From, Message: was.Message, Lowered: was.Lowered}
 	}
 	var allocatable, advertised cluster.Amounts
 	for _, m := range facts.Members {
 		has := cluster.AmountsIn(m.Spec.Allocatable)
-		allocatable, advertised = allocatable.Plus(has), advertised.Plus(m.Advertised)
+		allocatable = allocatable.Plus(has)
+		advertised = advertised.Plus(m.Advertised)
 		if Lowering(has, m.Advertised, RatiosFor(now, m.ColocationNode, ratios)) {
 			status.Lowering++
 		}
@@ -76,9 +79,11 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 			status.Hot++
 		}
 	}
-	status.Allocatable, status.Advertised = allocatable.Total(), advertised.Total()
+	status.Allocatable = allocatable.Total()
+	status.Advertised = advertised.Total()
 	for _, stuck := range pool.Status.Stuck {
-		if pool.Spec.HotNodes.Moves != nil && slices.ContainsFunc(facts.Members, func(m Member) bool { return m.Name == stuck.Name && m.Status.Heat != nil }) {
+		if pool.Spec.HotNodes.Moves != nil &&
+			slices.ContainsFunc(facts.Members, func(m Member) bool { return m.Name == stuck.Name && m.Status.Heat != nil }) {
 			status.Stuck = append(status.Stuck, stuck)
 		}
 	}
@@ -88,7 +93,8 @@ func Review(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) v1alpha1.Onl
 	}
 	overcommitting := colocation.Condition(v1alpha1.ConditionOvercommitting, false, reason, "%s", refusal)
 	if o := status.Overcommit; refusal == "" {
-		overcommitting = colocation.Condition(v1alpha1.ConditionOvercommitting, true, "InForce", "The ratios are %s: %s.%s", Describe(o.Ratios), o.Message, advice(pool, o))
+		overcommitting = colocation.Condition(v1alpha1.ConditionOvercommitting, true, "InForce", "The ratios are %s: %s.%s",
+			Describe(o.Ratios), o.Message, advice(pool, o))
 	}
 	status.Conditions = []metav1.Condition{ready(now, pool, facts), overcommitting}
 	return status
@@ -112,11 +118,14 @@ func whyNotInForce(pool *v1alpha1.OnlinePool, facts *Facts) (reason, message str
 		return "NotAsked", "The pool asks for no overcommit."
 	case len(karpenterNodes) > 0:
 		first := slices.MinFunc(karpenterNodes, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
-		return "Karpenter", "Refused: Karpenter owns nodes of this pool, such as " + first.Name + ", and buys and consolidates them by their real size." + instead
+		return "Karpenter", "Refused: Karpenter owns nodes of this pool, such as " + first.Name +
+			", and buys and consolidates them by their real size." + instead
 	case facts.Policy == PolicyUnsupported:
-		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, and with a webhook in its place an outage would fail running pods." + instead
+		return "NoPolicyAPI", "Refused: this cluster has no MutatingAdmissionPolicy, " +
+			"and with a webhook in its place an outage would fail running pods." + instead
 	case facts.Policy == PolicyMissing:
-		return "NoPolicy", "Refused: the admission policy is not in force. Upgrade the chart with --reset-then-reuse-values --set overcommit.enabled=true."
+		return "NoPolicy", "Refused: the admission policy is not in force. " +
+			"Upgrade the chart with --reset-then-reuse-values --set overcommit.enabled=true."
 	case facts.Policy == PolicyUntried && InForce(pool) == Ratios{1, 1}:
 		return "NoNodes", "The ratios come into force once the pool has a node."
 	case pool.Spec.Mode != v1alpha1.ModeEnforce:
@@ -135,7 +144,8 @@ func advice(pool *v1alpha1.OnlinePool, o *v1alpha1.OvercommitStatus) string {
 	if *o.Recommended == o.From {
 		how = "Set autoRaise to take it."
 	}
-	return fmt.Sprintf(" After %s without trouble, %s is recommended. %s", v1alpha1.Duration(pool.Spec.Overcommit.QuietPeriod.Duration), Describe(*o.Recommended), how)
+	return fmt.Sprintf(" After %s without trouble, %s is recommended. %s",
+		v1alpha1.Duration(pool.Spec.Overcommit.QuietPeriod.Duration), Describe(*o.Recommended), how)
 }
 
 // ready returns the pool's Ready condition.
@@ -150,11 +160,15 @@ func ready(now time.Time, pool *v1alpha1.OnlinePool, facts *Facts) metav1.Condit
 	case err != nil:
 		return colocation.Condition(v1alpha1.ConditionReady, false, "InvalidSelector", "The nodeSelector is not valid: %v.", err)
 	case len(facts.Members) == 0:
-		return colocation.Condition(v1alpha1.ConditionReady, false, "NoNodes", "The pool has no nodes. A node that several pools select belongs to the oldest.")
+		return colocation.Condition(v1alpha1.ConditionReady, false, "NoNodes",
+			"The pool has no nodes. A node that several pools select belongs to the oldest.")
 	case facts.SignalProblem != "":
-		return colocation.Condition(v1alpha1.ConditionReady, false, "NoSignal", "No ratio steps up while the signal is unknown: %s.", facts.SignalProblem)
+		return colocation.Condition(v1alpha1.ConditionReady, false, "NoSignal",
+			"No ratio steps up while the signal is unknown: %s.", facts.SignalProblem)
 	case len(unknown) > 0:
-		return colocation.Condition(v1alpha1.ConditionReady, false, "UseUnknown", "The use of %d of %d nodes, such as %s, is unknown until an agent has watched them for %s. A node whose agent does not report is not overcommitted.",
+		return colocation.Condition(v1alpha1.ConditionReady, false, "UseUnknown",
+			"The use of %d of %d nodes, such as %s, is unknown until an agent has watched them for %s. "+
+				"A node whose agent does not report is not overcommitted.",
 			len(unknown), len(facts.Members), slices.Min(unknown), v1alpha1.Duration(pool.Spec.HotNodes.Window.Duration))
 	default:
 		return colocation.Condition(v1alpha1.ConditionReady, true, "AgentsReporting", "The use of every node is known.")

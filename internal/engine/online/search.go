@@ -49,7 +49,9 @@ func (s *search) minSize() int {
 // run tries sets of each size in [from, to], and reports whether one was accepted. minSize must have been called.
 func (s *search) run(from, to int) bool {
 	for size := from; size <= min(to, len(s.candidates)); size++ {
-		if s.sums, s.trials = 0, 0; s.extend(nil, cluster.Amounts{}, s.candidates, size) {
+		s.sums = 0
+		s.trials = 0
+		if s.extend(nil, cluster.Amounts{}, s.candidates, size) {
 			return true
 		}
 	}
@@ -58,7 +60,8 @@ func (s *search) run(from, to int) bool {
 
 // extend adds missing more candidates from rest to a set whose use is sum, in every way, until a set is accepted.
 func (s *search) extend(set []candidate, sum cluster.Amounts, rest []candidate, missing int) bool {
-	if s.sums++; !s.need.Within(sum.Plus(s.most[missing])) {
+	s.sums++
+	if !s.need.Within(sum.Plus(s.most[missing])) {
 		return false
 	}
 	if missing == 0 {

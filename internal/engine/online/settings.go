@@ -21,9 +21,21 @@ func Defaults() v1alpha1.OnlinePoolSpec {
 	return v1alpha1.OnlinePoolSpec{
 		Mode: v1alpha1.ModeObserve,
 		Overcommit: &v1alpha1.Overcommit{
-			CPU: 1.2, Memory: 1, MaxCPU: 2, Step: 0.1, QuietPeriod: of(7 * 24 * time.Hour), BusyPercent: 85, BusyFor: of(10 * time.Minute), BatchEvictionsPerHour: 3,
+			CPU:                   1.2,
+			Memory:                1,
+			MaxCPU:                2,
+			Step:                  0.1,
+			QuietPeriod:           of(7 * 24 * time.Hour),
+			BusyPercent:           85,
+			BusyFor:               of(10 * time.Minute),
+			BatchEvictionsPerHour: 3,
 		},
-		HotNodes: v1alpha1.HotNodes{CPU: band, Memory: band, Window: of(colocation.HotWindow), Moves: &v1alpha1.Moves{After: of(10 * time.Minute), PerHour: 5}},
+		HotNodes: v1alpha1.HotNodes{
+			CPU:    band,
+			Memory: band,
+			Window: of(colocation.HotWindow),
+			Moves:  &v1alpha1.Moves{After: of(10 * time.Minute), PerHour: 5},
+		},
 	}
 }
 

@@ -30,7 +30,9 @@ type ratioUpdate struct {
 
 // Steer returns a pool's next overcommit status. It changes the ratios by at most one step: down when there is
 // trouble, and up after a quiet period. previous is nil when the ratios first come into force.
-func Steer(now time.Time, spec *v1alpha1.Overcommit, previous *v1alpha1.OvercommitStatus, observations Observations) *v1alpha1.OvercommitStatus {
+func Steer(
+	now time.Time, spec *v1alpha1.Overcommit, previous *v1alpha1.OvercommitStatus, observations Observations,
+) *v1alpha1.OvercommitStatus {
 	s := &ratioUpdate{Observations: observations, now: now, spec: spec}
 	if previous != nil {
 		s.OvercommitStatus = *previous
@@ -38,7 +40,9 @@ func Steer(now time.Time, spec *v1alpha1.Overcommit, previous *v1alpha1.Overcomm
 	s.followSpec()
 	busy, unknown := s.countBusy()
 	if trouble, affected := s.trouble(busy); trouble != "" {
-		s.QuietSince, s.BlindSince, s.Recommended = metav1.Time{}, metav1.Time{}, nil
+		s.QuietSince = metav1.Time{}
+		s.BlindSince = metav1.Time{}
+		s.Recommended = nil
 		s.lower(trouble, affected)
 	} else if s.updateQuietTimer(s.isSignificant(unknown) || len(s.Nodes) == 0 || (spec.Signal != nil && s.Signal == nil)) {
 		s.raise()
@@ -52,7 +56,9 @@ func (s *ratioUpdate) ceilings() Ratios { return Ratios{max(s.spec.CPU, s.spec.M
 // followSpec resets a ratio to the value in the spec if that value has changed, and keeps each ratio under its
 // ceiling.
 func (s *ratioUpdate) followSpec() {
-	ratios, from, asked := RatiosIn(s.Ratios), RatiosIn(s.From), Ratios{s.spec.CPU, s.spec.Memory}
+	ratios := RatiosIn(s.Ratios)
+	from := RatiosIn(s.From)
+	asked := Ratios{s.spec.CPU, s.spec.Memory}
 	for r := range cluster.Resources {
 		if from[r] != asked[r] {
 			ratios[r] = asked[r]
@@ -60,8 +66,12 @@ func (s *ratioUpdate) followSpec() {
 		ratios[r] = min(ratios[r], s.ceilings()[r])
 	}
 	if from != asked || ratios.document() != s.Ratios {
-		s.Ratios, s.From = ratios.document(), v1alpha1.OvercommitRatios{CPU: s.spec.CPU, Memory: s.spec.Memory}
-		s.Message, s.Recommended, s.QuietSince, s.BlindSince = "the spec set the ratios", nil, metav1.Time{}, metav1.Time{}
+		s.Ratios = ratios.document()
+		s.From = v1alpha1.OvercommitRatios{CPU: s.spec.CPU, Memory: s.spec.Memory}
+		s.Message = "the spec set the ratios"
+		s.Recommended = nil
+		s.QuietSince = metav1.Time{}
+		s.BlindSince = metav1.Time{}
 	}
 }
 
@@ -103,7 +113,8 @@ func (s *ratioUpdate) trouble(busy [cluster.Resources]int) (why string, affected
 		return "", affected
 	}
 	for r := range cluster.Resources {
-		if affected[r] = s.isSignificant(busy[r]); affected[r] && why == "" {
+		affected[r] = s.isSignificant(busy[r])
+		if affected[r] && why == "" {
 			why = fmt.Sprintf("%d of %d nodes stayed over %d%% of their %s", busy[r], len(s.Nodes), s.spec.BusyPercent, r)
 		}
 	}
@@ -117,7 +128,8 @@ func (s *ratioUpdate) evictions() (count, colocated int) {
 		if node.Spec.Pool != "" {
 			colocated++
 		}
-		byAgent, byController := cmp.Or(node.Status.Agent, &v1alpha1.AgentReport{}).Evictions, cmp.Or(node.Status.Admission, &v1alpha1.Admission{}).Evictions
+		byAgent := cmp.Or(node.Status.Agent, &v1alpha1.AgentReport{}).Evictions
+		byController := cmp.Or(node.Status.Admission, &v1alpha1.Admission{}).Evictions
 		for _, at := range slices.Concat(byAgent, byController) {
 			if at.After(s.Lowered.Time) && s.now.Sub(at.Time) < time.Hour {
 				count++
@@ -136,7 +148,9 @@ func (s *ratioUpdate) lower(why string, affected [cluster.Resources]bool) {
 		}
 	}
 	if next := ratios.document(); next != s.Ratios && s.now.Sub(s.Lowered.Time) >= s.spec.BusyFor.Duration {
-		s.Ratios, s.Lowered, s.Message = next, statusTime(s.now), "it stepped down, as "+why
+		s.Ratios = next
+		s.Lowered = statusTime(s.now)
+		s.Message = "it stepped down, as " + why
 	}
 }
 
@@ -150,7 +164,8 @@ func (s *ratioUpdate) updateQuietTimer(lacksData bool) bool {
 	case lacksData && s.BlindSince.IsZero():
 		s.BlindSince = statusTime(s.now)
 	case !lacksData && !s.BlindSince.IsZero():
-		s.QuietSince, s.BlindSince = statusTime(s.QuietSince.Add(s.now.Sub(s.BlindSince.Time))), metav1.Time{}
+		s.QuietSince = statusTime(s.QuietSince.Add(s.now.Sub(s.BlindSince.Time)))
+		s.BlindSince = metav1.Time{}
 	}
 	return !lacksData && s.BusySince.IsZero()
 }
@@ -165,7 +180,9 @@ func (s *ratioUpdate) raise() {
 	case next == s.Ratios || s.now.Sub(s.QuietSince.Time) < period:
 		s.Recommended = nil
 	case s.spec.AutoRaise:
-		s.Ratios, s.Recommended, s.QuietSince = next, nil, statusTime(s.now)
+		s.Ratios = next
+		s.Recommended = nil
+		s.QuietSince = statusTime(s.now)
 		s.Message = fmt.Sprintf("it stepped up after %s without trouble", v1alpha1.Duration(period))
 	default:
 		s.Recommended = &next

@@ -22,8 +22,14 @@ func epoch() time.Time { return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC) }
 func reporting(now time.Time, name string, use cluster.Amounts) *v1alpha1.ColocationNode {
 	return &v1alpha1.ColocationNode{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       v1alpha1.ColocationNodeSpec{Allocatable: cluster.Amounts{10 * core, 100 * gib}.Total(), ColocationSettings: colocation.Defaults(), HotNodes: new(Defaults().HotNodes)},
-		Status:     v1alpha1.ColocationNodeStatus{Agent: &v1alpha1.AgentReport{Time: statusTime(now), Online: &v1alpha1.OnlineUse{Recent: new(use.Total()), Peak: use.Total()}}},
+		Spec: v1alpha1.ColocationNodeSpec{
+			Allocatable:        cluster.Amounts{10 * core, 100 * gib}.Total(),
+			ColocationSettings: colocation.Defaults(),
+			HotNodes:           new(Defaults().HotNodes),
+		},
+		Status: v1alpha1.ColocationNodeStatus{
+			Agent: &v1alpha1.AgentReport{Time: statusTime(now), Online: &v1alpha1.OnlineUse{Recent: new(use.Total()), Peak: use.Total()}},
+		},
 	}
 }
 
@@ -43,7 +49,8 @@ type testPool struct {
 func newTestPool(t *testing.T, cpu, memory float64) *testPool {
 	t.Helper()
 	h := &testPool{T: t, spec: Defaults().Overcommit, now: epoch()}
-	h.spec.CPU, h.spec.Memory = cpu, memory
+	h.spec.CPU = cpu
+	h.spec.Memory = memory
 	h.review()
 	return h
 }
@@ -62,7 +69,8 @@ func (h *testPool) review() {
 			node.Status.Agent.Time = statusTime(h.now.Add(-time.Hour))
 		}
 		if i < 2 {
-			node.Spec.Pool, node.Status.Agent.Evictions = "mixed", h.evictions
+			node.Spec.Pool = "mixed"
+			node.Status.Agent.Evictions = h.evictions
 		}
 		observations.Nodes = append(observations.Nodes, node)
 	}
@@ -85,8 +93,10 @@ func (h *testPool) wantTimeline(length time.Duration, want string) {
 		stride = time.Hour
 	}
 	for passed, last := time.Duration(0), state(); passed <= length; passed += stride {
-		if h.review(); state() != last {
-			last, events = state(), append(events, fmt.Sprint(v1alpha1.Duration(passed), ": ", state()))
+		h.review()
+		if state() != last {
+			last = state()
+			events = append(events, fmt.Sprint(v1alpha1.Duration(passed), ": ", state()))
 		}
 		if passed < length {
 			h.now = h.now.Add(stride)
@@ -102,7 +112,8 @@ func TestAQuietWeekRecommendsAStepAndTakesItOnlyIfAsked(t *testing.T) {
 	h.wantTimeline(30*day, "7d: 1.2/1, next 1.3/1")
 	h.spec.CPU = 1.3
 	h.wantTimeline(8*day, "0s: 1.3/1; 7d: 1.3/1, next 1.4/1")
-	h.spec.AutoRaise, h.spec.MaxCPU = true, 1.55
+	h.spec.AutoRaise = true
+	h.spec.MaxCPU = 1.55
 	h.wantTimeline(30*day, "0s: 1.4/1; 7d: 1.5/1; 14d: 1.55/1")
 	h.spec.MaxCPU = 1.4
 	h.wantTimeline(30*day, "0s: 1.4/1")
@@ -122,7 +133,8 @@ func TestBusyNodesStepTheirResourceDown(t *testing.T) {
 	h.wantTimeline(5*time.Minute, "0s: 1/1.1")
 
 	// Quiet counts from the end of the trouble, and memory climbs no higher than it was set.
-	h.busy, h.spec.AutoRaise = [...]int{0, 0}, true
+	h.busy = [...]int{0, 0}
+	h.spec.AutoRaise = true
 	h.wantTimeline(15*day, "7d: 1.1/1.2; 14d: 1.2/1.2")
 }
 
@@ -141,7 +153,8 @@ func TestTimeWithoutDataIsNotQuiet(t *testing.T) {
 	h.wantTimeline(2*day, "")
 	h.silent = 2
 	h.wantTimeline(10*day, "")
-	h.silent, h.spec.Signal = 1, &v1alpha1.Signal{Above: 0.25}
+	h.silent = 1
+	h.spec.Signal = &v1alpha1.Signal{Above: 0.25}
 	h.wantTimeline(10*day, "")
 	h.signal = new(0.25)
 	h.wantTimeline(6*day, "5d: 1.5/1, next 1.6/1")
@@ -155,7 +168,8 @@ func TestAStatusChangesOnlyWithADecision(t *testing.T) {
 		h.busy[cpu] = busy
 		h.wantTimeline(time.Hour, "")
 		before := *h.status
-		if h.wantTimeline(5*time.Hour, ""); *h.status != before {
+		h.wantTimeline(5*time.Hour, "")
+		if *h.status != before {
 			t.Errorf("the status was %+v, and is %+v", before, *h.status)
 		}
 	}
@@ -168,10 +182,12 @@ func TestANodeStaysHotUntilItIsCool(t *testing.T) {
 		now := epoch().Add(time.Duration(i) * time.Minute)
 		node := reporting(now, "n", cluster.Amounts{millicores, gib})
 		node.Status.Heat = heat
-		if heat = Heat(now, node); heat != nil {
+		heat = Heat(now, node)
+		if heat != nil {
 			got = append(got, fmt.Sprint(i, " since ", heat.Since.Minute(), " ", strings.Fields(heat.Message)[8]))
 		}
-		if node.Status.Heat = heat; Heat(now.Add(2*time.Minute), node) != nil {
+		node.Status.Heat = heat
+		if Heat(now.Add(2*time.Minute), node) != nil {
 			t.Error("a node is hot by a stale report")
 		}
 	}
@@ -184,9 +200,13 @@ func TestARefusalKeepsTheRatios(t *testing.T) {
 	h := newTestPool(t, 2, 1)
 	h.busy[cpu] = 20
 	h.wantTimeline(10*time.Minute, "10m: 1.9/1")
-	pool := &v1alpha1.OnlinePool{Spec: v1alpha1.OnlinePoolSpec{Mode: v1alpha1.ModeEnforce, Overcommit: h.spec}, Status: v1alpha1.OnlinePoolStatus{Overcommit: h.status}}
+	pool := &v1alpha1.OnlinePool{
+		Spec:   v1alpha1.OnlinePoolSpec{Mode: v1alpha1.ModeEnforce, Overcommit: h.spec},
+		Status: v1alpha1.OnlinePoolStatus{Overcommit: h.status},
+	}
 	for i, policy := range []Policy{PolicyMissing, PolicyInForce} {
-		if pool.Status = Review(h.now, pool, &Facts{Policy: policy}); InForce(pool)[cpu] != []float64{1, 1.9}[i] {
+		pool.Status = Review(h.now, pool, &Facts{Policy: policy})
+		if InForce(pool)[cpu] != []float64{1, 1.9}[i] {
 			t.Errorf("the pool has %+v", pool.Status)
 		}
 	}

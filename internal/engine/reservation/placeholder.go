@@ -32,7 +32,8 @@ func Check(r *v1alpha1.Reservation) error {
 // PlaceholderName returns the name of a reservation's placeholder pod. It includes part of the UID, so it differs for
 // a reservation that is created again under the same name.
 func PlaceholderName(r *v1alpha1.Reservation) string {
-	name, uid := strings.ReplaceAll(r.Name, ".", "-"), string(r.UID)
+	name := strings.ReplaceAll(r.Name, ".", "-")
+	uid := string(r.UID)
 	return strings.TrimRight("reservation-"+name[:min(len(name), 40)]+"-"+uid[:min(len(uid), 8)], "-")
 }
 
@@ -47,12 +48,19 @@ func Placeholder(r *v1alpha1.Reservation, namespace string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, Name: PlaceholderName(r),
 			Labels: map[string]string{v1alpha1.ReservationLabel: string(r.UID)}, Annotations: map[string]string{v1alpha1.IgnoreKey: "*"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindReservation, Name: r.Name, UID: r.UID, Controller: new(true)}},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindReservation, Name: r.Name, UID: r.UID, Controller: new(true)},
+			},
 		},
 		Spec: corev1.PodSpec{
-			Containers:        []corev1.Container{{Name: "placeholder", Resources: corev1.ResourceRequirements{Requests: r.Spec.Requests, Limits: limits}}},
-			PriorityClassName: v1alpha1.ReservationPriorityClass, Priority: new(v1alpha1.ReservationPriority), PreemptionPolicy: new(corev1.PreemptNever),
-			Affinity: affinity(&r.Spec), Tolerations: r.Spec.Tolerations,
+			Containers: []corev1.Container{
+				{Name: "placeholder", Resources: corev1.ResourceRequirements{Requests: r.Spec.Requests, Limits: limits}},
+			},
+			PriorityClassName: v1alpha1.ReservationPriorityClass,
+			Priority:          new(v1alpha1.ReservationPriority),
+			PreemptionPolicy:  new(corev1.PreemptNever),
+			Affinity:          affinity(&r.Spec),
+			Tolerations:       r.Spec.Tolerations,
 		},
 	}
 }
@@ -62,14 +70,24 @@ func Placeholder(r *v1alpha1.Reservation, namespace string) *corev1.Pod {
 func affinity(spec *v1alpha1.ReservationSpec) *corev1.Affinity {
 	var term corev1.NodeSelectorTerm
 	if spec.Node != "" {
-		term.MatchFields = []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.Node}}}
+		term.MatchFields = []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.Node}},
+		}
 	}
 	if selector := spec.NodeSelector; selector != nil {
 		for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{selector.MatchLabels[key]}})
+			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{
+				Key:      key,
+				Operator: corev1.NodeSelectorOpIn,
+				Values:   []string{selector.MatchLabels[key]},
+			})
 		}
 		for _, e := range selector.MatchExpressions {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOperator(e.Operator), Values: e.Values})
+			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{
+				Key:      e.Key,
+				Operator: corev1.NodeSelectorOperator(e.Operator),
+				Values:   e.Values,
+			})
 		}
 	}
 	if len(term.MatchFields)+len(term.MatchExpressions) == 0 {

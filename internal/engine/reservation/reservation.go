@@ -99,7 +99,8 @@ func Decide(now time.Time, r *v1alpha1.Reservation, observed Sight) Step {
 		s.hold(now, r, observed.Placeholder)
 		return s
 	}
-	if s.Recheck = 0; observed.Placeholder != nil && !observed.Placeholder.Leaving {
+	s.Recheck = 0
+	if observed.Placeholder != nil && !observed.Placeholder.Leaving {
 		s.Action = Release
 	}
 	return s
@@ -125,7 +126,9 @@ func (s *Step) handOver(now time.Time, observed Sight) bool {
 	case wait > 0:
 		s.Recheck = wait
 	default:
-		s.Action, s.Recheck, claim.Opened = HandOver, min(left, placementTimeout), cmp.Or(claim.Opened, statusTime(now))
+		s.Action = HandOver
+		s.Recheck = min(left, placementTimeout)
+		claim.Opened = cmp.Or(claim.Opened, statusTime(now))
 	}
 	return true
 }
@@ -151,7 +154,8 @@ func (s *Step) hold(now time.Time, r *v1alpha1.Reservation, placeholder *Pod) {
 			s.Action = Release
 		}
 	case placeholder.Node != "":
-		s.Node, s.Action = placeholder.Node, Offer
+		s.Node = placeholder.Node
+		s.Action = Offer
 		s.enter(now, v1alpha1.ReservationHeld, "it is held until %s", Expiry(r).UTC().Format(time.RFC3339))
 		return
 	case placeholder.Refusal != "":
@@ -180,7 +184,9 @@ func Toleration() corev1.Toleration {
 
 // enter sets the phase and its message. Since changes only if the phase does.
 func (s *Step) enter(now time.Time, phase v1alpha1.ReservationPhase, format string, args ...any) {
-	if s.Message = fmt.Sprintf(format, args...); s.Phase != phase {
-		s.Phase, s.Since = phase, statusTime(now)
+	s.Message = fmt.Sprintf(format, args...)
+	if s.Phase != phase {
+		s.Phase = phase
+		s.Since = statusTime(now)
 	}
 }

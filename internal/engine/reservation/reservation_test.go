@@ -16,7 +16,10 @@ func TestDecide(t *testing.T) {
 		used, expired          = v1alpha1.ReservationUsed, v1alpha1.ReservationExpired
 	)
 	made := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	here, there, waiting, ended := &Pod{Node: "here"}, &Pod{Node: "there"}, &Pod{}, &Pod{Node: "here", Ended: true, Created: made}
+	here := &Pod{Node: "here"}
+	there := &Pod{Node: "there"}
+	waiting := &Pod{}
+	ended := &Pod{Node: "here", Ended: true, Created: made}
 	for name, test := range map[string]struct {
 		phase              v1alpha1.ReservationPhase
 		after              time.Duration
@@ -40,11 +43,18 @@ func TestDecide(t *testing.T) {
 		"a used reservation stays used":                        {used, time.Minute, nil, nil, used, Wait},
 	} {
 		r := &v1alpha1.Reservation{
-			ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(made)}, Spec: v1alpha1.ReservationSpec{TTL: metav1.Duration{Duration: time.Hour}},
-			Status: v1alpha1.ReservationStatus{Phase: test.phase, Since: metav1.NewTime(made), Node: "here", Owner: &v1alpha1.ReservationOwner{Node: "here"}},
+			ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(made)},
+			Spec:       v1alpha1.ReservationSpec{TTL: metav1.Duration{Duration: time.Hour}},
+			Status: v1alpha1.ReservationStatus{
+				Phase: test.phase,
+				Since: metav1.NewTime(made),
+				Node:  "here",
+				Owner: &v1alpha1.ReservationOwner{Node: "here"},
+			},
 		}
 		step := Decide(made.Add(test.after), r, Sight{Placeholder: test.placeholder, Owner: test.owner, Fenced: true})
-		if over := step.Phase == used || step.Phase == expired; step.Phase != test.want || step.Action != test.action || over != (step.Recheck == 0) {
+		if over := step.Phase == used || step.Phase == expired; step.Phase != test.want || step.Action != test.action ||
+			over != (step.Recheck == 0) {
 			t.Errorf("%s: the step is %+v", name, step)
 		}
 	}
@@ -53,7 +63,10 @@ func TestDecide(t *testing.T) {
 // The controller sees the taint late, and then also makes the hand-over late.
 func TestEachWaitOfAHandOverCountsFromItsOwnStart(t *testing.T) {
 	made := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	r := &v1alpha1.Reservation{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(made)}, Spec: v1alpha1.ReservationSpec{TTL: metav1.Duration{Duration: time.Hour}}}
+	r := &v1alpha1.Reservation{
+		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(made)},
+		Spec:       v1alpha1.ReservationSpec{TTL: metav1.Duration{Duration: time.Hour}},
+	}
 	r.Status.Node = "here"
 	r.Status = Claim(made, r, "owner", "")
 	observed := Sight{Placeholder: &Pod{Node: "here"}, Owner: &Pod{}}
@@ -61,9 +74,18 @@ func TestEachWaitOfAHandOverCountsFromItsOwnStart(t *testing.T) {
 		second time.Duration
 		action Action
 		phase  v1alpha1.ReservationPhase
-	}{{40, Wait, "Claimed"}, {50, Wait, "Claimed"}, {51, Wait, "Claimed"}, {100, HandOver, "Claimed"}, {129, HandOver, "Claimed"}, {130, Wait, "Pending"}} {
+	}{
+		{40, Wait, "Claimed"},
+		{50, Wait, "Claimed"},
+		{51, Wait, "Claimed"},
+		{100, HandOver, "Claimed"},
+		{129, HandOver, "Claimed"},
+		{130, Wait, "Pending"},
+	} {
 		step := Decide(made.Add(want.second*time.Second), r, observed)
-		if r.Status, observed.Fenced = step.ReservationStatus, true; step.Action != want.action || step.Phase != want.phase {
+		r.Status = step.ReservationStatus
+		observed.Fenced = true
+		if step.Action != want.action || step.Phase != want.phase {
 			t.Errorf("in second %d the step is %+v", want.second, step)
 		}
 		if step.Action == HandOver {

@@ -46,7 +46,11 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 	for i := range nodes.Items {
 		nodes.Items[i].ManagedFields = nil
 	}
-	state := &v1alpha1.ColocationStatus{TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindColocationStatus), Pools: pools.Items, Nodes: nodes.Items}
+	state := &v1alpha1.ColocationStatus{
+		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindColocationStatus),
+		Pools:    pools.Items,
+		Nodes:    nodes.Items,
+	}
 	return state, errors.Join(c.addOnline(ctx, group, state), c.addStranded(ctx, state))
 }
 
@@ -102,9 +106,14 @@ func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.Co
 	}
 	for i, node := range nodes.Items {
 		if has, offers := cluster.RealAllocatable(&nodes.Items[i]), cluster.AmountsOf(node.Status.Allocatable); has != offers {
-			state.Overcommitted = append(state.Overcommitted, v1alpha1.OvercommittedNode{Name: node.Name, Allocatable: has.Total(), Advertised: offers.Total()})
+			state.Overcommitted = append(state.Overcommitted, v1alpha1.OvercommittedNode{
+				Name:        node.Name,
+				Allocatable: has.Total(),
+				Advertised:  offers.Total(),
+			})
 		}
 	}
-	state.OnlinePools, state.Reservations = pools.Items, reservations.Items
+	state.OnlinePools = pools.Items
+	state.Reservations = reservations.Items
 	return nil
 }

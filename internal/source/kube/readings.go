@@ -92,7 +92,8 @@ type summary struct {
 // timeout, so that a node that hangs does not hold up the rest.
 func forEachNode(ctx context.Context, nodes []*corev1.Node, ask func(ctx context.Context, i int) error) []error {
 	const concurrency, timeoutPerNode = 16, 10 * time.Second
-	failures, slots := make([]error, len(nodes)), make(chan struct{}, concurrency)
+	failures := make([]error, len(nodes))
+	slots := make(chan struct{}, concurrency)
 	var group sync.WaitGroup
 	for i := range nodes {
 		slots <- struct{}{}
@@ -119,7 +120,12 @@ func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Read
 			for _, container := range pod.Containers {
 				// A container that has just started has no rate yet.
 				if cpu, memory := container.CPU.UsageNanoCores, container.Memory.WorkingSetBytes; cpu != nil && memory != nil {
-					series := usage.Series{Namespace: pod.PodRef.Namespace, Pod: pod.PodRef.Name, Container: container.Name, Node: nodes[i].Name}
+					series := usage.Series{
+						Namespace: pod.PodRef.Namespace,
+						Pod:       pod.PodRef.Name,
+						Container: container.Name,
+						Node:      nodes[i].Name,
+					}
 					readings = append(readings, Reading{series, float64(*cpu) / 1e6, float64(*memory)})
 				}
 			}
@@ -160,10 +166,13 @@ func (t Tally) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usag
 			continue // a StatefulSet's pod that changed nodes within the step
 		}
 		if pod := c.Pod(series.Namespace, series.Pod); pod != nil {
-			series.OwnerKind, series.OwnerName, series.Node = pod.Workload.Kind, pod.Workload.Name, cmp.Or(series.Node, pod.NodeName)
+			series.OwnerKind = pod.Workload.Kind
+			series.OwnerName = pod.Workload.Name
+			series.Node = cmp.Or(series.Node, pod.NodeName)
 		}
 		use := [cluster.Resources][]float32{{float32(sum.millicores / float64(sum.readings))}, {usage.Sample(sum.bytes)}}
-		batch.Series, batch.Rows = append(batch.Series, series), append(batch.Rows, usage.Row{Series: len(batch.Series), Use: use})
+		batch.Rows = append(batch.Rows, usage.Row{Series: len(batch.Series), Use: use})
+		batch.Series = append(batch.Series, series)
 	}
 	return batch
 }
