@@ -91,32 +91,42 @@ func Run(ctx context.Context, o Options) error {
 		reclaims: newMailbox[[]colocation.Hold](),
 	}
 	a.kernel = probeKernel(ctx, o, tree)
-	tick := func(now time.Time) {
-		a.receiveUpdates()
-		a.report(now, &v1alpha1.AgentReport{Problem: unsupported.Error()})
-	}
-	if unsupported == nil {
-		a.Log.Info("Guarding the node", "node", o.Node, "pods", tree.Pods, "driver", tree.Driver)
-		a.sensor = newSensor(tree, o.Proc)
-		a.enforcer = NewEnforcer(tree, o)
-		tick = a.tick
-		defer a.sensor.close()
-		a.restore()
-		defer a.saveGuard()
-		workers.Go(func() {
-			defer a.enforcer.Close()
-			a.orders.each(ctx, func(orders *colocation.Orders) { a.enforcer.Apply(ctx, time.Now(), orders) })
+	if unsupported != nil {
+		everyTick(ctx, func(now time.Time) {
+			a.receiveUpdates()
+			a.report(now, &v1alpha1.AgentReport{Problem: unsupported.Error()})
 		})
-		workers.Go(func() { a.reclaims.each(ctx, a.reclaim) })
+		return nil
 	}
+	a.guardNode(ctx, &workers)
+	return nil
+}
 
+// guardNode runs the main loop until the context ends. It adds the goroutines that set limits and reclaim memory to workers.
+func (a *agent) guardNode(ctx context.Context, workers *sync.WaitGroup) {
+	a.Log.Info("Guarding the node", "node", a.Node, "pods", a.tree.Pods, "driver", a.tree.Driver)
+	a.sensor = newSensor(a.tree, a.Proc)
+	defer a.sensor.close()
+	a.enforcer = NewEnforcer(a.tree, a.Options)
+	a.restore()
+	defer a.saveGuard()
+	workers.Go(func() {
+		defer a.enforcer.Close()
+		a.orders.each(ctx, func(orders *colocation.Orders) { a.enforcer.Apply(ctx, time.Now(), orders) })
+	})
+	workers.Go(func() { a.reclaims.each(ctx, a.reclaim) })
+	everyTick(ctx, a.tick)
+}
+
+// everyTick calls tick at once, and then at each tickInterval until the context ends.
+func everyTick(ctx context.Context, tick func(now time.Time)) {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {
 		tick(time.Now())
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-ticker.C:
 		}
 	}

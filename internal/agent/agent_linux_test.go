@@ -201,10 +201,8 @@ func TestWithoutSystemd(t *testing.T) {
 
 	f.tree.Driver = cgroup.Systemd
 	f.group(f.tree.Tier(corev1.PodQOSBestEffort))
-	if state := f.enforcer()(&colocation.Orders{
-		Enforce:   true,
-		MemoryCap: cluster.GiB,
-	}); !strings.Contains(state.Problem, "connecting to systemd") {
+	state = f.enforcer()(&colocation.Orders{Enforce: true, MemoryCap: cluster.GiB})
+	if !strings.Contains(state.Problem, "connecting to systemd") {
 		t.Errorf("with a cap that would not last, the state is %+v", state)
 	}
 }

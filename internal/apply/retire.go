@@ -140,8 +140,8 @@ func (r *run) podsToDrain(nodes []string) (pods int) {
 
 func (r *run) cordon(ctx context.Context, why v1alpha1.Purpose, nodes ...string) error {
 	for _, name := range nodes {
-		if err := r.ensure(ctx, v1alpha1.Edit{Purpose: why, Object: r.cluster.Node(name).Ref()},
-			proposeValue("spec.unschedulable", true)); err != nil {
+		edit := v1alpha1.Edit{Purpose: why, Object: r.cluster.Node(name).Ref()}
+		if err := r.ensure(ctx, edit, proposeValue("spec.unschedulable", true)); err != nil {
 			return err
 		}
 	}

@@ -38,8 +38,8 @@ func Undo(ctx context.Context, o Options) (err error) {
 	}
 	r.journal.Done = nil
 	r.journal.Moved = nil
-	if err := r.revert(ctx,
-		purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)); err != nil {
+	drainEdits := purpose(v1alpha1.PurposeRetire, v1alpha1.PurposeSpare, v1alpha1.PurposeRoom, v1alpha1.PurposeSurge)
+	if err := r.revert(ctx, drainEdits); err != nil {
 		return err
 	}
 	stuck, err := r.rollBackAll(ctx)
@@ -54,11 +54,8 @@ func Undo(ctx context.Context, o Options) (err error) {
 	}
 	switch {
 	case len(stuck) > 0:
-		return &StoppedError{
-			fmt.Sprintf("the old sizes of %s have not rolled out, so its strategy is still narrowed "+
-				"and any that shares its budget is not undone",
-				stuck[0]),
-		}
+		return &StoppedError{fmt.Sprintf("the old sizes of %s have not rolled out, so its strategy is still narrowed "+
+			"and any that shares its budget is not undone", stuck[0])}
 	case len(r.unfinished) > 0:
 		return &StoppedError{fmt.Sprintf("these are not undone, and stay in the journal: %s", strings.Join(r.unfinished, ", "))}
 	case !r.Confirm:
@@ -76,7 +73,8 @@ func (r *run) rollBackAll(ctx context.Context) ([]cluster.Ref, error) {
 	for {
 		var refs []cluster.Ref
 		for _, edit := range slices.Backward(r.journal.Edits) {
-			if ref := edit.Workload; len(refs) < r.WaveSize && !slices.Contains(tried, ref) &&
+			ref := edit.Workload
+			if len(refs) < r.WaveSize && !slices.Contains(tried, ref) &&
 				!r.sharesBudget(slices.Concat(refs, stuck), ref) {
 				refs = append(refs, ref)
 				tried = append(tried, ref)

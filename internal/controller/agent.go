@@ -53,11 +53,8 @@ func (r *nodeReconciler) evictForAgent(ctx context.Context, now time.Time, node 
 		if repeated || i < 0 || !pods[i].Batch || pods[i].Leaving {
 			continue
 		}
-		if err := r.evictor.Evict(ctx, colocation.PodAction{
-			Pod:   pods[i],
-			Cause: request.Message,
-			Kind:  colocation.Kind(request.Cause),
-		}); err != nil {
+		victim := colocation.PodAction{Pod: pods[i], Cause: request.Message, Kind: colocation.Kind(request.Cause)}
+		if err := r.evictor.Evict(ctx, victim); err != nil {
 			ctrl.LoggerFrom(ctx).Info("Batch stays for now", "reason", err.Error())
 		}
 	}

@@ -18,6 +18,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// maxMoveBackoff is the longest wait between two searches for moves off nodes that stay stuck.
+const maxMoveBackoff = time.Hour
+
 // makeMoves evicts pods from a pool's hot nodes, if a round of moves is due. It records the moves in the pool's status
 // first, so that no leader can repeat one or exceed the budget.
 func (r *onlineReconciler) makeMoves(
@@ -33,15 +36,16 @@ func (r *onlineReconciler) makeMoves(
 	}
 	// The wait between tries doubles while the same nodes stay stuck. It falls back to one window when another node is due.
 	now, window := time.Now(), pool.Spec.HotNodes.Window.Duration
-	if slices.ContainsFunc(due, func(node *v1alpha1.ColocationNode) bool {
+	untried := func(node *v1alpha1.ColocationNode) bool {
 		return !state.tried[node.Name].Equal(node.Status.Heat.Since.Time)
-	}) {
+	}
+	if slices.ContainsFunc(due, untried) {
 		state.moveBackoff.wait = min(state.moveBackoff.wait, window)
 	}
 	if !state.moveBackoff.over(now) {
 		return nil
 	}
-	state.moveBackoff.extend(now, window, time.Hour)
+	state.moveBackoff.extend(now, window, maxMoveBackoff)
 	state.tried = map[string]time.Time{}
 	for _, node := range due {
 		state.tried[node.Name] = node.Status.Heat.Since.Time
@@ -76,9 +80,10 @@ func (r *onlineReconciler) makeMoves(
 func (r *onlineReconciler) evict(
 	ctx context.Context, snapshot *snapshot, round *online.Round, colocationNodes map[string]*v1alpha1.ColocationNode,
 ) {
-	round.Moves = slices.DeleteFunc(round.Moves, func(move online.Move) bool {
+	var made []online.Move
+	for _, move := range round.Moves {
 		if slices.ContainsFunc(round.Stuck, func(stuck v1alpha1.StuckNode) bool { return stuck.Name == move.From }) {
-			return true
+			continue
 		}
 		pod := snapshot.model.Pod(move.ID)
 		err := r.evictor.Evict(ctx, colocation.PodAction{
@@ -90,9 +95,11 @@ func (r *onlineReconciler) evict(
 		if err != nil {
 			ctrl.LoggerFrom(ctx).Info("A pod stays on its hot node", "reason", err.Error())
 			round.Stuck = append(round.Stuck, v1alpha1.StuckNode{Name: move.From, Reason: err.Error()})
+			continue
 		}
-		return err != nil
-	})
+		made = append(made, move)
+	}
+	round.Moves = made
 }
 
 // sceneForMoves returns the snapshot in the form that online.Cool takes.
@@ -103,12 +110,12 @@ func (s *snapshot) sceneForMoves(colocationNodes map[string]*v1alpha1.Colocation
 			ready[pod.Workload]++
 		}
 	}
-	snapshot := &online.Scene{Cluster: s.Cluster, Model: s.model, Life: func(id placement.PodID) online.Life {
+	scene := &online.Scene{Cluster: s.Cluster, Model: s.model, Life: func(id placement.PodID) online.Life {
 		pod := s.model.Pod(id)
 		return online.Life{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
 	}}
 	for _, node := range s.Nodes {
-		snapshot.Nodes = append(snapshot.Nodes, colocationNodes[node.Name])
+		scene.Nodes = append(scene.Nodes, colocationNodes[node.Name])
 	}
-	return snapshot
+	return scene
 }

@@ -28,6 +28,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// nodeWorkers is how many nodes are reconciled at once.
+const nodeWorkers = 8
+
 // nodeReconciler manages everything that Plimsoll keeps for a node: its ColocationNode and PodInventory, its batch
 // resources, its advertised allocatable, its taints and its blocker.
 type nodeReconciler struct {
@@ -85,7 +88,7 @@ func (r *nodeReconciler) register(manager ctrl.Manager) error {
 		Watches(&v1alpha1.ColocationPool{}, handler.EnqueueRequestsFromMapFunc(everyNode),
 			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.OnlinePool{}, handler.EnqueueRequestsFromMapFunc(everyNode), builder.WithPredicates(ratiosChanged)).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: nodeWorkers}).
 		Complete(r)
 }
 
@@ -133,12 +136,13 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 		return 0, err
 	}
 	r.metrics.set(colocationNode, holdings, pods)
-	if err := r.publish(ctx, &node, colocationNode.Spec.Mode, &decision.Admission, onlineTaints{
+	taints := onlineTaints{
 		hot: heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
 		handingOver: slices.ContainsFunc(reservations.Items, func(res v1alpha1.Reservation) bool {
 			return reservation.NeedsTaint(&res, name)
 		}),
-	}); err != nil {
+	}
+	if err := r.publish(ctx, &node, colocationNode.Spec.Mode, &decision.Admission, taints); err != nil {
 		return 0, err
 	}
 	r.evict(ctx, decision)

@@ -98,9 +98,9 @@ func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 			state = &poolState{generation: pool.Generation, policy: online.PolicyUntried}
 		}
 		states[pool.UID] = state
+		failure := r.reconcile(ctx, pool, members[pool], colocationNodes, state)
 		// After a conflict or a deletion, the change that caused it brings another run.
-		if failure := r.reconcile(ctx, pool, members[pool], colocationNodes, state); failure != nil && !apierrors.IsConflict(failure) &&
-			!apierrors.IsNotFound(failure) {
+		if failure != nil && !apierrors.IsConflict(failure) && !apierrors.IsNotFound(failure) {
 			err = errors.Join(err, fmt.Errorf("pool %s: %w", pool.Name, failure))
 		}
 	}
@@ -196,8 +196,8 @@ func (r *onlineReconciler) write(ctx context.Context, pool *v1alpha1.OnlinePool,
 	if err := r.Status().Update(ctx, pool); err != nil {
 		return fmt.Errorf("writing its status: %w", err)
 	}
-	if is := meta.FindStatusCondition(status.Conditions,
-		v1alpha1.ConditionOvercommitting); pool.Spec.Overcommit != nil && (was == nil || was.Message != is.Message) {
+	is := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionOvercommitting)
+	if pool.Spec.Overcommit != nil && (was == nil || was.Message != is.Message) {
 		kind := corev1.EventTypeNormal
 		if online.Refused(is) {
 			kind = corev1.EventTypeWarning

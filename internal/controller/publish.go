@@ -26,8 +26,8 @@ func (r *nodeReconciler) publish(
 	}
 	taints := withTaint(node.Spec.Taints, v1alpha1.NoBatchTaint, corev1.TaintEffectPreferNoSchedule, tainted)
 	taints = withTaint(taints, v1alpha1.HotTaint, corev1.TaintEffectPreferNoSchedule, wanted.hot)
-	if err := r.setTaints(ctx, node,
-		withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, wanted.handingOver)); err != nil {
+	taints = withTaint(taints, v1alpha1.HandOverTaint, corev1.TaintEffectNoSchedule, wanted.handingOver)
+	if err := r.setTaints(ctx, node, taints); err != nil {
 		return fmt.Errorf("setting the taints: %w", err)
 	}
 	return nil

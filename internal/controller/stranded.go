@@ -75,10 +75,10 @@ func evictUnplaced(ctx context.Context, writer client.Writer, evictor *eviction.
 func strandedPods(ctx context.Context, cache client.Reader) (stranded []*corev1.Pod, err error) {
 	var pools v1alpha1.ColocationPoolList
 	var pods corev1.PodList
-	if err := errors.Join(
-		cache.List(ctx, &pools, client.UnsafeDisableDeepCopy),
-		cache.List(ctx, &pods, client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy),
-	); err != nil {
+	if err := cache.List(ctx, &pools, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	if err := cache.List(ctx, &pods, client.MatchingFields{byNode: ""}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for i := range pods.Items {

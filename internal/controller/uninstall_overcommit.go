@@ -125,7 +125,7 @@ func (u *uninstaller) warnPolicyStays(ctx context.Context, nodes []*corev1.Node)
 		message := fmt.Sprintf("The MutatingAdmissionPolicy %s stays, as this node has %s and must advertise %s for its pods. %s",
 			policyName, colocation.Describe(cluster.RealAllocatable(node)), colocation.Describe(annotatedAllocatable(node)), advice)
 		u.log.Warn(message, "node", node.Name)
-		if err := u.Create(ctx, &corev1.Event{
+		event := &corev1.Event{
 			ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "plimsoll-"},
 			InvolvedObject: *eviction.Node(node.Name),
 			Type:           corev1.EventTypeWarning,
@@ -134,7 +134,8 @@ func (u *uninstaller) warnPolicyStays(ctx context.Context, nodes []*corev1.Node)
 			Count:          1,
 			FirstTimestamp: metav1.Now(),
 			LastTimestamp:  metav1.Now(),
-		}); err != nil {
+		}
+		if err := u.Create(ctx, event); err != nil {
 			u.log.Warn("Could not record that as an Event", "err", err)
 		}
 	}

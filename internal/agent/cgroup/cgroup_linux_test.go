@@ -43,7 +43,8 @@ func TestDiscover(t *testing.T) {
 		},
 		"a cgroupRoot": {
 			map[string]string{"cgroup.controllers": v2, "k.slice/k-kubepods.slice/cgroup.events": full},
-			"systemd /k.slice/k-kubepods.slice/k-kubepods-besteffort.slice/k-kubepods-besteffort-poda_b.slice /k.slice/k-kubepods.slice/k-kubepods-poda_b.slice",
+			"systemd /k.slice/k-kubepods.slice/k-kubepods-besteffort.slice/k-kubepods-besteffort-poda_b.slice " +
+				"/k.slice/k-kubepods.slice/k-kubepods-poda_b.slice",
 		},
 		"v1": {
 			map[string]string{"memory/kubepods/tasks": "", "unified/cgroup.controllers": ""},

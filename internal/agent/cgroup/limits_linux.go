@@ -85,7 +85,7 @@ func (g Group) Holds(limit Limit, value int64) bool {
 
 // Cap returns the group's memory.max in bytes, or zero if it has none.
 func (g Group) Cap() int64 {
-	text, _ := os.ReadFile(g.file(string(MemoryMax))) // like "max", what cannot be read is no limit
+	text, _ := os.ReadFile(g.file(string(MemoryMax))) // A file that cannot be read counts as "max", which is no limit.
 	value, _ := field(text, "")
 	return value
 }

@@ -27,7 +27,7 @@ func NewMeter(g Group) *Meter { return &Meter{group: g, open: map[string]int{}} 
 // Close closes the files. The next reading opens them again.
 func (m *Meter) Close() {
 	for _, fd := range m.open {
-		_ = unix.Close(fd) // nothing was written
+		_ = unix.Close(fd) // The file was only read, so the error does not matter.
 	}
 	clear(m.open)
 }
@@ -43,7 +43,7 @@ func (m *Meter) read(name string, into []int64, keys ...string) (err error) {
 		}
 		m.open[name] = fd
 	}
-	var buffer [4096]byte // the keys that are needed come early
+	var buffer [4096]byte // The keys that are needed come early in each file.
 	size, err := unix.Pread(fd, buffer[:], 0)
 	if err != nil {
 		m.Close()
@@ -110,7 +110,7 @@ func (m *Meter) Memory() (workingSet, cache int64, err error) {
 func (m *Meter) MachineMemory() (int64, error) {
 	var kib [4]int64
 	err := m.read("meminfo", kib[:], "MemTotal:", "MemFree:", "Inactive(file):", "SReclaimable:")
-	huge, _ := m.one("meminfo", "Hugetlb:") // a kernel without huge pages has no such line
+	huge, _ := m.one("meminfo", "Hugetlb:") // A kernel without huge pages has no such line.
 	return max(0, kib[0]-kib[1]-kib[2]-kib[3]-huge) * 1024, err
 }
 

@@ -17,7 +17,7 @@ var errHidden = errors.New("a pod's processes are hidden from the agent, which n
 // tasks returns the IDs in the file "cgroup.procs" or "cgroup.threads" of a group and of all groups under it.
 func (g Group) tasks(name string) (ids []int, err error) {
 	text, err := os.ReadFile(g.file(name))
-	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) { // a threaded group lists no processes
+	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) { // A threaded group lists no processes.
 		return nil, err
 	}
 	for word := range strings.FieldsSeq(string(text)) {
@@ -44,7 +44,7 @@ func (g Group) tasks(name string) (ids []int, err error) {
 // Release returns the kernel's release, as uname -r prints it.
 func Release() string {
 	var name unix.Utsname
-	_ = unix.Uname(&name) // it fails only for a bad pointer
+	_ = unix.Uname(&name) // It fails only for a bad pointer.
 	return unix.ByteSliceToString(name.Release[:])
 }
 
@@ -109,7 +109,7 @@ func (g Group) Kill() error {
 	// A SCHED_IDLE thread may wait long for the CPU time that it needs to exit, so the agent frees its memory for it.
 	go func() {
 		for _, handle := range handles {
-			_, _, _ = unix.Syscall(unix.SYS_PROCESS_MRELEASE, uintptr(handle), 0, 0) // from Linux 5.15; otherwise exit frees it
+			_, _, _ = unix.Syscall(unix.SYS_PROCESS_MRELEASE, uintptr(handle), 0, 0) // This needs Linux 5.15.
 			_ = unix.Close(handle)
 		}
 	}()

@@ -44,9 +44,9 @@ func (g Group) Children() (children []Group, err error) {
 
 // HasCpuset reports whether any group directly under a group is restricted to some CPUs.
 func (g Group) HasCpuset() bool {
-	children, _ := g.Children() // a pod that is gone has none
+	children, _ := g.Children() // A pod that is gone has no children.
 	return slices.ContainsFunc(children, func(child Group) bool {
-		cpus, _ := os.ReadFile(child.file("cpuset.cpus")) // without the controller, nothing is held
+		cpus, _ := os.ReadFile(child.file("cpuset.cpus")) // Without the cpuset controller there is no such file, and no restriction.
 		return strings.TrimSpace(string(cpus)) != ""
 	})
 }
@@ -84,7 +84,7 @@ func Discover(root string) (*Tree, error) {
 	for range deepest {
 		var next []Group
 		for _, parent := range level {
-			children, _ := parent.Children() // one that cannot be read is not the kubelet's
+			children, _ := parent.Children() // A group that cannot be read is not the kubelet's.
 			next = append(next, children...)
 		}
 		for _, g := range next {
@@ -113,7 +113,7 @@ func driverOf(name string) string {
 
 // populated reports whether a group, or any under it, has a process.
 func (g Group) populated() bool {
-	events, _ := os.ReadFile(g.file("cgroup.events")) // unreadable is as good as empty
+	events, _ := os.ReadFile(g.file("cgroup.events")) // A group that cannot be read counts as empty.
 	populated, _ := field(events, "populated")
 	return populated == 1
 }
@@ -158,7 +158,7 @@ func (t *Tree) PodUIDs(class corev1.PodQOSClass) (uids []types.UID) {
 
 // Container returns the group of a pod's container, or "" if there is none.
 func Container(pod Group, id string) Group {
-	children, _ := pod.Children() // a pod that is gone has none
+	children, _ := pod.Children() // A pod that is gone has no children.
 	for _, child := range children {
 		if name := filepath.Base(string(child)); strings.Contains(name, id) && !strings.Contains(name, "conmon") {
 			return child

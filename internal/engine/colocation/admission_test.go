@@ -110,9 +110,10 @@ func TestANodeThatHoversAtAThresholdDoesNotFlap(t *testing.T) {
 			states = append(states, d.report(around-100+random.Int64N(200), 30).State)
 		}
 	}
-	if changes := len(slices.CompactFunc(states, func(a, b v1alpha1.AdmissionState) bool {
+	changes := len(slices.CompactFunc(states, func(a, b v1alpha1.AdmissionState) bool {
 		return a.Admits() == b.Admits()
-	})); changes > 3 {
+	}))
+	if changes > 3 {
 		t.Errorf("admission has changed %d times", changes)
 	}
 	d.settle(3000, 30)

@@ -145,21 +145,9 @@ func TestThrottlingDeepensAndEnds(t *testing.T) {
 			t.Errorf("the memory limit is %d", hold.Amounts[memory])
 		}
 	}
-	if got, want := slices.Compact(quotas), []int64{
-		2000,
-		500,
-		250,
-		125,
-		62,
-		31,
-		15,
-		10,
-		62,
-		125,
-		250,
-		500,
-		2000,
-	}; !slices.Equal(got, want) {
+	got := slices.Compact(quotas)
+	want := []int64{2000, 500, 250, 125, 62, 31, 15, 10, 62, 125, 250, 500, 2000}
+	if !slices.Equal(got, want) {
 		t.Errorf("the quota goes %v, want %v", got, want)
 	}
 }

@@ -119,9 +119,10 @@ func granted(pod *corev1.Pod, requests corev1.ResourceList) cluster.Amounts {
 	if slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Resources != nil }) {
 		held := &corev1.Pod{Spec: *pod.Spec.DeepCopy()}
 		for _, c := range containers(held) {
-			if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool {
+			i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool {
 				return s.Name == c.Name && s.Resources != nil
-			}); i >= 0 {
+			})
+			if i >= 0 {
 				applied := cluster.AmountsOf(statuses[i].Resources.Requests)
 				c.Resources.Requests = applied.Max(cluster.AmountsOf(statuses[i].AllocatedResources)).List()
 			}

@@ -34,8 +34,8 @@ func TestAdvertise(t *testing.T) {
 			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
 			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
 		}
-		if got := new(Advertiser).Advertise(epoch(), 0, h,
-			Ratios{test.ratio, 1}).Allocatable; got != (cluster.Amounts{test.want * core, gib}) {
+		got := new(Advertiser).Advertise(epoch(), 0, h, Ratios{test.ratio, 1}).Allocatable
+		if got != (cluster.Amounts{test.want * core, gib}) {
 			t.Errorf("%s: it offers %v, want %d cores", name, got, test.want)
 		}
 	}
@@ -101,11 +101,12 @@ func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
 		h.Incoming[cpu] = step.incoming * core
 		offer := advertiser.Advertise(epoch().Add(time.Duration(step.second)*time.Second), Settle, h, Ratios{1, 1})
 		h.Advertised = offer.Allocatable
-		if want := (Offer{
+		want := Offer{
 			cluster.Amounts{step.offered * core, gib},
 			step.blocked,
 			time.Duration(step.recheck) * time.Second,
-		}); offer != want {
+		}
+		if offer != want {
 			t.Errorf("%s: the offer is %+v, want %+v", step.what, offer, want)
 		}
 	}

@@ -53,7 +53,8 @@ func TestDecide(t *testing.T) {
 			},
 		}
 		step := Decide(made.Add(test.after), r, Sight{Placeholder: test.placeholder, Owner: test.owner, Fenced: true})
-		if over := step.Phase == used || step.Phase == expired; step.Phase != test.want || step.Action != test.action ||
+		over := step.Phase == used || step.Phase == expired
+		if step.Phase != test.want || step.Action != test.action ||
 			over != (step.Recheck == 0) {
 			t.Errorf("%s: the step is %+v", name, step)
 		}

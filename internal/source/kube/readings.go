@@ -163,7 +163,7 @@ func (t Tally) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usag
 		sum := t[series]
 		if last := len(batch.Series) - 1; last >= 0 && series.Pod == batch.Series[last].Pod &&
 			series.Namespace == batch.Series[last].Namespace && series.Container == batch.Series[last].Container {
-			continue // a StatefulSet's pod that changed nodes within the step
+			continue // A StatefulSet's pod has changed nodes within the step. Only its first series is kept.
 		}
 		if pod := c.Pod(series.Namespace, series.Pod); pod != nil {
 			series.OwnerKind = pod.Workload.Kind
