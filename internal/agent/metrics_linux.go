@@ -16,30 +16,37 @@ import (
 
 var (
 	readingAge = metrics.Gauge("agent_reading_age_seconds", "Time since the agent last measured its node.")
-	stalled    = metrics.Counter("agent_pressure_seconds_total", "Time that the worst online pod has waited, other than at a limit of its own.", "resource")
-	stepTaken  = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
-	memoryCap  = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
-	limited    = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
-	throttled  = metrics.Counter("agent_cpu_throttled_periods_total", "Periods in which it reached that limit.", "class")
+	// stalled is the total seconds for which the worst online pod has waited for each resource.
+	stalled = metrics.Counter("agent_pressure_seconds_total",
+		"Time that the worst online pod has waited, other than at a limit of its own.", "resource")
+	stepTaken = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
+	memoryCap = metrics.Gauge("agent_memory_cap_bytes", "The cap on the BestEffort tier, if there is one.")
+	limited   = metrics.Counter("agent_cpu_periods_total", "Periods in which a CPU limit applied to a pod or container.", "class")
+	throttled = metrics.Counter("agent_cpu_throttled_periods_total", "Periods in which it reached that limit.", "class")
 )
 
-// collector has the agent's metrics. Throttling is read only for a scrape, since no decision needs it.
+// collector is the prometheus.Collector of the agent's metrics. It reads CPU throttling only during a scrape, since no
+// decision needs it.
 type collector struct {
 	tree *cgroup.Tree
 
-	// mu is never held during a read, which would hold up the agent's loop.
+	// mu guards latest. It is never held while a cgroup is read, which would block the agent's loop.
 	mu     sync.Mutex
 	latest observation
 
+	// scraping guards periods and totals.
 	scraping sync.Mutex
-	// periods has each pod's counts at the last scrape, and totals what online and batch pods have added to theirs.
+	// periods has each pod's counters at the last scrape.
 	periods map[types.UID]cgroup.Periods
-	totals  [2]cgroup.Periods
+	// totals has the sums of the counters' growth: first for online pods, and then for batch pods.
+	totals [2]cgroup.Periods
 }
 
+// observation is what the agent's last tick left for the next scrape.
 type observation struct {
 	reading *colocation.Reading
 	step    v1alpha1.Step
+	// cap is the tier's memory limit in bytes, or zero if none is enforced.
 	cap     int64
 	stalled [cluster.Resources]float64
 }
@@ -47,7 +54,10 @@ type observation struct {
 func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orders) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.latest.reading, c.latest.step, c.latest.cap = reading, orders.Step, 0; orders.Enforce {
+	c.latest.reading = reading
+	c.latest.step = orders.Step
+	c.latest.cap = 0
+	if orders.Enforce {
 		c.latest.cap = orders.MemoryCap
 	}
 	for r := range cluster.Resources {
@@ -59,7 +69,7 @@ func (c *collector) observe(reading *colocation.Reading, orders *colocation.Orde
 	}
 }
 
-// Describe sends nothing, as which metrics there are depends on what is known.
+// Describe sends nothing, which makes this an unchecked collector: the set of metrics depends on what is known.
 func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *collector) Collect(to chan<- prometheus.Metric) {
@@ -73,7 +83,13 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	for r := range cluster.Resources {
 		stalled.Send(to, latest.stalled[r], string(r.Name()))
 	}
-	for _, step := range []v1alpha1.Step{v1alpha1.StepStopAdmission, v1alpha1.StepThrottle, v1alpha1.StepReclaim, v1alpha1.StepEvict, v1alpha1.StepKill} {
+	for _, step := range []v1alpha1.Step{
+		v1alpha1.StepStopAdmission,
+		v1alpha1.StepThrottle,
+		v1alpha1.StepReclaim,
+		v1alpha1.StepEvict,
+		v1alpha1.StepKill,
+	} {
 		stepTaken.Send(to, metrics.Flag(step == latest.step), string(step))
 	}
 	if latest.cap > 0 {
@@ -86,7 +102,8 @@ func (c *collector) Collect(to chan<- prometheus.Metric) {
 	}
 }
 
-// countPeriods leaves out what a pod had before it was first seen, and a span in which one of its containers ended.
+// countPeriods adds the growth of each pod's counters to the totals, and returns them. It skips a pod that is new, and
+// one whose counters have fallen because a container ended.
 func (c *collector) countPeriods(pods []colocation.PodReading) [2]cgroup.Periods {
 	c.scraping.Lock()
 	defer c.scraping.Unlock()
@@ -99,7 +116,8 @@ func (c *collector) countPeriods(pods []colocation.PodReading) [2]cgroup.Periods
 		seen[p.UID] = now
 		if last, known := c.periods[p.UID]; known && now.Limited >= last.Limited && now.Throttled >= last.Throttled {
 			total := &c.totals[int(metrics.Flag(p.Batch))]
-			total.Limited, total.Throttled = total.Limited+now.Limited-last.Limited, total.Throttled+now.Throttled-last.Throttled
+			total.Limited = total.Limited + now.Limited - last.Limited
+			total.Throttled = total.Throttled + now.Throttled - last.Throttled
 		}
 	}
 	c.periods = seen

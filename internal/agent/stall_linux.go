@@ -18,16 +18,19 @@ type limitCounts struct {
 	machineScanned int64
 }
 
-// measureStall reads a pod's limit counts only while it stalls for more than the threshold.
-// It takes the first such stall to be the pod's own, because the counts tell nothing until they have been read twice.
-func (g *gauge) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32, proc *cgroup.Meter) error {
+// measureStall updates a pod's stall on a resource, and the part of it that the pod's own limits explain. It reads the
+// counters for that part only while the stall is over the threshold. The first such stall counts as the pod's own,
+// because the counters show nothing until they have been read twice.
+func (g *groupSampler) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32, proc *cgroup.Meter) error {
 	total, err := g.Meter.Stall(string(r.Name()))
 	if err != nil {
 		return err
 	}
 	stall, _ := g.stalls[r].rate(now, total)
 	before := g.limits[r]
-	g.PodReading.Stall[r], g.OwnStall[r], g.limits[r] = stall, 0, limitCounts{}
+	g.PodReading.Stall[r] = stall
+	g.OwnStall[r] = 0
+	g.limits[r] = limitCounts{}
 	if 100*stall <= float64(thresholdPercent) {
 		return nil
 	}
@@ -59,8 +62,10 @@ func throttledShare(before, after limitCounts) float64 {
 
 // limitReclaimShare returns the share of the reclaim between two readings that was for a pod's own limit, and not for the node.
 func limitReclaimShare(before, after limitCounts) float64 {
-	overHigh, atMax := after.reclaims.High > before.reclaims.High, after.reclaims.Max > before.reclaims.Max
-	inPod, forMachine := max(0, after.reclaims.Scanned-before.reclaims.Scanned), max(0, after.machineScanned-before.machineScanned)
+	overHigh := after.reclaims.High > before.reclaims.High
+	atMax := after.reclaims.Max > before.reclaims.Max
+	inPod := max(0, after.reclaims.Scanned-before.reclaims.Scanned)
+	forMachine := max(0, after.machineScanned-before.machineScanned)
 	switch {
 	case overHigh && forMachine == 0: // The kernel slows a pod that is over memory.high, even if it has nothing to reclaim.
 		return 1

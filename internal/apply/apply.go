@@ -21,31 +21,33 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
+	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
-// Options are what a run needs.
+// Options configure Apply, Undo and Verify.
 type Options struct {
 	Config *rest.Config
-	// Read returns the cluster as it is now.
+	// Read lists the cluster once, for Verify. Apply and Undo read it many times, through a cache of their own.
 	Read func(context.Context) (*cluster.Objects, error)
-	// Check describes a breach of the user's own check, or returns "". It may be nil.
+	// Check runs the user's own health check. It returns a description of the failure, or "". Check may be nil.
 	Check func(context.Context) (string, error)
-	// Journal is its file.
+	// Journal is the path of the journal's file.
 	Journal string
 	// Confirm is false for a dry run.
 	Confirm bool
-	// InPlace resizes pods without replacing them where that is possible. KeepNodes stops before any is cordoned.
+	// InPlace resizes pods without replacing them where that is possible. KeepNodes ends the run before any node is
+	// cordoned.
 	InPlace, KeepNodes bool
-	// WaveSize is the most workloads that roll out at once, and EvictAtOnce the most pods that move.
+	// WaveSize is the most workloads that roll out at once, and EvictAtOnce is the most pods that are evicted at once.
 	WaveSize, EvictAtOnce int
 	// Soak is how long each wave is watched once it is ready. Patience is how long
 	// a pod may be Pending, and Timeout how long anything else is waited for.
 	Soak, Patience, Timeout time.Duration
-	// Out gets what is changed, and Progress what is being waited for.
+	// Out gets a description of each change, and Progress gets messages about what is being waited for.
 	Out, Progress io.Writer
 }
 
-// StoppedError says that the cluster showed trouble, as opposed to Plimsoll having failed.
+// StoppedError means that a run stopped because of the state of the cluster, and not because Plimsoll failed.
 type StoppedError struct{ Cause string }
 
 func (e *StoppedError) Error() string { return "stopped, as " + e.Cause }
@@ -55,45 +57,91 @@ func isStopped(err error) bool {
 	return stopped
 }
 
-// run is one invocation.
+// clusterReader is the part of kube.Cache that a run uses.
+type clusterReader interface {
+	// Fresh returns the cluster with every change that was made before the call.
+	Fresh(context.Context) (*cluster.Objects, error)
+	// Latest is cheaper than Fresh, and may lack changes that were made since the last call of Fresh.
+	Latest(context.Context) (*cluster.Objects, error)
+	Stop()
+}
+
+// run is the state of one call of Apply or Undo.
 type run struct {
 	Options
 	editor
-	core    typedcorev1.CoreV1Interface
+	core   typedcorev1.CoreV1Interface
+	reader clusterReader
+	// cluster is the last reading of the cluster.
 	cluster *cluster.Cluster
-	// plan is set only by Apply.
+	// plan is nil during an undo.
 	plan   *v1alpha1.Plan
 	policy *policy.Policy
-	watch  *rollout.Watch
-	// handled marks the workloads that this run has resized or passed over.
+	// watch compares each reading with the first, to find OOM kills, crash loops and Pending pods that the run may have caused.
+	watch *rollout.Watch
+	// handled marks the workloads that this run has resized or skipped.
 	handled map[cluster.Ref]bool
-	// unfinished names the workloads and the nodes that it was to change, and could not.
+	// unfinished names the workloads and the nodes that this run was to change, and could not.
 	unfinished []string
-	// rest is how long to leave the API server alone between two readings.
-	rest time.Duration
-	// refusedSince is when the Eviction API began to refuse everything, or zero.
+	// pollInterval is the pause between two readings. It grows with the time that a reading takes.
+	pollInterval time.Duration
+	// refusedSince is when the Eviction API began to refuse every eviction. It is zero after one is accepted.
 	refusedSince time.Time
 }
 
+// begin connects to the cluster, reads it, and opens the journal. The caller must close the run.
 func begin(ctx context.Context, o Options) (*run, error) {
 	o.Config = rest.CopyConfig(o.Config)
-	o.Config.UserAgent, o.Config.WarningHandler = "plimsoll", rest.NewWarningWriter(o.Progress, rest.WarningWriterOptions{Deduplicate: true})
-	r := &run{Options: o, editor: editor{dryRun: !o.Confirm, out: o.Out}, handled: map[cluster.Ref]bool{}}
-	var coreErr, err error
-	r.core, coreErr = typedcorev1.NewForConfig(o.Config)
-	r.client, err = dynamic.NewForConfig(o.Config)
-	if err := errors.Join(coreErr, err); err != nil {
+	o.Config.UserAgent = "plimsoll"
+	o.Config.WarningHandler = rest.NewWarningWriter(o.Progress, rest.WarningWriterOptions{Deduplicate: true})
+	core, err := typedcorev1.NewForConfig(o.Config)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.read(ctx); err != nil {
+	writer, err := dynamic.NewForConfig(o.Config)
+	if err != nil {
 		return nil, err
+	}
+	source, err := kube.Connect(ctx, o.Config)
+	if err != nil {
+		return nil, err
+	}
+	r := newRun(o, kube.NewCache(source), writer, core)
+	if err := r.open(ctx); err != nil {
+		r.reader.Stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func newRun(o Options, reader clusterReader, writer dynamic.Interface, core typedcorev1.CoreV1Interface) *run {
+	return &run{
+		Options: o,
+		editor:  editor{client: writer, dryRun: !o.Confirm, out: o.Out},
+		core:    core,
+		reader:  reader,
+		handled: map[cluster.Ref]bool{},
+	}
+}
+
+// open takes the first reading, and opens the journal of that cluster.
+func (r *run) open(ctx context.Context) error {
+	if err := r.readFresh(ctx); err != nil {
+		return err
 	}
 	if kinds := r.cluster.Info.Forbidden; len(kinds) > 0 {
-		return nil, fmt.Errorf("listing %v is forbidden, and what is safe to do depends on them; grant what deploy/rbac.yaml does", kinds)
+		return fmt.Errorf("listing %v is forbidden, and what is safe to do depends on them; grant what deploy/rbac.yaml does", kinds)
 	}
-	r.watch = rollout.NewWatch(r.cluster, o.Patience)
-	r.journal, err = openJournal(o.Journal, r.cluster.Info.ID, o.Confirm)
-	return r, err
+	r.watch = rollout.NewWatch(r.cluster, r.Patience)
+	var err error
+	r.journal, err = openJournal(r.Journal, r.cluster.Info.ID, r.Confirm)
+	return err
+}
+
+// close ends the watches and unlocks the journal.
+func (r *run) close() error {
+	r.reader.Stop()
+	return r.journal.close()
 }
 
 // Apply resizes a plan's workloads, and then cordons and drains its nodes.
@@ -106,139 +154,87 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, r.journal.close()) }()
-	r.plan, r.policy = plan, p
-	if err := errors.Join(rollout.CheckCluster(r.cluster, plan), r.journal.adopt(plan)); err != nil {
+	defer func() { err = errors.Join(err, r.close()) }()
+	r.plan = plan
+	r.policy = p
+	clusterErr := rollout.CheckCluster(r.cluster, plan)
+	journalErr := r.journal.adopt(plan)
+	if err := errors.Join(clusterErr, journalErr); err != nil {
 		return err
 	}
-	// What an earlier run may have caused is not excused for having been there at the start of this one.
+	// Trouble that was there at the start is usually ignored, but not in a workload that an earlier run has changed.
 	for _, edit := range r.journal.Edits {
 		r.watch.Touch(edit.Workload)
 	}
 	for _, moved := range r.journal.Moved {
 		r.watch.Touch(moved)
 	}
-	if err := inTurn(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
+	if err := runSteps(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
 		if r.drainWasCutShort() {
-			err = errors.Join(err, r.liftCordons(ctx))
+			err = errors.Join(err, r.revertDrain(ctx))
 		}
 		return err
 	}
 	var emptied []string
 	if !r.KeepNodes {
-		if emptied, err = r.retire(ctx); err != nil {
+		emptied, err = r.retire(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	if len(emptied) > 0 {
-		say(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
+		printLine(r.Out, "These nodes are cordoned and empty, and are yours to delete: %s.", strings.Join(emptied, ", "))
 	}
-	return errors.Join(r.journal.save(), r.skipReverted(ctx), r.conclude(ctx))
+	if err := r.journal.save(); err != nil {
+		return err
+	}
+	if err := r.skipReverted(ctx); err != nil {
+		return err
+	}
+	return r.reportOutcome(ctx)
 }
 
-// conclude says that the run is done only if Verify would agree.
-func (r *run) conclude(ctx context.Context) error {
+// reportOutcome prints the last line of a run. It prints "Done" only if Verify would agree.
+func (r *run) reportOutcome(ctx context.Context) error {
 	if len(r.unfinished) > 0 {
 		return &StoppedError{fmt.Sprintf("the plan was carried out except for %s, for the reasons above", strings.Join(r.unfinished, ", "))}
 	}
 	if !r.Confirm {
-		say(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
+		printLine(r.Out, "This was a dry run, which the API server accepted. Nothing has changed; --confirm makes these changes.")
 		return nil
 	}
 	resized := 0
 	err := r.await(ctx, r.Patience, func() (string, error) {
 		resized = 0
 		for i := range r.plan.Workloads {
-			own := &r.plan.Workloads[i]
-			if _, changed, _ := cluster.PlannedSizes(own); !changed { // Resizing has checked the sizes.
+			workload := &r.plan.Workloads[i]
+			if _, changed, _ := cluster.PlannedSizes(workload); !changed { // resize has already reported any error in the sizes.
 				continue
 			}
-			problem := rollout.Problem(r.cluster.Workload(own.ObjectRef), r.plan, own)
+			problem := rollout.Problem(r.cluster.Workload(workload.ObjectRef), r.plan, workload)
 			if problem == "" {
 				resized++
-			} else if own.Deferred == "" {
-				return fmt.Sprintf("%s is %s", own.ObjectRef, problem), nil
+			} else if workload.Deferred == "" {
+				return fmt.Sprintf("%s is %s", workload.ObjectRef, problem), nil
 			}
 		}
 		return "", nil
 	})
 	if err == nil {
-		say(r.Out, "Done. Workloads resized: %d.", resized)
+		printLine(r.Out, "Done. Workloads resized: %d.", resized)
 	}
 	return err
 }
 
-func (r *run) read(ctx context.Context) error {
-	const leastRest, restFactor = 200 * time.Millisecond, 2
-	began := time.Now()
-	objects, err := r.Read(ctx)
-	if err == nil {
-		r.cluster, r.rest = cluster.Build(objects), max(leastRest, restFactor*time.Since(began))
-	}
-	return err
-}
+// printLine prints a line and ignores a failure, because a closed pipe must not leave a rollout half done.
+func printLine(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }
 
-// healthy judges the last reading.
-func (r *run) healthy(ctx context.Context) error {
-	if trouble := r.watch.Trouble(r.cluster, time.Now()); trouble != "" {
-		return &StoppedError{trouble}
-	}
-	if r.Check == nil {
-		return nil
-	}
-	breach, err := r.Check(ctx)
-	if err != nil {
-		return fmt.Errorf("running the check: %w", err)
-	}
-	if breach != "" {
-		return &StoppedError{"the check has a result: " + breach}
+// runSteps calls the steps in order, and stops at the first error.
+func runSteps(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
-
-// await reads the cluster until it is healthy and nothing is lacking. Lacking says what still is, or "".
-func (r *run) await(ctx context.Context, timeout time.Duration, lacking func() (string, error)) error {
-	const quietFor = 30 * time.Second
-	began, said := time.Now(), time.Now()
-	for {
-		if err := r.read(ctx); err != nil {
-			return err
-		}
-		if err := r.healthy(ctx); err != nil {
-			return err
-		}
-		what, err := lacking()
-		switch {
-		case err != nil || what == "":
-			return err
-		case time.Since(began) > timeout:
-			return &StoppedError{fmt.Sprintf("after %s, %s", timeout, what)}
-		case time.Since(said) > quietFor:
-			said = time.Now()
-			say(r.Progress, "Waiting: %s", what)
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(r.rest):
-		}
-	}
-}
-
-// soak goes on watching what seems to be well.
-func (r *run) soak(ctx context.Context) error {
-	if r.Soak == 0 {
-		return nil
-	}
-	until := time.Now().Add(r.Soak)
-	say(r.Progress, "Watching for %s", r.Soak)
-	return r.await(ctx, r.Soak+r.Timeout, func() (string, error) {
-		if time.Now().Before(until) {
-			return "the soak has not ended", nil
-		}
-		return "", nil
-	})
-}
-
-// say ignores a failure: a closed pipe must not leave a rollout half done.
-func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format+"\n", args...) }

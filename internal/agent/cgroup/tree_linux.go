@@ -42,11 +42,11 @@ func (g Group) Children() (children []Group, err error) {
 	return children, err
 }
 
-// HasCpuset reports whether a group directly under a group is held to some CPUs.
+// HasCpuset reports whether any group directly under a group is restricted to some CPUs.
 func (g Group) HasCpuset() bool {
-	children, _ := g.Children() // a pod that is gone has none
+	children, _ := g.Children() // A pod that is gone has no children.
 	return slices.ContainsFunc(children, func(child Group) bool {
-		cpus, _ := os.ReadFile(child.file("cpuset.cpus")) // without the controller, nothing is held
+		cpus, _ := os.ReadFile(child.file("cpuset.cpus")) // Without the cpuset controller there is no such file, and no restriction.
 		return strings.TrimSpace(string(cpus)) != ""
 	})
 }
@@ -58,7 +58,7 @@ func Gone(err error) bool {
 
 // Tree is where a kubelet keeps its pods.
 type Tree struct {
-	// Root is the whole machine, and Pods holds every pod.
+	// Root is the cgroup of the whole machine, and Pods is the kubepods cgroup under it.
 	Root, Pods Group
 	Driver     string
 }
@@ -68,7 +68,8 @@ func Discover(root string) (*Tree, error) {
 	const deepest = 4
 	controllers, err := os.ReadFile(Group(root).file("cgroup.controllers"))
 	if errors.Is(err, fs.ErrNotExist) && Group(root).Has("memory") {
-		return nil, errors.New("this node uses cgroup v1, and colocation needs cgroup v2: boot it with systemd.unified_cgroup_hierarchy=1, or use a newer node image")
+		return nil, errors.New("this node uses cgroup v1, and colocation needs cgroup v2: " +
+			"boot it with systemd.unified_cgroup_hierarchy=1, or use a newer node image")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("no cgroup v2 is mounted at %s: %w", root, err)
@@ -83,7 +84,7 @@ func Discover(root string) (*Tree, error) {
 	for range deepest {
 		var next []Group
 		for _, parent := range level {
-			children, _ := parent.Children() // one that cannot be read is not the kubelet's
+			children, _ := parent.Children() // A group that cannot be read is not the kubelet's.
 			next = append(next, children...)
 		}
 		for _, g := range next {
@@ -94,9 +95,11 @@ func Discover(root string) (*Tree, error) {
 		}
 		level = next
 	}
-	return nil, fmt.Errorf("no kubepods group with pods in it is under %s: mount the node's own /sys/fs/cgroup, and leave the kubelet's cgroupsPerQOS on", root)
+	return nil, fmt.Errorf("no kubepods group with pods in it is under %s: "+
+		"mount the node's own /sys/fs/cgroup, and leave the kubelet's cgroupsPerQOS on", root)
 }
 
+// driverOf returns the cgroup driver that gives the kubepods group this name, or "" if it is not that group's name.
 func driverOf(name string) string {
 	switch {
 	case name == "kubepods":
@@ -108,12 +111,14 @@ func driverOf(name string) string {
 	}
 }
 
+// populated reports whether a group, or any under it, has a process.
 func (g Group) populated() bool {
-	events, _ := os.ReadFile(g.file("cgroup.events")) // unreadable is as good as empty
+	events, _ := os.ReadFile(g.file("cgroup.events")) // A group that cannot be read counts as empty.
 	populated, _ := field(events, "populated")
 	return populated == 1
 }
 
+// child returns the group that the kubelet's driver creates for a name under a parent.
 func (t *Tree) child(parent Group, name string) Group {
 	if t.Driver == Systemd {
 		name = strings.TrimSuffix(filepath.Base(string(parent)), ".slice") + "-" + strings.ReplaceAll(name, "-", "_") + ".slice"
@@ -135,7 +140,7 @@ func (t *Tree) Pod(class corev1.PodQOSClass, uid types.UID) Group {
 	return t.child(t.Tier(class), "pod"+strings.ReplaceAll(string(uid), "/", ""))
 }
 
-// PodUIDs returns those of the pods of a QoS class that have a group.
+// PodUIDs returns the UIDs of the pods of a QoS class that have a group.
 func (t *Tree) PodUIDs(class corev1.PodQOSClass) (uids []types.UID) {
 	children, _ := t.Tier(class).Children() // A tier that cannot be read has no pod that could be measured.
 	for _, child := range children {
@@ -153,7 +158,7 @@ func (t *Tree) PodUIDs(class corev1.PodQOSClass) (uids []types.UID) {
 
 // Container returns the group of a pod's container, or "" if there is none.
 func Container(pod Group, id string) Group {
-	children, _ := pod.Children() // a pod that is gone has none
+	children, _ := pod.Children() // A pod that is gone has no children.
 	for _, child := range children {
 		if name := filepath.Base(string(child)); strings.Contains(name, id) && !strings.Contains(name, "conmon") {
 			return child

@@ -11,13 +11,14 @@ import (
 )
 
 const (
-	// blockerLifetime is how long a blocker outlasts a controller that is down.
+	// blockerLifetime is the deadline of a blocker pod. It bounds how long a node stays blocked if the controller is
+	// down.
 	blockerLifetime = time.Hour
 	// daemonLabel is on every pod that the DaemonSet controller creates, and on no other.
 	daemonLabel = "pod-template-generation"
 )
 
-// BlockerName returns the name of a node's blocker. The node's own name could be too long for that.
+// BlockerName returns the name of a node's blocker. It uses the UID, since the node's name could be too long.
 func BlockerName(node *v1alpha1.ColocationNode) string { return "blocker-" + string(node.UID) }
 
 // Blocker returns a pod that keeps new pods off a node, so that none takes the room of one that leaves. It has no image yet.
@@ -39,15 +40,19 @@ func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
 	nothing := corev1.ResourceList{corev1.ResourceCPU: resource.Quantity{}, corev1.ResourceMemory: resource.Quantity{}}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       namespace,
-			Name:            BlockerName(node),
-			Labels:          map[string]string{v1alpha1.BlockerLabel: "true"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindColocationNode, Name: node.Name, UID: node.UID, Controller: new(true)}},
+			Namespace: namespace,
+			Name:      BlockerName(node),
+			Labels:    map[string]string{v1alpha1.BlockerLabel: "true"},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindColocationNode, Name: node.Name, UID: node.UID, Controller: new(true)},
+			},
 		},
 		Spec: corev1.PodSpec{
-			NodeName:                      node.Name,
-			Containers:                    []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
-			Affinity:                      &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}}},
+			NodeName:   node.Name,
+			Containers: []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
+			Affinity: &corev1.Affinity{
+				PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}},
+			},
 			Tolerations:                   []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			PriorityClassName:             v1alpha1.ReservationPriorityClass,
 			ActiveDeadlineSeconds:         new(int64(blockerLifetime.Seconds())),
