@@ -182,9 +182,9 @@ type EventKind string
 // The kinds of incident.
 const (
 	EventOOMKilled    EventKind = "OOMKilled"    // A container reached a memory limit of its own.
-	EventKernelKilled EventKind = "KernelKilled" // The node ran out of memory before the kubelet could act
-	EventEvicted      EventKind = "Evicted"      // By the kubelet.
-	EventPreempted    EventKind = "Preempted"    // By the scheduler.
+	EventKernelKilled EventKind = "KernelKilled" // The node ran out of memory before the kubelet could act.
+	EventEvicted      EventKind = "Evicted"      // The kubelet evicted a pod.
+	EventPreempted    EventKind = "Preempted"    // The scheduler preempted a pod.
 	EventStarved      EventKind = "Starved"      // A pod was short of CPU for longer than the patience.
 	EventStranded     EventKind = "Stranded"     // A pod was Pending or out of reach for longer than the patience.
 	EventOutage       EventKind = "Outage"       // A workload lost all of several replicas, or its only one for good.
@@ -196,13 +196,13 @@ const (
 	EventScenario    EventKind = "Scenario"    // A part of the scenario began or ended.
 	EventPending     EventKind = "Pending"     // No node takes a pod.
 	EventPlaced      EventKind = "Placed"      // A replacement, or a pod that had been Pending, got a node.
-	EventWaiting     EventKind = "Waiting"     // As Stranded, but not for lack of room, and within a disruption budget.
+	EventWaiting     EventKind = "Waiting"     // A pod waited as long as a Stranded one, but not for lack of room, and within a disruption budget.
 	EventDrained     EventKind = "Drained"     // A pod was evicted through the Eviction API.
 	EventDeleted     EventKind = "Deleted"     // A pod went with its node, or for a NoExecute taint.
 	EventRecovered   EventKind = "Recovered"   // A workload has its replicas back.
-	EventScaled      EventKind = "Scaled"      // By an HPA.
+	EventScaled      EventKind = "Scaled"      // An HPA changed a workload's replicas.
 	EventTainted     EventKind = "Tainted"     // A node was tainted or cordoned.
-	EventUntainted   EventKind = "Untainted"   // That ended.
+	EventUntainted   EventKind = "Untainted"   // A node's taint or cordon was removed.
 	EventNodeDown    EventKind = "NodeDown"    // A node stopped.
 	EventNodeUp      EventKind = "NodeUp"      // A node began to take pods.
 	EventNodeOrdered EventKind = "NodeOrdered" // A node began to boot.
@@ -211,7 +211,7 @@ const (
 	EventRatio       EventKind = "Ratio"       // An OnlinePool's ratios changed, or a step was recommended.
 	EventMoved       EventKind = "Moved"       // An online pod was evicted from a hot node.
 	EventStaysHot    EventKind = "StaysHot"    // No move can cool a hot node.
-	EventReservation EventKind = "Reservation" // A reservation was held, lost, used, or expired
+	EventReservation EventKind = "Reservation" // A reservation was held, lost, used, or expired.
 )
 
 // Incident reports whether an event of this kind is harm.

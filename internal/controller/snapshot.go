@@ -12,6 +12,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
@@ -100,13 +101,10 @@ func withoutHandOverTaints(objects *cluster.Objects) *cluster.Objects {
 
 // newSnapshot builds the placement model of a cluster.
 func newSnapshot(c *cluster.Cluster) *snapshot {
+	layout := whatif.Today(c)
 	ids := map[*cluster.Pod]placement.PodID{}
-	var pods []placement.Pod
-	for _, pod := range c.Pods {
-		if pod.Waiting() || (pod.Bound() && pod.Node != nil) {
-			ids[pod] = placement.PodID(len(pods))
-			pods = append(pods, placement.Pod{Pod: pod, Shape: pod.Shape})
-		}
+	for id, pod := range layout.Pods {
+		ids[pod.Pod] = placement.PodID(id)
 	}
-	return &snapshot{Cluster: c, model: placement.New(c, pods), ids: ids}
+	return &snapshot{Cluster: c, model: layout.Build(c).Model, ids: ids}
 }
