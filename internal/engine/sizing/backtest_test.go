@@ -52,7 +52,7 @@ func TestBacktestWidensMarginsForGrowth(t *testing.T) {
 	}
 }
 
-func TestBacktestSaysWhenNoMarginHeld(t *testing.T) {
+func TestBacktestSaysWhenNoMarginPassed(t *testing.T) {
 	b := fleet(func(int) fx.Curve {
 		return fx.Flat(0.01, 4000).Between(13*fx.Day, 13*fx.Day+time.Hour, fx.Sample{Cores: 0.01, MiB: 5000})
 	})

@@ -12,7 +12,8 @@ import (
 
 // Classification is a workload's class and where it came from.
 type Classification struct {
-	Class  v1alpha1.Class
+	Class v1alpha1.Class
+	// Reason tells users why the workload has the class, or why its class label is invalid.
 	Reason string
 	// Inferred is what the class would be if nobody had set it.
 	Inferred v1alpha1.Class
@@ -21,32 +22,34 @@ type Classification struct {
 	Invalid bool
 }
 
-// Names match whole words, so that "redis-exporter" can be told from "redis".
+// These patterns classify images and workloads by name. A name that matches accessoryName, such as "redis-exporter",
+// belongs to a helper of a data store and not to the store itself.
 var (
-	gatewayName = words(`gateway|ingress|envoy|nginx|haproxy|traefik|contour|kong|apisix|emissary|ambassador|caddy|proxyv2|ingressgateway|egressgateway`)
-	storeName   = words(`postgres|postgresql|spilo|timescaledb|mysql|mariadb|percona|mongo|mongodb|redis|valkey|keydb|dragonfly|memcached|` +
+	gatewayName = anyWord(`gateway|ingress|envoy|nginx|haproxy|traefik|contour|kong|apisix|emissary|ambassador|caddy|proxyv2|ingressgateway|egressgateway`)
+	storeName   = anyWord(`postgres|postgresql|spilo|timescaledb|mysql|mariadb|percona|mongo|mongodb|redis|valkey|keydb|dragonfly|memcached|` +
 		`elasticsearch|opensearch|cassandra|scylla|clickhouse|cockroach|cockroachdb|couchbase|couchdb|etcd|influxdb|kafka|rabbitmq|` +
 		`zookeeper|tidb|tikv|prometheus|victoria-metrics|minio|mssql|db|database|cache`)
-	accessoryName = words(`exporter|operator|adapter|reloader|webhook|controller|manager|backup|client|ui|dashboard|proxy`)
+	accessoryName = anyWord(`exporter|operator|adapter|reloader|webhook|controller|manager|backup|client|ui|dashboard|proxy`)
 )
 
-func words(alternatives string) *regexp.Regexp {
+// anyWord returns a pattern that matches any of the alternatives as a whole word of a name, and captures that word.
+func anyWord(alternatives string) *regexp.Regexp {
 	return regexp.MustCompile(`(?:^|[-_./])(` + alternatives + `)(?:$|[-_.:@/])`)
 }
 
-// Classify finds a workload's class. The policy wins over the workload's own
-// label, that over its namespace's, and any of them over inference.
+// Classify finds a workload's class. The first of these that is set decides: the policy, the workload's label, the
+// namespace's label, and the inferred class.
 func Classify(c *cluster.Cluster, p *policy.Policy, w *cluster.Workload) Classification {
 	var result Classification
 	result.Inferred, result.Reason = infer(w)
 	result.Class = result.Inferred
 
-	ruled, _ := p.Override(w)
+	policyClass, _ := p.Override(w)
 	for _, source := range []struct {
 		class v1alpha1.Class
 		where string
 	}{
-		{ruled, "the policy"},
+		{policyClass, "the policy"},
 		{w.LabelledClass, v1alpha1.ClassKey},
 		{c.Namespaces[w.Namespace].Class, v1alpha1.ClassKey + " on the namespace"},
 	} {
@@ -64,8 +67,8 @@ func Classify(c *cluster.Cluster, p *policy.Policy, w *cluster.Workload) Classif
 	return result
 }
 
-// infer goes by the app containers that the workload declares. A mesh's proxy
-// does not make every pod a gateway.
+// infer guesses a workload's class from its kind, images and name, and returns the reason. It ignores injected
+// containers and sidecars, so that a mesh's proxy does not make every pod a gateway.
 func infer(w *cluster.Workload) (v1alpha1.Class, string) {
 	if w.RunsToCompletion {
 		return v1alpha1.ClassBatch, "it runs to completion"

@@ -12,16 +12,18 @@ import (
 )
 
 const (
-	// burstMargin allows for the bursts that a step's mean hides, where they
-	// would be throttled or would queue other services' traffic.
+	// burstMargin multiplies CPU use to allow for short bursts, which the mean over a step hides. It applies where a
+	// burst would be throttled, or would delay other services' traffic.
 	burstMargin = 1.5
-	// batchQuantile of its use while running is what a batch container requests.
+	// batchQuantile is the quantile of its CPU use, while it runs, that a batch container requests.
 	batchQuantile = 0.9
-	// startupShare of its start-up use stays requested, so that on a contended
-	// node a container takes at most twice as long to start.
+	// startupShare is the share of its start-up CPU use that a container keeps requesting, so that on a contended
+	// node it takes at most twice as long to start.
 	startupShare = 0.5
 )
 
+// proposeCPU sets the CPU request and limit by the container's class, and then allows for throttling and for
+// start-up.
 func (p *proposal) proposeCPU() {
 	throttled := p.c.Profile.Throttled(p.c.Limits[cluster.CPU])
 	p.limit = p.todayLimit
@@ -44,8 +46,8 @@ func (p *proposal) proposeCPU() {
 
 	// A CPU limit frees nothing when it is lowered, so only the percentile rule lowers one.
 	if p.byPercentile() && p.limit > 0 && !p.tied && !throttled {
-		p.limit = max(p.levels.Peak*p.policy.Sizing.LimitMargin, p.request, float64(smallest(cluster.CPU)))
-		p.note("limit = peak %s x %g", p.r.Format(p.levels.Peak), p.policy.Sizing.LimitMargin)
+		p.limit = max(p.levels.Peak*p.Policy.Sizing.LimitMargin, p.request, float64(minRequest(cluster.CPU)))
+		p.note("limit = peak %s x %g", p.r.Format(p.levels.Peak), p.Policy.Sizing.LimitMargin)
 	}
 	if throttled {
 		p.note("it is throttled, so its usage is only a lower bound")
@@ -73,9 +75,11 @@ func (p *proposal) coverStartup() {
 		// withoutProbes is the time allowed where no probe sets one. It is a Deployment's default progress deadline.
 		withoutProbes = 10 * time.Minute
 	)
-	settings, work := &p.c.Settings, p.c.Profile.StartupWork
-	// A container that gets its first limit has been sure only of its request.
-	today, allowed := cmp.Or(p.todayLimit, p.todayRequest), settings.Startup()
+	settings := &p.c.Settings
+	work := p.c.Profile.StartupWork // in millicore-seconds
+	// A container that has no limit today has only been guaranteed its request.
+	today := cmp.Or(p.todayLimit, p.todayRequest)
+	allowed := settings.Startup()
 	switch {
 	case settings.Unrecorded:
 		p.floorLimit(today, "this snapshot did not record its probes")
@@ -91,16 +95,18 @@ func (p *proposal) coverStartup() {
 	}
 }
 
+// proposeGuaranteedCPU sets an equal request and limit, high enough above the peak that bursts are not throttled.
 func (p *proposal) proposeGuaranteedCPU() {
-	already := p.w.Shape.QoS == corev1.PodQOSGuaranteed
+	guaranteedToday := p.w.Shape.QoS == corev1.PodQOSGuaranteed
 	p.tied = true
 	p.requestFrom("limit = peak", p.levels.Peak, burstMargin, ", for a Guaranteed pod")
-	if already && p.request > p.todayLimit {
+	if guaranteedToday && p.request > p.todayLimit {
 		p.request = p.todayLimit
 		p.note("not raised unless it is throttled")
 	}
-	p.limit = max(p.request, float64(smallest(cluster.CPU)))
-	if p.whole = already && p.c.Requests[cluster.CPU]%cluster.Core == 0; p.whole {
+	p.limit = max(p.request, float64(minRequest(cluster.CPU)))
+	p.wholeCPUs = guaranteedToday && p.c.Requests[cluster.CPU]%cluster.Core == 0
+	if p.wholeCPUs {
 		p.note("in whole CPUs, which the static CPU manager may be giving it alone")
 	}
 }

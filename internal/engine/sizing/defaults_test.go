@@ -59,8 +59,8 @@ func deploy(spec corev1.PodSpec, curve fx.Curve) func(*fx.Builder) {
 	return func(b *fx.Builder) { b.Deploy("web", spec, "n1").Use(curve) }
 }
 
-// under returns a set-up that also changes the policy.
-func under(policy v1alpha1.Policy, setUp func(*fx.Builder)) func(*fx.Builder) {
+// withPolicy returns a set-up that also changes the policy.
+func withPolicy(policy v1alpha1.Policy, setUp func(*fx.Builder)) func(*fx.Builder) {
 	return func(b *fx.Builder) {
 		b.Policy = policy
 		setUp(b)
@@ -72,13 +72,13 @@ func TestMemoryLimitsFallOnlyForAReason(t *testing.T) {
 	burstable := deploy(fx.Spec("2/8Gi", "-/8Gi"), idle)
 	runSizeCases(t, []sizeCase{
 		{"by default", burstable, bounds{"requests.memory": "1Gi..1536Mi", "limits.memory": "8Gi"}, "a lower one would free nothing"},
-		{"under the safe preset", under(v1alpha1.Policy{Preset: v1alpha1.PresetSafe}, burstable),
+		{"under the safe preset", withPolicy(v1alpha1.Policy{Preset: v1alpha1.PresetSafe}, burstable),
 			bounds{"requests.memory": "1200Mi..2Gi", "limits.memory": "8Gi"}, ""},
 		{"of a database", deploy(withImage(fx.Spec("2/8Gi", "-/8Gi"), "redis:7"), idle),
 			bounds{"requests.memory": "1200Mi..2Gi", "limits.memory": "8Gi"}, ""},
-		{"when the policy tightens them", under(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsTighten}}, burstable),
+		{"when the policy tightens them", withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsTighten}}, burstable),
 			bounds{"limits.memory": "1200Mi..2Gi"}, ""},
-		{"when the policy adds those that are missing", under(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsAdd}}, burstable),
+		{"when the policy adds those that are missing", withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsAdd}}, burstable),
 			bounds{"limits.memory": "8Gi"}, ""},
 		{"of a Guaranteed pod", deploy(guaranteed("2/8Gi"), idle), bounds{"limits.memory": "1200Mi..2Gi"}, "Guaranteed"},
 		{"of a JVM whose heap follows its limit", deploy(withEnv(fx.Spec("2/8Gi", "-/8Gi"), "JAVA_OPTS", "-XX:MaxRAMPercentage=50"), idle),
@@ -92,19 +92,19 @@ func TestMemoryLimitsFallOnlyForAReason(t *testing.T) {
 
 func TestLimitsHoldWhatTheProgramMayUse(t *testing.T) {
 	idle := fx.Flat(0.2, 600)
-	told := func(name, value string) func(*fx.Builder) {
+	withSetting := func(name, value string) func(*fx.Builder) {
 		return deploy(withEnv(guaranteed("1/8Gi"), name, value), idle)
 	}
 	scratch := guaranteed("1/8Gi")
 	scratch.Volumes = []corev1.Volume{{Name: "shm"}}
 	scratch.Volumes[0].EmptyDir = &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: new(resource.MustParse("2Gi"))}
 	runSizeCases(t, []sizeCase{
-		{"one setting", told("GOMEMLIMIT", "3GiB"), bounds{"limits.memory": "3200Mi..4Gi"}, "GOMEMLIMIT is 3Gi"},
-		{"direct memory beside a heap", told("JAVA_OPTS", "-Xmx1g -XX:MaxDirectMemorySize=3g"), bounds{"limits.memory": "4200Mi..5Gi"}, "MaxDirectMemorySize"},
+		{"one setting", withSetting("GOMEMLIMIT", "3GiB"), bounds{"limits.memory": "3200Mi..4Gi"}, "GOMEMLIMIT is 3Gi"},
+		{"direct memory beside a heap", withSetting("JAVA_OPTS", "-Xmx1g -XX:MaxDirectMemorySize=3g"), bounds{"limits.memory": "4200Mi..5Gi"}, "MaxDirectMemorySize"},
 		{"files beside the program's own use", deploy(scratch, idle), bounds{"limits.memory": "2648Mi..3Gi"}, "volume shm"},
-		{"a setting that cannot be read", told("GOMEMLIMIT", "$(LIMIT)"), bounds{"limits.memory": "8Gi"}, "not known"},
-		{"a setting above today's limit", told("GOMEMLIMIT", "12GiB"), bounds{"limits.memory": "8Gi"}, ""},
-		{"the percentile method", under(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{Method: v1alpha1.MethodPercentile}},
+		{"a setting that cannot be read", withSetting("GOMEMLIMIT", "$(LIMIT)"), bounds{"limits.memory": "8Gi"}, "not known"},
+		{"a setting above today's limit", withSetting("GOMEMLIMIT", "12GiB"), bounds{"limits.memory": "8Gi"}, ""},
+		{"the percentile method", withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{Method: v1alpha1.MethodPercentile}},
 			deploy(withEnv(fx.Spec("1/8Gi", "-/8Gi"), "NODE_OPTIONS", "--max-old-space-size=4096"), idle)),
 			bounds{"requests.memory": "600Mi..1Gi", "limits.memory": "4200Mi..5Gi"}, ""},
 		{"a snapshot that did not record settings", func(b *fx.Builder) {
@@ -168,12 +168,12 @@ func TestPolicyBoundsRequests(t *testing.T) {
 	}
 	idle, busy := fx.Flat(0.1, 200), fx.Flat(3, 6000)
 	runSizeCases(t, []sizeCase{
-		{"minAllowed", under(rule("1/2Gi", "-/-"), deploy(fx.Spec("4/8Gi", "-/-"), idle)), bounds{"requests.cpu": "1", "requests.memory": "2Gi"}, "minAllowed"},
-		{"minAllowed above the limit", under(rule("-/2Gi", "-/-"), deploy(fx.Spec("4/1Gi", "-/1Gi"), idle)), bounds{"requests.memory": "2Gi", "limits.memory": "2Gi"}, ""},
-		{"minAllowed of a Guaranteed pod", under(rule("1/2Gi", "-/-"), deploy(guaranteed("4/8Gi"), idle)), bounds{"limits.cpu": "1", "limits.memory": "2Gi"}, ""},
-		{"maxAllowed", under(rule("-/-", "2/4Gi"), deploy(fx.Spec("1/1Gi", "-/12Gi"), busy)),
+		{"minAllowed", withPolicy(rule("1/2Gi", "-/-"), deploy(fx.Spec("4/8Gi", "-/-"), idle)), bounds{"requests.cpu": "1", "requests.memory": "2Gi"}, "minAllowed"},
+		{"minAllowed above the limit", withPolicy(rule("-/2Gi", "-/-"), deploy(fx.Spec("4/1Gi", "-/1Gi"), idle)), bounds{"requests.memory": "2Gi", "limits.memory": "2Gi"}, ""},
+		{"minAllowed of a Guaranteed pod", withPolicy(rule("1/2Gi", "-/-"), deploy(guaranteed("4/8Gi"), idle)), bounds{"limits.cpu": "1", "limits.memory": "2Gi"}, ""},
+		{"maxAllowed", withPolicy(rule("-/-", "2/4Gi"), deploy(fx.Spec("1/1Gi", "-/12Gi"), busy)),
 			bounds{"requests.cpu": "2", "requests.memory": "4Gi", "limits.memory": "12Gi"}, "maxAllowed"},
-		{"maxAllowed that would kill a Guaranteed pod", under(rule("-/-", "-/4Gi"), deploy(guaranteed("4/8Gi"), busy)), bounds{"limits.memory": "8Gi"}, "under what it needs"},
+		{"maxAllowed that would kill a Guaranteed pod", withPolicy(rule("-/-", "-/4Gi"), deploy(guaranteed("4/8Gi"), busy)), bounds{"limits.memory": "8Gi"}, "under what it needs"},
 	})
 }
 
@@ -205,7 +205,7 @@ func TestSizesFollowThePresentLevel(t *testing.T) {
 			}
 		}, bounds{"requests.cpu": "800m..1200m", "requests.memory": "2Gi..3Gi"}, ""},
 		{"a workload that was seen only at a weekend",
-			under(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MinHistory: v1alpha1.Duration(fx.Day)}}, deploy(roomy, fx.Flat(0.1, 200).Between(0, 12*fx.Day, fx.Sample{}))),
+			withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MinHistory: v1alpha1.Duration(fx.Day)}}, deploy(roomy, fx.Flat(0.1, 200).Between(0, 12*fx.Day, fx.Sample{}))),
 			bounds{"requests.cpu": "2", "requests.memory": "8Gi"}, "weekday"},
 	})
 }

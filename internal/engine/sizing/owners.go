@@ -9,8 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// deferToOwners turns changes that something else would undo into suggestions,
-// which name the object to change and count for no saving.
+// deferToOwners replaces each change that an operator, a VPA, KEDA or a webhook would undo with a suggestion. A
+// suggestion names the object to change, and counts for no saving.
 func (w *Workload) deferToOwners() {
 	for _, c := range w.Containers {
 		wanted := c.After()
@@ -28,8 +28,8 @@ func (w *Workload) deferToOwners() {
 	w.reshape()
 }
 
-// ownerOf returns the object through which a value has to be changed, and how.
-// The hint is empty if the workload's own template is the place.
+// ownerOf returns the object through which a container's resource has to be changed, and a hint on how. The hint is
+// empty if the value can be changed in the workload's own template.
 func (w *Workload) ownerOf(c *Container, r cluster.Resource) (owner cluster.Ref, hint string) {
 	switch {
 	case slices.Contains(w.Injected, c.Name):
@@ -40,13 +40,14 @@ func (w *Workload) ownerOf(c *Container, r cluster.Resource) (owner cluster.Ref,
 		return w.VPA, fmt.Sprintf("%s sets the requests; switch its updateMode to Off first", w.VPA)
 	}
 	for _, t := range w.Targets {
-		if t.Resource == r && covers(t, c) && t.Owner.Name != "" {
+		if t.Resource == r && targetCovers(t, c) && t.Owner.Name != "" {
 			return t.Owner, fmt.Sprintf("%s scales on a share of the %s request; change its trigger together with the request", t.Owner, r)
 		}
 	}
 	return cluster.Ref{}, ""
 }
 
+// injectorHint says how to size an injected sidecar, going by the container's name.
 func injectorHint(container string) string {
 	const annotate = "annotate the pod template with "
 	switch {

@@ -2,7 +2,6 @@ package sizing
 
 import (
 	"cmp"
-	"math"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,17 +11,20 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// proposal is one container's one resource while its formula is worked out.
+// proposal is the working state for one resource of one container, while its request and limit are computed.
 type proposal struct {
-	*Sizes
-	w      *Workload
-	c      *Container
-	r      cluster.Resource
-	class  v1alpha1.Class
+	*Recommender
+	w *Workload
+	c *Container
+	r cluster.Resource
+	// class selects the formula. It differs from the workload's while a critical workload is sized for comparison.
+	class v1alpha1.Class
+	// levels is the usage that the container is sized on.
 	levels usage.Levels
 
+	// Value is the result.
 	Value
-	// request and limit are not yet rounded. A limit of zero is none.
+	// request and limit are the values so far, before rounding. A limit of zero means no limit.
 	request, limit float64
 	// todayRequest and todayLimit are zero if not set.
 	todayRequest, todayLimit float64
@@ -31,16 +33,19 @@ type proposal struct {
 }
 
 // propose returns the values that the container's own history calls for.
-func (s *Sizes) propose(w *Workload, c *Container, r cluster.Resource, class v1alpha1.Class) Value {
+func (rec *Recommender) propose(w *Workload, c *Container, r cluster.Resource, class v1alpha1.Class) Value {
 	unchanged := func(why string) Value {
 		return Value{Request: c.Requests[r], Limit: c.Limits[r], held: true, Steps: []string{"unchanged: " + why}}
 	}
-	if why := s.exempt(w); why != "" {
+	if why := rec.whyExempt(w); why != "" {
 		return unchanged(why)
 	}
-	p := &proposal{Sizes: s, w: w, c: c, r: r, class: class, todayRequest: float64(c.Requests[r]), todayLimit: float64(c.Limits[r])}
-	_, recentKills := s.usage.OOMKills(w.Workload, c.Name)
-	switch lack := cmp.Or(w.unseenMember, s.lacksHistory(w, c, r)); {
+	p := &proposal{
+		Recommender: rec, w: w, c: c, r: r, class: class,
+		todayRequest: float64(c.Requests[r]), todayLimit: float64(c.Limits[r]),
+	}
+	_, recentKills := rec.Usage.OOMKills(w.Workload, c.Name)
+	switch lack := cmp.Or(w.unseenMember, whyTooLittleHistory(rec.Usage, rec.Policy, w.Workload, c, r)); {
 	case lack != "" && (r == cluster.CPU || recentKills == 0):
 		return unchanged(lack)
 	case lack != "":
@@ -50,12 +55,13 @@ func (s *Sizes) propose(w *Workload, c *Container, r cluster.Resource, class v1a
 	default:
 		p.proposeFromHistory()
 	}
-	p.coverScaling()
-	p.settle()
+	p.coverHPAThreshold()
+	p.finalize()
 	p.applyPolicyBounds()
 	return p.Value
 }
 
+// proposeFromHistory applies the resource's formula, and then the floors that both resources share.
 func (p *proposal) proposeFromHistory() {
 	profile := p.c.Profile
 	p.levels = profile.Current[p.r]
@@ -88,7 +94,8 @@ func (p *proposal) keepAtLeastToday(why string) {
 // keepLimit lets the limit rise, but not fall.
 func (p *proposal) keepLimit(why string) { p.floorLimit(p.todayLimit, why) }
 
-// floorLimit raises a limit to a floor, under which no later constraint may take it.
+// floorLimit raises the limit to a floor, and forbids later constraints to lower it past that floor. It does not add
+// a limit where there is none.
 func (p *proposal) floorLimit(floor float64, why string) {
 	if p.limit > 0 {
 		p.raiseLimit(floor, why)
@@ -121,7 +128,7 @@ func (p *proposal) keepExposedSizes() {
 	}
 }
 
-// applyPolicyBounds moves the request within minAllowed and maxAllowed. A limit follows only if it has to.
+// applyPolicyBounds moves the request within minAllowed and maxAllowed. The limit changes only where it must.
 func (p *proposal) applyPolicyBounds() {
 	least, most := p.w.minAllowed[p.r], p.w.maxAllowed[p.r]
 	switch {
@@ -133,10 +140,12 @@ func (p *proposal) applyPolicyBounds() {
 		p.note("request raised to the policy's minAllowed of %s", p.r.Format(float64(least)))
 	case most == 0 || p.Request <= most:
 	case p.tied && p.Limit > 0 && p.guaranteed() && most < p.leastLimit:
-		p.Request, p.Limit, p.held = p.c.Requests[p.r], p.c.Limits[p.r], true
+		p.Request, p.Limit = p.c.Requests[p.r], p.c.Limits[p.r]
+		p.held = true
 		p.note("unchanged: the policy's maxAllowed of %s would put a Guaranteed pod's limit under what it needs", p.r.Format(float64(most)))
 	default:
-		p.Request, p.held = most, true
+		p.Request = most
+		p.held = true
 		p.tied = p.tied && p.guaranteed()
 		if p.tied && p.Limit > 0 {
 			p.Limit = most
@@ -145,13 +154,15 @@ func (p *proposal) applyPolicyBounds() {
 	}
 }
 
+// guaranteed reports whether the pod has to be in the Guaranteed QoS class after the plan.
 func (p *proposal) guaranteed() bool {
 	return p.class == v1alpha1.ClassCritical || p.w.Shape.QoS == corev1.PodQOSGuaranteed
 }
 
-func (p *proposal) byPercentile() bool { return p.policy.Sizing.Method == v1alpha1.MethodPercentile }
+func (p *proposal) byPercentile() bool { return p.Policy.Sizing.Method == v1alpha1.MethodPercentile }
 
-// requestFrom sets the request to a named level times a factor.
+// requestFrom sets the request to a level of usage times a factor. The level's name and the reason go in the
+// explanation.
 func (p *proposal) requestFrom(name string, level, factor float64, why string) {
 	p.request = level * factor
 	p.note("request = %s %s x %g%s", name, p.r.Format(level), factor, why)
@@ -159,7 +170,7 @@ func (p *proposal) requestFrom(name string, level, factor float64, why string) {
 
 // requestByMethod applies the policy's method, for the classes that have no rule of their own.
 func (p *proposal) requestByMethod() {
-	if sizing := p.policy.Sizing; p.byPercentile() {
+	if sizing := p.Policy.Sizing; p.byPercentile() {
 		level := p.c.Profile.Quantile(p.r, sizing.Percentile/100)
 		p.requestFrom("P"+strconv.FormatFloat(sizing.Percentile, 'f', -1, 64), level, sizing.RequestMargin, "")
 		if !p.c.Profile.Steady(p.r) {
@@ -167,10 +178,11 @@ func (p *proposal) requestByMethod() {
 		}
 		return
 	}
-	m := p.margins.request[p.r]
-	p.request = m.level(p.levels) * m.factor
-	p.note("request = %s x %g", m.describe(p.r, p.levels), m.factor)
-	p.raiseRequest(p.preset.ladders[p.r].burstFloor(p.r, p.levels, p.w.node), "its peak is too large for neighbours to absorb")
+	m := p.Margins.Request[p.r]
+	p.request = m.level(p.levels) * m.Factor
+	p.note("request = %s x %g", m.describe(p.r, p.levels), m.Factor)
+	floor := presetOf(p.Policy.Preset).ranges[p.r].burstFloor(p.levels, p.w.smallestNode[p.r])
+	p.raiseRequest(floor, "its peak is too large for neighbours to absorb")
 	if enough := unlessNeverExceeded(p.request, p.levels, p.todayRequest); enough < p.request {
 		p.request = enough
 		p.note("not raised: it never used more than today's request")
@@ -189,75 +201,4 @@ func (p *proposal) raiseLimit(floor float64, why string) {
 		p.limit = floor
 		p.note("limit at least %s: %s", p.r.Format(floor), why)
 	}
-}
-
-// settle rounds the values, and keeps today's where the change is too small to be worth a rollout.
-func (p *proposal) settle() {
-	p.request = max(p.request, float64(smallest(p.r)))
-	if p.limit > 0 && (p.tied || p.todayLimit == 0) {
-		p.limit = max(p.limit, p.request)
-	}
-	p.Request, p.Limit = p.round(p.request), p.round(p.limit)
-	if p.limit == p.todayLimit || p.c.Limits[p.r] >= p.leastLimit && p.tiny(p.Limit, p.c.Limits[p.r]) {
-		p.keep(&p.Limit, p.c.Limits[p.r], p.limit != p.todayLimit, "limit")
-	}
-	if p.tied && p.Limit > 0 {
-		p.Request = p.Limit
-		return
-	}
-	mustRise := p.w.coverPeak[p.r] != "" && p.Request > p.c.Requests[p.r]
-	if p.request == p.todayRequest || (p.tiny(p.Request, p.c.Requests[p.r]) && !mustRise) {
-		p.keep(&p.Request, p.c.Requests[p.r], p.request != p.todayRequest, "request")
-	}
-	if p.Limit > 0 && p.Request > p.Limit {
-		p.Request = p.Limit
-		p.note("request held to the limit")
-	}
-}
-
-func (p *proposal) keep(value *int64, today int64, mention bool, name string) {
-	if mention && *value != today {
-		p.note("%s stays: %s is too small a change", name, p.r.Format(float64(*value)))
-	}
-	*value = today
-}
-
-func (p *proposal) tiny(value, today int64) bool {
-	share, change := *p.policy.Sizing.MinChange, math.Abs(float64(value-today))
-	return today > 0 && value > 0 && share > 0 && (change < share*float64(today) || change < float64(smallest(p.r)))
-}
-
-// smallest is the least request that is proposed, and the least change.
-func smallest(r cluster.Resource) int64 {
-	if r == cluster.CPU {
-		return 10
-	}
-	return 16 * cluster.MiB
-}
-
-func (p *proposal) round(amount float64) int64 {
-	if p.whole {
-		return int64(math.Ceil(amount/cluster.Core)) * cluster.Core
-	}
-	return roundUp(p.r, amount)
-}
-
-// roundUp gives a figure that people would write, at most 1% higher for all but the smallest.
-func roundUp(r cluster.Resource, amount float64) int64 {
-	if amount == 0 {
-		return 0
-	}
-	step := 1.0
-	switch {
-	case r == cluster.Memory:
-		step = max(cluster.MiB, math.Exp2(math.Floor(math.Log2(amount))-7))
-	case amount > 10*cluster.Core:
-		step = 100
-	case amount > cluster.Core:
-		step = 10
-	case amount > 500:
-		step = 5
-	}
-	const roundoff = 1e-9 // so that 100 x 1.1 is 110
-	return int64(math.Ceil(amount/step-roundoff) * step)
 }

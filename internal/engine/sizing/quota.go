@@ -20,21 +20,23 @@ func (s *Sizes) fitQuotas() {
 			end = len(rest)
 		}
 		// Taking back one raise can undo another change, so check until nothing moves.
-		for s.fitNamespace(s.cluster.Namespaces[namespace].Quotas, rest[:end]) {
-			continue
+		quotas := s.recommender.Cluster.Namespaces[namespace].Quotas
+		for changed := true; changed; {
+			changed = s.holdBackOneRaise(quotas, rest[:end])
 		}
 		rest = rest[end:]
 	}
 }
 
-// fitNamespace holds back one workload's raise, and reports whether it had to.
-func (s *Sizes) fitNamespace(quotas []*cluster.Quota, workloads []*Workload) bool {
+// holdBackOneRaise finds a quota that the workloads would exceed, and holds back the largest raise. It reports false
+// if every quota is met.
+func (s *Sizes) holdBackOneRaise(quotas []*cluster.Quota, workloads []*Workload) bool {
 	for _, quota := range quotas {
 		for r := range cluster.Resources {
 			for _, limits := range []bool{false, true} {
 				if w, share := overQuota(quota, workloads, r, limits); w != nil {
 					w.holdBack(quota, r, limits, share)
-					s.size(w)
+					s.recommender.size(w)
 					return true
 				}
 			}
@@ -43,30 +45,39 @@ func (s *Sizes) fitNamespace(quotas []*cluster.Quota, workloads []*Workload) boo
 	return false
 }
 
-// holdBack first cuts a raise to the share that fits, then takes it back, and at last leaves the workload as it is.
+// holdBack tightens the workload's ceiling by one stage. The first call cuts the raise to the share that fits, the
+// next takes the whole raise back, and the last keeps today's sizes.
 func (w *Workload) holdBack(quota *cluster.Quota, r cluster.Resource, limits bool, share float64) {
 	before := w.ceilings[r]
-	next := ceiling{why: fmt.Sprintf("ResourceQuota %q has no room for more and for its rollout", quota.Name), quota: quota.Name, limits: limits || before.limits}
+	next := ceiling{
+		why:    fmt.Sprintf("ResourceQuota %q has no room for more and for its rollout", quota.Name),
+		quota:  quota.Name,
+		limits: limits || before.limits,
+	}
 	switch {
 	case before.why == "":
 		next.share, next.limitShare = share, share
 	case before.share == 0 && (before.limits || !limits):
-		w.frozen = next.why // A later constraint brings the raise back.
+		w.frozen = next.why // The raise was taken back already, so a later constraint must be restoring it.
 	}
 	w.ceilings[r] = next
 }
 
-// overQuota returns the workload with the largest raise, and the share of that raise which would fit, if the plan takes
-// the quota's requests or limits past the ceiling. A rollout that must start a new pod before it stops an old one counts too.
+// overQuota checks the new sizes against a quota on requests, or on limits. If they exceed it, overQuota returns the
+// workload with the largest raise, and the share of that raise which would fit. Otherwise it returns nil.
 func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, limits bool) (largest *Workload, share float64) {
-	hard, amount := quota.Requests[r], func(s cluster.Size) int64 { return s.Requests[r] }
+	hard := quota.Requests[r]
+	amount := func(s cluster.Size) int64 { return s.Requests[r] }
 	if limits {
-		hard, amount = quota.Limits[r], func(s cluster.Size) int64 { return s.Limits[r] }
+		hard = quota.Limits[r]
+		amount = func(s cluster.Size) int64 { return s.Limits[r] }
 	}
 	if hard == nil {
 		return nil, 0
 	}
-	var charged, later, change, surge int64
+	// The quota must hold today's pods, the pods that exist only at other times, the change in size, and one surge
+	// pod for a rollout that starts a new pod before it stops an old one.
+	var charged, absentPods, change, surge int64
 	raises := map[*Workload]int64{}
 	var raised []*Workload
 	for _, w := range workloads {
@@ -76,19 +87,19 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 				raises[w] += amount(w.ShapeOf(pod.Shape).Size) - amount(pod.Shape.Size)
 			}
 		}
-		// The pods that it has at other times have to be admitted too.
 		if absent := int64(max(w.ExtraReplicas(), w.Declared)); quota.Charges(w.Replica) {
-			later += absent * amount(w.Shape.Size)
+			absentPods += absent * amount(w.Shape.Size)
 			raises[w] += absent * max(0, amount(w.After.Size)-amount(w.Shape.Size))
 		}
-		if change += raises[w]; raises[w] > 0 {
+		change += raises[w]
+		if raises[w] > 0 {
 			raised = append(raised, w)
 			if pace, _ := disruption.Paced(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
 				surge = max(surge, amount(w.Shape.Size))
 			}
 		}
 	}
-	excess := max(charged, amount(quota.Used)) + later + change + surge - *hard
+	excess := max(charged, amount(quota.Used)) + absentPods + change + surge - *hard
 	if len(raised) == 0 || excess <= 0 || (change <= 0 && surge == 0) {
 		return nil, 0
 	}

@@ -6,8 +6,8 @@ import (
 
 // The methods in this file change a workload's sizes after the plan has found a fault in them.
 
-// CoverPeak raises a workload's requests for a resource to its peak use, so that it does not depend on
-// what its neighbours leave unused. It reports whether that raised the pod's request.
+// CoverPeak raises a workload's requests for a resource to its peak use, so that the workload does not depend on what
+// other pods leave unused. It reports whether the pod's request rose.
 func (s *Sizes) CoverPeak(workload *cluster.Workload, r cluster.Resource, why string) bool {
 	w := s.Workloads[workload.Index]
 	if w.coverPeak[r] != "" {
@@ -15,17 +15,17 @@ func (s *Sizes) CoverPeak(workload *cluster.Workload, r cluster.Resource, why st
 	}
 	before := w.After.Requests[r]
 	w.coverPeak[r] = why
-	s.size(w)
+	s.recommender.size(w)
 	s.fitQuotas()
 	return w.After.Requests[r] > before
 }
 
-// Withdraw leaves workloads as they are today. It returns those that had a change.
+// Withdraw returns workloads to today's sizes. Its result lists the workloads that had a change to undo.
 func (s *Sizes) Withdraw(why string, workloads ...*cluster.Workload) (withdrawn []*cluster.Workload) {
 	for _, workload := range workloads {
 		if w := s.Workloads[workload.Index]; w.Changed() {
 			w.frozen = why
-			s.size(w)
+			s.recommender.size(w)
 			withdrawn = append(withdrawn, workload)
 		}
 	}
@@ -33,8 +33,9 @@ func (s *Sizes) Withdraw(why string, workloads ...*cluster.Workload) (withdrawn 
 	return withdrawn
 }
 
-// Confine lowers a workload's memory limits towards its usage, if a check accepts the pod's
-// resulting limit and no request changes. It reports whether it did.
+// Confine lowers a workload's memory limits towards its usage, to protect the other pods on its nodes. The change is
+// kept only if no request changes and enough accepts the pod's new limit, in bytes. Confine reports whether it was
+// kept.
 func (s *Sizes) Confine(workload *cluster.Workload, why string, enough func(limit int64) bool) bool {
 	w := s.Workloads[workload.Index]
 	before := w.After
@@ -42,17 +43,35 @@ func (s *Sizes) Confine(workload *cluster.Workload, why string, enough func(limi
 		return false
 	}
 	w.confined = why
-	s.size(w)
+	s.recommender.size(w)
 	limit := w.After.Limits[cluster.Memory]
 	if limit < before.Limits[cluster.Memory] && w.After.Requests == before.Requests && enough(limit) {
 		return true
 	}
 	w.confined = ""
-	s.size(w)
+	s.recommender.size(w)
 	return false
 }
 
 // Confined reports whether Confine has lowered the workload's memory limit.
 func (w *Workload) Confined() bool {
 	return w.confined != "" && w.After.Limits[cluster.Memory] < w.Shape.Limits[cluster.Memory]
+}
+
+// Withhold takes back a workload's raised requests. If no raise is left, it takes back all of the workload's changes,
+// because a pod from before the last rollout can grow even though the template does not.
+func (s *Sizes) Withhold(workload *cluster.Workload, why string) {
+	w := s.Workloads[workload.Index]
+	raised := false
+	for r := range cluster.Resources {
+		if w.After.Requests[r] > w.Shape.Requests[r] && w.ceilings[r].why == "" {
+			w.ceilings[r] = ceiling{why: why}
+			raised = true
+		}
+	}
+	if !raised {
+		w.frozen = why
+	}
+	s.recommender.size(w)
+	s.fitQuotas()
 }

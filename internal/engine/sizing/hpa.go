@@ -9,23 +9,24 @@ import (
 )
 
 const (
-	// highestTarget bounds a moved HPA target, so that pods still have room
-	// while new replicas start. A target that is higher today may stay so.
+	// highestTarget is the highest utilization, in percent, that an HPA target is moved to. Pods need the rest while
+	// new replicas start. A target that is higher today may stay higher.
 	highestTarget = 80
-	// targetError is how far whole percents may move the load at which an HPA scales.
+	// targetError is the largest share by which rounding a target to a whole percent may move the load at which the
+	// HPA scales.
 	targetError = 0.02
 )
 
-// covers reports whether a container's request is part of what a target is relative to.
-func covers(t cluster.Target, c *Container) bool {
+// targetCovers reports whether a container's request counts in the utilization that an HPA target measures.
+func targetCovers(t cluster.Target, c *Container) bool {
 	return c.Type != v1alpha1.ContainerInit && (t.Container == "" || t.Container == c.Name)
 }
 
-// coverScaling keeps the request above the load at which an HPA adds replicas.
+// coverHPAThreshold keeps the request above the load at which an HPA adds replicas.
 // Pods run at up to that load by design, even if the history never got there.
-func (p *proposal) coverScaling() {
+func (p *proposal) coverHPAThreshold() {
 	for _, t := range p.w.Targets {
-		if t.Resource != p.r || !covers(t, p.c) {
+		if t.Resource != p.r || !targetCovers(t, p.c) {
 			continue
 		}
 		threshold := p.todayRequest * float64(t.Percent) / 100
@@ -38,9 +39,9 @@ func (p *proposal) coverScaling() {
 	}
 }
 
-// retarget moves each HPA target so that the HPA scales at the same load as
+// moveHPATargets moves each HPA target so that the HPA scales at the same load as
 // before. Where that cannot be done, the resource stays as it is.
-func (w *Workload) retarget() {
+func (w *Workload) moveHPATargets() {
 	w.Percents = make([]int32, len(w.Targets))
 	for _, t := range w.Targets {
 		if _, problem := w.movedTarget(t); problem != "" {
@@ -52,11 +53,13 @@ func (w *Workload) retarget() {
 	}
 }
 
+// movedTarget returns the utilization at which the HPA scales at the same load under the new requests. If there is no
+// such percent, it returns today's and describes the problem.
 func (w *Workload) movedTarget(t cluster.Target) (percent int32, problem string) {
 	var before, after int64
 	unset := false
 	for _, c := range w.Containers {
-		if covers(t, c) {
+		if targetCovers(t, c) {
 			before, after = before+c.Requests[t.Resource], after+c.Values[t.Resource].Request
 			unset = unset || c.Requests[t.Resource] == 0
 		}

@@ -1,0 +1,97 @@
+package sizing
+
+import (
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/disruption"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Recommender sizes one workload at a time, with margins that were fitted earlier.
+// It keeps no state of its own, so a caller may combine old Margins with new Usage.
+type Recommender struct {
+	Cluster *cluster.Cluster
+	// Usage may be nil, and then no size changes.
+	Usage  *usage.Usage
+	Policy *policy.Policy
+	// Margins must be set. They come from FitMargins, or from DefaultMargins where there has been no backtest.
+	Margins Margins
+	// NodeRoom keeps a pod from growing larger than every node of its pool. If it is nil, that check is left out.
+	NodeRoom NodeRoom
+}
+
+// Recommend returns the sizes that a workload should have. It reads only that workload, its usage profiles and its
+// namespace. It replays no history, and visits no other workload.
+//
+// The sizes respect the policy, LimitRanges, HPAs and the pod's QoS class. They are not checked against
+// ResourceQuotas, because a quota bounds the sum of a namespace's workloads. Choose adds that check.
+func (rec *Recommender) Recommend(workload *cluster.Workload) *Workload {
+	w := &Workload{
+		Workload:       workload,
+		Classification: Classify(rec.Cluster, rec.Policy, workload),
+		Containers:     containersOf(workload, rec.Usage),
+		RolloutBlocker: disruption.RolloutBlocker(rec.Policy, workload),
+		demand:         rec.Usage.DemandOf(workload),
+		smallestNode:   smallestNodeOf(workload),
+		unseenMember:   findUnseenMember(rec.Usage, workload),
+	}
+	w.minAllowed, w.maxAllowed = rec.Policy.Bounds(workload)
+	if unread := rec.Cluster.Unread(w.Namespace, "ResourceQuota"); unread != "" {
+		noRaise := ceiling{why: unread + ", so more might be refused", limits: true}
+		w.ceilings = [cluster.Resources]ceiling{noRaise, noRaise}
+	}
+	rec.size(w)
+	return w
+}
+
+// containersOf pairs each of a workload's containers with its usage profile.
+func containersOf(w *cluster.Workload, u *usage.Usage) (containers []*Container) {
+	for i := range w.Shape.Containers {
+		c := &w.Shape.Containers[i]
+		containers = append(containers, &Container{Container: c, Profile: u.Profile(w, c.Name)})
+	}
+	return containers
+}
+
+// smallestNodeOf returns the allocatable of the smallest node that a workload runs on, or zero if it runs on none.
+func smallestNodeOf(w *cluster.Workload) (smallest cluster.Amounts) {
+	for _, pod := range w.Pods {
+		if pod.Node != nil && (smallest == cluster.Amounts{} || pod.Node.Allocatable.Within(smallest)) {
+			smallest = pod.Node.Allocatable
+		}
+	}
+	return smallest
+}
+
+// size computes all of a workload's values from today's. It runs again whenever the workload gets a new constraint.
+// A critical workload is sized twice, to measure what making it Guaranteed costs.
+func (rec *Recommender) size(w *Workload) {
+	if w.Class != v1alpha1.ClassCritical {
+		rec.sizeAs(w, w.Class)
+		return
+	}
+	rec.sizeAs(w, w.Inferred)
+	ordinary := w.After.Requests
+	rec.sizeAs(w, w.Class)
+	w.GuaranteeCost = new(w.After.Requests.Minus(ordinary))
+}
+
+// sizeAs proposes each container's values by the rules of a class, and then applies the constraints on the whole pod.
+func (rec *Recommender) sizeAs(w *Workload, class v1alpha1.Class) {
+	for _, c := range w.Containers {
+		c.Suggestion = nil
+		for r := range cluster.Resources {
+			c.Values[r] = rec.propose(w, c, r, class)
+		}
+	}
+	if class == v1alpha1.ClassCritical {
+		w.makeGuaranteed()
+	}
+	w.deferToOwners()
+	w.applyCeilings(w.ceilings)
+	rec.fitNode(w)
+	rec.fitLimitRanges(w)
+	w.moveHPATargets()
+	rec.keepQoS(w, class)
+}

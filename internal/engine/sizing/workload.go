@@ -1,0 +1,170 @@
+package sizing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+)
+
+// Workload is the recommendation for one workload. The embedded Workload describes it as it is today.
+type Workload struct {
+	*cluster.Workload
+	Classification
+	// Containers is in the order of the workload's Shape.
+	Containers []*Container
+	// After is the shape of a pod made after the plan.
+	After *cluster.Shape
+	// Percents holds the new utilization of each of the workload's HPA Targets, in the same order.
+	Percents []int32
+	// GuaranteeCost is how much more a critical workload's pod requests than it would in its inferred class. It is
+	// nil for the other classes.
+	GuaranteeCost *cluster.Amounts
+
+	// RolloutBlocker is why the pods must not be replaced, or "". New sizes then wait for the workload's next
+	// release.
+	RolloutBlocker string
+
+	// minAllowed and maxAllowed are the policy's bounds on requests. Zero is no bound.
+	minAllowed, maxAllowed cluster.Amounts
+	// demand is the number of pods over the history. It is nil if today's pods are all that the workload needs.
+	demand *usage.Demand
+	// coverPeak holds, for each resource, why the request must cover the peak, or "".
+	coverPeak [cluster.Resources]string
+	// confined is why the memory limits are lowered to protect other pods on the node, or "".
+	confined string
+	// smallestNode is the allocatable of the smallest node that the workload runs on.
+	smallestNode cluster.Amounts
+	// ceilings holds back the raises that a quota or the cluster has no room for.
+	ceilings [cluster.Resources]ceiling
+	// frozen is why the workload must keep today's sizes, or "".
+	frozen string
+	// unseenMember says which pod of a StatefulSet has no history, or is "".
+	unseenMember string
+}
+
+// Changed reports whether any container's size differs from today's.
+func (w *Workload) Changed() bool {
+	return slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.changed(cluster.CPU) || c.changed(cluster.Memory) })
+}
+
+// ShapeOf returns the shape that one of the workload's pods has after the plan, given its shape today.
+// Pods from before the last rollout may differ from the workload's own Shape.
+func (w *Workload) ShapeOf(today *cluster.Shape) *cluster.Shape {
+	switch {
+	case !w.Changed():
+		return today
+	case today == w.Shape:
+		return w.After
+	default:
+		return w.resized(today)
+	}
+}
+
+// ExtraReplicas counts the pods that a workload needs at other times and does not have now. A plan made at night must
+// leave room for the day.
+func (w *Workload) ExtraReplicas() int {
+	most := 0
+	if w.demand != nil {
+		most = w.demand.Base + w.demand.Extra.Max()
+	}
+	if w.Kind == "CronJob" && !w.Suspended && most == 0 { // The history shows no run, but one will come.
+		const mostParallel = 1000
+		most = min(max(1, w.Wanted), mostParallel)
+	}
+	return max(0, most-len(w.LivePods()))
+}
+
+// hold puts one resource back to today's values in every container that changed it.
+func (w *Workload) hold(r cluster.Resource, format string, args ...any) {
+	for _, c := range w.Containers {
+		if c.changed(r) {
+			c.hold(r, format, args...)
+		}
+	}
+	w.reshape()
+}
+
+// reshape brings After up to date with the containers' values.
+func (w *Workload) reshape() {
+	w.After = w.Shape
+	if w.Changed() {
+		w.After = w.resized(w.Shape)
+	}
+}
+
+// resized returns a shape with the containers' new sizes.
+func (w *Workload) resized(today *cluster.Shape) *cluster.Shape {
+	sizes := make(map[string]cluster.Size, len(w.Containers))
+	for _, c := range w.Containers {
+		sizes[c.Name] = c.After()
+	}
+	return today.Resized(sizes)
+}
+
+// Container is the recommendation for one container. The embedded Container has today's size.
+type Container struct {
+	*cluster.Container
+	// Profile is nil if the container has no history.
+	Profile *usage.Profile
+	// Values holds the new request and limit of each resource.
+	Values [cluster.Resources]Value
+	// Suggestion is set if the size has to be changed through another object, such as an operator's resource.
+	Suggestion *v1alpha1.Suggestion
+}
+
+// After returns the container's size after the plan.
+func (c *Container) After() cluster.Size {
+	var size cluster.Size
+	for r, v := range c.Values {
+		size.Requests[r], size.Limits[r] = v.Request, v.Limit
+	}
+	return size
+}
+
+// Reason returns the container's steps as one line.
+func (c *Container) Reason() string {
+	cpu, memory := c.Values[cluster.CPU].Steps, c.Values[cluster.Memory].Steps
+	if slices.Equal(cpu, memory) {
+		return strings.Join(cpu, "; ")
+	}
+	return "CPU: " + strings.Join(cpu, "; ") + ". Memory: " + strings.Join(memory, "; ")
+}
+
+func (c *Container) changed(r cluster.Resource) bool {
+	return c.Values[r].Request != c.Requests[r] || c.Values[r].Limit != c.Limits[r]
+}
+
+// hold puts one resource back to today's values.
+func (c *Container) hold(r cluster.Resource, format string, args ...any) {
+	v := &c.Values[r]
+	v.Request, v.Limit, v.held = c.Requests[r], c.Limits[r], true
+	v.note("unchanged: "+format, args...)
+}
+
+// Value is one resource's request and limit, and how they came about.
+type Value struct {
+	// Request and Limit are in millicores or bytes. Zero means not set.
+	Request, Limit int64
+	// Steps explains the values, with one clause for each rule that affected them.
+	Steps []string
+
+	// tied is whether the request must equal the limit.
+	tied bool
+	// wholeCPUs is whether the values must be whole CPUs, as the static CPU manager requires.
+	wholeCPUs bool
+	// leastLimit is the lowest limit that the container can live with. No constraint may go under it.
+	leastLimit int64
+	// held is set if a constraint, and not the usage, decided the request. The request may then be too low.
+	held bool
+	// Quota names the ResourceQuota that holds a raise back, if one does.
+	Quota string
+}
+
+// note adds a step to the explanation.
+func (v *Value) note(format string, args ...any) {
+	v.Steps = append(v.Steps, fmt.Sprintf(format, args...))
+}
