@@ -1,11 +1,11 @@
-// Package guardrail works out the objects that keep a plan's saving from coming back as an outage.
+// Package guardrail proposes the objects that keep a denser cluster safe: PodDisruptionBudgets, PriorityClasses,
+// topology spread, soft memory limits, LimitRanges and ResourceQuotas.
 //
-// None replaces what a cluster has, and none changes the size of a planned pod. Where
-// something exists or nothing would be safe, the result says so instead.
+// No proposal replaces an object that the cluster has, or changes the size of a planned pod. Where such an object
+// exists already, or where none would be safe, the result says so instead.
 package guardrail
 
 import (
-	"fmt"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -16,79 +16,99 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
-// name is that of each object of which a namespace gets one.
-const name = "plimsoll"
+// objectName is the name of the proposed objects, or a part of it.
+const objectName = "plimsoll"
 
+// proposer collects the changes of one call to Propose.
 type proposer struct {
 	*pools.Input
-	// own holds the workloads whose templates may be patched.
-	own     []*sizing.Workload
-	changes []v1alpha1.Change
-	// allowed holds the disruptions that a Deployment's proposed budget allows.
-	allowed map[*cluster.Workload]int
+	// patchable lists the workloads whose templates may be patched.
+	patchable []*sizing.Workload
+	changes   []v1alpha1.Change
+	// allowedDisruptions holds how many pods each Deployment's proposed budget lets be unavailable.
+	allowedDisruptions map[*cluster.Workload]int
 }
 
-// Propose returns the guardrails of a cluster whose pods are to be placed so, and the paces that keep rollouts within its budgets, old and new.
+// Propose returns the guardrails for a planned cluster. placed gives the planned node of each of in.Pods.
+// It also returns the rollout strategies that keep each workload within its disruption budgets, existing or proposed.
 func Propose(in *pools.Input, placed []placement.NodeID) ([]v1alpha1.Change, []v1alpha1.Pace) {
-	p := &proposer{Input: in, allowed: map[*cluster.Workload]int{}}
-	byNamespace := map[string][]*sizing.Workload{}
-	var namespaces []string
+	p := &proposer{Input: in, allowedDisruptions: map[*cluster.Workload]int{}}
 	for _, w := range in.Sizes.Workloads {
-		// One that is scaled to zero or suspended has to be able to come back.
-		if w.Current() || (w.Template != nil && w.Kind != "Job") {
-			byNamespace[w.Namespace] = append(byNamespace[w.Namespace], w)
-		}
 		if in.Policy.MayChange(w.Workload) && manifest.TemplatePath(w.Kind) != nil {
-			p.own, namespaces = append(p.own, w), append(namespaces, w.Namespace)
+			p.patchable = append(p.patchable, w)
 		}
 	}
-	p.budgets()
-	p.priorities()
-	p.spreads(placed)
-	p.softLimits()
-	if in.Policy.Scope.Selector != "" { // what binds a whole namespace is not within a part of it
-		return p.changes, p.paces()
-	}
-	for _, namespace := range slices.Compact(namespaces) {
-		if len(in.Cluster.Pods) == 0 || in.Cluster.Info.Incomplete != "" {
-			p.skip(v1alpha1.TopicQuota, cluster.Ref{Kind: "Namespace", Name: namespace},
-				"the input may not show all of its pods, such as an operator's, and a quota or a default limit could refuse those; plan from the live cluster")
-			continue
-		}
-		p.limitRange(in.Cluster.Namespaces[namespace], byNamespace[namespace])
-		p.quota(in.Cluster.Namespaces[namespace], byNamespace[namespace])
+	p.proposeBudgets()
+	p.proposePriorities()
+	p.proposeSpreads(placed)
+	p.proposeSoftLimits()
+	// A LimitRange or a quota applies to a whole namespace, so it would reach workloads that a selector leaves out.
+	if in.Policy.Scope.Selector == "" {
+		p.proposeForNamespaces()
 	}
 	return p.changes, p.paces()
 }
 
-func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.changes, changes...) }
-
-// patch returns a change to a workload's template, unless rolling it out would do harm of its own.
-func patch(topic v1alpha1.Topic, w *sizing.Workload, template, before manifest.Object, format string, args ...any) v1alpha1.Change {
-	if w.RolloutBlocker != "" {
-		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", fmt.Sprintf(format, args...), w.RolloutBlocker)
+// proposeForNamespaces proposes a LimitRange and a ResourceQuota for each namespace that has a patchable workload.
+func (p *proposer) proposeForNamespaces() {
+	byNamespace := map[string][]*sizing.Workload{}
+	for _, w := range p.Sizes.Workloads {
+		// A workload that is scaled to zero or suspended counts too, because it has to be able to start again.
+		if w.Current() || (w.Template != nil && w.Kind != "Job") {
+			byNamespace[w.Namespace] = append(byNamespace[w.Namespace], w)
+		}
 	}
-	if pace, possible := runbookPace(w.Workload); !possible || pace.Recreate {
-		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", fmt.Sprintf(format, args...))
+	var names []string
+	for _, w := range p.patchable {
+		names = append(names, w.Namespace)
 	}
-	return manifest.Patch(topic, w.Ref, template, before, format, args...)
+	for _, name := range slices.Compact(names) { // Workloads are sorted by namespace.
+		if len(p.Cluster.Pods) == 0 || p.Cluster.Info.Incomplete != "" {
+			p.skip(v1alpha1.TopicQuota, cluster.Ref{Kind: "Namespace", Name: name},
+				"the input may not show all of its pods, such as an operator's, "+
+					"and a quota or a default limit could refuse those; plan from the live cluster")
+			continue
+		}
+		ns := p.Cluster.Namespaces[name]
+		defaultRequests := p.proposeLimitRange(ns, byNamespace[name])
+		p.proposeQuota(ns, byNamespace[name], defaultRequests)
+	}
 }
 
+func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.changes, changes...) }
+
+// patch returns a change to a workload's pod template, which rollback undoes.
+// If rolling the change out would itself do harm, patch returns a skipped change that says why.
+func patch(topic v1alpha1.Topic, w *sizing.Workload, template, rollback manifest.Object, reason string) v1alpha1.Change {
+	if w.RolloutBlocker != "" {
+		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", reason, w.RolloutBlocker)
+	}
+	if pace, possible := runbookPace(w.Workload); !possible || pace.Recreate {
+		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", reason)
+	}
+	return manifest.Patch(topic, w.Ref, template, rollback, "%s", reason)
+}
+
+// inSpec returns a pod template patch that sets one field of the pod spec. A nil value deletes the field.
+func inSpec(field string, value any) manifest.Object {
+	return manifest.Object{"spec": manifest.Object{field: value}}
+}
+
+// keep records that an existing object stays, and that nothing replaces it.
 func (p *proposer) keep(topic v1alpha1.Topic, ref cluster.Ref, format string, args ...any) {
 	p.add(manifest.Leave(topic, v1alpha1.ChangeKeep, ref, format, args...))
 }
 
+// skip records that a guardrail is missing, and that none would be safe to add.
 func (p *proposer) skip(topic v1alpha1.Topic, ref cluster.Ref, format string, args ...any) {
 	p.add(manifest.Leave(topic, v1alpha1.ChangeSkip, ref, format, args...))
 }
 
-// unseen reports whether objects of a kind may exist and not be in the input, and says so once.
-func (p *proposer) unseen(topic v1alpha1.Topic, kind string) bool {
-	if p.Cluster.WouldShow(kind) {
-		return false
-	}
+// skipUnreadKind records that nothing is proposed on a topic, because objects of a kind may exist outside the input.
+// It records nothing if the topic has an entry already.
+func (p *proposer) skipUnreadKind(topic v1alpha1.Topic, kind string) {
 	if !slices.ContainsFunc(p.changes, func(c v1alpha1.Change) bool { return c.Topic == topic }) {
-		p.skip(topic, cluster.Ref{Kind: kind, Name: "*"}, "the input has none and may have left them out, so a new one could clash; plan from the live cluster or a snapshot")
+		p.skip(topic, cluster.Ref{Kind: kind, Name: "*"},
+			"the input has none and may have left them out, so a new one could clash; plan from the live cluster or a snapshot")
 	}
-	return true
 }
