@@ -1,6 +1,6 @@
-// Package disruption decides whether a pod may be evicted or restarted, where it may
-// go, and whether a node may be retired. The planner, the rehearsal, apply and the
-// controller all ask here, so that what a plan counts on is what can be done.
+// Package disruption decides whether a pod may be evicted or restarted, where it may go, and whether a node may be
+// retired. The planner, the rehearsal, apply and the controller all use these functions, so a plan counts only on
+// moves that can be carried out.
 package disruption
 
 import (
@@ -29,8 +29,8 @@ func EvictionBlockersUnder(autoscaler string, p *policy.Policy, pod *cluster.Pod
 	})
 }
 
-// Lasting leaves out the disruption budgets. What they allow changes from
-// moment to moment, so whoever evicts pods over time asks them at each step.
+// Lasting removes the disruption budgets from a list of blockers, in place. What a budget allows changes from moment
+// to moment, so a caller that evicts pods over time checks budgets at each step instead.
 func Lasting(blockers []cluster.Pin) []cluster.Pin {
 	return slices.DeleteFunc(blockers, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleBudget })
 }
@@ -42,8 +42,8 @@ func AutoscalerWaits(autoscaler string, pod *cluster.Pod, age time.Duration) boo
 		!pod.PerNode && len(pod.Budgets) == 0 && age < time.Hour
 }
 
-// RestartBlocker returns why a pod must not be replaced to give it new sizes, or "". A restart loses less than
-// an eviction: the new pod finds its persistent volumes again, and its controller paces the rollout.
+// RestartBlocker returns why a pod must not be replaced to give it new sizes, or "". Fewer things block a restart
+// than an eviction, because the new pod finds its persistent volumes again, and its controller paces the rollout.
 func RestartBlocker(p *policy.Policy, pod *cluster.Pod) string {
 	if !pod.Bound() {
 		return ""
@@ -66,38 +66,42 @@ func NodeBlockers(p *policy.Policy, node *cluster.Node) []cluster.Pin {
 	return pins
 }
 
-// ZoneKeepers returns those of the nodes to drain that must stay with their pods, so that no zone is left without pods.
-// The nodes are in the order in which they would rather be retired, so each zone keeps its last one.
-// A dedicated or cordoned node keeps a zone only if no other node of the zone has pods.
+// ZoneKeepers returns the nodes of drained that must stay after all, so that no zone loses all of its pods. drained
+// lists the best candidates for retirement first, so a zone keeps its last node in that list. A dedicated or cordoned
+// node counts for its zone only if no other node of the zone has pods.
 func ZoneKeepers(c *cluster.Cluster, p *policy.Policy, drained []*cluster.Node) (keepers []*cluster.Node) {
 	if p.Nodes.EmptyZones {
 		return nil
 	}
-	leaves := make([]bool, len(c.Nodes))
+	isDrained := make([]bool, len(c.Nodes))
 	for _, node := range drained {
-		leaves[node.Index] = true
+		isDrained[node.Index] = true
 	}
-	best := map[string]*cluster.Node{}
+	keeperOf := map[string]*cluster.Node{}
 	consider := func(node *cluster.Node) {
-		if known := best[node.Zone]; node.Zone != "" && hasMovablePods(node) && (known == nil || (takesAnyPod(node) && !takesAnyPod(known))) {
-			best[node.Zone] = node
+		if node.Zone == "" || !hasMovablePods(node) {
+			return
+		}
+		if known := keeperOf[node.Zone]; known == nil || (takesAnyPod(node) && !takesAnyPod(known)) {
+			keeperOf[node.Zone] = node
 		}
 	}
 	for _, node := range c.Nodes {
-		if !leaves[node.Index] {
+		if !isDrained[node.Index] {
 			consider(node)
 		}
 	}
 	for _, node := range slices.Backward(drained) {
 		consider(node)
 	}
-	return slices.DeleteFunc(slices.Clone(drained), func(node *cluster.Node) bool { return best[node.Zone] != node })
+	return slices.DeleteFunc(slices.Clone(drained), func(node *cluster.Node) bool { return keeperOf[node.Zone] != node })
 }
 
 func hasMovablePods(node *cluster.Node) bool {
 	return slices.ContainsFunc(node.Pods, func(pod *cluster.Pod) bool { return pod.Live() && !pod.PerNode })
 }
 
+// takesAnyPod reports whether a node is open to ordinary pods.
 func takesAnyPod(node *cluster.Node) bool {
 	return node.Ready && !node.Cordoned && node.Worker() && !node.Dedicated()
 }

@@ -9,7 +9,7 @@ import (
 
 // RolloutBlocker returns why a new template cannot be used to replace a workload's pods, or "".
 func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
-	if w.Kind == "CronJob" { // Its next run takes the new template, and no pod is replaced.
+	if w.Kind == "CronJob" { // A CronJob's next run takes the new template, and no pod is replaced.
 		return ""
 	}
 	for _, pod := range w.Pods {
@@ -17,8 +17,9 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 			return why
 		}
 	}
-	switch _, possible := Paced(w); {
-	case w.Kind == "ReplicaSet" && w.Template == nil: // It was not read, and most likely belongs to a Deployment.
+	_, possible := Paced(w)
+	switch {
+	case w.Kind == "ReplicaSet" && w.Template == nil: // The ReplicaSet was not read, and most likely belongs to a Deployment.
 		return ""
 	case w.Kind != "Deployment" && w.Kind != "StatefulSet" && w.Kind != "DaemonSet":
 		return "only Deployments, StatefulSets, DaemonSets and CronJobs can be rolled out, and its kind is " + w.Kind
@@ -31,8 +32,8 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 	}
 }
 
-// Paced returns a workload's pace, narrowed to what its disruption budgets allow, because
-// a controller does not ask them. That is not possible for every strategy.
+// Paced returns a workload's rollout pace, narrowed to what its disruption budgets allow. Workload controllers ignore
+// budgets, so the strategy itself has to keep them. possible is false if the strategy cannot be narrowed that far.
 func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
 	own := w.Pace(w.Wanted)
 	if w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.Wanted == 0 {
@@ -51,7 +52,9 @@ func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
 	case w.Kind == "StatefulSet":
 		return pace, pace.Surge == 0
 	default:
-		return pace, w.Kind == "Deployment" && !pace.Recreate && (own.Surge > 0 || pace.Surge == 0 || !HasOneNodeVolume(w.Replica))
+		// A surge pod that the workload's own strategy avoids may be unable to attach the volume.
+		surgeCanStart := own.Surge > 0 || pace.Surge == 0 || !HasOneNodeVolume(w.Replica)
+		return pace, w.Kind == "Deployment" && !pace.Recreate && surgeCanStart
 	}
 }
 

@@ -44,26 +44,38 @@ func TestShareCPUAgainstANaiveScheduler(t *testing.T) {
 	classes := []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		claims, burstable := make([]Claim, 1+random.IntN(8)), int64(0)
+		claims := make([]Claim, 1+random.IntN(8))
+		var burstable int64
 		for i := range claims {
 			c := Claim{QoS: classes[random.IntN(3)], Want: float64(random.IntN(4000))}
 			if c.QoS != corev1.PodQOSBestEffort {
 				c.Request = random.Int64N(2000)
 			}
-			if claims[i] = c; c.QoS == corev1.PodQOSBurstable {
+			claims[i] = c
+			if c.QoS == corev1.PodQOSBurstable {
 				burstable += c.Request
 			}
 		}
-		got, byClass := make([]float64, len(claims)), map[corev1.PodQOSClass]float64{}
-		turn := func(i int) (top, within float64) {
+		got := make([]float64, len(claims))
+		byClass := map[corev1.PodQOSClass]float64{}
+		// virtualTime returns the CPU that a pod's top-level cgroup has had for its weight, and the same for the pod
+		// itself.
+		virtualTime := func(i int) (top, within float64) {
 			c := claims[i]
 			within = got[i] / weight(c.Request)
-			return map[corev1.PodQOSClass]float64{classes[0]: within, classes[1]: byClass[c.QoS] / weight(burstable), classes[2]: byClass[c.QoS]}[c.QoS], within
+			switch c.QoS {
+			case corev1.PodQOSGuaranteed:
+				return within, within
+			case corev1.PodQOSBurstable:
+				return byClass[c.QoS] / weight(burstable), within
+			default:
+				return byClass[c.QoS], within
+			}
 		}
 		for range capacity {
 			next, top, within := -1, math.Inf(1), math.Inf(1)
 			for i, c := range claims {
-				if a, b := turn(i); got[i] < c.Want && (a < top || (a == top && b < within)) {
+				if a, b := virtualTime(i); got[i] < c.Want && (a < top || (a == top && b < within)) {
 					next, top, within = i, a, b
 				}
 			}

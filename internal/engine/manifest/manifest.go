@@ -9,22 +9,22 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// FolderMark is the file by which a folder is known to be what plan --out has written.
+// FolderMark names the file that marks a folder as the output of plan --out.
 const FolderMark = ".plimsoll-plan"
 
 // Object is a JSON object.
 type Object = map[string]any
 
-// Of returns a pointer to an API type as JSON.
+// Of converts a Kubernetes API value, given as a pointer, to its JSON object.
 func Of(typed any) Object {
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
-		panic(err) // only a type that is no API's could cause it
+		panic(err) // Only a type that is not a Kubernetes API type can fail to convert.
 	}
 	return object
 }
 
-// List is Of for each item. Of none it is nil, which in a patch deletes the list.
+// List converts Kubernetes API values to a JSON list. It returns nil for no items, which in a patch deletes the list.
 func List[T any](items []T) any {
 	if len(items) == 0 {
 		return nil
@@ -36,7 +36,8 @@ func List[T any](items []T) any {
 	return list
 }
 
-// New returns an object with its identity, and a value at a path. A nil value deletes that field in a patch.
+// New returns an object with the reference's apiVersion, kind, namespace and name, and with a value at a path. In a
+// patch, a nil value deletes that field.
 func New(ref v1alpha1.ObjectRef, value any, path ...string) Object {
 	meta := Object{"name": ref.Name}
 	if ref.Namespace != "" {
@@ -47,11 +48,11 @@ func New(ref v1alpha1.ObjectRef, value any, path ...string) Object {
 	return object
 }
 
-// Set puts a value at a path, and makes the objects that lead there.
+// Set puts a value at a path, and creates the missing objects along the path.
 func Set(object Object, value any, path ...string) {
 	last := len(path) - 1
 	for _, key := range path[:last] {
-		if _, there := object[key].(Object); !there {
+		if _, exists := object[key].(Object); !exists {
 			object[key] = Object{}
 		}
 		object = object[key].(Object)
@@ -59,7 +60,8 @@ func Set(object Object, value any, path ...string) {
 	object[path[last]] = value
 }
 
-// TemplatePath leads from a workload to its pod template. It is nil for a kind whose pods do not follow one.
+// TemplatePath returns the path to the pod template in a workload of some kind. It returns nil for a kind whose
+// template cannot be patched to change its pods.
 func TemplatePath(kind string) []string {
 	switch kind {
 	case "Deployment", "StatefulSet", "DaemonSet":
@@ -73,8 +75,9 @@ func TemplatePath(kind string) []string {
 
 // Template returns a patch to a workload's pod template.
 func Template(workload v1alpha1.ObjectRef, template Object) Object {
-	// A dump's pods may name an owner by a version that no server has any more.
-	if workload.APIVersion = "apps/v1"; workload.Kind == "CronJob" {
+	// The pods of an old dump may name their owner by an API version that servers no longer have.
+	workload.APIVersion = "apps/v1"
+	if workload.Kind == "CronJob" {
 		workload.APIVersion = "batch/v1"
 	}
 	return New(workload, template, TemplatePath(workload.Kind)...)
@@ -87,14 +90,14 @@ func Create(topic v1alpha1.Topic, ref v1alpha1.ObjectRef, spec any, format strin
 	return change
 }
 
-// Patch proposes a change to a workload's pod template, with the one that undoes it.
-func Patch(topic v1alpha1.Topic, workload v1alpha1.ObjectRef, template, before Object, format string, args ...any) v1alpha1.Change {
+// Patch proposes a change to a workload's pod template. rollback is the template patch that undoes the change.
+func Patch(topic v1alpha1.Topic, workload v1alpha1.ObjectRef, template, rollback Object, format string, args ...any) v1alpha1.Change {
 	change := Leave(topic, v1alpha1.ChangePatch, workload, format, args...)
-	change.Manifest, change.Rollback = Template(workload, template), Template(workload, before)
+	change.Manifest, change.Rollback = Template(workload, template), Template(workload, rollback)
 	return change
 }
 
-// Leave says why nothing is proposed for an object.
+// Leave returns a change that has a reason and no manifest. It records why an object is kept or skipped.
 func Leave(topic v1alpha1.Topic, action v1alpha1.ChangeAction, ref v1alpha1.ObjectRef, format string, args ...any) v1alpha1.Change {
 	return v1alpha1.Change{Topic: topic, Action: action, Object: ref, Reason: fmt.Sprintf(format, args...)}
 }

@@ -8,29 +8,33 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Setting is one request or limit of a plan. Zero is absent.
+// Setting is one request or limit that a plan sets on a container.
 type Setting struct {
-	// List is containers or initContainers, and Key is requests or limits.
+	// List is the pod spec's field, "containers" or "initContainers". Key is "requests" or "limits".
 	List, Container, Key string
 	Resource             cluster.Resource
-	Old, New             int64
+	// Old and New are in millicores or bytes. Zero means not set.
+	Old, New int64
 }
 
-// Settings returns what a plan sets on a workload. Where either a request or a limit changes it has
-// both, since a request that was left to follow its limit would otherwise change with it.
+// Settings lists what a plan sets on a workload. If a resource's request or limit changes, both are listed, because a
+// request that defaults to its limit would otherwise change with the limit.
 func Settings(plan *v1alpha1.WorkloadPlan) (settings []Setting) {
 	for _, c := range plan.Containers {
-		list, before, after := listOf(c), cluster.SizeIn(c.Previous), cluster.SizeIn(c.Size)
+		list := listOf(c)
+		before, after := cluster.SizeIn(c.Previous), cluster.SizeIn(c.Size)
 		for r := range cluster.Resources {
 			if before.Requests[r] != after.Requests[r] || before.Limits[r] != after.Limits[r] {
 				settings = append(settings,
-					Setting{list, c.Name, "requests", r, before.Requests[r], after.Requests[r]}, Setting{list, c.Name, "limits", r, before.Limits[r], after.Limits[r]})
+					Setting{list, c.Name, "requests", r, before.Requests[r], after.Requests[r]},
+					Setting{list, c.Name, "limits", r, before.Limits[r], after.Limits[r]})
 			}
 		}
 	}
 	return slices.DeleteFunc(settings, func(s Setting) bool { return s.Old == 0 && s.New == 0 })
 }
 
+// listOf returns the field of the pod spec that holds a container.
 func listOf(c v1alpha1.ContainerPlan) string {
 	if c.Type == v1alpha1.ContainerApp {
 		return "containers"
@@ -38,7 +42,7 @@ func listOf(c v1alpha1.ContainerPlan) string {
 	return "initContainers"
 }
 
-// Path leads to it from its container.
+// Path returns the path of the setting within its container.
 func (s Setting) Path() []string { return []string{"resources", s.Key, string(s.Resource.Name())} }
 
 // Value returns an amount as an API server writes it, or nil for zero.
@@ -49,12 +53,14 @@ func (s Setting) Value(amount int64) any {
 	return s.Resource.Quantity(amount).String()
 }
 
-// Resize returns the patch that gives a workload a plan's sizes, and the one that takes them back.
+// Resize returns the strategic merge patch that gives a workload its planned sizes, and the patch that restores the
+// old ones.
 func Resize(plan *v1alpha1.WorkloadPlan) (patch, rollback Object) {
 	settings := Settings(plan)
 	build := func(amount func(Setting) int64) Object {
 		spec := Object{}
-		// Kustomize moves the containers that a patch names to the front, so it names them all, in order.
+		// Kustomize moves the containers that a patch names to the front of their list, so the patch names all of
+		// them, in order.
 		for _, c := range plan.Containers {
 			if c.Injected || !slices.ContainsFunc(settings, func(s Setting) bool { return s.List == listOf(c) }) {
 				continue
@@ -73,7 +79,7 @@ func Resize(plan *v1alpha1.WorkloadPlan) (patch, rollback Object) {
 	return build(func(s Setting) int64 { return s.New }), build(func(s Setting) int64 { return s.Old })
 }
 
-// HPA returns the one that has a workload's target.
+// HPA returns a reference to the HorizontalPodAutoscaler that holds one of a workload's targets.
 func HPA(workload v1alpha1.ObjectRef, t v1alpha1.HPATarget) v1alpha1.ObjectRef {
 	return v1alpha1.ObjectRef{APIVersion: "autoscaling/v2", Kind: "HorizontalPodAutoscaler", Namespace: workload.Namespace, Name: t.Name}
 }
@@ -86,7 +92,8 @@ func MetricSource(t v1alpha1.HPATarget) string {
 	return "resource"
 }
 
-// Retarget returns the JSON patch that moves an HPA's target, and the one that moves it back. Each fails if the metric is another.
+// Retarget returns the JSON patch that moves an HPA's target, and the patch that moves it back. Each patch fails if
+// the metric at that position is now for another resource.
 func Retarget(t v1alpha1.HPATarget) (patch, rollback []any) {
 	source := fmt.Sprintf("/spec/metrics/%d/%s", t.Metric, MetricSource(t))
 	build := func(percent int32) []any {

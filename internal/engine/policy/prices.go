@@ -17,15 +17,15 @@ const (
 	defaultGPUHour  = 0.95
 )
 
-// MonthlyCost prices CPU and memory at the policy's unit prices.
+// MonthlyCost returns the cost of some CPU and memory for a month, at the policy's unit prices.
 func (p *Policy) MonthlyCost(amounts cluster.Amounts) float64 {
 	core := *cmp.Or(p.Prices.CoreHour, new(defaultCoreHour))
 	gib := *cmp.Or(p.Prices.GiBHour, new(defaultGiBHour))
 	return hoursPerMonth * (float64(amounts[cluster.CPU])/cluster.Core*core + float64(amounts[cluster.Memory])/cluster.GiB*gib)
 }
 
-// NodeCost prices a node for a month: by its instance type if the policy
-// lists that, and otherwise by its capacity.
+// NodeCost returns the cost of a node for a month. It uses the price of the instance type if the policy lists one,
+// and otherwise prices the node's capacity.
 func (p *Policy) NodeCost(node *cluster.Node) float64 {
 	if hourly, listed := p.Prices.InstanceTypes[node.InstanceType]; listed {
 		return hoursPerMonth * hourly
@@ -39,7 +39,7 @@ func (p *Policy) hasListedPrice(node *cluster.Node) bool {
 	return listed
 }
 
-// PriceBasis says whether any of the cluster's money rests on default prices.
+// PriceBasis returns the currency, and whether any of the cluster's costs is computed from default prices.
 func (p *Policy) PriceBasis(c *cluster.Cluster) v1alpha1.PriceBasis {
 	unitDefaults := p.Prices.CoreHour == nil || p.Prices.GiBHour == nil
 	basis := v1alpha1.PriceBasis{Currency: p.Prices.Currency, Default: unitDefaults && len(c.Nodes) == 0}
@@ -51,7 +51,7 @@ func (p *Policy) PriceBasis(c *cluster.Cluster) v1alpha1.PriceBasis {
 	return basis
 }
 
-// Cents rounds money for a document.
+// Cents rounds an amount of money to two decimals.
 func Cents(money float64) float64 {
-	return math.Round(money*100)/100 + 0 // adding zero turns -0 into 0
+	return math.Round(money*100)/100 + 0 // Adding zero turns -0 into 0.
 }

@@ -15,6 +15,7 @@ import (
 // validator collects every problem, so that one run names them all.
 type validator struct{ problems []error }
 
+// require records a problem with a field unless ok is true.
 func (v *validator) require(ok bool, field, format string, args ...any) {
 	if !ok {
 		v.problems = append(v.problems, fmt.Errorf("%s: %s", field, fmt.Sprintf(format, args...)))
@@ -40,6 +41,7 @@ func (v *validator) selector(field, text string) labels.Selector {
 	return selector
 }
 
+// sizing checks the sizing section. given is the section as the user wrote it, and s has the defaults filled in.
 func (v *validator) sizing(given, s v1alpha1.SizingPolicy) {
 	oneOf(v, "sizing.method", s.Method, v1alpha1.MethodBacktest, v1alpha1.MethodPercentile)
 	oneOf(v, "sizing.memoryLimits", s.MemoryLimits, v1alpha1.LimitsKeep, v1alpha1.LimitsAdd, v1alpha1.LimitsTighten)
@@ -63,6 +65,7 @@ func (v *validator) sizing(given, s v1alpha1.SizingPolicy) {
 	}
 }
 
+// rule checks one entry of the workloads section, and returns its parsed selector.
 func (v *validator) rule(field string, rule v1alpha1.WorkloadRule) labels.Selector {
 	v.glob(field+".namespace", rule.Namespace)
 	v.glob(field+".kind", rule.Kind)
@@ -85,7 +88,8 @@ func (v *validator) rule(field string, rule v1alpha1.WorkloadRule) labels.Select
 	return v.selector(field+".selector", rule.Selector)
 }
 
-// bound refuses amounts that no container can have. They usually have the wrong unit, such as 500M of CPU or 512m of memory.
+// bound checks a minAllowed or maxAllowed. An amount that no container can have usually has the wrong unit, such as
+// 500M of CPU or 512m of memory.
 func (v *validator) bound(field string, amounts v1alpha1.Resources) {
 	if cpu := amounts.CPU; cpu != nil {
 		cores := cpu.AsApproximateFloat64()
@@ -123,5 +127,32 @@ func (v *validator) prices(p v1alpha1.Prices) {
 	price("gpuHour", p.GPUHour)
 	for _, name := range slices.Sorted(maps.Keys(p.InstanceTypes)) {
 		price("instanceTypes."+name, new(p.InstanceTypes[name]))
+	}
+}
+
+func (v *validator) pools(p v1alpha1.PoolPolicy) {
+	for r, floor := range []*float64{p.Headroom.CPU, p.Headroom.Memory} {
+		if floor != nil {
+			v.between(fmt.Sprintf("pools.headroom.%s", cluster.Resource(r).Name()), *floor, 0.1, 10)
+		}
+	}
+	for _, pool := range slices.Sorted(maps.Keys(p.Ceilings)) {
+		for r, ceiling := range []*float64{p.Ceilings[pool].CPU, p.Ceilings[pool].Memory} {
+			if ceiling != nil {
+				v.between(fmt.Sprintf("pools.ceilings.%s.%s", pool, cluster.Resource(r).Name()), *ceiling, 0.1, 100)
+			}
+		}
+	}
+}
+
+func (v *validator) audit(a v1alpha1.AuditPolicy) {
+	rules := slices.Sorted(maps.Keys(v1alpha1.Rules()))
+	for i, ignore := range a.Ignore {
+		field := fmt.Sprintf("audit.ignore[%d]", i)
+		v.require(ignore != v1alpha1.IgnoreRule{}, field, "is empty, and would hide every finding")
+		v.require(slices.ContainsFunc(rules, func(rule string) bool { return matches(ignore.Rule, rule) }), field+".rule", "%q matches none of %v", ignore.Rule, rules)
+		v.glob(field+".namespace", ignore.Namespace)
+		v.glob(field+".kind", ignore.Kind)
+		v.glob(field+".name", ignore.Name)
 	}
 }
