@@ -34,7 +34,8 @@ func ranked(priority int32) corev1.PodSpec {
 	return spec(func(s *corev1.PodSpec) { s.Priority = &priority })
 }
 
-// Each case has what the rule must find, beside something like it that the rule must not.
+// ruleCases returns a case for each rule. A case has an object that the rule must report, and a similar one that it
+// must not.
 func ruleCases() []ruleCase {
 	plain := ranked(0)
 	return []ruleCase{
@@ -80,7 +81,8 @@ func ruleCases() []ruleCase {
 		{v1alpha1.RuleCPUSaturated, []string{"warning n1"}, func(b *fx.Builder) {
 			busy := fx.Sample{Cores: 7, MiB: 100}
 			b.Deploy("long", plain, "n1").Use(fx.Flat(1, 100).Between(fx.Day, fx.Day+time.Hour, busy))
-			b.Deploy("brief", plain, "n2").Use(fx.Flat(1, 100).Between(fx.Day, fx.Day+50*time.Minute, busy).Between(2*fx.Day, 2*fx.Day+50*time.Minute, busy))
+			twoSpikes := fx.Flat(1, 100).Between(fx.Day, fx.Day+50*time.Minute, busy).Between(2*fx.Day, 2*fx.Day+50*time.Minute, busy)
+			b.Deploy("brief", plain, "n2").Use(twoSpikes)
 		}},
 		{v1alpha1.RuleWeakQoS, []string{"warning bad"}, func(b *fx.Builder) {
 			for i := range 3 {
@@ -144,7 +146,8 @@ func ruleCases() []ruleCase {
 		{v1alpha1.RuleNoLimitRange, []string{"warning shop"}, func(b *fx.Builder) {
 			b.Deploy("web", plain, "n1")
 			b.Deploy("kept/web", plain, "n1")
-			b.LimitRanges = []*corev1.LimitRange{{ObjectMeta: fx.Meta("kept/defaults"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer}}}}}
+			defaults := corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer}}}
+			b.LimitRanges = []*corev1.LimitRange{{ObjectMeta: fx.Meta("kept/defaults"), Spec: defaults}}
 		}},
 		{v1alpha1.RuleNoQuota, []string{"warning shop"}, func(b *fx.Builder) {
 			b.Deploy("web", plain, "n1")
@@ -156,7 +159,7 @@ func ruleCases() []ruleCase {
 			b.Forbidden = []string{"ResourceQuota"}
 		}},
 		{v1alpha1.RuleNoSystemReservation, []string{"warning bare"}, func(b *fx.Builder) {
-			for i, capacity := range []string{"8/32868Mi", "8/33Gi"} { // the first has only the eviction threshold
+			for i, capacity := range []string{"8/32868Mi", "8/33Gi"} { // The first node holds back only the eviction threshold.
 				b.Nodes[i].Status.Capacity, b.Nodes[i].Status.NodeInfo.KubeletVersion = fx.List(capacity), "v1.34.3"
 			}
 			b.Nodes[0].Labels["agentpool"] = "bare"
@@ -202,7 +205,8 @@ func TestAnnotationsIgnoreOnlyWhatTheyName(t *testing.T) {
 	b.Deploy("quiet/namespace", bare, "n1")
 	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: "quiet", Annotations: ignore("missing-memory-limit")}}}
 	r := report(t, b)
-	if requests, limits := found(r, v1alpha1.RuleMissingRequests), found(r, v1alpha1.RuleMissingMemoryLimit); fmt.Sprint(requests, limits) != "[warning namespace] [warning own]" {
+	requests, limits := found(r, v1alpha1.RuleMissingRequests), found(r, v1alpha1.RuleMissingMemoryLimit)
+	if fmt.Sprint(requests, limits) != "[warning namespace] [warning own]" {
 		t.Errorf("got %q and %q", requests, limits)
 	}
 	if len(found(r, v1alpha1.RuleNoQuota)) > 0 {

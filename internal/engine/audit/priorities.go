@@ -11,13 +11,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
-// leastForRanks is how many workloads it takes before they need telling apart.
-const leastForRanks = 5
+// minWorkloadsForPriorities is the number of workloads from which a cluster is advised to use more than one priority.
+const minWorkloadsForPriorities = 5
 
-// ranks is how the users' workloads stand by priority.
-type ranks struct {
-	// usual is the median of the online ones, and lowest the one that a preemption takes first. It may be nil.
-	usual  int32
+// prioritySummary describes the priorities of the online workloads, which are those that are not batch.
+type prioritySummary struct {
+	// usual is the median priority.
+	usual int32
+	// lowest is the workload with the lowest priority, which preemption takes first. It is nil if there is no online
+	// workload.
 	lowest *cluster.Workload
 }
 
@@ -25,26 +27,31 @@ func (a *auditor) isBatch(w *cluster.Workload) bool {
 	return sizing.Classify(a.cluster, a.policy, w).Class == v1alpha1.ClassBatch
 }
 
-func (a *auditor) rank(workloads []*cluster.Workload) (r ranks) {
-	online := slices.DeleteFunc(slices.Clone(workloads), func(w *cluster.Workload) bool { return a.isBatch(w) || !a.cluster.KnowsPriority(w.Replica) })
+func (a *auditor) summarizePriorities(workloads []*cluster.Workload) (summary prioritySummary) {
+	online := slices.DeleteFunc(slices.Clone(workloads), func(w *cluster.Workload) bool {
+		return a.isBatch(w) || !a.cluster.KnowsPriority(w.Replica)
+	})
 	slices.SortStableFunc(online, func(x, y *cluster.Workload) int { return cmp.Compare(x.Replica.Priority, y.Replica.Priority) })
 	if len(online) > 0 {
-		r.usual, r.lowest = online[(len(online)-1)/2].Replica.Priority, online[0]
+		summary.usual = online[(len(online)-1)/2].Replica.Priority
+		summary.lowest = online[0]
 	}
-	return r
+	return summary
 }
 
-func (a *auditor) checkRanks(workloads []*cluster.Workload, r ranks) {
+// checkSinglePriority warns if all of the workloads have the same priority.
+func (a *auditor) checkSinglePriority(workloads []*cluster.Workload, summary prioritySummary) {
 	differs := func(w *cluster.Workload) bool {
-		return w.Replica.Priority != r.usual || !a.cluster.KnowsPriority(w.Replica)
+		return w.Replica.Priority != summary.usual || !a.cluster.KnowsPriority(w.Replica)
 	}
-	if len(workloads) >= leastForRanks && !slices.ContainsFunc(workloads, differs) {
+	if len(workloads) >= minWorkloadsForPriorities && !slices.ContainsFunc(workloads, differs) {
 		a.about(cluster.Ref{Kind: "Cluster", Name: cmp.Or(a.cluster.Info.ID, "cluster")}).find(v1alpha1.RuleSinglePriority, warning,
 			"Give critical services a higher PriorityClass, and batch a lower one.",
-			"all %d workloads have priority %d, so preemption and eviction cannot tell them apart", len(workloads), r.usual)
+			"all %d workloads have priority %d, so preemption and eviction cannot tell them apart", len(workloads), summary.usual)
 	}
 }
 
+// checkPriorityClass reports a workload that names a PriorityClass which does not exist.
 func (a *auditor) checkPriorityClass(w *cluster.Workload) {
 	class := cmp.Or(w.TemplatePriorityClass, w.Replica.PriorityClass)
 	if class == "" || a.cluster.HasPriorityClass(class) || !a.cluster.WouldShow("PriorityClass") {
@@ -58,17 +65,22 @@ func (a *auditor) checkPriorityClass(w *cluster.Workload) {
 	}
 }
 
-func (a *auditor) checkPriority(w *cluster.Workload, r ranks) {
-	s, pod := a.aboutWorkload(w), w.Replica
+// checkPriority reports batch that could preempt an online workload, and a high-priority workload that is not
+// Guaranteed.
+func (a *auditor) checkPriority(w *cluster.Workload, summary prioritySummary) {
+	s := a.aboutWorkload(w)
+	pod := w.Replica
 	if a.isBatch(w) {
-		if r.lowest != nil && pod.Priority > r.lowest.Replica.Priority && a.cluster.KnowsPriority(pod) {
-			s.find(v1alpha1.RuleBatchOutranksOnline, severe, "Give batch a PriorityClass under every online workload's, with preemptionPolicy: Never.",
-				"it is batch, and its priority of %d is above the %d of %s", pod.Priority, r.lowest.Replica.Priority, r.lowest.Ref)
+		if summary.lowest != nil && pod.Priority > summary.lowest.Replica.Priority && a.cluster.KnowsPriority(pod) {
+			s.find(v1alpha1.RuleBatchOutranksOnline, severe,
+				"Give batch a PriorityClass under every online workload's, with preemptionPolicy: Never.",
+				"it is batch, and its priority of %d is above the %d of %s", pod.Priority, summary.lowest.Replica.Priority, summary.lowest.Ref)
 		}
 		return
 	}
-	if pod.Priority > max(0, r.usual) && w.Shape.QoS != corev1.PodQOSGuaranteed && pod.PriorityClass != "system-node-critical" {
+	if pod.Priority > max(0, summary.usual) && w.Shape.QoS != corev1.PodQOSGuaranteed && pod.PriorityClass != "system-node-critical" {
 		s.find(v1alpha1.RuleWeakQoS, warning, "Make it Guaranteed; plan does for the class critical.",
-			"its priority of %d is above the usual %d, but it is %s, and the kernel's OOM killer does not read priorities", pod.Priority, r.usual, w.Shape.QoS)
+			"its priority of %d is above the usual %d, but it is %s, and the kernel's OOM killer does not read priorities",
+			pod.Priority, summary.usual, w.Shape.QoS)
 	}
 }

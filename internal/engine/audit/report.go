@@ -16,40 +16,41 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// hotUtilization is where a node counts as hot, for either resource.
+// hotUtilization is the share of its allocatable CPU or memory from which a node counts as hot.
 const hotUtilization = 0.85
 
-// Report measures the cluster. Usage may be nil, and then what depends on it is absent.
+// Report measures and audits the cluster. Usage may be nil, and then the figures that depend on it are absent.
 func Report(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*v1alpha1.Report, error) {
-	l := newLedger(c, u, p)
-	if err := l.measure(); err != nil {
+	t := newTotals(c, u, p)
+	if err := t.replay(); err != nil {
 		return nil, err
 	}
-	l.count()
+	t.addPods()
 
 	report := &v1alpha1.Report{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindReport),
 		Cluster:  Info(c, u),
 		Scope:    p.Scope,
 		Prices:   p.PriceBasis(c),
-		Total:    v1alpha1.GroupReport{Nodes: len(c.Nodes), Load: l.load(l.total)},
-		Pools:    groups(l, l.pools),
-		Nodes:    l.nodeReports(),
+		Total:    v1alpha1.GroupReport{Nodes: len(c.Nodes), Load: t.load(t.total)},
+		Pools:    groupReports(t, t.pools),
+		Nodes:    t.nodeReports(),
 
-		Namespaces: groups(l, l.namespaces),
-		Workloads:  l.workloadReports(),
-		QoS:        groups(l, l.qos),
+		Namespaces: groupReports(t, t.namespaces),
+		Workloads:  t.workloadReports(),
+		QoS:        groupReports(t, t.qos),
 		Pods:       podReports(c, p),
-		Warnings:   append(Warnings(c, u, p), idleIgnores(c)...),
+		Warnings:   append(Warnings(c, u, p), unusedIgnoreWarnings(c)...),
 	}
 	if u != nil {
 		report.Coverage = &u.Coverage
 	}
-	l.audit(report)
+	t.addFindings(report)
 	return report, nil
 }
 
-// Info describes the cluster, with what the history shows to be missing from it.
+// Info describes the cluster. It marks the pod list as incomplete if the history shows running pods that were not
+// read.
 func Info(c *cluster.Cluster, u *usage.Usage) v1alpha1.ClusterInfo {
 	info := c.Info
 	if u != nil && u.Unread != "" && len(c.Nodes) > 0 {
@@ -58,22 +59,23 @@ func Info(c *cluster.Cluster, u *usage.Usage) v1alpha1.ClusterInfo {
 	return info
 }
 
-func groups[K ~string](l *ledger, accounts map[K]*account) []v1alpha1.GroupReport {
+// groupReports returns a report for each group that is not empty, sorted by name.
+func groupReports[K ~string](t *totals, groups map[K]*podGroup) []v1alpha1.GroupReport {
 	reports := []v1alpha1.GroupReport{}
-	for _, name := range slices.Sorted(maps.Keys(accounts)) {
-		if a := accounts[name]; a.pods > 0 || a.nodes > 0 || a.measured() {
-			reports = append(reports, v1alpha1.GroupReport{Name: string(name), Nodes: a.nodes, Load: l.load(a)})
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		if g := groups[name]; g.pods > 0 || g.nodes > 0 || g.measured() {
+			reports = append(reports, v1alpha1.GroupReport{Name: string(name), Nodes: g.nodes, Load: t.load(g)})
 		}
 	}
 	return reports
 }
 
-func (l *ledger) nodeReports() []v1alpha1.NodeReport {
-	reports := make([]v1alpha1.NodeReport, len(l.cluster.Nodes))
-	for i, node := range l.cluster.Nodes {
-		load := l.load(&l.nodes[i])
+func (t *totals) nodeReports() []v1alpha1.NodeReport {
+	reports := make([]v1alpha1.NodeReport, len(t.cluster.Nodes))
+	for i, node := range t.cluster.Nodes {
+		load := t.load(&t.nodes[i])
 		reports[i] = v1alpha1.NodeReport{
-			Name: node.Name, Pool: l.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
+			Name: node.Name, Pool: t.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
 			Hot: isHot(load.CPU) || isHot(load.Memory), Load: load,
 		}
 	}
@@ -84,16 +86,16 @@ func isHot(load v1alpha1.ResourceLoad) bool {
 	return load.Utilization != nil && *load.Utilization >= hotUtilization
 }
 
-func (l *ledger) workloadReports() []v1alpha1.WorkloadReport {
+func (t *totals) workloadReports() []v1alpha1.WorkloadReport {
 	reports := []v1alpha1.WorkloadReport{}
-	for i, w := range l.cluster.Workloads {
-		if l.shown[i] {
+	for i, w := range t.cluster.Workloads {
+		if t.inScope[i] {
 			reports = append(reports, v1alpha1.WorkloadReport{
 				ObjectRef: w.Ref,
-				Class:     sizing.Classify(l.cluster, l.policy, w).Class,
+				Class:     sizing.Classify(t.cluster, t.policy, w).Class,
 				QoS:       w.Replica.QoS,
 				Declared:  w.Declared > 0,
-				Load:      l.load(&l.workloads[i]),
+				Load:      t.load(&t.workloads[i]),
 			})
 		}
 	}
@@ -105,7 +107,7 @@ func podReports(c *cluster.Cluster, p *policy.Policy) []v1alpha1.PodReport {
 	for _, pod := range c.Pods {
 		if p.Shows(pod.Workload) {
 			reports = append(reports, v1alpha1.PodReport{
-				Namespace: pod.Namespace, Name: pod.Name, Node: pod.NodeName, Phase: cmp.Or(pod.Phase, phaseOf(pod)),
+				Namespace: pod.Namespace, Name: pod.Name, Node: pod.NodeName, Phase: cmp.Or(pod.Phase, defaultPhase(pod)),
 				QoS: pod.QoS, Requests: pod.Shape.Requests.Total(), Workload: pod.Workload.Ref,
 			})
 		}
@@ -113,8 +115,8 @@ func podReports(c *cluster.Cluster, p *policy.Policy) []v1alpha1.PodReport {
 	return reports
 }
 
-// phaseOf returns the phase that an API server gives a new pod, unless it has a node.
-func phaseOf(pod *cluster.Pod) corev1.PodPhase {
+// defaultPhase returns the phase to show for a pod without a status: Pending if it has no node, and otherwise none.
+func defaultPhase(pod *cluster.Pod) corev1.PodPhase {
 	if pod.NodeName == "" {
 		return corev1.PodPending
 	}

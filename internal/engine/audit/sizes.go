@@ -8,21 +8,28 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// A request is far from usage by a factor, and by an amount that is worth a rollout.
-const overFactor, underFactor = 3, 1.5
+// A request is too high if it is overFactor times the use, and too low if the use is underFactor times the request.
+const (
+	overFactor  = 3
+	underFactor = 1.5
+)
 
-func leastGap() cluster.Amounts { return cluster.Amounts{250, 256 * cluster.MiB} }
+// minGap returns the smallest difference between request and use that is worth a finding, and so a rollout.
+func minGap() cluster.Amounts { return cluster.Amounts{250, 256 * cluster.MiB} }
 
+// checkSizes looks for requests and limits that are invalid, missing or far from the usage.
 func (a *auditor) checkSizes(w *cluster.Workload) {
-	if w.Shape.Colocated() { // its sizes are elsewhere, and the agent holds it to them
+	if w.Shape.Colocated() { // Colocated batch requests batch resources instead, and the agent enforces them.
 		return
 	}
-	s, podLevel := a.aboutWorkload(w), w.Shape.PodLevelSize()
+	s := a.aboutWorkload(w)
+	podLevel := w.Shape.PodLevelSize()
 	for _, c := range w.Shape.Containers {
 		if err := c.Check(); err != nil {
 			s.find(v1alpha1.RuleInvalidSize, severe, "Correct it; the API server refuses such a pod.", "container %q: %v", c.Name, err)
 		} else if limit := c.Limits[cluster.Memory]; limit > 0 && limit < cluster.MiB {
-			s.find(v1alpha1.RuleInvalidSize, severe, "Write Mi or Gi: m is a thousandth of a byte.", "container %q: its memory limit is under 1Mi", c.Name)
+			s.find(v1alpha1.RuleInvalidSize, severe, "Write Mi or Gi: m is a thousandth of a byte.",
+				"container %q: its memory limit is under 1Mi", c.Name)
 		}
 		if c.Type == v1alpha1.ContainerInit {
 			continue
@@ -46,26 +53,32 @@ func (a *auditor) checkSizes(w *cluster.Workload) {
 	}
 }
 
-// checkRequest goes by the sustained high for CPU, which can wait, and for memory by the peak when it looks for waste.
+// checkRequest compares a request with the container's high use. A memory request counts as too high only if it is
+// far above the peak, because a shortage of memory kills where a shortage of CPU only delays.
 func (a *auditor) checkRequest(s subject, w *cluster.Workload, c *cluster.Container, r cluster.Resource) {
 	p := a.usage.Profile(w, c.Name)
 	if p == nil || p.All[r].Steps == 0 || a.usage.Implausible(p, r) != "" {
 		return
 	}
-	request, high, most, gap := float64(c.Requests[r]), p.All[r].High, p.All[r].High, float64(leastGap()[r])
+	request := float64(c.Requests[r])
+	gap := float64(minGap()[r])
+	high := p.All[r].High
+	most := high
 	if r == cluster.Memory {
 		most = p.All[r].Peak
 	}
 	const fix = "Take the size that plan gives."
 	switch seen := a.usage.Grid.Span(p.All[r].Steps); {
 	case high > underFactor*request && high-request >= gap:
-		s.find(v1alpha1.RuleUnderRequested, warning, fix, "container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(high))
+		s.find(v1alpha1.RuleUnderRequested, warning, fix,
+			"container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(high))
 	case request > overFactor*most && request-most >= gap && seen >= time.Duration(a.policy.Sizing.MinHistory):
-		s.find(v1alpha1.RuleOverRequested, warning, fix, "container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(most))
+		s.find(v1alpha1.RuleOverRequested, warning, fix,
+			"container %q: it requests %s of %s, and uses %s at its high", c.Name, r.Format(request), r, r.Format(most))
 	}
 }
 
-// checkNamespaces takes the workloads in scope.
+// checkNamespaces looks for a missing LimitRange or ResourceQuota in the namespaces of the given workloads.
 func (a *auditor) checkNamespaces(workloads []*cluster.Workload) {
 	counts := map[string]int{}
 	for _, w := range workloads {

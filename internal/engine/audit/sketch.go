@@ -9,15 +9,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Sketch is what it takes to draw each workload in scope.
+// Sketch holds the data for the usage charts of the HTML page, for each workload in scope.
 type Sketch struct {
-	// The traces begin at From, and each of their points covers Each.
+	// From is when the traces begin, and Each is the time that one of their points covers.
 	From       time.Time
 	Each       time.Duration
 	Containers map[cluster.Ref][]Outline
 }
 
-// Outline is one container, as it is today.
+// Outline is the data for one container's chart: its size today, and its usage over time.
 type Outline struct {
 	Name     string
 	Size     v1alpha1.Size
@@ -26,9 +26,9 @@ type Outline struct {
 	*usage.Trace
 }
 
-// NewSketch reads the history once more. The more containers there are, the fewer points each gets.
+// NewSketch reads the history to build the charts. The more containers there are, the fewer points each gets.
 func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, error) {
-	const fewest, most, inAll = 14, 336, 1_000_000
+	const minPoints, maxPoints, totalPoints = 14, 336, 1_000_000
 	var profiles []*usage.Profile
 	for _, w := range c.Workloads {
 		for _, container := range w.Shape.Containers {
@@ -41,7 +41,9 @@ func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, e
 	var traces map[*usage.Profile]*usage.Trace
 	if len(profiles) > 0 {
 		var err error
-		if traces, s.Each, err = u.Traces(profiles, min(most, max(fewest, inAll/len(profiles)))); err != nil {
+		points := min(maxPoints, max(minPoints, totalPoints/len(profiles)))
+		traces, s.Each, err = u.Traces(profiles, points)
+		if err != nil {
 			return nil, err
 		}
 		s.From = u.Began()
@@ -50,7 +52,9 @@ func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, e
 		for _, container := range w.Shape.Containers {
 			if p.Shows(w) {
 				kills, _ := u.OOMKills(w, container.Name)
-				s.Containers[w.Ref] = append(s.Containers[w.Ref], Outline{container.Name, container.Declared(), kills, traces[u.Profile(w, container.Name)]})
+				s.Containers[w.Ref] = append(s.Containers[w.Ref], Outline{
+					Name: container.Name, Size: container.Declared(), OOMKills: kills, Trace: traces[u.Profile(w, container.Name)],
+				})
 			}
 		}
 	}

@@ -21,22 +21,28 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	if incomplete := Info(c, u).Incomplete; incomplete != "" {
 		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are and none is retired: "+incomplete+".")
 	}
-	astray := 0
+	onUnreadNodes := 0
 	for _, pod := range c.Pods {
 		if pod.Bound() && pod.Node == nil {
-			astray++
+			onUnreadNodes++
 		}
 	}
-	if astray > 0 && len(c.Nodes) > 0 {
-		warnings = append(warnings, fmt.Sprintf("Pods on nodes that were not read are left out of the totals: %d.", astray))
+	if onUnreadNodes > 0 && len(c.Nodes) > 0 {
+		warnings = append(warnings, fmt.Sprintf("Pods on nodes that were not read are left out of the totals: %d.", onUnreadNodes))
 	}
 	if i := slices.IndexFunc(c.Pods, onUnsizedNode); i >= 0 {
-		warnings = append(warnings, "Node "+c.Pods[i].NodeName+" has pods but reports no allocatable, so the room in its pool and in the cluster is unknown.")
+		warnings = append(warnings,
+			"Node "+c.Pods[i].NodeName+" has pods but reports no allocatable, so the room in its pool and in the cluster is unknown.")
 	}
-	if u == nil {
-		return warnings
+	if u != nil {
+		warnings = append(warnings, historyWarnings(c, u)...)
 	}
-	const little = 0.9
+	return warnings
+}
+
+// historyWarnings describes the gaps in a usage history, and what else keeps it from being used for sizing.
+func historyWarnings(c *cluster.Cluster, u *usage.Usage) (warnings []string) {
+	const minCoverage = 0.9
 	coverage := u.Coverage
 	if stray := u.Stray; coverage.Unmatched > 0 {
 		warning := fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
@@ -48,7 +54,7 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 		}
 		warnings = append(warnings, warning)
 	}
-	if coverage.Pods < little && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
+	if coverage.Pods < minCoverage && slices.ContainsFunc(c.Pods, (*cluster.Pod).Bound) {
 		warnings = append(warnings, fmt.Sprintf("The history covers only %.0f%% of the running pods.", 100*coverage.Pods))
 	}
 	if u.Grid.Step > time.Hour {
@@ -56,15 +62,16 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 	}
 	if u.Stale != "" {
 		warnings = append(warnings, "Nothing is resized, because "+u.Stale+". Give a history that reaches up to today.")
-	} else if example := implausible(c, u); example != "" {
+	} else if example := firstImplausibleUsage(c, u); example != "" {
 		warnings = append(warnings, "Some usage cannot be right, and nothing is resized on it. Is it recent, and in cores and bytes? "+example+".")
 	}
 	if slices.ContainsFunc(c.Workloads, func(w *cluster.Workload) bool {
 		return slices.ContainsFunc(w.Shape.Containers, func(c cluster.Container) bool { return c.Settings.Unrecorded })
 	}) {
-		warnings = append(warnings, "This snapshot did not record programs' memory settings, probes or Jobs' retries, so no limit is lowered and no Job is moved. Collect a new one.")
+		warnings = append(warnings, "This snapshot did not record programs' memory settings, probes or Jobs' retries, "+
+			"so no limit is lowered and no Job is moved. Collect a new one.")
 	}
-	if coverage.Sampled < little {
+	if coverage.Sampled < minCoverage {
 		warnings = append(warnings, fmt.Sprintf("The history has gaps: %.0f%% of its steps hold no sample.", 100*(1-coverage.Sampled)))
 	}
 	return warnings
@@ -82,7 +89,8 @@ func SetAsideWarnings(c *cluster.Cluster) (warnings []string) {
 	return warnings
 }
 
-func implausible(c *cluster.Cluster, u *usage.Usage) string {
+// firstImplausibleUsage describes the first container whose usage cannot be right, or returns "".
+func firstImplausibleUsage(c *cluster.Cluster, u *usage.Usage) string {
 	for _, w := range c.Workloads {
 		for _, container := range w.Shape.Containers {
 			for r := range cluster.Resources {

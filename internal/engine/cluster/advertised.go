@@ -10,18 +10,21 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// plainQuantity has no exponent, which can take long to parse, and cannot overflow.
+// plainQuantity matches the quantities that are safe to parse: they have no exponent, which can be slow, and cannot
+// overflow.
 var plainQuantity = regexp.MustCompile(`^(\d{1,15}m?|\d{1,12}(k|Ki)|\d{1,9}Mi?|\d{1,6}(\.\d{1,3})?(Gi?)?|\d{1,3}Ti?)$`)
 
-// RealAnnotation is where an overcommitted node keeps what its kubelet reports.
+// RealAnnotation returns the key of the annotation that holds an overcommitted node's real allocatable, as its
+// kubelet reports it.
 func (r Resource) RealAnnotation() string { return v1alpha1.RealAnnotationPrefix + string(r.Name()) }
 
-// AdvertisedAnnotation is where it keeps what the admission policy puts in its allocatable.
+// AdvertisedAnnotation returns the key of the annotation that holds the larger amount which an overcommitted node
+// advertises. An admission policy copies that amount into the node's allocatable.
 func (r Resource) AdvertisedAnnotation() string {
 	return v1alpha1.AdvertisedAnnotationPrefix + string(r.Name())
 }
 
-// Parse reads the value of either annotation, and reports whether it is an amount.
+// Parse reads the value of a real or advertised annotation, and reports whether it is a positive amount.
 func (r Resource) Parse(text string) (amount int64, valid bool) {
 	if plainQuantity.MatchString(text) {
 		amount = r.Amount(resource.MustParse(text))
@@ -29,7 +32,7 @@ func (r Resource) Parse(text string) (amount int64, valid bool) {
 	return amount, amount > 0
 }
 
-// RealAllocatable returns what a node has, whatever its status advertises.
+// RealAllocatable returns a node's allocatable without the extra that it advertises when it is overcommitted.
 func RealAllocatable(node *corev1.Node) Amounts {
 	amounts := AmountsOf(node.Status.Allocatable)
 	for r := range Resources {
@@ -40,10 +43,11 @@ func RealAllocatable(node *corev1.Node) Amounts {
 	return amounts
 }
 
-// Advertised returns what the node offers the scheduler.
+// Advertised returns the allocatable that the scheduler sees.
 func (n *Node) Advertised() Amounts { return n.Allocatable.Plus(n.Surplus) }
 
-// Scaled returns a copy of the node that has a multiple of its allocatable, and advertises no less than it does today.
+// Scaled returns a copy of the node whose allocatable is multiplied by the ratios. The copy advertises at least as
+// much as the original.
 func (n *Node) Scaled(ratios [Resources]float64) *Node {
 	node := *n
 	for r, ratio := range ratios {
@@ -53,14 +57,16 @@ func (n *Node) Scaled(ratios [Resources]float64) *Node {
 	return &node
 }
 
-// Scaled returns the cluster with its nodes scaled. Its pods still point to the originals, of the same Index.
+// Scaled returns a copy of the cluster with every node scaled. Pod.Node still points to the original node, which has
+// the same Index.
 func (c *Cluster) Scaled(ratios [Resources]float64) *Cluster {
 	copied := *c
-	copied.Nodes = each(c.Nodes, func(n *Node) *Node { return n.Scaled(ratios) })
+	copied.Nodes = mapSlice(c.Nodes, func(n *Node) *Node { return n.Scaled(ratios) })
 	return &copied
 }
 
-// WithoutSurplus returns the cluster as if no node advertised more than it has. Its pods are as in Scaled.
+// WithoutSurplus returns the cluster as if no node advertised more than it has. Pod.Node still points to the original
+// node.
 func (c *Cluster) WithoutSurplus() *Cluster {
 	if !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.Surplus != Amounts{} }) {
 		return c

@@ -20,11 +20,11 @@ type Resource int
 const (
 	CPU Resource = iota
 	Memory
-	// Resources is their number, so that `for r := range Resources` visits each.
+	// Resources is the number of resources, so that `for r := range Resources` visits each.
 	Resources
 )
 
-// Units of amounts.
+// Core is one CPU in millicores. MiB and GiB are in bytes.
 const (
 	Core = 1000
 	MiB  = 1 << 20
@@ -66,7 +66,7 @@ func (r Resource) Measured(amount float64) *resource.Quantity {
 	return resource.NewQuantity(int64(math.Ceil(amount/1024))*1024, resource.BinarySI)
 }
 
-// Amount converts a quantity of the resource, rounding up.
+// Amount converts a quantity to millicores or bytes, rounding up.
 func (r Resource) Amount(q resource.Quantity) int64 {
 	if r == CPU {
 		return q.MilliValue()
@@ -74,7 +74,7 @@ func (r Resource) Amount(q resource.Quantity) int64 {
 	return q.Value()
 }
 
-// Format returns an amount to about three digits, for people to read.
+// Format returns an amount with about three significant digits and its unit, for people to read.
 func (r Resource) Format(amount float64) string {
 	switch {
 	case amount == 0:
@@ -105,7 +105,7 @@ func AmountsOf(list corev1.ResourceList) Amounts {
 	return Amounts{CPU.Amount(list[corev1.ResourceCPU]), Memory.Amount(list[corev1.ResourceMemory])}
 }
 
-// AmountsIn reads a document's amounts, with absent as zero.
+// AmountsIn converts the resources of a Plimsoll document, such as a plan. An absent resource becomes zero.
 func AmountsIn(document v1alpha1.Resources) (a Amounts) {
 	for r, q := range [Resources]*resource.Quantity{document.CPU, document.Memory} {
 		if q != nil {
@@ -132,17 +132,17 @@ func (a Amounts) Max(b Amounts) Amounts {
 // Within reports whether a is at most b in both resources.
 func (a Amounts) Within(b Amounts) bool { return a[CPU] <= b[CPU] && a[Memory] <= b[Memory] }
 
-// Share returns the larger of a's two fractions of whole.
+// Share returns the fraction of whole that a takes, in the resource of which it takes the most.
 func (a Amounts) Share(whole Amounts) float64 {
 	return max(float64(a[CPU])/float64(max(1, whole[CPU])), float64(a[Memory])/float64(max(1, whole[Memory])))
 }
 
-// Total returns the amounts for a document, with zero as zero.
+// Total converts the amounts for a Plimsoll document. Zero is written as zero.
 func (a Amounts) Total() v1alpha1.Resources {
 	return v1alpha1.Resources{CPU: CPU.Quantity(a[CPU]), Memory: Memory.Quantity(a[Memory])}
 }
 
-// Declared returns the amounts for a document, with zero as absent.
+// Declared converts requests or limits for a Plimsoll document. Zero means not set, so it is left out.
 func (a Amounts) Declared() v1alpha1.Resources {
 	declared := a.Total()
 	if a[CPU] == 0 {
@@ -165,7 +165,7 @@ func (a Amounts) List() corev1.ResourceList {
 	return list
 }
 
-// Over returns a / whole for a document.
+// Over returns a / whole for each resource. A ratio is absent where whole is zero.
 func (a Amounts) Over(whole Amounts) v1alpha1.Ratios {
 	return v1alpha1.Ratios{
 		CPU:    Ratio(float64(a[CPU]), float64(whole[CPU])),
@@ -186,7 +186,7 @@ type Size struct {
 	Requests, Limits Amounts
 }
 
-// Declared returns the size for a document.
+// Declared converts the size for a Plimsoll document, leaving out the values that are not set.
 func (s Size) Declared() v1alpha1.Size {
 	return v1alpha1.Size{Requests: s.Requests.Declared(), Limits: s.Limits.Declared()}
 }
@@ -194,19 +194,19 @@ func (s Size) Declared() v1alpha1.Size {
 // String returns the size for people to read.
 func (s Size) String() string {
 	format := func(a Amounts) string {
-		var parts []string
+		var controllers []string
 		for r := range Resources {
 			if a[r] > 0 {
-				parts = append(parts, fmt.Sprintf("%s %s", r.Quantity(a[r]), r))
+				controllers = append(controllers, fmt.Sprintf("%s %s", r.Quantity(a[r]), r))
 			}
 		}
-		return cmp.Or(strings.Join(parts, " and "), "none")
+		return cmp.Or(strings.Join(controllers, " and "), "none")
 	}
 	return "requests of " + format(s.Requests) + ", with limits of " + format(s.Limits)
 }
 
-// others returns the non-zero amounts of every resource but CPU, memory and pods.
-func others(list corev1.ResourceList) map[corev1.ResourceName]int64 {
+// otherResources returns the non-zero amounts of every resource but CPU, memory and pods.
+func otherResources(list corev1.ResourceList) map[corev1.ResourceName]int64 {
 	var amounts map[corev1.ResourceName]int64
 	for name, q := range list {
 		if name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourcePods || q.IsZero() {

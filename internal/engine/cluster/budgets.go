@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -14,79 +13,89 @@ import (
 // Budget is a PodDisruptionBudget.
 type Budget struct {
 	Name string
-	// Allowed is how many of its pods may be disrupted now.
+	// Allowed is how many of the selected pods may be disrupted now.
 	Allowed int
-	// Blanket is whether its selector is empty. To eviction that matches every pod, and to preemption none.
+	// Blanket is whether the selector is empty. The Eviction API takes that to match every pod, and preemption to
+	// match none.
 	Blanket bool
-	// Replicas sums those of the workloads that it selects.
+	// Replicas sums the replicas of the workloads that the budget selects.
 	Replicas int
 
 	spec *policyv1.PodDisruptionBudgetSpec
-	// scalable is whether all of its pods' owners have a scale.
+	// scalable is whether the owners of all the selected pods have a scale subresource.
 	scalable bool
 }
 
-// Health is a budget's count of its pods.
+// Health holds a budget's currentHealthy, desiredHealthy and disruptionsAllowed, in pods.
 type Health struct{ Healthy, Desired, Allowed int }
 
-// Health counts as the disruption controller does, given the summed scale of the pods' owners.
+// Health computes a budget's status as the disruption controller does. expected is the summed scale of the pods'
+// owners.
 func (b *Budget) Health(healthy, expected int) Health {
-	h, counted := Health{Healthy: healthy}, b.scalable
+	h := Health{Healthy: healthy}
+	countable := b.scalable
 	scaled := func(value *intstr.IntOrString) int {
 		count, err := intstr.GetScaledValueFromIntOrPercent(value, expected, true)
-		counted = counted && err == nil
+		countable = countable && err == nil
 		return count
 	}
 	switch least, most := b.spec.MinAvailable, b.spec.MaxUnavailable; {
 	case most != nil:
 		h.Desired = max(0, expected-scaled(most))
 	case least != nil && least.Type == intstr.Int:
-		h.Desired, counted = least.IntValue(), true
+		h.Desired = least.IntValue()
+		countable = true // A plain minAvailable needs no scale.
 	case least != nil:
 		h.Desired = scaled(least)
 	}
-	if counted {
+	if countable {
 		h.Allowed = max(0, h.Healthy-h.Desired)
 	}
 	return h
 }
 
-// Lets reports whether the Eviction API would take a running pod.
+// Lets reports whether the Eviction API would evict a running pod, given the budget's health and the pod's readiness.
 func (b *Budget) Lets(h Health, ready bool) bool {
 	always := b.spec.UnhealthyPodEvictionPolicy != nil && *b.spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
 	return h.Allowed > 0 || (!ready && (always || (h.Healthy >= h.Desired && h.Desired > 0)))
 }
 
-// attachBudgets pins the pods that the Eviction API would refuse to evict.
-// A budget that allows one disruption allows a whole drain, a pod at a time.
+// attachBudgets links each budget to its pods and workloads, and pins the pods that the Eviction API would refuse to
+// evict. A budget that allows one disruption pins no pod, because a drain can evict the pods one at a time.
 func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
-	index := indexReplicas(b.Pods)
-	owners := NewLabelIndex[*Workload]()
-	for _, w := range b.Workloads {
-		owners.Add(w, w.Namespace, w.Replica.Labels)
-	}
-	covering := map[*Pod]string{}
-	for _, budget := range budgets {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		if err != nil {
-			selector = labels.Everything() // which pods it guards is unknown, so it guards all
+	livePods := NewLabelIndex[*Pod]()
+	for _, pod := range b.Pods {
+		if pod.Live() {
+			livePods.Add(pod, pod.Namespace, pod.Labels)
 		}
-		pods := slices.Concat(index.Select(budget.Namespace, selector)...)
-		allowance, health := b.newBudget(budget, pods)
-		allowance.Blanket = selector.Empty()
-		allowance.guard(owners.Select(budget.Namespace, selector))
-		pin := Pin{Rule: RuleBudget, Object: Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: budget.Namespace, Name: budget.Name}}
+	}
+	workloads := NewLabelIndex[*Workload]()
+	for _, w := range b.Workloads {
+		workloads.Add(w, w.Namespace, w.Replica.Labels)
+	}
+	lastBudgetOf := map[*Pod]string{}
+	for _, object := range budgets {
+		selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector)
+		if err != nil {
+			selector = labels.Everything() // The budget's pods are unknown, so it is taken to select all pods.
+		}
+		pods := livePods.Select(object.Namespace, selector)
+		budget, health := b.newBudget(object, pods)
+		budget.Blanket = selector.Empty()
+		budget.attachTo(workloads.Select(object.Namespace, selector))
+		ref := Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: object.Namespace, Name: object.Name}
+		pin := Pin{Rule: RuleBudget, Object: ref}
 		for _, pod := range pods {
-			pod.Budgets = append(pod.Budgets, allowance)
-			other := covering[pod]
-			covering[pod] = budget.Name
+			pod.Budgets = append(pod.Budgets, budget)
+			other := lastBudgetOf[pod]
+			lastBudgetOf[pod] = object.Name
 			switch {
 			case pod.PerNode || (pod.Phase == corev1.PodPending && !pod.Waiting()):
-				continue // it is never evicted, or is deleted with no check
+				continue // A per-node pod is never evicted, and the API evicts a Pending pod without checking budgets.
 			case other != "":
 				pin.Message = fmt.Sprintf("it covers the same pods as %q, and the API refuses to evict a pod that has two budgets", other)
 				pin.Fix = "keep one budget for those pods"
-			case !allowance.letsGo(health, pod):
+			case !budget.allowsEvicting(health, pod):
 				pin.Message = fmt.Sprintf("it allows no disruption (healthy pods: %d, required: %d)", health.Healthy, health.Desired)
 				pin.Fix = "add a replica, repair the unready pods, or relax the budget"
 			default:
@@ -97,24 +106,12 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 	}
 }
 
-// indexReplicas indexes the live pods, a run of replicas at a time. Only pods with equal labels share their Constraints.
-func indexReplicas(pods []*Pod) *LabelIndex[[]*Pod] {
-	index := NewLabelIndex[[]*Pod]()
-	for live := slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !pod.Live() }); len(live) > 0; {
-		end := 1
-		for end < len(live) && live[end].Constraints == live[0].Constraints {
-			end++
-		}
-		index.Add(live[:end], live[0].Namespace, live[0].Labels)
-		live = live[end:]
-	}
-	return index
-}
-
-// newBudget takes the disruption controller's own count where it is current.
+// newBudget returns a budget and its health. It uses the object's status if that is up to date, and otherwise counts
+// the pods.
 func (b *builder) newBudget(object *policyv1.PodDisruptionBudget, pods []*Pod) (*Budget, Health) {
 	expected, scalable := b.expectedPods(pods)
-	budget, ready := &Budget{Name: object.Name, spec: &object.Spec, scalable: scalable}, 0
+	budget := &Budget{Name: object.Name, spec: &object.Spec, scalable: scalable}
+	ready := 0
 	for _, pod := range pods {
 		if pod.Ready {
 			ready++
@@ -128,21 +125,22 @@ func (b *builder) newBudget(object *policyv1.PodDisruptionBudget, pods []*Pod) (
 	return budget, h
 }
 
-func (b *Budget) guard(workloads []*Workload) {
+func (b *Budget) attachTo(workloads []*Workload) {
 	for _, w := range workloads {
-		w.Budgets, b.Replicas = append(w.Budgets, b), b.Replicas+w.Replicas()
+		w.Budgets = append(w.Budgets, b)
+		b.Replicas += w.Replicas()
 	}
 }
 
-func (b *Budget) letsGo(h Health, pod *Pod) bool {
-	if pod.Waiting() { // it is judged as it will be once placed: healthy, and one more
+func (b *Budget) allowsEvicting(h Health, pod *Pod) bool {
+	if pod.Waiting() { // The pod is judged as it will be once it runs, when the budget has one more healthy pod.
 		return h.Allowed > 0 || h.Healthy+1 > h.Desired
 	}
 	return b.Lets(h, pod.Ready)
 }
 
-// expectedPods sums the scale of the pods' owners. The controller gives up, and
-// allows nothing, if one of them has no scale.
+// expectedPods sums the scale of the pods' owners. scalable is false if an owner has no scale, in which case the
+// disruption controller allows no disruption.
 func (b *builder) expectedPods(pods []*Pod) (expected int, scalable bool) {
 	counts := map[*Workload]int{}
 	scalable = true
@@ -151,7 +149,7 @@ func (b *builder) expectedPods(pods []*Pod) (expected int, scalable bool) {
 		scalable = scalable && pod.Controller.Kind != "Job" && pod.Controller.Kind != "DaemonSet"
 	}
 	for w, count := range counts {
-		if top := b.owners.controllers[ownerOf(w.Ref)]; top != nil && top.Replicas != nil {
+		if top := b.owners.controllers[ownerKeyOf(w.Ref)]; top != nil && top.Replicas != nil {
 			count = int(*top.Replicas)
 		}
 		expected += count

@@ -17,7 +17,10 @@ func TestRequestsAndQoS(t *testing.T) {
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	app := func(requests, limits string) []corev1.Container { return fx.Spec(requests, limits).Containers }
 	bounded := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Max: fx.List("2/2Gi"), DefaultRequest: fx.List("100m/-")}
-	resizing := corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{Name: "app", AllocatedResources: fx.List("2/1Gi")}}}
+	resizing := corev1.PodStatus{
+		Phase:             corev1.PodRunning,
+		ContainerStatuses: []corev1.ContainerStatus{{Name: "app", AllocatedResources: fx.List("2/1Gi")}},
+	}
 	infeasible := *resizing.DeepCopy()
 	infeasible.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
 
@@ -35,18 +38,25 @@ func TestRequestsAndQoS(t *testing.T) {
 			InitContainers: []corev1.Container{fx.Container("a", "2/-", "-/-"), sidecar, fx.Container("b", "1800m/-", "-/-")},
 			Containers:     app("1/-", "-/-"),
 		}, requests: "2300m/0", qos: "Burstable"},
-		"overhead": {spec: corev1.PodSpec{Containers: app("1/1Gi", "1/1Gi"), Overhead: fx.List("250m/1Gi")}, requests: "1250m/2Gi", qos: "Guaranteed"},
+		"overhead": {
+			spec: corev1.PodSpec{Containers: app("1/1Gi", "1/1Gi"), Overhead: fx.List("250m/1Gi")}, requests: "1250m/2Gi",
+			qos: "Guaranteed",
+		},
 		"pod-level limits": {spec: corev1.PodSpec{Containers: app("1/-", "-/-"), Resources: &corev1.ResourceRequirements{Limits: fx.List("4/4Gi")}},
 			requests: "1/4Gi", qos: "Burstable"},
-		"a LimitRange fills its own gaps":  {spec: fx.Spec("-/-", "-/-"), limitRange: &bounded, requests: "100m/2Gi", qos: "Burstable"},
-		"a lone limit beats a LimitRange":  {spec: fx.Spec("-/-", "1/1Gi"), limitRange: &bounded, requests: "1/1Gi", qos: "Guaranteed"},
-		"a LimitRange spares running pods": {spec: fx.Spec("-/-", "-/-"), status: corev1.PodStatus{Phase: corev1.PodRunning}, limitRange: &bounded, requests: "0/0", qos: "BestEffort"},
-		"a resize under way":               {spec: fx.Spec("1/2Gi", "-/-"), status: resizing, requests: "2/2Gi", qos: "Burstable"},
-		"a resize that cannot be done":     {spec: fx.Spec("1/2Gi", "-/-"), status: infeasible, requests: "2/1Gi", qos: "Burstable"},
+		"a LimitRange fills its own gaps": {spec: fx.Spec("-/-", "-/-"), limitRange: &bounded, requests: "100m/2Gi", qos: "Burstable"},
+		"a lone limit beats a LimitRange": {spec: fx.Spec("-/-", "1/1Gi"), limitRange: &bounded, requests: "1/1Gi", qos: "Guaranteed"},
+		"a LimitRange spares running pods": {
+			spec: fx.Spec("-/-", "-/-"), status: corev1.PodStatus{Phase: corev1.PodRunning}, limitRange: &bounded, requests: "0/0",
+			qos: "BestEffort",
+		},
+		"a resize under way":           {spec: fx.Spec("1/2Gi", "-/-"), status: resizing, requests: "2/2Gi", qos: "Burstable"},
+		"a resize that cannot be done": {spec: fx.Spec("1/2Gi", "-/-"), status: infeasible, requests: "2/1Gi", qos: "Burstable"},
 	} {
 		objects := &cluster.Objects{Pods: []*corev1.Pod{{ObjectMeta: fx.Meta("pod"), Spec: tt.spec, Status: tt.status}}}
 		if tt.limitRange != nil {
-			objects.LimitRanges = []*corev1.LimitRange{{ObjectMeta: fx.Meta("lr"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{*tt.limitRange}}}}
+			spec := corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{*tt.limitRange}}
+			objects.LimitRanges = []*corev1.LimitRange{{ObjectMeta: fx.Meta("lr"), Spec: spec}}
 		}
 		if pod := cluster.Build(objects).Pods[0]; pod.Shape.Requests != amounts(tt.requests) || pod.QoS != tt.qos {
 			t.Errorf("%s: got %v and %s, want %s and %s", name, pod.Shape.Requests, pod.QoS, tt.requests, tt.qos)

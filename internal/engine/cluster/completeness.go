@@ -24,13 +24,13 @@ func (b *builder) missingPods(controllers []*Controller) string {
 	}
 	ready := map[owner]int{}
 	for _, c := range controllers {
-		ready[ownerOf(c.ref())] = int(c.Ready)
+		ready[ownerKeyOf(c.ref())] = int(c.Ready)
 	}
 	missing, evidence := 0, ""
 	for _, w := range b.Workloads {
 		counted := 0
-		for _, part := range w.parts {
-			counted = max(counted, ready[part])
+		for _, controller := range w.controllers {
+			counted = max(counted, ready[controller])
 		}
 		if w.Declared > 0 && !w.RunsToCompletion && w.Kind != "DaemonSet" {
 			return fmt.Sprintf("%s asks for pods, and none was read", w.Ref)
@@ -42,7 +42,8 @@ func (b *builder) missingPods(controllers []*Controller) string {
 		if len(w.Pods) == 0 {
 			return gap
 		}
-		missing, evidence = missing+counted-len(w.Pods), cmp.Or(evidence, gap)
+		missing += counted - len(w.Pods)
+		evidence = cmp.Or(evidence, gap)
 	}
 	if float64(missing) > raceAllowance*float64(len(b.Pods)) {
 		return evidence
@@ -57,14 +58,14 @@ func (b *builder) missingNamespaces(listed []*corev1.Namespace) string {
 		return ""
 	}
 	only := b.Pods[0].Namespace
-	if b.Pods[len(b.Pods)-1].Namespace != only { // They are sorted by namespace.
+	if b.Pods[len(b.Pods)-1].Namespace != only { // Pods are sorted by namespace.
 		return ""
 	}
 	if !slices.ContainsFunc(listed, func(n *corev1.Namespace) bool { return n.Name == only }) {
 		return fmt.Sprintf("all of its pods are in namespace %s, and no list of Namespaces shows that there is no other", only)
 	}
 	builtIn := []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
-	for _, namespace := range sorted(listed) {
+	for _, namespace := range sortedByName(listed) {
 		if namespace.Name != only && !slices.Contains(builtIn, namespace.Name) {
 			return fmt.Sprintf("all of its pods are in namespace %s, although the cluster has others, such as %s", only, namespace.Name)
 		}

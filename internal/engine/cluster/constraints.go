@@ -14,8 +14,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Constraints says where a pod may run and where it would like to, resources
-// and volumes aside. Identical replicas share one.
+// Constraints holds a pod's required and preferred scheduling rules, other than its resources and volumes. Identical
+// replicas share one Constraints.
 type Constraints struct {
 	NodeSelector map[string]string
 	NodeAffinity *corev1.NodeAffinity
@@ -26,6 +26,7 @@ type Constraints struct {
 	// DefaultSpreads is whether Spreads are the scheduler's built-in ones.
 	DefaultSpreads bool
 
+	// invalid says why the rules could not be parsed, or is "".
 	invalid string
 }
 
@@ -76,8 +77,10 @@ type Spread struct {
 	TopologyKey string
 	MaxSkew     int
 	MinDomains  int
-	Hard        bool
-	// HonorAffinity and HonorTaints leave out the nodes that the pod cannot use.
+	// Hard is whether whenUnsatisfiable is DoNotSchedule.
+	Hard bool
+	// HonorAffinity and HonorTaints are whether nodeAffinityPolicy and nodeTaintsPolicy are Honor. The skew then
+	// ignores the nodes that the pod cannot use.
 	HonorAffinity, HonorTaints bool
 }
 
@@ -86,6 +89,7 @@ func isPerPodLabel(key string) bool {
 	return key == appsv1.StatefulSetPodNameLabel || key == appsv1.PodIndexLabel
 }
 
+// sameConstraints reports whether two pods of one controller would have equal Constraints.
 func sameConstraints(a, b *corev1.Pod) bool {
 	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Spec.NodeSelector, b.Spec.NodeSelector) &&
 		slices.Equal(hostPorts(&a.Spec), hostPorts(&b.Spec)) &&
@@ -122,11 +126,13 @@ func (b *builder) newConstraints(pod *Pod, object *corev1.Pod) *Constraints {
 		c.Spreads = append(c.Spreads, spread)
 	}
 	if len(c.Spreads) == 0 {
-		c.Spreads, c.DefaultSpreads = b.defaultSpreads(pod), true
+		c.Spreads = b.defaultSpreads(pod)
+		c.DefaultSpreads = true
 	}
 	return c
 }
 
+// addTerms adds the terms of a pod affinity, or of a pod anti-affinity if anti is set.
 func (c *Constraints) addTerms(pod *Pod, anti bool, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
 	add := func(t *corev1.PodAffinityTerm, weight int32) {
 		term := Term{TopologyKey: t.TopologyKey, Anti: anti, Weight: weight}
@@ -181,7 +187,7 @@ func (b *builder) defaultSpreads(pod *Pod) []Spread {
 	}
 	var extra labels.Requirements
 	if kind := pod.Controller.Kind; kind == "ReplicaSet" || kind == "StatefulSet" || kind == "ReplicationController" {
-		if controller := b.owners.controllers[ownerOf(pod.Controller)]; controller != nil && controller.Selector != nil {
+		if controller := b.owners.controllers[ownerKeyOf(pod.Controller)]; controller != nil && controller.Selector != nil {
 			if selector, err := metav1.LabelSelectorAsSelector(controller.Selector); err == nil {
 				extra, _ = selector.Requirements()
 			}

@@ -19,7 +19,7 @@ type Heap struct {
 	Fraction float64
 }
 
-// defaultHeapFraction is HotSpot's MaxRAMPercentage.
+// defaultHeapFraction is HotSpot's default MaxRAMPercentage, as a fraction.
 const defaultHeapFraction = 0.25
 
 var (
@@ -31,8 +31,10 @@ var (
 	optionsFile = regexp.MustCompile(`(^|\s)@\S|-XX:(VMOptionsFile|Flags)=`)
 	// processVariable matches the options of one of several JVMs, such as SONAR_WEB_JAVAOPTS.
 	processVariable = regexp.MustCompile(`^[A-Z0-9]+_[A-Z0-9]+_(JAVA|JVM)_?OPTS$`)
-	jvmVariable     = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
-	jvmImageName    = regexp.MustCompile(`(^|[-_])(java\d*|jdk\d*|jre\d*|openjdk|temurin|amazoncorretto|tomcat|jetty|wildfly|spring|springboot)($|[-_])` +
+	jvmVariable     = regexp.MustCompile(`(^|_)(JAVA|JVM|JDK|CATALINA)_?(\w*_)?(OPTS|OPTIONS|ARGS|FLAGS)` +
+		`|_HEAP_OPTS$|^(MAX_HEAP_SIZE|SPRING_PROFILES_ACTIVE)$`)
+	jvmImageName = regexp.MustCompile(`(^|[-_])(java\d*|jdk\d*|jre\d*|openjdk|temurin|amazoncorretto|` +
+		`tomcat|jetty|wildfly|spring|springboot)($|[-_])` +
 		`|^(cp-)?(kafka|zookeeper|cassandra|elasticsearch|opensearch|logstash|solr|keycloak|jenkins|flink|spark|trino|neo4j)$`)
 )
 
@@ -45,30 +47,33 @@ func ImageName(image string) string {
 
 // heapOf returns the container's heap settings, or nil if it shows no sign of a JVM.
 func heapOf(c *corev1.Container) *Heap {
-	jvm := jvmImageName.MatchString(ImageName(c.Image)) || (len(c.Command) > 0 && path.Base(c.Command[0]) == "java")
-	hidden := len(c.EnvFrom) > 0
+	isJVM := jvmImageName.MatchString(ImageName(c.Image)) || (len(c.Command) > 0 && path.Base(c.Command[0]) == "java")
+	mayBeSetElsewhere := len(c.EnvFrom) > 0
 	var texts []string
-	var processes int64
+	var summedHeaps int64
 	for _, v := range c.Env {
 		if jvmVariable.MatchString(v.Name) {
-			jvm, hidden = true, hidden || v.ValueFrom != nil
+			isJVM = true
+			mayBeSetElsewhere = mayBeSetElsewhere || v.ValueFrom != nil
 		}
 		name := strings.ToUpper(v.Name)
-		hidden = hidden || strings.Contains(name, "HEAP") || strings.Contains(name, "XMX") // a start-up script reads it
+		if strings.Contains(name, "HEAP") || strings.Contains(name, "XMX") { // A start-up script may read such a variable.
+			mayBeSetElsewhere = true
+		}
 		if processVariable.MatchString(v.Name) {
-			processes += largestFixedHeap(v.Value)
+			summedHeaps += largestFixedHeap(v.Value)
 		}
 		if v.Name != storedSettingsVariable {
 			texts = append(texts, v.Value)
 		}
 	}
 	options := strings.Join(slices.Concat(texts, c.Command, c.Args), " ")
-	if !jvm && !jvmFlag.MatchString(options) {
+	if !isJVM && !jvmFlag.MatchString(options) {
 		return nil
 	}
 
 	// Which of several settings wins depends on the start-up script, so the largest counts.
-	heap := Heap{Bytes: max(largestFixedHeap(options), min(processes, largestSetting))}
+	heap := Heap{Bytes: max(largestFixedHeap(options), min(summedHeaps, largestSetting))}
 	if heap.Bytes > 0 {
 		return &heap
 	}
@@ -84,7 +89,7 @@ func heapOf(c *corev1.Container) *Heap {
 	if strings.Contains(options, "-Xmx") || strings.Contains(options, "-Xms") || strings.Contains(options, "-XX:InitialHeapSize") {
 		return &Heap{}
 	}
-	if heap.Fraction == 0 && !hidden && !optionsFile.MatchString(options) {
+	if heap.Fraction == 0 && !mayBeSetElsewhere && !optionsFile.MatchString(options) {
 		heap.Fraction = defaultHeapFraction
 	}
 	return &heap

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// LabelIndex finds what a label selector matches without testing everything.
+// LabelIndex finds the items that a label selector matches, without testing every item of the namespace.
 type LabelIndex[T any] struct {
 	byNamespace map[string][]labelled[T]
 	byLabel     map[label][]labelled[T]
@@ -42,19 +42,21 @@ func (x *LabelIndex[T]) Select(namespace string, selector labels.Selector) []T {
 	if !selectable {
 		return nil
 	}
-	candidates, met := x.byNamespace[namespace], -1
-	for i, r := range requirements {
+	// Each equality requirement gives a list of candidates. Only the shortest list is tested against the selector.
+	candidates := x.byNamespace[namespace]
+	for _, r := range requirements {
 		if op := r.Operator(); op != selection.In && op != selection.Equals && op != selection.DoubleEquals {
 			continue
 		}
-		values, count := r.ValuesUnsorted(), 0
+		values := r.ValuesUnsorted()
 		slices.Sort(values)
 		values = slices.Compact(values)
+		count := 0
 		for _, value := range values {
 			count += len(x.byLabel[label{namespace, r.Key(), value}])
 		}
 		if count < len(candidates) {
-			candidates, met = make([]labelled[T], 0, count), i
+			candidates = make([]labelled[T], 0, count)
 			for _, value := range values {
 				candidates = append(candidates, x.byLabel[label{namespace, r.Key(), value}]...)
 			}
@@ -62,7 +64,7 @@ func (x *LabelIndex[T]) Select(namespace string, selector labels.Selector) []T {
 	}
 	var matches []T
 	for _, c := range candidates {
-		if (met == 0 && len(requirements) == 1) || selector.Matches(c.labels) {
+		if selector.Matches(c.labels) {
 			matches = append(matches, c.item)
 		}
 	}

@@ -22,17 +22,20 @@ type Lineage struct {
 
 // maxGeneratedPrefix is where the API server cuts a generateName, to leave
 // room for five random characters.
-const maxGeneratedPrefix = 58
+const maxGeneratedPrefix = 63 - randomSuffixLength
+
+const randomSuffixLength = 5
 
 // NewLineage indexes the cluster's controllers.
 func NewLineage(c *Cluster) *Lineage {
 	l := &Lineage{cluster: c, owners: map[owner]*Workload{}, truncated: map[name]*Workload{}}
 	l.kinds = map[string]string{"replicaset": "ReplicaSet", "job": "Job"}
 	for _, w := range c.Workloads {
-		for _, part := range w.parts {
-			l.owners[part], l.kinds[strings.ToLower(part.kind)] = w, part.kind
-			if prefix := part.name + "-"; len(prefix) >= minTruncatedPrefix && part.kind != "Pod" {
-				key := name{part.namespace, prefix[:min(len(prefix), maxGeneratedPrefix)]}
+		for _, controller := range w.controllers {
+			l.owners[controller] = w
+			l.kinds[strings.ToLower(controller.kind)] = controller.kind
+			if prefix := controller.name + "-"; len(prefix) >= minTruncatedPrefix && controller.kind != "Pod" {
+				key := name{controller.namespace, prefix[:min(len(prefix), maxGeneratedPrefix)]}
 				if known, seen := l.truncated[key]; seen && known != w {
 					l.truncated[key] = nil
 				} else {
@@ -48,8 +51,8 @@ func NewLineage(c *Cluster) *Lineage {
 // cut, given the ten characters and the dash that a template hash adds.
 const minTruncatedPrefix = maxGeneratedPrefix - 11
 
-// Find returns the workload of a pod, or nil. The owner is optional. Guessed
-// is set when nothing but the pod's name was there to go by.
+// Find returns the workload of a pod, or nil. The owner may be empty. guessed is set if the result rests only on the
+// pod's name.
 func (l *Lineage) Find(namespace, pod, ownerKind, ownerName string) (w *Workload, guessed bool) {
 	if p := l.cluster.Pod(namespace, pod); p != nil {
 		return p.Workload, false
@@ -65,11 +68,11 @@ func (l *Lineage) Find(namespace, pod, ownerKind, ownerName string) (w *Workload
 	parent, _ := cutLast(ownerName)
 	switch ownerKind {
 	case "ReplicaSet", "ReplicationController":
-		return l.first(namespace, parent, replicaSetParents...), false
+		return l.lookUp(namespace, parent, replicaSetParents...), false
 	case "Job":
-		return l.first(namespace, parent, "CronJob"), false
+		return l.lookUp(namespace, parent, "CronJob"), false
 	}
-	if !isBuiltInController(ownerKind) { // It may be the operator above the pod's workload.
+	if !isBuiltInController(ownerKind) { // The owner may be the operator above the pod's workload.
 		w = l.byPodName(namespace, pod)
 	}
 	return w, w != nil
@@ -85,36 +88,37 @@ var (
 	templateHash = regexp.MustCompile(`^([bcdfghjklmnpqrstvwxz0-9]{5,10}|[a-z0-9]*\d[a-z0-9]*)$`)
 )
 
-// byPodName tries the ways in which controllers name pods, longest owner first.
+// byPodName finds a workload from the patterns by which controllers name their pods. It tries the longest owner name
+// first.
 func (l *Lineage) byPodName(namespace, pod string) *Workload {
 	base, suffix := cutLast(pod)
 	if digits.MatchString(suffix) {
-		if w := l.first(namespace, base, "StatefulSet"); w != nil {
+		if w := l.lookUp(namespace, base, "StatefulSet"); w != nil {
 			return w
 		}
 	}
 	if randomSuffix.MatchString(suffix) {
-		if w := l.first(namespace, base, "ReplicaSet", "DaemonSet", "Job", "ReplicationController", "CloneSet"); w != nil {
+		if w := l.lookUp(namespace, base, "ReplicaSet", "DaemonSet", "Job", "ReplicationController", "CloneSet"); w != nil {
 			return w
 		}
 		parent, middle := cutLast(base)
 		if digits.MatchString(middle) {
-			if w := l.first(namespace, parent, "CronJob", "Job"); w != nil { // a run, or an indexed Job's index
+			if w := l.lookUp(namespace, parent, "CronJob", "Job"); w != nil { // The number is a CronJob's run, or an indexed Job's index.
 				return w
 			}
 		}
-		if cronJob, run := cutLast(parent); digits.MatchString(middle) && digits.MatchString(run) { // an index within a run
-			if w := l.first(namespace, cronJob, "CronJob"); w != nil {
+		if cronJob, run := cutLast(parent); digits.MatchString(middle) && digits.MatchString(run) { // This is an indexed Job of a CronJob.
+			if w := l.lookUp(namespace, cronJob, "CronJob"); w != nil {
 				return w
 			}
 		}
 		if len(middle) >= 5 && len(middle) <= 10 && templateHash.MatchString(middle) {
-			if w := l.first(namespace, parent, replicaSetParents...); w != nil {
+			if w := l.lookUp(namespace, parent, replicaSetParents...); w != nil {
 				return w
 			}
 		}
 	}
-	if len(pod) == maxGeneratedPrefix+5 {
+	if len(pod) == maxGeneratedPrefix+randomSuffixLength {
 		for length := maxGeneratedPrefix; length >= minTruncatedPrefix; length-- {
 			if w, known := l.truncated[name{namespace, pod[:length]}]; known {
 				return w
@@ -124,7 +128,9 @@ func (l *Lineage) byPodName(namespace, pod string) *Workload {
 	return nil
 }
 
-func (l *Lineage) first(namespace, name string, kinds ...string) *Workload {
+// lookUp returns the workload of the controller with that name, trying the kinds in order. It returns nil if there is
+// none.
+func (l *Lineage) lookUp(namespace, name string, kinds ...string) *Workload {
 	i := slices.IndexFunc(kinds, func(kind string) bool { return l.owners[owner{namespace, kind, name}] != nil })
 	if i < 0 {
 		return nil

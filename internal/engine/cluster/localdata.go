@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// pinNodesWithVolumes holds each node that has the data of a bound volume which no running pod uses.
-// A pod that does use one holds the node itself.
+// pinNodesWithVolumes pins each node whose disk has a bound volume that no running pod uses. Where a pod does use the
+// volume, that pod is pinned instead.
 func (b *builder) pinNodesWithVolumes(objects *Objects) {
 	inUse := map[string]bool{}
 	for _, pod := range b.Pods {
@@ -24,7 +24,7 @@ func (b *builder) pinNodesWithVolumes(objects *Objects) {
 		claimOf[claim.Spec.VolumeName] = Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name}
 	}
 	index := nodeIndex{nodes: b.Nodes, byLabel: map[string]map[string][]*Node{}}
-	for _, volume := range sorted(objects.Volumes) {
+	for _, volume := range sortedByName(objects.Volumes) {
 		claim, claimed := claimOf[volume.Name]
 		if (!claimed && volume.Status.Phase != corev1.VolumeBound) || inUse[claim.Namespace+"/"+claim.Name] {
 			continue
@@ -36,7 +36,7 @@ func (b *builder) pinNodesWithVolumes(objects *Objects) {
 		if claimed {
 			pin.Fix = fmt.Sprintf("move the data, or delete %s", claim)
 		}
-		for _, node := range index.holding(volume) {
+		for _, node := range index.storing(volume) {
 			if !slices.Contains(node.Pins, pin) {
 				node.Pins = append(node.Pins, pin)
 			}
@@ -50,7 +50,8 @@ type nodeIndex struct {
 	byLabel map[string]map[string][]*Node
 }
 
-func (x *nodeIndex) with(key, value string) []*Node {
+// withLabel returns the nodes on which a label has a value. The key metadata.name stands for the node's name.
+func (x *nodeIndex) withLabel(key, value string) []*Node {
 	if x.byLabel[key] == nil {
 		x.byLabel[key] = map[string][]*Node{}
 		for _, node := range x.nodes {
@@ -64,9 +65,9 @@ func (x *nodeIndex) with(key, value string) []*Node {
 	return x.byLabel[key][value]
 }
 
-// holding returns the nodes whose own disk has a volume's data. A CSI driver for local
+// storing returns the nodes whose own disk has a volume's data. A CSI driver for local
 // disks is recognised by an affinity that names a single node, and not a zone or a region.
-func (x *nodeIndex) holding(volume *corev1.PersistentVolume) (nodes []*Node) {
+func (x *nodeIndex) storing(volume *corev1.PersistentVolume) (nodes []*Node) {
 	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return nil
 	}
@@ -78,7 +79,7 @@ func (x *nodeIndex) holding(volume *corev1.PersistentVolume) (nodes []*Node) {
 				continue
 			}
 			for _, value := range requirement.Values {
-				if matches := x.with(key, value); local || len(matches) == 1 {
+				if matches := x.withLabel(key, value); local || len(matches) == 1 {
 					nodes = append(nodes, matches...)
 				}
 			}
@@ -92,6 +93,8 @@ func writesToHost(spec *corev1.PodSpec) bool {
 	return slices.ContainsFunc(spec.Volumes, func(volume corev1.Volume) bool { return mayHoldData(spec, volume) })
 }
 
+// mayHoldData reports whether a volume is a writable hostPath outside the system's folders. A volume that no
+// container is seen to mount is assumed to be writable.
 func mayHoldData(spec *corev1.PodSpec, volume corev1.Volume) bool {
 	if volume.HostPath == nil {
 		return false

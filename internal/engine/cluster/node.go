@@ -3,25 +3,17 @@ package cluster
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// The node autoscalers that are recognised.
-const (
-	Karpenter         = "Karpenter"
-	ClusterAutoscaler = "Cluster Autoscaler"
-)
-
-// defaultMaxPods is the kubelet's, for hand-written nodes that name no pod slots.
+// defaultMaxPods is the kubelet's default maxPods. It applies to a node whose allocatable does not say.
 const defaultMaxPods = 110
 
 // Node is a machine that pods can be placed on.
@@ -35,54 +27,61 @@ type Node struct {
 	Platform     Platform
 
 	Capacity Amounts
-	// Allocatable is what it really has, and Surplus what it advertises beyond that.
+	// Allocatable is what the node really has for pods. Surplus is what an overcommitted node advertises beyond that.
 	Allocatable, Surplus Amounts
-	PodSlots             int
-	// Other is what is allocatable of the remaining resources.
+	// PodSlots is the most pods that the node can run.
+	PodSlots int
+	// Other holds the allocatable amounts of every resource but CPU, memory and pods.
 	Other map[corev1.ResourceName]int64
 	GPUs  int64
-	// Disk is the capacity for ephemeral storage, or 0 if that is unknown.
+	// Disk is the capacity for ephemeral storage in bytes, or 0 if that is unknown.
 	Disk int64
-	// Kubelet is nil if its settings were not read.
+	// Kubelet holds the kubelet's settings. It is nil if they were not read.
 	Kubelet *v1alpha1.Kubelet
 	// AttachLimits is the most volumes that each CSI driver can attach.
 	AttachLimits map[string]int
 	// Images gives the size in bytes of each image on the node, by name.
 	Images map[string]int64
 
-	// Ignores holds the rules that its annotation hides.
+	// Ignores holds the globs of the audit rules that the node's ignore annotation hides.
 	Ignores []string
 
 	Taints   []corev1.Taint
 	Cordoned bool
 	Ready    bool
-	// Pins lists what forbids retiring the node, its pods aside.
+	// Pins lists the reasons not to retire the node, other than the pins of its pods.
 	Pins []Pin
-	// Pods lists those that hold room here.
+	// Pods lists the pods that are bound to the node and have not finished.
 	Pods []*Pod
 
+	// reported is whether the status has a capacity, an allocatable and a kubelet version, as a real node's does.
 	reported bool
 }
 
 // Ref returns a reference to the node.
 func (n *Node) Ref() Ref { return Ref{APIVersion: "v1", Kind: "Node", Name: n.Name} }
 
+// addNodes builds the nodes, and finds the cluster's Kubernetes version.
 func (b *builder) addNodes(objects *Objects) {
 	drivers := byName(objects.CSINodes)
 	var newest *version.Version
-	for i, object := range sorted(objects.Nodes) {
+	for i, object := range sortedByName(objects.Nodes) {
 		node := newNode(object, drivers[name{name: object.Name}])
-		node.Index, node.Kubelet = i, objects.Kubelets[object.Name]
+		node.Index = i
+		node.Kubelet = objects.Kubelets[object.Name]
 		b.Nodes = append(b.Nodes, node)
 		b.nodes[node.Name] = node
 
 		kubelet := object.Status.NodeInfo.KubeletVersion
 		if v, err := version.ParseGeneric(kubelet); err == nil && (newest == nil || v.GreaterThan(newest)) {
-			newest, b.Info.Version, b.Minor = v, kubelet, int(v.Minor())
+			newest = v
+			b.Info.Version = kubelet
+			b.Minor = int(v.Minor())
 		}
 	}
 	if v, err := version.ParseGeneric(objects.ServerVersion); err == nil {
-		b.Info.Version, b.Minor = objects.ServerVersion, int(v.Minor())
+		b.Info.Version = objects.ServerVersion
+		b.Minor = int(v.Minor())
 	}
 }
 
@@ -104,11 +103,11 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		Capacity:     AmountsOf(capacity),
 		Allocatable:  AmountsOf(allocatable),
 		PodSlots:     defaultMaxPods,
-		Other:        others(allocatable),
+		Other:        otherResources(allocatable),
 		Disk:         capacity.StorageEphemeral().Value(),
 		AttachLimits: attachLimits(allocatable, drivers),
 		Taints:       object.Spec.Taints,
-		Ignores:      ignoresOf(&object.ObjectMeta),
+		Ignores:      ignoredRulesOf(&object.ObjectMeta),
 		reported:     len(object.Status.Capacity) > 0 && len(object.Status.Allocatable) > 0 && object.Status.NodeInfo.KubeletVersion != "",
 		Cordoned:     object.Spec.Unschedulable,
 		Ready: !slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -120,7 +119,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 	if slots, ok := allocatable[corev1.ResourcePods]; ok {
 		node.PodSlots = int(slots.Value())
 	}
-	for resource, count := range others(capacity) {
+	for resource, count := range otherResources(capacity) {
 		if strings.HasSuffix(string(resource), "/gpu") {
 			node.GPUs += count
 		}
@@ -137,51 +136,8 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 	return node
 }
 
-// autoscaler looks for the marks that node autoscalers leave on a cluster.
-// findAutoscalers takes the one that the source saw a sign of, or "". A cluster can have both, each for its own nodes.
-func (b *builder) findAutoscalers(seen string) {
-	tainted := func(node *Node) bool {
-		return slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") })
-	}
-	b.runsClusterAutoscaler = seen == ClusterAutoscaler || slices.ContainsFunc(b.Workloads, isClusterAutoscaler) || slices.ContainsFunc(b.Nodes, tainted)
-	switch {
-	case slices.ContainsFunc(b.Nodes, (*Node).FromKarpenter):
-		b.Info.Autoscaler = Karpenter
-	case b.runsClusterAutoscaler:
-		b.Info.Autoscaler = ClusterAutoscaler
-	default:
-		b.Info.Autoscaler = seen
-	}
-}
-
-var clusterAutoscalerImage = regexp.MustCompile(`^(.+-)?cluster-autoscaler(-(amd64|arm64|s390x))?$`)
-
-// isClusterAutoscaler goes by the image, because its placeholders, dashboards and helpers share its name.
-func isClusterAutoscaler(w *Workload) bool {
-	usualName := w.Namespace == metav1.NamespaceSystem && w.Name == "cluster-autoscaler"
-	return w.Replicas() > 0 && (usualName || slices.ContainsFunc(w.Shape.Containers, func(c Container) bool {
-		return clusterAutoscalerImage.MatchString(ImageName(c.Image))
-	}))
-}
-
-// AutoscalerOf returns the autoscaler that may remove a node, or "". Cluster Autoscaler's groups are not read, so it may have any node but Karpenter's.
-func (c *Cluster) AutoscalerOf(node *Node) string {
-	switch {
-	case node.FromKarpenter():
-		return Karpenter
-	case c.runsClusterAutoscaler:
-		return ClusterAutoscaler
-	default:
-		return ""
-	}
-}
-
-// FromKarpenter reports whether Karpenter made the node.
-func (n *Node) FromKarpenter() bool {
-	return n.Labels["karpenter.sh/nodepool"] != "" || n.Labels["karpenter.sh/provisioner-name"] != ""
-}
-
-// Real reports whether a kubelet on a machine gave the node's capacity and allocatable, so that their difference means something.
+// Real reports whether a kubelet on a machine gave the node's capacity and allocatable. Only then is their difference
+// the system's reservation.
 func (n *Node) Real() bool {
 	return n.reported && !Pinned(n.Pins, RuleNotAMachine)
 }
@@ -192,28 +148,32 @@ func (n *Node) Worker() bool { return !Pinned(n.Pins, RuleControlPlane, RuleNotA
 // Dedicated reports whether the node is set apart for certain pods, by a GPU or by a taint of its group.
 func (n *Node) Dedicated() bool {
 	return n.GPUs > 0 || slices.ContainsFunc(n.Taints, func(t corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule && !describesState(t)
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && !isStateTaint(t)
 	})
 }
 
-// Sized is whether the node reports how much CPU and memory it has.
+// Sized reports whether the node says how much CPU and memory it has.
 func (n *Node) Sized() bool {
 	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
 }
 
-// Sibling returns an empty node of another name, such as the same group would supply.
+// Sibling returns a new, empty node with another name, as this node's group would supply it.
 func (n *Node) Sibling(name string) *Node {
 	node := *n
-	node.Name, node.Cordoned, node.Ready, node.Images, node.Pods, node.Pins = name, false, true, nil, nil, nil
+	node.Name = name
+	node.Ready = true
+	node.Cordoned = false
+	node.Images, node.Pods, node.Pins = nil, nil, nil
 	node.Labels = map[string]string{}
 	maps.Copy(node.Labels, n.Labels)
 	node.Labels[corev1.LabelHostname] = name
-	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), describesState)
+	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), isStateTaint)
 	return &node
 }
 
-// describesState reports whether a taint describes the state of one node, and not its group.
-func describesState(t corev1.Taint) bool {
+// isStateTaint reports whether a taint describes the passing state of one node, and so would not be on a new node of
+// its group.
+func isStateTaint(t corev1.Taint) bool {
 	return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasSuffix(t.Key, "ClusterAutoscaler") ||
 		slices.Contains([]string{"karpenter.sh/disrupted", v1alpha1.HotTaint, v1alpha1.NoBatchTaint, v1alpha1.HandOverTaint}, t.Key)
 }

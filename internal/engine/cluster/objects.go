@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -34,7 +35,8 @@ type Objects struct {
 	CSINodes        []*storagev1.CSINode
 	PriorityClasses []*schedulingv1.PriorityClass
 
-	// KubeletConfigs and Places come only from files. Places has the manifests, by references with no APIVersion.
+	// KubeletConfigs and Places are set only for input from files. Places says where each object is defined, and its
+	// keys have no APIVersion.
 	KubeletConfigs []*KubeletConfig
 	Places         map[Ref]Place
 
@@ -54,6 +56,7 @@ func (o *Objects) ClusterID() string {
 	return ""
 }
 
+// latestTime returns the newest of the pods' creation times and the nodes' heartbeats.
 func (o *Objects) latestTime() (latest time.Time) {
 	note := func(t metav1.Time) {
 		if t.After(latest) {
@@ -73,7 +76,7 @@ func (o *Objects) latestTime() (latest time.Time) {
 	return latest
 }
 
-// Place is where an object starts in a file.
+// Place is the file and line at which an object's definition starts.
 type Place struct {
 	File string
 	Line int
@@ -81,7 +84,7 @@ type Place struct {
 
 // KubeletConfig is a KubeletConfiguration. Which nodes have it is not known, so it is only audited.
 type KubeletConfig struct {
-	// Ref has the file's name.
+	// Ref names the file that the configuration was read from.
 	Ref Ref `json:"-"`
 	v1alpha1.Kubelet
 	KubeReserved   map[string]string `json:"kubeReserved"`
@@ -92,9 +95,10 @@ type KubeletConfig struct {
 type Provenance struct {
 	// Autoscaler names a node autoscaler that the source saw a sign of.
 	Autoscaler string `json:"autoscaler,omitempty"`
-	// ServerVersion is the API server's.
+	// ServerVersion is the API server's version, such as v1.34.3.
 	ServerVersion string `json:"serverVersion,omitempty"`
-	// Incomplete says why the source knows that it lacks pods, and Whole is set if it knows that it does not.
+	// Incomplete says why some pods are known to be missing. Whole is set if the source is sure that it listed every
+	// pod. If neither is set, Build looks for evidence of missing pods.
 	Incomplete string `json:"incomplete,omitempty"`
 	Whole      bool   `json:"whole,omitempty"`
 	// Forbidden lists the kinds that may exist but could not be read.
@@ -103,7 +107,7 @@ type Provenance struct {
 	SetAside []SetAside `json:"setAside,omitempty"`
 	// Notes are whole sentences about gaps in the objects or in the history that came with them.
 	Notes []string `json:"notes,omitempty"`
-	// Kubelets holds the settings of those that could be read, by node.
+	// Kubelets holds the kubelet settings that could be read, by node name.
 	Kubelets map[string]*v1alpha1.Kubelet `json:"kubelets,omitempty"`
 	// SettingsUnrecorded is set if the containers come from a snapshot that stored neither their Settings nor Jobs' retries.
 	SettingsUnrecorded bool `json:"settingsUnrecorded,omitempty"`
@@ -112,7 +116,7 @@ type Provenance struct {
 	HistorySource string `json:"historySource,omitempty"`
 	// Synthetic marks generated objects.
 	Synthetic bool `json:"synthetic,omitempty"`
-	// SkippedKinds and SkippedFiles count what the source had no use for.
+	// SkippedKinds and SkippedFiles count the objects and files that the source ignored.
 	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`
 	SkippedFiles int            `json:"skippedFiles,omitempty"`
 }
@@ -131,14 +135,14 @@ type Controller struct {
 	// the number of ready pods in its status.
 	Observed bool
 	Ready    int32
-	// Schedule and Suspended are a CronJob's.
+	// Schedule and Suspended apply to a CronJob.
 	Schedule  string
 	Suspended bool
-	// Strategy and Paused are a Deployment's, and UpdateStrategy is a StatefulSet's or a DaemonSet's.
+	// Strategy and Paused apply to a Deployment, and UpdateStrategy to a StatefulSet or a DaemonSet.
 	Strategy       *appsv1.DeploymentStrategy
 	Paused         bool
 	UpdateStrategy *appsv1.StatefulSetUpdateStrategy
-	// Retries is a Job's. It is nil if it was not read.
+	// Retries applies to a Job. It is nil if the Job's retry settings were not read.
 	Retries *JobRetries
 }
 
@@ -171,4 +175,9 @@ func byName[T metav1.Object](objects []T) map[name]T {
 		index[name{o.GetNamespace(), o.GetName()}] = o
 	}
 	return index
+}
+
+// sortedByName returns a copy of the objects, sorted by namespace and then by name.
+func sortedByName[T metav1.Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), compareObjects)
 }

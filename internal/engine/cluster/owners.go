@@ -10,19 +10,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// owner identifies a controller. The API version is left out, because one
-// object is referred to by several over its life.
+// owner identifies a controller. The API version is left out, because references to one object use different versions
+// over time.
 type owner struct{ namespace, kind, name string }
 
-func ownerOf(ref Ref) owner { return owner{ref.Namespace, ref.Kind, ref.Name} }
+func ownerKeyOf(ref Ref) owner { return owner{ref.Namespace, ref.Kind, ref.Name} }
 
-// chain is the path from a pod up to its top owner.
-type chain struct {
+// ownerChain is the path from a pod up to its top owner.
+type ownerChain struct {
 	// links starts with the direct owner. It is empty for a bare or static pod.
-	links  []Ref
+	links []Ref
+	// static is whether the pod's owner is its Node.
 	static bool
 }
 
+// owners indexes the controllers that were read, so that owner references can be followed.
 type owners struct {
 	controllers map[owner]*Controller
 }
@@ -30,14 +32,21 @@ type owners struct {
 func newOwners(controllers []*Controller) *owners {
 	o := &owners{controllers: make(map[owner]*Controller, len(controllers))}
 	for _, c := range controllers {
-		key := ownerOf(c.ref())
-		// Two API groups can have a kind of one name. The one with pods wins.
-		if known := o.controllers[key]; known == nil || (c.Template != nil && known.Template == nil) ||
-			((c.Template == nil) == (known.Template == nil) && c.APIVersion < known.APIVersion) {
+		key := ownerKeyOf(c.ref())
+		if known := o.controllers[key]; known == nil || c.preferredTo(known) {
 			o.controllers[key] = c
 		}
 	}
 	return o
+}
+
+// preferredTo chooses between controllers of the same kind and name in different API groups.
+// One with a pod template wins. The API version breaks a tie.
+func (c *Controller) preferredTo(other *Controller) bool {
+	if (c.Template == nil) != (other.Template == nil) {
+		return c.Template != nil
+	}
+	return c.APIVersion < other.APIVersion
 }
 
 func (c *Controller) ref() Ref {
@@ -63,33 +72,34 @@ func controllerOf(meta *metav1.ObjectMeta) (Ref, bool) {
 
 func isController(ref metav1.OwnerReference) bool { return ref.Controller != nil && *ref.Controller }
 
-func (o *owners) chainOf(pod *corev1.Pod) chain {
+// chainOf returns the owners of a pod, from the direct one to the top.
+func (o *owners) chainOf(pod *corev1.Pod) ownerChain {
 	direct, owned := controllerOf(&pod.ObjectMeta)
 	switch {
 	case !owned:
-		return chain{}
+		return ownerChain{}
 	case direct.Kind == "Node":
-		return chain{static: true}
+		return ownerChain{static: true}
 	case !slices.ContainsFunc(pod.OwnerReferences, isController) && !isBuiltInController(direct.Kind):
 		// Such an owner only has the pod garbage-collected. Nothing would replace it.
-		return chain{}
+		return ownerChain{}
 	}
-	return o.climb(direct, pod.Labels)
+	return o.chainFrom(direct, pod.Labels)
 }
 
-// climb follows owner references upwards. Where an owner was not read, the
-// labels and names that controllers give their children stand in for it.
-func (o *owners) climb(ref Ref, podLabels map[string]string) chain {
-	c := chain{links: []Ref{ref}}
+// chainFrom follows owner references upwards from a controller. Where a controller was not read, its owner is guessed
+// from its name and from the pod's labels.
+func (o *owners) chainFrom(ref Ref, podLabels map[string]string) ownerChain {
+	c := ownerChain{links: []Ref{ref}}
 	for {
 		var parent Ref
 		var owned bool
-		if controller := o.controllers[ownerOf(ref)]; controller != nil {
+		if controller := o.controllers[ownerKeyOf(ref)]; controller != nil {
 			parent, owned = controllerOf(&controller.ObjectMeta)
 		} else {
 			parent, owned = likelyParent(ref, podLabels)
 		}
-		if !owned || slices.ContainsFunc(c.links, func(link Ref) bool { return ownerOf(link) == ownerOf(parent) }) {
+		if !owned || slices.ContainsFunc(c.links, func(link Ref) bool { return ownerKeyOf(link) == ownerKeyOf(parent) }) {
 			return c
 		}
 		ref = parent
@@ -97,15 +107,17 @@ func (o *owners) climb(ref Ref, podLabels map[string]string) chain {
 	}
 }
 
-// cronJobRun matches the name of a CronJob's Job, which ends in the scheduled
-// time as minutes, or before 1.21 seconds, since 1970.
+// cronJobRun matches the name of a CronJob's Job. The name ends in the scheduled time, in minutes since 1970, or in
+// seconds before Kubernetes 1.21.
 var cronJobRun = regexp.MustCompile(`^(.+)-(?:[2-9]\d{7}|1\d{9})$`)
 
+// likelyParent guesses the owner of a ReplicaSet or Job that was not read, and reports whether it could.
 func likelyParent(ref Ref, podLabels map[string]string) (Ref, bool) {
 	switch ref.Kind {
 	case "ReplicaSet":
 		if hash := podLabels["rollouts-pod-template-hash"]; hash != "" && strings.HasSuffix(ref.Name, "-"+hash) {
-			return Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Namespace: ref.Namespace, Name: strings.TrimSuffix(ref.Name, "-"+hash)}, true
+			rollout := strings.TrimSuffix(ref.Name, "-"+hash)
+			return Ref{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Namespace: ref.Namespace, Name: rollout}, true
 		}
 		// Before 1.12 the name held an encoding of the hash, not the hash itself.
 		if cut := strings.LastIndexByte(ref.Name, '-'); cut > 0 && podLabels[appsv1.DefaultDeploymentUniqueLabelKey] != "" {
@@ -120,9 +132,9 @@ func likelyParent(ref Ref, podLabels map[string]string) (Ref, bool) {
 }
 
 // template returns the highest pod template on the chain up to its workload, or nil if none was read.
-func (o *owners) template(c chain) *corev1.PodTemplateSpec {
+func (o *owners) template(c ownerChain) *corev1.PodTemplateSpec {
 	for _, link := range slices.Backward(c.links[:c.workloadLink()+1]) {
-		if controller := o.controllers[ownerOf(link)]; controller != nil && controller.Template != nil {
+		if controller := o.controllers[ownerKeyOf(link)]; controller != nil && controller.Template != nil {
 			return controller.Template
 		}
 	}
@@ -137,9 +149,10 @@ func isBuiltInController(kind string) bool {
 	return false
 }
 
-// workloadLink returns the position of the owner that counts as the workload.
-// An operator's Jobs come and go, so they stay together under the operator.
-func (c chain) workloadLink() int {
+// workloadLink returns the position in links of the owner that counts as the workload. That is the top owner, unless
+// an operator manages a Deployment, StatefulSet, DaemonSet or CronJob. An operator's Jobs are short-lived, so they
+// are grouped under the operator.
+func (c ownerChain) workloadLink() int {
 	if c.operator() == (Ref{}) {
 		return len(c.links) - 1
 	}
@@ -151,10 +164,10 @@ func (c chain) workloadLink() int {
 	return len(c.links) - 1
 }
 
-// operator returns the top owner if it is an operator: something that writes
-// another workload's template, from fields of its own that Plimsoll cannot know.
-// A custom controller of pods or ReplicaSets has a template that users edit.
-func (c chain) operator() Ref {
+// operator returns the top owner if it is an operator, and otherwise zero. An operator writes another workload's
+// template from fields of its own, which Plimsoll cannot know. A custom controller of pods or ReplicaSets is not an
+// operator, because users edit its template.
+func (c ownerChain) operator() Ref {
 	top := len(c.links) - 1
 	if top < 1 || isBuiltInController(c.links[top].Kind) {
 		return Ref{}

@@ -15,7 +15,7 @@ type PastPod struct {
 	Namespace, Name string
 	Requests        Amounts
 	GPUs            int64
-	// Node is where it ran, or nil if that is not known or the node is gone.
+	// Node is where the pod ran. It is nil if that is not known, or if the node is gone.
 	Node *Node
 }
 
@@ -40,11 +40,20 @@ func (c *Cluster) PastWorkload(past PastPod, index int) *Workload {
 	}
 	spec.Containers = []corev1.Container{{Name: "pod", Resources: corev1.ResourceRequirements{Requests: requests}}}
 
-	w := &Workload{Ref: Ref{APIVersion: "v1", Kind: "Pod", Namespace: past.Namespace, Name: past.Name}, Index: index, Past: true, RunsToCompletion: true}
-	object, b := &corev1.Pod{Spec: spec}, &builder{Cluster: c}
-	pod := &Pod{Index: -1, Namespace: past.Namespace, Name: past.Name, Workload: w, Controller: w.Ref, Shape: b.newShape(object), NeverPreempts: true}
+	w := &Workload{
+		Ref:   Ref{APIVersion: "v1", Kind: "Pod", Namespace: past.Namespace, Name: past.Name},
+		Index: index, Past: true, RunsToCompletion: true,
+	}
+	object := &corev1.Pod{Spec: spec}
+	b := &builder{Cluster: c}
+	pod := &Pod{
+		Index: -1, Namespace: past.Namespace, Name: past.Name,
+		Workload: w, Controller: w.Ref, Shape: b.newShape(object), NeverPreempts: true,
+	}
 	pod.readSpec(&spec)
-	pod.QoS, pod.Constraints, pod.Platform = pod.Shape.QoS, b.newConstraints(pod, object), c.UsualPlatform
+	pod.QoS = pod.Shape.QoS
+	pod.Constraints = b.newConstraints(pod, object)
+	pod.Platform = c.UsualPlatform
 	if past.Node != nil {
 		pod.Platform = past.Node.Platform
 	}
@@ -76,11 +85,11 @@ func (c *Cluster) gpuTolerations() (tolerations []corev1.Toleration) {
 	return tolerations
 }
 
-// appendTolerations adds those that it takes to run on a node of this one's group.
+// appendTolerations adds the tolerations that a pod needs to run on the nodes of one node's group.
 func appendTolerations(tolerations []corev1.Toleration, node *Node) []corev1.Toleration {
 	for _, taint := range node.Taints {
 		toleration := corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists}
-		if !describesState(taint) && !slices.Contains(tolerations, toleration) {
+		if !isStateTaint(taint) && !slices.Contains(tolerations, toleration) {
 			tolerations = append(tolerations, toleration)
 		}
 	}

@@ -15,7 +15,7 @@ type Pin struct {
 	Object  Ref
 	Message string
 	Fix     string
-	// IgnoredByKarpenter is set if Karpenter would evict the pod all the same.
+	// IgnoredByKarpenter is set if only Cluster Autoscaler respects the pin.
 	IgnoredByKarpenter bool
 }
 
@@ -35,6 +35,7 @@ const (
 	RulePolicy            = "policy"
 )
 
+// The annotations that Cluster Autoscaler and Karpenter read on pods and nodes.
 const (
 	safeToEvict        = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 	safeToEvictVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
@@ -63,7 +64,7 @@ func nodePins(object *corev1.Node, node *Node) []Pin {
 		pins = append(pins, Pin{Rule: RuleNotAMachine, Message: "it is virtual or reports no capacity, so its cost is unknown"})
 	}
 	for _, key := range []string{scaleDownDisabled, doNotDisrupt, doNotConsolidate} {
-		if switchedOn(object.Annotations, key) {
+		if annotationEnabled(object.Annotations, key) {
 			pins = append(pins, Pin{Rule: RuleDoNotEvict, Message: "it is annotated " + key, Fix: "remove the annotation"})
 		}
 	}
@@ -82,13 +83,14 @@ func isControlPlane(node *Node) bool {
 	return false
 }
 
-// switchedOn accepts any value but "false": Karpenter also takes a duration.
-func switchedOn(annotations map[string]string, key string) bool {
+// annotationEnabled reports whether an annotation has any value but "false". Karpenter accepts a duration as well as
+// "true".
+func annotationEnabled(annotations map[string]string, key string) bool {
 	value, set := annotations[key]
 	return set && value != "false"
 }
 
-// pin records a reason, lying with the pod's workload, why the pod cannot move.
+// pin records a reason why the pod cannot move. The pin names the pod's workload as the object to change.
 func (p *Pod) pin(rule, message, fix string) {
 	p.Pins = append(p.Pins, Pin{Rule: rule, Object: p.Workload.Ref, Message: message, Fix: fix})
 }
@@ -98,22 +100,22 @@ func (p *Pod) pinUnlessKarpenter(rule, message, fix string) {
 	p.Pins = append(p.Pins, Pin{Rule: rule, Object: p.Workload.Ref, Message: message, Fix: fix, IgnoredByKarpenter: true})
 }
 
-// pinByAnnotations records the autoscalers' opt-outs. Karpenter honours its
-// own on a DaemonSet's pod too, and Cluster Autoscaler does not.
+// pinByAnnotations pins a pod whose annotations forbid an autoscaler to evict it. Karpenter respects its annotation
+// on a DaemonSet's pod too, and Cluster Autoscaler does not.
 func (p *Pod) pinByAnnotations(annotations map[string]string) {
 	if value := annotations[safeToEvict]; (value == "false" || value == "on-completion") && !p.PerNode {
 		p.pinUnlessKarpenter(RuleDoNotEvict, "its pods are annotated "+safeToEvict+"="+value, "remove the annotation")
 	}
 	for _, key := range []string{doNotDisrupt, doNotEvict} {
-		if switchedOn(annotations, key) {
+		if annotationEnabled(annotations, key) {
 			p.pin(RuleDoNotEvict, "its pods are annotated "+key, "remove the annotation")
 		}
 	}
 }
 
-// pinByLoss follows Cluster Autoscaler: a pod stays if evicting it would lose
-// it or its data, unless it says that this is safe.
-func (p *Pod) pinByLoss(object *corev1.Pod) {
+// pinIfEvictionLosesWork pins a pod that nothing would recreate, or that keeps data on its node, unless the pod is
+// annotated as safe to evict. These are Cluster Autoscaler's rules.
+func (p *Pod) pinIfEvictionLosesWork(object *corev1.Pod) {
 	p.safeToEvict = object.Annotations[safeToEvict] == "true"
 	if p.safeToEvict {
 		return
@@ -134,9 +136,8 @@ func (p *Pod) pinByLoss(object *corev1.Pod) {
 	}
 }
 
-// pinByUnknowns holds a pod whose placement depends on something that the
-// model cannot work out.
-func (p *Pod) pinByUnknowns(spec *corev1.PodSpec, template *corev1.PodTemplateSpec) {
+// pinIfNotModelled pins a pod whose placement depends on something that Plimsoll does not model.
+func (p *Pod) pinIfNotModelled(spec *corev1.PodSpec, template *corev1.PodTemplateSpec) {
 	if spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName {
 		p.pin(RuleUnknownConstraint, fmt.Sprintf("scheduler %q places it, and only the default one is modelled", spec.SchedulerName), "")
 	}

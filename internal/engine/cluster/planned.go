@@ -8,7 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// SizeIn reads a document's size.
+// SizeIn converts a size in a Plimsoll document, such as a plan. An absent value becomes zero.
 func SizeIn(size v1alpha1.Size) Size {
 	return Size{Requests: AmountsIn(size.Requests), Limits: AmountsIn(size.Limits)}
 }
@@ -21,10 +21,13 @@ func (w *Workload) Has(plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
 			return now == nil || !now.Is(SizeIn(pick(c)))
 		})
 	}
-	return has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous }), has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Size })
+	previous = has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Previous })
+	planned = has(func(c v1alpha1.ContainerPlan) v1alpha1.Size { return c.Size })
+	return previous, planned
 }
 
-// Is reports whether the container has a size. An init container may have got a request from a LimitRange besides.
+// Is reports whether the container has a size. Where the size gives an init container no request, any request
+// matches, because a LimitRange may have added one.
 func (c *Container) Is(size Size) bool {
 	for r := range Resources {
 		if c.Type == v1alpha1.ContainerInit && size.Requests[r] == 0 {
@@ -34,13 +37,14 @@ func (c *Container) Is(size Size) bool {
 	return c.Size == size
 }
 
-// PlannedSizes returns a plan's sizes by container, and whether any differs from the
-// previous one. It does not go by the plan's own word for that, which an edit may have outdated.
+// PlannedSizes returns a plan's sizes by container, and whether any differs from the previous size. It compares the
+// sizes themselves, because a user may have edited them since the plan was made. It fails if a new size is invalid.
 func PlannedSizes(plan *v1alpha1.WorkloadPlan) (sizes map[string]Size, changed bool, err error) {
 	sizes = map[string]Size{}
 	for _, c := range plan.Containers {
-		if sizes[c.Name] = SizeIn(c.Size); sizes[c.Name] == SizeIn(c.Previous) {
-			continue // an old API server may have taken what a new one would not
+		sizes[c.Name] = SizeIn(c.Size)
+		if sizes[c.Name] == SizeIn(c.Previous) {
+			continue // An unchanged size is not checked, because an old API server may have accepted an invalid one.
 		}
 		changed = true
 		if err := sizes[c.Name].Check(); err != nil {
@@ -50,7 +54,7 @@ func PlannedSizes(plan *v1alpha1.WorkloadPlan) (sizes map[string]Size, changed b
 	return sizes, changed, nil
 }
 
-// Check returns why an API server would refuse a size.
+// Check returns an error if an API server would refuse the size.
 func (s Size) Check() error {
 	for r := range Resources {
 		switch request, limit := s.Requests[r], s.Limits[r]; {

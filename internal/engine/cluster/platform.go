@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Platform is what a pod may depend on without saying so in its spec. An empty field is unknown.
+// Platform holds the properties of a node that a pod may depend on without saying so in its spec. An empty field is
+// unknown.
 type Platform struct{ OS, Arch, CapacityType string }
 
 // The capacity types.
@@ -70,14 +71,16 @@ func (b *builder) assignPlatforms() {
 		}
 	}
 	for _, w := range b.Workloads {
-		likeliest, seen := b.UsualPlatform, false
+		likeliest := b.UsualPlatform
+		seen := false
 		for _, pod := range w.Pods {
 			if pod.Node == nil {
 				continue
 			}
 			pod.Platform = pod.Node.Platform
 			if !seen {
-				likeliest, seen = pod.Platform, true
+				likeliest = pod.Platform
+				seen = true
 			}
 			likeliest = likeliest.Common(pod.Platform)
 		}

@@ -14,24 +14,26 @@ import (
 // memoryOption is one way to tell a program how much memory it may use.
 type memoryOption struct {
 	name string
-	// program matches the image's name or the command. It is nil if the option has no default and no file.
+	// program matches the name of the image or of the command. It is nil if the option counts wherever it appears.
 	program *regexp.Regexp
-	// ambiguous is whether other programs have an option of the same name, so that it counts only for this one.
+	// ambiguous is whether other programs have an option of the same name. The option then counts only if program
+	// matches.
 	ambiguous bool
 	// option finds the value, as its first group, in the arguments and in the environment written as NAME=VALUE.
 	option *regexp.Regexp
 	// amount reads a value. It returns the zero MemorySetting if it cannot.
 	amount func(value string) MemorySetting
-	// fills is MemorySetting.Fills.
+	// fills is whether the program normally grows until it uses the whole amount.
 	fills bool
-	// configFile matches the arguments if the option may be set in a file, which cannot be read. It may be nil.
+	// configFile matches the arguments if the option may be set in a configuration file, whose contents are unknown.
+	// It may be nil.
 	configFile *regexp.Regexp
-	// otherwise is the value that the program uses if nothing sets the option, or "".
-	otherwise string
+	// defaultValue is the value that the program uses if nothing sets the option, or "".
+	defaultValue string
 }
 
-// always matches any arguments.
-var always = regexp.MustCompile(``)
+// anyArguments matches any arguments.
+var anyArguments = regexp.MustCompile(``)
 
 // memoryOptions is the table of known programs. To support another one, add a row here and a case to TestMemorySettings.
 var memoryOptions = []memoryOption{
@@ -43,35 +45,43 @@ var memoryOptions = []memoryOption{
 	{name: ".NET's GCHeapHardLimit", option: optionNamed(`(?:DOTNET|COMPlus)_GCHeapHardLimit`), amount: hexBytes},
 	{name: ".NET's GCHeapHardLimitPercent", option: optionNamed(`(?:DOTNET|COMPlus)_GCHeapHardLimitPercent`), amount: percentIn(16)},
 	// In a container with a memory limit, .NET's heap is 75% of that limit, which is 4B in hexadecimal.
-	{name: ".NET's heap", program: programNamed(`dotnet|aspnet`), amount: percentIn(16), otherwise: "4B"},
+	{name: ".NET's heap", program: programNamed(`dotnet|aspnet`), amount: percentIn(16), defaultValue: "4B"},
 	{name: "the JVM's MaxDirectMemorySize", option: optionNamed(`-XX:MaxDirectMemorySize`), amount: sizeIn(1), fills: true},
 	{name: "Netty's maxDirectMemory", option: optionNamed(`-Dio\.netty\.maxDirectMemory`), amount: sizeIn(1), fills: true},
 	{name: "the JVM's MaxMetaspaceSize", option: optionNamed(`-XX:MaxMetaspaceSize`), amount: sizeIn(1)},
 	{name: "Redis's maxmemory", option: optionNamed(`(?:--|REDIS_|VALKEY_)(?i:max_?memory)`), amount: sizeIn(1), fills: true},
-	{name: "Redis's configuration", program: programNamed(`(redis|valkey|keydb)(-server|-stack|-stack-server|-cluster)?`), configFile: regexp.MustCompile(`\.(conf|sh)\b`)},
 	{
-		name: "memcached's memory limit", program: programNamed(`memcached`), amount: sizeIn(MiB), fills: true, otherwise: "64", ambiguous: true,
+		name: "Redis's configuration", program: programNamed(`(redis|valkey|keydb)(-server|-stack|-stack-server|-cluster)?`),
+		configFile: regexp.MustCompile(`\.(conf|sh)\b`),
+	},
+	{
+		name: "memcached's memory limit", program: programNamed(`memcached`), amount: sizeIn(MiB), fills: true, defaultValue: "64", ambiguous: true,
 		option: regexp.MustCompile(`(?:\s-m\s*|--memory-limit[= ]|MEMCACHED_CACHE_SIZE=)["']?([^\s"']+)`),
 	},
 	{
 		name: "PostgreSQL's shared_buffers", program: programNamed(`postgres|postgresql|postgis|pgvector|spilo(-\d+)?|timescaledb(-ha)?`),
-		option: optionNamed(`(?i:\w*shared[-_]buffers)`), amount: sizeIn(8 << 10), fills: true, configFile: always,
+		option: optionNamed(`(?i:\w*shared[-_]buffers)`), amount: sizeIn(8 << 10), fills: true, configFile: anyArguments,
 	},
 	{
 		name: "InnoDB's buffer pool", program: programNamed(`mysql|mysqld|mariadb|mariadbd|percona-server`),
-		option: optionNamed(`--innodb[-_]buffer[-_]pool[-_]size`), amount: sizeIn(1), fills: true, configFile: always,
+		option: optionNamed(`--innodb[-_]buffer[-_]pool[-_]size`), amount: sizeIn(1), fills: true, configFile: anyArguments,
 	},
 	{
 		name: "MongoDB's cache", program: programNamed(`mongo|mongod|mongodb`),
-		option: optionNamed(`--wiredTigerCacheSizeGB`), amount: sizeIn(GiB), fills: true, configFile: always,
+		option: optionNamed(`--wiredTigerCacheSizeGB`), amount: sizeIn(GiB), fills: true, configFile: anyArguments,
 	},
 	{name: "Varnish's cache", option: regexp.MustCompile(`(?:malloc,|VARNISH_SIZE=)([^\s"',]+)`), amount: sizeIn(1), fills: true},
 	// Many images take a size in a variable such as MEMORY or PHP_MEMORY_LIMIT. Only a value with a unit is taken to be one.
-	{name: "a memory size in its environment", option: regexp.MustCompile(`[\s_]MEM(?:ORY)?(?:_LIMIT|_SIZE)?=(\d+[MmGg]i?[Bb]?)\b`), amount: sizeIn(1)},
+	{
+		name: "a memory size in its environment", option: regexp.MustCompile(`[\s_]MEM(?:ORY)?(?:_LIMIT|_SIZE)?=(\d+[MmGg]i?[Bb]?)\b`),
+		amount: sizeIn(1),
+	},
 }
 
+// programNamed returns a pattern that matches a whole name, from alternatives that are separated by "|".
 func programNamed(names string) *regexp.Regexp { return regexp.MustCompile(`^(?:` + names + `)$`) }
 
+// optionNamed returns a pattern that captures the value in "NAME=VALUE" or "NAME VALUE".
 func optionNamed(name string) *regexp.Regexp {
 	return regexp.MustCompile(name + `(?:\s*=\s*|\s+)["']?([^\s"']+)`)
 }
@@ -82,7 +92,7 @@ const unreadValue = "?"
 // optionVariable matches the variables that hold a program's options, any of which may be about memory.
 var optionVariable = regexp.MustCompile(`^(NODE_OPTIONS|REDIS_ARGS|(REDIS|VALKEY|MEMCACHED|POSTGRESQL)_EXTRA_FLAGS)$`)
 
-// programMemory returns what the container's arguments and environment tell its program.
+// programMemory returns the memory settings in a container's arguments and environment.
 func programMemory(c *corev1.Container) (settings []MemorySetting) {
 	words := slices.Concat(c.Command, c.Args)
 	programs := append(commandsIn(words), ImageName(c.Image))
@@ -119,7 +129,8 @@ func commandsIn(arguments []string) (programs []string) {
 	return programs
 }
 
-// find returns the option's setting. Which of several values wins depends on a start-up script, so the largest counts.
+// find looks for the option in text, which holds the arguments and the environment of a container that runs the
+// programs. Which of several values wins depends on a start-up script, so the largest counts.
 func (o *memoryOption) find(programs []string, text string) (setting MemorySetting, found bool) {
 	runs := o.program != nil && slices.ContainsFunc(programs, o.program.MatchString)
 	var values []string
@@ -129,8 +140,8 @@ func (o *memoryOption) find(programs []string, text string) (setting MemorySetti
 		}
 	}
 	unread := MemorySetting{Name: o.name, Fills: o.fills}
-	if len(values) == 0 && runs && o.otherwise != "" {
-		values = []string{o.otherwise}
+	if len(values) == 0 && runs && o.defaultValue != "" {
+		values = []string{o.defaultValue}
 	}
 	if len(values) == 0 {
 		return unread, runs && o.configFile != nil && o.configFile.MatchString(text)
@@ -155,8 +166,8 @@ const largestSetting = 1 << 50
 
 var sizeWithUnit = regexp.MustCompile(`^(\d{1,19}(?:\.\d+)?)([kmgt]?)(i?b?)$`)
 
-// sizeIn reads a number with an optional unit, such as 3gb or 512MiB. A bare number counts the given bytes.
-// Every unit is read as a power of 1024, which is never less than a program means by it.
+// sizeIn returns a parser for a number with an optional unit, such as 3gb or 512MiB. A bare number is multiplied by
+// unit. Every suffix is read as a power of 1024, which is never less than a program means by it.
 func sizeIn(unit float64) func(string) MemorySetting {
 	return func(value string) MemorySetting {
 		match := sizeWithUnit.FindStringSubmatch(strings.ToLower(value))
@@ -182,7 +193,7 @@ func hexBytes(value string) MemorySetting {
 	return MemorySetting{Bytes: int64(min(bytes, largestSetting))}
 }
 
-// percentIn reads a whole percentage that is written in the given base.
+// percentIn returns a parser for a whole percentage that is written in the given base.
 func percentIn(base int) func(string) MemorySetting {
 	return func(value string) MemorySetting {
 		percent, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(value), "0x"), base, 8)

@@ -6,9 +6,9 @@ import (
 	"fmt"
 )
 
-// NextContainer returns what one of the workload's containers runs from now on: as its
-// template has it, or as its newest pod does if no template was read. It returns nil if there is none.
-// The size is the one that is written there, in which a lone limit is the request too.
+// NextContainer returns a container as the workload's next pod will have it. That comes from the template, or from
+// the newest pod if no template was read. A limit without a request counts as the request too. It returns nil if
+// there is no such container.
 func (w *Workload) NextContainer(name string) *Container {
 	if w.Template == nil {
 		return w.Shape.Container(name)
@@ -40,15 +40,16 @@ func (w *Workload) NextContainerNames() (names []string) {
 	return names
 }
 
-// RuntimeDigest returns text that changes with the container's command, and with
-// what its program is told about resources. It is "" if those were not recorded.
+// RuntimeDigest returns a digest of the container's command and of its program's resource settings, so that a new
+// release can be noticed. It is "" if those were not recorded.
 func (c *Container) RuntimeDigest() string {
 	if c.Settings.Unrecorded {
 		return ""
 	}
 	heap := cmp.Or(c.Heap, &Heap{})
 	text := fmt.Appendf(nil, "%s %d %.4f %d", c.Settings.Command, heap.Bytes, heap.Fraction, c.Settings.StartupSeconds)
-	// Plans store this digest, so it has only what a spec says, and none of the wording of a setting's name.
+	// Plans store this digest, so it covers only the amounts. The names of the settings are wording, which may
+	// change.
 	for _, setting := range c.Settings.Memory {
 		text = fmt.Appendf(text, " %d %.4f", setting.Bytes, setting.Fraction)
 	}

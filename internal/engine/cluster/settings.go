@@ -21,7 +21,8 @@ type Settings struct {
 	Exposed []ExposedSize `json:"exposed,omitempty"`
 	// StartupSeconds is how long the container has to start before a probe restarts it, or 0 if no probe does.
 	StartupSeconds int64 `json:"startupSeconds,omitempty"`
-	// Command is a checksum of the command and its arguments, or "" if there are none. It is too short to give them away.
+	// Command is a checksum of the command and its arguments, or "" if there are none. It is kept short, so that
+	// secrets in the arguments cannot be recovered from it.
 	Command string `json:"command,omitempty"`
 	// Unrecorded is set if the container comes from a snapshot that did not record its settings.
 	Unrecorded bool `json:"-"`
@@ -112,8 +113,8 @@ func isInMemory(v corev1.Volume) bool {
 	return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
 }
 
-// volumeMemory returns the memory-backed volumes whose files count against the container's limit.
-// If no container is seen to mount a volume, any of them may.
+// volumeMemory returns the memory-backed volumes whose files count against the container's limit. A volume that no
+// container is seen to mount counts for every container.
 func volumeMemory(spec *corev1.PodSpec, c *corev1.Container) (settings []MemorySetting) {
 	for _, volume := range spec.Volumes {
 		if !isInMemory(volume) {
@@ -134,7 +135,8 @@ func volumeMemory(spec *corev1.PodSpec, c *corev1.Container) (settings []MemoryS
 	return settings
 }
 
-// exposedSizes finds the references to a container's sizes. Another container of the pod may hold them.
+// exposedSizes finds the Downward API references to a container's requests and limits. They may be in another
+// container of the pod.
 func exposedSizes(spec *corev1.PodSpec, container string) (exposed []ExposedSize) {
 	add := func(ref *corev1.ResourceFieldSelector, holder, as string) {
 		if ref != nil && (ref.ContainerName == container || (ref.ContainerName == "" && holder == container)) {
@@ -170,8 +172,8 @@ func downwardFiles(volume corev1.Volume) (files []corev1.DownwardAPIVolumeFile) 
 	return files
 }
 
-// startupSeconds returns the time until the last failure that a probe allows.
-// A liveness probe does not run until the startup probe has passed.
+// startupSeconds returns how long a container may take to start before a probe restarts it, or 0 if it has no such
+// probe. The startup probe decides if there is one, because the liveness probe does not run until it has passed.
 func startupSeconds(c *corev1.Container) int64 {
 	const defaultPeriod, defaultFailures = 10, 3
 	probe := cmp.Or(c.StartupProbe, c.LivenessProbe)

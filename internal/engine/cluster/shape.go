@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,11 +11,11 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// Shape is what a pod asks of a node. Identical replicas share one.
+// Shape is a pod's containers and the resources that they ask for. Identical replicas share one Shape.
 type Shape struct {
 	// Containers lists the init containers in order, then the app containers.
 	Containers []Container
-	// Size holds the effective requests and the sum of the declared limits.
+	// Size holds the pod's effective requests, as the scheduler counts them, and the sum of its declared limits.
 	Size
 	// Unbounded is set for a resource that some running container has no limit on.
 	Unbounded [Resources]bool
@@ -25,13 +24,13 @@ type Shape struct {
 	Scored Amounts
 	// Other holds the requests for every other resource.
 	Other map[corev1.ResourceName]int64
-	// DiskLimit is the summed limit on ephemeral storage, or 0.
+	// DiskLimit is the summed limit on ephemeral storage in bytes, or 0.
 	DiskLimit int64
 	QoS       corev1.PodQOSClass
 	// PodLevel is whether spec.resources is set, which overrides the containers'.
 	PodLevel bool
 
-	// spec holds the resources and nothing else, for upstream's helpers.
+	// spec is the pod spec reduced to its resources. Kubernetes' helper functions compute the totals from it.
 	spec corev1.PodSpec
 }
 
@@ -64,10 +63,11 @@ func (s *Shape) PodLevelSize() Size {
 	return Size{Requests: AmountsOf(s.spec.Resources.Requests), Limits: AmountsOf(s.spec.Resources.Limits)}
 }
 
-// Colocated reports whether the pod has been converted to run as batch.
+// Colocated reports whether the pod has been converted to colocated batch, which requests Plimsoll's batch resources
+// instead of CPU and memory.
 func (s *Shape) Colocated() bool { return s.Other[v1alpha1.ResourceBatchCPU] > 0 }
 
-// ExclusiveCPU returns the requests that the static CPU manager would give CPUs of their own.
+// ExclusiveCPU returns the CPU that the kubelet's static CPU manager policy would reserve for this pod alone.
 func (s *Shape) ExclusiveCPU() (millicores int64) {
 	for _, c := range s.Containers {
 		if s.QoS == corev1.PodQOSGuaranteed && c.Type != v1alpha1.ContainerInit && c.Requests[CPU]%Core == 0 {
@@ -96,6 +96,8 @@ func (s *Shape) Resized(sizes map[string]Size) *Shape {
 	return next
 }
 
+// withAmounts sets CPU and memory in a resource list, in place. An amount of zero removes the entry, unless the entry
+// is an explicit zero.
 func withAmounts(list corev1.ResourceList, amounts Amounts) corev1.ResourceList {
 	if list == nil {
 		list = corev1.ResourceList{}
@@ -113,16 +115,16 @@ func withAmounts(list corev1.ResourceList, amounts Amounts) corev1.ResourceList 
 func (b *builder) newShape(pod *corev1.Pod) *Shape {
 	s := &Shape{spec: corev1.PodSpec{Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources}}
 	for i, c := range allContainers(&pod.Spec) {
-		bare := corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+		resourcesOnly := corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
 		kind := v1alpha1.ContainerApp
 		if i < len(pod.Spec.InitContainers) {
-			s.spec.InitContainers = append(s.spec.InitContainers, bare)
+			s.spec.InitContainers = append(s.spec.InitContainers, resourcesOnly)
 			kind = v1alpha1.ContainerInit
 			if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 				kind = v1alpha1.ContainerSidecar
 			}
 		} else {
-			s.spec.Containers = append(s.spec.Containers, bare)
+			s.spec.Containers = append(s.spec.Containers, resourcesOnly)
 		}
 		settings := settingsOf(&pod.Spec, c)
 		settings.Unrecorded = settings.Unrecorded || b.settingsUnrecorded
@@ -132,18 +134,20 @@ func (b *builder) newShape(pod *corev1.Pod) *Shape {
 		})
 	}
 	var status corev1.PodStatus
-	if resizing(pod) {
+	if isResizing(pod) {
 		status = statusAsCounted(pod, b.Minor)
 	}
 	s.aggregate(status)
 	return s
 }
 
+// aggregate computes the pod's totals and QoS class from its containers. The status is empty unless a resize is under
+// way.
 func (s *Shape) aggregate(status corev1.PodStatus) {
 	pod := &corev1.Pod{Spec: s.spec, Status: status}
 	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(status.ContainerStatuses) > 0}
 	requests := resourcehelper.PodRequests(pod, options)
-	s.Requests, s.Other = AmountsOf(requests), others(requests)
+	s.Requests, s.Other = AmountsOf(requests), otherResources(requests)
 	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
 	s.Limits, s.DiskLimit = AmountsOf(limits), limits.StorageEphemeral().Value()
 	s.PodLevel = resourcehelper.IsPodLevelResourcesSet(pod)
@@ -161,69 +165,6 @@ func (s *Shape) aggregate(status corev1.PodStatus) {
 			return c.Type != v1alpha1.ContainerInit && c.Limits[r] == 0
 		})
 	}
-}
-
-// resizing reports whether the kubelet holds other requests for the pod than its spec has.
-func resizing(pod *corev1.Pod) bool {
-	for _, c := range allContainers(&pod.Spec) {
-		status := statusOf(&pod.Status, c.Name)
-		if status == nil {
-			continue
-		}
-		want := AmountsOf(c.Resources.Requests)
-		if status.AllocatedResources != nil && AmountsOf(status.AllocatedResources) != want {
-			return true
-		}
-		if status.Resources != nil && status.Resources.Requests != nil && AmountsOf(status.Resources.Requests) != want {
-			return true
-		}
-	}
-	return false
-}
-
-// statusAsCounted returns a status from which upstream's helper gives the
-// requests that the cluster's own scheduler counts during a resize. The helper
-// sums spec, allocated and actual requests and takes the largest sum. Before
-// 1.37 the largest was taken for each container first.
-func statusAsCounted(pod *corev1.Pod, minor int) corev1.PodStatus {
-	status := *pod.Status.DeepCopy()
-	if minor >= 37 {
-		return status
-	}
-	for _, c := range allContainers(&pod.Spec) {
-		held := statusOf(&status, c.Name)
-		if held == nil {
-			continue
-		}
-		views := []corev1.ResourceList{held.AllocatedResources}
-		if held.Resources != nil {
-			views = append(views, held.Resources.Requests)
-		}
-		if !resourcehelper.IsPodResizeInfeasible(pod) {
-			views = append(views, c.Resources.Requests)
-		}
-		largest := corev1.ResourceList{}
-		for _, view := range views {
-			for name, q := range view {
-				if q.Cmp(largest[name]) > 0 {
-					largest[name] = q
-				}
-			}
-		}
-		held.AllocatedResources, held.Resources = maps.Clone(largest), nil
-	}
-	return status
-}
-
-func statusOf(pod *corev1.PodStatus, container string) *corev1.ContainerStatus {
-	for _, statuses := range [][]corev1.ContainerStatus{pod.ContainerStatuses, pod.InitContainerStatuses} {
-		for i := range statuses {
-			if statuses[i].Name == container {
-				return &statuses[i]
-			}
-		}
-	}
-	return nil
 }
 
 // allContainers returns the init containers, then the app containers.

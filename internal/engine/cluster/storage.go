@@ -17,7 +17,7 @@ type Volume struct {
 	Claim string
 	// Driver is the CSI driver whose attach limit the volume counts against.
 	Driver string
-	// Nodes selects those that can reach the volume. Nil selects all.
+	// Nodes selects the nodes that can reach the volume. Nil selects all nodes.
 	Nodes *corev1.NodeSelector
 	// Zones and Regions come from an older volume's labels. Empty allows all.
 	Zones, Regions []string
@@ -31,7 +31,8 @@ const (
 	driverAzureDisk = "disk.csi.azure.com"
 )
 
-// attachLimits reads a CSINode, or else the allocatable resources that preceded it.
+// attachLimits returns how many volumes each CSI driver can attach to a node. The node's CSINode, which may be nil,
+// wins over the attachable-volumes resources of older Kubernetes versions.
 func attachLimits(allocatable corev1.ResourceList, drivers *storagev1.CSINode) map[string]int {
 	limits := map[string]int{}
 	inTree := map[string]string{"aws-ebs": driverEBS, "gce-pd": driverGCEDisk, "azure-disk": driverAzureDisk}
@@ -53,11 +54,12 @@ func attachLimits(allocatable corev1.ResourceList, drivers *storagev1.CSINode) m
 	return limits
 }
 
+// storage indexes the objects that say where a pod's volumes are.
 type storage struct {
 	claims  map[name]*corev1.PersistentVolumeClaim
 	volumes map[name]*corev1.PersistentVolume
 	classes map[name]*storagev1.StorageClass
-	// allClaims is whether a claim that was not read does not exist.
+	// allClaims is whether the input has every claim, so that a missing one is known not to exist.
 	allClaims bool
 }
 
@@ -68,7 +70,7 @@ func newStorage(objects *Objects) *storage {
 	}
 }
 
-// attach resolves the pod's volumes, and pins it where one cannot be resolved.
+// attach fills in a pod's Volumes. It pins the pod if a volume's nodes cannot be determined.
 func (s *storage) attach(pod *Pod, object *corev1.Pod) {
 	for i := range object.Spec.Volumes {
 		v := &object.Spec.Volumes[i]
@@ -90,12 +92,16 @@ func (s *storage) attach(pod *Pod, object *corev1.Pod) {
 	}
 }
 
+// attachClaim adds the volume of one PersistentVolumeClaim to a pod.
 func (s *storage) attachClaim(pod *Pod, claimName string) {
 	const fix = "include PersistentVolumeClaims, PersistentVolumes and StorageClasses in the input"
 	claim := s.claims[name{pod.Namespace, claimName}]
 	if claim == nil && s.allClaims && pod.Waiting() {
 		pod.pin(RuleUnknownConstraint, "its PersistentVolumeClaim does not exist", "")
-		pod.Obstacle = cmp.Or(pod.Obstacle, &Obstacle{Message: fmt.Sprintf("persistentvolumeclaim %q not found", claimName), Fix: "create the claim " + claimName})
+		pod.Obstacle = cmp.Or(pod.Obstacle, &Obstacle{
+			Message: fmt.Sprintf("persistentvolumeclaim %q not found", claimName),
+			Fix:     "create the claim " + claimName,
+		})
 		return
 	}
 	if claim == nil {
@@ -121,7 +127,8 @@ func (s *storage) attachClaim(pod *Pod, claimName string) {
 			pod.pin(RuleLocalVolume, "its persistent volume is a disk of the node", "move the data to network storage")
 		}
 	case claim.Spec.VolumeName == "" && pod.Waiting() && provisionsOnDemand(class):
-		volume.Driver, volume.Nodes = class.Provisioner, allowedNodes(class)
+		volume.Driver = class.Provisioner
+		volume.Nodes = allowedNodes(class)
 	case claim.Spec.VolumeName == "" && pod.Waiting():
 		pod.pin(RuleUnknownConstraint, "its PersistentVolumeClaim is not bound", "")
 		if class == nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode == storagev1.VolumeBindingImmediate {
@@ -136,11 +143,13 @@ func (s *storage) attachClaim(pod *Pod, claimName string) {
 	pod.Volumes = append(pod.Volumes, volume)
 }
 
+// provisionsOnDemand reports whether a class creates the volume only after the pod has been scheduled.
 func provisionsOnDemand(class *storagev1.StorageClass) bool {
 	return class != nil && class.Provisioner != volumehelper.NotSupportedProvisioner &&
 		class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
+// allowedNodes converts a class's allowedTopologies to a node selector. It returns nil if every node is allowed.
 func allowedNodes(class *storagev1.StorageClass) *corev1.NodeSelector {
 	if len(class.AllowedTopologies) == 0 {
 		return nil
@@ -157,6 +166,7 @@ func allowedNodes(class *storagev1.StorageClass) *corev1.NodeSelector {
 	return selector
 }
 
+// driverOf returns a volume's CSI driver, or the driver that replaces its in-tree plugin, or "".
 func driverOf(pv *corev1.PersistentVolume) string {
 	switch {
 	case pv.Spec.CSI != nil:
@@ -180,8 +190,8 @@ func labelValues(labels map[string]string, key, olderKey string) []string {
 	return nil
 }
 
-// pinSharedVolumes holds the pods that share a single-node volume. The
-// scheduler would part them, and the second could then never attach it.
+// pinSharedVolumes pins the pods that share a volume which only one node can attach. If they were evicted, the
+// scheduler could put them on different nodes, and one of them would never start.
 func (b *builder) pinSharedVolumes() {
 	users := map[string]int{}
 	for _, pod := range b.Pods {

@@ -7,23 +7,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Pace is how far a workload may stray from its replicas while they are replaced.
+// Pace is how many pods a rollout replaces at once.
 type Pace struct {
+	// Surge and Unavailable are the strategy's maxSurge and maxUnavailable, as numbers of pods.
 	Surge, Unavailable int
 	// Recreate is whether all the old pods go before any new one is made.
 	Recreate bool
 }
 
-// Pace returns that of a rollout of so many replicas.
+// Pace returns the pace of the workload's own strategy, for a given number of replicas.
 func (w *Workload) Pace(replicas int) Pace {
 	scaled := func(value *intstr.IntOrString, roundUp bool) int {
-		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), replicas, roundUp) // one that is not valid is 0
+		// The default is 25%, and an invalid value counts as 0.
+		count, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(value, new(intstr.FromString("25%"))), replicas, roundUp)
 		return max(0, count)
 	}
 	strategy := cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{})
 	switch {
 	case w.Kind == "StatefulSet" && w.rollingUpdate().MaxUnavailable != nil:
-		// Releases have rounded a percentage either way, so the larger result counts.
+		// Kubernetes versions differ in how they round a percentage here, so it is rounded up.
 		return Pace{Unavailable: max(1, scaled(w.rollingUpdate().MaxUnavailable, true))}
 	case w.Replica.Controller.Kind == "StatefulSet" || w.Kind == "StatefulSet" || w.Kind == "DaemonSet":
 		return Pace{Unavailable: 1}
@@ -38,6 +40,7 @@ func (w *Workload) Pace(replicas int) Pace {
 	return pace
 }
 
+// rollingUpdate returns a StatefulSet's rolling update parameters. It never returns nil.
 func (w *Workload) rollingUpdate() *appsv1.RollingUpdateStatefulSetStrategy {
 	return cmp.Or(cmp.Or(w.UpdateStrategy, &appsv1.StatefulSetUpdateStrategy{}).RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
 }

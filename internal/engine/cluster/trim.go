@@ -23,66 +23,72 @@ func Trim(o *Objects) *Objects {
 	return &Objects{
 		Provenance: o.Provenance,
 		VPAs:       o.VPAs,
-		Nodes:      each(o.Nodes, trimNode),
-		Pods:       each(o.Pods, trimPod),
-		Volumes:    each(o.Volumes, trimPersistentVolume),
-		HPAs:       each(o.HPAs, trimHPA),
-		Controllers: each(o.Controllers, func(c *Controller) *Controller {
+		Nodes:      mapSlice(o.Nodes, trimNode),
+		Pods:       mapSlice(o.Pods, trimPod),
+		Volumes:    mapSlice(o.Volumes, trimPersistentVolume),
+		HPAs:       mapSlice(o.HPAs, trimHPA),
+		Controllers: mapSlice(o.Controllers, func(c *Controller) *Controller {
 			trimmed := *c
-			if trimmed.ObjectMeta = trimMeta(c.ObjectMeta); c.Template != nil {
+			trimmed.ObjectMeta = trimMeta(c.ObjectMeta)
+			if c.Template != nil {
 				trimmed.Template = &corev1.PodTemplateSpec{ObjectMeta: trimMeta(c.Template.ObjectMeta), Spec: trimPodSpec(&c.Template.Spec)}
 			}
 			return &trimmed
 		}),
-		Namespaces: each(o.Namespaces, func(n *corev1.Namespace) *corev1.Namespace {
+		Namespaces: mapSlice(o.Namespaces, func(n *corev1.Namespace) *corev1.Namespace {
 			return &corev1.Namespace{ObjectMeta: trimMeta(n.ObjectMeta)}
 		}),
-		Services: each(o.Services, func(s *corev1.Service) *corev1.Service {
+		Services: mapSlice(o.Services, func(s *corev1.Service) *corev1.Service {
 			return &corev1.Service{ObjectMeta: trimMeta(s.ObjectMeta), Spec: corev1.ServiceSpec{Selector: s.Spec.Selector}}
 		}),
-		Budgets: each(o.Budgets, func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+		Budgets: mapSlice(o.Budgets, func(b *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 			status := b.Status
 			status.Conditions, status.DisruptedPods = nil, nil
 			return &policyv1.PodDisruptionBudget{ObjectMeta: trimMeta(b.ObjectMeta), Spec: b.Spec, Status: status}
 		}),
-		LimitRanges: each(o.LimitRanges, func(l *corev1.LimitRange) *corev1.LimitRange {
+		LimitRanges: mapSlice(o.LimitRanges, func(l *corev1.LimitRange) *corev1.LimitRange {
 			return &corev1.LimitRange{ObjectMeta: trimMeta(l.ObjectMeta), Spec: l.Spec}
 		}),
-		Quotas: each(o.Quotas, func(q *corev1.ResourceQuota) *corev1.ResourceQuota {
+		Quotas: mapSlice(o.Quotas, func(q *corev1.ResourceQuota) *corev1.ResourceQuota {
 			return &corev1.ResourceQuota{ObjectMeta: trimMeta(q.ObjectMeta), Spec: q.Spec, Status: corev1.ResourceQuotaStatus{Used: q.Status.Used}}
 		}),
-		Claims: each(o.Claims, func(c *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+		Claims: mapSlice(o.Claims, func(c *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 			return &corev1.PersistentVolumeClaim{ObjectMeta: trimMeta(c.ObjectMeta), Spec: corev1.PersistentVolumeClaimSpec{
-				AccessModes: c.Spec.AccessModes, VolumeName: c.Spec.VolumeName, StorageClassName: new(volumehelper.GetPersistentVolumeClaimClass(c)),
+				AccessModes: c.Spec.AccessModes, VolumeName: c.Spec.VolumeName,
+				StorageClassName: new(volumehelper.GetPersistentVolumeClaimClass(c)),
 			}}
 		}),
-		StorageClasses: each(o.StorageClasses, func(c *storagev1.StorageClass) *storagev1.StorageClass {
+		StorageClasses: mapSlice(o.StorageClasses, func(c *storagev1.StorageClass) *storagev1.StorageClass {
 			return &storagev1.StorageClass{
-				ObjectMeta: trimMeta(c.ObjectMeta), Provisioner: c.Provisioner, VolumeBindingMode: c.VolumeBindingMode, AllowedTopologies: c.AllowedTopologies,
+				ObjectMeta: trimMeta(c.ObjectMeta), Provisioner: c.Provisioner,
+				VolumeBindingMode: c.VolumeBindingMode, AllowedTopologies: c.AllowedTopologies,
 			}
 		}),
-		CSINodes: each(o.CSINodes, func(n *storagev1.CSINode) *storagev1.CSINode {
-			drivers := each(n.Spec.Drivers, func(d storagev1.CSINodeDriver) storagev1.CSINodeDriver {
+		CSINodes: mapSlice(o.CSINodes, func(n *storagev1.CSINode) *storagev1.CSINode {
+			drivers := mapSlice(n.Spec.Drivers, func(d storagev1.CSINodeDriver) storagev1.CSINodeDriver {
 				return storagev1.CSINodeDriver{Name: d.Name, Allocatable: d.Allocatable}
 			})
 			return &storagev1.CSINode{ObjectMeta: trimMeta(n.ObjectMeta), Spec: storagev1.CSINodeSpec{Drivers: drivers}}
 		}),
-		PriorityClasses: each(o.PriorityClasses, func(c *schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
-			return &schedulingv1.PriorityClass{ObjectMeta: trimMeta(c.ObjectMeta), Value: c.Value, GlobalDefault: c.GlobalDefault, PreemptionPolicy: c.PreemptionPolicy}
+		PriorityClasses: mapSlice(o.PriorityClasses, func(c *schedulingv1.PriorityClass) *schedulingv1.PriorityClass {
+			return &schedulingv1.PriorityClass{
+				ObjectMeta: trimMeta(c.ObjectMeta), Value: c.Value, GlobalDefault: c.GlobalDefault, PreemptionPolicy: c.PreemptionPolicy,
+			}
 		}),
 	}
 }
 
-func each[T any](items []T, trim func(T) T) []T {
-	var trimmed []T
+// mapSlice returns the result of a function for each item.
+func mapSlice[T any](items []T, convert func(T) T) []T {
+	var results []T
 	for _, item := range items {
-		trimmed = append(trimmed, trim(item))
+		results = append(results, convert(item))
 	}
-	return trimmed
+	return results
 }
 
-// blank keeps whether something is set, and nothing of what it says.
-func blank[T any](value *T) *T {
+// presenceOf returns a pointer to a zero value if value is set, and otherwise nil. It keeps none of the contents.
+func presenceOf[T any](value *T) *T {
 	if value == nil {
 		return nil
 	}
@@ -93,7 +99,9 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	annotations := maps.Clone(m.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !slices.Contains([]string{
-			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey, safeToEvict, safeToEvictVolumes, daemonSetPod, scaleDownDisabled, doNotDisrupt, doNotEvict, doNotConsolidate,
+			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey,
+			safeToEvict, safeToEvictVolumes, daemonSetPod, scaleDownDisabled,
+			doNotDisrupt, doNotEvict, doNotConsolidate,
 			CPU.RealAnnotation(), Memory.RealAnnotation(),
 		}, key)
 	})
@@ -124,7 +132,8 @@ func trimNode(n *corev1.Node) *corev1.Node {
 func trimPod(p *corev1.Pod) *corev1.Pod {
 	status := corev1.PodStatus{
 		Phase: p.Status.Phase, Reason: p.Status.Reason, QOSClass: p.Status.QOSClass, StartTime: p.Status.StartTime,
-		ContainerStatuses: each(p.Status.ContainerStatuses, trimContainerStatus), InitContainerStatuses: each(p.Status.InitContainerStatuses, trimContainerStatus),
+		ContainerStatuses:     mapSlice(p.Status.ContainerStatuses, trimContainerStatus),
+		InitContainerStatuses: mapSlice(p.Status.InitContainerStatuses, trimContainerStatus),
 	}
 	for _, c := range p.Status.Conditions {
 		if c.Type == corev1.PodReady || c.Type == corev1.PodResizePending {
@@ -135,27 +144,29 @@ func trimPod(p *corev1.Pod) *corev1.Pod {
 }
 
 func trimContainerStatus(s corev1.ContainerStatus) corev1.ContainerStatus {
-	end := func(state corev1.ContainerState) corev1.ContainerState {
+	trimState := func(state corev1.ContainerState) corev1.ContainerState {
 		if state.Waiting != nil {
 			return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: state.Waiting.Reason}}
 		}
 		if state.Terminated == nil {
 			return corev1.ContainerState{}
 		}
-		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: state.Terminated.Reason, FinishedAt: state.Terminated.FinishedAt}}
+		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+			Reason: state.Terminated.Reason, FinishedAt: state.Terminated.FinishedAt,
+		}}
 	}
 	return corev1.ContainerStatus{
 		Name: s.Name, RestartCount: s.RestartCount, AllocatedResources: s.AllocatedResources, Resources: s.Resources,
-		State: end(s.State), LastTerminationState: end(s.LastTerminationState),
+		State: trimState(s.State), LastTerminationState: trimState(s.LastTerminationState),
 	}
 }
 
 func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
-	volumes := each(s.Volumes, func(v corev1.Volume) corev1.Volume { return trimVolume(s, v) })
+	volumes := mapSlice(s.Volumes, func(v corev1.Volume) corev1.Volume { return trimVolume(s, v) })
 	volumes = slices.DeleteFunc(volumes, func(v corev1.Volume) bool { return v.VolumeSource == corev1.VolumeSource{} })
 	container := func(c corev1.Container) corev1.Container { return trimContainer(s, c) }
 	return corev1.PodSpec{
-		Containers: each(s.Containers, container), InitContainers: each(s.InitContainers, container), Volumes: volumes, OS: s.OS,
+		Containers: mapSlice(s.Containers, container), InitContainers: mapSlice(s.InitContainers, container), Volumes: volumes, OS: s.OS,
 		Resources: s.Resources, Overhead: s.Overhead, ResourceClaims: s.ResourceClaims, ActiveDeadlineSeconds: s.ActiveDeadlineSeconds,
 		NodeName: s.NodeName, NodeSelector: s.NodeSelector, Affinity: s.Affinity, Tolerations: s.Tolerations, HostNetwork: s.HostNetwork,
 		TopologySpreadConstraints: s.TopologySpreadConstraints, SchedulerName: s.SchedulerName, SchedulingGates: s.SchedulingGates,
@@ -169,7 +180,7 @@ func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
 	trimmed.Env = storedSettings(spec, &c)
 	if heap := heapOf(&c); heap != nil {
-		option := "-Xmx" // with no size, it reads as unknown
+		option := "-Xmx" // With no size after it, this option is read back as an unknown heap.
 		if heap.Bytes > 0 {
 			option += strconv.FormatInt(heap.Bytes, 10)
 		} else if heap.Fraction > 0 {
@@ -182,19 +193,20 @@ func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 
 func trimVolume(spec *corev1.PodSpec, v corev1.Volume) corev1.Volume {
 	source := corev1.VolumeSource{
-		PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: blank(v.HostPath), Ephemeral: blank(v.Ephemeral),
-		AWSElasticBlockStore: blank(v.AWSElasticBlockStore), GCEPersistentDisk: blank(v.GCEPersistentDisk), AzureDisk: blank(v.AzureDisk),
-		Cinder: blank(v.Cinder), ISCSI: blank(v.ISCSI), RBD: blank(v.RBD), FC: blank(v.FC),
-		VsphereVolume: blank(v.VsphereVolume), PortworxVolume: blank(v.PortworxVolume),
+		PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir, HostPath: presenceOf(v.HostPath), Ephemeral: presenceOf(v.Ephemeral),
+		AWSElasticBlockStore: presenceOf(v.AWSElasticBlockStore), GCEPersistentDisk: presenceOf(v.GCEPersistentDisk),
+		AzureDisk: presenceOf(v.AzureDisk),
+		Cinder:    presenceOf(v.Cinder), ISCSI: presenceOf(v.ISCSI), RBD: presenceOf(v.RBD), FC: presenceOf(v.FC),
+		VsphereVolume: presenceOf(v.VsphereVolume), PortworxVolume: presenceOf(v.PortworxVolume),
 	}
 	if v.HostPath != nil && !mayHoldData(spec, v) {
-		source.HostPath.Path = "/proc" // The real path is not stored. This one reads as holding no data.
+		source.HostPath.Path = "/proc" // The real path is not stored. This system path is read back as holding no data.
 	}
 	return corev1.Volume{Name: v.Name, VolumeSource: source}
 }
 
 func trimPersistentVolume(v *corev1.PersistentVolume) *corev1.PersistentVolume {
-	source := corev1.PersistentVolumeSource{Local: blank(v.Spec.Local), HostPath: blank(v.Spec.HostPath)}
+	source := corev1.PersistentVolumeSource{Local: presenceOf(v.Spec.Local), HostPath: presenceOf(v.Spec.HostPath)}
 	if driver := driverOf(v); driver != "" {
 		source.CSI = &corev1.CSIPersistentVolumeSource{Driver: driver}
 	}
@@ -206,10 +218,11 @@ func trimPersistentVolume(v *corev1.PersistentVolume) *corev1.PersistentVolume {
 }
 
 func trimHPA(h *autoscalingv2.HorizontalPodAutoscaler) *autoscalingv2.HorizontalPodAutoscaler {
-	metrics := each(h.Spec.Metrics, func(m autoscalingv2.MetricSpec) autoscalingv2.MetricSpec {
+	metrics := mapSlice(h.Spec.Metrics, func(m autoscalingv2.MetricSpec) autoscalingv2.MetricSpec {
 		return autoscalingv2.MetricSpec{Type: m.Type, Resource: m.Resource, ContainerResource: m.ContainerResource}
 	})
 	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: trimMeta(h.ObjectMeta), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: h.Spec.ScaleTargetRef, MinReplicas: h.Spec.MinReplicas, MaxReplicas: h.Spec.MaxReplicas, Metrics: metrics, Behavior: h.Spec.Behavior,
+		ScaleTargetRef: h.Spec.ScaleTargetRef, MinReplicas: h.Spec.MinReplicas, MaxReplicas: h.Spec.MaxReplicas,
+		Metrics: metrics, Behavior: h.Spec.Behavior,
 	}}
 }

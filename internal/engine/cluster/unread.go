@@ -12,7 +12,7 @@ type SetAside struct {
 	Cause  string `json:"cause"`
 	// AnyNamespace is set if the object does not say which namespace it is for.
 	AnyNamespace bool `json:"anyNamespace,omitempty"`
-	// Node and Owner are those of a pod that has not ended. The owner is in the pod's namespace.
+	// Node and Owner are set if the object is a pod that has not ended. The owner is in the pod's namespace.
 	Node  string `json:"node,omitempty"`
 	Owner Ref    `json:"owner,omitzero"`
 }
@@ -55,8 +55,8 @@ func (b *builder) applySetAside() {
 		w := b.Workload(aside.Object)
 		if owner := aside.Owner; owner.Name != "" {
 			owner.Namespace = aside.Object.Namespace
-			chain := b.owners.climb(owner, nil)
-			w = b.Workload(chain.links[chain.workloadLink()])
+			ownerChain := b.owners.chainFrom(owner, nil)
+			w = b.Workload(ownerChain.links[ownerChain.workloadLink()])
 		}
 		if w != nil {
 			w.Unread = cmp.Or(w.Unread, why)
@@ -64,8 +64,8 @@ func (b *builder) applySetAside() {
 	}
 }
 
-// pinByUnread holds the pods whose moves depend on objects that could not be read.
-func (b *builder) pinByUnread() {
+// pinIfInputUnread pins the pods whose moves depend on objects that could not be read.
+func (b *builder) pinIfInputUnread() {
 	if len(b.Info.Forbidden)+len(b.SetAside) == 0 {
 		return
 	}

@@ -37,13 +37,14 @@ func TestJobsHoldTheirNodeUnlessTheyWouldRetry(t *testing.T) {
 		retries *cluster.JobRetries
 		held    bool
 	}{
-		"the default limit":               {&cluster.JobRetries{}, false},
-		"a limit of zero":                 {&cluster.JobRetries{BackoffLimit: new(int32(0))}, true},
-		"a retry for only one of two":     {&cluster.JobRetries{BackoffLimit: new(int32(1))}, true},
-		"a retry for each":                {&cluster.JobRetries{BackoffLimit: new(int32(2))}, false},
-		"retries that are used up":        {&cluster.JobRetries{Failed: 6}, true},
-		"no retry for an index":           {&cluster.JobRetries{BackoffLimitPerIndex: new(int32(0))}, true},
-		"a policy that ignores evictions": {&cluster.JobRetries{BackoffLimit: new(int32(0)), PodFailurePolicy: onDisruption(batchv1.PodFailurePolicyActionIgnore)}, false},
+		"the default limit":           {&cluster.JobRetries{}, false},
+		"a limit of zero":             {&cluster.JobRetries{BackoffLimit: new(int32(0))}, true},
+		"a retry for only one of two": {&cluster.JobRetries{BackoffLimit: new(int32(1))}, true},
+		"a retry for each":            {&cluster.JobRetries{BackoffLimit: new(int32(2))}, false},
+		"retries that are used up":    {&cluster.JobRetries{Failed: 6}, true},
+		"no retry for an index":       {&cluster.JobRetries{BackoffLimitPerIndex: new(int32(0))}, true},
+		"a policy that ignores evictions": {&cluster.JobRetries{BackoffLimit: new(int32(0)),
+			PodFailurePolicy: onDisruption(batchv1.PodFailurePolicyActionIgnore)}, false},
 		"a policy that fails on eviction": {&cluster.JobRetries{PodFailurePolicy: onDisruption(batchv1.PodFailurePolicyActionFailJob)}, true},
 		"a policy that fails on a signal": {&cluster.JobRetries{PodFailurePolicy: failOnAnyCode}, true},
 		"a Job that was not read":         {nil, true},
@@ -65,16 +66,25 @@ func TestWhatBlocksAnEviction(t *testing.T) {
 		// The rules that block under Cluster Autoscaler and under Karpenter.
 		autoscaler, karpenter string
 	}{
-		"a service":              {owner: "Deployment"},
-		"a workflow step":        {owner: "Workflow", autoscaler: "unfinished-work", karpenter: "unfinished-work"},
-		"a step that may go":     {owner: "Workflow", annotations: map[string]string{safeToEvict: "true"}},
-		"a Spark driver":         {owner: "SparkApplication", labels: map[string]string{"spark-role": "driver"}, autoscaler: "unfinished-work", karpenter: "unfinished-work"},
-		"a Ray head":             {owner: "RayCluster", labels: map[string]string{"ray.io/node-type": "head"}, autoscaler: "unfinished-work", karpenter: "unfinished-work"},
-		"a Ray worker":           {owner: "RayCluster", labels: map[string]string{"ray.io/node-type": "worker"}},
-		"not safe to evict":      {owner: "Deployment", annotations: map[string]string{safeToEvict: "false"}, autoscaler: "do-not-evict"},
-		"safe on completion":     {owner: "Job", annotations: map[string]string{safeToEvict: "on-completion"}, autoscaler: "do-not-evict"},
-		"a daemon, not safe":     {owner: "DaemonSet", annotations: map[string]string{safeToEvict: "false"}},
-		"a daemon, do not touch": {owner: "DaemonSet", annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}, autoscaler: "do-not-evict", karpenter: "do-not-evict"},
+		"a service":          {owner: "Deployment"},
+		"a workflow step":    {owner: "Workflow", autoscaler: "unfinished-work", karpenter: "unfinished-work"},
+		"a step that may go": {owner: "Workflow", annotations: map[string]string{safeToEvict: "true"}},
+		"a Spark driver": {
+			owner: "SparkApplication", labels: map[string]string{"spark-role": "driver"}, autoscaler: "unfinished-work",
+			karpenter: "unfinished-work",
+		},
+		"a Ray head": {
+			owner: "RayCluster", labels: map[string]string{"ray.io/node-type": "head"}, autoscaler: "unfinished-work",
+			karpenter: "unfinished-work",
+		},
+		"a Ray worker":       {owner: "RayCluster", labels: map[string]string{"ray.io/node-type": "worker"}},
+		"not safe to evict":  {owner: "Deployment", annotations: map[string]string{safeToEvict: "false"}, autoscaler: "do-not-evict"},
+		"safe on completion": {owner: "Job", annotations: map[string]string{safeToEvict: "on-completion"}, autoscaler: "do-not-evict"},
+		"a daemon, not safe": {owner: "DaemonSet", annotations: map[string]string{safeToEvict: "false"}},
+		"a daemon, do not touch": {
+			owner: "DaemonSet", annotations: map[string]string{"karpenter.sh/do-not-disrupt": "true"}, autoscaler: "do-not-evict",
+			karpenter: "do-not-evict",
+		},
 	} {
 		b := fx.New()
 		b.AddNodes(1, "8/32Gi")
@@ -125,17 +135,22 @@ func TestPodsKeepTheirPlatform(t *testing.T) {
 		mayChange []v1alpha1.PlatformField
 		want      bool
 	}{
-		"the same platform":         {want: true},
-		"Windows":                   {target: map[string]string{corev1.LabelOSStable: "windows"}},
-		"another architecture":      {target: arm},
-		"Karpenter's spot":          {target: spot},
-		"spot on EKS":               {target: map[string]string{"eks.amazonaws.com/capacityType": "SPOT"}},
-		"spot on GKE":               {target: map[string]string{"cloud.google.com/gke-spot": "true"}},
-		"spot on AKS":               {target: map[string]string{"kubernetes.azure.com/scalesetpriority": "spot"}},
-		"a policy that allows it":   {target: spot, mayChange: []v1alpha1.PlatformField{v1alpha1.PlatformCapacityType}, want: true},
-		"a policy about another":    {target: spot, mayChange: []v1alpha1.PlatformField{v1alpha1.PlatformArch}},
-		"a toleration of spot":      {target: spot, taint: "spot", spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}}, want: true},
-		"a toleration of any taint": {target: spot, taint: "spot", spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}},
+		"the same platform":       {want: true},
+		"Windows":                 {target: map[string]string{corev1.LabelOSStable: "windows"}},
+		"another architecture":    {target: arm},
+		"Karpenter's spot":        {target: spot},
+		"spot on EKS":             {target: map[string]string{"eks.amazonaws.com/capacityType": "SPOT"}},
+		"spot on GKE":             {target: map[string]string{"cloud.google.com/gke-spot": "true"}},
+		"spot on AKS":             {target: map[string]string{"kubernetes.azure.com/scalesetpriority": "spot"}},
+		"a policy that allows it": {target: spot, mayChange: []v1alpha1.PlatformField{v1alpha1.PlatformCapacityType}, want: true},
+		"a policy about another":  {target: spot, mayChange: []v1alpha1.PlatformField{v1alpha1.PlatformArch}},
+		"a toleration of spot": {
+			target: spot, taint: "spot",
+			spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}}, want: true,
+		},
+		"a toleration of any taint": {
+			target: spot, taint: "spot", spec: corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}},
+		},
 		"an affinity to both": {target: arm, want: true, spec: corev1.PodSpec{
 			Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: eitherArch}},
 		}},

@@ -280,7 +280,8 @@ func TestQuotas(t *testing.T) {
 				withInitContainer(b)
 			}},
 		{name: "an existing quota with room", want: []string{"keep team"}, has: "it has room", setUp: withQuota("3/3Gi")},
-		{name: "an existing quota without room", want: []string{"keep team"}, has: "allows 2 of CPU, and the namespace needs 3", setUp: withQuota("2/3Gi")},
+		{name: "an existing quota without room", want: []string{"keep team"},
+			has: "allows 2 of CPU, and the namespace needs 3", setUp: withQuota("2/3Gi")},
 		{name: "an incomplete pod list", want: []string{"skip shop"},
 			setUp: func(b *fx.Builder) {
 				b.Incomplete = "one namespace was read"

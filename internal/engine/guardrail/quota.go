@@ -64,7 +64,9 @@ func (p *proposer) addBatchResources(limits manifest.Object, ns *cluster.Namespa
 			converted = converted.Plus(cluster.Amounts{pod.Shape.Other[v1alpha1.ResourceBatchCPU], pod.Shape.Other[v1alpha1.ResourceBatchMemory]})
 		}
 	}
-	labelled := ns.Class == v1alpha1.ClassBatch || slices.ContainsFunc(workloads, func(w *sizing.Workload) bool { return w.LabelledClass == v1alpha1.ClassBatch })
+	labelled := ns.Class == v1alpha1.ClassBatch || slices.ContainsFunc(workloads, func(w *sizing.Workload) bool {
+		return w.LabelledClass == v1alpha1.ClassBatch
+	})
 	if !labelled && converted == (cluster.Amounts{}) {
 		return
 	}

@@ -41,10 +41,12 @@ func (p *proposer) proposeSoftLimits() {
 			exempt, rollback := manifest.Object{}, manifest.Object{}
 			manifest.Set(exempt, "off", "metadata", "annotations", v1alpha1.SoftLimitAnnotation)
 			manifest.Set(rollback, nil, "metadata", "annotations", v1alpha1.SoftLimitAnnotation)
-			exemptions = append(exemptions, patch(topic, w, exempt, rollback, "its memory has peaked at several times its request, so it needs exempting from soft limits"))
+			exemptions = append(exemptions, patch(topic, w, exempt, rollback,
+				"its memory has peaked at several times its request, so it needs exempting from soft limits"))
 		default:
 			exemptions = append(exemptions, manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref,
-				"its memory has peaked at several times its request; annotate its pods %s: off before soft limits are enforced", v1alpha1.SoftLimitAnnotation))
+				"its memory has peaked at several times its request; annotate its pods %s: off before soft limits are enforced",
+				v1alpha1.SoftLimitAnnotation))
 		}
 	}
 	affected := 0

@@ -24,7 +24,8 @@ func TestThresholds(t *testing.T) {
 		{"allocatable cannot lift the ceiling past capacity", 10000, nil, 9900, off, 10000},
 		{"a percentage is of capacity", 8000, &v1alpha1.Kubelet{EvictionHard: memory("5%")}, 8000, off, 8500},
 		{"100% switches it off", 8000, &v1alpha1.Kubelet{EvictionHard: memory("100%")}, off, off, 8000},
-		{"a system over its reservation takes from the pods", 8000, &v1alpha1.Kubelet{SystemMemory: cluster.Memory.Quantity(3000 * cluster.MiB)}, 6900, off, 7000},
+		{"a system over its reservation takes from the pods", 8000,
+			&v1alpha1.Kubelet{SystemMemory: cluster.Memory.Quantity(3000 * cluster.MiB)}, 6900, off, 7000},
 		{"only the soft threshold gains from a small system", 8000, &v1alpha1.Kubelet{
 			SystemMemory: cluster.Memory.Quantity(500 * cluster.MiB), EvictionSoft: memory("2000Mi"), EvictionSoftGracePeriod: memory("1m"),
 		}, 8000, 7500, 8100},

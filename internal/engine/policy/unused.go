@@ -47,7 +47,8 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 		unused = append(unused, "No node has any of the policy's prices.instanceTypes.")
 	}
 	if p.Prices.Currency != "USD" && p.PriceBasis(c).Default {
-		unused = append(unused, fmt.Sprintf("The policy's currency is %s, but the default prices that it leaves in use are in USD.", p.Prices.Currency))
+		unused = append(unused,
+			fmt.Sprintf("The policy's currency is %s, but the default prices that it leaves in use are in USD.", p.Prices.Currency))
 	}
 	return unused
 }

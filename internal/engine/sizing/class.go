@@ -25,8 +25,9 @@ type Classification struct {
 // These patterns classify images and workloads by name. A name that matches accessoryName, such as "redis-exporter",
 // belongs to a helper of a data store and not to the store itself.
 var (
-	gatewayName = anyWord(`gateway|ingress|envoy|nginx|haproxy|traefik|contour|kong|apisix|emissary|ambassador|caddy|proxyv2|ingressgateway|egressgateway`)
-	storeName   = anyWord(`postgres|postgresql|spilo|timescaledb|mysql|mariadb|percona|mongo|mongodb|redis|valkey|keydb|dragonfly|memcached|` +
+	gatewayName = anyWord(`gateway|ingress|envoy|nginx|haproxy|traefik|contour|kong|apisix|` +
+		`emissary|ambassador|caddy|proxyv2|ingressgateway|egressgateway`)
+	storeName = anyWord(`postgres|postgresql|spilo|timescaledb|mysql|mariadb|percona|mongo|mongodb|redis|valkey|keydb|dragonfly|memcached|` +
 		`elasticsearch|opensearch|cassandra|scylla|clickhouse|cockroach|cockroachdb|couchbase|couchdb|etcd|influxdb|kafka|rabbitmq|` +
 		`zookeeper|tidb|tikv|prometheus|victoria-metrics|minio|mssql|db|database|cache`)
 	accessoryName = anyWord(`exporter|operator|adapter|reloader|webhook|controller|manager|backup|client|ui|dashboard|proxy`)

@@ -76,9 +76,11 @@ func TestMemoryLimitsFallOnlyForAReason(t *testing.T) {
 			bounds{"requests.memory": "1200Mi..2Gi", "limits.memory": "8Gi"}, ""},
 		{"of a database", deploy(withImage(fx.Spec("2/8Gi", "-/8Gi"), "redis:7"), idle),
 			bounds{"requests.memory": "1200Mi..2Gi", "limits.memory": "8Gi"}, ""},
-		{"when the policy tightens them", withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsTighten}}, burstable),
+		{"when the policy tightens them",
+			withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsTighten}}, burstable),
 			bounds{"limits.memory": "1200Mi..2Gi"}, ""},
-		{"when the policy adds those that are missing", withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsAdd}}, burstable),
+		{"when the policy adds those that are missing",
+			withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MemoryLimits: v1alpha1.LimitsAdd}}, burstable),
 			bounds{"limits.memory": "8Gi"}, ""},
 		{"of a Guaranteed pod", deploy(guaranteed("2/8Gi"), idle), bounds{"limits.memory": "1200Mi..2Gi"}, "Guaranteed"},
 		{"of a JVM whose heap follows its limit", deploy(withEnv(fx.Spec("2/8Gi", "-/8Gi"), "JAVA_OPTS", "-XX:MaxRAMPercentage=50"), idle),
@@ -100,7 +102,8 @@ func TestLimitsHoldWhatTheProgramMayUse(t *testing.T) {
 	scratch.Volumes[0].EmptyDir = &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: new(resource.MustParse("2Gi"))}
 	runSizeCases(t, []sizeCase{
 		{"one setting", withSetting("GOMEMLIMIT", "3GiB"), bounds{"limits.memory": "3200Mi..4Gi"}, "GOMEMLIMIT is 3Gi"},
-		{"direct memory beside a heap", withSetting("JAVA_OPTS", "-Xmx1g -XX:MaxDirectMemorySize=3g"), bounds{"limits.memory": "4200Mi..5Gi"}, "MaxDirectMemorySize"},
+		{"direct memory beside a heap", withSetting("JAVA_OPTS", "-Xmx1g -XX:MaxDirectMemorySize=3g"),
+			bounds{"limits.memory": "4200Mi..5Gi"}, "MaxDirectMemorySize"},
 		{"files beside the program's own use", deploy(scratch, idle), bounds{"limits.memory": "2648Mi..3Gi"}, "volume shm"},
 		{"a setting that cannot be read", withSetting("GOMEMLIMIT", "$(LIMIT)"), bounds{"limits.memory": "8Gi"}, "not known"},
 		{"a setting above today's limit", withSetting("GOMEMLIMIT", "12GiB"), bounds{"limits.memory": "8Gi"}, ""},
@@ -123,8 +126,10 @@ func TestSizesThatTheProgramReadsStay(t *testing.T) {
 	runSizeCases(t, []sizeCase{
 		{"a Guaranteed pod's CPU limit", reading(guaranteed("4/8Gi"), "limits.cpu"),
 			bounds{"limits.cpu": "4", "requests.cpu": "4", "limits.memory": "600Mi..1Gi"}, "reads it as WORKERS"},
-		{"a Burstable pod's CPU limit", reading(fx.Spec("2/8Gi", "4/8Gi"), "limits.cpu"), bounds{"limits.cpu": "4", "requests.cpu": "200m..400m"}, ""},
-		{"a request", reading(fx.Spec("2/8Gi", "4/8Gi"), "requests.memory"), bounds{"requests.memory": "8Gi", "requests.cpu": "200m..400m"}, "reads it as WORKERS"},
+		{"a Burstable pod's CPU limit", reading(fx.Spec("2/8Gi", "4/8Gi"), "limits.cpu"),
+			bounds{"limits.cpu": "4", "requests.cpu": "200m..400m"}, ""},
+		{"a request", reading(fx.Spec("2/8Gi", "4/8Gi"), "requests.memory"),
+			bounds{"requests.memory": "8Gi", "requests.cpu": "200m..400m"}, "reads it as WORKERS"},
 	})
 }
 
@@ -134,7 +139,8 @@ func TestCPULimitsLetAContainerStart(t *testing.T) {
 	started := func(spec corev1.PodSpec) func(*fx.Builder) {
 		return func(b *fx.Builder) {
 			b.Deploy("older", guaranteed("2/2Gi"), "n1").Use(idle)
-			b.Deploy("web", spec, "n1").Use(idle.Between(0, fx.Day, fx.Sample{}).Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.1, MiB: 1024}))
+			use := idle.Between(0, fx.Day, fx.Sample{}).Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.1, MiB: 1024})
+			b.Deploy("web", spec, "n1").Use(use)
 		}
 	}
 	probed := func(seconds int32) corev1.PodSpec {
@@ -155,7 +161,8 @@ func TestPlaceholdersKeepTheirSize(t *testing.T) {
 	preemptible := withImage(fx.Spec("6/20Gi", "-/-"), "busybox")
 	preemptible.Priority = new(int32(-10))
 	runSizeCases(t, []sizeCase{
-		{"the pause image", deploy(withImage(fx.Spec("6/20Gi", "-/-"), "example.com/pause:3.10"), asleep), bounds{"requests.cpu": "6"}, "placeholders"},
+		{"the pause image",
+			deploy(withImage(fx.Spec("6/20Gi", "-/-"), "example.com/pause:3.10"), asleep), bounds{"requests.cpu": "6"}, "placeholders"},
 		{"an idle pod of negative priority", deploy(preemptible, asleep), bounds{"requests.memory": "20Gi"}, "placeholders"},
 		{"but not a working pod of negative priority", deploy(preemptible, fx.Flat(1, 1024)), bounds{"requests.cpu": "1..2"}, ""},
 	})
@@ -168,12 +175,16 @@ func TestPolicyBoundsRequests(t *testing.T) {
 	}
 	idle, busy := fx.Flat(0.1, 200), fx.Flat(3, 6000)
 	runSizeCases(t, []sizeCase{
-		{"minAllowed", withPolicy(rule("1/2Gi", "-/-"), deploy(fx.Spec("4/8Gi", "-/-"), idle)), bounds{"requests.cpu": "1", "requests.memory": "2Gi"}, "minAllowed"},
-		{"minAllowed above the limit", withPolicy(rule("-/2Gi", "-/-"), deploy(fx.Spec("4/1Gi", "-/1Gi"), idle)), bounds{"requests.memory": "2Gi", "limits.memory": "2Gi"}, ""},
-		{"minAllowed of a Guaranteed pod", withPolicy(rule("1/2Gi", "-/-"), deploy(guaranteed("4/8Gi"), idle)), bounds{"limits.cpu": "1", "limits.memory": "2Gi"}, ""},
+		{"minAllowed", withPolicy(rule("1/2Gi", "-/-"), deploy(fx.Spec("4/8Gi", "-/-"), idle)),
+			bounds{"requests.cpu": "1", "requests.memory": "2Gi"}, "minAllowed"},
+		{"minAllowed above the limit", withPolicy(rule("-/2Gi", "-/-"), deploy(fx.Spec("4/1Gi", "-/1Gi"), idle)),
+			bounds{"requests.memory": "2Gi", "limits.memory": "2Gi"}, ""},
+		{"minAllowed of a Guaranteed pod", withPolicy(rule("1/2Gi", "-/-"), deploy(guaranteed("4/8Gi"), idle)),
+			bounds{"limits.cpu": "1", "limits.memory": "2Gi"}, ""},
 		{"maxAllowed", withPolicy(rule("-/-", "2/4Gi"), deploy(fx.Spec("1/1Gi", "-/12Gi"), busy)),
 			bounds{"requests.cpu": "2", "requests.memory": "4Gi", "limits.memory": "12Gi"}, "maxAllowed"},
-		{"maxAllowed that would kill a Guaranteed pod", withPolicy(rule("-/-", "-/4Gi"), deploy(guaranteed("4/8Gi"), busy)), bounds{"limits.memory": "8Gi"}, "under what it needs"},
+		{"maxAllowed that would kill a Guaranteed pod", withPolicy(rule("-/-", "-/4Gi"), deploy(guaranteed("4/8Gi"), busy)),
+			bounds{"limits.memory": "8Gi"}, "under what it needs"},
 	})
 }
 
@@ -183,7 +194,8 @@ func TestSizesFollowThePresentLevel(t *testing.T) {
 	changedAt := func(at time.Duration, before, after fx.Sample) func(*fx.Builder) {
 		return func(b *fx.Builder) {
 			// This service sets the cluster's busy hours, and they are all before the change.
-			b.Deploy("shop", fx.Spec("8/8Gi", "-/-"), "n1", "n2", "n3").Use(fx.Daily(12, 6, 4096).Between(12*fx.Day, end, fx.Sample{Cores: 1, MiB: 1024}))
+			use := fx.Daily(12, 6, 4096).Between(12*fx.Day, end, fx.Sample{Cores: 1, MiB: 1024})
+			b.Deploy("shop", fx.Spec("8/8Gi", "-/-"), "n1", "n2", "n3").Use(use)
 			deploy(roomy, fx.Flat(before.Cores, before.MiB).Between(at, end, after))(b)
 		}
 	}
@@ -193,7 +205,8 @@ func TestSizesFollowThePresentLevel(t *testing.T) {
 		{"a rise two days ago", changedAt(12*fx.Day, low, high), followsHigh, "sized for the new level"},
 		{"a rise four hours ago", changedAt(end-4*time.Hour, low, high), followsHigh, "sized for the new level"},
 		{"a fall two days ago", changedAt(12*fx.Day, high, low), followsHigh, ""},
-		{"a fall nine days ago", changedAt(5*fx.Day, high, low), bounds{"requests.cpu": "300m..600m", "requests.memory": "1Gi..2Gi"}, "sized for the new level"},
+		{"a fall nine days ago", changedAt(5*fx.Day, high, low),
+			bounds{"requests.cpu": "300m..600m", "requests.memory": "1Gi..2Gi"}, "sized for the new level"},
 		{"a leader and two standbys", func(b *fx.Builder) {
 			for i, pod := range b.Deploy("web", roomy, "n1", "n2", "n3").Pods {
 				b.Record(usage.Series{Namespace: pod.Namespace, Pod: pod.Name, Container: "app"}, fx.Flat([]float64{1.5, 0.02, 0.02}[i], 300))
@@ -201,11 +214,13 @@ func TestSizesFollowThePresentLevel(t *testing.T) {
 		}, bounds{"requests.cpu": "1500m..2"}, "sized for the busiest"},
 		{"a DaemonSet that is busy on one node", func(b *fx.Builder) {
 			for i, pod := range b.Add("DaemonSet", "web", roomy, "n1", "n2", "n3").Pods {
-				b.Record(usage.Series{Namespace: pod.Namespace, Pod: pod.Name, Container: "app"}, fx.Flat([]float64{0.1, 0.8, 0.1}[i], []float64{200, 2048, 200}[i]))
+				b.Record(usage.Series{Namespace: pod.Namespace, Pod: pod.Name, Container: "app"},
+					fx.Flat([]float64{0.1, 0.8, 0.1}[i], []float64{200, 2048, 200}[i]))
 			}
 		}, bounds{"requests.cpu": "800m..1200m", "requests.memory": "2Gi..3Gi"}, ""},
 		{"a workload that was seen only at a weekend",
-			withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MinHistory: v1alpha1.Duration(fx.Day)}}, deploy(roomy, fx.Flat(0.1, 200).Between(0, 12*fx.Day, fx.Sample{}))),
+			withPolicy(v1alpha1.Policy{Sizing: v1alpha1.SizingPolicy{MinHistory: v1alpha1.Duration(fx.Day)}},
+				deploy(roomy, fx.Flat(0.1, 200).Between(0, 12*fx.Day, fx.Sample{}))),
 			bounds{"requests.cpu": "2", "requests.memory": "8Gi"}, "weekday"},
 	})
 }
@@ -215,7 +230,9 @@ func TestKilledContainersGrow(t *testing.T) {
 		return func(b *fx.Builder) {
 			web := b.Deploy("web", fx.Spec("1/2Gi", "-/2Gi"), "n1").Use(curve)
 			end := &corev1.ContainerStateTerminated{Reason: "OOMKilled", FinishedAt: metav1.NewTime(b.Grid.Time(b.Grid.Steps - 2))}
-			web.Pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", RestartCount: 1, LastTerminationState: corev1.ContainerState{Terminated: end}}}
+			web.Pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{
+				{Name: "app", RestartCount: 1, LastTerminationState: corev1.ContainerState{Terminated: end}},
+			}
 			if quota != "" {
 				hard := corev1.ResourceList{corev1.ResourceLimitsMemory: resource.MustParse(quota)}
 				b.Quotas = []*corev1.ResourceQuota{{ObjectMeta: fx.Meta("team"), Spec: corev1.ResourceQuotaSpec{Hard: hard}}}

@@ -66,7 +66,8 @@ func (p *proposal) proposeFromHistory() {
 	profile := p.c.Profile
 	p.levels = profile.Current[p.r]
 	if shift := profile.Shifts[p.r]; shift != nil {
-		p.note("its use changed to %.2g times the earlier level on %s, so it is sized for the new level", shift.Factor, shift.Time.Format("Jan 2 at 15:04 MST"))
+		p.note("its use changed to %.2g times the earlier level on %s, so it is sized for the new level",
+			shift.Factor, shift.Time.Format("Jan 2 at 15:04 MST"))
 	}
 	if p.r == cluster.CPU && profile.Uneven {
 		p.note("its replicas are unequal, so it is sized for the busiest")

@@ -53,7 +53,8 @@ func withImage(spec corev1.PodSpec, image string) corev1.PodSpec {
 }
 
 func limitRange(b *fx.Builder, item corev1.LimitRangeItem) {
-	b.LimitRanges = append(b.LimitRanges, &corev1.LimitRange{ObjectMeta: fx.Meta("bounds"), Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{item}}})
+	spec := corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{item}}
+	b.LimitRanges = append(b.LimitRanges, &corev1.LimitRange{ObjectMeta: fx.Meta("bounds"), Spec: spec})
 }
 
 func critical(w *fx.Workload) { w.Labels = map[string]string{v1alpha1.ClassKey: "critical"} }
@@ -80,7 +81,7 @@ func TestRules(t *testing.T) {
 			b.Policy.Sizing.Percentile = 99
 			b.Deploy("web", roomy(), "n1").Use(idle)
 		}, "240m/480Mi -/520Mi", "P99"},
-		{"a hungry service grows", func(b *fx.Builder) { b.Deploy("web", fx.Spec("50m/100Mi", "-/420Mi"), "n1").Use(idle) },
+		{"a service that requests too little grows", func(b *fx.Builder) { b.Deploy("web", fx.Spec("50m/100Mi", "-/420Mi"), "n1").Use(idle) },
 			"230m/460Mi -/520Mi", ""},
 		{"no limit is added", func(b *fx.Builder) { b.Deploy("web", fx.Spec("-/-", "-/-"), "n1").Use(idle) },
 			"230m/460Mi -/-", ""},
@@ -123,7 +124,7 @@ func TestRules(t *testing.T) {
 			b.Deploy("web", spec, "n1").Use(idle)
 		}, "2/4Gi -/4Gi", "pod-level"},
 
-		{"a gateway keeps CPU in hand", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "nginx:1"), "n1").Use(idle) },
+		{"a gateway gets spare CPU", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "nginx:1"), "n1").Use(idle) },
 			"300m/480Mi -/520Mi", "gateway"},
 		{"a database is not overcommitted", func(b *fx.Builder) { b.Deploy("web", withImage(roomy(), "redis:7"), "n1").Use(idle) },
 			"230m/520Mi -/520Mi", "memory-heavy"},
@@ -131,7 +132,7 @@ func TestRules(t *testing.T) {
 			b.Policy.Preset = v1alpha1.PresetSafe
 			b.Deploy("web", roomy(), "n1").Use(idle)
 		}, "230m/520Mi -/520Mi", "safe"},
-		{"batch ties its memory", func(b *fx.Builder) { cronJob(b, "0 0 * * 2", fx.Spec("4/2Gi", "-/8Gi")) },
+		{"batch gets a memory limit equal to its request", func(b *fx.Builder) { cronJob(b, "0 0 * * 2", fx.Spec("4/2Gi", "-/8Gi")) },
 			"2/1304Mi -/1304Mi", "batch"},
 		{"batch stays Burstable", func(b *fx.Builder) {
 			b.Policy.Sizing.LimitMargin = 1
@@ -168,7 +169,7 @@ func TestRules(t *testing.T) {
 		{"a derived heap is a floor", func(b *fx.Builder) {
 			b.Deploy("web", withEnv(roomy(), "JAVA_OPTS", "-XX:MaxRAMPercentage=50.0"), "n1").Use(idle)
 		}, "230m/2256Mi -/2256Mi", "50% of the limit"},
-		{"a derived heap is not fed", func(b *fx.Builder) {
+		{"a derived heap gets no higher limit", func(b *fx.Builder) {
 			b.Deploy("web", withEnv(roomy(), "JAVA_OPTS", "-XX:MaxRAMPercentage=80"), "n1").Use(fx.Flat(0.2, 3800))
 		}, "230m/4Gi -/4Gi", "would grow with it"},
 		{"an unknown heap keeps its limit", func(b *fx.Builder) { b.Deploy("web", withEnv(roomy(), "JAVA_OPTS", "-Xmx$(HEAP)"), "n1").Use(idle) },
@@ -184,7 +185,7 @@ func TestRules(t *testing.T) {
 			"230m/4Gi -/4Gi", "never passes 1049 bytes"},
 		{"CPU in the wrong unit is not trusted", func(b *fx.Builder) { b.Deploy("web", roomy(), "n1").Use(fx.Flat(200, 400)) },
 			"2/460Mi -/520Mi", "several times what any node has"},
-		{"one member does not speak for a StatefulSet", func(b *fx.Builder) {
+		{"a StatefulSet needs the history of every pod", func(b *fx.Builder) {
 			b.Add("StatefulSet", "web", roomy(), "n1", "n1")
 			b.Record(usage.Series{Namespace: fx.Namespace, Pod: "web-0", Container: "app"}, idle)
 		}, "2/4Gi -/4Gi", "none of pod web-1"},
@@ -193,7 +194,8 @@ func TestRules(t *testing.T) {
 			w.Template, w.Pods[1].Spec.Containers = nil, fx.Spec("1/1Gi", "-/-").Containers
 		}, "2/4Gi -/4Gi", "several sizes"},
 		{"an OOM kill in the history raises memory", func(b *fx.Builder) {
-			b.Deploy("web", fx.Spec("2/1000Mi", "-/1000Mi"), "n1").Use(idle.Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.2, MiB: 400, Kills: 1}))
+			killedOnce := idle.Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.2, MiB: 400, Kills: 1})
+			b.Deploy("web", fx.Spec("2/1000Mi", "-/1000Mi"), "n1").Use(killedOnce)
 		}, "230m/1152Mi -/1304Mi", "lower bound"},
 		{"an OOM kill in a pod's status raises memory", func(b *fx.Builder) {
 			b.Deploy("web", fx.Spec("2/1000Mi", "-/1000Mi"), "n1").Use(idle).Pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{
@@ -206,10 +208,12 @@ func TestRules(t *testing.T) {
 				func(time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400, Throttled: 0.4} })
 		}, "800m/460Mi 1/520Mi", "throttled"},
 		{"throttled CPU never shrinks", func(b *fx.Builder) {
-			b.Deploy("web", fx.Spec("800m/4Gi", "1/4Gi"), "n1").Use(func(time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400, Throttled: 0.4} })
+			throttled := func(time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400, Throttled: 0.4} }
+			b.Deploy("web", fx.Spec("800m/4Gi", "1/4Gi"), "n1").Use(throttled)
 		}, "800m/460Mi 1500m/520Mi", "throttled"},
-		{"a leak is not fed", func(b *fx.Builder) {
-			b.Deploy("web", fx.Spec("2/1Gi", "-/4Gi"), "n1").Use(func(t time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400 + 10*t.Hours()} })
+		{"a leak gets no more memory", func(b *fx.Builder) {
+			leaking := func(t time.Duration) fx.Sample { return fx.Sample{Cores: 0.2, MiB: 400 + 10*t.Hours()} }
+			b.Deploy("web", fx.Spec("2/1Gi", "-/4Gi"), "n1").Use(leaking)
 		}, "230m/1Gi -/4Gi", "grows by about 24"},
 
 		{"an HPA scales at the same load", func(b *fx.Builder) { b.Deploy("web", roomy(), "n1").Use(idle).Autoscale(corev1.ResourceCPU, 20) },
@@ -313,7 +317,7 @@ func TestClassify(t *testing.T) {
 	}
 }
 
-func TestClassOverridesRank(t *testing.T) {
+func TestClassOverridePrecedence(t *testing.T) {
 	b := fx.New()
 	b.Namespaces = []*corev1.Namespace{{ObjectMeta: metav1.ObjectMeta{Name: fx.Namespace, Labels: map[string]string{v1alpha1.ClassKey: "batch"}}}}
 	b.Policy.Workloads = []v1alpha1.WorkloadRule{{Selector: "app=c", Class: v1alpha1.ClassGateway}}

@@ -14,40 +14,48 @@ type Target struct {
 	Resource Resource
 	// Container is empty when the target is for the whole pod.
 	Container string
-	Percent   int32
-	// Metric is its position among the HPA's.
+	// Percent is the target's averageUtilization, in percent of the request.
+	Percent int32
+	// Metric is the target's position in the HPA's spec.metrics.
 	Metric int
-	// Owner is what writes the HPA, such as a KEDA ScaledObject. It is zero if users do.
+	// Owner is the object that generates the HPA, such as a KEDA ScaledObject. It is zero if users write the HPA
+	// themselves.
 	Owner Ref
 }
 
 // Scaling is how an HPA moves between its bounds.
 type Scaling struct {
 	MinReplicas int
-	// Blind is whether it also has a metric that is not a Target.
+	// Blind is whether the HPA also has a metric that is not a utilization Target, so that its decisions cannot be
+	// predicted.
 	Blind    bool
 	Up, Down ScalingRules
 }
 
-// ScalingRules are an HPA's for one direction, with their defaults.
+// ScalingRules is an HPA's behavior for scaling up or for scaling down, with the defaults filled in.
 type ScalingRules struct {
-	// Window is how long it must have wanted to go that way.
+	// Window is the stabilization window.
 	Window time.Duration
-	// Policies each bound the pace. The laxest applies, or with Strictest the strictest. Without any it never goes that way.
+	// Policies each limit how fast the HPA scales. The one that allows the most applies, or the one that allows the
+	// least if Strictest is set. With no policies, scaling in this direction is disabled.
 	Policies  []autoscalingv2.HPAScalingPolicy
 	Strictest bool
 }
 
+// scalingOf reads an HPA's behavior. targets is how many of its metrics are utilization targets.
 func scalingOf(hpa *autoscalingv2.HorizontalPodAutoscaler, targets int) Scaling {
-	double := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PercentScalingPolicy, Value: 100, PeriodSeconds: 15}
-	four := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: 15}
+	allPods := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PercentScalingPolicy, Value: 100, PeriodSeconds: 15}
+	fourPods := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: 15}
 	behavior := cmp.Or(hpa.Spec.Behavior, &autoscalingv2.HorizontalPodAutoscalerBehavior{})
 	return Scaling{
-		MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))), Blind: len(hpa.Spec.Metrics) > targets,
-		Up: rulesOf(behavior.ScaleUp, 0, double, four), Down: rulesOf(behavior.ScaleDown, 5*time.Minute, double),
+		MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))),
+		Blind:       len(hpa.Spec.Metrics) > targets,
+		Up:          rulesOf(behavior.ScaleUp, 0, allPods, fourPods),
+		Down:        rulesOf(behavior.ScaleDown, 5*time.Minute, allPods),
 	}
 }
 
+// rulesOf returns the given rules, which may be nil, with a default window and default policies where they set none.
 func rulesOf(given *autoscalingv2.HPAScalingRules, window time.Duration, policies ...autoscalingv2.HPAScalingPolicy) ScalingRules {
 	given = cmp.Or(given, &autoscalingv2.HPAScalingRules{})
 	if given.StabilizationWindowSeconds != nil {
@@ -62,31 +70,34 @@ func rulesOf(given *autoscalingv2.HPAScalingRules, window time.Duration, policie
 	return ScalingRules{Window: window, Policies: policies, Strictest: choice == autoscalingv2.MinChangePolicySelect}
 }
 
+// attachAutoscalers records each HPA and VPA on the workload that it targets.
 func (b *builder) attachAutoscalers(objects *Objects) {
-	byPart := map[owner]*Workload{}
+	byController := map[owner]*Workload{}
 	for _, w := range b.Workloads {
-		// An autoscaler may target an operator. Which of several workloads it then scales is not known.
-		if _, shared := byPart[ownerOf(w.Operator)]; shared {
-			byPart[ownerOf(w.Operator)] = nil
+		// An autoscaler may target an operator's object. If that operator has several workloads, the target is
+		// unknown.
+		if _, shared := byController[ownerKeyOf(w.Operator)]; shared {
+			byController[ownerKeyOf(w.Operator)] = nil
 		} else if w.Operated() {
-			byPart[ownerOf(w.Operator)] = w
+			byController[ownerKeyOf(w.Operator)] = w
 		}
 	}
 	for _, w := range b.Workloads {
-		for _, part := range w.parts {
-			byPart[part] = w
+		for _, controller := range w.controllers {
+			byController[controller] = w
 		}
 	}
-	for _, hpa := range sorted(objects.HPAs) {
+	for _, hpa := range sortedByName(objects.HPAs) {
 		target := hpa.Spec.ScaleTargetRef
-		if w := byPart[owner{hpa.Namespace, target.Kind, target.Name}]; w != nil {
+		if w := byController[owner{hpa.Namespace, target.Kind, target.Name}]; w != nil {
 			targets := targetsOf(hpa)
-			w.Targets, w.Scaling = append(w.Targets, targets...), scalingOf(hpa, len(targets))
+			w.Targets = append(w.Targets, targets...)
+			w.Scaling = scalingOf(hpa, len(targets))
 			w.MaxReplicas = max(w.MaxReplicas, int(hpa.Spec.MaxReplicas))
 		}
 	}
 	for _, vpa := range objects.VPAs {
-		w := byPart[owner{vpa.Namespace, vpa.TargetKind, vpa.TargetName}]
+		w := byController[owner{vpa.Namespace, vpa.TargetKind, vpa.TargetName}]
 		if w != nil && (w.VPA.Name == "" || vpa.Name < w.VPA.Name) {
 			w.VPA = Ref{APIVersion: "autoscaling.k8s.io/v1", Kind: "VerticalPodAutoscaler", Namespace: vpa.Namespace, Name: vpa.Name}
 		}
@@ -96,8 +107,8 @@ func (b *builder) attachAutoscalers(objects *Objects) {
 // defaultHPAPercent is the CPU target of an HPA that lists no metrics.
 const defaultHPAPercent = 80
 
-// targetsOf lists the targets that are relative to a request. Others do not
-// move when requests do.
+// targetsOf lists an HPA's utilization targets. Its other metrics do not depend on requests, so new sizes do not
+// affect them.
 func targetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) []Target {
 	writer, _ := controllerOf(&hpa.ObjectMeta)
 	if scaledObject := hpa.Labels["scaledobject.keda.sh/name"]; writer.Kind == "" && scaledObject != "" {
@@ -110,7 +121,9 @@ func targetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) []Target {
 	add := func(metric int, resource corev1.ResourceName, container string, percent *int32) {
 		for r := range Resources {
 			if r.Name() == resource && percent != nil && *percent > 0 {
-				targets = append(targets, Target{HPA: hpa.Name, Resource: r, Container: container, Percent: *percent, Metric: metric, Owner: writer})
+				targets = append(targets, Target{
+					HPA: hpa.Name, Resource: r, Container: container, Percent: *percent, Metric: metric, Owner: writer,
+				})
 			}
 		}
 	}

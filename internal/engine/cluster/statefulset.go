@@ -11,14 +11,15 @@ import (
 // memberClaim matches the name of a claim that a StatefulSet has made, which is TEMPLATE-SET-ORDINAL.
 var memberClaim = regexp.MustCompile(`^(.+)-(\d{1,6})$`)
 
-// findAbsentMembers gives each StatefulSet the volumes that its pods left behind when it was scaled down.
+// findAbsentMembers fills in each StatefulSet's AbsentVolumes, from the claims that its pods left behind when it was
+// scaled down.
 func (b *builder) findAbsentMembers(claims []*corev1.PersistentVolumeClaim) {
-	for _, claim := range sorted(claims) {
+	for _, claim := range sortedByName(claims) {
 		match := memberClaim.FindStringSubmatch(claim.Name)
 		if match == nil || claim.Spec.VolumeName == "" {
 			continue
 		}
-		w := b.statefulSetEnding(claim.Namespace, match[1])
+		w := b.statefulSetBySuffix(claim.Namespace, match[1])
 		if w == nil {
 			continue
 		}
@@ -35,8 +36,8 @@ func (b *builder) findAbsentMembers(claims []*corev1.PersistentVolumeClaim) {
 	}
 }
 
-// statefulSetEnding returns the StatefulSet with the longest name that follows a dash at the end of a text, or nil.
-func (b *builder) statefulSetEnding(namespace, text string) *Workload {
+// statefulSetBySuffix returns the StatefulSet for which text has the form PREFIX-NAME, or nil. The longest name wins.
+func (b *builder) statefulSetBySuffix(namespace, text string) *Workload {
 	for {
 		_, rest, found := strings.Cut(text, "-")
 		if !found {

@@ -36,13 +36,14 @@ func (r *JobRetries) survives(evictions int) bool {
 
 // actionOnEviction returns the action of the first rule of the failure policy that an evicted pod matches.
 func (r *JobRetries) actionOnEviction() batchv1.PodFailurePolicyAction {
-	const killed, terminated = 137, 143
+	const killed, terminated = 137, 143 // These are the exit codes after SIGKILL and SIGTERM.
 	disrupted := func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool { return c.Type == corev1.DisruptionTarget }
 	for _, rule := range cmp.Or(r.PodFailurePolicy, &batchv1.PodFailurePolicy{}).Rules {
 		if slices.ContainsFunc(rule.OnPodConditions, disrupted) {
 			return rule.Action
 		}
-		// An evicted container may exit with either code, so a rule on codes counts only if it does harm.
+		// An evicted container may exit with either code. So a rule that ignores one code is not relied on, and any
+		// other rule counts if it matches either.
 		if codes := rule.OnExitCodes; codes != nil && rule.Action != batchv1.PodFailurePolicyActionIgnore {
 			in := codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn
 			if slices.Contains(codes.Values, killed) == in || slices.Contains(codes.Values, terminated) == in {
@@ -53,12 +54,12 @@ func (r *JobRetries) actionOnEviction() batchv1.PodFailurePolicyAction {
 	return batchv1.PodFailurePolicyActionCount
 }
 
-// pinJobsWithoutRetries holds the pods of each Job that would fail if all of its running pods were evicted.
+// pinJobsWithoutRetries pins the pods of each Job that would fail if all of its running pods were evicted.
 func (b *builder) pinJobsWithoutRetries() {
 	running := map[owner][]*Pod{}
 	for _, pod := range b.Pods {
 		if pod.Controller.Kind == "Job" && pod.Live() && pod.Bound() && !pod.Shape.Colocated() {
-			job := ownerOf(pod.Controller)
+			job := ownerKeyOf(pod.Controller)
 			running[job] = append(running[job], pod)
 		}
 	}
@@ -81,7 +82,8 @@ func (b *builder) pinJobsWithoutRetries() {
 	}
 }
 
-// unrepeatableWork names what a running pod is if its owner is not known to run it again, and otherwise returns "".
+// unrepeatableWork describes a running pod whose work would be lost by an eviction, such as "a Spark driver". It
+// returns "" if the pod's owner is known to run the work again.
 func (p *Pod) unrepeatableWork() string {
 	switch {
 	case !p.Bound() || p.Shape.Colocated():
