@@ -62,7 +62,8 @@ func globMatches(glob, rule string) bool {
 
 // unusedIgnoreWarnings returns a warning for each glob in an ignore annotation that matches no rule.
 func unusedIgnoreWarnings(c *cluster.Cluster) (warnings []string) {
-	globs, rules := map[string]bool{}, slices.Collect(maps.Keys(v1alpha1.Rules()))
+	globs := map[string]bool{}
+	rules := slices.Collect(maps.Keys(v1alpha1.Rules()))
 	add := func(ignores []string) {
 		for _, glob := range ignores {
 			globs[glob] = true

@@ -30,14 +30,14 @@ func spec(change func(*corev1.PodSpec)) corev1.PodSpec {
 	return s
 }
 
-func ranked(priority int32) corev1.PodSpec {
+func withPriority(priority int32) corev1.PodSpec {
 	return spec(func(s *corev1.PodSpec) { s.Priority = &priority })
 }
 
 // ruleCases returns a case for each rule. A case has an object that the rule must report, and a similar one that it
 // must not.
 func ruleCases() []ruleCase {
-	plain := ranked(0)
+	plain := withPriority(0)
 	return []ruleCase{
 		{v1alpha1.RuleMissingRequests, []string{"warning bad"}, func(b *fx.Builder) {
 			b.Deploy("bad", fx.Spec("1/-", "-/-"), "n1")
@@ -86,23 +86,23 @@ func ruleCases() []ruleCase {
 		}},
 		{v1alpha1.RuleWeakQoS, []string{"warning bad"}, func(b *fx.Builder) {
 			for i := range 3 {
-				b.Deploy(fmt.Sprint("usual", i), ranked(10), "n1")
+				b.Deploy(fmt.Sprint("usual", i), withPriority(10), "n1")
 			}
-			b.Deploy("bad", ranked(1000), "n1")
+			b.Deploy("bad", withPriority(1000), "n1")
 			guaranteed := fx.Spec("1/1Gi", "1/1Gi")
 			guaranteed.Priority = new(int32(1000))
 			b.Deploy("guaranteed", guaranteed, "n1")
 		}},
 		{v1alpha1.RuleBatchOutranksOnline, []string{"error bad"}, func(b *fx.Builder) {
-			b.Deploy("web", ranked(10), "n1")
-			b.Add("Job", "bad", ranked(11), "n1")
-			b.Add("Job", "equal", ranked(10), "n1")
+			b.Deploy("web", withPriority(10), "n1")
+			b.Add("Job", "bad", withPriority(11), "n1")
+			b.Add("Job", "equal", withPriority(10), "n1")
 		}},
 		{v1alpha1.RuleSinglePriority, []string{"warning cluster"}, func(b *fx.Builder) {
 			for i := range 5 {
 				b.Deploy(fmt.Sprint("web", i), plain, "n1")
 			}
-			b.Deploy("kube-system/dns", ranked(2_000_000_000), "n1")
+			b.Deploy("kube-system/dns", withPriority(2_000_000_000), "n1")
 		}},
 		{v1alpha1.RuleUnknownPriorityClass, []string{"error bad"}, func(b *fx.Builder) {
 			b.PriorityClasses = []*schedulingv1.PriorityClass{{ObjectMeta: metav1.ObjectMeta{Name: "gold"}}}
@@ -160,7 +160,8 @@ func ruleCases() []ruleCase {
 		}},
 		{v1alpha1.RuleNoSystemReservation, []string{"warning bare"}, func(b *fx.Builder) {
 			for i, capacity := range []string{"8/32868Mi", "8/33Gi"} { // The first node holds back only the eviction threshold.
-				b.Nodes[i].Status.Capacity, b.Nodes[i].Status.NodeInfo.KubeletVersion = fx.List(capacity), "v1.34.3"
+				b.Nodes[i].Status.Capacity = fx.List(capacity)
+				b.Nodes[i].Status.NodeInfo.KubeletVersion = "v1.34.3"
 			}
 			b.Nodes[0].Labels["agentpool"] = "bare"
 		}},
@@ -198,7 +199,8 @@ func TestRules(t *testing.T) {
 
 func TestAnnotationsIgnoreOnlyWhatTheyName(t *testing.T) {
 	ignore := func(rules string) map[string]string { return map[string]string{v1alpha1.IgnoreKey: rules} }
-	b, bare := fx.New(), fx.Spec("-/-", "-/-")
+	b := fx.New()
+	bare := fx.Spec("-/-", "-/-")
 	b.AddNodes(1, "8/32Gi")
 	b.Deploy("own", bare, "n1").Annotations = ignore("no-such-rule, missing-requests")
 	b.Deploy("pods", bare, "n1").Pods[0].Annotations = ignore("*")

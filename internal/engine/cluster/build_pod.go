@@ -66,18 +66,24 @@ func (b *builder) addPod(object *corev1.Pod) {
 	pod.QoS = cmp.Or(object.Status.QOSClass, pod.Shape.QoS)
 
 	if pod.Live() {
-		pod.pinByAnnotations(object.Annotations)
-	}
-	if pod.Live() && !pod.PerNode {
-		pod.pinIfEvictionLosesWork(object)
-		pod.pinIfNotModelled(&object.Spec, pod.template)
-		b.storage.attach(pod, object)
+		b.addPinsAndVolumes(pod, object)
 	}
 	if pod.Bound() && pod.Node != nil {
 		pod.Node.Pods = append(pod.Node.Pods, pod)
 	}
 	b.Pods = append(b.Pods, pod)
 	b.pods[name{pod.Namespace, pod.Name}] = pod
+}
+
+// addPinsAndVolumes records what restricts moving a live pod. A per-node pod never moves, so only its annotations matter.
+func (b *builder) addPinsAndVolumes(pod *Pod, object *corev1.Pod) {
+	pod.pinByAnnotations(object.Annotations)
+	if pod.PerNode {
+		return
+	}
+	pod.pinIfEvictionLosesWork(object)
+	pod.pinIfNotModelled(&object.Spec, pod.template)
+	b.storage.attach(pod, object)
 }
 
 // readSpec sets the fields that depend on the pod spec alone, for a pod or a template.

@@ -26,7 +26,8 @@ func (b *builder) missingPods(controllers []*Controller) string {
 	for _, c := range controllers {
 		ready[ownerKeyOf(c.ref())] = int(c.Ready)
 	}
-	missing, evidence := 0, ""
+	missing := 0
+	evidence := ""
 	for _, w := range b.Workloads {
 		counted := 0
 		for _, controller := range w.controllers {

@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"maps"
-
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -58,7 +56,8 @@ func statusAsCounted(pod *corev1.Pod, minor int) corev1.PodStatus {
 				}
 			}
 		}
-		containerStatus.AllocatedResources, containerStatus.Resources = maps.Clone(largest), nil
+		containerStatus.AllocatedResources = largest
+		containerStatus.Resources = nil
 	}
 	return status
 }

@@ -173,7 +173,8 @@ func TestHeapsThatLaunchersSet(t *testing.T) {
 		{env: []string{"SONAR_WEB_JAVAOPTS=-Xmx1g", "SONAR_CE_JAVAOPTS=-Xmx2g"}, want: cluster.Heap{Bytes: 3 * cluster.GiB}},
 		{env: []string{"JAVA_OPTS=-Xmx1g", "JAVA_TOOL_OPTIONS=-Xmx2g"}, want: cluster.Heap{Bytes: 2 * cluster.GiB}},
 	} {
-		b, spec := fx.New(), fx.Spec("1/6Gi", "1/6Gi")
+		b := fx.New()
+		spec := fx.Spec("1/6Gi", "1/6Gi")
 		c := &spec.Containers[0]
 		c.Image, c.Args = tt.image, strings.Fields(tt.args)
 		for _, variable := range tt.env {

@@ -147,9 +147,11 @@ func (s *Shape) aggregate(status corev1.PodStatus) {
 	pod := &corev1.Pod{Spec: s.spec, Status: status}
 	options := resourcehelper.PodResourcesOptions{UseStatusResources: len(status.ContainerStatuses) > 0}
 	requests := resourcehelper.PodRequests(pod, options)
-	s.Requests, s.Other = AmountsOf(requests), otherResources(requests)
+	s.Requests = AmountsOf(requests)
+	s.Other = otherResources(requests)
 	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
-	s.Limits, s.DiskLimit = AmountsOf(limits), limits.StorageEphemeral().Value()
+	s.Limits = AmountsOf(limits)
+	s.DiskLimit = limits.StorageEphemeral().Value()
 	s.PodLevel = resourcehelper.IsPodLevelResourcesSet(pod)
 	s.QoS = qos.ComputePodQOS(pod)
 

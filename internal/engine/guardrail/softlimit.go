@@ -16,8 +16,9 @@ import (
 // A proposed soft limit is a percentage of each pod's memory request, within these bounds. It is at least
 // softLimitMargin times every pod's peak.
 const (
-	minSoftLimitPercent, maxSoftLimitPercent = 150, 300
-	softLimitMargin                          = 1.1
+	minSoftLimitPercent = 150
+	maxSoftLimitPercent = 300
+	softLimitMargin     = 1.1
 )
 
 // proposeSoftLimits proposes a ColocationPool whose soft memory limit slows a pod that grows far past anything in its

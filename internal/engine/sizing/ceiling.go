@@ -53,7 +53,7 @@ func (c *Container) applyCeiling(r cluster.Resource, ceiling ceiling) {
 	if limit > 0 {
 		request = min(request, limit)
 	}
-	if v.tied && limit > 0 {
+	if v.equalsLimit && limit > 0 {
 		limit = request
 	}
 	if (limit > 0 && (limit < v.leastLimit || limit < min(v.Limit, c.Limits[r]))) || request == 0 {

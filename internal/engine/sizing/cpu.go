@@ -45,7 +45,7 @@ func (p *proposal) proposeCPU() {
 	}
 
 	// A CPU limit frees nothing when it is lowered, so only the percentile rule lowers one.
-	if p.byPercentile() && p.limit > 0 && !p.tied && !throttled {
+	if p.byPercentile() && p.limit > 0 && !p.equalsLimit && !throttled {
 		p.limit = max(p.levels.Peak*p.Policy.Sizing.LimitMargin, p.request, float64(minRequest(cluster.CPU)))
 		p.note("limit = peak %s x %g", p.r.Format(p.levels.Peak), p.Policy.Sizing.LimitMargin)
 	}
@@ -98,7 +98,7 @@ func (p *proposal) coverStartup() {
 // proposeGuaranteedCPU sets an equal request and limit, high enough above the peak that bursts are not throttled.
 func (p *proposal) proposeGuaranteedCPU() {
 	guaranteedToday := p.w.Shape.QoS == corev1.PodQOSGuaranteed
-	p.tied = true
+	p.equalsLimit = true
 	p.requestFrom("limit = peak", p.levels.Peak, burstMargin, ", for a Guaranteed pod")
 	if guaranteedToday && p.request > p.todayLimit {
 		p.request = p.todayLimit

@@ -60,7 +60,8 @@ func (w *Workload) movedTarget(t cluster.Target) (percent int32, problem string)
 	unset := false
 	for _, c := range w.Containers {
 		if targetCovers(t, c) {
-			before, after = before+c.Requests[t.Resource], after+c.Values[t.Resource].Request
+			before += c.Requests[t.Resource]
+			after += c.Values[t.Resource].Request
 			unset = unset || c.Requests[t.Resource] == 0
 		}
 	}

@@ -34,7 +34,7 @@ func (p *proposal) proposeMemory() {
 	covered := p.whyCovered()
 	switch {
 	case covered != "" && limited && p.limitFollowsRequest():
-		p.tied = true
+		p.equalsLimit = true
 		p.requestFrom("limit = peak", peak, p.Policy.Sizing.LimitMargin, ", "+covered)
 		p.request = max(p.request, peak+minRequestHeadroom)
 		p.limit = p.request
@@ -45,7 +45,7 @@ func (p *proposal) proposeMemory() {
 	default:
 		p.requestByMethod()
 	}
-	if limited && !p.tied {
+	if limited && !p.equalsLimit {
 		p.proposeMemoryLimit(peak)
 	}
 	if p.c.Heap != nil {
@@ -80,7 +80,7 @@ func (p *proposal) proposeMemoryAfterKill(lack string) {
 	p.note("%s, so it can only grow", lack)
 	p.request, p.limit = p.todayRequest, p.todayLimit
 	p.held = true
-	p.tied = p.todayLimit > 0 && p.w.Shape.QoS == corev1.PodQOSGuaranteed
+	p.equalsLimit = p.todayLimit > 0 && p.w.Shape.QoS == corev1.PodQOSGuaranteed
 	peak := p.todayRequest
 	if profile := p.c.Profile; profile != nil && p.Usage.Implausible(profile, cluster.Memory) == "" {
 		peak = max(peak, profile.PeakEver)

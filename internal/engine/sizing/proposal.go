@@ -109,7 +109,7 @@ func (p *proposal) floorLimit(floor float64, why string) {
 func (p *proposal) keepExposedSizes() {
 	settings := &p.c.Settings
 	limitAs, requestAs := settings.ExposedAs("limits", p.r), settings.ExposedAs("requests", p.r)
-	if p.tied && p.limit > 0 {
+	if p.equalsLimit && p.limit > 0 {
 		limitAs = cmp.Or(limitAs, requestAs)
 	}
 	if limitAs != "" {
@@ -118,7 +118,7 @@ func (p *proposal) keepExposedSizes() {
 			p.note("limit stays: the program reads it as %s", limitAs)
 		}
 		p.leastLimit = max(p.leastLimit, int64(p.todayLimit))
-		if p.tied && p.limit > 0 {
+		if p.equalsLimit && p.limit > 0 {
 			p.request = p.limit
 		}
 		p.request = min(p.request, cmp.Or(p.limit, p.request))
@@ -135,20 +135,20 @@ func (p *proposal) applyPolicyBounds() {
 	switch {
 	case p.Request < least:
 		p.Request = least
-		if p.Limit > 0 && (p.tied || p.Limit < least) {
+		if p.Limit > 0 && (p.equalsLimit || p.Limit < least) {
 			p.Limit = max(p.Limit, least)
 		}
 		p.note("request raised to the policy's minAllowed of %s", p.r.Format(float64(least)))
 	case most == 0 || p.Request <= most:
-	case p.tied && p.Limit > 0 && p.guaranteed() && most < p.leastLimit:
+	case p.equalsLimit && p.Limit > 0 && p.guaranteed() && most < p.leastLimit:
 		p.Request, p.Limit = p.c.Requests[p.r], p.c.Limits[p.r]
 		p.held = true
 		p.note("unchanged: the policy's maxAllowed of %s would put a Guaranteed pod's limit under what it needs", p.r.Format(float64(most)))
 	default:
 		p.Request = most
 		p.held = true
-		p.tied = p.tied && p.guaranteed()
-		if p.tied && p.Limit > 0 {
+		p.equalsLimit = p.equalsLimit && p.guaranteed()
+		if p.equalsLimit && p.Limit > 0 {
 			p.Limit = most
 		}
 		p.note("request lowered to the policy's maxAllowed of %s", p.r.Format(float64(most)))

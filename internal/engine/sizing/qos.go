@@ -22,7 +22,7 @@ func (w *Workload) makeGuaranteed() {
 		largest := slices.MaxFunc(w.Containers, byLimit).Values[r].Limit
 		for _, c := range w.Containers {
 			v := &c.Values[r]
-			if v.tied || (v.Limit > 0 && v.Request == v.Limit) {
+			if v.equalsLimit || (v.Limit > 0 && v.Request == v.Limit) {
 				continue
 			}
 			if v.Limit == 0 && c.Type == v1alpha1.ContainerInit {
@@ -34,7 +34,7 @@ func (w *Workload) makeGuaranteed() {
 			if v.Limit > 0 {
 				v.Request = v.Limit
 				v.leastLimit = v.Limit
-				v.tied = true
+				v.equalsLimit = true
 				v.note("request = limit = %s all the same, for a Guaranteed pod", r.Format(float64(v.Limit)))
 			}
 		}

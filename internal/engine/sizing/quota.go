@@ -19,7 +19,7 @@ func (s *Sizes) fitQuotas() {
 		if end < 0 {
 			end = len(rest)
 		}
-		// Taking back one raise can undo another change, so check until nothing moves.
+		// Taking back one raise can undo another change, so the quotas are checked until nothing changes.
 		quotas := s.recommender.Cluster.Namespaces[namespace].Quotas
 		for changed := true; changed; {
 			changed = s.holdBackOneRaise(quotas, rest[:end])

@@ -15,7 +15,8 @@ import (
 func TestRecommendAloneGivesThePlansSizes(t *testing.T) {
 	b := fleet(func(i int) fx.Curve { return fx.Daily(float64(i)/2, 1, 1000) })
 	b.AddNodes(2, "24/64Gi")
-	roomy, idle := fx.Spec("2/4Gi", "-/4Gi"), fx.Flat(0.2, 400)
+	roomy := fx.Spec("2/4Gi", "-/4Gi")
+	idle := fx.Flat(0.2, 400)
 	critical(b.Deploy("payments", roomy, "n7").Use(idle))
 	b.Deploy("sessions", withImage(fx.Spec("2/4Gi", "-/4Gi"), "redis:7"), "n7").Use(idle)
 	b.Deploy("scaled", roomy, "n8").Use(idle).Autoscale(corev1.ResourceCPU, 20)

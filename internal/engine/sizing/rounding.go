@@ -9,7 +9,7 @@ import (
 // finalize sets Request and Limit by rounding. It keeps today's values where a change is too small to be worth a rollout.
 func (p *proposal) finalize() {
 	p.request = max(p.request, float64(minRequest(p.r)))
-	if p.limit > 0 && (p.tied || p.todayLimit == 0) {
+	if p.limit > 0 && (p.equalsLimit || p.todayLimit == 0) {
 		p.limit = max(p.limit, p.request)
 	}
 	p.Request, p.Limit = p.round(p.request), p.round(p.limit)
@@ -22,7 +22,7 @@ func (p *proposal) finalize() {
 		p.noteSmallChange("limit", p.Limit, todayLimit)
 		p.Limit = todayLimit
 	}
-	if p.tied && p.Limit > 0 {
+	if p.equalsLimit && p.Limit > 0 {
 		p.Request = p.Limit
 		return
 	}

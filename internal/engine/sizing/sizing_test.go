@@ -191,7 +191,8 @@ func TestRules(t *testing.T) {
 		}, "2/4Gi -/4Gi", "none of pod web-1"},
 		{"a custom owner's different pods are left alone", func(b *fx.Builder) {
 			w := b.Add("RayCluster", "web", roomy(), "n1", "n1").Use(idle)
-			w.Template, w.Pods[1].Spec.Containers = nil, fx.Spec("1/1Gi", "-/-").Containers
+			w.Template = nil
+			w.Pods[1].Spec.Containers = fx.Spec("1/1Gi", "-/-").Containers
 		}, "2/4Gi -/4Gi", "several sizes"},
 		{"an OOM kill in the history raises memory", func(b *fx.Builder) {
 			killedOnce := idle.Between(fx.Day, fx.Day+time.Minute, fx.Sample{Cores: 0.2, MiB: 400, Kills: 1})

@@ -141,7 +141,8 @@ func (c *Container) changed(r cluster.Resource) bool {
 // hold puts one resource back to today's values.
 func (c *Container) hold(r cluster.Resource, format string, args ...any) {
 	v := &c.Values[r]
-	v.Request, v.Limit, v.held = c.Requests[r], c.Limits[r], true
+	v.Request, v.Limit = c.Requests[r], c.Limits[r]
+	v.held = true
 	v.note("unchanged: "+format, args...)
 }
 
@@ -152,8 +153,8 @@ type Value struct {
 	// Steps explains the values, with one clause for each rule that affected them.
 	Steps []string
 
-	// tied is whether the request must equal the limit.
-	tied bool
+	// equalsLimit is whether the request must equal the limit.
+	equalsLimit bool
 	// wholeCPUs is whether the values must be whole CPUs, as the static CPU manager requires.
 	wholeCPUs bool
 	// leastLimit is the lowest limit that the container can live with. No constraint may go under it.

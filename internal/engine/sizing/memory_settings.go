@@ -31,7 +31,8 @@ func (p *proposal) coverHeap(peak float64) {
 			floor = min(floor, p.todayLimit)
 		}
 		if peak <= p.todayLimit && p.limit > p.todayLimit {
-			p.limit, p.request = p.todayLimit, min(p.request, p.todayLimit)
+			p.limit = p.todayLimit
+			p.request = min(p.request, p.todayLimit)
 			p.note("not raised: %s, and would grow with it", why)
 		}
 	case heap.Fraction == 0:
@@ -46,7 +47,7 @@ func (p *proposal) coverHeap(peak float64) {
 		return
 	}
 	p.floorLimit(floor, why)
-	if !p.tied && p.whyCovered() != "" { // The JVM will grow into its heap, so the node must have that room.
+	if !p.equalsLimit && p.whyCovered() != "" { // The JVM will grow into its heap, so the node must have that room.
 		p.raiseRequest(floor, why)
 	}
 }
@@ -88,7 +89,8 @@ func (p *proposal) coverSettings(peak float64, covered bool) {
 	}
 	heap := p.heapBytes()
 	floor := withOverhead(allowed + heap)
-	if !slices.ContainsFunc(settings.Memory, func(s cluster.MemorySetting) bool { return !s.Volume }) && heap == 0 {
+	onlyVolumes := !slices.ContainsFunc(settings.Memory, func(s cluster.MemorySetting) bool { return !s.Volume })
+	if onlyVolumes && heap == 0 {
 		floor = max(floor, allowed+peak) // The program needs its own memory beside the files.
 	}
 	why := strings.Join(names, ", and ")
