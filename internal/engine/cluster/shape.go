@@ -155,6 +155,7 @@ func (s *Shape) aggregate(status corev1.PodStatus) {
 	s.PodLevel = resourcehelper.IsPodLevelResourcesSet(pod)
 	s.QoS = qos.ComputePodQOS(pod)
 
+	// These are the requests that kube-scheduler's scoring assumes for a container that sets none.
 	options.NonMissingContainerRequests = corev1.ResourceList{
 		corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
 		corev1.ResourceMemory: *resource.NewQuantity(200*MiB, resource.BinarySI),
