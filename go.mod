@@ -12,10 +12,12 @@ require (
 	github.com/go-json-experiment/json v1.27.2
 	github.com/go-logr/logr v1.4.3
 	github.com/godbus/dbus/v5 v5.2.4
+	github.com/gofrs/flock v0.13.2
 	github.com/google/go-cmp v0.7.0
 	github.com/google/go-containerregistry v0.22.1
 	github.com/invopop/jsonschema v0.14.0
 	github.com/klauspost/compress v1.21.0
+	github.com/natefinch/atomic v1.0.1
 	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/common v0.71.0
 	github.com/prometheus/procfs v0.21.1

@@ -86,10 +86,18 @@ func FuzzObjects(f *testing.F) {
 }
 
 func FuzzUsage(f *testing.F) {
-	f.Add(must(os.ReadFile(someUsage(f))))
-	f.Add([]byte("\xef\xbb\xbfA title\r\nTime;Namespace;Pod;Container;cpu_cores;memory_bytes;node;owner_kind;owner_name\r\n" +
-		"2026-03-02 00:05;shop;web-0;app;0,5;1.073.741.824;n1;StatefulSet;web\r\n\"2026-03-09T00:10:00+01:00\";shop;web-9;app;250m;n/a;;;\r\n"))
-	f.Fuzz(func(t *testing.T, usage []byte) { survives(t, usage, "plan", "-f", someObjects, "--usage", "-") })
+	spreadsheet := "\xef\xbb\xbfA title\r\nTime;Namespace;Pod;Container;cpu_cores;memory_bytes;node;owner_kind;owner_name\r\n" +
+		"2026-03-02 00:05;shop;web-0;app;0,5;1.073.741.824;n1;StatefulSet;web\r\n" +
+		"\"2026-03-09T00:10:00+01:00\";shop;web-9;app;250m;n/a;;;\r\n"
+	args := []string{"plan", "-f", someObjects, "--usage", "-"}
+	for _, seed := range [][]byte{must(os.ReadFile(someUsage(f))), []byte(spreadsheet)} {
+		// If a seed were refused at its header, its mutations would never reach the parsers of times and numbers.
+		if _, stderr, code := call(f, seed, args...); code == 2 {
+			f.Fatalf("the seed %.80q is refused: %s", seed, stderr)
+		}
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, usage []byte) { survives(t, usage, args...) })
 }
 
 func FuzzPolicy(f *testing.F) {

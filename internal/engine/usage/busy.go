@@ -9,66 +9,78 @@ import (
 // busiestShare is the share of steps in which the cluster counts as at its busiest.
 const busiestShare = 0.05
 
-// busyMean is a container's mean use in the steps of one stretch whose total reaches a threshold.
+// busyMean accumulates a container's mean use over the cluster's busiest steps.
 type busyMean struct {
 	sum   float64
 	steps int
 }
 
-// rush marks the busiest steps: of the early part and of the window, and for each resource.
-type rush [2][cluster.Resources][]bool
+// busySteps marks, for each resource and step, whether the cluster's total use is among its highest.
+type busySteps struct {
+	// early ranks only the steps of the window's early part, and all ranks the whole window.
+	early, all [cluster.Resources][]bool
+}
 
-func (s *survey) findBusySteps() (busy rush) {
-	for part, end := range [...]int{s.Split, s.Grid.Steps} {
-		for r := range cluster.Resources {
-			busy[part][r] = make([]bool, s.Grid.Steps)
-			threshold := busyThreshold(s.totals[r][s.From:end])
-			for step := s.From; step < end; step++ {
-				busy[part][r][step] = s.totals[r][step] >= threshold
-			}
-		}
+func (s *survey) findBusySteps() (busy busySteps) {
+	for r := range cluster.Resources {
+		busy.early[r] = markBusiest(s.totals[r], s.From, s.Split)
+		busy.all[r] = markBusiest(s.totals[r], s.From, s.Grid.Steps)
 	}
 	return busy
 }
 
-func (s *survey) findBusyUse(busy rush) error {
-	anyBusy := make([]bool, s.Grid.Steps)
-	for step := range anyBusy {
-		for _, part := range busy {
-			anyBusy[step] = anyBusy[step] || part[cluster.CPU][step] || part[cluster.Memory][step]
+// markBusiest marks the steps with the highest totals among those in [from, to).
+func markBusiest(totals []float64, from, to int) []bool {
+	marks := make([]bool, len(totals))
+	threshold := busyThreshold(totals[from:to])
+	for step := from; step < to; step++ {
+		marks[step] = totals[step] >= threshold
+	}
+	return marks
+}
+
+// resourcesIn returns the resources that have a busy step in a block. The block may reach past the last step.
+func (b *busySteps) resourcesIn(first, steps int) (resources []cluster.Resource) {
+	for r := range cluster.Resources {
+		from := min(first, len(b.all[r]))
+		to := min(first+steps, len(b.all[r]))
+		if slices.Contains(b.early[r][from:to], true) || slices.Contains(b.all[r][from:to], true) {
+			resources = append(resources, r)
 		}
 	}
-	means := make([][2][cluster.Resources]busyMean, len(s.profiles))
-	calm := func(first, steps int) bool {
-		return !slices.Contains(anyBusy[min(first, len(anyBusy)):min(first+steps, len(anyBusy))], true)
-	}
-	err := s.read(Pass{From: s.From, To: s.Grid.Steps, Skip: calm}, func(b *sheaf) {
-		sideBySide(s.shards, func(h *shard) {
-			for p := h.first; p < min(h.end, len(means)); p++ {
-				rows := h.swap(b, p)
-				for r := range cluster.Resources {
-					if slices.Contains(busy[0][r][b.First:][:b.Len], true) || slices.Contains(busy[1][r][b.First:][:b.Len], true) {
-						h.column.combine(rows, r, b.Len)
-						means[p][0][r].add(&h.column, r, busy[0][r][b.First:][:b.Len])
-						means[p][1][r].add(&h.column, r, busy[1][r][b.First:][:b.Len])
-					}
-				}
+	return resources
+}
+
+// findBusyUse is the second pass. It sets Levels.Busy of every profile, and reads only the blocks that have a busy step.
+func (s *survey) findBusyUse(busy busySteps) error {
+	early := make([][cluster.Resources]busyMean, len(s.profiles))
+	all := make([][cluster.Resources]busyMean, len(s.profiles))
+	hasNoBusyStep := func(first, steps int) bool { return len(busy.resourcesIn(first, steps)) == 0 }
+	err := s.readSharded(Pass{From: s.From, To: s.Grid.Steps, Skip: hasNoBusyStep}, func(sh *shard, block *groupedBlock) {
+		resources := busy.resourcesIn(block.First, block.Len)
+		for _, p := range sh.ownProfiles {
+			sh.buffer.addUp(block, p.index, nil, resources...)
+			for _, r := range resources {
+				early[p.index][r].add(&sh.buffer.totals[r], r, busy.early[r][block.First:][:block.Len])
+				all[p.index][r].add(&sh.buffer.totals[r], r, busy.all[r][block.First:][:block.Len])
 			}
-		})
+		}
 	})
 	for i, p := range s.profiles {
 		for r := range cluster.Resources {
-			p.Early[r].setBusy(means[i][0][r])
-			p.All[r].setBusy(means[i][1][r])
+			p.Early[r].setBusy(early[i][r])
+			p.All[r].setBusy(all[i][r])
 		}
 	}
 	return err
 }
 
-func (m *busyMean) add(c *column, r cluster.Resource, busy []bool) {
-	for i, counts := range busy {
-		if counts && c.pods[i] > 0 {
-			m.sum, m.steps = m.sum+float64(c.level(r, i)), m.steps+1
+// add takes the steps of one block that busy marks.
+func (m *busyMean) add(totals *stepTotals, r cluster.Resource, busy []bool) {
+	for step, isBusy := range busy {
+		if isBusy && totals.pods[step] > 0 {
+			m.sum += float64(totals.level(r, step))
+			m.steps++
 		}
 	}
 }
@@ -83,9 +95,10 @@ func busyThreshold(totals []float64) float64 {
 	return seen[int(float64(len(seen)-1)*(1-busiestShare))]
 }
 
+// setBusy raises Busy, which holds the overall mean until then, to the mean over the busy steps.
 func (l *Levels) setBusy(m busyMean) {
 	if m.steps == 0 {
-		l.Busy = l.High // how it behaves then is unknown, so assume the worst
+		l.Busy = l.High // The container has no sample in a busy step, so the worst is assumed.
 		return
 	}
 	l.Busy = min(max(l.Busy, m.sum/float64(m.steps)), l.Peak)

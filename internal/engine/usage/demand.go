@@ -13,7 +13,8 @@ import (
 // longestOverlap is how long a pod may run beside its replacement before the two count as separate demand.
 const longestOverlap = 15 * time.Minute
 
-// Demand is how many pods a workload had over the history, where that differs from the number that it has now.
+// Demand is the number of pods that a workload had over the history. Only a workload that sometimes had more pods than
+// it has now has one.
 type Demand struct {
 	Workload *cluster.Workload
 	// Base is the number of pods that are taken to run at all times. That is
@@ -21,13 +22,13 @@ type Demand struct {
 	Base int
 	// Extra is the number of pods beyond Base.
 	Extra Timeline
-	// Replica is what its extra pods are like. If no pod of it has a node now, it has the platform that the history shows.
+	// Replica is a model of the extra pods. If none of the workload's pods has a node now, it has the platform that the history shows.
 	Replica *cluster.Pod
 	// Use is what each pod of a Past workload uses.
 	Use cluster.Amounts
 }
 
-// DemandOf returns a workload's demand, or nil if its present pods are all of it. It works on a nil *Usage.
+// DemandOf returns a workload's demand, or nil if the workload never needed more pods than it has now. It works on a nil *Usage.
 func (u *Usage) DemandOf(w *cluster.Workload) *Demand {
 	if u == nil {
 		return nil
@@ -43,7 +44,7 @@ func basePods(w *cluster.Workload) int {
 	return len(w.LivePods())
 }
 
-// countPods notes the steps of a block at which a container ran in more pods than its workload's base.
+// countPods records the steps at which a container ran in more pods than basePods. pods has a count for each step from first on.
 func (p *Profile) countPods(first int, pods []int32) {
 	for i, count := range pods {
 		if count > p.basePods {
@@ -55,18 +56,20 @@ func (p *Profile) countPods(first int, pods []int32) {
 // lifetime is the first and the last step in which a pod has a sample.
 type lifetime struct{ first, last int32 }
 
-// findDemands joins the counts of each workload's containers.
+// findDemands gives each workload, at each step, the highest number of extra pods of any of its containers. It leaves
+// out the overlap of a rollout, and caps the number at the workload's maximum.
 func (s *survey) findDemands() {
 	lifetimes := map[int][]lifetime{}
 	for i, origin := range s.origins {
-		if t := &s.tracks[i]; origin.profile >= 0 && t.samples > 0 && len(s.profiles[origin.profile].extraPods.timeline) > 0 {
+		if t := &s.stats[i]; origin.profile >= 0 && t.samples > 0 && len(s.profiles[origin.profile].extraPods.timeline) > 0 {
 			lifetimes[origin.profile] = append(lifetimes[origin.profile], lifetime{int32(t.first), int32(t.last)})
 		}
 	}
 	s.demands = map[*cluster.Workload]*Demand{}
 	for i, p := range s.profiles {
-		w, extra := p.Workload, p.extraPods.finish(s.Grid.Steps)
-		p.extraPods = counter{}
+		w := p.Workload
+		extra := p.extraPods.finish(s.Grid.Steps)
+		p.extraPods = timelineBuilder{}
 		if c := w.Shape.Container(p.Container); w.PerNode() || c == nil || c.Type == v1alpha1.ContainerInit {
 			continue
 		}
@@ -79,7 +82,7 @@ func (s *survey) findDemands() {
 			replaced = replacements(lifetimes[i], int32(s.Grid.StepsIn(longestOverlap)))
 		}
 		extra = combine(extra, replaced, func(pods, replaced int32) int32 { return min(max(0, pods-replaced), most) })
-		// A pod with no controller that ran throughout is like a service's.
+		// A pod that has no controller, and that ran for the whole window, is treated like a service's pod.
 		constant := !w.RunsToCompletion && w.Transient() && slices.Equal(extra, Timeline{{int32(s.From), int32(len(w.LivePods()))}})
 		if len(extra) == 0 || constant {
 			continue
@@ -111,12 +114,15 @@ func (s *survey) findPastPlatforms() {
 	}
 }
 
-// replacements counts, at each step, the pods that run briefly beside the pod that replaces them, as in a rollout.
+// replacements counts, at each step, the pods that run beside the pod that replaces them for at most longest steps, as
+// in a rollout. Each new pod replaces at most one old pod. It reorders pods.
 func replacements(pods []lifetime, longest int32) Timeline {
-	starting := slices.SortedFunc(slices.Values(pods), func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(a.last, b.last)) })
+	byStart := func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(a.last, b.last)) }
+	starting := slices.SortedFunc(slices.Values(pods), byStart)
 	slices.SortFunc(pods, func(a, b lifetime) int { return cmp.Or(cmp.Compare(a.last, b.last), cmp.Compare(a.first, b.first)) })
-	overlaps := changes{}
+	overlaps := podChanges{}
 	for _, old := range pods {
+		// A candidate that starts too early for this pod, or that does not outlive it, cannot replace a later one either.
 		for len(starting) > 0 && (starting[0].first <= old.last-longest || starting[0].last <= old.last) {
 			starting = starting[1:]
 		}

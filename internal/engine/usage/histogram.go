@@ -5,25 +5,27 @@ import (
 	"slices"
 )
 
-// A bucket is a float32 with its mantissa cut to seven bits.
+// bucketShift turns the bits of a float32 into its bucket, by keeping seven of the 23 bits of the mantissa.
 const bucketShift = 23 - 7
 
-// HistogramError bounds how far a Histogram's quantile is above the true one.
-// It is never below.
+// HistogramError bounds how far a Histogram's quantile is above the true one, as a share of it. The quantile is never
+// below the true one.
 const HistogramError = 1.0 / 128
 
-// floor is where the buckets start: a sixteenth of a millicore or byte.
-const floor = 1.0 / 16
+// smallestBucket is where the buckets start: a sixteenth of a millicore or of a byte.
+const smallestBucket = 1.0 / 16
 
 // Histogram counts non-negative samples in buckets of equal relative width.
 // Its results depend on the samples and not on their order. The zero value is empty.
 type Histogram struct {
-	first  uint32 // the bucket of counts[0]
+	// counts[i] is the number of samples in the bucket first+i.
+	first  uint32
 	counts []uint32
-	tiny   int // samples under the floor
-	total  int
-	peak   float32
-	// tinyPeak is the largest sample under the floor, usually zero.
+	// total counts all the samples, and peak is the largest.
+	total int
+	peak  float32
+	// tiny counts the samples under smallestBucket, and tinyPeak is the largest of them, which is usually zero.
+	tiny     int
 	tinyPeak float32
 }
 
@@ -31,13 +33,13 @@ type Histogram struct {
 func (h *Histogram) Add(v float32) {
 	h.total++
 	h.peak = larger(h.peak, v)
-	if v < floor {
+	if v < smallestBucket {
 		h.tiny++
 		h.tinyPeak = max(h.tinyPeak, v)
 		return
 	}
 	bucket := math.Float32bits(v) >> bucketShift
-	if i := bucket - h.first; i < uint32(len(h.counts)) { // wraps around if bucket is lower
+	if i := bucket - h.first; i < uint32(len(h.counts)) { // If bucket is below first, i wraps around and is too large.
 		h.counts[i]++
 		return
 	}
@@ -45,28 +47,36 @@ func (h *Histogram) Add(v float32) {
 	h.counts[bucket-h.first]++
 }
 
-// addAll counts a column's samples.
+// addAll is Add for each sample of a column. It counts the samples of existing buckets in local variables, which is faster.
 func (h *Histogram) addAll(column []float32) {
-	first, counts, peak, added := h.first, h.counts, h.peak, 0
+	first := h.first
+	counts := h.counts
+	peak := h.peak
+	added := 0
 	for _, v := range column {
-		if i := math.Float32bits(v)>>bucketShift - first; v >= floor && i < uint32(len(counts)) {
+		if i := math.Float32bits(v)>>bucketShift - first; v >= smallestBucket && i < uint32(len(counts)) {
 			counts[i]++
-			if added++; v > peak {
+			added++
+			if v > peak {
 				peak = v
 			}
 		} else if !IsGap(v) {
 			h.Add(v)
-			first, counts = h.first, h.counts
+			first = h.first
+			counts = h.counts
 		}
 	}
-	h.total, h.peak = h.total+added, max(h.peak, peak)
+	h.total += added
+	h.peak = max(h.peak, peak)
 }
 
+// extend grows counts so that it includes a bucket.
 func (h *Histogram) extend(bucket uint32) {
-	const slack = 16
+	const slack = 16 // extra buckets at the low end, where growing has to copy
 	switch {
 	case len(h.counts) == 0:
-		h.first, h.counts = bucket, make([]uint32, 1)
+		h.first = bucket
+		h.counts = make([]uint32, 1)
 	case bucket < h.first:
 		h.counts = slices.Concat(make([]uint32, h.first-bucket+slack), h.counts)
 		h.first = bucket - slack
@@ -84,12 +94,14 @@ func (h *Histogram) Peak() float64 { return float64(h.peak) }
 // Quantile returns the least value that a share q of the samples do not exceed.
 // The histogram must not be empty.
 func (h *Histogram) Quantile(q float64) float64 {
-	rank := max(1, int(math.Ceil(q*float64(h.total)-1e-9))) - h.tiny
+	const roundingError = 1e-9
+	rank := max(1, int(math.Ceil(q*float64(h.total)-roundingError))) - h.tiny
 	if rank <= 0 {
 		return float64(h.tinyPeak)
 	}
 	for i, count := range h.counts {
-		if rank -= int(count); rank <= 0 {
+		rank -= int(count)
+		if rank <= 0 {
 			return float64(min(h.peak, math.Float32frombits((h.first+uint32(i)+1)<<bucketShift)))
 		}
 	}

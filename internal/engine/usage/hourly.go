@@ -15,9 +15,10 @@ const (
 
 // calendar divides the end of a history into hours of the clock, in UTC.
 type calendar struct {
+	// first is when hour 0 starts, and hours is the number of hours.
 	first time.Time
 	hours int
-	// hourOf gives each step's hour, or -1 if the step is before the first.
+	// hourOf gives each step's hour, or -1 if the step is before hour 0.
 	hourOf []int32
 	// stepsPerHour is at least one.
 	stepsPerHour int
@@ -48,29 +49,32 @@ func (c *calendar) isWeekend(hour int) bool {
 
 // hourly holds, for each hour of the calendar, the mean use of the replica that used the most, or a Gap.
 type hourly struct {
+	// means is nil for a workload that runs only once.
 	means []float32
-	// leastSamples is how many it takes for an hour to count.
+	// leastSamples is the number of samples that a pod needs in an hour for that hour to count.
 	leastSamples int32
 }
 
+// newHourly returns empty means for a workload. A service's pod must have samples for half of an hour, and a CronJob's
+// needs only one.
 func newHourly(c *calendar, w *cluster.Workload) hourly {
 	switch {
 	case w.Kind == "CronJob":
 		return hourly{Gaps(max(0, c.hours)), 1}
-	case w.Transient(): // It runs once, so it has no level that could change.
+	case w.Transient(): // The workload runs once, so it has no level that could change.
 		return hourly{}
 	default:
 		return hourly{Gaps(max(0, c.hours)), int32(c.stepsPerHour+1) / 2}
 	}
 }
 
-// partialHour is the samples of one series in the hour that is being read.
+// partialHour accumulates the samples of one series in the hour that is being read.
 type partialHour struct {
 	hour, samples int32
 	sum           float64
 }
 
-// addAll takes the samples from a step on.
+// addAll adds a column of one series, and closes each hour that ends. hourOf starts at the column's first step.
 func (h *hourly) addAll(partial *partialHour, hourOf []int32, samples []float32) {
 	if h.means == nil {
 		return
@@ -89,7 +93,7 @@ func (h *hourly) addAll(partial *partialHour, hourOf []int32, samples []float32)
 	*partial = now
 }
 
-// close takes an hour of which no more samples will come.
+// close records the mean of a series' hour, once that hour has all its samples.
 func (h *hourly) close(partial partialHour) {
 	if h.means == nil || partial.hour < 0 || partial.samples < h.leastSamples {
 		return
@@ -99,7 +103,7 @@ func (h *hourly) close(partial partialHour) {
 	}
 }
 
-// seenOnWeekdays reports whether nearly every hour of the day in which there are samples has some on a weekday.
+// seenOnWeekdays reports whether at least nine in ten of the hours of the day that have samples have some on a weekday.
 func (h *hourly) seenOnWeekdays(c *calendar) bool {
 	var seen, onWeekday [hoursPerDay]bool
 	for hour, mean := range h.means {

@@ -1,61 +1,69 @@
 package usage
 
-import (
-	"slices"
-	"sync"
+// A block of a large cluster is far larger than a CPU's cache, and one workload's part of it is not.
+// So a pass receives each block as a Page, and unpacks each row only when it is about to read that row.
 
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
-)
-
-// A block of a large cluster is far larger than a CPU's cache, and one workload's part of it
-// is not. So passes take blocks as pages, and unpack each row just before they read it.
-
-// Page is a block whose rows may still be packed. It is valid only while it is being visited.
+// Page is a block whose rows may still be in their stored form. It is valid only while it is being visited.
 type Page struct {
+	// The page covers the steps in [First, First+Len).
 	First, Len int
-	// Series lists those that have a row, in order.
+	// Series lists the series that have a row in the page, in ascending order.
 	Series []int32
-	// Whole may be nil. It marks those of them whose Use has no gap.
+	// Whole is true at the positions in Series whose rows have no gap in Use. It is nil if the source does not know.
 	Whole []bool
-	// Unpack gives the row at a position in the list, with columns that may be from spare. Calls may overlap.
-	Unpack func(position int, into *Row, spare *Spare)
+	// Unpack fills in the row at a position in Series, and may take the memory for its columns from the buffer.
+	// It is safe for concurrent use with different buffers.
+	Unpack func(position int, into *Row, buffer *ColumnBuffer)
 }
 
-// Page returns the block as one.
+// Page returns a page whose rows are the block's own.
 func (b Block) Page() Page {
 	series := make([]int32, len(b.Rows))
 	for i := range b.Rows {
 		series[i] = int32(b.Rows[i].Series)
 	}
-	return Page{First: b.First, Len: b.Len, Series: series, Unpack: func(position int, into *Row, _ *Spare) { *into = b.Rows[position] }}
+	unpack := func(position int, into *Row, _ *ColumnBuffer) { *into = b.Rows[position] }
+	return Page{First: b.First, Len: b.Len, Series: series, Unpack: unpack}
 }
 
-// Spare is memory for columns. The zero value is ready.
-type Spare struct{ values []float32 }
+// ColumnBuffer allocates columns from memory that is reused after each Reset. The zero value is ready.
+type ColumnBuffer struct{ values []float32 }
 
-// Column returns one with any values in it.
-func (s *Spare) Column(steps int) []float32 {
-	used := len(s.values)
-	if used+steps > cap(s.values) {
-		s.values, used = make([]float32, 0, 2*cap(s.values)+steps), 0
+// Column returns a column whose contents are undefined. It is valid until the next Reset.
+func (b *ColumnBuffer) Column(steps int) []float32 {
+	if len(b.values)+steps > cap(b.values) {
+		// The columns that were already returned keep the old array alive.
+		b.values = make([]float32, 0, 2*cap(b.values)+steps)
 	}
-	s.values = s.values[:used+steps]
-	return s.values[used : used+steps : used+steps]
+	used := len(b.values)
+	b.values = b.values[:used+steps]
+	return b.values[used : used+steps : used+steps]
 }
 
-// Reset takes back every column.
-func (s *Spare) Reset() { s.values = s.values[:0] }
+// Padded returns a column that has the samples from the step first on, and gaps at all other steps.
+// It is valid until the next Reset.
+func (b *ColumnBuffer) Padded(samples []float32, first, steps int) []float32 {
+	column := b.Column(steps)
+	fillGaps(column[:first])
+	copy(column[first:], samples)
+	fillGaps(column[first+len(samples):])
+	return column
+}
+
+// Reset frees the memory of every column for reuse.
+func (b *ColumnBuffer) Reset() { b.values = b.values[:0] }
 
 // Pass is one reading of the steps in [From, To).
 type Pass struct {
 	From, To int
-	// Skip may be nil. It names the blocks that need not be read.
+	// Skip reports whether a block need not be read. It may be nil.
 	Skip func(first, steps int) bool
-	// Each page goes to one of the Visitors. Each of them has its pages in order, and they may run side by side.
+	// Each page goes to exactly one of the Visitors. A visitor receives its pages in order of time.
+	// Different visitors may run concurrently.
 	Visitors []func(Page)
 }
 
-// Pager is a History that has a faster way to make a pass than Scan.
+// Pager is implemented by a History that can deliver its blocks without unpacking all their rows at once.
 type Pager interface {
 	Pages(Pass) error
 }
@@ -65,7 +73,7 @@ func (p Pass) Needs(first, steps int) bool {
 	return max(first, p.From) < min(first+steps, p.To) && (p.Skip == nil || !p.Skip(first, steps))
 }
 
-// Over makes the pass.
+// Over runs the pass on a history, through Pages if the history is a Pager and otherwise through Scan.
 func (p Pass) Over(h History) error {
 	if pager, ok := h.(Pager); ok {
 		return pager.Pages(p)
@@ -80,89 +88,17 @@ func (p Pass) Over(h History) error {
 	})
 }
 
-// sheaf is exactly the steps of a page that a pass covers, with its rows sorted by profile.
-type sheaf struct {
-	First, Len int
-
-	page Page
-	// The rows of profile i are at positions[starts[i]:starts[i+1]]. Those that have none follow the last.
-	starts, positions []int32
-}
-
-// read makes a pass over the history, whose visitors are those given.
-func (u *Usage) read(pass Pass, visitors ...func(*sheaf)) error {
-	for _, visit := range visitors {
-		s := &sheaf{}
-		pass.Visitors = append(pass.Visitors, func(page Page) {
-			s.page, s.First = page, max(page.First, pass.From)
-			s.Len = min(page.First+page.Len, pass.To) - s.First
-			s.sort(u.profileOf, len(u.profiles)+1)
-			visit(s)
-		})
-	}
-	return pass.Over(u.history)
-}
-
-func (s *sheaf) sort(profileOf []int32, profiles int) {
-	s.starts, s.positions = zeroed(s.starts, profiles+2), zeroed(s.positions, len(s.page.Series))
-	next := s.starts[1:]
-	for _, series := range s.page.Series {
-		next[profileOf[series]+1]++
-	}
-	for i := range profiles {
-		next[i+1] += next[i]
-	}
-	for position, series := range s.page.Series {
-		at := &next[profileOf[series]]
-		s.positions[*at] = int32(position)
-		*at++
-	}
-}
-
-func (s *sheaf) of(profile int) []int32 { return s.positions[s.starts[profile]:s.starts[profile+1]] }
-
-// hand holds the rows that one goroutine is reading.
-type hand struct {
-	rows   []Row
-	spare  Spare
-	column column
-}
-
-// take unpacks a profile's rows. They last until the next take, and their columns until spare is reset.
-func (h *hand) take(s *sheaf, profile int) []Row {
-	positions := s.of(profile)
-	h.rows = slices.Grow(h.rows[:0], len(positions))[:len(positions)]
-	for i, position := range positions {
-		h.unpack(s, position, &h.rows[i])
-	}
-	return h.rows
-}
-
-func (h *hand) unpack(s *sheaf, position int32, into *Row) {
-	if s.page.Unpack(int(position), into, &h.spare); s.Len < s.page.Len {
-		into.cut(s.First-s.page.First, s.Len)
-	}
-}
-
-// swap drops all that the hand holds, and takes a profile's rows.
-func (h *hand) swap(s *sheaf, profile int) []Row {
-	h.spare.Reset()
-	return h.take(s, profile)
-}
-
-func (r *Row) cut(first, steps int) {
-	for _, column := range [...]*[]float32{&r.Use[cluster.CPU], &r.Use[cluster.Memory], &r.Throttled, &r.OOMKills} {
-		if *column != nil {
-			*column = (*column)[first:][:steps]
+// ScanPages implements History.Scan for a Pager, by unpacking all the rows of each page.
+func ScanPages(pager Pager, from, to int, visit func(Block)) error {
+	var rows []Row
+	var buffer ColumnBuffer
+	unpackAll := func(page Page) {
+		rows = zeroed(rows, len(page.Series))
+		buffer.Reset()
+		for i := range rows {
+			page.Unpack(i, &rows[i], &buffer)
 		}
+		visit(Block{First: page.First, Len: page.Len, Rows: rows})
 	}
-}
-
-// sideBySide calls do for each of the parts at once.
-func sideBySide[T any](parts []T, do func(T)) {
-	var group sync.WaitGroup
-	for _, part := range parts {
-		group.Go(func() { do(part) })
-	}
-	group.Wait()
+	return pager.Pages(Pass{From: from, To: to, Visitors: []func(Page){unpackAll}})
 }

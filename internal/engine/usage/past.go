@@ -13,31 +13,33 @@ import (
 type Past struct {
 	// Demands has one workload for each group of similar pods. Their indexes follow those of the cluster's workloads.
 	Demands []*Demand
-	// Pods counts the pods, and Unsized those of them whose requests are unknown, so that their usage stands in.
+	// Pods counts the pods. Unsized counts those whose requests are unknown, and for which their usage stands in.
 	Pods, Unsized int
 	// Unexplained is the highest summed use of the series that have neither a workload nor known requests.
 	Unexplained [cluster.Resources]float64
-	// Dedicated gives, for each dedicated node that a pod with unknown needs ran on, the name of one such pod.
+	// Dedicated gives, for each dedicated node on which such a pod ran, the name of the first one.
 	Dedicated map[*cluster.Node]string
-	// Unlocated names a pod whose needs and node are both unknown, or is empty.
+	// Unlocated names the first pod whose requests and node are both unknown, or is "".
 	Unlocated string
 }
 
-// unmatchedSeries follows one series that belongs to no container of any workload.
+// unmatchedSeries accumulates the use of a series that belongs to no container of any workload.
 type unmatchedSeries struct {
-	// orphan is whether no pod of today holds its room. Its pod has no workload, or is gone and had a container that the workload lacks.
+	// orphan is whether no pod of today reserves room for the series. Either its pod has no workload, or the pod is gone
+	// and the workload lacks that container.
 	orphan bool
 	// owned is whether its pod has a workload.
 	owned bool
 	// unexplained is whether its use counts in Past.Unexplained.
 	unexplained bool
-	present     counter
-	peak        [cluster.Resources]float32
-	cpuSum      float64
-	samples     int
+	// present is 1 at the steps that have a sample, and samples counts those steps.
+	present timelineBuilder
+	peak    [cluster.Resources]float32
+	cpuSum  float64
+	samples int
 }
 
-// noteUnmatched starts to follow a series. The workload is that of its pod, and may be nil.
+// noteUnmatched adds a series to u.unmatched, unless it needs no room. w is the workload of its pod, and may be nil.
 func (u *Usage) noteUnmatched(index int, s Series, w *cluster.Workload, podRuns bool) {
 	switch {
 	case s.OwnerKind == "DaemonSet" || s.OwnerKind == "Node": // Such a pod ends with its node, and needs no room elsewhere.
@@ -50,6 +52,7 @@ func (u *Usage) noteUnmatched(index int, s Series, w *cluster.Workload, podRuns 
 	}
 }
 
+// observeUnmatched records a row of a series that matches no profile. The row starts at the step first.
 func (s *survey) observeUnmatched(row *Row, first int) {
 	series := s.unmatched[row.Series]
 	if series == nil {
@@ -78,12 +81,14 @@ func (s *survey) observeUnmatched(row *Row, first int) {
 	}
 }
 
-// pastPod is the series of one pod, added up.
+// pastPod is the sum of the unmatched series of one pod.
 type pastPod struct {
 	cluster.PastPod
-	use     cluster.Amounts
+	// use is the pod's mean CPU and its peak memory.
+	use cluster.Amounts
+	// present is 1 at the steps at which the pod ran.
 	present Timeline
-	// sized is whether any request is known, and located whether its node or its workload is.
+	// sized is whether any of the pod's requests is known, and located is whether its node or its workload is known.
 	sized, located bool
 }
 
@@ -92,7 +97,8 @@ func (s *survey) pastPods() (pods []*pastPod) {
 	all := s.history.Series()
 	indexes := slices.SortedFunc(maps.Keys(s.unmatched), func(a, b int) int { return cmp.Or(CompareSeries(all[a], all[b]), cmp.Compare(a, b)) })
 	for _, index := range indexes {
-		series, seen := all[index], s.unmatched[index]
+		series := all[index]
+		seen := s.unmatched[index]
 		if !seen.orphan || seen.samples == 0 {
 			continue
 		}
@@ -113,9 +119,9 @@ func (s *survey) pastPods() (pods []*pastPod) {
 	return pods
 }
 
-// pastGroup is equal for pods that one workload can stand for.
+// pastGroup is the key by which past pods are grouped. One workload stands for all the pods that have the same key.
 type pastGroup struct {
-	// requests and use are size classes.
+	// requests and use are size classes: logarithms of the amounts, rounded down.
 	requests, use [cluster.Resources]int
 	gpus          int64
 	platform      cluster.Platform
@@ -124,7 +130,7 @@ type pastGroup struct {
 }
 
 func groupOf(pod *pastPod) pastGroup {
-	// Each doubling has this many size classes, and the smallest amounts share one.
+	// These are the numbers of size classes for each doubling of an amount. Amounts under smallest share class 0.
 	const requestClasses, useClasses = 4, 1
 	smallest := [...]float64{10, 16 * cluster.MiB}
 	group := pastGroup{gpus: pod.GPUs}
@@ -148,7 +154,7 @@ func (s *survey) findPast() {
 		past.Unexplained[r] = slices.Max(append(s.unexplained[r], 0))
 	}
 	var examples []*pastPod
-	var counts []changes
+	var counts []podChanges
 	positions := map[pastGroup]int{}
 	for _, pod := range s.pastPods() {
 		group := groupOf(pod)
@@ -157,7 +163,8 @@ func (s *survey) findPast() {
 		if !known {
 			i = len(examples)
 			positions[group] = i
-			examples, counts = append(examples, pod), append(counts, changes{})
+			examples = append(examples, pod)
+			counts = append(counts, podChanges{})
 		}
 		examples[i].Requests = examples[i].Requests.Max(pod.Requests)
 		examples[i].use = examples[i].use.Max(pod.use)
@@ -168,9 +175,11 @@ func (s *survey) findPast() {
 		s.demands[w] = &Demand{Workload: w, Extra: counts[i].timeline(), Replica: w.Replica, Use: example.use}
 		past.Demands = append(past.Demands, s.demands[w])
 	}
-	s.Past, s.unmatched = past, nil
+	s.Past = past
+	s.unmatched = nil
 }
 
+// count adds a pod to the totals.
 func (p *Past) count(pod *pastPod, group pastGroup) {
 	name := pod.Namespace + "/" + pod.Name
 	p.Pods++

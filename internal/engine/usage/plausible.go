@@ -9,13 +9,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// staleAfter is how long before the objects were read a history may end.
+// staleAfter is how long before the objects were read a history may end, and still describe them.
 const staleAfter = 14 * day
 
 // Implausible returns why a container's use of a resource cannot be what it uses today, or "".
 // A column in the wrong unit is the usual cause.
 func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
-	const leastWorkingSet, nodes = 64 << 10, 4
+	const (
+		leastWorkingSet = 64 << 10 // bytes
+		mostNodes       = 4        // times the largest node's capacity
+	)
 	switch levels := p.All[r]; {
 	case levels.Steps == 0:
 	case u.Stale != "" || p.stale != "":
@@ -24,17 +27,19 @@ func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
 		return fmt.Sprintf("its memory never passes %.0f bytes, which no running container is as small as", levels.Peak)
 	case r == cluster.Memory && p.wrongUnit:
 		return fmt.Sprintf("its memory never passes %.0f bytes, which is so little that the history is probably in KiB or MiB", levels.Peak)
-	case u.largestNode[r] > 0 && levels.Median > nodes*float64(u.largestNode[r]):
+	case u.largestNode[r] > 0 && levels.Median > mostNodes*float64(u.largestNode[r]):
 		return fmt.Sprintf("its usual %s use of %s is several times what any node has", r, r.Format(levels.Median))
 	}
 	return ""
 }
 
-// findStale looks for a history that ends too early, as a whole or for a service that still runs.
+// findStale sets Usage.Stale if the whole history ends too early. It sets Profile.stale if the samples of a service
+// that still runs do.
 func (u *Usage) findStale(s *survey) {
 	describe := func(end time.Time) string {
 		if read := u.cluster.ReadAfter; read.After(end.Add(staleAfter)) {
-			return fmt.Sprintf("history ends on %s, which is at least %d days before the objects were read", end.UTC().Format(time.DateOnly), read.Sub(end)/day)
+			return fmt.Sprintf("history ends on %s, which is at least %d days before the objects were read",
+				end.UTC().Format(time.DateOnly), read.Sub(end)/day)
 		}
 		return ""
 	}
@@ -44,26 +49,28 @@ func (u *Usage) findStale(s *survey) {
 	}
 	last := make([]int, len(u.profiles))
 	for i, origin := range u.origins {
-		if origin.profile >= 0 && s.tracks[i].samples > 0 {
-			last[origin.profile] = max(last[origin.profile], s.tracks[i].last)
+		if origin.profile >= 0 && s.stats[i].samples > 0 {
+			last[origin.profile] = max(last[origin.profile], s.stats[i].last)
 		}
 	}
 	for i, p := range u.profiles {
 		c := p.Workload.Shape.Container(p.Container)
 		runs := basePods(p.Workload) > 0 && c != nil && c.Type != v1alpha1.ContainerInit
-		if why := describe(u.Grid.Time(last[i])); why != "" && runs && !u.cut {
+		if why := describe(u.Grid.Time(last[i])); why != "" && runs && !u.truncated {
 			p.stale = "its " + why
 		}
 	}
 }
 
-// findWrongUnits looks for memory that is about a thousand times too small. One container may well use
-// next to nothing of its request, so it goes by the majority: of the whole history, and of each
-// namespace, since those are often saved as separate files.
+// findWrongUnits looks for memory that is about a thousand times too small. A single container may really use almost
+// none of its request, so the containers vote: across the whole history, and within each namespace, because namespaces
+// are often saved as separate files.
 func (u *Usage) findWrongUnits() {
-	// A value in KiB is 1/1024 of the true one. These leave room for use above the request.
+	// A container votes for a wrong unit if its request is this many times its peak. The ratios are under 1024,
+	// because the true use may be above the request.
 	const wholeRatio, namespaceRatio = 200, 500
-	majority, namespaceMajority := 0, map[string]int{}
+	majority := 0
+	namespaceMajority := map[string]int{}
 	vote := func(tiny bool) int {
 		if tiny {
 			return 1
@@ -81,11 +88,11 @@ func (u *Usage) findWrongUnits() {
 	}
 }
 
-// mostInKiB is what 256Gi of use reads as, if it is given in KiB.
+// mostInKiB is the highest peak that is suspected of being in KiB. It is how 256Gi of use would read.
 const mostInKiB = 256 * cluster.MiB
 
-// usesUnder reports whether the container's memory stays under some bytes, under
-// one part in so many of its request, or under a thousandth of its limit.
+// usesUnder reports whether the container's peak memory is under the given bytes, under its request divided by parts,
+// or under a thousandth of its limit.
 func (p *Profile) usesUnder(bytes, parts float64) bool {
 	var size cluster.Size
 	if c := p.Workload.Shape.Container(p.Container); c != nil {

@@ -19,7 +19,7 @@ func TestMemoryInALargerUnitIsNotBelieved(t *testing.T) {
 	}
 	for name, tt := range map[string]struct {
 		uses []use
-		// doubted lists the workloads, which all request 8Gi.
+		// doubted lists the workloads whose memory is expected to be implausible. All the workloads request 8Gi.
 		doubted string
 	}{
 		"bytes":                        {[]use{{"a", 4096}, {"b", 100}}, ""},
@@ -72,7 +72,9 @@ func TestOneServicesHistoryCanBeStale(t *testing.T) {
 	b := fx.New()
 	b.Grid.Steps *= 2
 	heartbeat := metav1.NewTime(b.Grid.Time(b.Grid.Steps))
-	b.AddNodes(1, "8/32Gi")[0].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: heartbeat}}
+	b.AddNodes(1, "8/32Gi")[0].Status.Conditions = []corev1.NodeCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: heartbeat},
+	}
 	b.Deploy("current", fx.Spec("1/1Gi", "-/-"), "n1").Use(fx.Flat(0.5, 500))
 	b.Deploy("old", fx.Spec("1/1Gi", "-/-"), "n1").Use(fx.Flat(0.5, 500).Between(7*fx.Day, 30*fx.Day, fx.Sample{}))
 	c, u, _ := b.Build(t)

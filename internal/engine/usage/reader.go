@@ -6,175 +6,289 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Reader turns a block's rows into lanes, for one goroutine.
+// Reader assigns the rows of one block to today's pods, and returns them as lanes. It is for one goroutine.
 type Reader struct {
-	hand
-	usage         *Usage
-	block         *sheaf
-	fill          Fill
-	seats         [][]Seat // by profile
-	wanted        []bool
-	lanes, donors []Lane
-	// own is scratch space, by pod, and is kept empty.
-	own     []*Row
+	usage *Usage
+	block *groupedBlock
+	fill  Fill
+	// slots lists, for each profile, the pods of today that run its container.
+	slots [][]ReplicaSlot
+	// wanted marks, by pod index, the pods whose lanes are needed. If it is nil, all are.
+	wanted []bool
+	// emitUnassigned receives each lane that no pod of today stands for. It is called only under AsRecorded.
+	emitUnassigned func([]Lane)
+
+	// lanes and crowds are the results. Their memory is in columns and totals, and is reused after reset.
+	lanes   []Lane
 	crowds  []Crowd
-	columns [][cluster.Resources]column
+	columns ColumnBuffer
+	totals  [][cluster.Resources]stepTotals
+
+	// ownRows holds the rows of today's pods for the current profile.
+	ownRows []Row
+	// ownRowOf gives, by pod index, one more than the position of the pod's row in ownRows. It is all zero between profiles.
+	ownRowOf []int32
+	// donors holds the samples from which the gaps in ownRows are filled.
+	donors []donor
+	// scratchRow and scratchLane hold one row or lane that is not kept, with its columns in scratchColumns.
+	scratchRow     [1]Row
+	scratchLane    [1]Lane
+	scratchColumns ColumnBuffer
 }
 
-func (u *Usage) newReader(fill Fill, seats [][]Seat) *Reader {
-	return &Reader{usage: u, fill: fill, seats: seats, own: make([]*Row, len(u.cluster.Pods))}
+// donor is the samples of one pod that may fill the gaps of another pod of the same workload.
+// Its columns leave out the gaps at both ends of the block, so that a short-lived pod takes little memory.
+type donor struct {
+	// first is the step within the block at which the columns start.
+	first int
+	use   [cluster.Resources][]float32
 }
 
+func (u *Usage) newReader(fill Fill, slots [][]ReplicaSlot) *Reader {
+	return &Reader{usage: u, fill: fill, slots: slots, ownRowOf: make([]int32, len(u.cluster.Pods))}
+}
+
+// reset discards the results so far.
 func (r *Reader) reset() {
-	r.lanes, r.crowds = r.lanes[:0], r.crowds[:0]
-	r.spare.Reset()
+	r.lanes = r.lanes[:0]
+	r.crowds = r.crowds[:0]
+	r.columns.Reset()
 }
 
-// Read returns the lanes of some profiles, and the crowds of those in which any pod has samples that no
-// longer runs on a known node, or if counted of all. They are valid until the next call.
-func (r *Reader) Read(profiles []*Profile, counted bool) ([]Lane, []Crowd) {
+// Read returns the lanes of some profiles. It also returns a crowd for each profile that has samples from a pod
+// which no longer runs on a known node, or for every profile if allCrowds is set. Both are valid until the next call.
+func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]Lane, []Crowd) {
 	r.reset()
-	for len(r.columns) < len(profiles) {
-		r.columns = append(r.columns, [cluster.Resources]column{})
+	for len(r.totals) < len(profiles) {
+		r.totals = append(r.totals, [cluster.Resources]stepTotals{})
 	}
 	for i, p := range profiles {
-		r.stitch(p.index)
-		if counted || r.holdsFormer() {
-			cpu, memory := &r.columns[i][cluster.CPU], &r.columns[i][cluster.Memory]
-			cpu.combine(r.rows, cluster.CPU, r.block.Len)
-			memory.combine(r.rows, cluster.Memory, r.block.Len)
-			r.crowds = append(r.crowds, Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
+		if !allCrowds && !r.hasFormerPod(p.index) {
+			r.appendLanes(p.index, nil)
+			continue
 		}
+		cpu, memory := &r.totals[i][cluster.CPU], &r.totals[i][cluster.Memory]
+		cpu.reset(r.block.Len)
+		memory.reset(r.block.Len)
+		r.appendLanes(p.index, &r.totals[i])
+		r.crowds = append(r.crowds, Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
 	}
 	return r.lanes, r.crowds
 }
 
-func (r *Reader) holdsFormer() bool {
-	for i := range r.rows {
-		if !r.usage.origins[r.rows[i].Series].current {
-			return true
-		}
-	}
-	return false
+// originAt returns the origin of the row at a position in the block's page.
+func (r *Reader) originAt(position int32) *origin {
+	return &r.usage.origins[r.block.page.Series[position]]
 }
 
-// stitch takes one profile's rows, and appends its lanes. After the last profile come the rows that have none.
-func (r *Reader) stitch(profile int) {
-	if profile < len(r.seats) {
-		if !r.copyWhole(profile) {
-			r.patch(r.take(r.block, profile), profile, r.block.Len)
-		}
+// hasFormerPod reports whether any of a profile's rows is from a pod that no longer runs on a known node.
+func (r *Reader) hasFormerPod(profile int) bool {
+	return slices.ContainsFunc(r.block.positionsOf(profile), func(position int32) bool { return !r.originAt(position).current })
+}
+
+// appendLanes appends the lanes of a profile's pods to the results. If totals is not nil, it adds the profile's rows to them.
+func (r *Reader) appendLanes(profile int, totals *[cluster.Resources]stepTotals) {
+	r.ownRows = r.ownRows[:0]
+	if r.rowsMatchSlots(profile) {
+		r.appendOwnLanes(profile)
+		addToTotals(totals, r.ownRows)
 		return
 	}
-	if r.fill == AsRecorded {
-		for _, row := range r.take(r.block, profile) {
-			if node := r.usage.origins[row.Series].node; node != nil {
-				r.lanes = append(r.lanes, Lane{Seat: Seat{Node: node}, Use: row.Use})
-			}
-		}
+	r.sortRows(profile, totals)
+	r.appendFilledLanes(profile)
+}
+
+func addToTotals(totals *[cluster.Resources]stepTotals, rows []Row) {
+	if totals == nil {
+		return
+	}
+	for res := range cluster.Resources {
+		totals[res].addRows(rows, res)
 	}
 }
 
-// copyWhole appends a profile's lanes if each is simply its pod's own row, and reports whether it has. It unpacks only the wanted ones.
-func (r *Reader) copyWhole(profile int) bool {
-	page, positions, seats := &r.block.page, r.block.of(profile), r.seats[profile]
-	if len(positions) != len(seats) || page.Whole == nil {
+// rowsMatchSlots reports whether a profile has exactly one row for each of today's pods, in order and with no gaps.
+// That is the usual case, and it needs no filling.
+func (r *Reader) rowsMatchSlots(profile int) bool {
+	positions := r.block.positionsOf(profile)
+	slots := r.slots[profile]
+	whole := r.block.page.Whole
+	if len(positions) != len(slots) || whole == nil {
 		return false
 	}
 	for i, position := range positions {
-		if o := &r.usage.origins[page.Series[position]]; !page.Whole[position] || !o.runs || o.podIndex != seats[i].PodIndex {
+		if o := r.originAt(position); !whole[position] || !o.runs || o.podIndex != slots[i].PodIndex {
 			return false
-		}
-	}
-	r.rows, r.lanes = slices.Grow(r.rows[:0], len(seats)), slices.Grow(r.lanes, len(seats))
-	for i, position := range positions {
-		if r.wanted == nil || r.wanted[seats[i].PodIndex] {
-			r.rows, r.lanes = r.rows[:len(r.rows)+1], r.lanes[:len(r.lanes)+1]
-			row, lane := &r.rows[len(r.rows)-1], &r.lanes[len(r.lanes)-1]
-			r.unpack(r.block, position, row)
-			lane.Seat, lane.Profile, lane.Use, lane.Throttled, lane.OOMKills = seats[i], r.usage.profiles[profile], row.Use, row.Throttled, row.OOMKills
 		}
 	}
 	return true
 }
 
-// patch appends a profile's lanes, whatever its rows.
-func (r *Reader) patch(rows []Row, profile, steps int) {
-	p, own, donors := r.usage.profiles[profile], r.own, r.donors[:0]
-	for i := range rows {
-		row, o := &rows[i], &r.usage.origins[rows[i].Series]
-		if o.runs {
-			own[o.podIndex] = row
-		}
-		switch lane := (Lane{Seat: Seat{Node: o.node}, Profile: p, Use: row.Use}); {
-		case r.fill == FromSiblings:
-			donors = append(donors, lane)
-		case o.pod != nil && own[o.podIndex] == row:
-		case o.node != nil:
-			r.lanes = append(r.lanes, lane)
-		case lane.sampled():
-			lane.Use = cloneUse(row.Use) // its samples are moved out one by one
-			donors = append(donors, lane)
-		}
-	}
-	next := 0
-	r.donors = donors
-	for _, seat := range r.seats[profile] {
-		lane := Lane{Seat: seat, Profile: p}
-		if row := own[lane.PodIndex]; row != nil {
-			lane.Use, lane.Throttled, lane.OOMKills, own[lane.PodIndex] = row.Use, row.Throttled, row.OOMKills, nil
-		} else if len(donors) == 0 {
+// appendOwnLanes appends each wanted pod's own row as its lane. rowsMatchSlots must be true.
+func (r *Reader) appendOwnLanes(profile int) {
+	p := r.usage.profiles[profile]
+	slots := r.slots[profile]
+	for i, position := range r.block.positionsOf(profile) {
+		if r.wanted != nil && !r.wanted[slots[i].PodIndex] {
 			continue
 		}
-		for res := range cluster.Resources {
-			lane.Use[res] = r.filled(lane.Use[res], res, steps, donors, &next)
-		}
-		r.lanes = append(r.lanes, lane)
-	}
-	if r.fill == AsRecorded {
-		r.lanes = append(r.lanes, slices.DeleteFunc(donors, func(l Lane) bool { return !l.sampled() })...)
+		row := r.unpackOwnRow(position)
+		r.lanes = append(r.lanes, Lane{ReplicaSlot: slots[i], Profile: p, Use: row.Use, Throttled: row.Throttled, OOMKills: row.OOMKills})
 	}
 }
 
-// filled returns a column with its gaps taken from the donors. Next remembers
-// the donor last used, so that different pods draw on different donors.
-func (r *Reader) filled(column []float32, res cluster.Resource, steps int, donors []Lane, next *int) []float32 {
-	if column != nil && (len(donors) == 0 || !hasGap(column)) {
-		return column
-	}
-	own, gaps := column, 0
-	column = r.spare.Column(steps)
-	for i := range column {
-		if column[i] = Gap(); own != nil {
-			column[i] = own[i]
+// unpackOwnRow appends a row to ownRows, and returns it.
+func (r *Reader) unpackOwnRow(position int32) *Row {
+	r.ownRows = append(r.ownRows, Row{})
+	row := &r.ownRows[len(r.ownRows)-1]
+	r.block.unpack(position, row, &r.columns)
+	return row
+}
+
+// unpackScratchRow returns a row that is valid until scratchColumns is next reset.
+func (r *Reader) unpackScratchRow(position int32) *Row {
+	r.scratchColumns.Reset()
+	r.block.unpack(position, &r.scratchRow[0], &r.scratchColumns)
+	return &r.scratchRow[0]
+}
+
+// sortRows divides a profile's rows into ownRows, donors and unassigned lanes, and adds them to the totals.
+func (r *Reader) sortRows(profile int, totals *[cluster.Resources]stepTotals) {
+	r.donors = r.donors[:0]
+	for _, position := range r.block.positionsOf(profile) {
+		origin := r.originAt(position)
+		if origin.runs {
+			row := r.unpackOwnRow(position)
+			r.ownRowOf[origin.podIndex] = int32(len(r.ownRows))
+			addToTotals(totals, r.ownRows[len(r.ownRows)-1:])
+			if r.fill == FromSiblings {
+				r.donors = append(r.donors, donor{use: row.Use})
+			}
+			continue
 		}
-		if IsGap(column[i]) {
+		if r.fill == FromSiblings && totals == nil && len(r.slots[profile]) == 0 {
+			continue // Nothing would read the row.
+		}
+		row := r.unpackScratchRow(position)
+		addToTotals(totals, r.scratchRow[:])
+		if r.fill == AsRecorded && origin.node != nil {
+			r.emit(Lane{ReplicaSlot: ReplicaSlot{Node: origin.node}, Profile: r.usage.profiles[profile], Use: row.Use})
+			continue
+		}
+		// Under FromSiblings a donor with no samples is kept, because it takes its turn in the rotation of donors.
+		if d := r.copyAsDonor(row); r.fill == FromSiblings || d.hasSample() {
+			r.donors = append(r.donors, d)
+		}
+	}
+}
+
+// copyAsDonor copies the steps of a row from its first sample to its last.
+func (r *Reader) copyAsDonor(row *Row) donor {
+	isEmpty := func(step int) bool { return IsGap(row.Use[cluster.CPU][step]) && IsGap(row.Use[cluster.Memory][step]) }
+	first := 0
+	end := r.block.Len
+	for first < end && isEmpty(first) {
+		first++
+	}
+	for first < end && isEmpty(end-1) {
+		end--
+	}
+	d := donor{first: first}
+	for res, column := range row.Use {
+		d.use[res] = r.columns.Column(end - first)
+		copy(d.use[res], column[first:end])
+	}
+	return d
+}
+
+func (d *donor) hasSample() bool {
+	isSample := func(v float32) bool { return !IsGap(v) }
+	return slices.ContainsFunc(d.use[cluster.CPU], isSample) || slices.ContainsFunc(d.use[cluster.Memory], isSample)
+}
+
+// appendFilledLanes appends a lane for each of today's pods: its own row, with the gaps filled from the donors.
+func (r *Reader) appendFilledLanes(profile int) {
+	nextDonor := 0
+	for _, slot := range r.slots[profile] {
+		lane := Lane{ReplicaSlot: slot, Profile: r.usage.profiles[profile]}
+		if own := r.ownRowOf[slot.PodIndex]; own > 0 {
+			row := &r.ownRows[own-1]
+			lane.Use = row.Use
+			lane.Throttled = row.Throttled
+			lane.OOMKills = row.OOMKills
+		} else if len(r.donors) == 0 {
+			continue
+		}
+		// Both resources start from the same donor. The next pod starts after the last donor that gave memory.
+		lane.Use[cluster.CPU], _ = r.fillFromDonors(lane.Use[cluster.CPU], cluster.CPU, nextDonor)
+		lane.Use[cluster.Memory], nextDonor = r.fillFromDonors(lane.Use[cluster.Memory], cluster.Memory, nextDonor)
+		r.lanes = append(r.lanes, lane)
+	}
+	for i := range r.ownRows {
+		r.ownRowOf[r.usage.origins[r.ownRows[i].Series].podIndex] = 0
+	}
+}
+
+// fillFromDonors returns a pod's own column, which may be nil, with its gaps filled. It tries each donor in turn from
+// firstDonor, and also returns the number of the donor after the last one that gave a sample.
+// Under AsRecorded a sample is moved out of its donor, so that it is counted only once.
+func (r *Reader) fillFromDonors(own []float32, res cluster.Resource, firstDonor int) (column []float32, nextDonor int) {
+	if own != nil && (len(r.donors) == 0 || !hasGap(own)) {
+		return own, firstDonor
+	}
+	column = r.columns.Padded(own, 0, r.block.Len)
+	gaps := 0
+	for _, v := range column {
+		if IsGap(v) {
 			gaps++
 		}
 	}
-	start := *next
-	for k := 0; k < len(donors) && gaps > 0; k++ {
-		donor := donors[(start+k)%len(donors)].Use[res]
-		for i, v := range donor {
-			if IsGap(column[i]) && !IsGap(v) {
-				column[i], gaps = v, gaps-1
-				if r.fill == AsRecorded {
-					donor[i] = Gap()
-				}
-				if res == cluster.Memory { // the last resource: both start from the same donor
-					*next = start + k + 1
-				}
+	nextDonor = firstDonor
+	for n := firstDonor; n < firstDonor+len(r.donors) && gaps > 0; n++ {
+		d := &r.donors[n%len(r.donors)]
+		target := column[d.first:]
+		for i, v := range d.use[res] {
+			if !IsGap(target[i]) || IsGap(v) {
+				continue
+			}
+			target[i] = v
+			gaps--
+			nextDonor = n + 1
+			if r.fill == AsRecorded {
+				d.use[res][i] = Gap()
 			}
 		}
 	}
-	return column
+	return column, nextDonor
 }
 
-func (l *Lane) sampled() bool {
-	present := func(v float32) bool { return !IsGap(v) }
-	return slices.ContainsFunc(l.Use[cluster.CPU], present) || slices.ContainsFunc(l.Use[cluster.Memory], present)
+// emitUnusedDonors emits, as unassigned lanes, the samples that no pod took over in the last call of appendLanes.
+func (r *Reader) emitUnusedDonors(p *Profile) {
+	for i := range r.donors {
+		d := &r.donors[i]
+		if !d.hasSample() {
+			continue
+		}
+		r.scratchColumns.Reset()
+		lane := Lane{Profile: p}
+		for res, samples := range d.use {
+			lane.Use[res] = r.scratchColumns.Padded(samples, d.first, r.block.Len)
+		}
+		r.emit(lane)
+	}
+	r.donors = r.donors[:0]
 }
 
-func cloneUse(use [cluster.Resources][]float32) [cluster.Resources][]float32 {
-	return [cluster.Resources][]float32{slices.Clone(use[cluster.CPU]), slices.Clone(use[cluster.Memory])}
+// emitUnmatchedRows emits, as unassigned lanes, the rows that match no profile and whose node is known.
+func (r *Reader) emitUnmatchedRows() {
+	for _, position := range r.block.positionsOf(len(r.usage.profiles)) {
+		if node := r.originAt(position).node; node != nil {
+			r.emit(Lane{ReplicaSlot: ReplicaSlot{Node: node}, Use: r.unpackScratchRow(position).Use})
+		}
+	}
+}
+
+func (r *Reader) emit(lane Lane) {
+	r.scratchLane[0] = lane
+	r.emitUnassigned(r.scratchLane[:])
 }

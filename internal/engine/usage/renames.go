@@ -10,7 +10,7 @@ import (
 // renames finds the containers that a release has renamed.
 type renames struct {
 	series []Series
-	// containers lists those of each pod. It is made when it is first needed.
+	// containers lists the container names of each pod in the history. It is built when it is first needed.
 	containers map[podName][]string
 }
 

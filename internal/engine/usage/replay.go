@@ -8,77 +8,92 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Lane is one container's use during a block, assigned to one of today's pods.
-// Pods come and go, so a lane may be stitched from several of a workload's pods.
+// Lane is one container's use during a block, assigned to one of today's pods. Pods come and go, so a lane may combine
+// the samples of several pods of one workload.
 type Lane struct {
-	Seat
+	ReplicaSlot
 	// Profile is nil for use that belongs to no container of today's workloads.
 	Profile *Profile
 	Use     [cluster.Resources][]float32
-	// Throttled and OOMKills are the pod's own, or nil. Its forerunners may have had other limits.
+	// Throttled and OOMKills are the pod's own, or nil. They are never taken from other pods, which may have had other limits.
 	Throttled, OOMKills []float32
 }
 
-// Seat is whose a lane is.
-type Seat struct {
-	// Pod is nil for use that none of today's pods can stand for. Node is then
-	// where it happened, if that is known.
+// ReplicaSlot says which container of which pod a lane is assigned to.
+type ReplicaSlot struct {
+	// Pod is nil for use that none of today's pods can stand for. Node is then where the use happened, or nil if that is unknown.
 	Pod  *cluster.Pod
 	Node *cluster.Node
-	// These say, without a look at the pod, what its index is, which of its containers this is, and whether that is an init container.
+	// PodIndex is Pod.Index, and Container is the container's position in Pod.Shape.Containers.
+	// They and Init are copied here so that a replay need not load the pod.
 	PodIndex, Container int32
-	Init                bool
+	// Init is whether the container is an init container.
+	Init bool
 }
 
 // Fill says what stands in for a pod at the steps where it has no sample.
 type Fill int
 
 const (
-	// AsRecorded gives each sample to exactly one lane, so sums are what
-	// really happened. A pod takes over the samples of the siblings that it
-	// replaced, unless it is known where those ran.
+	// AsRecorded gives each sample to exactly one lane, so sums are what really happened. A pod takes over the samples of
+	// the pods that it replaced, unless the history says on which node they ran.
 	AsRecorded Fill = iota
-	// FromSiblings gives every live pod a sample whenever any sibling has one,
-	// and drops the rest: it shows today's replicas under the past load.
+	// FromSiblings gives every live pod a sample whenever any pod of its workload has one, and drops the other samples.
+	// The result is today's replicas under the past load.
 	FromSiblings
 )
 
-// Player takes blocks of a replay, in order.
+// Player receives blocks of a replay, in order of time.
 type Player struct {
-	// Add takes a block's lanes of one profile, or those of none. They are valid only during the call.
+	// Add receives lanes that start at the step first, and that are valid only during the call. All the lanes of one call
+	// have the same Profile. For each block, one call has all of a profile's lanes that have a Pod.
 	Add func(first int, lanes []Lane)
-	// Wanted may be nil. It marks, by pod, those whose lanes Add needs. It may be given others too.
+	// Wanted marks, by pod index, the pods whose lanes Add needs. Add may receive other pods' lanes too. If Wanted is nil,
+	// all are needed.
 	Wanted []bool
-	// Flush ends the block. It may be nil.
+	// Flush is called at the end of each block. It may be nil.
 	Flush func()
 }
 
-// Replay gives each block of the window to one of the players. They may run side by side.
+// Replay gives each block of the window to one of the players. Different players may run concurrently.
 func (u *Usage) Replay(fill Fill, players ...Player) error {
-	seats := u.seats(fill)
-	var visitors []func(*sheaf)
+	slots := u.slots(fill)
+	var visitors []func(*groupedBlock)
 	for _, player := range players {
-		r := u.newReader(fill, seats)
+		r := u.newReader(fill, slots)
 		r.wanted = player.Wanted
-		visitors = append(visitors, func(s *sheaf) {
-			r.block = s
-			for i := range len(u.profiles) + 1 {
-				r.reset()
-				r.stitch(i)
-				player.Add(s.First, r.lanes)
-			}
-			if player.Flush != nil {
-				player.Flush()
-			}
+		r.emitUnassigned = func(lanes []Lane) { player.Add(r.block.First, lanes) }
+		visitors = append(visitors, func(block *groupedBlock) {
+			r.block = block
+			player.play(r)
 		})
 	}
 	return u.replay(u.From, visitors...)
 }
 
-// Crowd is all the pods that ran one container of a workload during a block, whether or not they remain.
+// play gives the player all the lanes of the reader's block.
+func (p Player) play(r *Reader) {
+	for _, profile := range r.usage.profiles {
+		r.reset()
+		r.appendLanes(profile.index, nil)
+		p.Add(r.block.First, r.lanes)
+		if r.fill == AsRecorded {
+			r.emitUnusedDonors(profile)
+		}
+	}
+	if r.fill == AsRecorded {
+		r.emitUnmatchedRows()
+	}
+	if p.Flush != nil {
+		p.Flush()
+	}
+}
+
+// Crowd is the total use, during a block, of all the pods that ran one container of a workload, including pods that are gone.
 type Crowd struct {
 	Profile *Profile
-	// Pods counts those with a sample at each step. CPU is their sum, and Memory the fullest one's.
+	// These are indexed by step. Pods counts the pods with a sample, CPU is their sum in millicores, and Memory is their
+	// highest use in bytes.
 	Pods   []int32
 	CPU    []float64
 	Memory []float32
@@ -86,38 +101,45 @@ type Crowd struct {
 
 // ReplayFrom visits the blocks from a step of the window on, with a reader that fills FromSiblings.
 func (u *Usage) ReplayFrom(from int, visit func(steps int, block *Reader)) error {
-	r := u.newReader(FromSiblings, u.seats(FromSiblings))
-	return u.replay(from, func(s *sheaf) {
+	r := u.newReader(FromSiblings, u.slots(FromSiblings))
+	return u.replay(from, func(s *groupedBlock) {
 		r.block = s
 		visit(s.Len, r)
 	})
 }
 
-func (u *Usage) replay(from int, visitors ...func(*sheaf)) error {
+func (u *Usage) replay(from int, visitors ...func(*groupedBlock)) error {
 	if err := u.read(Pass{From: from, To: u.Grid.Steps}, visitors...); err != nil {
 		return fmt.Errorf("replaying the usage history: %w", err)
 	}
 	return nil
 }
 
-// seats returns those of each profile.
-func (u *Usage) seats(fill Fill) [][]Seat {
-	seats, all := make([][]Seat, len(u.profiles)), make([]Seat, 0, len(u.cluster.Pods))
+// slots lists, for each profile, the pods of today that run its container.
+func (u *Usage) slots(fill Fill) [][]ReplicaSlot {
+	byProfile := make([][]ReplicaSlot, len(u.profiles))
+	all := make([]ReplicaSlot, 0, len(u.cluster.Pods))
 	for i, p := range u.profiles {
 		first := len(all)
 		for _, pod := range p.Workload.Pods {
-			at := slices.IndexFunc(pod.Shape.Containers, func(c cluster.Container) bool { return c.Name == p.Container })
-			if (pod.Bound() || (fill == FromSiblings && pod.Live())) && at >= 0 {
-				all = append(all, Seat{pod, pod.Node, int32(pod.Index), int32(at), pod.Shape.Containers[at].Type == v1alpha1.ContainerInit})
+			container := slices.IndexFunc(pod.Shape.Containers, func(c cluster.Container) bool { return c.Name == p.Container })
+			takesPart := pod.Bound() || (fill == FromSiblings && pod.Live())
+			if !takesPart || container < 0 {
+				continue
 			}
+			all = append(all, ReplicaSlot{
+				Pod: pod, Node: pod.Node, PodIndex: int32(pod.Index), Container: int32(container),
+				Init: pod.Shape.Containers[container].Type == v1alpha1.ContainerInit,
+			})
 		}
-		seats[i] = all[first:]
+		byProfile[i] = all[first:]
 	}
-	return seats
+	return byProfile
 }
 
 // Sum adds lanes together step by step, one block at a time. The zero value is ready.
 type Sum struct {
+	// block holds the sum at each step of the current block, and seen marks the steps at which any lane had a sample.
 	block [cluster.Resources][]float64
 	seen  [cluster.Resources][]bool
 }
@@ -126,12 +148,14 @@ type Sum struct {
 func (s *Sum) Add(lane *Lane) {
 	for r, column := range lane.Use {
 		if len(s.block[r]) == 0 {
-			s.block[r], s.seen[r] = zeroed(s.block[r], len(column)), zeroed(s.seen[r], len(column))
+			s.block[r] = zeroed(s.block[r], len(column))
+			s.seen[r] = zeroed(s.seen[r], len(column))
 		}
 		sums, seen := s.block[r][:len(column)], s.seen[r][:len(column)]
 		for i, v := range column {
 			if !IsGap(v) {
-				sums[i], seen[i] = sums[i]+float64(v), true
+				sums[i] += float64(v)
+				seen[i] = true
 			}
 		}
 	}

@@ -15,23 +15,26 @@ type Shift struct {
 	Factor float64
 }
 
-// What makes a change of level a Shift.
+// These constants say when a change of level counts as a Shift.
 const (
 	// leastFactor is how much higher the higher of the two levels must be.
 	leastFactor = 1.25
 	// At least this share of the hours since the change must differ from the usual by leastHourFactor.
 	leastAgreement  = 0.85
 	leastHourFactor = 1.1
-	// A rise counts almost at once. A fall counts once the new level has been through every day of the week.
+	// leastHoursBefore is the number of hours with samples that must come before any change.
 	leastHoursBefore = hoursPerDay
-	leastHoursRisen  = 2
+	// leastHoursRisen is how long a rise must have lasted. It is short, because to miss a rise is dangerous.
+	leastHoursRisen = 2
+	// leastHoursFallen is how long a fall must have lasted, so that the new level has been seen on every day of the week.
 	leastHoursFallen = hoursPerWeek
+	// leastHoursToFall is how much history must come before a fall.
 	leastHoursToFall = 2 * hoursPerDay
 	// unevenFactor is how much more than the mean the busiest replica must use for replicas to count as unequal.
 	unevenFactor = 1.3
 )
 
-// leastChange returns the smallest difference in use that is worth noticing.
+// leastChange returns the smallest difference in use that counts as a change, in millicores or bytes.
 func leastChange(r cluster.Resource) float64 {
 	if r == cluster.CPU {
 		return 10
@@ -44,11 +47,12 @@ type levelSeries struct {
 	*calendar
 	means []float32
 	// busy counts, for each hour, the steps in which the whole cluster was at its busiest.
-	busy  []float64
+	busy []float64
+	// least is the resource's leastChange.
 	least float64
 }
 
-// findCurrentLevels sets Current, and says why it differs from All.
+// findCurrentLevels sets Current for a resource. If that differs from All, it also sets Shifts or Uneven.
 func (p *Profile) findCurrentLevels(r cluster.Resource, series levelSeries) {
 	all := p.All[r]
 	p.Current[r] = all
@@ -57,7 +61,7 @@ func (p *Profile) findCurrentLevels(r cluster.Resource, series levelSeries) {
 	}
 	whole := series.summarise(series.means)
 	if r == cluster.CPU && p.Pods > 1 {
-		p.Uneven = whole.mean > unevenFactor*p.meters[r].sum/float64(all.Steps)+series.least
+		p.Uneven = whole.mean > unevenFactor*p.levelStats[r].sum/float64(all.Steps)+series.least
 	}
 	current := &p.Current[r]
 	change := series.findChange()
@@ -92,7 +96,7 @@ func (p *Profile) peakSince(r cluster.Resource, t time.Time) (peak float64) {
 	return peak
 }
 
-// summary is Levels for hourly means.
+// summary is the mean, the mean in the cluster's busy steps, and the highest of some hourly means.
 type summary struct{ mean, busy, highest float64 }
 
 func (s levelSeries) summarise(means []float32) (result summary) {
@@ -108,7 +112,7 @@ func (s levelSeries) summarise(means []float32) (result summary) {
 		result.highest = max(result.highest, float64(mean))
 	}
 	result.mean /= max(1, hours)
-	if busySteps == 0 { // How it behaves when the cluster is busy is unknown, so assume the worst.
+	if busySteps == 0 { // There is no sample in a busy step, so the worst is assumed.
 		result.busy = result.highest
 	} else {
 		result.busy = max(result.mean, result.busy/busySteps)
@@ -116,8 +120,8 @@ func (s levelSeries) summarise(means []float32) (result summary) {
 	return result
 }
 
-// findChange returns the change of level that holds at the end of the series, or nil.
-// A recent change weighs little against a whole history, so shorter and shorter ends are searched too.
+// findChange returns the change of level that holds at the end of the series, or nil. Over a whole history a recent
+// change fits poorly, so the last three days, the last day and the last six hours are also searched by themselves.
 func (s levelSeries) findChange() *change {
 	residuals := s.residuals()
 	tried := -1
@@ -134,7 +138,7 @@ func (s levelSeries) findChange() *change {
 	return nil
 }
 
-// residuals returns the logarithm of each hour's use, less the mean for its time of day.
+// residuals returns the logarithm of each hour's use, minus the mean logarithm for that time of day. It is NaN for a gap.
 func (s levelSeries) residuals() []float64 {
 	residuals := make([]float64, len(s.means))
 	var sums, counts [hoursPerDay]float64
@@ -151,8 +155,8 @@ func (s levelSeries) residuals() []float64 {
 	return residuals
 }
 
-// bestSplit returns the hour, from the first on, at which a step fits the residuals best. It returns -1 if no step is large enough.
-// The residuals add up to zero, so the sum of those after a split gives both means.
+// bestSplit returns the hour, from first on, at which a step function fits the residuals best, or -1 if no step is
+// large enough. The residuals add up to zero, so the sum of those after a split gives the means on both sides.
 func bestSplit(residuals []float64, first int) (best int) {
 	var hours, after, sum, bestFit float64
 	for _, v := range residuals {
@@ -173,7 +177,8 @@ func bestSplit(residuals []float64, first int) (best int) {
 		}
 		step := sum/after + sum/before
 		if fit := step * step * after * before; math.Abs(step) >= math.Log(leastHourFactor) && fit > bestFit {
-			best, bestFit = hour, fit
+			best = hour
+			bestFit = fit
 		}
 	}
 	return best
@@ -185,13 +190,16 @@ type change struct {
 	hour int
 	// usual is the median use before the change by hour of the day, on weekdays and at weekends. It may be a Gap.
 	usual [2][hoursPerDay]float32
-	// These count and sum the hours since the change that have a usual value.
+	// hours counts the hours since the change that have both a sample and a usual value. higher and lower count those of
+	// them that differ from the usual value by leastHourFactor.
 	hours, higher, lower int
-	sum, usualSum        float64
-	// lastIsHigher is whether the latest of them is among the higher ones.
+	// sum adds up the use in those hours, and usualSum adds up their usual values.
+	sum, usualSum float64
+	// lastIsHigher is whether the latest of those hours is one of the higher ones.
 	lastIsHigher bool
 }
 
+// compareAt supposes that the level changed at an hour, and measures that change.
 func (s levelSeries) compareAt(hour int) *change {
 	c := &change{levelSeries: s, hour: hour}
 	var before [2][hoursPerDay][]float32
@@ -210,7 +218,8 @@ func (s levelSeries) compareAt(hour int) *change {
 		}
 	}
 	for later := hour; later < len(s.means); later++ {
-		mean, usual := float64(s.means[later]), float64(c.usualAt(later))
+		mean := float64(s.means[later])
+		usual := float64(c.usualAt(later))
 		if math.IsNaN(mean + usual) {
 			continue
 		}
@@ -245,11 +254,13 @@ func median(values []float32) float32 {
 
 func (c *change) usualAt(hour int) float32 { return c.usual[c.dayKind(hour)][c.hourOfDay(hour)] }
 
+// factor returns the use since the change, divided by the usual use.
 func (c *change) factor() float64 { return c.sum / max(c.usualSum, 1) }
 
 // difference returns by how much the mean use has risen.
 func (c *change) difference() float64 { return (c.sum - c.usualSum) / float64(c.hours) }
 
+// rose reports whether the change is a lasting rise.
 func (c *change) rose() bool {
 	return c.hours >= leastHoursRisen && c.factor() >= leastFactor && c.difference() >= c.least &&
 		c.lastIsHigher && float64(c.higher) >= leastAgreement*float64(c.hours) && !c.repeatsLastWeek()
@@ -267,6 +278,7 @@ func (c *change) repeatsLastWeek() bool {
 	return then > 0 && now < leastHourFactor*then
 }
 
+// fell reports whether the change is a lasting fall, after which the use has never come back near its usual peak.
 func (c *change) fell() bool {
 	if len(c.means)-c.hour < leastHoursFallen || c.hour < leastHoursToFall || c.hours < hoursPerDay {
 		return false
@@ -281,9 +293,10 @@ func (c *change) fell() bool {
 	return neverBack && leastFactor*c.factor() <= 1 && -c.difference() >= c.least && float64(c.lower) >= leastAgreement*float64(c.hours)
 }
 
-// expectedHours returns the series as it would be had the risen level always held. Until that level has been
-// seen for a week, the hours before the rise are the usual ones times its factor, so that a rise at night or at
-// a weekend counts for the busy hours too. A small base makes a large factor, so what that adds is bounded.
+// expectedHours returns the hourly means as they would be if the higher level had always held. Until that level has
+// been seen for a week, each hour before the rise is its usual value times the factor, so that a rise at night or at a
+// weekend counts for the busy hours too. A rise from a low level has a large factor, so no hour grows by more than a
+// few times the mean rise.
 func (c *change) expectedHours() []float32 {
 	const mostDifferences = 4
 	expected := slices.Concat(Gaps(c.hour), c.means[c.hour:])

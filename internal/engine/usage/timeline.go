@@ -32,7 +32,7 @@ func (t Timeline) Max() int {
 	return int(most)
 }
 
-// set gives the number from a step on. The step must come after all that are listed.
+// set gives the number of pods from a step on. The step must be later than every step that is already listed.
 func (t *Timeline) set(step, pods int32) {
 	last := int32(0)
 	if len(*t) > 0 {
@@ -54,10 +54,12 @@ func combine(a, b Timeline, f func(a, b int32) int32) (result Timeline) {
 			}
 		}
 		if len(a) > 0 && a[0].Step == step {
-			inA, a = a[0].Pods, a[1:]
+			inA = a[0].Pods
+			a = a[1:]
 		}
 		if len(b) > 0 && b[0].Step == step {
-			inB, b = b[0].Pods, b[1:]
+			inB = b[0].Pods
+			b = b[1:]
 		}
 		result.set(step, f(inA, inB))
 	}
@@ -69,10 +71,10 @@ func higher(a, b Timeline) Timeline {
 	return combine(a, b, func(a, b int32) int32 { return max(a, b) })
 }
 
-// changes collects the pods that come and go at each step, in any order.
-type changes map[int32]int32
+// podChanges gives the change in the number of pods at each step. It sums timelines that are added in any order.
+type podChanges map[int32]int32
 
-func (c changes) add(t Timeline) {
+func (c podChanges) add(t Timeline) {
 	last := int32(0)
 	for _, count := range t {
 		c[count.Step] += count.Pods - last
@@ -80,7 +82,7 @@ func (c changes) add(t Timeline) {
 	}
 }
 
-func (c changes) timeline() (t Timeline) {
+func (c podChanges) timeline() (t Timeline) {
 	pods := int32(0)
 	for _, step := range slices.Sorted(maps.Keys(c)) {
 		pods += c[step]
@@ -89,14 +91,14 @@ func (c changes) timeline() (t Timeline) {
 	return t
 }
 
-// counter builds a timeline from blocks of steps. The steps between two blocks have no pods.
-type counter struct {
+// timelineBuilder builds a timeline from steps that are added in ascending order. A step that is skipped has no pods.
+type timelineBuilder struct {
 	timeline Timeline
 	// next is the step after the last one that was added.
 	next int32
 }
 
-func (c *counter) add(step, pods int32) {
+func (c *timelineBuilder) add(step, pods int32) {
 	if step != c.next {
 		c.timeline.set(c.next, 0)
 	}
@@ -104,8 +106,8 @@ func (c *counter) add(step, pods int32) {
 	c.next = step + 1
 }
 
-// finish returns the timeline of a history that has so many steps.
-func (c *counter) finish(steps int) Timeline {
+// finish returns the timeline, for a history with the given number of steps.
+func (c *timelineBuilder) finish(steps int) Timeline {
 	if int(c.next) < steps {
 		c.timeline.set(c.next, 0)
 	}

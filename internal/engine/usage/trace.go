@@ -8,39 +8,38 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Trace is a container's use over the window, in few enough points to draw. A point with no sample is a Gap.
+// Trace is a container's use over the window, reduced to few enough points to draw. A point with no sample is a Gap.
 type Trace struct {
-	// Mean is over a point's steps and replicas, and Peak the highest sample of any.
+	// Mean is the mean over a point's steps and over the replicas. Peak is the highest sample of any replica.
 	Mean, Peak [cluster.Resources][]float32
-	// Kills counts the OOM kills at the points that have any.
+	// Kills gives the number of OOM kills at each point that has any.
 	Kills map[int]int
 
+	// samples counts the samples that each point of Mean averages.
 	samples [cluster.Resources][]int32
 }
 
-// Traces returns one for each of the profiles, with at most so many points, and the time that a point covers. The first begins with the window.
-func (u *Usage) Traces(profiles []*Profile, most int) (map[*Profile]*Trace, time.Duration, error) {
+// Traces returns a trace of at most maxPoints points for each of the profiles, and the time that one point covers.
+// The first point begins with the window.
+func (u *Usage) Traces(profiles []*Profile, maxPoints int) (map[*Profile]*Trace, time.Duration, error) {
 	steps := u.Grid.Steps - u.From
-	each := max(1, (steps+most-1)/most)
-	points, traces := (steps+each-1)/each, map[*Profile]*Trace{}
+	stepsPerPoint := max(1, (steps+maxPoints-1)/maxPoints)
+	points := (steps + stepsPerPoint - 1) / stepsPerPoint
+	traces := map[*Profile]*Trace{}
 	for _, p := range profiles {
-		t := &Trace{Kills: map[int]int{}}
-		for r := range cluster.Resources {
-			t.Mean[r], t.Peak[r], t.samples[r] = Gaps(points), Gaps(points), make([]int32, points)
-		}
-		traces[p] = t
+		traces[p] = newTrace(points)
 	}
-	var h hand
-	err := u.read(Pass{From: u.From, To: u.Grid.Steps}, func(s *sheaf) {
-		point := func(step int) int { return (s.First + step - u.From) / each }
-		for i, p := range u.profiles {
-			if t := traces[p]; t != nil {
-				rows := h.swap(s, i)
-				for r := range cluster.Resources {
-					h.column.combine(rows, r, s.Len)
-					t.add(r, &h.column, point)
-				}
-				t.addKills(rows, point)
+	var buffer rowBuffer
+	err := u.read(Pass{From: u.From, To: u.Grid.Steps}, func(block *groupedBlock) {
+		pointOf := func(step int) int { return (block.First + step - u.From) / stepsPerPoint }
+		for _, p := range u.profiles {
+			t := traces[p]
+			if t == nil {
+				continue
+			}
+			buffer.addUp(block, p.index, func(row *Row) { t.addKills(row, pointOf) }, cluster.CPU, cluster.Memory)
+			for r := range cluster.Resources {
+				t.addUse(r, &buffer.totals[r], pointOf)
 			}
 		}
 	})
@@ -49,39 +48,50 @@ func (u *Usage) Traces(profiles []*Profile, most int) (map[*Profile]*Trace, time
 	}
 	for p, t := range traces {
 		if len(t.Kills) > 0 {
-			continue // a status would count one of them again
+			continue // The pods' statuses would repeat a kill that the history already has.
 		}
 		for _, pod := range p.Workload.Pods {
-			if at := pod.OOMKilled[p.Container]; !at.IsZero() && u.spans(at) {
-				t.Kills[max(0, min(points-1, int(at.Sub(u.Began())/u.Grid.Span(each))))]++
+			if at := pod.OOMKilled[p.Container]; !at.IsZero() && u.inWindow(at) {
+				point := int(at.Sub(u.Began()) / u.Grid.Span(stepsPerPoint))
+				t.Kills[max(0, min(points-1, point))]++
 			}
 		}
 	}
-	return traces, u.Grid.Span(each), nil
+	return traces, u.Grid.Span(stepsPerPoint), nil
 }
 
-func (t *Trace) add(r cluster.Resource, c *column, point func(step int) int) {
-	for step, pods := range c.pods {
+func newTrace(points int) *Trace {
+	t := &Trace{Kills: map[int]int{}}
+	for r := range cluster.Resources {
+		t.Mean[r] = Gaps(points)
+		t.Peak[r] = Gaps(points)
+		t.samples[r] = make([]int32, points)
+	}
+	return t
+}
+
+// addUse adds one block's totals. pointOf maps a step within the block to its point.
+func (t *Trace) addUse(r cluster.Resource, totals *stepTotals, pointOf func(step int) int) {
+	for step, pods := range totals.pods {
 		if pods == 0 {
 			continue
 		}
-		i := point(step)
+		i := pointOf(step)
 		before := float64(t.samples[r][i])
 		if before == 0 {
-			t.Mean[r][i], t.Peak[r][i] = 0, 0
+			t.Mean[r][i] = 0
+			t.Peak[r][i] = 0
 		}
 		t.samples[r][i] += pods
-		t.Mean[r][i] = float32((before*float64(t.Mean[r][i]) + c.sum[step]) / float64(t.samples[r][i]))
-		t.Peak[r][i] = larger(t.Peak[r][i], c.peak[step])
+		t.Mean[r][i] = float32((before*float64(t.Mean[r][i]) + totals.sum[step]) / float64(t.samples[r][i]))
+		t.Peak[r][i] = larger(t.Peak[r][i], totals.peak[step])
 	}
 }
 
-func (t *Trace) addKills(rows []Row, point func(step int) int) {
-	for _, row := range rows {
-		for step, kills := range row.OOMKills {
-			if kills > 0 {
-				t.Kills[point(step)] += int(math.Ceil(float64(kills)))
-			}
+func (t *Trace) addKills(row *Row, pointOf func(step int) int) {
+	for step, kills := range row.OOMKills {
+		if kills > 0 {
+			t.Kills[pointOf(step)] += int(math.Ceil(float64(kills)))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package usage_test
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,7 +17,8 @@ func TestHistogramAgainstSorting(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
 		var h usage.Histogram
-		samples, spread := make([]float64, 1+random.IntN(500)), 5*random.Float64()
+		samples := make([]float64, 1+random.IntN(500))
+		spread := 5 * random.Float64()
 		for i := range samples {
 			if random.IntN(10) > 0 {
 				samples[i] = float64(float32(1e6 * math.Exp(spread*random.Float64())))
@@ -78,7 +80,7 @@ func TestLeaks(t *testing.T) {
 }
 
 // Two pods were replaced on day 10, and a third ran only on the first day.
-func TestReplayStitchesPodsThatAreGone(t *testing.T) {
+func TestReplayFillsGapsFromPodsThatAreGone(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(2, "8/32Gi")
 	b.Deploy("web", fx.Spec("-/-", "-/-"), "n1", "n2").Use(fx.Flat(1, 100).Between(0, 10*fx.Day, fx.Sample{}))
@@ -108,5 +110,39 @@ func TestReplayStitchesPodsThatAreGone(t *testing.T) {
 		if err != nil || got != want {
 			t.Errorf("fill %d gives %v core-days, want %v (error: %v)", fill, got, want, err)
 		}
+	}
+}
+
+// More pods share one block than are unpacked at a time. Each runs for two steps, beside a pod that still runs.
+func TestManyShortLivedPodsAreEachCountedOnce(t *testing.T) {
+	const shortLived, stepsEach = 700, 2
+	b := fx.New()
+	b.AddNodes(1, "8/32Gi")
+	b.Deploy("web", fx.Spec("-/-", "-/-"), "n1").Use(fx.Flat(1, 100))
+	for pod := range shortLived {
+		start := b.Grid.Span(10 + pod%100)
+		end := start + b.Grid.Span(stepsEach)
+		series := usage.Series{Namespace: fx.Namespace, Pod: fmt.Sprint("old-", pod), Container: "app", OwnerKind: "Deployment", OwnerName: "web"}
+		b.Record(series, func(at time.Duration) fx.Sample {
+			if at < start || at >= end {
+				return fx.Sample{}
+			}
+			return fx.Sample{Cores: 1, MiB: 100}
+		})
+	}
+	c, u, _ := b.Build(t)
+
+	want := u.Grid.Steps + shortLived*stepsEach
+	if p := u.Profile(c.Workloads[0], "app"); p.Samples != want || p.Pods != 1+shortLived {
+		t.Errorf("the profile has %d samples of %d pods, want %d of %d", p.Samples, p.Pods, want, 1+shortLived)
+	}
+	replayed := 0
+	err := u.Replay(usage.AsRecorded, usage.Player{Add: func(_ int, lanes []usage.Lane) {
+		for _, lane := range lanes {
+			replayed += len(slices.DeleteFunc(slices.Clone(lane.Use[cluster.CPU]), usage.IsGap))
+		}
+	}})
+	if err != nil || replayed != want {
+		t.Errorf("the replay has %d samples, want %d (error: %v)", replayed, want, err)
 	}
 }

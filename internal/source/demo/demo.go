@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	seed      = 1876 // the year of the load line
+	seed      = 1876
 	nodeCount = 40
 	zoneCount = 3
 
@@ -23,12 +23,12 @@ const (
 	daySteps = int(24 * time.Hour / step)
 	steps    = 14 * daySteps
 
-	// Each node's summed usage has about this P99.
+	// nodeCPUUse and nodeMemoryUse are about the P99 of each node's summed usage, in millicores and bytes.
 	nodeCPUUse    = 9.4 * cluster.Core
 	nodeMemoryUse = 52 * cluster.GiB
 )
 
-// grid ends at midnight before a Monday.
+// grid returns the two weeks of the history. They end at midnight before a Monday.
 func grid() usage.Grid {
 	return usage.Grid{Start: time.Date(2026, time.January, 5, 0, 5, 0, 0, time.UTC), Step: step, Steps: steps}
 }
@@ -36,16 +36,18 @@ func grid() usage.Grid {
 // replica is one of today's pods.
 type replica struct {
 	*service
+	// ordinal is the pod's position among its service's pods.
 	ordinal int
 	name    string
 	// node is -1 for a Pending pod.
 	node int
-	// use is its app container's.
+	// use is the usage of the pod's app container at each step.
 	use [cluster.Resources][]float32
 	// lastKill is the step of its latest OOM kill, or 0.
 	lastKill int
 }
 
+// generator holds the cluster while it is being generated. All its randomness comes from one seeded source.
 type generator struct {
 	random   *rand.Rand
 	services []service
@@ -63,6 +65,7 @@ func Generate() (*cluster.Objects, usage.History) {
 	return g.objects(), history
 }
 
+// addReplicas creates a service's pods. Only a DaemonSet's have a node so far.
 func (g *generator) addReplicas(s *service) {
 	s.kind = cmp.Or(s.kind, "Deployment")
 	if s.kind == "DaemonSet" {
@@ -74,7 +77,8 @@ func (g *generator) addReplicas(s *service) {
 		case "StatefulSet":
 			r.name = fmt.Sprintf("%s-%d", s.name, i)
 		case "DaemonSet":
-			r.name, r.node = s.name+"-"+g.suffix(), i
+			r.name = s.name + "-" + g.suffix()
+			r.node = i
 		default:
 			r.name = s.replicaSet(0) + "-" + g.suffix()
 		}
@@ -95,7 +99,7 @@ func randomName(random *rand.Rand, length int) string {
 
 func (g *generator) suffix() string { return randomName(g.random, 5) }
 
-// hash returns the template hash of the revision so many before the present one.
+// hash returns the pod template hash of a revision. The present revision is 0.
 func (s *service) hash(revisionsAgo int) string {
 	var sum uint64
 	for _, c := range s.name {

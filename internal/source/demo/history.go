@@ -12,9 +12,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// activity returns how busy a rhythm is at a time: 1 at its daily peak.
-func (r rhythm) activity(t time.Time) float64 {
+// activity returns the load at a time, as a share of the usual daily peak.
+func (r loadPattern) activity(t time.Time) float64 {
 	hour := float64(t.Hour()) + float64(t.Minute())/60
+	// peakAt is a smooth daily cycle that is 1 at the hour peak, and falls to trough twelve hours later.
 	peakAt := func(peak, trough float64) float64 {
 		closeness := (1 + math.Cos(2*math.Pi*(hour-peak)/24)) / 2
 		return trough + (1-trough)*closeness*closeness
@@ -36,17 +37,20 @@ func (r rhythm) activity(t time.Time) float64 {
 	}
 }
 
+// noise returns a random factor around 1, whose standard deviation is spread.
 func (g *generator) noise(spread float64) float64 { return max(0.1, 1+spread*g.random.NormFloat64()) }
 
+// history simulates every pod's usage, scales it to each node's target, and adds the pods that have ended.
 func (g *generator) history() usage.History {
 	rows := map[*replica]usage.Row{}
 	for i := range g.services {
 		s := &g.services[i]
 		// Replicas share their traffic, and its slow drift.
-		traffic, drift := make([]float64, steps), 0.0
+		traffic := make([]float64, steps)
+		drift := 0.0
 		for t := range traffic {
 			drift = 0.98*drift + 0.008*g.random.NormFloat64()
-			traffic[t] = s.rhythm.activity(grid().Time(t)) * (1 + drift)
+			traffic[t] = s.pattern.activity(grid().Time(t)) * (1 + drift)
 		}
 		for _, r := range g.replicas {
 			if r.service == s && r.node >= 0 {
@@ -91,15 +95,17 @@ func (g *generator) simulate(r *replica, traffic []float64) usage.Row {
 	}
 	leaked := 0.7 * g.random.Float64()
 	for t, busy := range traffic {
-		cpu, memory := r.cpuUse*busy*g.noise(0.07), r.memoryUse*(1-swing+swing*busy)*g.noise(0.008)
-		if t >= steps-r.doubled*daySteps || (r.leader && r.ordinal == 0) {
+		cpu := r.cpuUse * busy * g.noise(0.07)
+		memory := r.memoryUse * (1 - swing + swing*busy) * g.noise(0.008)
+		if t >= steps-r.doubledDaysAgo*daySteps || (r.leader && r.ordinal == 0) {
 			cpu *= 2
 		}
-		if r.javaOpts != "" && r.rolledOut > 0 && t == steps-r.rolledOut*daySteps {
-			cpu = 0.9 // a JVM compiles as it starts
+		if r.javaOpts != "" && r.rolledOutDaysAgo > 0 && t == steps-r.rolledOutDaysAgo*daySteps {
+			cpu = 0.9 // A JVM compiles as it starts.
 		}
 		if r.fault == throttled && cpu > 1 {
-			row.Throttled[t], cpu = float32(min(1, 2*(cpu-1))), 1
+			row.Throttled[t] = float32(min(1, 2*(cpu-1)))
+			cpu = 1
 		}
 		if r.fault == leaks {
 			leaked += 0.2 / float64(daySteps)
@@ -108,10 +114,13 @@ func (g *generator) simulate(r *replica, traffic []float64) usage.Row {
 		if row.OOMKills != nil && memory >= 1 {
 			memory = 1
 			if r.fault == leaks || t-r.lastKill > daySteps/2 {
-				row.OOMKills[t], r.lastKill, leaked = 1, t, 0
+				row.OOMKills[t] = 1
+				r.lastKill = t
+				leaked = 0
 			}
 		}
-		row.Use[cluster.CPU][t], row.Use[cluster.Memory][t] = float32(cpu*r.cpu*cluster.Core), float32(memory*r.memory*cluster.GiB)
+		row.Use[cluster.CPU][t] = float32(cpu * r.cpu * cluster.Core)
+		row.Use[cluster.Memory][t] = float32(memory * r.memory * cluster.GiB)
 	}
 	r.use = row.Use
 	return row
@@ -143,21 +152,23 @@ func (g *generator) calibrate(node int, res cluster.Resource, target float64) {
 	}
 }
 
-// record adds a replica's series, split between itself and the pod that it replaced.
+// record adds a replica's usage to the table. The part before a rollout is recorded under the pod that the replica replaced.
 func (g *generator) record(table *usage.Table, r *replica, row usage.Row) {
 	series := usage.Series{Namespace: r.namespace, Pod: r.name, Node: nodeName(r.node)}
 	start := 0
-	if age := max(r.rolledOut, r.born); age > 0 {
+	if age := max(r.rolledOutDaysAgo, r.createdDaysAgo); age > 0 {
 		start = steps - age*daySteps
 	}
 	g.recordPod(table, r, series, row, start, steps)
-	if r.rolledOut > 0 {
-		series.OwnerKind, series.OwnerName = "ReplicaSet", r.replicaSet(1)
+	if r.rolledOutDaysAgo > 0 {
+		series.OwnerKind = "ReplicaSet"
+		series.OwnerName = r.replicaSet(1)
 		series.Pod = series.OwnerName + "-" + g.suffix()
 		g.recordPod(table, r, series, row, 0, start)
 	}
 }
 
+// recordPod adds the series of one pod's containers, with samples only at the steps in [from, to).
 func (g *generator) recordPod(table *usage.Table, r *replica, series usage.Series, row usage.Row, from, to int) {
 	for res, column := range row.Use {
 		row.Use[res] = gaps()
@@ -165,29 +176,29 @@ func (g *generator) recordPod(table *usage.Table, r *replica, series usage.Serie
 	}
 	series.Container = appContainer
 	table.Add(series, row)
-	if !r.helpers {
+	if !r.withSidecar {
 		return
 	}
 	series.Container = sidecarContainer
-	table.Add(series, g.level(from, to, 20, 40*cluster.MiB))
+	table.Add(series, g.flatUsage(from, to, 20, 40*cluster.MiB))
 	if from > 0 {
 		series.Container = initContainer
-		table.Add(series, g.level(from-3, from, 150, 90*cluster.MiB))
+		table.Add(series, g.flatUsage(from-3, from, 150, 90*cluster.MiB))
 	}
 }
 
-// recordRuns adds an hour's pod for each time that a CronJob ran.
+// recordRuns adds a pod that runs for an hour at each time on a CronJob's schedule.
 func (g *generator) recordRuns(table *usage.Table, s *service) {
 	schedule, err := cron.ParseStandard("TZ=UTC " + s.schedule)
 	if err != nil {
-		panic(err) // the catalogue is constant
+		panic(err) // The catalogue is constant, so this is a bug.
 	}
 	for at := schedule.Next(grid().Start); at.Before(grid().Time(steps)); at = schedule.Next(at) {
 		job := fmt.Sprintf("%s-%d", s.name, at.Unix()/60)
 		from := int(at.Sub(grid().Start)/step) + 1
 		table.Add(
 			usage.Series{Namespace: s.namespace, Pod: job + "-" + g.suffix(), Container: appContainer, OwnerKind: "Job", OwnerName: job},
-			g.level(from, from+daySteps/24, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
+			g.flatUsage(from, from+daySteps/24, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
 	}
 }
 
@@ -202,16 +213,17 @@ func (g *generator) recordOfficeHours(table *usage.Table, s *service) {
 			set := s.replicaSet(0)
 			table.Add(
 				usage.Series{Namespace: s.namespace, Pod: set + "-" + g.suffix(), Container: appContainer, OwnerKind: "ReplicaSet", OwnerName: set},
-				g.level(day+8*hourSteps, day+18*hourSteps, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
+				g.flatUsage(day+8*hourSteps, day+18*hourSteps, s.cpuUse*s.cpu*cluster.Core, s.memoryUse*s.memory*cluster.GiB))
 		}
 	}
 }
 
-// level returns usage that is flat but for noise over the steps in [from, to).
-func (g *generator) level(from, to int, cpu, memory float64) usage.Row {
+// flatUsage returns constant usage, with noise, at the steps in [from, to). cpu is in millicores, and memory is in bytes.
+func (g *generator) flatUsage(from, to int, cpu, memory float64) usage.Row {
 	row := usage.Row{Use: [cluster.Resources][]float32{gaps(), gaps()}}
 	for t := from; t < to; t++ {
-		row.Use[cluster.CPU][t], row.Use[cluster.Memory][t] = float32(cpu*g.noise(0.1)), float32(memory*g.noise(0.02))
+		row.Use[cluster.CPU][t] = float32(cpu * g.noise(0.1))
+		row.Use[cluster.Memory][t] = float32(memory * g.noise(0.02))
 	}
 	return row
 }

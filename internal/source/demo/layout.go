@@ -5,13 +5,19 @@ import (
 	"slices"
 )
 
-// load is what a node's pods request and use, each as a share of what a node should end up with.
+// load is CPU requests, memory requests, CPU use and memory use, each as a share of the target for one node.
 type load [4]float64
 
 func (s *service) load() load {
-	daytimeShare := [...]float64{steady: 1, daytime: 1, friday: 1, evening: 0.8, night: 0.3}[s.rhythm]
-	// Requests weigh more, because nothing evens them out afterwards.
-	return load{3 * s.cpu / 28, 3 * s.memory / 108, s.cpu * s.cpuUse * daytimeShare / 9.4, s.memory * s.memoryUse / 52}
+	daytimeShare := [...]float64{steady: 1, daytime: 1, friday: 1, evening: 0.8, night: 0.3}[s.pattern]
+	// These are the targets for one node, in cores and GiB.
+	const cpuRequests, memoryRequests, cpuUse, memoryUse = 28, 108, 9.4, 52
+	// Requests weigh more than use, because calibrate evens out the use afterwards and nothing evens out the requests.
+	const requestWeight = 3
+	return load{
+		requestWeight * s.cpu / cpuRequests, requestWeight * s.memory / memoryRequests,
+		s.cpu * s.cpuUse * daytimeShare / cpuUse, s.memory * s.memoryUse / memoryUse,
+	}
 }
 
 // layout is the pods on each node while they are being placed.
@@ -21,12 +27,14 @@ type layout [nodeCount]struct {
 }
 
 func (l *layout) put(r *replica, node int) {
-	r.node, l[node].pods = node, append(l[node].pods, r)
+	r.node = node
+	l[node].pods = append(l[node].pods, r)
 	for i, v := range r.load() {
 		l[node].load[i] += v
 	}
 }
 
+// take removes a pod from its node.
 func (l *layout) take(r *replica) {
 	n := &l[r.node]
 	n.pods = slices.DeleteFunc(n.pods, func(other *replica) bool { return other == r })
@@ -35,14 +43,15 @@ func (l *layout) take(r *replica) {
 	}
 }
 
-// allows keeps a service's pods apart, and a zonal one's in the zone of their ordinal.
+// allows reports whether a pod may go on a node. No two pods of a service share a node, and with zoneSpread a pod's
+// ordinal decides its zone.
 func (l *layout) allows(r *replica, node int) bool {
-	return (!r.zonal || node%zoneCount == r.ordinal%zoneCount) &&
+	return (!r.zoneSpread || node%zoneCount == r.ordinal%zoneCount) &&
 		!slices.ContainsFunc(l[node].pods, func(other *replica) bool { return other.service == r.service })
 }
 
-// strain is least when all nodes are equally loaded.
-func (l *layout) strain(nodes ...int) (sum float64) {
+// imbalance returns the sum of the squares of the nodes' loads. It is least when the nodes are equally loaded.
+func (l *layout) imbalance(nodes ...int) (sum float64) {
 	for _, node := range nodes {
 		for _, v := range l[node].load {
 			sum += v * v
@@ -51,7 +60,7 @@ func (l *layout) strain(nodes ...int) (sum float64) {
 	return sum
 }
 
-// place fills the nodes evenly: largest pods first, then random swaps that help.
+// place fills the nodes evenly. It places the largest pods first, and then keeps each random swap that lowers the imbalance.
 func (g *generator) place() {
 	const swaps = 40_000
 	var l layout
@@ -67,7 +76,7 @@ func (g *generator) place() {
 	for _, r := range movable {
 		best := -1
 		for node := range l {
-			if l.allows(r, node) && (best < 0 || l.strain(node) < l.strain(best)) {
+			if l.allows(r, node) && (best < 0 || l.imbalance(node) < l.imbalance(best)) {
 				best = node
 			}
 		}
@@ -79,8 +88,9 @@ func (g *generator) place() {
 		if !l.allows(a, y) || !l.allows(b, x) {
 			continue
 		}
-		before := l.strain(x, y)
-		if l.swap(a, b); l.strain(x, y) >= before {
+		before := l.imbalance(x, y)
+		l.swap(a, b)
+		if l.imbalance(x, y) >= before {
 			l.swap(a, b)
 		}
 	}

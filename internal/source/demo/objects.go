@@ -24,6 +24,7 @@ const (
 	diskDriver       = "disk.csi.example.com"
 )
 
+// objects returns the cluster's Kubernetes objects. The pods must have been placed and simulated.
 func (g *generator) objects() *cluster.Objects {
 	o := &cluster.Objects{Provenance: cluster.Provenance{Synthetic: true}}
 	for i := range nodeCount {
@@ -34,7 +35,7 @@ func (g *generator) objects() *cluster.Objects {
 		s := &g.services[i]
 		namespaces[s.namespace] = true
 		o.Controllers = append(o.Controllers, s.controllers()...)
-		if s.kind != "DaemonSet" && (s.replicas > 1 || s.rigid) {
+		if s.kind != "DaemonSet" && (s.replicas > 1 || s.noDisruption) {
 			o.Budgets = append(o.Budgets, s.budget())
 		}
 		if s.hpaPercent > 0 {
@@ -46,15 +47,17 @@ func (g *generator) objects() *cluster.Objects {
 	}
 	for _, r := range g.replicas {
 		pod := r.pod()
-		if r.kind == "StatefulSet" && r.zonal {
+		if r.kind == "StatefulSet" && r.zoneSpread {
 			claim, volume := r.disk(pod)
-			o.Claims, o.Volumes = append(o.Claims, claim), append(o.Volumes, volume)
+			o.Claims = append(o.Claims, claim)
+			o.Volumes = append(o.Volumes, volume)
 		}
 		o.Pods = append(o.Pods, pod)
 	}
 	return o
 }
 
+// amounts returns a list of CPU and memory. It leaves out CPU if cores is zero.
 func amounts(cores, gib float64) corev1.ResourceList {
 	list := corev1.ResourceList{corev1.ResourceMemory: *cluster.Memory.Quantity(int64(gib * cluster.GiB))}
 	if cores > 0 {
@@ -64,8 +67,10 @@ func amounts(cores, gib float64) corev1.ResourceList {
 }
 
 func node(i int) *corev1.Node {
-	capacity, allocatable := amounts(32, 128), amounts(31.5, 120)
-	capacity[corev1.ResourcePods], allocatable[corev1.ResourcePods] = resource.MustParse("110"), resource.MustParse("110")
+	capacity := amounts(32, 128)
+	allocatable := amounts(31.5, 120)
+	capacity[corev1.ResourcePods] = resource.MustParse("110")
+	allocatable[corev1.ResourcePods] = resource.MustParse("110")
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{
 			corev1.LabelHostname: nodeName(i), corev1.LabelTopologyZone: zoneName(i), corev1.LabelInstanceTypeStable: "standard-32",
@@ -108,7 +113,7 @@ func (s *service) template() *corev1.PodTemplateSpec {
 		app.Env = []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: s.goMemLimit}}
 	}
 	t := &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.meta().Labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{app}}}
-	if s.helpers {
+	if s.withSidecar {
 		helper := func(name string, cores, gib float64) corev1.Container {
 			size := corev1.ResourceRequirements{Requests: amounts(cores, gib), Limits: amounts(0, gib)}
 			return corev1.Container{Name: name, Image: "example.com/" + name + ":1", Resources: size}
@@ -116,12 +121,12 @@ func (s *service) template() *corev1.PodTemplateSpec {
 		t.Spec.InitContainers = []corev1.Container{helper(initContainer, 1, 1), helper(sidecarContainer, 0.1, 0.25)}
 		t.Spec.InitContainers[1].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	}
-	if s.apart {
+	if s.antiAffinity {
 		t.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: s.selector()}},
 		}}
 	}
-	if s.zonal {
+	if s.zoneSpread {
 		t.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
 			{TopologyKey: corev1.LabelTopologyZone, MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: s.selector()},
 		}
@@ -129,6 +134,7 @@ func (s *service) template() *corev1.PodTemplateSpec {
 	return t
 }
 
+// controllers returns the service's controller, and for a Deployment also its ReplicaSet.
 func (s *service) controllers() []*cluster.Controller {
 	top := &cluster.Controller{
 		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: s.kind}, ObjectMeta: s.meta(),
@@ -139,7 +145,9 @@ func (s *service) controllers() []*cluster.Controller {
 	}
 	switch s.kind {
 	case "CronJob":
-		top.APIVersion, top.Schedule, top.Selector = "batch/v1", s.schedule, nil
+		top.APIVersion = "batch/v1"
+		top.Schedule = s.schedule
+		top.Selector = nil
 		top.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	case "StatefulSet", "Deployment":
 		top.Replicas = new(int32(s.replicas + s.pending))
@@ -148,8 +156,11 @@ func (s *service) controllers() []*cluster.Controller {
 		return []*cluster.Controller{top}
 	}
 	set := *top
-	set.Kind, set.ObjectMeta, set.Template = "ReplicaSet", s.meta(), s.template()
-	set.Name, set.OwnerReferences = s.replicaSet(0), ownedBy(s.kind, s.name)
+	set.Kind = "ReplicaSet"
+	set.ObjectMeta = s.meta()
+	set.Template = s.template()
+	set.Name = s.replicaSet(0)
+	set.OwnerReferences = ownedBy(s.kind, s.name)
 	set.Template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = s.hash(0)
 	set.Selector = &metav1.LabelSelector{MatchLabels: set.Template.Labels}
 	return []*cluster.Controller{top, &set}
@@ -157,7 +168,7 @@ func (s *service) controllers() []*cluster.Controller {
 
 func (s *service) budget() *policyv1.PodDisruptionBudget {
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: s.meta(), Spec: policyv1.PodDisruptionBudgetSpec{Selector: s.selector()}}
-	if s.rigid {
+	if s.noDisruption {
 		budget.Spec.MinAvailable = new(intstr.FromInt(s.replicas))
 	} else {
 		budget.Spec.MaxUnavailable = new(intstr.FromString("20%"))
@@ -178,7 +189,8 @@ func (s *service) hpa() *autoscalingv2.HorizontalPodAutoscaler {
 
 func (r *replica) pod() *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: r.meta(), Spec: r.template().Spec, Status: corev1.PodStatus{Phase: corev1.PodPending}}
-	pod.Name, pod.OwnerReferences = r.name, ownedBy(r.kind, r.service.name)
+	pod.Name = r.name
+	pod.OwnerReferences = ownedBy(r.kind, r.service.name)
 	if r.kind == "Deployment" {
 		pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = r.hash(0)
 		pod.OwnerReferences = ownedBy("ReplicaSet", r.replicaSet(0))
@@ -186,7 +198,8 @@ func (r *replica) pod() *corev1.Pod {
 	if r.node < 0 {
 		return pod
 	}
-	pod.Spec.NodeName, pod.Status.Phase = nodeName(r.node), corev1.PodRunning
+	pod.Spec.NodeName = nodeName(r.node)
+	pod.Status.Phase = corev1.PodRunning
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	if r.lastKill > 0 {
 		kill := &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(grid().Time(r.lastKill))}
@@ -197,7 +210,8 @@ func (r *replica) pod() *corev1.Pod {
 
 // disk gives a pod a volume that only its zone can reach.
 func (r *replica) disk(pod *corev1.Pod) (*corev1.PersistentVolumeClaim, *corev1.PersistentVolume) {
-	name, once := "data-"+r.name, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	name := "data-" + r.name
+	once := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
 	}}}

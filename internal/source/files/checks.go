@@ -9,29 +9,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Bounds far above anything real, which keep sums over a whole cluster inside an int64.
+// These limits are far above anything real. They keep sums over a whole cluster within an int64.
 const (
-	maxCores    = 1e6
-	maxAmount   = 1 << 50
-	maxReplicas = 1_000_000
+	maxCores       = 1e6
+	maxMemoryBytes = 1 << 50
+	maxReplicas    = 1_000_000
 )
 
+// checkAmounts returns an error for the first resource, by name, whose amount is negative or too large. field returns
+// the path of the list, and is called only if there is an error.
 func checkAmounts(v *value, list corev1.ResourceList, field func() string) error {
-	var worst corev1.ResourceName // the first by name
+	var firstBad corev1.ResourceName
+
 	for name, q := range list {
 		amount := q.AsApproximateFloat64()
-		unreal := amount > math.MaxInt64 || (name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxAmount)
-		if (amount < 0 || unreal) && (worst == "" || name < worst) {
-			worst = name
+		tooLarge := amount > math.MaxInt64 ||
+			(name == corev1.ResourceCPU && amount > maxCores) || (name == corev1.ResourceMemory && amount > maxMemoryBytes)
+		if (amount < 0 || tooLarge) && (firstBad == "" || name < firstBad) {
+			firstBad = name
 		}
 	}
-	switch q := list[worst]; {
-	case worst == "":
+	switch q := list[firstBad]; {
+	case firstBad == "":
 		return nil
 	case q.Sign() < 0:
-		return v.errorf("%s.%s: must not be negative", field(), worst)
+		return v.errorf("%s.%s: must not be negative", field(), firstBad)
 	default:
-		return v.unrealf("%s.%s: is too large to be real", field(), worst)
+		return v.implausiblef("%s.%s: is too large to be real", field(), firstBad)
 	}
 }
 

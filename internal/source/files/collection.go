@@ -21,14 +21,16 @@ type collection struct {
 	// fromFiles is false while all objects are from one API server, and so cannot be of two clusters.
 	fromFiles bool
 	objects   *cluster.Objects
-	entries   map[key][]*entry
-	// dumpedNamespaces counts those in the output of kubectl cluster-info dump.
+	// entries holds every copy of each object that has been read.
+	entries map[key][]*entry
+	// dumpedNamespaces counts the namespaces in the output of kubectl cluster-info dump.
 	dumpedNamespaces int
 }
 
+// key identifies an object. group is empty for all the kinds that have a decoder.
 type key struct{ group, kind, namespace, name string }
 
-// compare looks no further than it has to.
+// compare orders keys by namespace, name, kind and group. It returns early, because cmp.Or would compare all four every time.
 func (k *key) compare(other *key) int {
 	if k.namespace != other.namespace {
 		return strings.Compare(k.namespace, other.namespace)
@@ -42,7 +44,10 @@ func (k *key) compare(other *key) int {
 // entry is one copy of an object.
 type entry struct {
 	object metav1.Object
-	store  func(*cluster.Objects)
+	// store appends the object to the list of its kind.
+	store func(*cluster.Objects)
+	// source is where a manifest was read, for the error about a conflicting copy. It is nil for an object that has a
+	// resourceVersion.
 	source *value
 	// file is the name of the file that it is in.
 	file string
@@ -51,7 +56,8 @@ type entry struct {
 }
 
 func newCollection() *collection {
-	return &collection{objects: &cluster.Objects{Provenance: cluster.Provenance{SkippedKinds: map[string]int{}}}, entries: map[key][]*entry{}}
+	objects := &cluster.Objects{Provenance: cluster.Provenance{SkippedKinds: map[string]int{}}}
+	return &collection{objects: objects, entries: map[key][]*entry{}}
 }
 
 // noteList looks for signs that the input lacks pods.
@@ -59,12 +65,13 @@ func (c *collection) noteList(list *value) {
 	if list.Metadata.Continue != "" && (list.Kind == "PodList" || list.Kind == "List") {
 		c.objects.Incomplete = "a list of pods is only one page of several"
 	}
-	// Nothing else writes typed lists of this kind, and the dump writes one for each namespace.
+	// Only kubectl cluster-info dump writes a ReplicationControllerList, and it writes one for each namespace.
 	if list.Kind == "ReplicationControllerList" {
 		c.dumpedNamespaces++
 	}
 }
 
+// add decodes an object, and keeps it as one copy of its key. Kinds that Plimsoll does not use are counted and skipped.
 func (c *collection) add(v *value) error {
 	group, _, grouped := strings.Cut(v.APIVersion, "/")
 	if !grouped {
@@ -77,15 +84,16 @@ func (c *collection) add(v *value) error {
 	if !known && misspelt(v.Kind, group) != "" {
 		return v.errorf("no such kind; did you mean %s?", misspelt(v.Kind, group))
 	}
-	if known = known && (v.APIVersion == "" || v.APIVersion == "v1" || slices.Contains(d.groups, group)); known {
-		group = "" // one object may be served by several groups
+	known = known && (v.APIVersion == "" || v.APIVersion == "v1" || slices.Contains(d.groups, group))
+	if known {
+		group = "" // One object may be served by several API groups.
 	} else {
 		c.objects.SkippedKinds[strings.TrimSuffix(v.Kind+"."+group, ".")]++
 		if v.Kind == "ConfigMap" && v.Metadata.Name == "cluster-autoscaler-status" {
 			c.objects.Autoscaler = cluster.ClusterAutoscaler
 		}
 		if !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || v.Metadata.Name == "" {
-			return nil // built-in kinds other than the known ones own no pods
+			return nil // A custom resource may own pods, but the other built-in kinds never do.
 		}
 		d = decoder{decode: decodeCustom}
 	}
@@ -98,34 +106,36 @@ func (c *collection) add(v *value) error {
 	if err != nil {
 		return err
 	}
-	if e.custom = !known; version(e) == 0 {
-		e.source = v // only a manifest can be in conflict, and this keeps its file's text alive
+	e.custom = !known
+	if version(e) == 0 {
+		e.source = v // This keeps the file's text in memory, so it is set only for manifests, which alone can conflict.
 	}
 	e.file = v.name
 	e.object.SetName(name)
 	e.object.SetManagedFields(nil)
-	if d.global {
+	if d.clusterScoped {
 		e.object.SetNamespace("")
 	} else if e.object.GetNamespace() == "" {
 		e.object.SetNamespace(metav1.NamespaceDefault)
 	}
 	k := key{group, v.Kind, e.object.GetNamespace(), name}
 	c.entries[k] = append(c.entries[k], e)
-	if e.source != nil && len(e.object.GetOwnerReferences()) == 0 { // what has an owner is not edited
+	if e.source != nil && len(e.object.GetOwnerReferences()) == 0 { // Users do not edit an object that has an owner.
 		c.notePlace(cluster.Ref{Kind: k.kind, Namespace: k.namespace, Name: k.name}, v)
 	}
 	return nil
 }
 
-// entry decodes an object, or sets it aside. Known is whether the decoder is that of its own kind.
+// entry decodes an object. If that fails, it sets the object aside or returns the error. known is whether d is the
+// decoder of the object's own kind.
 func (v *value) entry(d decoder, known bool) (*entry, error) {
-	prepared := v.prepared
-	v.prepared = nil
+	predecoded := v.predecoded
+	v.predecoded = nil
 	switch {
-	case v.unexpanded || (known && governsByVariable(v)):
+	case v.unexpanded || (known && isPolicyWithVariable(v)):
 		return setAside(v, known, v.errorf("a variable in it has not been substituted"))
-	case prepared != nil && known:
-		return prepared, nil
+	case predecoded != nil && known:
+		return predecoded, nil
 	}
 	e, err := d.decode(v)
 	if err != nil {
@@ -134,7 +144,8 @@ func (v *value) entry(d decoder, known bool) (*entry, error) {
 	return e, nil
 }
 
-// addKubeletConfig reports whether the value could be read. One that cannot, such as a template, is skipped as any unknown kind is.
+// addKubeletConfig adds a KubeletConfiguration, and reports whether it could be decoded. One that cannot, such as a
+// template, is then skipped like any unknown kind.
 func (c *collection) addKubeletConfig(v *value) bool {
 	config := &cluster.KubeletConfig{Ref: cluster.Ref{Kind: v.Kind, Name: fmt.Sprintf("%s:%d", v.name, v.lineAt(0))}}
 	if v.unexpanded || v.decode(config) != nil {
@@ -145,6 +156,7 @@ func (c *collection) addKubeletConfig(v *value) bool {
 	return true
 }
 
+// notePlace records the file and the line that define an object.
 func (c *collection) notePlace(ref cluster.Ref, v *value) {
 	if v.name == text.Name(text.Stdin) {
 		return
@@ -155,8 +167,8 @@ func (c *collection) notePlace(ref cluster.Ref, v *value) {
 	c.objects.Places[ref] = cluster.Place{File: v.name, Line: v.lineAt(0)}
 }
 
-// misspelt returns the known kind that differs from the given one only in case
-// or punctuation. Skipping such an object would make its node look emptier.
+// misspelt returns the known kind that differs from the given one only in case or in the punctuation around it, or "".
+// Such an object must not be skipped, because its node would then look emptier than it is.
 func misspelt(kind, group string) string {
 	letters := strings.TrimFunc(norm.NFKC.String(kind), func(r rune) bool { return !unicode.IsLetter(r) })
 	for name, d := range decoders() {
@@ -167,7 +179,7 @@ func misspelt(kind, group string) string {
 	return ""
 }
 
-// Objects returns all that was read. It may be called only once.
+// Objects returns the newest copy of each object that was read, in order of namespace and name. It may be called only once.
 func (c *collection) Objects() (*cluster.Objects, error) {
 	type copies struct {
 		key
@@ -194,7 +206,7 @@ func (c *collection) Objects() (*cluster.Objects, error) {
 			return nil, err
 		}
 	}
-	// Every cluster has default, kube-system and kube-public. A plain dump has the first two.
+	// Every cluster has at least three namespaces. Without --all-namespaces, a dump has only default and kube-system.
 	if c.dumpedNamespaces == 1 || c.dumpedNamespaces == 2 {
 		c.objects.Incomplete = cmp.Or(c.objects.Incomplete, "kubectl cluster-info dump was run without --all-namespaces")
 	}
@@ -204,20 +216,22 @@ func (c *collection) Objects() (*cluster.Objects, error) {
 	return c.objects, nil
 }
 
-// newest picks among copies of one object: the highest resourceVersion, and a
-// manifest last. Copies that differ with nothing to rank them by are an error,
-// since the choice would depend on the order of the input.
+// newest returns the copy of an object that has the highest resourceVersion. A manifest has none, and so ranks last.
+// Manifests that differ are an error, because the choice between them would depend on the order of the input.
 func newest(copies []*entry) (*entry, error) {
 	best := slices.MaxFunc(copies, func(a, b *entry) int { return cmp.Compare(version(a), version(b)) })
 	for _, other := range copies {
 		if other != best && version(best) == 0 && !best.custom && !reflect.DeepEqual(best.object, other.object) {
-			return nil, other.source.errorf("it differs from the copy at %s; give only one (for Kustomize, the built output)", best.source.place(0))
+			return nil, other.source.errorf("it differs from the copy at %s; give only one (for Kustomize, the built output)",
+				best.source.place(0))
 		}
 	}
 	return best, nil
 }
 
+// version returns an entry's resourceVersion, or zero for a manifest.
 func version(e *entry) uint64 {
-	v, _ := strconv.ParseUint(e.object.GetResourceVersion(), 10, 64) // zero for a manifest
+	v, _ := strconv.ParseUint(e.object.GetResourceVersion(), 10, 64)
+
 	return v
 }

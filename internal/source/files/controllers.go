@@ -35,6 +35,7 @@ type controller struct {
 	} `json:"status"`
 }
 
+// controllerSpec has the fields that a CronJob keeps in its job template, and that other controllers keep in their spec.
 type controllerSpec struct {
 	Replicas    *int32                  `json:"replicas"`
 	Parallelism *int32                  `json:"parallelism"`
@@ -42,21 +43,25 @@ type controllerSpec struct {
 	Template    *corev1.PodTemplateSpec `json:"template"`
 }
 
+// decodeController reads a Deployment, a Job, or any other controller of pods.
 func decodeController(v *value) (*entry, error) {
 	var object controller
 	if err := v.decode(&object); err != nil {
 		return nil, err
 	}
-	spec, field := object.Spec.controllerSpec, "spec.template.spec"
+	spec := object.Spec.controllerSpec
+	field := "spec.template.spec"
 	if job := object.Spec.JobTemplate; job != nil {
-		spec, field = job.Spec, "spec.jobTemplate.spec.template.spec"
+		spec = job.Spec
+		field = "spec.jobTemplate.spec.template.spec"
 	}
+	status := object.Status
 	c := &cluster.Controller{
 		ObjectMeta: object.Metadata,
 		Replicas:   cmp.Or(spec.Replicas, spec.Parallelism),
 		Selector:   selectorOf(v.Kind, spec.Selector),
-		Observed:   object.Status.ObservedGeneration > 0 || object.Status.ReadyReplicas > 0 || (object.Metadata.UID != "" && spec.Replicas == nil),
-		Ready:      max(object.Status.ReadyReplicas, object.Status.NumberReady),
+		Observed:   status.ObservedGeneration > 0 || status.ReadyReplicas > 0 || (object.Metadata.UID != "" && spec.Replicas == nil),
+		Ready:      max(status.ReadyReplicas, status.NumberReady),
 		Schedule:   object.Spec.Schedule,
 		Suspended:  object.Spec.Suspend,
 		Strategy:   strategyOf[appsv1.DeploymentStrategy](object.Spec.Strategy),
@@ -66,7 +71,7 @@ func decodeController(v *value) (*entry, error) {
 	}
 	if v.Kind == "Job" {
 		c.Retries = new(object.Spec.JobRetries)
-		if failed := object.Status.Failed; len(failed) > 0 && json.Unmarshal(failed, &c.Retries.Failed) != nil {
+		if failed := status.Failed; len(failed) > 0 && json.Unmarshal(failed, &c.Retries.Failed) != nil {
 			return nil, v.errorf("status.failed: must be a whole number")
 		}
 	}
@@ -74,7 +79,7 @@ func decodeController(v *value) (*entry, error) {
 		return nil, v.errorf("spec.replicas: must not be negative")
 	}
 	if c.Replicas != nil && *c.Replicas > maxReplicas {
-		return nil, v.unrealf("spec.replicas: is too large to be real")
+		return nil, v.implausiblef("spec.replicas: is too large to be real")
 	}
 	if spec.Template != nil && len(spec.Template.Spec.Containers) > 0 {
 		c.Template = spec.Template
@@ -85,8 +90,8 @@ func decodeController(v *value) (*entry, error) {
 	return controllerEntry(v, c), nil
 }
 
-// decodeCustom reads a custom resource as a controller if it has a pod
-// template, and otherwise keeps only what links it to its own owner.
+// decodeCustom reads a custom resource as a controller if it has a pod template and a selector. Otherwise it keeps
+// only the metadata, which links the resource to its own owner.
 func decodeCustom(v *value) (*entry, error) {
 	if e, err := decodeController(v); err == nil && isWorkload(e.object.(*cluster.Controller)) {
 		return e, nil
@@ -100,11 +105,13 @@ func decodeCustom(v *value) (*entry, error) {
 	return controllerEntry(v, &cluster.Controller{ObjectMeta: object.Metadata}), nil
 }
 
-// isWorkload tells a controller from a resource that merely embeds a template, as a Knative Service does.
+// isWorkload reports whether a custom resource controls pods. A Knative Service, for example, has a template but no selector.
 func isWorkload(c *cluster.Controller) bool { return c.Template != nil && c.Selector != nil }
 
+// controllerEntry sets a controller's kind and API version, and returns its entry.
 func controllerEntry(v *value, c *cluster.Controller) *entry {
-	c.Kind, c.APIVersion = v.Kind, v.APIVersion
+	c.Kind = v.Kind
+	c.APIVersion = v.APIVersion
 	if c.APIVersion == "" {
 		c.APIVersion = map[string]string{"Job": "batch/v1", "CronJob": "batch/v1", "ReplicationController": "v1"}[c.Kind]
 		c.APIVersion = cmp.Or(c.APIVersion, "apps/v1")
@@ -119,7 +126,7 @@ func selectorOf(kind string, text jsontext.Value) *metav1.LabelSelector {
 	if kind == "ReplicationController" {
 		into = &selector.MatchLabels
 	}
-	if json.Unmarshal(text, into, lenient()) != nil {
+	if json.Unmarshal(text, into, lenientJSON()) != nil {
 		return nil
 	}
 	return &selector
@@ -128,7 +135,7 @@ func selectorOf(kind string, text jsontext.Value) *metav1.LabelSelector {
 // strategyOf returns nil for a strategy that is absent or of another form.
 func strategyOf[T comparable](text jsontext.Value) *T {
 	var strategy, none T
-	if json.Unmarshal(text, &strategy, lenient()) != nil || strategy == none {
+	if json.Unmarshal(text, &strategy, lenientJSON()) != nil || strategy == none {
 		return nil
 	}
 	return &strategy

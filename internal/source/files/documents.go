@@ -7,7 +7,6 @@ import (
 	"io"
 	"iter"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,18 +17,18 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// lenient reads JSON as the API server does.
-var lenient = sync.OnceValue(func() json.Options {
-	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), modestQuantities)
+// lenientJSON returns the options that read JSON as the API server does, which accepts repeated keys and invalid UTF-8.
+var lenientJSON = sync.OnceValue(func() json.Options {
+	return json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), boundedQuantities)
 })
 
 // file is one file's text.
 type file struct {
 	name string
 	data []byte
-	// kind is what its path suggests that it holds, if anything.
+	// kind is the kind of object that the file's path suggests, or "".
 	kind string
-	// The bytes up to counted hold that many newlines, so that numbering objects in order reads the file once.
+	// newlines is the number of newlines in data[:counted]. With this cache, finding the lines of objects in order reads the file once.
 	counted, newlines int
 }
 
@@ -39,11 +38,11 @@ type document struct {
 	json jsontext.Value
 	// offset is where the document starts in the file.
 	offset int
-	// converted is whether it was YAML, so that offsets within json mean nothing in the file.
+	// converted is whether the document was YAML. Offsets within json then do not correspond to offsets in the file.
 	converted bool
-	// head is set if its header has been read.
+	// head is the document's header if that has already been decoded, and otherwise nil.
 	head *header
-	// unexpanded is whether a variable kept it from being parsed, so that json has only its kind and its name.
+	// unexpanded is whether an unsubstituted variable made the document invalid YAML. json then has only its kind and its name.
 	unexpanded bool
 }
 
@@ -56,14 +55,19 @@ type syntaxError struct {
 
 func (e *syntaxError) Error() string { return fmt.Sprintf("%s:%d: %s", e.file, e.line, e.cause) }
 
+// line returns the line number, from 1, of the byte at an offset.
 func (f *file) line(offset int) int {
-	if offset = min(offset, len(f.data)); offset < f.counted {
-		f.counted, f.newlines = 0, 0
+	offset = min(offset, len(f.data))
+	if offset < f.counted {
+		f.counted = 0
+		f.newlines = 0
 	}
-	f.counted, f.newlines = offset, f.newlines+bytes.Count(f.data[f.counted:offset], []byte("\n"))
+	f.newlines += bytes.Count(f.data[f.counted:offset], []byte("\n"))
+	f.counted = offset
 	return 1 + f.newlines
 }
 
+// resemblesObjects reports whether a file that cannot be parsed was probably meant to hold Kubernetes objects.
 func (f *file) resemblesObjects() bool {
 	return bytes.Contains(f.data, []byte("apiVersion")) || bytes.Contains(f.data, []byte(`"metadata"`)) ||
 		(f.kind != "" && len(bytes.TrimSpace(f.data)) > 0)
@@ -73,15 +77,17 @@ func (f *file) resemblesObjects() bool {
 func (f *file) documents(visit func(document) error) error {
 	for start, end := range sections(f.data) {
 		section := f.data[start:end]
-		if said := kubectlSaid.FindSubmatch(section); said != nil {
-			return fmt.Errorf("%s:%d: this starts with kubectl's %q message; save its output without stderr, and check that it succeeded", f.name, f.line(start), said[1])
+		if said := kubectlMessage.FindSubmatch(section); said != nil {
+			return fmt.Errorf("%s:%d: this starts with kubectl's %q message; "+
+				"save its output without stderr, and check that it succeeded", f.name, f.line(start), said[1])
 		}
 		documents, err := f.jsonDocuments(section, start)
 		if err != nil {
 			return err
 		}
 		if documents == nil {
-			if documents, err = f.yamlDocuments(section, start); err != nil {
+			documents, err = f.yamlDocuments(section, start)
+			if err != nil {
 				return err
 			}
 		}
@@ -94,7 +100,7 @@ func (f *file) documents(visit func(document) error) error {
 	return nil
 }
 
-// sections yields the bounds of the text between YAML's document markers.
+// sections yields the start and the end of each stretch of text between YAML's document markers, --- and "...".
 func sections(data []byte) iter.Seq2[int, int] {
 	return func(yield func(start, end int) bool) {
 		start := 0
@@ -118,15 +124,16 @@ func sections(data []byte) iter.Seq2[int, int] {
 }
 
 var (
-	// jsonStart tells JSON from YAML's flow style, whose first key has no quotes.
-	jsonStart   = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
-	kubectlSaid = regexp.MustCompile(`^(Error from server|Warning:|error: )`)
+	// jsonStart matches the start of JSON, and not of YAML's flow style, in which the first key has no quotes.
+	jsonStart = regexp.MustCompile(`^[\s\[]*(\{\s*("|\}|$)|\[\s*["\]])`)
+	// kubectlMessage matches what kubectl writes to stderr.
+	kubectlMessage = regexp.MustCompile(`^(Error from server|Warning:|error: )`)
 )
 
 const whiteSpace = " \t\r\n"
 
-// skipComments returns the position of the first byte, from one on, that is neither white space nor part of a comment.
-// Files that were joined have a byte order mark between them, which counts as white space.
+// skipComments returns the position of the first byte, at from or later, that is neither white space nor part of a
+// comment. A byte order mark counts as white space, because files that were joined have one between them.
 func skipComments(text []byte, from int) int {
 	for {
 		rest := bytes.TrimLeft(text[from:], whiteSpace+"\ufeff")
@@ -138,19 +145,21 @@ func skipComments(text []byte, from int) int {
 	}
 }
 
-// jsonDocuments returns nothing if the section does not start as JSON does. Comments may stand between its documents.
+// jsonDocuments splits a section, which starts at an offset in the file, into JSON documents. Comments may stand
+// between them. It returns nil if the section does not start as JSON does.
 func (f *file) jsonDocuments(section []byte, offset int) ([]document, error) {
 	at := skipComments(section, 0)
 	if !jsonStart.Match(section[at:]) {
 		return nil, nil
 	}
-	// A dump is one object, and reading its header checks all of it.
-	if head := new(header); json.Unmarshal(section[at:], head, lenient()) == nil {
+	// A dump is a single object. Decoding its header also validates the whole text, which saves a pass over it.
+	head := new(header)
+	if err := json.Unmarshal(section[at:], head, lenientJSON()); err == nil {
 		return []document{{file: f, json: bytes.TrimRight(section[at:], whiteSpace), offset: offset + at, head: head}}, nil
 	}
 	var documents []document
 	for at < len(section) {
-		value, err := jsontext.NewDecoder(bytes.NewBuffer(section[at:]), lenient()).ReadValue()
+		value, err := jsontext.NewDecoder(bytes.NewBuffer(section[at:]), lenientJSON()).ReadValue()
 		if err != nil {
 			return nil, f.jsonError(err, offset+at, len(section)-at)
 		}
@@ -160,6 +169,7 @@ func (f *file) jsonDocuments(section []byte, offset int) ([]document, error) {
 	return documents, nil
 }
 
+// jsonError describes an error in the JSON text of the given offset and length, without quoting the text.
 func (f *file) jsonError(err error, offset, length int) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return &syntaxError{f.name, f.line(offset + length - 1), "the JSON is cut short"}
@@ -174,9 +184,9 @@ func (f *file) jsonError(err error, offset, length int) error {
 	return &syntaxError{f.name, f.line(offset), fmt.Sprintf("invalid JSON at column %d: a character is missing or out of place", column)}
 }
 
-// yamlDocuments converts one YAML document. kubectl's output, when several are
-// appended to one file with no marker between, would read as one with repeated
-// keys and lose all but the last. So a repeated first key starts a new document.
+// yamlDocuments converts a section of YAML to JSON. A repeated top-level apiVersion starts a new document. Otherwise
+// several outputs of kubectl that were appended to one file would read as one document with repeated keys, and all but
+// the last would be lost.
 func (f *file) yamlDocuments(section []byte, offset int) ([]document, error) {
 	var documents []document
 	for len(section) > 0 {
@@ -192,7 +202,8 @@ func (f *file) yamlDocuments(section []byte, offset int) ([]document, error) {
 			blank := len(part) - len(bytes.TrimLeft(part, whiteSpace))
 			documents = append(documents, document{file: f, json: converted, offset: offset + blank, converted: true, unexpanded: err != nil})
 		}
-		section, offset = section[len(part):], offset+len(part)
+		section = section[len(part):]
+		offset += len(part)
 	}
 	return documents, nil
 }
@@ -228,12 +239,14 @@ func nextRepeat(section []byte) int {
 	return at
 }
 
+// yamlProblem matches the line number and the leading plain words of a YAML parser's message.
 var yamlProblem = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?((?:[a-zA-Z -]|'.')*)`)
 
-// yamlError keeps only the plain words of the parser's message: the rest quotes the text.
+// yamlError describes an error in the YAML at an offset. It keeps only the leading words of the parser's message,
+// because the rest quotes the text.
 func (f *file) yamlError(err error, offset int) error {
 	match := yamlProblem.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1]) // zero if there is none
+	line, _ := strconv.Atoi(match[1]) // line is zero if the message has no number.
 	cause := "invalid YAML: " + strings.TrimSpace(match[2])
 	if braces := bytes.Index(f.data[offset:], []byte("{{")); braces >= 0 {
 		cause += " (if this is a Helm template, render it first)"
@@ -242,45 +255,4 @@ func (f *file) yamlError(err error, offset int) error {
 		}
 	}
 	return &syntaxError{f.name, f.line(offset) + max(0, line-1), cause}
-}
-
-var (
-	logStart = []byte("==== START logs for ")
-	logEnd   = []byte("==== END logs for ")
-)
-
-// blankLogs removes the pod logs from the output of kubectl cluster-info dump,
-// and keeps the lines' numbers. A log can hold anything, even other markers, so
-// it ends only at the marker that names its own container. It reports whether one never ends.
-func blankLogs(data []byte) (cut bool) {
-	for at := 0; ; {
-		start := indexAtLineStart(data, logStart, at)
-		if start < 0 {
-			return cut
-		}
-		header, _, _ := bytes.Cut(data[start+len(logStart):], []byte("\n"))
-		closing := slices.Concat(logEnd, bytes.TrimSpace(header))
-		end := bytes.Index(data[start:], closing)
-		if at, cut = start+end+len(closing), end < 0; cut {
-			at = len(data)
-		}
-		for i := start; i < at; i++ {
-			if data[i] != '\n' {
-				data[i] = ' '
-			}
-		}
-	}
-}
-
-func indexAtLineStart(data, prefix []byte, from int) int {
-	for {
-		i := bytes.Index(data[from:], prefix)
-		if i < 0 {
-			return -1
-		}
-		if from += i; from == 0 || data[from-1] == '\n' {
-			return from
-		}
-		from++
-	}
 }

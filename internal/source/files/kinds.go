@@ -1,7 +1,6 @@
 package files
 
 import (
-	stdjson "encoding/json"
 	"sync"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -18,15 +17,19 @@ import (
 
 // decoder reads one kind of object, in any version that was ever served.
 type decoder struct {
-	// groups lists the API groups that have the kind. Others may have a namesake.
-	groups []string
-	global bool
+	// groups lists the API groups that serve the kind. A kind of the same name in another group is a different kind.
+	groups        []string
+	clusterScoped bool
 
 	decode func(*value) (*entry, error)
 }
 
+// decoders returns the decoder of each kind that Plimsoll uses.
 var decoders = sync.OnceValue(func() map[string]decoder {
-	core, apps, batch, storage := []string{""}, []string{"apps", "extensions"}, []string{"batch"}, []string{"storage.k8s.io"}
+	core := []string{""}
+	apps := []string{"apps", "extensions"}
+	batch := []string{"batch"}
+	storage := []string{"storage.k8s.io"}
 	return map[string]decoder{
 		"Node":                  {core, true, typed(func(o *cluster.Objects) *[]*corev1.Node { return &o.Nodes }, checkNode)},
 		"Pod":                   {core, false, typed(func(o *cluster.Objects) *[]*corev1.Pod { return &o.Pods }, checkPod)},
@@ -57,7 +60,8 @@ var decoders = sync.OnceValue(func() map[string]decoder {
 	}
 })
 
-// typed decodes into an API type, then lets finish, which may be nil, check or upgrade it.
+// typed returns a decode function for an API type. list selects the field of cluster.Objects that the object is stored
+// in. finish checks or upgrades the decoded object, and may be nil.
 func typed[T any, P interface {
 	*T
 	metav1.Object
@@ -76,73 +80,13 @@ func typed[T any, P interface {
 				return nil, err
 			}
 		}
-		// A typed list's items have no kind, and must still equal their copies that do.
+		// The kind is cleared, so that an item of a typed list, which has none, equals a copy of it that has one.
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 		return &entry{object: object, store: func(o *cluster.Objects) { *list(o) = append(*list(o), object) }}, nil
 	}
 }
 
-// upgradeBudget converts from policy/v1beta1, in which an empty selector matched no pod.
-func upgradeBudget(v *value, budget *policyv1.PodDisruptionBudget) error {
-	if v.APIVersion != "policy/v1beta1" {
-		return nil
-	}
-	if s := budget.Spec.Selector; s != nil && len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
-		budget.Spec.Selector = nil
-	}
-	return nil
-}
-
-// olderMetric is a metric of autoscaling/v2beta1, which autoscaling/v1 keeps in an annotation.
-type olderMetric struct {
-	Resource, ContainerResource *struct {
-		Name                     corev1.ResourceName
-		Container                string
-		TargetAverageUtilization *int32
-	}
-}
-
-// upgradeHPA converts from autoscaling/v1 and v2beta1.
-func upgradeHPA(v *value, hpa *autoscalingv2.HorizontalPodAutoscaler) error {
-	var older struct {
-		Spec struct {
-			TargetCPUUtilizationPercentage *int32
-			Metrics                        []olderMetric
-		}
-	}
-	// encoding/json matches the names whatever their case, and the text has already been decoded once.
-	if err := stdjson.Unmarshal(v.text(), &older); err != nil {
-		return v.errorf("spec: a utilization target must be a whole number")
-	}
-	metrics := older.Spec.Metrics
-	if annotation := hpa.Annotations["autoscaling.alpha.kubernetes.io/metrics"]; len(metrics) == 0 && annotation != "" {
-		if err := stdjson.Unmarshal([]byte(annotation), &metrics); err != nil {
-			return v.unrealf("the annotation that holds its metrics is not valid")
-		}
-		hpa.Spec.Metrics = make([]autoscalingv2.MetricSpec, len(metrics))
-	}
-	for i, m := range metrics {
-		if r := m.Resource; r != nil && r.TargetAverageUtilization != nil {
-			hpa.Spec.Metrics[i].Resource = &autoscalingv2.ResourceMetricSource{Name: r.Name, Target: utilization(r.TargetAverageUtilization)}
-		}
-		if r := m.ContainerResource; r != nil && r.TargetAverageUtilization != nil {
-			hpa.Spec.Metrics[i].ContainerResource = &autoscalingv2.ContainerResourceMetricSource{
-				Name: r.Name, Container: r.Container, Target: utilization(r.TargetAverageUtilization),
-			}
-		}
-	}
-	if percent := older.Spec.TargetCPUUtilizationPercentage; percent != nil {
-		hpa.Spec.Metrics = append(hpa.Spec.Metrics, autoscalingv2.MetricSpec{
-			Resource: &autoscalingv2.ResourceMetricSource{Name: corev1.ResourceCPU, Target: utilization(percent)},
-		})
-	}
-	return nil
-}
-
-func utilization(percent *int32) autoscalingv2.MetricTarget {
-	return autoscalingv2.MetricTarget{Type: autoscalingv2.UtilizationMetricType, AverageUtilization: percent}
-}
-
+// decodeVPA reads a VerticalPodAutoscaler. One whose updateMode is Off is not stored, because it changes no pod.
 func decodeVPA(v *value) (*entry, error) {
 	var vpa struct {
 		metav1.ObjectMeta `json:"metadata"`

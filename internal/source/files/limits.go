@@ -13,19 +13,22 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// docs/limits.md states these.
+// docs/limits.md states these limits.
 const (
-	// A dump of 150,000 pods with their managed fields has about 3 GB.
-	maxObjectBytes   = 8 << 30
+	// maxObjectBytes bounds a file of objects. A dump of 150,000 pods with their managed fields has about 3 GB.
+	maxObjectBytes = 8 << 30
+	// maxSettingsBytes bounds a policy or a scenario.
 	maxSettingsBytes = 16 << 20
-	// maxListDepth is of lists in lists, each of which is read once more.
+	// maxListDepth bounds the nesting of lists in lists, because each level reads the text once more.
 	maxListDepth = 8
-	// A YAML document's aliases may make it this many times as long, or up to aliasAllowance.
-	maxAliasGrowth, aliasAllowance = 20, 16 << 20
+	// Aliases may expand a YAML document to maxAliasGrowth times its length, or to aliasAllowance bytes if that is more.
+	maxAliasGrowth = 20
+	aliasAllowance = 16 << 20
 )
 
-// modestQuantities must be among the options of anything that decodes a quantity.
-var modestQuantities = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, q *resource.Quantity) error {
+// boundedQuantities is a JSON option that refuses a quantity with so many digits that parsing it would take too long.
+// Everything that decodes a quantity must use it.
+var boundedQuantities = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, q *resource.Quantity) error {
 	text, err := decoder.ReadValue()
 	if err != nil {
 		return err
@@ -36,10 +39,11 @@ var modestQuantities = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder
 	return q.UnmarshalJSON(text)
 }))
 
+// anchor matches a YAML anchor.
 var anchor = regexp.MustCompile(`&[\w-]`)
 
-// checkAliases refuses a YAML document that would grow out of all proportion. The parser has a limit of its
-// own, but on the number of values, so that one long string can still be repeated to fill any memory.
+// checkAliases refuses a YAML document whose aliases would expand it too much. The parser's own limit counts values
+// and not bytes, so one long string could still be repeated until it filled all memory.
 func checkAliases(document []byte) error {
 	if !bytes.Contains(document, []byte("*")) || !anchor.Match(document) {
 		return nil
@@ -48,11 +52,12 @@ func checkAliases(document []byte) error {
 	if err := yaml.Unmarshal(document, &root); err != nil {
 		return err
 	}
-	most, sizes := max(aliasAllowance, maxAliasGrowth*len(document)), map[*yaml.Node]int{}
+	most := max(aliasAllowance, maxAliasGrowth*len(document))
+	sizes := map[*yaml.Node]int{}
 	var measure func(*yaml.Node) int
 	measure = func(node *yaml.Node) int {
 		if node.Kind == yaml.AliasNode {
-			return sizes[node.Alias] // an anchor comes before its aliases
+			return sizes[node.Alias] // An anchor comes before its aliases, so its size is known.
 		}
 		size := 1 + len(node.Value)
 		for _, child := range node.Content {

@@ -4,21 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
-	"reflect"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// header is what is read of any value to tell what it is.
+// header is the part of a JSON object that says which Kubernetes object or list it is.
 type header struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -32,7 +28,7 @@ type header struct {
 	Items *items `json:"items"`
 }
 
-// items holds the bounds of a list's items, so that their text is not copied.
+// items holds the start and the end of each item of a list, as offsets in the list's text. The items' text is not copied.
 type items struct{ bounds [][2]int }
 
 // UnmarshalJSONFrom implements json.UnmarshalerFrom.
@@ -59,60 +55,23 @@ func (l *items) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 type value struct {
 	document
 	header
-	// start and end bound it within the document, and path leads to it.
+	// start and end are the value's offsets in the document's JSON.
 	start, end int
-	path       string
-	// identified is set if the header has been decoded ahead of its turn, and prepared if the object has too.
+	// path is the value's place in the document, such as items[3], for messages.
+	path string
+	// identified is whether the header has already been decoded.
 	identified bool
-	prepared   *entry
-	// pod is set if it was decoded along with the header.
+	// predecoded is the object's entry, if predecode has already made it.
+	predecoded *entry
+	// pod is set if the value is a pod that was decoded together with its header.
 	pod *corev1.Pod
 }
 
 func (v *value) text() []byte { return v.json[v.start:v.end] }
 
-// lineAt returns the line of the byte at an offset within the value. In YAML it is that of the whole document.
-func (v *value) lineAt(offset int) int {
-	if v.converted {
-		return v.line(v.offset)
-	}
-	return v.line(v.offset + v.start + offset)
-}
-
-// place says where the value, or the byte at an offset within it, is.
-func (v *value) place(offset int) string {
-	place := fmt.Sprintf("%s:%d", v.name, v.lineAt(offset))
-	if v.path != "" {
-		place += ": " + v.path
-	}
-	return place
-}
-
-func (v *value) errorf(format string, args ...any) error {
-	return v.errorAt(0, fmt.Sprintf(format, args...))
-}
-
-// unrealf is errorf for a value that an API server accepts, and that no real cluster has.
-func (v *value) unrealf(format string, args ...any) error {
-	err := v.errorAt(0, fmt.Sprintf(format, args...))
-	err.valid = true
-	return err
-}
-
-func (v *value) errorAt(offset int, cause string) *objectError {
-	what := v.Kind
-	if name := v.Metadata.Name; name != "" {
-		what = strings.TrimSpace(fmt.Sprintf("%s %q", v.Kind, strings.TrimPrefix(v.Metadata.Namespace+"/"+name, "/")))
-	}
-	if what != "" {
-		what += ": "
-	}
-	return &objectError{where: v.place(offset) + ": " + what, cause: cause}
-}
-
-// decode fills in an object, and words a failure without quoting the text.
+// decode decodes the value into an object. Its error names the field, and does not quote the text.
 func (v *value) decode(into any) error {
-	err := json.Unmarshal(v.text(), into, lenient())
+	err := json.Unmarshal(v.text(), into, lenientJSON())
 	if err == nil {
 		return nil
 	}
@@ -121,77 +80,30 @@ func (v *value) decode(into any) error {
 		return v.errorf("cannot be read")
 	}
 	if errors.Is(err, cluster.ErrAbsurdQuantity) {
-		return v.unrealf("%s: has too many digits to be real", fieldPath(semantic.JSONPointer))
+		return v.implausiblef("%s: has too many digits to be real", fieldPath(semantic.JSONPointer))
 	}
 	return v.errorAt(int(semantic.ByteOffset), fieldPath(semantic.JSONPointer)+": "+expectation(semantic.GoType))
 }
 
-// fieldPath writes a JSON pointer as Kubernetes writes fields. It stops at
-// annotations, whose keys are not ours to repeat.
-func fieldPath(pointer jsontext.Pointer) string {
-	var path strings.Builder
-	for token := range pointer.Tokens() {
-		switch {
-		case token != "" && strings.Trim(token, "0123456789") == "":
-			path.WriteString("[" + token + "]")
-		case path.Len() > 0:
-			path.WriteString("." + token)
-		default:
-			path.WriteString(token)
-		}
-		if token == "annotations" {
-			break
-		}
-	}
-	return path.String()
-}
-
-const anObject = "must be an object"
-
-func expectation(t reflect.Type) string {
-	for t != nil && t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	switch {
-	case t == nil:
-		return "is not valid"
-	case t == reflect.TypeFor[resource.Quantity]():
-		return "must be a quantity, such as 250m or 512Mi"
-	case t == reflect.TypeFor[metav1.Time]():
-		return "must be an RFC 3339 time"
-	case t == reflect.TypeFor[items]() || t.Kind() == reflect.Slice:
-		return "must be a list"
-	case t.Kind() == reflect.String:
-		return "must be a string; in YAML, quote it"
-	case t.Kind() == reflect.Bool:
-		return "must be true or false"
-	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
-		return anObject
-	case t.Kind() == reflect.Float64:
-		return "must be a number"
-	default:
-		return "must be a whole number in range"
-	}
-}
-
-// readDocument reads an object, a list, or a bare array of objects. Lax is
-// whether a value that is none of those is skipped instead of refused.
-func (r *Reader) readDocument(d document, lax bool) error {
+// readDocument reads an object, a list, or a bare array of objects. If skipOthers is set, any other value is skipped
+// instead of refused.
+func (r *Reader) readDocument(d document, skipOthers bool) error {
 	v := &value{document: d, end: len(d.json)}
 	if d.head != nil {
-		v.header, v.identified = *d.head, true
+		v.header = *d.head
+		v.identified = true
 	}
 	if d.json.Kind() != '[' {
-		return r.readValue(v, header{}, lax)
+		return r.readValue(v, header{}, skipOthers)
 	}
 	v.Items = &items{}
 	if err := v.decode(v.Items); err != nil {
 		return err
 	}
-	return r.readItems(v, header{Kind: d.kind}, lax)
+	return r.readItems(v, header{Kind: d.kind}, skipOthers)
 }
 
-// identify reads the header.
+// identify decodes the value's header, unless that is already done. list is the header of the enclosing list.
 func (v *value) identify(list header) error {
 	if v.identified {
 		return nil
@@ -203,25 +115,27 @@ func (v *value) identify(list header) error {
 	return err
 }
 
-// inherit takes from the enclosing list what a typed list leaves out of its items.
+// inherit gives an item the kind and the API version of its list. The items of a typed list, such as a PodList, have neither.
 func (h *header) inherit(list header) {
 	if h.Kind == "" && (h.Items == nil || len(h.Items.bounds) == 0) && (list.APIVersion != "" || h.Metadata.Name != "") {
-		h.Kind, h.APIVersion = list.Kind, cmp.Or(h.APIVersion, list.APIVersion)
+		h.Kind = list.Kind
+		h.APIVersion = cmp.Or(h.APIVersion, list.APIVersion)
 	}
 }
 
-func (r *Reader) readValue(v *value, list header, lax bool) error {
+// readValue adds an object to the collection, or reads the items of a list. list is the header of the enclosing list.
+func (r *Reader) readValue(v *value, list header, skipOthers bool) error {
 	if jsontext.Value(v.text()).Kind() != '{' {
-		if lax {
+		if skipOthers {
 			return nil
 		}
 		return v.errorf("expected a Kubernetes object; save kubectl's output with -o json or -o yaml")
 	}
 	if err := v.identify(list); err != nil {
-		if _, known := decoders()[cmp.Or(v.Kind, list.Kind)]; known || strings.HasSuffix(v.Kind, "List") || (!lax && v.Kind == "") {
+		if _, known := decoders()[cmp.Or(v.Kind, list.Kind)]; known || strings.HasSuffix(v.Kind, "List") || (!skipOthers && v.Kind == "") {
 			return err
 		}
-		return nil // something else's use of the same field names
+		return nil // This is some other JSON that happens to use the same field names.
 	}
 	switch itemKind, isList := strings.CutSuffix(v.Kind, "List"); {
 	case (isList && v.Metadata.Name == "") || (v.Kind == "" && v.Items != nil):
@@ -229,8 +143,8 @@ func (r *Reader) readValue(v *value, list header, lax bool) error {
 			r.found++
 		}
 		r.noteList(v)
-		return r.readItems(v, header{Kind: cmp.Or(itemKind, v.kind), APIVersion: v.APIVersion}, lax && v.Kind == "")
-	case v.Kind == "" && lax && (v.APIVersion == "" || v.Metadata.Name == ""):
+		return r.readItems(v, header{Kind: cmp.Or(itemKind, v.kind), APIVersion: v.APIVersion}, skipOthers && v.Kind == "")
+	case v.Kind == "" && skipOthers && (v.APIVersion == "" || v.Metadata.Name == ""):
 		return nil
 	case v.Kind == "":
 		return v.errorf("the object has no kind")
@@ -241,34 +155,42 @@ func (r *Reader) readValue(v *value, list header, lax bool) error {
 	return r.add(v)
 }
 
-func (r *Reader) readItems(list *value, inherited header, lax bool) error {
+// readItems reads the items of a list in order. Other goroutines decode each batch while the batch before it is read.
+func (r *Reader) readItems(list *value, inherited header, skipOthers bool) error {
 	if list.Items == nil {
 		return nil
 	}
 	if strings.Count(list.path, "[") >= maxListDepth {
 		return list.errorf("lists are nested more than %d deep", maxListDepth)
 	}
-	// Each batch is prepared while the one before it is read.
-	const batch = 4096
-	var ready []*value
-	for first := 0; first < len(list.Items.bounds)+batch; first += batch {
-		next, wait := list.items(first, first+batch), func() {}
-		if !r.plain {
-			wait = prepare(next, inherited)
+	const batchItems = 4096
+	var previous []*value
+	for first := 0; first < len(list.Items.bounds); first += batchItems {
+		batch := list.items(first, first+batchItems)
+		wait := func() {}
+		if !r.sequential {
+			wait = predecode(batch, inherited)
 		}
-		var err error
-		for i := 0; i < len(ready) && err == nil; i++ {
-			err = r.readValue(ready[i], inherited, lax)
-		}
-		if wait(); err != nil {
+		err := r.readValues(previous, inherited, skipOthers)
+		wait()
+		if err != nil {
 			return err
 		}
-		ready = next
+		previous = batch
+	}
+	return r.readValues(previous, inherited, skipOthers)
+}
+
+func (r *Reader) readValues(values []*value, list header, skipOthers bool) error {
+	for _, v := range values {
+		if err := r.readValue(v, list, skipOthers); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// items returns those that a list has in [first, end).
+// items returns the items of a list at the positions in [first, end). end may be past the last item.
 func (v *value) items(first, end int) (items []*value) {
 	prefix := strings.TrimPrefix(v.path+".items", ".")
 	if v.json[v.start] == '[' {
@@ -276,7 +198,8 @@ func (v *value) items(first, end int) (items []*value) {
 	}
 	for i := first; i < min(end, len(v.Items.bounds)); i++ {
 		bounds := v.Items.bounds[i]
-		items = append(items, &value{document: v.document, start: v.start + bounds[0], end: v.start + bounds[1], path: prefix + "[" + strconv.Itoa(i) + "]"})
+		path := prefix + "[" + strconv.Itoa(i) + "]"
+		items = append(items, &value{document: v.document, start: v.start + bounds[0], end: v.start + bounds[1], path: path})
 	}
 	return items
 }

@@ -19,7 +19,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// ReadObjects reads the paths, as Reader.ReadPath does.
+// ReadObjects returns the objects in the paths. It reads each path as Reader.ReadPath does.
 func ReadObjects(paths []string, stdin io.Reader) (*cluster.Objects, error) {
 	r := NewReader()
 	for _, path := range paths {
@@ -33,8 +33,8 @@ func ReadObjects(paths []string, stdin io.Reader) (*cluster.Objects, error) {
 // NewReader returns a reader that has no objects yet.
 func NewReader() *Reader { return &Reader{collection: newCollection()} }
 
-// ReadPath reads a file, a folder or, for "-", stdin. A file that is named
-// must hold objects. In a folder, those that do not are skipped and counted.
+// ReadPath reads a file, a folder or, for "-", stdin. The path must hold some objects. Files within a folder that hold
+// none are skipped and counted.
 func (r *Reader) ReadPath(path string, stdin io.Reader) (err error) {
 	r.stdin = stdin
 	r.fromFiles = true
@@ -50,10 +50,11 @@ func (r *Reader) ReadPath(path string, stdin io.Reader) (err error) {
 	return err
 }
 
-// ReadList reads a JSON list whose source vouches for it: the list's being one
-// of several pages, or of a certain kind, is no sign that pods are missing.
+// ReadList reads a JSON list from a source that knows for itself whether it is complete. So neither a continue token
+// nor the list's kind is taken as a sign that pods are missing.
 func (r *Reader) ReadList(name string, data []byte) error {
-	incomplete, dumped := r.objects.Incomplete, r.dumpedNamespaces
+	incomplete := r.objects.Incomplete
+	dumped := r.dumpedNamespaces
 	defer func() { r.objects.Incomplete, r.dumpedNamespaces = incomplete, dumped }()
 	return r.readDocument(document{file: &file{name: name, data: data}, json: bytes.TrimSpace(data)}, false)
 }
@@ -64,33 +65,35 @@ type Reader struct {
 	stdin io.Reader
 	// found counts the objects and lists seen, whatever their kind.
 	found int
-	// above holds the folders that are being read.
-	above []fs.FileInfo
-	// plain, which tests set, decodes each object by itself and in turn.
-	plain bool
+	// openFolders holds the folder that is being read, and its parents.
+	openFolders []fs.FileInfo
+	// sequential turns off predecode. Tests set it, to compare the results.
+	sequential bool
 }
 
-// readFolder follows symbolic links, but not in circles.
+// readFolder reads a folder and its subfolders. It follows symbolic links, but not those that lead back to a folder that is open.
 func (r *Reader) readFolder(folder string, info fs.FileInfo) error {
-	if slices.ContainsFunc(r.above, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
+	if slices.ContainsFunc(r.openFolders, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
 		return nil
 	}
-	r.above = append(r.above, info)
-	defer func() { r.above = r.above[:len(r.above)-1] }()
+	r.openFolders = append(r.openFolders, info)
+	defer func() { r.openFolders = r.openFolders[:len(r.openFolders)-1] }()
 
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		return fmt.Errorf("%s: %w", folder, text.Cause(err))
 	}
 	for _, entry := range entries {
-		path, before := filepath.Join(folder, entry.Name()), r.found
+		path := filepath.Join(folder, entry.Name())
+		before := r.found
 		info, statErr := os.Stat(path)
 		isFolder := statErr == nil && info.IsDir()
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
 		case isFolder:
 			err = r.readFolder(path, info)
-		case mayHoldObjects(path) && (statErr != nil || info.Mode().IsRegular()): // reading names the error; a pipe would hang
+		case mayHoldObjects(path) && (statErr != nil || info.Mode().IsRegular()):
+			// If Stat failed, readFile reports the cause. A pipe or a device is skipped, because reading it could hang.
 			err = r.readFile(path, true)
 		}
 		if err != nil {
@@ -108,6 +111,7 @@ func mayHoldObjects(path string) bool {
 	return slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml"}, extension)
 }
 
+// readFile reads all the documents of a file. inFolder is whether the file was found in a folder, and so need not hold objects.
 func (r *Reader) readFile(path string, inFolder bool) error {
 	data, err := text.ReadAll(path, r.stdin, maxObjectBytes)
 	if err != nil {
@@ -120,21 +124,22 @@ func (r *Reader) readFile(path string, inFolder bool) error {
 		r.objects.Incomplete = "the support bundle records an error in listing pods"
 	}
 	file := &file{name: text.Name(path), data: data, kind: kindFromPath(path)}
-	if blankLogs(data) {
+	cutShort := blankLogs(data)
+	if cutShort {
 		r.objects.Incomplete = "the dump is cut short inside a log"
 	}
 	if inFolder && file.kind == "Pod" && len(bytes.TrimSpace(data)) == 0 {
 		r.objects.Incomplete = "a file of pods is empty"
 	}
 	err = file.documents(func(d document) error { return r.readDocument(d, inFolder) })
-	if _, garbled := errors.AsType[*syntaxError](err); garbled && inFolder && !file.resemblesObjects() {
-		return nil // a broken file that was never meant for us
+	if _, isSyntax := errors.AsType[*syntaxError](err); isSyntax && inFolder && !file.resemblesObjects() {
+		return nil // The file is broken, but it does not look like Kubernetes objects.
 	}
 	return err
 }
 
-// kindFromPath returns the kind of the items in a bare JSON array, which older
-// support bundles give only through the file's or its folder's name.
+// kindFromPath returns the kind that a file's name or its folder's name suggests, or "". Older support bundles hold
+// bare JSON arrays, whose items have no kind of their own.
 func kindFromPath(path string) string {
 	stem, _, _ := strings.Cut(filepath.Base(path), ".")
 	for _, plural := range []string{filepath.Base(filepath.Dir(path)), stem} {

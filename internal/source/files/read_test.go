@@ -3,7 +3,6 @@ package files_test
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"strings"
 	"testing"
 
@@ -23,7 +22,8 @@ const (
 	podList  = `{"apiVersion": "v1", "kind": "PodList", "items": [{` + podBody + "}]}\n"
 
 	nodeYAML = "apiVersion: v1\nkind: Node\nmetadata: {name: n1}\nstatus: {allocatable: {cpu: 4, memory: 8Gi}}\n"
-	podYAML  = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec:\n  nodeName: n1\n  containers:\n  - {name: app, resources: {limits: {cpu: 500m}}}\n"
+	podYAML  = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\n" +
+		"spec:\n  nodeName: n1\n  containers:\n  - {name: app, resources: {limits: {cpu: 500m}}}\n"
 
 	// A log can hold anything.
 	logs = "==== START logs for container app of pod default/web ====\n{\"kind\": \"Pod\"\n---\n" +
@@ -38,7 +38,10 @@ func gzipped(t *testing.T, text string) string {
 	t.Helper()
 	var buffer bytes.Buffer
 	w := gzip.NewWriter(&buffer)
-	if _, err := w.Write([]byte(text)); errors.Join(err, w.Close()) != nil {
+	if _, err := w.Write([]byte(text)); err != nil {
+		t.Fatal(err)
+	}
+	if err := w.Close(); err != nil {
 		t.Fatal("cannot compress")
 	}
 	return buffer.String()
@@ -109,7 +112,8 @@ func TestErrorsNameThePlaceAndTheCauseButNoValue(t *testing.T) {
 		strings.Replace(podYAML, "500m", `"${CPU}"`, 1): "must be a quantity, such as 250m or 512Mi (if that is a variable, substitute it first)",
 		"{kind: Namespace, metadata: {name: a}}\n{kind: Namespace, metadata: {name: b}}": "another document follows this one",
 		podYAML + "  - {name: b, env: [{name: PIN, value: [" + secret + "]}]}":           "spec.containers[1].env[0].value: must be a string",
-		podYAML + "---\n" + strings.Replace(podYAML, "500m", "1", 1):                     ":9: Pod \"web\": it differs from the copy at standard input:1",
+
+		podYAML + "---\n" + strings.Replace(podYAML, "500m", "1", 1): ":9: Pod \"web\": it differs from the copy at standard input:1",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
 			t.Errorf("%q\ngives %v\nwant  %s", text, err, want)

@@ -17,10 +17,10 @@ import (
 
 // objectError says why one object cannot be read.
 type objectError struct {
-	// where names the file, the place and the object.
+	// where names the file, the line and the object, and cause says what is wrong.
 	where, cause string
-	// valid is whether an API server accepts the object all the same.
-	valid bool
+	// acceptedByServer is whether an API server would accept the object in spite of the error.
+	acceptedByServer bool
 }
 
 func (e *objectError) Error() string { return e.where + e.cause }
@@ -28,20 +28,22 @@ func (e *objectError) Error() string { return e.where + e.cause }
 // variable matches ${NAME} and $(NAME), which Flux, envsubst and Kustomize replace before a manifest is applied.
 var variable = regexp.MustCompile(`\$[{(]\w`)
 
-// isEssential reports whether objects of a kind are what the commands are about, so that skipping one would skip the answer.
+// isEssential reports whether a kind is a node, a pod or a controller. To skip such an object would make the results wrong.
 func isEssential(kind string) bool {
-	return slices.Contains([]string{"Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Job", "CronJob"}, kind)
+	return slices.Contains([]string{
+		"Node", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Job", "CronJob",
+	}, kind)
 }
 
-// governsByVariable reports whether a manifest sets rules for pods, and has a variable. It may
-// decode, but with a variable as its namespace, target or selector it would seem to apply to nothing.
-func governsByVariable(v *value) bool {
+// isPolicyWithVariable reports whether a manifest sets rules for pods, and has an unsubstituted variable. Such a
+// manifest may decode, but with a variable as its namespace, target or selector it would seem to apply to nothing.
+func isPolicyWithVariable(v *value) bool {
 	kinds := []string{"HorizontalPodAutoscaler", "VerticalPodAutoscaler", "PodDisruptionBudget", "LimitRange", "ResourceQuota"}
 	return slices.Contains(kinds, v.Kind) && variable.Match(v.text()) && !bytes.Contains(v.text(), []byte(`"resourceVersion"`))
 }
 
-// setAside returns an entry that stands for an object which could not be read. If the
-// input is at fault, and the commands cannot do without the object, it returns the error.
+// setAside returns a placeholder entry for an object that could not be read, so that the results can name it. It
+// returns the error instead if the object is invalid, unless its kind is unknown, or is inessential and has a variable.
 func setAside(v *value, known bool, err error) (*entry, error) {
 	failure, ok := errors.AsType[*objectError](err)
 	if !ok {
@@ -49,7 +51,7 @@ func setAside(v *value, known bool, err error) (*entry, error) {
 	}
 	hasVariable := v.unexpanded || variable.Match(v.text())
 	switch {
-	case failure.valid || !known || (hasVariable && !isEssential(v.Kind)):
+	case failure.acceptedByServer || !known || (hasVariable && !isEssential(v.Kind)):
 	case hasVariable && v.converted:
 		failure.cause += " (if that is a variable, substitute it first)"
 		return nil, failure
@@ -69,22 +71,24 @@ func setAside(v *value, known bool, err error) (*entry, error) {
 	if v.decode(&object) != nil {
 		object.Metadata = metav1.ObjectMeta{Namespace: v.Metadata.Namespace}
 	}
-	// A controller still links its pods to its own owner.
+	// The metadata is kept, because even an unreadable controller links its pods to its own owner.
 	kept := &cluster.Controller{ObjectMeta: object.Metadata}
 	storeController := controllerEntry(v, kept).store
-	kind, isController := v.Kind, !known || (isEssential(v.Kind) && v.Kind != "Node" && v.Kind != "Pod")
+	kind := v.Kind
+	isController := !known || (isEssential(v.Kind) && v.Kind != "Node" && v.Kind != "Pod")
 	aside := cluster.SetAside{Cause: failure.cause}
 	if v.Metadata.Namespace == "" || variable.MatchString(v.Metadata.Namespace) {
 		aside.AnyNamespace = true
 	}
 	if phase := object.Status.Phase; kind == "Pod" && phase != corev1.PodSucceeded && phase != corev1.PodFailed {
-		aside.Node, aside.Owner = object.Spec.NodeName, cluster.ControllerOf(&kept.ObjectMeta)
+		aside.Node = object.Spec.NodeName
+		aside.Owner = cluster.ControllerOf(&kept.ObjectMeta)
 	}
 	return &entry{object: kept, store: func(o *cluster.Objects) {
 		if isController {
 			storeController(o)
 		}
-		if known { // Other kinds are only ever read for their owners.
+		if known { // An unknown kind is read only for its owner, so its failure is not reported.
 			aside.Object = cluster.Ref{Kind: kind, Namespace: kept.Namespace, Name: kept.Name}
 			o.SetAside = append(o.SetAside, aside)
 		}
@@ -97,8 +101,8 @@ var (
 	nameField      = regexp.MustCompile(`(?ms)^metadata:.*?[\s{,]name:\s*["']?([\w.-]+)`)
 )
 
-// unexpandedStub takes a YAML document that does not parse. If it has a variable and is of a kind that
-// the commands can do without, it returns JSON with the kind and the name. Otherwise it returns nil.
+// unexpandedStub returns JSON with only the kind and the name of a YAML document that does not parse. It returns nil
+// unless the document has a variable and its kind is not essential.
 func unexpandedStub(text []byte) []byte {
 	find := func(pattern *regexp.Regexp) string {
 		if match := pattern.FindSubmatch(text); match != nil {
@@ -110,7 +114,7 @@ func unexpandedStub(text []byte) []byte {
 	if kind == "" || isEssential(kind) || strings.HasSuffix(kind, "List") || !variable.Match(text) {
 		return nil
 	}
-	stub, _ := json.Marshal(map[string]any{ // Strings always can be.
+	stub, _ := json.Marshal(map[string]any{ // A map of strings always encodes.
 		"apiVersion": find(apiVersionLine), "kind": kind, "metadata": map[string]string{"name": cmp.Or(find(nameField), "unnamed")},
 	})
 	return stub

@@ -28,19 +28,22 @@ spec: {nodeName: n1, containers: [{name: app}]}
 func TestAnOddObjectIsSetAside(t *testing.T) {
 	const typo = "containers: [{name: app, resources: {requests: {cpu: 500M}}}]"
 	podWith := func(spec string) string {
-		return "{apiVersion: v1, kind: Pod, metadata: {name: odd, namespace: a, ownerReferences: [{kind: ReplicaSet, name: web-1, controller: true}]}, spec: {" + spec + "}}"
+		return "{apiVersion: v1, kind: Pod, metadata: {name: odd, namespace: a, " +
+			"ownerReferences: [{kind: ReplicaSet, name: web-1, controller: true}]}, spec: {" + spec + "}}"
 	}
 	for _, tt := range []struct{ name, object, want string }{
 		{
 			"an old ReplicaSet touches nothing",
-			"{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: odd, namespace: a, ownerReferences: [{kind: Deployment, name: web, controller: true}]}, " +
+			"{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: odd, namespace: a, " +
+				"ownerReferences: [{kind: Deployment, name: web, controller: true}]}, " +
 				"spec: {replicas: 0, template: {spec: {" + typo + "}}}}",
 			"[ReplicaSet a/odd]",
 		},
 		{"a Pending pod touches its workload", podWith(typo), "[Pod a/odd] workload"},
 		{"a pod on a node touches that too", podWith("nodeName: n1, " + typo), "[Pod a/odd] workload incomplete"},
 		{"a node", "{apiVersion: v1, kind: Node, metadata: {name: odd}, status: {allocatable: {memory: 8Ei}}}", "[Node odd]"},
-		{"a Service's variable", "{apiVersion: v1, kind: Service, metadata: {name: odd}, spec: {ports: [{port: '${PORT}'}]}}", "[Service default/odd]"},
+		{"a Service's variable", "{apiVersion: v1, kind: Service, metadata: {name: odd}, spec: {ports: [{port: '${PORT}'}]}}",
+			"[Service default/odd]"},
 		{
 			"an HPA's variable",
 			"apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: odd, namespace: a}\nspec:\n  maxReplicas: ${MOST:=5}\n",
@@ -102,7 +105,8 @@ func TestTwoClustersAreRefused(t *testing.T) {
 		return text
 	}
 	daemon := func(name, uid string) string {
-		return "---\n{apiVersion: v1, kind: Pod, metadata: {name: " + name + ", ownerReferences: [{kind: DaemonSet, name: proxy, uid: " + uid + "}]}, spec: {containers: [{name: app}]}}\n"
+		return "---\n{apiVersion: v1, kind: Pod, metadata: {name: " + name +
+			", ownerReferences: [{kind: DaemonSet, name: proxy, uid: " + uid + "}]}, spec: {containers: [{name: app}]}}\n"
 	}
 	for text, refused := range map[string]bool{
 		daemon("p1", "a") + daemon("p2", "a"):                                                                                                 false,

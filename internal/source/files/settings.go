@@ -24,7 +24,8 @@ func ReadScenario(path string, stdin io.Reader) (v1alpha1.Scenario, error) {
 	return readStrictly[v1alpha1.Scenario](path, stdin, v1alpha1.KindScenario)
 }
 
-// readStrictly makes an unknown or repeated key an error: a misspelt safeguard must not be dropped in silence.
+// readStrictly reads a file of one of Plimsoll's own kinds. An unknown or repeated key is an error, so that a misspelt
+// safeguard is never silently dropped.
 func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T, err error) {
 	v, err := readOne(path, stdin, kind)
 	if err != nil {
@@ -33,7 +34,7 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 	if _, err := yaml.YAMLToJSONStrict(v.data[v.offset:]); err != nil {
 		return settings, fmt.Errorf("%s: %w", v.name, err)
 	}
-	err = json.Unmarshal(v.text(), &settings, json.RejectUnknownMembers(true), modestQuantities)
+	err = json.Unmarshal(v.text(), &settings, json.RejectUnknownMembers(true), boundedQuantities)
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil:
@@ -59,6 +60,7 @@ func readStrictly[T any](path string, stdin io.Reader, kind string) (settings T,
 	return settings, fmt.Errorf("%s: %s: %s", v.name, fieldPath(semantic.JSONPointer), cause)
 }
 
+// keysOf returns the JSON keys of a struct type, or nil for any other type.
 func keysOf(t reflect.Type) []string {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
@@ -88,7 +90,7 @@ func ReadPlan(path string, stdin io.Reader) (*v1alpha1.Plan, error) {
 	return &plan, v.decode(&plan)
 }
 
-// readOne returns a file's only document. Its kind and version, if it gives them, must be ours.
+// readOne returns a file's only document. If the document gives a kind or an API version, they must be the expected ones.
 func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 	most := int64(maxObjectBytes)
 	if kind == v1alpha1.KindPolicy || kind == v1alpha1.KindScenario {
@@ -125,7 +127,8 @@ func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 	return v, err
 }
 
-// ReadJournal reads what apply has recorded. A field that it does not know may be a change that it could not undo.
+// ReadJournal reads what apply has recorded. An unknown field is an error, because it may be a change that this
+// release cannot undo.
 func ReadJournal(path string) (v1alpha1.Journal, error) {
 	return readStrictly[v1alpha1.Journal](path, nil, v1alpha1.KindJournal)
 }

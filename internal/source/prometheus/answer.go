@@ -1,7 +1,6 @@
 package prometheus
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"slices"
@@ -28,7 +27,8 @@ func parseAnswer(body []byte) (a answer, err error) {
 	return a, err
 }
 
-// errorMessage is a string in Prometheus's answers. In those of Google's managed service it is an object with a message.
+// errorMessage is the error field of an answer. Prometheus gives a string, and Google's managed service gives an
+// object with a message.
 type errorMessage string
 
 // UnmarshalJSONFrom implements json.UnmarshalerFrom.
@@ -48,10 +48,10 @@ func (m *errorMessage) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 type series struct {
 	Metric map[string]string `json:"metric"`
 	Value  point             `json:"value"`
-	Values points            `json:"values"`
+	Values []point           `json:"values"`
 }
 
-// sortSeries orders them by their labels. The order of a store's results is not defined.
+// sortSeries sorts results by their labels, because a store may return them in any order.
 func sortSeries(all []series) {
 	type keyed struct {
 		key string
@@ -71,6 +71,7 @@ func sortSeries(all []series) {
 	}
 }
 
+// point is one sample of a result. seconds is its Unix time.
 type point struct{ seconds, value float64 }
 
 // UnmarshalJSONFrom implements json.UnmarshalerFrom for [time, "value"].
@@ -89,44 +90,6 @@ func (p *point) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-type points []point
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom. Nearly all of an answer is points, so the form in which stores write them has a short cut.
-func (p *points) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	text, err := decoder.ReadValue()
-	if err != nil {
-		return err
-	}
-	if *p = compactPoints(text); *p != nil {
-		return nil
-	}
-	return json.Unmarshal(text, (*[]point)(p))
-}
-
-// compactPoints reads valid JSON that has no spaces or escapes. It returns nil for anything else.
-func compactPoints(text []byte) points {
-	if !bytes.HasPrefix(text, []byte("[[")) {
-		return nil
-	}
-	all := make(points, 0, bytes.Count(text, []byte("]"))-1)
-	for text = text[1:]; bytes.HasPrefix(text, []byte("[")); {
-		comma, end := bytes.IndexByte(text, ','), bytes.IndexByte(text, ']')
-		if comma < 0 || end < comma+3 || text[comma+1] != '"' || text[end-1] != '"' {
-			return nil
-		}
-		seconds, secondsErr := strconv.ParseFloat(string(text[1:comma]), 64)
-		value, valueErr := strconv.ParseFloat(string(text[comma+2:end-1]), 64)
-		if secondsErr != nil || valueErr != nil {
-			return nil
-		}
-		if all, text = append(all, point{seconds, value}), text[end+1:]; string(text) == "]" {
-			return all
-		}
-		text = bytes.TrimPrefix(text, []byte(","))
 	}
 	return nil
 }

@@ -10,17 +10,24 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// object identifies a Kubernetes object.
 type object struct{ namespace, kind, name string }
+
+// maxValue is far above any real sample. Values from there on are dropped.
+const maxValue = 1 << 50
 
 // batch gathers the answers for one stretch of time.
 type batch struct {
 	grid usage.Grid
-	// doubtful lists the parts for which some answer was partial.
-	doubtful []part
-	rows     map[usage.Series]*row
-	owners   map[object]object
-	nodes    map[object]string
-	rss      map[usage.Series]float64
+	// partial lists the parts for which some answer was partial. Their usage becomes gaps.
+	partial []part
+	// The keys of rows, rss and states have only a namespace, a pod and a container.
+	rows map[usage.Series]*row
+	// owners gives the controller of each pod, ReplicaSet and Job, and nodes gives the node of each pod.
+	owners map[object]object
+	nodes  map[object]string
+	// rss is each container's highest resident memory, in bytes.
+	rss map[usage.Series]float64
 	// states holds what kube-state-metrics says of each container.
 	states map[usage.Series]containerState
 }
@@ -41,6 +48,7 @@ type row struct {
 	firstKill []float32
 }
 
+// containerState is what kube-state-metrics says of a container.
 type containerState struct {
 	requests cluster.Amounts
 	gpus     int64
@@ -48,7 +56,8 @@ type containerState struct {
 	kills usage.KillRecord
 }
 
-func (b *batch) killRecord(labels containerLabels, record usage.KillRecord) func(*series) {
+// killRecordStorer returns a function that adds the given record to the container of a series.
+func (b *batch) killRecordStorer(labels containerLabels, record usage.KillRecord) func(*series) {
 	return func(s *series) {
 		key := labels.of(s)
 		state := b.states[key]
@@ -57,10 +66,12 @@ func (b *batch) killRecord(labels containerLabels, record usage.KillRecord) func
 	}
 }
 
-func (b *batch) request(labels containerLabels) func(*series) {
+// requestStorer returns a function that stores a series as its container's request for one resource.
+func (b *batch) requestStorer(labels containerLabels) func(*series) {
 	return func(s *series) {
-		key, amount := labels.of(s), s.Value.value
-		if plausible := amount >= 0 && amount < 1<<50; !plausible {
+		key := labels.of(s)
+		amount := s.Value.value
+		if plausible := amount >= 0 && amount < maxValue; !plausible {
 			return
 		}
 		state := b.states[key]
@@ -87,6 +98,8 @@ func (b *batch) podStates() map[usage.Series]containerState {
 	return pods
 }
 
+// These functions each select one column of a row, for columnStorer.
+
 func cpuColumn(r *row) *[]float32        { return &r.Use[cluster.CPU] }
 func runningCPUColumn(r *row) *[]float32 { return &r.runningCPU }
 func memoryColumn(r *row) *[]float32     { return &r.Use[cluster.Memory] }
@@ -94,16 +107,18 @@ func throttledColumn(r *row) *[]float32  { return &r.Throttled }
 func killsColumn(r *row) *[]float32      { return &r.OOMKills }
 func firstKillColumn(r *row) *[]float32  { return &r.firstKill }
 
-func (b *batch) resident(labels containerLabels) func(*series) {
+// residentStorer returns a function that stores a series as its container's highest resident memory.
+func (b *batch) residentStorer(labels containerLabels) func(*series) {
 	return func(s *series) {
-		if key := labels.of(s); s.Value.value > b.rss[key] && s.Value.value < 1<<50 {
+		if key := labels.of(s); s.Value.value > b.rss[key] && s.Value.value < maxValue {
 			b.rss[key] = s.Value.value
 		}
 	}
 }
 
-// column returns a function that stores a series' points in one column of its container's row.
-func (b *batch) column(labels containerLabels, scale float64, of func(*row) *[]float32) func(*series) {
+// columnStorer returns a function that stores a series' points, multiplied by scale, in one column of its container's
+// row. If the store has only whole pods' usage, the row is the pod's.
+func (b *batch) columnStorer(labels containerLabels, scale float64, of func(*row) *[]float32) func(*series) {
 	return func(s *series) {
 		key := labels.of(s)
 		if key.Pod == "" {
@@ -120,15 +135,16 @@ func (b *batch) column(labels containerLabels, scale float64, of func(*row) *[]f
 		}
 		for _, p := range s.Values {
 			i := int(math.Round((p.seconds - float64(b.grid.Start.Unix())) / b.grid.Step.Seconds()))
-			if i >= 0 && i < b.grid.Steps && p.value >= 0 && p.value < 1<<50 { // NaN fails both
+			if i >= 0 && i < b.grid.Steps && p.value >= 0 && p.value < maxValue { // NaN fails both comparisons.
 				(*column)[i] = usage.Sample(p.value * scale)
 			}
 		}
 	}
 }
 
-// useRunningCPU gives a container that ran for at most so many steps the CPU that it used while it ran.
-// A longer-lived one has whole steps to be sized on, and its first seconds would pass for a sustained peak.
+// useRunningCPU gives a container that ran for at most briefSteps the CPU that it used while it ran, in place of its
+// mean over whole steps. A longer-lived container keeps its means, because its first seconds would look like a
+// sustained peak.
 func (r *row) useRunningCPU(briefSteps int) {
 	if r.runningCPU == nil || len(slices.DeleteFunc(slices.Clone(r.Use[cluster.Memory]), usage.IsGap)) > briefSteps {
 		return
@@ -140,7 +156,7 @@ func (r *row) useRunningCPU(briefSteps int) {
 	}
 }
 
-// countFirstKills adds the kills that the restarts of the same step or the next do not already count.
+// countFirstKills adds the kills in firstKill to OOMKills, unless a restart in the same step or the next already counts them.
 func (r *row) countFirstKills() {
 	for i, first := range r.firstKill {
 		if usage.IsGap(first) {
@@ -155,7 +171,8 @@ func (r *row) countFirstKills() {
 	}
 }
 
-// finish returns the samples. A container counts as brief if it has at most briefSteps of them.
+// finish returns the samples, with the series in order of name. A container counts as brief if it has at most
+// briefSteps samples.
 func (b *batch) finish(briefSteps int) usage.Batch {
 	result := usage.Batch{Grid: b.grid}
 	maps.Copy(b.states, b.podStates())
@@ -163,12 +180,12 @@ func (b *batch) finish(briefSteps int) usage.Batch {
 		b.rows[series].useRunningCPU(briefSteps)
 		b.rows[series].countFirstKills()
 		row := b.rows[series].Row
-		for _, p := range b.doubtful {
+		for _, p := range b.partial {
 			if p.namespaces == nil || slices.Contains(p.namespaces, series.Namespace) {
 				copy(row.Use[cluster.Memory][p.first:], usage.Gaps(p.steps))
 			}
 		}
-		// A rate's window outlasts its container, and would trail off as ever lower use.
+		// A rate goes on for one window after its container ends, with ever lower values. Memory shows when the container ran.
 		for i, memory := range row.Use[cluster.Memory] {
 			if usage.IsGap(memory) {
 				row.Use[cluster.CPU][i] = usage.Gap()
@@ -181,10 +198,15 @@ func (b *batch) finish(briefSteps int) usage.Batch {
 		}
 		state := b.states[series]
 		series.PeakRSS = int64(b.rss[series])
-		series.Requests, series.GPUs, series.Kills = state.requests, state.gpus, cmp.Or(state.kills, usage.KillsMissing)
-		series.OwnerKind, series.OwnerName, series.Node = owner.kind, owner.name, b.nodes[pod]
+		series.Requests = state.requests
+		series.GPUs = state.gpus
+		series.Kills = cmp.Or(state.kills, usage.KillsMissing)
+		series.OwnerKind = owner.kind
+		series.OwnerName = owner.name
+		series.Node = b.nodes[pod]
 		row.Series = len(result.Series)
-		result.Series, result.Rows = append(result.Series, series), append(result.Rows, row)
+		result.Series = append(result.Series, series)
+		result.Rows = append(result.Rows, row)
 	}
 	return result
 }

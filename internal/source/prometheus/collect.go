@@ -15,17 +15,19 @@ import (
 
 // Queries are bounded before they are sent, and split further only if the store refuses them.
 const (
-	// A batch spans at most a day of 5-minute steps, and holds about this many samples.
+	// longestBatch is the most steps in a batch: a day of 5-minute steps.
 	longestBatch = 288
+	// batchSamples is about how many samples of one metric a batch holds.
 	batchSamples = 6_000_000
-	// A query covers about this many containers, and names its namespaces in at most this many bytes.
+	// shardContainers is about how many containers one query covers.
 	shardContainers = 2000
-	shardBytes      = 1200
-	// fewSteps is where a refused query is split by namespace instead of by time.
+	// shardBytes is the most bytes of namespace names in one query, which keeps its URL short.
+	shardBytes = 1200
+	// fewSteps is the length at which a refused query is split by namespace instead of by time.
 	fewSteps = 12
 )
 
-// briefWindows is the number of rate windows within which a container may never fill a whole one.
+// briefWindows is how many rate windows a container may live for and still count as brief: it may never fill a whole window.
 const briefWindows = 3
 
 // Request is a stretch of history to read.
@@ -33,13 +35,13 @@ type Request struct {
 	Grid usage.Grid
 	// Containers counts today's containers by namespace.
 	Containers map[string]int
-	// Deliver takes each batch, in order of time.
+	// Deliver receives each batch, in order of time.
 	Deliver func(usage.Batch) error
-	// Progress is told how many steps are done after each.
+	// Progress is called after each batch with the number of steps that are done.
 	Progress func(done int)
 }
 
-// Collect reads the history, and returns sentences about what it lacks, even with an error.
+// Collect reads the history. It returns notes for the user about what the history lacks, even if it also returns an error.
 func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) {
 	total := 0
 	for _, containers := range request.Containers {
@@ -52,7 +54,7 @@ func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) 
 		c.batch = newBatch(grid)
 		for _, shard := range c.shards() {
 			if err := c.read(ctx, part{steps: grid.Steps, namespaces: shard}); err != nil {
-				return c.partialNote(), s.failed(err)
+				return c.partialNote(), s.wrapError(err)
 			}
 		}
 		if err := request.Deliver(c.batch.finish(grid.StepsIn(briefWindows * s.rateWindow(grid.Step)))); err != nil {
@@ -63,23 +65,28 @@ func (s *Store) Collect(ctx context.Context, request Request) ([]string, error) 
 	return c.notes(), nil
 }
 
+// collector is the state of one call of Collect.
 type collector struct {
 	*Store
 	request Request
-	batch   *batch
-	// longest holds, by query, the most steps that the store has not been seen to refuse.
-	longest          map[string]int
+	// batch is the stretch of time that is being read.
+	batch *batch
+	// longest holds, by query name, the most steps to ask for at once. It has an entry only after the store has refused that query.
+	longest map[string]int
+	// partial is whether any answer was partial, and sampled is whether any had samples of memory.
 	partial, sampled bool
-	// answered marks the queries that have returned anything.
+	// answered lists the names of the queries that have returned any result.
 	answered []string
 }
 
+// part is the steps in [first, first+steps) of the batch, for some namespaces. If namespaces is nil, it is for all of them.
 // part is some steps of the batch, in some namespaces or, with none, in all.
 type part struct {
 	first, steps int
 	namespaces   []string
 }
 
+// pattern returns a regular expression that matches the part's namespaces, or "" for all namespaces.
 func (p part) pattern() string {
 	quoted := make([]string, len(p.namespaces))
 	for i, namespace := range p.namespaces {
@@ -88,14 +95,20 @@ func (p part) pattern() string {
 	return strings.Join(quoted, "|")
 }
 
-// shards groups the namespaces so that the number of queries follows the size of the data.
+// shards divides the namespaces into groups that one query each can cover. A cluster that needs only one gets a nil
+// group, which selects all namespaces.
 func (c *collector) shards() [][]string {
 	var shards [][]string
 	containers, bytes := 0, 0
 	for _, namespace := range slices.Sorted(maps.Keys(c.request.Containers)) {
-		containers, bytes = containers+c.request.Containers[namespace], bytes+len(namespace)+1
+		count := c.request.Containers[namespace]
+		nameBytes := len(namespace) + len("|")
+		containers += count
+		bytes += nameBytes
 		if len(shards) == 0 || containers > shardContainers || bytes > shardBytes {
-			shards, containers, bytes = append(shards, nil), c.request.Containers[namespace], len(namespace)+1
+			shards = append(shards, nil)
+			containers = count
+			bytes = nameBytes
 		}
 		shards[len(shards)-1] = append(shards[len(shards)-1], namespace)
 	}
@@ -105,7 +118,8 @@ func (c *collector) shards() [][]string {
 	return shards
 }
 
-// read asks for memory first. Where there is none, as before the store's retention, it asks for nothing else.
+// read runs all the queries for one part. Memory comes first. If the part has no samples of memory, as before the
+// store's retention, the other queries are skipped.
 func (c *collector) read(ctx context.Context, whole part) error {
 	before := len(c.batch.rows)
 	for _, q := range c.queries() {
@@ -123,7 +137,8 @@ func (c *collector) read(ctx context.Context, whole part) error {
 	return nil
 }
 
-// fetch runs a query, in smaller and smaller parts for as long as it is refused.
+// fetch runs a query and stores its results. If the store refuses the query for its size, fetch splits the part in two
+// and tries each half.
 func (c *collector) fetch(ctx context.Context, q query, p part) error {
 	if longest := c.longest[q.name]; longest > 0 && p.steps > longest {
 		return c.fetchAll(ctx, q, p.halveTime())
@@ -131,26 +146,15 @@ func (c *collector) fetch(ctx context.Context, q query, p part) error {
 	result, err := c.run(ctx, q, p)
 	switch {
 	case errors.Is(err, errPartial):
-		// Memory without its kills, or CPU without its throttling, would pass for the whole demand.
-		if c.partial = true; !q.once {
-			c.batch.doubtful = append(c.batch.doubtful, p)
+		// Memory without its kills, or CPU without its throttling, would understate the demand. So the whole part becomes gaps.
+		c.partial = true
+		if !q.once {
+			c.batch.partial = append(c.batch.partial, p)
 		}
 		c.answered = append(c.answered, q.name)
 		return nil
 	case errors.Is(err, errTooLarge):
-		namespaces := p.namespaces
-		if namespaces == nil {
-			namespaces = slices.Sorted(maps.Keys(c.request.Containers))
-		}
-		if p.steps <= fewSteps && len(namespaces) > 1 {
-			half := len(namespaces) / 2
-			return c.fetchAll(ctx, q, [2]part{{p.first, p.steps, namespaces[:half]}, {p.first, p.steps, namespaces[half:]}})
-		}
-		if p.steps > 1 {
-			c.longest[q.name] = max(fewSteps, (p.steps+1)/2)
-			return c.fetchAll(ctx, q, p.halveTime())
-		}
-		return fmt.Errorf("even for one namespace and one step, %w", err)
+		return c.fetchSplit(ctx, q, p, err)
 	case err != nil:
 		return err
 	}
@@ -162,6 +166,23 @@ func (c *collector) fetch(ctx context.Context, q query, p part) error {
 		q.store(&result[i])
 	}
 	return nil
+}
+
+// fetchSplit fetches the two halves of a part for which the store has refused a query.
+func (c *collector) fetchSplit(ctx context.Context, q query, p part, refusal error) error {
+	namespaces := p.namespaces
+	if namespaces == nil {
+		namespaces = slices.Sorted(maps.Keys(c.request.Containers))
+	}
+	if p.steps <= fewSteps && len(namespaces) > 1 {
+		half := len(namespaces) / 2
+		return c.fetchAll(ctx, q, [2]part{{p.first, p.steps, namespaces[:half]}, {p.first, p.steps, namespaces[half:]}})
+	}
+	if p.steps > 1 {
+		c.longest[q.name] = max(fewSteps, (p.steps+1)/2)
+		return c.fetchAll(ctx, q, p.halveTime())
+	}
+	return fmt.Errorf("even for one namespace and one step, %w", refusal)
 }
 
 func (p part) halveTime() [2]part {
@@ -176,13 +197,14 @@ func (c *collector) fetchAll(ctx context.Context, q query, parts [2]part) error 
 	return c.fetch(ctx, q, parts[1])
 }
 
+// run sends a query for a part, as an instant query or a range query.
 func (c *collector) run(ctx context.Context, q query, p part) ([]series, error) {
 	grid := c.batch.grid
 	last := grid.Time(p.first + p.steps - 1)
 	if q.once {
-		return c.instant(ctx, q.text(p.pattern(), grid.Span(p.steps)), last)
+		return c.queryInstant(ctx, q.text(p.pattern(), grid.Span(p.steps)), last)
 	}
-	return c.over(ctx, q.text(p.pattern(), grid.Step), grid.Time(p.first), last, grid.Step)
+	return c.queryRange(ctx, q.text(p.pattern(), grid.Step), grid.Time(p.first), last, grid.Step)
 }
 
 // PartialNote is the note on a history that lacks some of what the store has.
@@ -195,6 +217,7 @@ func (c *collector) partialNote() []string {
 	return []string{PartialNote}
 }
 
+// notes returns a sentence for each thing that the store lacks and that limits what can be planned.
 func (c *collector) notes() []string {
 	notes := c.partialNote()
 	note := func(applies bool, format string, args ...any) {
@@ -212,8 +235,8 @@ func (c *collector) notes() []string {
 	return notes
 }
 
-// Window returns the grid of whole steps that reaches back from now. It stops
-// short of the last minute, which a store may not have yet.
+// Window returns the grid of whole steps that covers a length of history up to now. It leaves out the last minute,
+// which a store may not have ingested yet.
 func Window(now time.Time, history, step time.Duration) usage.Grid {
 	steps := max(1, int(history/step))
 	return usage.Grid{Start: now.Add(-time.Minute).Truncate(step).Add(-time.Duration(steps-1) * step).UTC(), Step: step, Steps: steps}

@@ -10,14 +10,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// exported is the prefix that Prometheus gives a series' own label when the
+// exportedPrefix is the prefix that Prometheus gives a series' own label when the
 // scrape target has a label of the same name, unless honor_labels is set.
-const exported = "exported_"
+const exportedPrefix = "exported_"
 
 // containerLabels are the names of the labels that identify a container.
 type containerLabels struct{ namespace, pod, container string }
 
-// maxBy returns the aggregation that keeps these labels and some more.
+// maxBy returns the PromQL aggregation "max by (...)" over the container's labels and any more that are given.
 func (l containerLabels) maxBy(more ...string) string {
 	return "max by (" + strings.Join(append([]string{l.namespace, l.pod, l.container}, more...), ",") + ")"
 }
@@ -31,19 +31,20 @@ func (l containerLabels) of(s *series) usage.Series {
 func (s *Store) findStateLabels(ctx context.Context) error {
 	var examples []string
 	for _, selector := range []string{
-		// If it is scraped twice, only one scrape may rename the labels. That scrape's series would pass for its own pod's.
-		s.state(RestartsMetric, "", exported+`pod!=""`),
-		s.state(RestartsMetric, ""), s.state(initContainers.restarts(), ""), s.state(PodOwnerMetric, ""),
+		// kube-state-metrics may be scraped twice, with only one scrape renaming the labels. The renamed series must be
+		// among the examples, because their plain pod label names the kube-state-metrics pod itself.
+		s.stateSelector(RestartsMetric, "", exportedPrefix+`pod!=""`),
+		s.stateSelector(RestartsMetric, ""), s.stateSelector(initContainers.restarts(), ""), s.stateSelector(PodOwnerMetric, ""),
 	} {
 		examples = append(examples, fmt.Sprintf("topk(1, count_over_time(%s[%s]))", selector, seconds(stateProbeWindow)))
 	}
-	result, err := s.instant(ctx, strings.Join(examples, " or "), s.Seen)
-	// With no answer the usual names are taken. If they are wrong, every container's kills are marked as missing.
+	result, err := s.queryInstant(ctx, strings.Join(examples, " or "), s.Seen)
+	// Without an answer, the usual names are assumed. If they are wrong, every container's kills are marked as missing.
 	if err != nil && !errors.Is(err, errPartial) && !errors.Is(err, errTooLarge) {
 		return err
 	}
 	find := func(usual, inCadvisor string) string {
-		for _, name := range []string{exported + usual, usual, inCadvisor} {
+		for _, name := range []string{exportedPrefix + usual, usual, inCadvisor} {
 			if slices.ContainsFunc(result, func(example series) bool { return example.Metric[name] != "" }) {
 				return name
 			}

@@ -3,18 +3,12 @@ package prometheus
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/prometheus/sigv4"
 )
 
 // Options says how to reach a store, and how its series are labelled.
@@ -23,29 +17,34 @@ type Options struct {
 	TokenFile string
 	// Username and PasswordFile are for basic authentication, which the URL can carry too.
 	Username, PasswordFile string
-	// Headers are "Name: value" or "Name=value".
+	// Headers are sent with each request. Each is "Name: value" or "Name=value".
 	Headers []string
-	// CAFile, CertFile and KeyFile hold PEM.
+	// CAFile, CertFile and KeyFile name PEM files: the authority to trust, and the client's certificate and key.
 	CAFile, CertFile, KeyFile string
-	Insecure                  bool
+	// Insecure accepts any certificate from the server.
+	Insecure bool
 	// SigV4Region signs requests for Amazon's managed service, with the usual AWS credentials.
 	SigV4Region string
 
 	// Cluster is the value of the cluster label to select.
 	Cluster string
-	// Labels renames cluster, namespace, pod or container.
+	// Labels gives the store's own name for the label cluster, namespace, pod or container.
 	Labels map[string]string
 }
 
-// requestTimeout is a little over Prometheus's own default for a query.
-const requestTimeout = 150 * time.Second
+const (
+	// requestTimeout is a little over Prometheus's own default timeout for a query.
+	requestTimeout = 150 * time.Second
+	// firstBackoff is the wait before the first retry. Each later wait is twice as long.
+	firstBackoff = 500 * time.Millisecond
+)
 
 // New returns a client for a URL, which may have a path prefix.
 func New(address string, o Options) (*Client, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
-	// The error would repeat the URL, and any password in it.
+	// The error from Parse is dropped, because it would repeat the URL and any password in it.
 	base, err := url.Parse(address)
 	if err != nil || base.Host == "" || (base.Scheme != "http" && base.Scheme != "https") {
 		return nil, errors.New("--prometheus is not an http or https URL")
@@ -56,96 +55,45 @@ func New(address string, o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := Through(&http.Client{Transport: transport, Timeout: requestTimeout}, base, base.Host+base.Path, o)
+	creds, err := o.credentials(user)
 	if err != nil {
 		return nil, err
 	}
-	c.hasty = false
-	return c, o.authorize(c.header, user)
+	return newClient(http.Client{Transport: transport, Timeout: requestTimeout}, creds, base, base.Host+base.Path, o)
 }
 
-// Through returns a client that uses another's transport and credentials. Name is what messages call the store.
+// Through returns a client for a store that was discovered in a cluster, and that is reached with the transport and
+// the credentials of an existing HTTP client. name is what messages call the store.
 func Through(client *http.Client, base *url.URL, name string, o Options) (*Client, error) {
-	direct := *client
-	// A redirect is usually to a login page, and must not be sent our headers.
-	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	c := &Client{Name: name, http: &direct, base: base, header: http.Header{}, options: o, backoff: 500 * time.Millisecond, hasty: true}
-	for i, header := range o.Headers {
-		cut := strings.IndexAny(header, ":=")
-		if cut < 1 || strings.ContainsAny(header[:cut], " \t") || strings.ContainsAny(header, "\r\n") {
-			return nil, fmt.Errorf("--prometheus-header number %d is not of the form Name: value", i+1)
-		}
-		c.header.Add(header[:cut], strings.TrimSpace(header[cut+1:]))
+	c, err := newClient(*client, credentials{}, base, name, o)
+	if err != nil {
+		return nil, err
+	}
+	c.discovered = true
+	return c, nil
+}
+
+func newClient(client http.Client, creds credentials, base *url.URL, name string, o Options) (*Client, error) {
+	header, err := parseHeaders(o.Headers)
+	if err != nil {
+		return nil, err
 	}
 	for role, label := range o.Labels {
 		if !labelRole.MatchString(role) || !labelName.MatchString(label) {
 			return nil, errors.New("--prometheus-label takes cluster, namespace, pod or container, then = and a label's name")
 		}
 	}
-	return c, nil
+	if creds != (credentials{}) {
+		header.Del("Authorization") // The credentials win over a header of that name.
+	}
+	client.Transport = withHeaders(header, creds.authorize(cmp.Or(client.Transport, http.DefaultTransport)))
+	// A redirect is usually to a login page. It is not followed, so that the credentials go to no other address.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	secrets := append(creds.secrets(), headerSecrets(header)...)
+	return &Client{Name: name, http: &client, base: base, secrets: secrets, options: o}, nil
 }
 
 var (
 	labelRole = regexp.MustCompile(`^(cluster|namespace|pod|container)$`)
 	labelName = regexp.MustCompile(`^[a-zA-Z_]\w*$`)
 )
-
-func (o Options) authorize(header http.Header, user *url.Userinfo) error {
-	username, password := cmp.Or(o.Username, user.Username()), ""
-	if user != nil {
-		password, _ = user.Password()
-	}
-	token, err := secret(o.TokenFile, "")
-	password, passwordErr := secret(o.PasswordFile, password)
-	switch {
-	case err != nil || passwordErr != nil:
-		return errors.Join(err, passwordErr)
-	case (token != "" && username != "") || (o.SigV4Region != "" && token+username != ""):
-		return errors.New("give Prometheus only one of a token, a user name and a SigV4 region")
-	case password != "" && username == "":
-		return errors.New("--prometheus-password-file needs --prometheus-username")
-	case token != "":
-		header.Set("Authorization", "Bearer "+token)
-	case username != "":
-		(&http.Request{Header: header}).SetBasicAuth(username, password)
-	}
-	return nil
-}
-
-func secret(path, otherwise string) (string, error) {
-	if path == "" {
-		return otherwise, nil
-	}
-	text, err := os.ReadFile(path)
-	return strings.TrimSpace(string(text)), err
-}
-
-func (o Options) transport() (http.RoundTripper, error) {
-	config := &tls.Config{InsecureSkipVerify: o.Insecure}
-	if o.CAFile != "" {
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", o.CAFile)
-		}
-	}
-	if o.CertFile != "" || o.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading the client certificate and key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig = config
-	if o.SigV4Region == "" {
-		return transport, nil
-	}
-	signing, err := sigv4.NewSigV4RoundTripper(&sigv4.SigV4Config{Region: o.SigV4Region}, transport)
-	if err != nil {
-		return nil, fmt.Errorf("setting up SigV4: %w", err)
-	}
-	return signing, nil
-}

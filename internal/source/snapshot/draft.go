@@ -4,17 +4,18 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/natefinch/atomic"
+
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// draftLife is how long an interrupted draft is worth resuming.
+// draftLife is how long an interrupted draft can be resumed. Older drafts are deleted.
 const draftLife = 24 * time.Hour
 
 // Draft is a snapshot that is not at its destination yet. It lives in the
@@ -22,7 +23,8 @@ const draftLife = 24 * time.Hour
 type Draft struct {
 	*Writer
 	path, destination string
-	replacesHistory   bool
+	// replacesHistory is whether the destination already holds a usage history.
+	replacesHistory bool
 }
 
 // NewDraft opens the draft that an interrupted run with the same destination
@@ -35,16 +37,12 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 	if err := CheckDestination(destination); err != nil {
 		return nil, err
 	}
-	replaces, err := inspect(destination)
+	replaces, err := inspectDestination(destination)
 	if err != nil {
 		return nil, err
 	}
 	// Find out now, and not after an hour's work, whether the folder can be written.
-	probe, err := tempBeside(destination)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil {
+	if err := checkWritable(filepath.Dir(destination)); err != nil {
 		return nil, err
 	}
 
@@ -54,8 +52,11 @@ func NewDraft(destination string, settings ...string) (*Draft, error) {
 	}
 	name := sha256.Sum256([]byte(strings.Join(append(settings, destination), "\x00")))
 	d := &Draft{path: filepath.Join(folder, fmt.Sprintf("%x", name[:12])), destination: destination, replacesHistory: replaces}
-	if d.Writer, err = Append(d.path); errors.Is(err, errDamaged) && os.Remove(d.path) == nil {
-		d.Writer, err = Append(d.path)
+	d.Writer, err = Append(d.path)
+	if errors.Is(err, errDamaged) {
+		if os.Remove(d.path) == nil {
+			d.Writer, err = Append(d.path)
+		}
 	}
 	return d, err
 }
@@ -77,8 +78,8 @@ func CheckDestination(path string) error {
 	}
 }
 
-// inspect reports whether a destination holds a history, and fails if something is writing one there.
-func inspect(destination string) (hasHistory bool, err error) {
+// inspectDestination reports whether a destination holds a usage history. It fails if another process is writing that file.
+func inspectDestination(destination string) (hasHistory bool, err error) {
 	if !Is(destination) {
 		return false, nil
 	}
@@ -89,13 +90,13 @@ func inspect(destination string) (hasHistory bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if err = lock(existing.file); err != nil {
-		err = fmt.Errorf("%s: %w", destination, err)
+	if err := existing.lockForWriting(destination); err != nil {
+		return false, errors.Join(fmt.Errorf("%s: %w", destination, err), existing.Close())
 	}
-	return existing.grid.Steps > 0, errors.Join(err, existing.Close())
+	return existing.grid.Steps > 0, existing.Close()
 }
 
-// draftFolder also clears out the drafts that are too old to resume.
+// draftFolder returns the folder for drafts, and creates it if need be. It also deletes the drafts that are too old to resume.
 func draftFolder() (string, error) {
 	cache, err := os.UserCacheDir()
 	folder := filepath.Join(cache, "plimsoll", "drafts")
@@ -108,50 +109,61 @@ func draftFolder() (string, error) {
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > draftLife {
-			_ = os.Remove(filepath.Join(folder, entry.Name())) // the next run will try again
+			_ = os.Remove(filepath.Join(folder, entry.Name())) // If this fails, the next run tries again.
 		}
 	}
 	return folder, err
 }
 
-func tempBeside(path string) (*os.File, error) {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
+// checkWritable returns an error unless a file can be created in a folder.
+func checkWritable(folder string) error {
+	file, err := os.CreateTemp(folder, ".plimsoll-")
 	if err != nil {
-		return nil, fmt.Errorf("cannot write to %s: %w", filepath.Dir(path), text.Cause(err))
+		return fmt.Errorf("cannot write to %s: %w", folder, text.Cause(err))
 	}
-	return file, nil
+	closeErr := file.Close()
+	return errors.Join(closeErr, os.Remove(file.Name()))
 }
 
-// Publish closes the draft and puts it in place in one step. A history may be
-// impossible to gather again, so a draft with none does not replace one.
+// Publish closes the draft and moves it to its destination atomically.
+// A draft with no history does not replace a snapshot that has one, because a history may be impossible to collect again.
 func (d *Draft) Publish() error {
 	if d.replacesHistory && d.grid.Steps == 0 {
-		return errors.Join(errors.New("it holds a usage history and this run found none; remove it first, or choose another name"), d.Discard())
+		refusal := errors.New("it holds a usage history and this run found none; remove it first, or choose another name")
+		return errors.Join(refusal, d.Discard())
 	}
-	if err := errors.Join(d.Close(), CheckDestination(d.destination)); err != nil {
+	if err := d.Close(); err != nil {
 		return err
 	}
-	if os.Rename(d.path, d.destination) == nil {
+	if err := CheckDestination(d.destination); err != nil {
+		return err
+	}
+	if atomic.ReplaceFile(d.path, d.destination) == nil {
 		return nil
 	}
-	// The destination is on another file system.
-	from, err := os.Open(d.path)
-	if err != nil {
+	// A rename fails if the destination is on another file system.
+	if err := d.copyToDestination(); err != nil {
 		return err
-	}
-	to, err := tempBeside(d.destination)
-	if err != nil {
-		return errors.Join(err, from.Close())
-	}
-	_, err = io.Copy(to, from)
-	if err = errors.Join(err, to.Sync(), to.Close(), from.Close()); err == nil {
-		err = os.Rename(to.Name(), d.destination)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(to.Name()))
 	}
 	return os.Remove(d.path)
 }
 
+func (d *Draft) copyToDestination() (err error) {
+	file, err := os.Open(d.path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if err := atomic.WriteFile(d.destination, file); err != nil {
+		return err
+	}
+	// WriteFile keeps the mode of the file that it replaces, and a snapshot is for its owner only.
+	_ = os.Chmod(d.destination, fileMode) // Some file systems have no modes.
+	return nil
+}
+
 // Discard closes the draft and deletes it.
-func (d *Draft) Discard() error { return errors.Join(d.Close(), os.Remove(d.path)) }
+func (d *Draft) Discard() error {
+	closeErr := d.Close()
+	return errors.Join(closeErr, os.Remove(d.path))
+}

@@ -1,8 +1,7 @@
 // Package snapshot stores a cluster and its usage history in one file.
 //
-// docs/snapshot.md defines the format. A file is a header and a run of frames.
-// The header gives the length and checksum of the frames that count, and is
-// rewritten only after they are on disk, so appending is atomic.
+// docs/snapshot.md defines the format. A file is a header followed by frames. The header gives the length and the
+// checksum of the committed frames. It is rewritten only after new frames are on disk, so appending is atomic.
 package snapshot
 
 import (
@@ -19,12 +18,17 @@ import (
 
 const (
 	// Magic is how every snapshot starts.
-	Magic   = "\x89PLIMSOL"
+	Magic = "\x89PLIMSOL"
+	// version is the format that is written. All earlier formats can still be read.
 	version = 3
+	// fileMode lets only the owner read a snapshot.
+	fileMode = 0o600
 
+	// The file's header is Magic, the version, the frames' length, their checksum, and the header's own checksum.
 	headerSize = len(Magic) + 4 + 8 + 4 + 4
-	// A frame starts with its type and its length, and a block's payload with its place in time.
+	// A frame starts with its type and the length of its payload.
 	frameHeaderSize = 1 + 4
+	// A block's payload starts with the Unix time of its first step, the step in seconds, and the number of steps.
 	blockHeaderSize = 8 + 4 + 4
 )
 
@@ -33,27 +37,28 @@ const (
 	frameObjects = 'O'
 	frameSeries  = 'S'
 	frameBlock   = 'P'
-	// frameOldBlock is what version 1 wrote instead.
-	frameOldBlock = 'B'
+	// frameBlockV1 is a block as format version 1 wrote it, with compressed rows.
+	frameBlockV1 = 'B'
 )
 
 var (
-	order      = binary.LittleEndian
+	byteOrder  = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 	errDamaged = errors.New("the snapshot is damaged")
 )
 
-// header says which frames count.
+// header gives the total length in bytes, and the CRC-32C, of the committed frames. Any bytes after those frames are ignored.
 type header struct {
 	length   int64
 	checksum uint32
 }
 
 func (h header) encode() []byte {
-	b := order.AppendUint32([]byte(Magic), version)
-	b = order.AppendUint32(order.AppendUint64(b, uint64(h.length)), h.checksum)
-	return order.AppendUint32(b, crc32.Checksum(b, castagnoli))
+	b := byteOrder.AppendUint32([]byte(Magic), version)
+	b = byteOrder.AppendUint64(b, uint64(h.length))
+	b = byteOrder.AppendUint32(b, h.checksum)
+	return byteOrder.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
 func readHeader(r io.Reader) (header, error) {
@@ -64,16 +69,17 @@ func readHeader(r io.Reader) (header, error) {
 		return header{}, errors.New("this is not a snapshot")
 	case err != nil:
 		return header{}, fmt.Errorf("%w: it is cut short", errDamaged)
-	case order.Uint32(fields) > version:
-		return header{}, fmt.Errorf("the snapshot has format version %d, and this release reads up to %d; upgrade Plimsoll", order.Uint32(fields), version)
-	case order.Uint32(b[headerSize-4:]) != crc32.Checksum(b[:headerSize-4], castagnoli):
+	case byteOrder.Uint32(fields) > version:
+		return header{}, fmt.Errorf("the snapshot has format version %d, and this release reads up to %d; upgrade Plimsoll",
+			byteOrder.Uint32(fields), version)
+	case byteOrder.Uint32(b[headerSize-4:]) != crc32.Checksum(b[:headerSize-4], castagnoli):
 		return header{}, fmt.Errorf("%w: its header does not match its checksum", errDamaged)
 	default:
-		return header{length: int64(order.Uint64(fields[4:])), checksum: order.Uint32(fields[12:])}, nil
+		return header{length: int64(byteOrder.Uint64(fields[4:])), checksum: byteOrder.Uint32(fields[12:])}, nil
 	}
 }
 
-// storedSeries adds a series, or updates the one with its ID.
+// storedSeries is an entry of a series frame. It adds a series, or replaces the description of the series with its ID.
 type storedSeries struct {
 	ID        int    `json:"id"`
 	Namespace string `json:"namespace"`
@@ -90,16 +96,18 @@ type storedSeries struct {
 	Kills         usage.KillRecord `json:"kills,omitempty"`
 }
 
-func store(id int, s usage.Series) storedSeries {
+func toStored(id int, s usage.Series) storedSeries {
 	return storedSeries{
-		ID: id, Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
+		ID: id, Namespace: s.Namespace, Pod: s.Pod, Container: s.Container,
+		Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
 		CPURequest: s.Requests[cluster.CPU], MemoryRequest: s.Requests[cluster.Memory], GPUs: s.GPUs, Kills: s.Kills,
 	}
 }
 
 func (s storedSeries) series() usage.Series {
 	return usage.Series{
-		Namespace: s.Namespace, Pod: s.Pod, Container: s.Container, Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
+		Namespace: s.Namespace, Pod: s.Pod, Container: s.Container,
+		Node: s.Node, OwnerKind: s.OwnerKind, OwnerName: s.OwnerName, PeakRSS: s.PeakRSS,
 		Requests: cluster.Amounts{s.CPURequest, s.MemoryRequest}, GPUs: s.GPUs, Kills: s.Kills,
 	}
 }

@@ -11,48 +11,52 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/klauspost/compress/zstd"
+	"github.com/gofrs/flock"
 
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
-	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// Bounds far above any real snapshot's.
+// These limits are far above any real snapshot's. They keep a damaged file from using up all memory.
 const (
 	maxFrameBytes  = 4 << 30
 	maxSteps       = 1 << 22
 	maxBlockValues = 1 << 28
-	// Times lie between 1970 and this, so that no span of them overflows.
+	// lastSecond is the latest Unix time that a block may have. It keeps every time.Duration between two times from overflowing.
 	lastSecond = 200 * 365 * 24 * 3600
-	// Compressed JSON may grow this many times, or up to growthAllowance.
-	maxGrowth, growthAllowance = 1000, 64 << 20
+	// Compressed JSON may unpack to maxGrowth times its size, or to growthAllowance bytes if that is more.
+	maxGrowth       = 1000
+	growthAllowance = 64 << 20
 )
 
-// Snapshot is an open file. It is a usage.History, which may have no steps.
+// Snapshot is an open snapshot file. It is a usage.History, which may have no steps.
 type Snapshot struct {
+	// name is what errors call the file.
 	name   string
 	file   *os.File
 	header header
-	// readers keeps the blocks' memory from one pass to the next.
+	// lock is nil unless this process is the file's writer.
+	lock *flock.Flock
+	// readers holds idle blockReaders, so that their memory is reused from one pass to the next.
 	readers *sync.Pool
 
+	// objects is the last objects frame. Its length is zero if there is none.
 	objects frame
 	series  []usage.Series
-	blocks  []block
-	grid    usage.Grid
+	// blocks is in order of time, and grid runs from the start of the first to the end of the last.
+	blocks []block
+	grid   usage.Grid
 }
 
-// frame locates compressed data in the file.
+// frame locates a frame's payload in the file, in bytes.
 type frame struct{ offset, length int64 }
 
+// block locates the rows of the steps in [first, first+steps).
 type block struct {
 	frame
 	first, steps int
-	old          bool
+	// isV1 is whether the rows are in the encoding of format version 1.
+	isV1 bool
 }
 
 // Open checks a whole snapshot against its checksum, and indexes it. Name is what errors call it.
@@ -66,9 +70,9 @@ func open(path, name string, flag int) (*Snapshot, error) {
 	return FromFile(file, name)
 }
 
-// FromFile is Open for a file that is already open, and that the snapshot takes over.
+// FromFile is Open for a file that is already open. The snapshot closes the file, even if there is an error.
 func FromFile(file *os.File, name string) (*Snapshot, error) {
-	s := &Snapshot{name: name, file: file, readers: &sync.Pool{}}
+	s := &Snapshot{name: name, file: file, readers: &sync.Pool{New: func() any { return &blockReader{} }}}
 	err := s.verify()
 	if err == nil {
 		err = s.index(int64(headerSize))
@@ -79,47 +83,64 @@ func FromFile(file *os.File, name string) (*Snapshot, error) {
 	return s, nil
 }
 
-// Close releases the file.
-func (s *Snapshot) Close() error { return s.file.Close() }
+// Close closes the file, and releases the writer's lock.
+func (s *Snapshot) Close() error {
+	closeErr := s.file.Close()
+	return errors.Join(closeErr, s.unlock())
+}
 
-func (s *Snapshot) verify() (err error) {
+// verify reads the header, and checks the file's length and checksum against it.
+func (s *Snapshot) verify() error {
 	info, err := s.file.Stat()
 	if err != nil {
 		return text.Cause(err)
 	}
-	if s.header, err = readHeader(io.NewSectionReader(s.file, 0, info.Size())); err != nil {
+	s.header, err = readHeader(io.NewSectionReader(s.file, 0, info.Size()))
+	if err != nil {
 		return err
 	}
 	if length := s.header.length; length < 0 || length > info.Size()-int64(headerSize) {
 		return fmt.Errorf("%w: it is cut short, at %d of %d bytes", errDamaged, info.Size(), uint64(headerSize)+uint64(length))
 	}
-	// Reading takes far longer than summing, so two read, and pass the sum back and forth.
-	const chunk = 256 << 10 // small enough to stay in a CPU's cache
-	turns := [...]chan uint32{make(chan uint32, 1), make(chan uint32, 1)}
-	turns[0] <- 0
-	var errs [len(turns)]error
-	var group sync.WaitGroup
-	for i := range turns {
-		group.Go(func() {
-			buffer := make([]byte, min(chunk, s.header.length))
-			for at := int64(i) * chunk; at < s.header.length; at += 2 * chunk {
-				n, err := s.file.ReadAt(buffer[:min(chunk, s.header.length-at)], int64(headerSize)+at)
-				errs[i] = cmp.Or(errs[i], err)
-				turns[1-i] <- crc32.Update(<-turns[i], castagnoli, buffer[:n])
-			}
-		})
-	}
-	group.Wait()
-	if err := cmp.Or(errs[:]...); err != nil {
+	checksum, err := s.checksumFrames()
+	if err != nil {
 		return text.Cause(err)
 	}
-	if chunks := (s.header.length + chunk - 1) / chunk; <-turns[chunks%2] != s.header.checksum {
+	if checksum != s.header.checksum {
 		return fmt.Errorf("%w: it does not match its checksum", errDamaged)
 	}
 	return nil
 }
 
-// index takes note of the frames from an offset on.
+// checksumFrames computes the checksum of the committed frames. Reading takes far longer than summing, so two
+// goroutines read alternate chunks. Each adds its chunk to the checksum so far, and sends the result to the other.
+func (s *Snapshot) checksumFrames() (uint32, error) {
+	const (
+		readers    = 2
+		chunkBytes = 256 << 10 // A chunk is small enough to stay in a CPU's cache.
+	)
+	length := s.header.length
+	inbox := [readers]chan uint32{make(chan uint32, 1), make(chan uint32, 1)}
+	inbox[0] <- 0
+	var errs [readers]error
+	var group sync.WaitGroup
+	for i := range readers {
+		group.Go(func() {
+			buffer := make([]byte, min(chunkBytes, length))
+			for at := int64(i) * chunkBytes; at < length; at += readers * chunkBytes {
+				n, err := s.file.ReadAt(buffer[:min(chunkBytes, length-at)], int64(headerSize)+at)
+				errs[i] = cmp.Or(errs[i], err)
+				soFar := <-inbox[i]
+				inbox[(i+1)%readers] <- crc32.Update(soFar, castagnoli, buffer[:n])
+			}
+		})
+	}
+	group.Wait()
+	chunks := (length + chunkBytes - 1) / chunkBytes
+	return <-inbox[chunks%readers], cmp.Or(errs[:]...)
+}
+
+// index records where the frames from an offset on are, and reads their series.
 func (s *Snapshot) index(from int64) error {
 	end := int64(headerSize) + s.header.length
 	for at := from; at < end; {
@@ -127,18 +148,20 @@ func (s *Snapshot) index(from int64) error {
 		if _, err := s.file.ReadAt(head[:], at); err != nil {
 			return errDamaged
 		}
-		f := frame{offset: at + frameHeaderSize, length: int64(order.Uint32(head[1:]))}
-		if at = f.offset + f.length; at > end {
+		f := frame{offset: at + frameHeaderSize, length: int64(byteOrder.Uint32(head[1:]))}
+		at = f.offset + f.length
+		if at > end {
 			return errDamaged
 		}
 		var err error
-		switch head[0] { // a type from a later release holds only what can be done without
+		// A frame of an unknown type is skipped. Later releases put only optional data in new types.
+		switch head[0] {
 		case frameObjects:
 			s.objects = f
 		case frameSeries:
 			err = s.indexSeries(f)
-		case frameBlock, frameOldBlock:
-			err = s.indexBlock(f, head[0] == frameOldBlock)
+		case frameBlock, frameBlockV1:
+			err = s.indexBlock(f, head[0] == frameBlockV1)
 		}
 		if err != nil {
 			return err
@@ -168,14 +191,16 @@ func (s *Snapshot) indexSeries(f frame) error {
 	return nil
 }
 
-func (s *Snapshot) indexBlock(f frame, old bool) error {
+// indexBlock checks that a block continues the grid, and appends it.
+func (s *Snapshot) indexBlock(f frame, isV1 bool) error {
 	var head [blockHeaderSize]byte
 	if _, err := s.file.ReadAt(head[:], f.offset); err != nil || f.length < blockHeaderSize {
 		return errDamaged
 	}
-	start := time.Unix(int64(order.Uint64(head[:])), 0).UTC()
-	step, steps := time.Duration(order.Uint32(head[8:]))*time.Second, int(order.Uint32(head[12:]))
-	if at := order.Uint64(head[:]); at > lastSecond || uint64(step/time.Second)*uint64(steps) > lastSecond-at {
+	start := time.Unix(int64(byteOrder.Uint64(head[:])), 0).UTC()
+	step := time.Duration(byteOrder.Uint32(head[8:])) * time.Second
+	steps := int(byteOrder.Uint32(head[12:]))
+	if at := byteOrder.Uint64(head[:]); at > lastSecond || uint64(step/time.Second)*uint64(steps) > lastSecond-at {
 		return fmt.Errorf("%w: its times are not real", errDamaged)
 	}
 	if len(s.blocks) == 0 {
@@ -189,94 +214,8 @@ func (s *Snapshot) indexBlock(f frame, old bool) error {
 		return errDamaged
 	}
 	s.grid.Steps = first + steps
-	s.blocks = append(s.blocks, block{frame{f.offset + blockHeaderSize, f.length - blockHeaderSize}, first, steps, old})
+	s.blocks = append(s.blocks, block{frame{f.offset + blockHeaderSize, f.length - blockHeaderSize}, first, steps, isV1})
 	return nil
-}
-
-// buffers is memory that reading frames reuses.
-type buffers struct{ stored, plain []byte }
-
-func (s *Snapshot) load(f frame, b *buffers) ([]byte, error) {
-	b.stored = roomy(b.stored, int(f.length))
-	_, err := s.file.ReadAt(b.stored, f.offset)
-	return b.stored, text.Cause(err)
-}
-
-// brim is a writer that keeps what its capacity holds.
-type brim []byte
-
-func (b *brim) Write(data []byte) (int, error) {
-	*b = append(*b, data[:min(len(data), cap(*b)-len(*b))]...)
-	return len(data), nil
-}
-
-// decompress measures a frame before it takes more memory for it. That costs less than a buffer that grows.
-func (s *Snapshot) decompress(f frame, b *buffers, most int64) ([]byte, error) {
-	const largestWindow = 64 << 20 // eight times what is written
-	decoder, err := zstd.NewReader(io.NewSectionReader(s.file, f.offset, f.length),
-		zstd.WithDecoderMaxWindow(largestWindow), zstd.WithDecoderConcurrency(1), zstd.IgnoreChecksum(true))
-	if err != nil {
-		return nil, err
-	}
-	defer decoder.Close()
-	kept := brim(b.plain[:0])
-	size, err := io.Copy(&kept, io.LimitReader(decoder, most+1))
-	switch {
-	case size > most:
-		return nil, fmt.Errorf("%w: a part of it unpacks to over %d MiB", errDamaged, most>>20)
-	case err == nil && size == int64(len(kept)):
-		return kept, nil
-	case err != nil || decoder.Reset(io.NewSectionReader(s.file, f.offset, f.length)) != nil:
-		return nil, errDamaged
-	}
-	b.plain = roomy(b.plain, int(size))
-	if _, err := io.ReadFull(decoder, b.plain); err != nil {
-		return nil, errDamaged
-	}
-	return b.plain, nil
-}
-
-// decodeJSON also returns the text.
-func (s *Snapshot) decodeJSON(f frame, into any) ([]byte, error) {
-	data, err := s.decompress(f, &buffers{}, min(maxFrameBytes, max(growthAllowance, maxGrowth*f.length)))
-	if err == nil && json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true)) != nil {
-		return nil, errDamaged
-	}
-	return data, err
-}
-
-// span is where a value is in a text, so that it need not be copied.
-type span struct{ start, end int }
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom.
-func (s *span) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	value, err := decoder.ReadValue()
-	s.end = int(decoder.InputOffset())
-	s.start = s.end - len(value)
-	return err
-}
-
-// ReadObjects gives the newest stored objects to a reader, and returns what is known about them.
-func (s *Snapshot) ReadObjects(into *files.Reader) (cluster.Provenance, error) {
-	var stored storedObjects[span]
-	data, err := s.decodeJSON(s.objects, &stored)
-	if err != nil {
-		return cluster.Provenance{}, fmt.Errorf("%s: %w", s.name, err)
-	}
-	stored.Provenance.SettingsUnrecorded = stored.Provenance.SettingsUnrecorded || !stored.Settings
-	return stored.Provenance, into.ReadList(s.name, data[stored.Objects.start:stored.Objects.end])
-}
-
-// Provenance returns what is known about the stored objects. It is empty if there are none, or they cannot be read.
-func (s *Snapshot) Provenance() cluster.Provenance {
-	var stored storedObjects[span]
-	if s.objects.length == 0 {
-		return cluster.Provenance{}
-	}
-	if _, err := s.decodeJSON(s.objects, &stored); err != nil {
-		return cluster.Provenance{}
-	}
-	return stored.Provenance
 }
 
 // Grid implements usage.History.

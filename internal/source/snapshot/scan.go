@@ -12,30 +12,28 @@ import (
 
 // Scan implements usage.History.
 func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) error {
-	var rows []usage.Row
-	var spare usage.Spare
-	return s.Pages(usage.Pass{From: from, To: to, Visitors: []func(usage.Page){func(p usage.Page) {
-		rows = roomy(rows, len(p.Series))
-		spare.Reset()
-		for i := range rows {
-			p.Unpack(i, &rows[i], &spare)
-		}
-		visit(usage.Block{First: p.First, Len: p.Len, Rows: rows})
-	}}})
+	return usage.ScanPages(s, from, to, visit)
 }
 
-// Pages implements usage.Pager. It deals the blocks to the visitors in turn.
+// Pages implements usage.Pager. It gives the blocks to the visitors round-robin, and runs the visitors concurrently.
 func (s *Snapshot) Pages(pass usage.Pass) error {
-	hands := make([][]block, len(pass.Visitors))
-	for i, b := range slices.DeleteFunc(slices.Clone(s.blocks), func(b block) bool { return !pass.Needs(b.first, b.steps) }) {
-		hands[i%len(hands)] = append(hands[i%len(hands)], b)
+	visitors := len(pass.Visitors)
+	needed := slices.DeleteFunc(slices.Clone(s.blocks), func(b block) bool { return !pass.Needs(b.first, b.steps) })
+	blocksOf := make([][]block, visitors)
+	for i, b := range needed {
+		blocksOf[i%visitors] = append(blocksOf[i%visitors], b)
 	}
-	errs := make([]error, len(hands))
+	// A single visitor has its next block read while it visits the current one. Several visitors already overlap their reads.
+	inMemory := 1
+	if visitors == 1 {
+		inMemory = 2
+	}
+	errs := make([]error, visitors)
 	var group sync.WaitGroup
-	for i := 1; i < len(hands); i++ {
-		group.Go(func() { errs[i] = s.visit(hands[i], 1, pass.Visitors[i]) })
+	for i := 1; i < visitors; i++ {
+		group.Go(func() { errs[i] = s.visit(blocksOf[i], inMemory, pass.Visitors[i]) })
 	}
-	errs[0] = s.visit(hands[0], max(1, readAhead+1-len(hands)), pass.Visitors[0])
+	errs[0] = s.visit(blocksOf[0], inMemory, pass.Visitors[0])
 	group.Wait()
 	if err := cmp.Or(errs...); err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
@@ -43,28 +41,26 @@ func (s *Snapshot) Pages(pass usage.Pass) error {
 	return nil
 }
 
-// readAhead is how many blocks a lone visitor has in memory: one that it is visiting, and the next.
-const readAhead = 2
-
-// blockReader reads one block at a time.
+// blockReader reads one block at a time in the background. result and err are set once done has been waited for.
 type blockReader struct {
-	page
+	decodedBlock
 	result usage.Page
 	err    error
 	done   sync.WaitGroup
 }
 
-func (s *Snapshot) visit(blocks []block, atOnce int, visit func(usage.Page)) error {
-	readers := make([]*blockReader, atOnce)
+// visit gives blocks to a visitor in order. It holds inMemory blocks at a time: the one that is being visited, and
+// those that are being read ahead.
+func (s *Snapshot) visit(blocks []block, inMemory int, visit func(usage.Page)) error {
+	readers := make([]*blockReader, inMemory)
+	// start begins to read block i, in the reader that block i-inMemory has finished with.
 	start := func(i int) {
-		if r := readers[i%atOnce]; i < len(blocks) {
-			r.done.Go(func() { r.result, r.err = s.read(blocks[i], &r.page) })
+		if r := readers[i%inMemory]; i < len(blocks) {
+			r.done.Go(func() { r.result, r.err = s.read(blocks[i], &r.decodedBlock) })
 		}
 	}
 	for i := range readers {
-		if readers[i], _ = s.readers.Get().(*blockReader); readers[i] == nil {
-			readers[i] = &blockReader{}
-		}
+		readers[i] = s.readers.Get().(*blockReader)
 		start(i)
 	}
 	defer func() {
@@ -74,37 +70,44 @@ func (s *Snapshot) visit(blocks []block, atOnce int, visit func(usage.Page)) err
 		}
 	}()
 	for i := range blocks {
-		r := readers[i%atOnce]
-		if r.done.Wait(); r.err != nil {
+		r := readers[i%inMemory]
+		r.done.Wait()
+		if r.err != nil {
 			return r.err
 		}
-		if visit(r.result); r.damaged.Swap(false) {
+		visit(r.result)
+		if r.damaged.Swap(false) {
 			return errDamaged
 		}
-		start(i + atOnce)
+		start(i + inMemory)
 	}
 	return nil
 }
 
-func (s *Snapshot) read(b block, p *page) (usage.Page, error) {
-	data, err := s.payload(b, &p.buffers)
+// read loads a block into p, and returns a page that unpacks its rows from there.
+func (s *Snapshot) read(b block, p *decodedBlock) (usage.Page, error) {
+	data, err := s.payload(b, &p.frameBuffers)
 	if err != nil {
 		return usage.Page{}, err
 	}
-	switch data, values, err := p.list(data, b.steps, len(s.series)); {
-	case err == nil && b.old && p.unweave(data, values):
-		return usage.Page{First: b.first, Len: b.steps, Series: p.series, Unpack: p.unwovenRow}, nil
-	case err == nil && !b.old && p.locate(data):
-		return usage.Page{First: b.first, Len: b.steps, Series: p.series, Whole: p.whole, Unpack: p.unpackRow}, nil
-	default:
-		return usage.Page{}, errDamaged
+	columns, values, err := p.readRowList(data, b.steps, len(s.series))
+	if err != nil {
+		return usage.Page{}, err
 	}
+	if b.isV1 {
+		err := p.decodeV1(columns, values)
+		return usage.Page{First: b.first, Len: b.steps, Series: p.series, Unpack: p.rowV1}, err
+	}
+	err = p.locateRows(columns)
+	return usage.Page{First: b.first, Len: b.steps, Series: p.series, Whole: p.whole, Unpack: p.unpackRow}, err
 }
 
-func (s *Snapshot) payload(b block, into *buffers) ([]byte, error) {
-	if !b.old {
+// payload returns a block's rows: its list of series and their columns.
+func (s *Snapshot) payload(b block, into *frameBuffers) ([]byte, error) {
+	if !b.isV1 {
 		return s.load(b.frame, into)
 	}
-	const mostRowBytes = binary.MaxVarintLen32 + 1
-	return s.decompress(b.frame, into, min(maxFrameBytes, growthAllowance+int64(len(s.series))*(mostRowBytes+4*4*int64(b.steps))))
+	const listEntryBytes = binary.MaxVarintLen32 + 1
+	mostRowBytes := listEntryBytes + columnsPerRow*bytesPerValue*int64(b.steps)
+	return s.decompress(b.frame, into, min(maxFrameBytes, growthAllowance+int64(len(s.series))*mostRowBytes))
 }

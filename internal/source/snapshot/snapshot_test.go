@@ -16,7 +16,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/snapshot"
 )
 
-// dump describes all that a snapshot holds.
+// dump returns, as text, everything that a snapshot holds.
 func dump(path string) (string, error) {
 	s, err := snapshot.Open(path, "file")
 	if err != nil {
@@ -41,13 +41,16 @@ func dump(path string) (string, error) {
 	return text.String(), errors.Join(err, s.Close())
 }
 
-const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} [{shop web-0 app n1 StatefulSet web 900 [0 0] 0 } {shop api-1 app    0 [0 0] 0 }]
+// contents is the dump of the snapshot that write makes.
+const contents = `[A note.] {2026-03-02 00:05:00 +0000 UTC 5m0s 5} ` +
+	`[{shop web-0 app n1 StatefulSet web 900 [0 0] 0 } {shop api-1 app    0 [0 0] 0 }]
 shop/web-0 StatefulSet shop/web [1500 1073741824] &{536870912 0}
 0 2 0 [[250 NaN] [1e+09 2e+09]] [0.5 0] [0 1]
 4 1 0 [[100] [3e+09]] [] []
 4 1 1 [[0] [4096]] [] []
 `
 
+// write makes a snapshot of two batches, and returns its path. It also checks that no second writer can open the file meanwhile.
 func write(t *testing.T) string {
 	t.Helper()
 	objects, err := files.ReadObjects([]string{"-"}, strings.NewReader(`{"apiVersion": "v1", "kind": "Pod",
@@ -61,7 +64,8 @@ func write(t *testing.T) string {
 		return usage.Grid{Start: time.Date(2026, time.March, 2, 0, minute, 0, 0, time.UTC), Step: 5 * time.Minute, Steps: steps}
 	}
 	type use = [cluster.Resources][]float32
-	gap, web := usage.Gap(), usage.Series{Namespace: "shop", Pod: "web-0", Container: "app"}
+	gap := usage.Gap()
+	web := usage.Series{Namespace: "shop", Pod: "web-0", Container: "app"}
 	owned := usage.Series{Namespace: "shop", Pod: "web-0", Container: "app", Node: "n1", OwnerKind: "StatefulSet", OwnerName: "web", PeakRSS: 900}
 
 	// Each batch is appended by a writer of its own.
@@ -84,17 +88,17 @@ func write(t *testing.T) string {
 		if _, err := snapshot.NewDraft(path); err == nil {
 			t.Error("a snapshot that is being written could be replaced")
 		}
-		if err := errors.Join(w.WriteObjects(objects), w.WriteBatch(batch)); err != nil {
-			t.Fatal(err)
-		}
-		if err := w.WriteBatch(batch); err == nil || w.Close() != nil {
+		check(t, w.WriteObjects(objects))
+		check(t, w.WriteBatch(batch))
+		if err := w.WriteBatch(batch); err == nil {
 			t.Fatal("the same steps were stored twice")
 		}
+		check(t, w.Close())
 	}
 	return path
 }
 
-// testdata/v1.snapshot was written by the first release. It must never be rewritten.
+// The file testdata/v1.snapshot was written by the first release. It must never be rewritten.
 func TestRoundTripAndVersion1(t *testing.T) {
 	for _, path := range []string{write(t), "testdata/v1.snapshot"} {
 		if got, err := dump(path); err != nil || got != contents {
@@ -106,9 +110,8 @@ func TestRoundTripAndVersion1(t *testing.T) {
 func TestVersion1TakesNewBlocks(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "snapshot")
 	old, err := os.ReadFile("testdata/v1.snapshot")
-	if err := errors.Join(err, os.WriteFile(path, old, 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
+	check(t, os.WriteFile(path, old, 0o600))
 	w, err := snapshot.Append(path)
 	if err != nil {
 		t.Fatal(err)
@@ -117,9 +120,8 @@ func TestVersion1TakesNewBlocks(t *testing.T) {
 		Grid: usage.Grid{Start: w.End().Add(5 * time.Minute), Step: 5 * time.Minute, Steps: 1}, Series: w.Series(),
 		Rows: []usage.Row{{Series: 1, Use: [cluster.Resources][]float32{{7}, {8192}}}},
 	}
-	if err := errors.Join(w.WriteBatch(next), w.Close()); err != nil {
-		t.Fatal(err)
-	}
+	check(t, w.WriteBatch(next))
+	check(t, w.Close())
 	if got, err := dump(path); err != nil || got != strings.Replace(contents, "5m0s 5", "5m0s 6", 1)+"5 1 1 [[7] [8192]] [] []\n" {
 		t.Errorf("%v\n%s", err, got)
 	}
@@ -149,5 +151,12 @@ func TestDamageIsDetected(t *testing.T) {
 	}
 	if got, err := open(append(whole, "B half an append"...)); err != nil || got != contents {
 		t.Errorf("an interrupted append damaged the file: %v", err)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -16,14 +16,14 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
-	"plimsoll.dev/plimsoll/internal/filelock"
 )
 
 // Writer appends to a snapshot. Each call either takes full effect or none.
 type Writer struct {
 	*Snapshot
 	encoder *zstd.Encoder
-	ids     map[seriesKey]int
+	// ids gives the ID of each stored series, which is its position in Series.
+	ids map[seriesKey]int
 }
 
 type seriesKey struct{ namespace, pod, container string }
@@ -33,7 +33,7 @@ func keyOf(s usage.Series) seriesKey { return seriesKey{s.Namespace, s.Pod, s.Co
 // Append opens a snapshot for writing, and creates it if it does not exist.
 func Append(path string) (*Writer, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.WriteFile(path, header{}.encode(), 0o600); err != nil {
+		if err := os.WriteFile(path, header{}.encode(), fileMode); err != nil {
 			return nil, errors.Join(err, os.RemoveAll(path))
 		}
 	}
@@ -45,21 +45,14 @@ func Append(path string) (*Writer, error) {
 	for id, series := range s.series {
 		w.ids[keyOf(series)] = id
 	}
-	if w.encoder, err = zstd.NewWriter(nil); err == nil {
-		err = lock(s.file)
+	w.encoder, err = zstd.NewWriter(nil)
+	if err == nil {
+		err = s.lockForWriting(path)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
 	}
 	return w, nil
-}
-
-// lock keeps a second writer out until the file is closed.
-func lock(file *os.File) error {
-	if !filelock.TryLock(file) {
-		return errors.New("another process is writing this snapshot")
-	}
-	return nil
 }
 
 // End returns the time of the last step that is stored, or the zero time.
@@ -85,33 +78,19 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 	if low >= high {
 		return nil
 	}
-	start, step := batch.Grid.Time(low), batch.Grid.Step
+	start := batch.Grid.Time(low)
+	step := batch.Grid.Step
 	if w.grid.Steps > 0 && (step != w.grid.Step || !start.After(w.End()) || start.Sub(w.grid.Start)%step != 0) {
-		return fmt.Errorf("%s has steps of %s up to %s, which these samples do not continue", w.name, w.grid.Step, w.End().Format(time.RFC3339))
+		return fmt.Errorf("%s has steps of %s up to %s, which these samples do not continue",
+			w.name, w.grid.Step, w.End().Format(time.RFC3339))
 	}
 
-	var changed []storedSeries
-	var rows []usage.Row
-	added := 0
-	for _, row := range batch.Rows {
-		series := batch.Series[row.Series]
-		id, known := w.ids[keyOf(series)]
-		if known {
-			series = updated(w.series[id], series)
-		} else {
-			id, added = len(w.series)+added, added+1
-		}
-		if !known || series != w.series[id] {
-			changed = append(changed, store(id, series))
-		}
-		row.Series = id
-		crop(&row, low, high)
-		rows = append(rows, row)
+	rows, changed, err := w.assignIDs(batch)
+	if err != nil {
+		return err
 	}
-	slices.SortFunc(rows, func(a, b usage.Row) int { return cmp.Compare(a.Series, b.Series) })
-
-	if len(w.series)+added > usage.MaxSeries {
-		return fmt.Errorf("the history has over %d containers; ask for less of it", usage.MaxSeries)
+	for i := range rows {
+		crop(&rows[i], low, high)
 	}
 
 	var frames []byte
@@ -122,8 +101,11 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 		}
 		frames = framed(frameSeries, w.encoder.EncodeAll(data, nil))
 	}
-	place := order.AppendUint32(order.AppendUint32(order.AppendUint64(nil, uint64(start.Unix())), uint32(step/time.Second)), uint32(high-low))
-	if err := w.commit(append(frames, framed(frameBlock, appendRows(place, rows))...)); err != nil {
+	payload := byteOrder.AppendUint64(nil, uint64(start.Unix()))
+	payload = byteOrder.AppendUint32(payload, uint32(step/time.Second))
+	payload = byteOrder.AppendUint32(payload, uint32(high-low))
+	payload = appendRows(payload, rows)
+	if err := w.commit(append(frames, framed(frameBlock, payload)...)); err != nil {
 		return err
 	}
 	for _, entry := range changed {
@@ -132,25 +114,56 @@ func (w *Writer) WriteBatch(batch usage.Batch) error {
 	return nil
 }
 
-// updated keeps what was known of a series where a later batch does not say.
-func updated(old, now usage.Series) usage.Series {
-	if now.OwnerName == "" {
-		now.OwnerKind, now.OwnerName = old.OwnerKind, old.OwnerName
+// assignIDs returns a batch's rows with the snapshot's own series IDs, in order of ID.
+// It also returns the series that are new, or whose description the batch changes.
+func (w *Writer) assignIDs(batch usage.Batch) (rows []usage.Row, changed []storedSeries, err error) {
+	nextID := len(w.series)
+	for _, row := range batch.Rows {
+		series := batch.Series[row.Series]
+		id, known := w.ids[keyOf(series)]
+		if known {
+			series = mergeSeries(w.series[id], series)
+		} else {
+			id = nextID
+			nextID++
+		}
+		if !known || series != w.series[id] {
+			changed = append(changed, toStored(id, series))
+		}
+		row.Series = id
+		rows = append(rows, row)
 	}
-	now.Node, now.PeakRSS = cmp.Or(now.Node, old.Node), max(now.PeakRSS, old.PeakRSS)
-	now.Requests, now.GPUs = now.Requests.Max(old.Requests), max(now.GPUs, old.GPUs)
-	now.Kills = now.Kills.With(old.Kills)
-	return now
+	if nextID > usage.MaxSeries {
+		return nil, nil, fmt.Errorf("the history has over %d containers; ask for less of it", usage.MaxSeries)
+	}
+	slices.SortFunc(rows, func(a, b usage.Row) int { return cmp.Compare(a.Series, b.Series) })
+	return rows, changed, nil
 }
 
-// sampledSteps returns the bounds of the steps in which a batch has any sample.
+// mergeSeries returns a later description of a series, completed with whatever only the earlier one knows.
+func mergeSeries(earlier, later usage.Series) usage.Series {
+	if later.OwnerName == "" {
+		later.OwnerKind = earlier.OwnerKind
+		later.OwnerName = earlier.OwnerName
+	}
+	later.Node = cmp.Or(later.Node, earlier.Node)
+	later.PeakRSS = max(later.PeakRSS, earlier.PeakRSS)
+	later.Requests = later.Requests.Max(earlier.Requests)
+	later.GPUs = max(later.GPUs, earlier.GPUs)
+	later.Kills = later.Kills.With(earlier.Kills)
+	return later
+}
+
+// sampledSteps returns the smallest range [low, high) of steps that holds all of a batch's samples. It is empty if
+// there are none.
 func sampledSteps(batch usage.Batch) (low, high int) {
 	low = batch.Grid.Steps
 	for _, row := range batch.Rows {
 		for _, column := range row.Use {
 			for i, v := range column {
 				if !usage.IsGap(v) {
-					low, high = min(low, i), max(high, i+1)
+					low = min(low, i)
+					high = max(high, i+1)
 				}
 			}
 		}
@@ -165,7 +178,8 @@ func (w *Writer) WriteHistory(h usage.History) error { return w.WriteSteps(h, 0,
 func (w *Writer) WriteSteps(h usage.History, from, to int) (err error) {
 	grid := h.Grid()
 	scanErr := h.Scan(from, to, func(b usage.Block) {
-		first, end := max(from, b.First), min(to, b.First+b.Len)
+		first := max(from, b.First)
+		end := min(to, b.First+b.Len)
 		if err != nil || first >= end {
 			return
 		}
@@ -199,28 +213,39 @@ func hasSample(row *usage.Row) bool {
 	return false
 }
 
+// framed returns a frame: its type, its length and its payload.
 func framed(kind byte, payload []byte) []byte {
-	return append(order.AppendUint32([]byte{kind}, uint32(len(payload))), payload...)
+	return append(byteOrder.AppendUint32([]byte{kind}, uint32(len(payload))), payload...)
 }
 
-// commit writes frames after the last that count, and only then makes them count.
+// commit appends frames atomically. It writes and syncs them first, and only then rewrites the header to include them.
 func (w *Writer) commit(frames []byte) error {
 	if len(frames) > math.MaxInt32 {
 		return fmt.Errorf("%s: over 2 GiB cannot be written at once", w.name)
 	}
 	end := int64(headerSize) + w.header.length
 	next := header{length: w.header.length + int64(len(frames)), checksum: crc32.Update(w.header.checksum, castagnoli, frames)}
-	for _, step := range []func() error{
-		func() error { return w.file.Truncate(end) }, // what an interrupted write left
-		func() error { _, err := w.file.WriteAt(frames, end); return err },
-		w.file.Sync,
-		func() error { _, err := w.file.WriteAt(next.encode(), 0); return err },
-		w.file.Sync,
-	} {
-		if err := step(); err != nil {
-			return fmt.Errorf("writing the snapshot: %w", err)
-		}
+	if err := w.writeFrames(frames, end, next); err != nil {
+		return fmt.Errorf("writing the snapshot: %w", err)
 	}
 	w.header = next
 	return w.index(end)
+}
+
+// writeFrames writes frames at an offset, and then the header that includes them.
+func (w *Writer) writeFrames(frames []byte, offset int64, next header) error {
+	// An interrupted write may have left bytes after the last committed frame.
+	if err := w.file.Truncate(offset); err != nil {
+		return err
+	}
+	if _, err := w.file.WriteAt(frames, offset); err != nil {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return err
+	}
+	if _, err := w.file.WriteAt(next.encode(), 0); err != nil {
+		return err
+	}
+	return w.file.Sync()
 }

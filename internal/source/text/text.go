@@ -22,13 +22,16 @@ const Stdin = "-"
 const (
 	bufferSize = 64 << 10
 
-	// Real dumps and histories shrink to a fiftieth at best, and gzip can give a thousandth with each layer.
-	maxGzipLayers, maxGrowth = 3, 400
-	// growthAllowance is how much text may come of any amount of gzip data.
+	// maxGzipLayers is how many times over a file may be gzipped.
+	maxGzipLayers = 3
+	// maxGrowth is how many times its compressed size a text may be. Real dumps and histories reach 50,
+	// and each layer of gzip can reach 1,000.
+	maxGrowth = 400
+	// growthAllowance is the number of bytes of text that are accepted however small the compressed data is.
 	growthAllowance = 64 << 20
 )
 
-// Name returns how a path is called in messages.
+// Name returns the name of a path in messages.
 func Name(path string) string {
 	if path == Stdin {
 		return "standard input"
@@ -36,8 +39,8 @@ func Name(path string) string {
 	return path
 }
 
-// Open returns the text of a file, or of stdin for "-". Its errors, and the
-// reader's, do not name the path.
+// Open returns the text of a file, or of stdin for "-". It undoes gzip, and converts UTF-16 that has a byte order
+// mark. Neither its errors nor the reader's name the path.
 func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 	source := io.NopCloser(stdin)
 	if path != Stdin {
@@ -47,7 +50,7 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 		}
 		source = file
 	}
-	unpacked, err := unpack(&counter{Reader: source}, 0)
+	unpacked, err := unpack(&countingReader{Reader: source}, 0)
 	if err != nil {
 		return nil, errors.Join(Cause(err), source.Close())
 	}
@@ -57,7 +60,7 @@ func Open(path string, stdin io.Reader) (io.ReadCloser, error) {
 	}{transform.NewReader(unpacked, unicode.BOMOverride(transform.Nop)), source}, nil
 }
 
-// ReadAll returns the whole text of a file, or of stdin for "-". It refuses more than most bytes.
+// ReadAll returns the whole text of a file, or of stdin for "-". It returns an error if the text has over most bytes.
 func ReadAll(path string, stdin io.Reader, most int64) ([]byte, error) {
 	tooLarge := fmt.Errorf("it is over the limit of %d MiB", most>>20)
 	var size int64
@@ -72,7 +75,8 @@ func ReadAll(path string, stdin io.Reader, most int64) ([]byte, error) {
 		return nil, err
 	}
 	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if size, err = text.ReadFrom(io.LimitReader(r, most+1)); size > most {
+	size, err = text.ReadFrom(io.LimitReader(r, most+1))
+	if size > most {
 		err = tooLarge
 	}
 	return text.Bytes(), errors.Join(Cause(err), r.Close())
@@ -86,25 +90,31 @@ func Cause(err error) error {
 	return err
 }
 
-// unpack undoes gzip. It goes by content, since stdin has no name.
-func unpack(r *counter, layers int) (io.Reader, error) {
-	const tarMagicAt = 257
+// unpack undoes any layers of gzip, of which it has already undone the given number. It recognises gzip by content,
+// because stdin has no file name.
+func unpack(r *countingReader, layers int) (io.Reader, error) {
+	const (
+		gzipMagic     = "\x1f\x8b"
+		zipMagic      = "PK\x03\x04"
+		tarHeaderSize = 512
+		tarMagicAt    = 257
+	)
 	buffered := bufio.NewReaderSize(r, bufferSize)
-	head, err := buffered.Peek(512)
+	head, err := buffered.Peek(tarHeaderSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
 	switch {
-	case starts("\x1f\x8b") && layers == maxGzipLayers:
+	case starts(gzipMagic) && layers == maxGzipLayers:
 		return nil, fmt.Errorf("it is gzipped more than %d times over", maxGzipLayers)
-	case starts("\x1f\x8b"):
+	case starts(gzipMagic):
 		unzipped, err := gzip.NewReader(buffered)
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return unpack(&counter{Reader: gzipReader{unzipped}, stored: cmp.Or(r.stored, r)}, layers+1)
-	case starts("PK\x03\x04"):
+		return unpack(&countingReader{Reader: gzipReader{unzipped}, compressed: cmp.Or(r.compressed, r)}, layers+1)
+	case starts(zipMagic):
 		return nil, errors.New("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
 	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
 		return nil, errors.New("this is a tar archive: unpack it and give the folder")
@@ -113,24 +123,26 @@ func unpack(r *counter, layers int) (io.Reader, error) {
 	}
 }
 
-// counter counts the bytes that are read. If they are unpacked from what is stored, it stops a gzip bomb.
-type counter struct {
+// countingReader counts the bytes that are read through it, so that a gzip bomb can be stopped.
+type countingReader struct {
 	io.Reader
-	bytes  int64
-	stored *counter
+	bytes int64
+	// compressed is the reader of the file itself if this reader gives decompressed data, and nil otherwise.
+	compressed *countingReader
 }
 
 var errBomb = fmt.Errorf("it unpacks to over %d times its size, which no real data does; if it is real, gunzip it first", maxGrowth)
 
-func (c *counter) Read(p []byte) (int, error) {
+func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	if c.bytes += int64(n); c.stored != nil && c.bytes > max(growthAllowance, maxGrowth*c.stored.bytes) {
+	c.bytes += int64(n)
+	if c.compressed != nil && c.bytes > max(growthAllowance, maxGrowth*c.compressed.bytes) {
 		return 0, errBomb
 	}
 	return n, err
 }
 
-// gzipReader says that its errors are gzip's. "unexpected EOF" alone would not.
+// gzipReader adds to an error that it comes from gzip. The words "unexpected EOF" alone would not tell the user that.
 type gzipReader struct{ io.Reader }
 
 func (g gzipReader) Read(p []byte) (int, error) {
@@ -141,7 +153,8 @@ func (g gzipReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// damaged does not wrap the cause, so that no parser takes a cut stream for a plain end of input.
+// damaged describes a gzip error. It does not wrap the cause, so that no parser mistakes a truncated stream for the
+// end of its input.
 func damaged(cause error) error {
 	return fmt.Errorf("the gzip data is damaged or cut short (%s)", cause.Error())
 }

@@ -11,32 +11,32 @@ import (
 )
 
 const (
-	// finestStep is the grid's least. Finer samples are merged.
+	// finestStep is the shortest step that a grid may have. Samples that are closer together are merged.
 	finestStep = time.Minute
-	// assumedStep is used when no container has two samples to tell it from.
+	// assumedStep is the step of a history in which no container has two samples.
 	assumedStep = 5 * time.Minute
-	// longestSpan is more than any history has. A longer one has a wrong timestamp.
+	// longestSpan is longer than any real history. A history that spans more has a wrong timestamp.
 	longestSpan = 2 * 366 * 24 * time.Hour
-	// probes is how many series the step is inferred from.
-	probes = 48
+	// probedSeries is how many series the step is inferred from.
+	probedSeries = 48
 )
 
 // grid maps times to steps.
 type grid struct {
 	usage.Grid
-	// merges is whether a step takes in several of the file's.
+	// merges is whether the file's samples are finer than the grid, so that a step combines several.
 	merges bool
-	// Step i takes the times in [from + i x step, from + (i+1) x step), in Unix milliseconds.
-	from, step int64
+	// Step i takes the Unix times in [fromMillis + i*stepMillis, fromMillis + (i+1)*stepMillis).
+	fromMillis, stepMillis int64
 }
 
-func (g *grid) stepOf(millis int64) int { return int((millis - g.from) / g.step) }
+func (g *grid) stepOf(millis int64) int { return int((millis - g.fromMillis) / g.stepMillis) }
 
-// inferGrid finds the step and the phase that the timestamps were meant to
-// have, through gaps, duplicates and jitter. Order lists the series by name.
-func inferGrid(r *rows, order []int32) (*grid, error) {
+// inferGrid finds the step and the phase that the timestamps were meant to have, despite gaps, duplicates and jitter.
+// order lists the series IDs in order of name.
+func inferGrid(r *rowStore, order []int32) (*grid, error) {
 	if span := time.Duration(r.last.millis-r.first.millis) * time.Millisecond; span > longestSpan {
-		day := func(m moment) string { return time.UnixMilli(m.millis).UTC().Format(time.DateOnly) }
+		day := func(m timeAt) string { return time.UnixMilli(m.millis).UTC().Format(time.DateOnly) }
 		return nil, fmt.Errorf("%s: the history runs from %s here to %s at %s, which is over two years; one of those timestamps is wrong",
 			r.first.at, day(r.first), day(r.last), r.last.at)
 	}
@@ -58,27 +58,33 @@ func inferGrid(r *rows, order []int32) (*grid, error) {
 
 	g := &grid{merges: step < finestStep}
 	g.Step = max(step, finestStep)
-	g.step = g.Step.Milliseconds()
-	// A time goes to the nearest step, or where several merge, to the next.
-	phase, lead := int64(0), g.step-1
+	g.stepMillis = g.Step.Milliseconds()
+	// A sample belongs to the nearest step. If samples are merged, it belongs to the next step instead.
+	// lead is how long before its own time a step starts to take samples.
+	phase := int64(0)
+	lead := g.stepMillis - 1
 	if !g.merges {
-		phase, lead = phaseOf(times, g.step), g.step/2
+		phase = phaseOf(times, g.stepMillis)
+		lead = g.stepMillis / 2
 	}
-	start := (r.first.millis+lead-phase)/g.step*g.step + phase
-	g.Start, g.from = time.UnixMilli(start).UTC(), start-lead
+	start := (r.first.millis+lead-phase)/g.stepMillis*g.stepMillis + phase
+	g.Start = time.UnixMilli(start).UTC()
+	g.fromMillis = start - lead
 	g.Steps = g.stepOf(r.last.millis) + 1
 	return g, nil
 }
 
-// probeTimes returns the sorted times of series chosen in proportion to their samples.
-func probeTimes(r *rows, order []int32) ([][]int64, error) {
+// probeTimes returns the sorted, distinct times of about probedSeries series. The chance that a series is chosen is
+// proportional to its number of samples.
+func probeTimes(r *rowStore, order []int32) ([][]int64, error) {
 	slot := slices.Repeat([]int{-1}, len(r.series))
 	var times [][]int64
 	passed := 0
 	for _, id := range order {
 		samples := r.series[id].samples
-		if (passed+samples)*probes/r.count > passed*probes/r.count {
-			slot[id], times = len(times), append(times, nil)
+		if (passed+samples)*probedSeries/r.count > passed*probedSeries/r.count {
+			slot[id] = len(times)
+			times = append(times, nil)
 		}
 		passed += samples
 	}
@@ -96,8 +102,8 @@ func probeTimes(r *rows, order []int32) ([][]int64, error) {
 	return times, err
 }
 
-// typicalInterval returns the median time between samples, or zero. Samples
-// much closer than the rest are one sample scraped twice.
+// typicalInterval returns the median time between samples, or zero if there are too few. It ignores intervals under a
+// fifth of the upper quartile, because those come from one sample that was scraped twice.
 func typicalInterval(times []int64) time.Duration {
 	var intervals []int64
 	for i := 1; i < len(times); i++ {
@@ -110,17 +116,19 @@ func typicalInterval(times []int64) time.Duration {
 		return time.Duration(pair) * time.Millisecond
 	}
 	slices.Sort(intervals)
-	twice, _ := slices.BinarySearch(intervals, intervals[(len(intervals)-1)*3/4]/5)
-	intervals = intervals[twice:]
+	duplicates, _ := slices.BinarySearch(intervals, intervals[(len(intervals)-1)*3/4]/5)
+	intervals = intervals[duplicates:]
 	return time.Duration(intervals[(len(intervals)-1)/2]) * time.Millisecond
 }
 
-// alternation returns the length of a pair of intervals if short and long ones
-// take turns, as they do when two scrapers record one container. Otherwise it returns zero.
+// alternation detects short and long intervals that alternate, as they do when two scrapers record one container. It
+// returns the length of a pair of them in milliseconds, or zero if they do not alternate.
 func alternation(intervals []int64) int64 {
-	if len(intervals) < 8 {
+	const leastIntervals = 8
+	if len(intervals) < leastIntervals {
 		return 0
 	}
+	// median returns the median absolute value of a function of each interval's position.
 	median := func(of func(i int) int64) int64 {
 		values := make([]int64, len(intervals)-2)
 		for i := range values {
@@ -130,16 +138,17 @@ func alternation(intervals []int64) int64 {
 		return values[len(values)/2]
 	}
 	pair := median(func(i int) int64 { return intervals[i] + intervals[i+1] })
-	if median(func(i int) int64 { return intervals[i] - intervals[i+1] }) > pair/5 &&
-		median(func(i int) int64 { return intervals[i] - intervals[i+2] }) < pair/20 {
+	neighboursDiffer := median(func(i int) int64 { return intervals[i] - intervals[i+1] }) > pair/5
+	pairsRepeat := median(func(i int) int64 { return intervals[i] - intervals[i+2] }) < pair/20
+	if neighboursDiffer && pairsRepeat {
 		return pair
 	}
 	return 0
 }
 
-// roundStep returns the step that people would have configured, if one is near.
+// roundStep rounds an interval to a step that people commonly configure, if one is near. Otherwise it rounds to a second.
 func roundStep(interval time.Duration) time.Duration {
-	const near = 0.12
+	const near = 0.12 // a share of the step
 	off := func(step time.Duration) float64 { return math.Abs(float64(interval-step)) / float64(step) }
 	var usual []time.Duration
 	for _, minutes := range []time.Duration{1, 2, 3, 4, 5, 6, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720, 1440} {
@@ -151,15 +160,16 @@ func roundStep(interval time.Duration) time.Duration {
 	return interval.Round(time.Second)
 }
 
-// phaseOf returns where within a step the samples gather, as a mean on the
-// circle. One near the step's edge is taken as meant to be on it.
+// phaseOf returns the offset within a step, in milliseconds, around which the samples gather. It is their circular
+// mean, and may be negative. An offset near zero is rounded to zero.
 func phaseOf(times [][]int64, step int64) int64 {
-	const near = 0.15
+	const near = 0.15 // a share of the step
 	var x, y float64
 	for _, series := range times {
 		for _, millis := range series {
 			sin, cos := math.Sincos(2 * math.Pi * float64(millis%step) / float64(step))
-			x, y = x+cos, y+sin
+			x += cos
+			y += sin
 		}
 	}
 	turn := math.Atan2(y, x) / (2 * math.Pi)

@@ -1,6 +1,7 @@
 package usagecsv
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -28,7 +29,8 @@ func samples(text string, budget int) (lines []string, err error) {
 		for _, row := range b.Rows {
 			for i, cpu := range row.Use[cluster.CPU] {
 				if memory := row.Use[cluster.Memory][i]; !usage.IsGap(cpu) || !usage.IsGap(memory) {
-					lines = append(lines, fmt.Sprintf("%s %s %g %.0f", h.Series()[row.Series].Pod, h.Grid().Time(b.First+i).Format("02T15:04:05"), cpu, memory))
+					at := h.Grid().Time(b.First + i).Format("02T15:04:05")
+					lines = append(lines, fmt.Sprintf("%s %s %g %.0f", h.Series()[row.Series].Pod, at, cpu, memory))
 				}
 			}
 		}
@@ -53,16 +55,20 @@ func TestDialects(t *testing.T) {
 			"web;app;shop;2.097.152;1,250;2026-01-05 01:00:00+01:00;x\nweb;app;shop;1.048.576,0;0,5;2026-01-05 00:05\n",
 		"Grafana": "\ufeffsep=,\r\n\"Time\",\"Namespace\",\"Pod\",\"Container\",\"CPU Usage\",\"Memory Usage (WSS)\"\r\n" +
 			"2026-01-05 00:00:00,shop,web,app,1.25,2 MiB\r\n2026-01-05 00:05:00,shop,web,app,0.500,1024 KiB\r\n",
-		"kubectl top in a loop": "1767571200 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571200 shop   web   app   1250m   2Mi   \n" +
+		"kubectl top in a loop": "1767571200 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n" +
+			"1767571200 shop   web   app   1250m   2Mi   \n" +
 			"1767571500 NAMESPACE   POD   NAME   CPU(cores)   MEMORY(bytes)   \n1767571500 shop   web   app   500m   1Mi   \n",
-		"kubectl top after date": "Mon Jan  5 00:00:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\nMon Jan  5 00:00:00 UTC 2026 shop web app 1250m 2Mi\n" +
-			"Mon Jan  5 00:05:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\nMon Jan  5 00:05:00 UTC 2026 shop web app 500m 1Mi\n",
+		"kubectl top after date": "Mon Jan  5 00:00:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\n" +
+			"Mon Jan  5 00:00:00 UTC 2026 shop web app 1250m 2Mi\n" +
+			"Mon Jan  5 00:05:00 UTC 2026 NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\n" +
+			"Mon Jan  5 00:05:00 UTC 2026 shop web app 500m 1Mi\n",
 		"kubectl top after a day and a time": "2026-01-05 00:00:00 NAMESPACE NAME CPU(cores) MEMORY(bytes)\n" +
 			"2026-01-05 00:00:00 shop web 1250m 2Mi\n2026-01-05 00:05:00 shop web 500m 1Mi\n",
 		"thousands of a small unit": "time,namespace,pod,container,cpu_millicores,memory_kib\n" +
 			"1767571200,shop,web,app,\"1,250\",\"2,048\"\n1767571500,shop,web,app,500,\"1,024\"\n",
-		"decimal commas in a small unit": "time;namespace;pod;container;cpu_millicores;memory_mib\n1767571200;shop;web;app;1250;2,000\n1767571500;shop;web;app;500;1,0\n",
-		"kubectl top of whole pods":      "TIME NAMESPACE NAME CPU(cores) MEMORY(bytes)\n1767571200 shop web 1250m 2Mi\n1767571500 shop web 500m 1Mi\n",
+		"decimal commas in a small unit": "time;namespace;pod;container;cpu_millicores;memory_mib\n" +
+			"1767571200;shop;web;app;1250;2,000\n1767571500;shop;web;app;500;1,0\n",
+		"kubectl top of whole pods": "TIME NAMESPACE NAME CPU(cores) MEMORY(bytes)\n1767571200 shop web 1250m 2Mi\n1767571500 shop web 500m 1Mi\n",
 		"units in the header": "Date,Time,namespace,pod_name,container_name,CPU (millicores),Memory [MiB]\n" +
 			"2026-01-05,0:00,shop,web,app,1250,2.000\n2026-01-05,0:05,shop,web,app,500,1.000\n",
 		"aliases beside the names": "time,name,memory," + header + "x,x,x," + strings.Replace(plain, "\n", "\nx,x,x,", 1),
@@ -106,24 +112,31 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"pod," + header:                        "the column pod twice",
 		header:                                 "no samples",
 		header + good + "05/01/2026,a,b,c,1,1": `:3: timestamp: "05/01/2026" is ambiguous`,
-		header + "25/01/2026,a,b,c,1,1\n01/26/2026,a,b,c,1,1":                                           `:3: timestamp: "01/26/2026" has its day and month in another order than "25/01/2026" at standard input:2`,
-		header + "31/31/2026,a,b,c,1,1":                                                                 `"31/31/2026" is neither`,
-		"time;namespace;pod;container;cpu;memory_mib\n1767571200;a;b;c;1;980\n1767571500;a;b;c;1;2.048": `:3: memory_bytes: "2.048" is ambiguous`,
-		"time,namespace,pod,container,CPU %,memory\n":                                                   "the header lacks cpu_cores",
-		header + "yesterday,a,b,c,1,1":                                                                  `"yesterday" is neither`,
-		"NAMESPACE NAME CPU(cores) MEMORY(bytes)\nshop web 1m 2Mi\n":                                    "line 1: the header lacks timestamp;",
-		"Time,namespace,pod,container,Value #A,Value #B\n":                                              "the header lacks cpu_cores, memory_bytes",
-		"time,namespace,pod,container,cpu,memory_mib,memory_kib\n":                                      `the column memory_bytes twice, as "memory_mib" and "memory_kib"`,
-		header + "12345,a,b,c,1,1":                                                                      ":2: timestamp: \"12345\" is not between",
-		header + "1.77E+09,a,b,c,1,1":                                                                   "lost its digits",
-		header + "1767571200,a,b,c,lots,1":                                                              `:2: cpu_cores: "lots" is not a number`,
-		header + "1767571200,a,b,c,1,-1":                                                                `:2: memory_bytes: "-1" is negative`,
-		header + "1767571200,a,b,c,250000000,1":                                                         "not nanocores",
-		header + "1767571200,a,b,c,0,5,1":                                                               "a decimal comma needs quotes",
-		header + good + "1767571200,a,b":                                                                ":3: the row has 3 fields",
-		header + "1767571200,a,,c,1,1":                                                                  ":2: pod is empty",
-		header + "1767571200,a,\"b,c,1,1":                                                               ":2: extraneous or missing",
-		header + good + "1167571200,a,b,c,1,1":                                                          ":3: the history runs from 2006-12-31",
+
+		header + "25/01/2026,a,b,c,1,1\n01/26/2026,a,b,c,1,1": `:3: timestamp: "01/26/2026" has its day and month ` +
+			`in another order than "25/01/2026" at standard input:2`,
+
+		header + "31/31/2026,a,b,c,1,1": `"31/31/2026" is neither`,
+
+		"time;namespace;pod;container;cpu;memory_mib\n" +
+			"1767571200;a;b;c;1;980\n1767571500;a;b;c;1;2.048": `:3: memory_bytes: "2.048" is ambiguous`,
+
+		"time,namespace,pod,container,CPU %,memory\n":                "the header lacks cpu_cores",
+		header + "yesterday,a,b,c,1,1":                               `"yesterday" is neither`,
+		"NAMESPACE NAME CPU(cores) MEMORY(bytes)\nshop web 1m 2Mi\n": "line 1: the header lacks timestamp;",
+		"Time,namespace,pod,container,Value #A,Value #B\n":           "the header lacks cpu_cores, memory_bytes",
+		"time,namespace,pod,container,cpu,memory_mib,memory_kib\n":   `the column memory_bytes twice, as "memory_mib" and "memory_kib"`,
+
+		header + "12345,a,b,c,1,1":              ":2: timestamp: \"12345\" is not between",
+		header + "1.77E+09,a,b,c,1,1":           "lost its digits",
+		header + "1767571200,a,b,c,lots,1":      `:2: cpu_cores: "lots" is not a number`,
+		header + "1767571200,a,b,c,1,-1":        `:2: memory_bytes: "-1" is negative`,
+		header + "1767571200,a,b,c,250000000,1": "not nanocores",
+		header + "1767571200,a,b,c,0,5,1":       "a decimal comma needs quotes",
+		header + good + "1767571200,a,b":        ":3: the row has 3 fields",
+		header + "1767571200,a,,c,1,1":          ":2: pod is empty",
+		header + "1767571200,a,\"b,c,1,1":       ":2: extraneous or missing",
+		header + good + "1167571200,a,b,c,1,1":  ":3: the history runs from 2006-12-31",
 	} {
 		if _, err := samples(text, memoryBudget); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %q", text, err, want)
@@ -143,7 +156,8 @@ func TestDisorderAndSpillingChangeNothing(t *testing.T) {
 				if random.IntN(5) == 0 {
 					continue
 				}
-				at, rest := time.Unix(1767571200, 0).Add(time.Duration(i)*step), fmt.Sprintf(",shop,p%d,app,%.3f,%d\n", pod, random.Float64(), random.IntN(1<<24))
+				at := time.Unix(1767571200, 0).Add(time.Duration(i) * step)
+				rest := fmt.Sprintf(",shop,p%d,app,%.3f,%d\n", pod, random.Float64(), random.IntN(1<<24))
 				clean = append(clean, at.Format(time.RFC3339)+rest)
 				for range 1 + random.IntN(2) {
 					jitter := time.Duration((random.Float64() - 0.5) * float64(step) / 5)
@@ -171,8 +185,8 @@ func TestDisorderAndSpillingChangeNothing(t *testing.T) {
 }
 
 func TestTooManySeriesAreRefused(t *testing.T) {
-	rows := newRows(memoryBudget)
-	rows.mostSeries = 2
+	rows := newRowStore(memoryBudget)
+	rows.maxSeries = 2
 	err := readFile("-", strings.NewReader(header+"1772409900,a,p1,c,1,1\n1772409900,a,p2,c,1,1\n1772409900,a,p3,c,1,1\n"), rows)
 	if want := "standard input:4: the history has over 2 containers"; err == nil || !strings.HasPrefix(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
@@ -195,13 +209,39 @@ func TestDatesAsSpreadsheetsSaveThem(t *testing.T) {
 		}
 	}
 	for _, layout := range []string{
-		"2006/1/2 15:04", "2006/01/02 15:04:05", "2006-01-02T15:04", "2006-01-02T15:04Z07:00", "2006-01-02 15:04:05.000", "2006-01-02 15:04:05 UTC",
-		"2006-01-02 15:04:05-07", "2006-01-02t15:04:05z", "2006-01-02T15:04:05-0700", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 -0700 MST",
-		"1/2/2006 15:04", "1/2/06 3:04 PM", "1/2/2006, 3:04:05\u202fPM", "02/01/2006 15:04", "2/1/06 15:04", "02-01-2006 15:04:05", "02.01.2006 15:04", "2.1.06 15:04",
-		"2 Jan 2006 15:04", "02-Jan-2006 15:04:05", "2-Jan-06 15:04", "Jan 2, 2006 3:04:05 PM", "January 2, 2006 15:04", time.UnixDate, time.RFC1123,
+		"2006/1/2 15:04", "2006/01/02 15:04:05", "2006-01-02T15:04", "2006-01-02T15:04Z07:00",
+		"2006-01-02 15:04:05.000", "2006-01-02 15:04:05 UTC",
+		"2006-01-02 15:04:05-07", "2006-01-02t15:04:05z", "2006-01-02T15:04:05-0700",
+		"2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 -0700 MST",
+		"1/2/2006 15:04", "1/2/06 3:04 PM", "1/2/2006, 3:04:05\u202fPM", "02/01/2006 15:04", "2/1/06 15:04",
+		"02-01-2006 15:04:05", "02.01.2006 15:04", "2.1.06 15:04",
+		"2 Jan 2006 15:04", "02-Jan-2006 15:04:05", "2-Jan-06 15:04", "Jan 2, 2006 3:04:05 PM",
+		"January 2, 2006 15:04", time.UnixDate, time.RFC1123,
 	} {
 		check(func(at time.Time) string { return at.Format(layout) })
 	}
 	check(func(at time.Time) string { return at.In(time.FixedZone("", 3600)).Format("2006-01-02 15:04:05-07:00") })
 	check(func(at time.Time) string { return fmt.Sprintf("%.6f", 25569+float64(at.Unix())/86400) })
+}
+
+// A pod's samples take memory only for the steps in which it ran, and not for the whole of their block.
+func TestShortLivedPodsAreStoredWithoutTheirGaps(t *testing.T) {
+	const pods, samplesPerPod, columnsPerPod = 400, 2, 2
+	text := []byte(header)
+	for pod := range pods {
+		for step := pod; step < pod+samplesPerPod; step++ {
+			text = fmt.Appendf(text, "%d,ci,build-%d,app,1,1\n", 1767571200+300*step, pod)
+		}
+	}
+	h, err := Read([]string{"-"}, bytes.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored := 0
+	for _, b := range h.blocks {
+		stored += len(b.values)
+	}
+	if want := pods * samplesPerPod * columnsPerPod; stored != want {
+		t.Errorf("%d values are stored, want %d", stored, want)
+	}
 }

@@ -8,76 +8,114 @@ import (
 	"iter"
 )
 
-// record is a row's fields and its line under the header, or the error that ends the file.
+// record is the fields of one row of a file, or the error that ends the file.
 type record struct {
 	fields []string
-	line   int
-	err    error
+	// line counts from the line after the header, which is 1.
+	line int
+	err  error
 }
 
-// batch is some records. Their fields are kept together, and used again.
-type batch struct {
+// recordBatch is a run of records that is passed from one goroutine to the other. Its memory is reused.
+type recordBatch struct {
 	records []record
-	fields  []string
+	// fields holds the fields of all the records.
+	fields []string
 }
 
-// records unpacks and splits the text on another core, a few batches ahead. A record is valid until the next.
+const (
+	// batchBytes is about how much text a recordBatch holds.
+	batchBytes = 128 << 10
+	// batchesInFlight is how many batches exist at a time.
+	batchesInFlight = 4
+	// maxRowBytes bounds the length of one row.
+	maxRowBytes = 4 << 20
+)
+
+var errLongRow = fmt.Errorf("no row ends in the next %d MiB; is a quote left open?", maxRowBytes>>20)
+
+// records yields the rows of the text after the header. A record is valid until the next one is yielded.
+//
+// Another goroutine decompresses the text and splits it into fields while the caller parses them.
+// On two cores, that makes a whole plan from a large CSV about a fifth faster.
 func records(text io.Reader, l *layout) iter.Seq[record] {
 	return func(yield func(record) bool) {
-		const ahead = 4
-		empty, full := make(chan *batch, ahead), make(chan *batch, ahead)
-		defer close(empty)
-		for range ahead {
-			empty <- &batch{}
+		empty := make(chan *recordBatch, batchesInFlight)
+		full := make(chan *recordBatch, batchesInFlight)
+		defer close(empty) // This ends the splitter if the caller stops early.
+		for range batchesInFlight {
+			empty <- &recordBatch{}
 		}
-		go split(&rationed{Reader: text}, l, empty, full)
-		for b := range full {
-			for _, r := range b.records {
+		go newSplitter(text, l.separator).run(empty, full)
+		for batch := range full {
+			for _, r := range batch.records {
 				if errors.Is(r.err, io.EOF) || !yield(r) {
 					return
 				}
 			}
-			empty <- b
+			empty <- batch
 		}
 	}
 }
 
-// split fills batches until the text ends or none is wanted.
-func split(text *rationed, l *layout, empty <-chan *batch, full chan<- *batch) {
-	const batchBytes = 128 << 10
+// splitter splits CSV text into records.
+type splitter struct {
+	csv   *csv.Reader
+	input *rowLimiter
+}
+
+func newSplitter(text io.Reader, separator rune) *splitter {
+	input := &rowLimiter{Reader: text}
+	reader := csv.NewReader(input)
+	reader.Comma = separator
+	reader.Comment = '#'
+	reader.FieldsPerRecord = -1 // The parser checks the number of fields, with a better message.
+	reader.ReuseRecord = true
+	reader.TrimLeadingSpace = separator != '\t'
+	return &splitter{csv: reader, input: input}
+}
+
+// run fills each empty batch and sends it on, until the text ends or the channel of empty batches is closed.
+func (s *splitter) run(empty <-chan *recordBatch, full chan<- *recordBatch) {
 	defer close(full)
-	reader := csv.NewReader(text)
-	reader.Comma, reader.Comment, reader.FieldsPerRecord, reader.ReuseRecord = l.separator, '#', -1, true
-	reader.TrimLeadingSpace = l.separator != '\t'
-	for b := range empty {
-		b.records, b.fields = b.records[:0], b.fields[:0]
-		for end := reader.InputOffset() + batchBytes; reader.InputOffset() < end; {
-			text.left = maxRowBytes
-			fields, err := reader.Read()
-			if err != nil {
-				b.records = append(b.records, record{err: err})
-				full <- b
-				return
-			}
-			line, _ := reader.FieldPos(0)
-			b.fields = append(b.fields, fields...)
-			b.records = append(b.records, record{fields: b.fields[len(b.fields)-len(fields):], line: line})
+	for batch := range empty {
+		more := s.fill(batch)
+		full <- batch
+		if !more {
+			return
 		}
-		full <- b
 	}
 }
 
-const maxRowBytes = 4 << 20
+// fill replaces a batch's records with the next ones. It returns false if the last of them has an error, which may be io.EOF.
+func (s *splitter) fill(batch *recordBatch) bool {
+	batch.records = batch.records[:0]
+	batch.fields = batch.fields[:0]
+	end := s.csv.InputOffset() + batchBytes
+	for s.csv.InputOffset() < end {
+		s.input.left = maxRowBytes
+		fields, err := s.csv.Read()
+		if err != nil {
+			batch.records = append(batch.records, record{err: err})
+			return false
+		}
+		line, _ := s.csv.FieldPos(0)
+		first := len(batch.fields)
+		batch.fields = append(batch.fields, fields...)
+		batch.records = append(batch.records, record{fields: batch.fields[first:], line: line})
+	}
+	return true
+}
 
-var errLongRow = fmt.Errorf("no row ends in the next %d MiB; is a quote left open?", maxRowBytes>>20)
-
-// rationed keeps one row, which the CSV reader holds whole, from being the entire file.
-type rationed struct {
+// rowLimiter is a reader that fails with errLongRow once a row has used up its bytes.
+// The CSV reader holds a row whole, and after an unclosed quote one row is the rest of the file.
+type rowLimiter struct {
 	io.Reader
+	// left is how many more bytes the current row may read.
 	left int
 }
 
-func (r *rationed) Read(p []byte) (int, error) {
+func (r *rowLimiter) Read(p []byte) (int, error) {
 	if r.left <= 0 {
 		return 0, errLongRow
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/araddon/dateparse"
 )
 
-// Times must lie between 2001 and 2100. Within that range the size of a number tells its unit.
 const (
+	// Times must lie between the years 2001 and 2100. Within that range, the size of a number shows its unit.
 	earliestSecond = 1e9
 	latestSecond   = 4.1e9
 
-	// A spreadsheet counts days, and has this one for the start of Unix time.
+	// spreadsheetEpoch is the start of Unix time as a spreadsheet gives it, in days since the end of 1899.
 	spreadsheetEpoch = 25569
 	daySeconds       = 24 * 60 * 60
 )
@@ -27,39 +27,46 @@ type dateOrder int
 const (
 	monthFirst dateOrder = iota
 	dayFirst
-	orders
+	dateOrderCount
 )
 
-// stamp is a time in Unix milliseconds, as it reads in each order. It is zero for an order in which it is no date.
-type stamp [orders]int64
+// parsedTime is a timestamp in Unix milliseconds, for each order of day and month. It is zero for an order in which
+// the text is not a valid date.
+type parsedTime [dateOrderCount]int64
 
-func (s stamp) ambiguous() bool {
+// ambiguous reports whether the two orders give two different valid times.
+func (s parsedTime) ambiguous() bool {
 	return s[monthFirst] != s[dayFirst] && s[monthFirst] != 0 && s[dayFirst] != 0
 }
 
 // yearLast matches a date of three numbers that ends in the year, and whatever follows it.
 var yearLast = regexp.MustCompile(`^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})(?:$|[ ,T]+(.*))`)
 
-// parseTime takes a time with no zone as UTC.
-func parseTime(text string) (stamp, error) {
+// parseTime reads a timestamp in any supported form. A time with no zone is taken as UTC.
+func parseTime(text string) (parsedTime, error) {
 	match := yearLast.FindStringSubmatch(text)
 	if match == nil {
 		millis, err := parseInstant(text)
-		return stamp{millis, millis}, err
+		return parsedTime{millis, millis}, err
 	}
-	first, mark, second, year, clock := match[1], match[2], match[3], match[4], match[5]
+	first := match[1]
+	mark := match[2]
+	second := match[3]
+	year := match[4]
+	clock := match[5]
 	if len(year) == 2 {
 		year = "20" + year
 	}
 	inOrder := func(month, day string) int64 {
-		millis, _ := parseInstant(strings.TrimSpace(fmt.Sprintf("%s-%02s-%02s %s", year, month, day, clock))) // It is zero after an error.
+		yearFirst := fmt.Sprintf("%s-%02s-%02s %s", year, month, day, clock)
+		millis, _ := parseInstant(strings.TrimSpace(yearFirst)) // millis is zero after an error.
 		return millis
 	}
-	s := stamp{dayFirst: inOrder(second, first)}
-	if mark != "." { // Wherever dates have dots, the day comes first.
+	s := parsedTime{dayFirst: inOrder(second, first)}
+	if mark != "." { // Every locale that writes dates with dots puts the day first.
 		s[monthFirst] = inOrder(first, second)
 	}
-	if s == (stamp{}) {
+	if s == (parsedTime{}) {
 		return s, notATime(text)
 	}
 	return s, nil
@@ -69,9 +76,9 @@ func notATime(text string) error {
 	return fmt.Errorf("%s is neither a date and time, such as 2026-01-05T09:30:00Z, nor a Unix time", quote(text))
 }
 
-// parseInstant reads a number, or a date whose order is not in doubt, as Unix milliseconds.
+// parseInstant reads a number, or a date whose order of day and month is clear, and returns Unix milliseconds.
 func parseInstant(text string) (int64, error) {
-	const longest = 100
+	const longest = 100 // bytes; no real date is longer
 	if text == "" {
 		return 0, errors.New("is empty")
 	}
@@ -87,8 +94,9 @@ func parseInstant(text string) (int64, error) {
 		case len(text) > longest:
 			return 0, notATime(text)
 		default:
-			// Newer systems put a narrow space before AM and PM.
-			if t, err = dateparse.ParseIn(strings.Join(strings.Fields(strings.ToUpper(text)), " "), time.UTC); err != nil {
+			// Newer systems put a narrow no-break space before AM and PM, which dateparse does not know.
+			t, err = dateparse.ParseIn(strings.Join(strings.Fields(strings.ToUpper(text)), " "), time.UTC)
+			if err != nil {
 				return 0, notATime(text)
 			}
 			seconds = float64(t.UnixMilli()) / 1000
@@ -100,7 +108,8 @@ func parseInstant(text string) (int64, error) {
 	return int64(math.Round(seconds * 1000)), nil
 }
 
-// secondsOf takes a spreadsheet's count of days, or a Unix time in seconds down to nanoseconds.
+// secondsOf converts a number to Unix seconds. The number is a spreadsheet's count of days, or a Unix time in seconds,
+// milliseconds, microseconds or nanoseconds.
 func secondsOf(number float64) float64 {
 	if number < spreadsheetEpoch+latestSecond/daySeconds {
 		return math.Round((number - spreadsheetEpoch) * daySeconds)

@@ -5,7 +5,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// HeadroomMargin multiplies each pod's P99 in the headroom ratio.
+// HeadroomMargin returns the factor by which each pod's P99 use is multiplied in the headroom ratio.
 func HeadroomMargin(r cluster.Resource) float64 {
 	if r == cluster.CPU {
 		return 1.5
@@ -13,8 +13,8 @@ func HeadroomMargin(r cluster.Resource) float64 {
 	return 1.2
 }
 
-// Exposure returns what a pod could take of a node: its limits, and for a container
-// that has none, its peak or else its request. It works on a nil *Usage.
+// Exposure returns the most that a pod could use of a node: the sum of its limits. A container with no limit counts at
+// its peak, or if it has no history, at its request. It works on a nil *Usage.
 func (u *Usage) Exposure(w *cluster.Workload, shape *cluster.Shape) cluster.Amounts {
 	amounts := shape.Limits
 	for _, c := range shape.Containers {
@@ -32,7 +32,8 @@ func (u *Usage) Exposure(w *cluster.Workload, shape *cluster.Shape) cluster.Amou
 	return amounts
 }
 
-// Padded returns a pod's part in the headroom ratio, with the request of a container that has no history. It works on a nil *Usage.
+// Padded returns what a pod counts for in the headroom ratio: its P99 use times HeadroomMargin. A container with no
+// history counts at its request. It works on a nil *Usage.
 func (u *Usage) Padded(pod *cluster.Pod, shape *cluster.Shape) cluster.Amounts {
 	amounts, _ := u.Unmeasured(pod, shape)
 	for _, c := range shape.Containers {

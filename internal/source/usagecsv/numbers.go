@@ -13,7 +13,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// parseValue returns a sample in the history's units, or a gap. Scale is that of a number that has no unit of its own.
+// Values above these limits are refused, as being in the wrong unit.
+const (
+	maxCores = 1e4
+	// maxThrottledShare leaves room for rounding.
+	maxThrottledShare = 1.001
+	maxValue          = 1 << 50
+)
+
+// parseValue returns a field as a sample in the history's units, or as a gap. scale is the size of the column's unit
+// in cores or bytes. It applies to a number that has no unit of its own.
 func parseValue(text string, c column, scale float64) (float32, error) {
 	if text == "" {
 		return usage.Gap(), nil
@@ -25,26 +34,28 @@ func parseValue(text string, c column, scale float64) (float32, error) {
 		case "nan", "null", "none", "na", "n/a", "#n/a", "-", `\n`:
 			return usage.Gap(), nil
 		}
-		if value, ok = parseWithUnit(text, c); !ok {
+		value, ok = parseWithUnit(text, c)
+		if !ok {
 			return 0, fmt.Errorf("%s is not a number", quote(text))
 		}
 	}
 	switch {
 	case value < 0:
 		return 0, fmt.Errorf("%s is negative", quote(text))
-	case c == cpuCores && value > 1e4:
+	case c == cpuCores && value > maxCores:
 		return 0, fmt.Errorf("%s is too large for cores; give a rate in cores, not nanocores or a counter", quote(text))
-	case c == throttledRatio && value > 1.001:
+	case c == throttledRatio && value > maxThrottledShare:
 		return 0, fmt.Errorf("%s is above 1; give a share, not a percentage", quote(text))
-	case value > 1<<50:
+	case value > maxValue:
 		return 0, fmt.Errorf("%s is too large to be real", quote(text))
 	case c == cpuCores:
-		return float32(value * cluster.Core), nil // a mean, so rounding to nearest hides no peak
+		return float32(value * cluster.Core), nil // CPU use is a mean, so rounding it down hides no peak.
 	default:
 		return usage.Sample(value), nil
 	}
 }
 
+// parseWithUnit reads a number that has a unit, such as 250m, 2 MiB or 5%. It returns cores, bytes or a share.
 func parseWithUnit(text string, c column) (float64, bool) {
 	if percent, isPercent := strings.CutSuffix(text, "%"); isPercent && c == throttledRatio {
 		value, ok := parseNumber(strings.TrimSpace(percent), false)
@@ -59,12 +70,13 @@ func parseWithUnit(text string, c column) (float64, bool) {
 	return value * scale, ok && scale > 0
 }
 
-// valueUnit returns the cores or bytes in a unit that follows a number, as Kubernetes or Grafana write it. It returns 0 for any other.
+// valueUnit returns the size, in cores or bytes, of a unit as Kubernetes or Grafana write it after a number. It
+// returns 0 for an unknown unit.
 func valueUnit(c column, unit string) float64 {
 	if c != cpuCores && c != memoryBytes {
 		return 0
 	}
-	// Kubernetes tells m from M.
+	// Kubernetes' suffixes are tried first, because they depend on case: m is not M.
 	if q, err := resource.ParseQuantity("1" + unit); err == nil {
 		return q.AsApproximateFloat64()
 	}
@@ -72,20 +84,20 @@ func valueUnit(c column, unit string) float64 {
 }
 
 var (
+	// withUnit matches a number followed by a unit.
 	withUnit = regexp.MustCompile(`^(\d[\d.,]{0,30})[ \x{a0}]?([A-Za-z]{1,10})$`)
 	// grouped matches a number with thousands separators, and perhaps decimals after another mark.
-	grouped = regexp.MustCompile(`^(-?[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[ '’\x{a0}\x{202f}]\d{3})+|(?:,\d{2})+,\d{3}))(?:[.,](\d+))?$`)
+	grouped = regexp.MustCompile(`^(-?[1-9]\d{0,2}` +
+		`(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[ '’\x{a0}\x{202f}]\d{3})+|(?:,\d{2})+,\d{3}))` + // The last form is India's.
+		`(?:[.,](\d+))?$`)
 )
 
-// parseNumber reads decimal points and commas, and thousands separators. A
-// lone mark before three digits, as in 1,234, separates thousands if the
-// number must be whole, and decimals otherwise.
+// parseNumber reads a number that may have a decimal point or comma, and thousands separators. A single mark before
+// three digits, as in 1,234, separates thousands if whole is set, and decimals otherwise.
 func parseNumber(text string, whole bool) (float64, bool) {
-	thousands := whole && len(text) > 4 && len(text) <= 7 && (text[len(text)-4] == '.' || text[len(text)-4] == ',')
-	if !thousands {
-		if value, ok := parseShort(text); ok {
-			return value, true
-		}
+	mark := len(text) - len(",000")
+	mayBeThousands := whole && mark >= 1 && mark <= 3 && (text[mark] == '.' || text[mark] == ',')
+	if !mayBeThousands {
 		if value, ok := parsePlain(strings.Replace(text, ",", ".", 1)); ok {
 			return value, true
 		}
@@ -103,32 +115,17 @@ func parseNumber(text string, whole bool) (float64, bool) {
 	return parsePlain(digits + "." + match[2])
 }
 
-// parseShort is a short cut for the usual number. It divides two exact values, and so rounds as ParseFloat does.
-func parseShort(text string) (float64, bool) {
-	const exactDigits = 15
-	if text == "" || text == "." || len(text) > exactDigits {
-		return 0, false
-	}
-	digits, decimals := int64(0), -1
-	for i := range len(text) {
-		switch c := text[i]; {
-		case '0' <= c && c <= '9':
-			digits = 10*digits + int64(c-'0')
-		case c == '.' && decimals < 0:
-			decimals = len(text) - 1 - i
-		default:
-			return 0, false
-		}
-	}
-	return float64(digits) / math.Pow10(max(0, decimals)), true
-}
-
+// parsePlain reads a finite decimal number, which may have an exponent.
 func parsePlain(text string) (float64, bool) {
 	value, err := strconv.ParseFloat(text, 64)
-	// Go also reads underscores, and hexadecimal, whose x comes second or after a sign third.
-	hexadecimal := len(text) > 2 && (text[1]|0x20 == 'x' || text[2]|0x20 == 'x')
-	return value, err == nil && !math.IsNaN(value) && !math.IsInf(value, 0) && !hexadecimal && strings.IndexByte(text, '_') < 0
+	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
+		return 0, false
+	}
+	// ParseFloat also accepts underscores and hexadecimal numbers, whose x comes second, or third after a sign.
+	isX := func(i int) bool { return text[i] == 'x' || text[i] == 'X' }
+	hexadecimal := len(text) > 2 && (isX(1) || isX(2))
+	return value, !hexadecimal && !strings.Contains(text, "_")
 }
 
-// quote shows enough of a field to find it by.
+// quote returns the start of a field in quotes, for an error message.
 func quote(text string) string { return fmt.Sprintf("%.40q", text) }

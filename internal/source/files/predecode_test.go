@@ -7,8 +7,9 @@ import (
 	"testing"
 )
 
-// FuzzPrepare puts two items, in turn, into a list that is long enough to be decoded ahead and in shared parts.
-func FuzzPrepare(f *testing.F) {
+// FuzzPredecode repeats two items in a list that is long enough for predecode, and compares the result with that of
+// the sequential reader.
+func FuzzPredecode(f *testing.F) {
 	const spec = `"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "1"}}}], "tolerations": [{"key": "k"}]}`
 	f.Add(`"labels": {"a": "b"}}, `+spec, `"labels": {"a": "c"}}, `+spec)
 	f.Add(`"labels": {"a": "b"}, "labels": {"c": "d"}}, `+spec, `"labels": null}, "spec": {"containers": [{"name": "b"}], "affinity": {}}`)
@@ -22,9 +23,9 @@ func FuzzPrepare(f *testing.F) {
 			items = append(items, fmt.Sprintf(`{"metadata": {"name": "p%d", %s}`, i, []string{even, even, odd}[i%3]))
 		}
 		var results []string
-		for _, plain := range []bool{true, false} {
+		for _, sequential := range []bool{true, false} {
 			r := NewReader()
-			r.plain = plain
+			r.sequential = sequential
 			err := r.ReadPath("-", strings.NewReader(`{"apiVersion": "v1", "kind": "PodList", "items": [`+strings.Join(items, ",\n")+"]}"))
 			result := fmt.Sprint(err)
 			if objects, objectsErr := r.Objects(); err == nil && objectsErr == nil {

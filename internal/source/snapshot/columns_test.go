@@ -15,15 +15,15 @@ func FuzzPack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, mask uint32) {
 		var column []float32
 		for ; len(data) >= 4; data = data[4:] {
-			if bits := order.Uint32(data); bits < infinity {
+			if bits := byteOrder.Uint32(data); bits < infinityBits {
 				column = append(column, math.Float32frombits(bits&mask))
 			} else {
 				column = append(column, usage.Gap())
 			}
 		}
 		got := make([]float32, len(column))
-		packed := append(pack(nil, column), make([]byte, padding)...)
-		if rest := skip(len(got), packed); len(rest) != padding || len(unpack(got, packed)) != padding {
+		packed := append(packColumn(nil, column), make([]byte, padding)...)
+		if rest := skipColumn(len(got), packed); len(rest) != padding || len(unpackColumn(got, packed)) != padding {
 			t.Fatalf("%v leaves %d bytes", column, len(rest))
 		}
 		for i, want := range column {

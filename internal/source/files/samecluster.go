@@ -11,18 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// twoClusters returns the error for input that mixes the objects of two clusters.
 func twoClusters(evidence string) error {
 	return fmt.Errorf("the input holds two clusters: %s; give the files of one cluster at a time", evidence)
 }
 
-// uidCount counts the objects that were read more than once, by whether their copies have one UID.
-// Within a cluster only a few differ: those that were deleted and made again between two dumps.
+// uidCount counts the objects that were read more than once, by whether all their copies have the same UID. Within one
+// cluster only a few differ: those that were deleted and created again between two dumps.
 type uidCount struct {
 	same, different int
-	example         string
+	// example describes the first object whose copies differ.
+	example string
 }
 
-// add returns an error at once for an object that lasts as long as its cluster.
+// add counts the copies of one object. If they differ, and the object lasts as long as its cluster, add returns an error at once.
 func (u *uidCount) add(k key, copies []*entry) error {
 	if len(copies) < 2 {
 		return nil
@@ -50,6 +52,7 @@ func (u *uidCount) add(k key, copies []*entry) error {
 	return nil
 }
 
+// check returns an error if most of the repeated objects, and at least two, have copies with different UIDs.
 func (u *uidCount) check() error {
 	if u.different > max(1, u.same) {
 		return twoClusters(fmt.Sprintf("%s, and so have %d more objects", u.example, u.different-1))
@@ -57,7 +60,7 @@ func (u *uidCount) check() error {
 	return nil
 }
 
-// checkClusterNames compares the labels in which installers record a node's cluster.
+// checkClusterNames returns an error if nodes differ in a label in which an installer records the cluster's name.
 func checkClusterNames(nodes []*corev1.Node) error {
 	for _, label := range []string{"alpha.eksctl.io/cluster-name", "kubernetes.azure.com/cluster"} {
 		var first *corev1.Node
@@ -74,10 +77,12 @@ func checkClusterNames(nodes []*corev1.Node) error {
 	return nil
 }
 
-// checkDaemonSets compares the owners of pods, for files that have no object in common. The clusters of one provider run
-// DaemonSets of the same names. One may have been made again a moment ago, so most of them have to differ.
+// checkDaemonSets detects two clusters whose files have no object in common. The clusters of one provider run
+// DaemonSets with the same names and different UIDs. A single DaemonSet may just have been created again, so most of
+// them have to differ.
 func checkDaemonSets(pods []*corev1.Pod) error {
-	uids, differing := map[string]types.UID{}, map[string]bool{}
+	uids := map[string]types.UID{}
+	differing := map[string]bool{}
 	for _, pod := range pods {
 		for _, owner := range pod.OwnerReferences {
 			if owner.Kind != "DaemonSet" || owner.UID == "" || pod.DeletionTimestamp != nil {
