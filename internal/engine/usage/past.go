@@ -2,6 +2,7 @@ package usage
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -92,31 +93,42 @@ type pastPod struct {
 	sized, located bool
 }
 
-// pastPods returns the pods with no workload, sorted by name.
-func (s *survey) pastPods() (pods []*pastPod) {
+// pastPods yields, in order of name, the pods that have orphan series. It builds one at a time, because there may be very many.
+func (s *survey) pastPods() iter.Seq[*pastPod] {
 	all := s.history.Series()
-	indexes := slices.SortedFunc(maps.Keys(s.unmatched), func(a, b int) int { return cmp.Or(CompareSeries(all[a], all[b]), cmp.Compare(a, b)) })
-	for _, index := range indexes {
-		series := all[index]
-		seen := s.unmatched[index]
-		if !seen.orphan || seen.samples == 0 {
-			continue
+	byName := func(a, b int) int { return cmp.Or(CompareSeries(all[a], all[b]), cmp.Compare(a, b)) }
+	return func(yield func(*pastPod) bool) {
+		var pod *pastPod
+		for _, index := range slices.SortedFunc(maps.Keys(s.unmatched), byName) {
+			series, seen := all[index], s.unmatched[index]
+			if !seen.orphan || seen.samples == 0 {
+				continue
+			}
+			if pod == nil || pod.Name != series.Pod || pod.Namespace != series.Namespace {
+				if pod != nil && !yield(pod) {
+					return
+				}
+				pod = &pastPod{PastPod: cluster.PastPod{Namespace: series.Namespace, Name: series.Pod}}
+			}
+			s.addToPastPod(pod, series, seen)
 		}
-		if last := len(pods) - 1; last < 0 || pods[last].Name != series.Pod || pods[last].Namespace != series.Namespace {
-			pods = append(pods, &pastPod{PastPod: cluster.PastPod{Namespace: series.Namespace, Name: series.Pod}})
+		if pod != nil {
+			yield(pod)
 		}
-		pod := pods[len(pods)-1]
-		for r := range cluster.Resources {
-			pod.Requests[r] += cmp.Or(max(0, series.Requests[r]), int64(math.Ceil(float64(seen.peak[r]))))
-		}
-		pod.use = pod.use.Plus(cluster.Amounts{int64(seen.cpuSum / float64(seen.samples)), int64(seen.peak[cluster.Memory])})
-		pod.GPUs += max(0, series.GPUs)
-		pod.Node = cmp.Or(pod.Node, s.cluster.Node(series.Node))
-		pod.present = higher(pod.present, seen.present.finish(s.Grid.Steps))
-		pod.sized = pod.sized || !seen.unexplained || series.GPUs > 0
-		pod.located = pod.located || pod.Node != nil || seen.owned
 	}
-	return pods
+}
+
+// addToPastPod adds one container to a pod. If the container's request is unknown, its peak use stands in.
+func (s *survey) addToPastPod(pod *pastPod, series Series, seen *unmatchedSeries) {
+	for r := range cluster.Resources {
+		pod.Requests[r] += cmp.Or(max(0, series.Requests[r]), int64(math.Ceil(float64(seen.peak[r]))))
+	}
+	pod.use = pod.use.Plus(cluster.Amounts{int64(seen.cpuSum / float64(seen.samples)), int64(seen.peak[cluster.Memory])})
+	pod.GPUs += max(0, series.GPUs)
+	pod.Node = cmp.Or(pod.Node, s.cluster.Node(series.Node))
+	pod.present = higher(pod.present, seen.present.finish(s.Grid.Steps))
+	pod.sized = pod.sized || !seen.unexplained || series.GPUs > 0
+	pod.located = pod.located || pod.Node != nil || seen.owned
 }
 
 // pastGroup is the key by which past pods are grouped. One workload stands for all the pods that have the same key.
@@ -156,7 +168,7 @@ func (s *survey) findPast() {
 	var examples []*pastPod
 	var counts []podChanges
 	positions := map[pastGroup]int{}
-	for _, pod := range s.pastPods() {
+	for pod := range s.pastPods() {
 		group := groupOf(pod)
 		past.count(pod, group)
 		i, known := positions[group]
