@@ -13,10 +13,10 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/filelock"
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
@@ -26,7 +26,7 @@ type journal struct {
 	v1alpha1.Journal
 	path string
 	// lock is the open lock file. It is nil in a dry run.
-	lock *os.File
+	lock *flock.Flock
 }
 
 // openJournal reads the journal at a path, or starts an empty one. It refuses another cluster's journal. For writing,
@@ -53,16 +53,18 @@ func openJournal(path, cluster string, writing bool) (j *journal, err error) {
 }
 
 // lockJournal locks a file beside the journal, because the journal itself is replaced at each change.
-func lockJournal(path string) (*os.File, error) {
-	lock, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_WRONLY, 0o600)
-	if err != nil {
+// If the file system has no locks, the journal is written without one.
+func lockJournal(path string) (*flock.Flock, error) {
+	lock := flock.New(path+".lock", flock.SetFlag(os.O_CREATE|os.O_WRONLY))
+	locked, err := lock.TryLock()
+	if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
 		return nil, fmt.Errorf("the journal cannot be written: %w", err)
 	}
-	if filelock.TryLock(lock) {
+	if locked || err != nil {
 		// The last holder may have removed the file since it was opened here, and another may have made a new one.
-		pausedByUs, heldErr := lock.Stat()
-		named, namedErr := os.Stat(lock.Name())
-		if heldErr == nil && namedErr == nil && os.SameFile(pausedByUs, named) {
+		held, heldErr := lock.Stat()
+		named, namedErr := os.Stat(lock.Path())
+		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
 			return lock, nil
 		}
 	}
@@ -74,7 +76,7 @@ func (j *journal) close() error {
 	if j.lock == nil {
 		return nil
 	}
-	_ = os.Remove(j.lock.Name()) // Windows cannot remove an open file, and one that stays does no harm.
+	_ = os.Remove(j.lock.Path()) // Windows cannot remove an open file, and one that stays does no harm.
 	return j.lock.Close()
 }
 

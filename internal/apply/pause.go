@@ -154,8 +154,8 @@ func proposeTemplateSizes(deployment object, plan *v1alpha1.WorkloadPlan) propos
 // it reads them from a cache that may lag. If someone has changed the template, the pause ends at once, so that their
 // change rolls out.
 func (r *run) resumeController(ctx context.Context, ref cluster.Ref) error {
-	pausedByUs := forWorkload(ref, v1alpha1.PurposeHold)
-	if r.Confirm && r.journal.has(pausedByUs) {
+	pauseEdits := forWorkload(ref, v1alpha1.PurposeHold)
+	if r.Confirm && r.journal.has(pauseEdits) {
 		_, err := r.awaitController(ctx, ref, func(live object) bool {
 			return podsFollowTemplate(live) || r.templateChangedWhilePaused(ref, live)
 		})
@@ -163,7 +163,7 @@ func (r *run) resumeController(ctx context.Context, ref cluster.Ref) error {
 			return err
 		}
 	}
-	return r.revert(ctx, pausedByUs)
+	return r.revert(ctx, pauseEdits)
 }
 
 // awaitController returns a workload once its controller has seen its latest spec, and its status meets a condition.

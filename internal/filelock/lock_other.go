@@ -1,7 +1,0 @@
-//go:build !unix
-
-package filelock
-
-import "os"
-
-func heldElsewhere(*os.File) bool { return false }
