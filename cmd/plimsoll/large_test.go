@@ -24,7 +24,7 @@ func TestASnapshotGivesThePlanOfItsHistory(t *testing.T) {
 	c, _, policy := generated.Build(t)
 	made := must(plan.Make(c, must(usage.Measure(c, history, 0)), policy, plan.Options{Rehearse: true, Forecast: true}))
 	var want bytes.Buffer
-	must(0, render.Plan(&want, made.Document, render.Options{Format: render.JSON}))
+	must(0, render.WriteJSON(&want, made.Document))
 	got, stderr, _ := call(t, nil, "plan", "-f", path, "-o", "json")
 	if diff := cmp.Diff(want.String(), got); diff != "" || made.Document.Saving.Nodes == 0 {
 		t.Errorf("%d nodes are saved: %s%s", made.Document.Saving.Nodes, stderr, diff)

@@ -75,7 +75,8 @@ func TestColourIsOnlyForWhoWantsIt(t *testing.T) {
 func TestLongWorkShowsProgress(t *testing.T) {
 	screen, stdin := inTerminal(t, 100, []string{"NO_COLOR=1"}, "plan", "-f", "-")
 	lines := bufio.NewReader(screen)
-	if said := must(lines.ReadString('g')); !regexp.MustCompile(`^\d+s Reading$`).MatchString(said) {
+	// The line is erased, and the cursor returned to its start, before each time that it is drawn.
+	if said := must(lines.ReadString('g')); !regexp.MustCompile(`^\r\x1b\[K\r\d+s Reading$`).MatchString(said) {
 		t.Errorf("while it waits for its input, it says %q", said)
 	}
 	must(stdin.Write(must(os.ReadFile(someObjects))))

@@ -13,6 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/apply"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/input"
+	"plimsoll.dev/plimsoll/internal/interrupt"
 	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/kube"
 	"plimsoll.dev/plimsoll/internal/source/text"
@@ -20,8 +22,9 @@ import (
 
 type applyFlags struct {
 	apply.Options
-	live              liveFlags
-	git               gitFlags
+	live liveFlags
+	git  gitFlags
+	// plan is the path of the saved plan, and check is a PromQL query.
 	plan, check       string
 	undo, allowUnsafe bool
 }
@@ -83,7 +86,7 @@ func (f *applyFlags) validate(cmd *cobra.Command) error {
 		return errors.New("--wave-size and --evict-at-once must be at least 1")
 	case f.Soak < 0 || f.Patience <= 0 || f.Timeout <= 0:
 		return errors.New("--patience and --timeout must be over zero, and --soak not under")
-	case cmd.Flags().Changed("check") && (strings.TrimSpace(f.check) == "" || f.undo || f.live.url == noPrometheus):
+	case cmd.Flags().Changed("check") && (strings.TrimSpace(f.check) == "" || f.undo || f.live.URL == input.NoPrometheus):
 		return errors.New("--check needs a query and a Prometheus, and does not go with --undo")
 	default:
 		return f.live.checkAccess()
@@ -94,27 +97,25 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	if err := cmp.Or(f.git.check(cmd), f.validate(cmd)); err != nil {
 		return err
 	}
-	f.Journal, f.Out, f.Progress = cmp.Or(f.Journal, f.plan+".journal"), printable{cmd.OutOrStdout()}, printable{cmd.ErrOrStderr()}
+	f.Journal = cmp.Or(f.Journal, f.plan+".journal")
+	f.Out = printableWriter{cmd.OutOrStdout()}
+	f.Progress = printableWriter{cmd.ErrOrStderr()}
 	var plan *v1alpha1.Plan
 	if !f.undo {
-		if plan, err = files.ReadPlan(f.plan, cmd.InOrStdin()); err != nil {
+		plan, err = f.readPlan(cmd)
+		if err != nil {
 			return err
 		}
-		if plan.Unsafe() && !f.allowUnsafe && !f.git.verify {
-			return refuseUnsafe(cmd, plan, "nothing was changed")
-		}
-		if r := plan.Rehearsal; r != nil && r.Verdict == v1alpha1.VerdictNotEnoughData && !f.git.verify {
-			progress(cmd, "Warning: this plan is not known to be safe. Its rehearsal had %s.", r.Reason)
-		}
 	}
-	ctx, stop := interruptible(cmd)
+	ctx, stop := interrupt.Context(cmd.Context())
 	defer stop()
 	if f.git.repo != "" {
 		return f.git.writeRepo(ctx, cmd, plan)
 	}
-	switch err = f.connect(ctx, cmd); {
-	case err != nil:
+	if err := f.connect(ctx, cmd); err != nil {
 		return err
+	}
+	switch {
 	case f.git.verify:
 		return f.git.verifyLive(ctx, f.Options, plan)
 	case f.undo:
@@ -122,12 +123,32 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	default:
 		err = apply.Apply(ctx, f.Options, plan)
 	}
+	return f.explainStop(ctx, cmd, err)
+}
+
+// readPlan reads the saved plan, and refuses an unsafe one unless that is allowed or nothing is to be changed.
+func (f *applyFlags) readPlan(cmd *cobra.Command) (*v1alpha1.Plan, error) {
+	plan, err := files.ReadPlan(f.plan, cmd.InOrStdin())
+	if err != nil || f.git.verify {
+		return plan, err
+	}
+	if plan.Unsafe() && !f.allowUnsafe {
+		return nil, refuseUnsafe(cmd, plan, "nothing was changed")
+	}
+	if r := plan.Rehearsal; r != nil && r.Verdict == v1alpha1.VerdictNotEnoughData {
+		logf(cmd, "Warning: this plan is not known to be safe. Its rehearsal had %s.", r.Reason)
+	}
+	return plan, nil
+}
+
+// explainStop tells the user how to go on after a run that stopped itself or was interrupted. It returns any other error as it is.
+func (f *applyFlags) explainStop(ctx context.Context, cmd *cobra.Command, err error) error {
 	if _, stopped := errors.AsType[*apply.StoppedError](err); stopped {
 		next := "The same command resumes, and --undo takes back what was changed."
 		if f.undo {
 			next = "The same command resumes."
 		}
-		progress(cmd, "plimsoll: %v. %s", err, next)
+		logf(cmd, "plimsoll: %v. %s", err, next)
 		return errCheckFailed
 	}
 	if err != nil && ctx.Err() != nil {
@@ -136,25 +157,28 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	return err
 }
 
+// connect fills in the options through which apply reaches the cluster, and Prometheus for --check.
 func (f *applyFlags) connect(ctx context.Context, cmd *cobra.Command) error {
-	client, err := f.live.kube.Connect(ctx)
+	client, err := f.live.Kube.Connect(ctx)
 	if err != nil {
 		return err
 	}
-	progress(cmd, "Reading %s", client.Server)
+	logf(cmd, "Reading %s", client.Server)
 	f.Read = func(ctx context.Context) (*cluster.Objects, error) { return client.Objects(ctx, "") }
-	if f.Config, err = f.live.kube.Config(); err != nil || f.check == "" {
+	f.Config, err = f.live.Kube.Config()
+	if err != nil || f.check == "" {
 		return err
 	}
 	return f.connectCheck(ctx, client)
 }
 
+// connectCheck finds a Prometheus, and sets the option that runs the query of --check on it.
 func (f *applyFlags) connectCheck(ctx context.Context, client *kube.Client) error {
 	objects, err := f.Read(ctx)
 	if err != nil {
 		return err
 	}
-	store, err := f.live.anyStore(ctx, client, objects.Services)
+	store, err := f.live.QueryClient(ctx, client, objects.Services)
 	if err != nil {
 		return fmt.Errorf("--check: %w", err)
 	}

@@ -1,16 +1,14 @@
 package cli
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/sizing"
-	"plimsoll.dev/plimsoll/internal/source/prometheus"
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/collect"
+	"plimsoll.dev/plimsoll/internal/input"
 	"plimsoll.dev/plimsoll/internal/source/snapshot"
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
@@ -18,7 +16,9 @@ import (
 type collectFlags struct {
 	sourceFlags
 	out, namespace string
-	watch          watchFlags
+	watch          bool
+	// duration is how long to watch, or zero for no limit.
+	duration v1alpha1.Duration
 }
 
 func newCollectCommand() *cobra.Command {
@@ -39,86 +39,44 @@ stopped, and appends each step to the file.`,
   plimsoll collect --out prod.snapshot --prometheus https://metrics.example.com --history 28d
   plimsoll collect --out prod.snapshot --watch`,
 		Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := errors.Join(f.check(), f.watch.check(cmd, &f.sourceFlags)); err != nil {
-				return err
-			}
-			if f.out == "" || f.out == text.Stdin {
-				return errors.New("--out must name the file to write")
-			}
-			if err := snapshot.CheckDestination(f.out); err != nil {
-				return err
-			}
-			return f.withSources(cmd, f.namespace, func(s *sources) error {
-				if s.readKubelets(); f.watch.enabled {
-					return f.watch.run(s, f.out, f.namespace)
-				}
-				return collect(s, f.out)
-			})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	f.register(cmd)
-	f.watch.register(cmd)
+	cmd.Flags().BoolVar(&f.watch, "watch", false, "sample usage from now on, and append it to the file")
+	cmd.Flags().TextVar(&f.duration, "duration", v1alpha1.Duration(0), "`DURATION` after which --watch stops; 0s is until it is interrupted")
 	cmd.Flags().StringVar(&f.out, "out", "", "`FILE` to write")
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "`NAMESPACE` to read if the cluster as a whole is forbidden")
 	return cmd
 }
 
-func collect(s *sources, out string) (err error) {
-	var store *prometheus.Store
-	if len(s.usage) > 0 {
-		s.objects.HistorySource = ""
-		err = s.openHistory()
-	} else {
-		store, err = s.findStore()
-	}
-	if err != nil {
+func (f *collectFlags) run(cmd *cobra.Command) error {
+	if err := errors.Join(f.check(), f.checkWatch(cmd)); err != nil {
 		return err
 	}
-	// Only a history from Prometheus is slow enough to resume, and only from the same one.
-	settings := []string{rand.Text()}
-	if store != nil {
-		settings = []string{store.Identity(), s.live.history.String(), s.live.step.String()}
+	if f.out == "" || f.out == text.Stdin {
+		return errors.New("--out must name the file to write")
 	}
-	draft, err := snapshot.NewDraft(out, settings...)
-	if err != nil {
+	if err := snapshot.CheckDestination(f.out); err != nil {
 		return err
 	}
-	if store != nil {
-		s.objects.Notes = append(s.objects.Notes, draft.Provenance().Notes...)
-		err = s.refresh(store, out, draft.Writer)
-	} else if s.history != nil {
-		err = draft.WriteHistory(s.history)
-	}
-	if err == nil {
-		err = draft.WriteObjects(s.objects)
-	}
-	grid := draft.Grid()
-	switch {
-	case err != nil && store != nil && grid.Steps > 0:
-		// The run that resumes has to know what this one found lacking.
-		noteErr := draft.WriteObjects(&cluster.Objects{Provenance: cluster.Provenance{Notes: s.objects.Notes}})
-		return errors.Join(fmt.Errorf("%w; %s was not written, and the same command will resume", err, out), noteErr, draft.Close())
-	case err != nil:
-		return errors.Join(err, draft.Discard())
-	}
-	if err := draft.Publish(); err != nil {
-		return fmt.Errorf("writing %s: %w", out, err)
-	}
+	return f.withSources(cmd, f.namespace, func(s *input.Sources) error {
+		ctx := cmd.Context()
+		s.ReadKubelets(ctx)
+		if f.watch {
+			return collect.Watch(ctx, s, collect.WatchOptions{Out: f.out, Duration: time.Duration(f.duration),
+				StepGiven: cmd.Flags().Changed("step")})
+		}
+		return collect.Save(ctx, s, f.out)
+	})
+}
 
-	history := "no usage history"
-	if grid.Steps > 0 {
-		history = sizing.Span(grid.Span(grid.Steps)) + " of usage"
+func (f *collectFlags) checkWatch(cmd *cobra.Command) error {
+	switch {
+	case f.watch && (!f.isLive() || len(f.usage) > 0 || f.live.HasURL()):
+		return errors.New("--watch samples a live cluster, so it cannot be used with -f, --demo, --usage or --prometheus")
+	case f.duration < 0 || (!f.watch && cmd.Flags().Changed("duration")):
+		return errors.New("--duration needs --watch, and must not be negative")
+	default:
+		return nil
 	}
-	for _, note := range s.objects.Notes {
-		progress(s.cmd, "%s", note)
-	}
-	for _, aside := range s.objects.SetAside {
-		progress(s.cmd, "%s", aside)
-	}
-	if kinds := s.objects.Forbidden; len(kinds) > 0 {
-		progress(s.cmd, "Listing these kinds is forbidden, so plans will be more cautious: %s.", strings.Join(kinds, ", "))
-	}
-	progress(s.cmd, "Wrote %s: %d nodes, %d pods, %s.", out, len(s.objects.Nodes), len(s.objects.Pods), history)
-	return nil
 }

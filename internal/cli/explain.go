@@ -1,17 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/fit"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -27,19 +25,19 @@ func newExplainCommand() *cobra.Command {
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 	}
 	cmd.AddCommand(
-		explainer(&cobra.Command{
+		newExplainSubcommand(&cobra.Command{
 			Use:   "workload [NAMESPACE/][KIND/]NAME",
 			Short: "Show the samples, formula and constraints behind a workload's sizes",
 			Example: `  plimsoll explain workload shop/checkout --demo
   plimsoll explain workload postgres -n data -f cluster.json --usage usage.csv`,
 		}, explainWorkload, inputFlags{}),
-		explainer(&cobra.Command{
+		newExplainSubcommand(&cobra.Command{
 			Use:   "node NAME",
 			Short: "Show why a node stays or goes, and what becomes of its pods",
 			Example: `  plimsoll explain node node-01 --demo
   plimsoll explain node worker-3 -f cluster.json --usage usage.csv --plan plan.json`,
 		}, explainNode, inputFlags{needsNodes: true}),
-		explainer(&cobra.Command{
+		newExplainSubcommand(&cobra.Command{
 			Use:   "pod [NAMESPACE/]NAME",
 			Short: "Show why a pod is Pending and what would place it, or how each node scores for it",
 			Example: `  plimsoll explain pod data/postgres-0 --demo
@@ -49,9 +47,11 @@ func newExplainCommand() *cobra.Command {
 	return cmd
 }
 
-type explainFunc func(cmd *cobra.Command, in *input, name string, output render.Options) error
+// explainFunc writes the explanation of the object that the user has named.
+type explainFunc func(cmd *cobra.Command, in *engineInput, name string, output render.Options) error
 
-func explainer(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra.Command {
+// newExplainSubcommand gives a command, which has only its help so far, the flags and the single argument of explain.
+func newExplainSubcommand(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra.Command {
 	var output render.Options
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
@@ -61,9 +61,9 @@ func explainer(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if namespace, _, qualified := strings.Cut(args[0], "/"); qualified && flags.scope.Namespace == "" {
-			flags.home = namespace
+			flags.argNamespace = namespace
 		}
-		return flags.with(cmd, func(in *input) error { return explain(cmd, in, args[0], output) })
+		return flags.withInput(cmd, func(in *engineInput) error { return explain(cmd, in, args[0], output) })
 	}
 	flags.register(cmd)
 	flags.registerPlan(cmd)
@@ -71,28 +71,24 @@ func explainer(cmd *cobra.Command, explain explainFunc, flags inputFlags) *cobra
 	return cmd
 }
 
-func explainWorkload(cmd *cobra.Command, in *input, name string, output render.Options) error {
+func explainWorkload(cmd *cobra.Command, in *engineInput, name string, output render.Options) error {
 	workload, err := findWorkload(in.cluster, name, cmd.Flag("namespace").Value.String())
 	if err != nil {
 		return err
 	}
-	made, err := in.planAgain()
+	made, err := in.remakePlan()
 	if err != nil {
 		return err
 	}
-	return render.Workload(cmd.OutOrStdout(), made.ExplainWorkload(workload, in.saved), output)
+	return terminal.Workload(cmd.OutOrStdout(), made.ExplainWorkload(workload, in.saved), output)
 }
 
-func explainNode(cmd *cobra.Command, in *input, name string, output render.Options) error {
-	node := in.cluster.Node(strings.TrimPrefix(name, "node/"))
-	if node == nil {
-		var names []string
-		for _, node := range in.cluster.Nodes {
-			names = append(names, node.Name)
-		}
-		return notFound(in.cluster, "node", name, names)
+func explainNode(cmd *cobra.Command, in *engineInput, name string, output render.Options) error {
+	node, err := findNode(in.cluster, name)
+	if err != nil {
+		return err
 	}
-	made, err := in.planAgain()
+	made, err := in.remakePlan()
 	if err != nil {
 		return err
 	}
@@ -100,70 +96,13 @@ func explainNode(cmd *cobra.Command, in *input, name string, output render.Optio
 	if err != nil {
 		return err
 	}
-	return render.Node(cmd.OutOrStdout(), explanation, output)
+	return terminal.Node(cmd.OutOrStdout(), explanation, output)
 }
 
-func explainPod(cmd *cobra.Command, in *input, query string, output render.Options) error {
-	namespace, name, qualified := strings.Cut(query, "/")
-	if !qualified || namespace == "pod" {
-		namespace, name = cmd.Flag("namespace").Value.String(), cmp.Or(name, query)
+func explainPod(cmd *cobra.Command, in *engineInput, name string, output render.Options) error {
+	pod, err := findPod(in.cluster, name, cmd.Flag("namespace").Value.String())
+	if err != nil {
+		return err
 	}
-	var found []*cluster.Pod
-	var all []string
-	for _, pod := range in.cluster.Pods {
-		if all = append(all, pod.String()); pod.Name == name && (namespace == "" || namespace == pod.Namespace) {
-			found = append(found, pod)
-		}
-	}
-	switch len(found) {
-	case 0:
-		return notFound(in.cluster, "pod", query, all)
-	case 1:
-		return render.Pod(cmd.OutOrStdout(), fit.ExplainPod(in.cluster, found[0]), output)
-	default:
-		return fmt.Errorf("%q could be any of %v", query, found)
-	}
-}
-
-// findWorkload takes its name or one of its pods', with its namespace, its kind or both before it.
-func findWorkload(c *cluster.Cluster, query, namespace string) (*cluster.Workload, error) {
-	parts := strings.Split(query, "/")
-	name, qualifiers := parts[len(parts)-1], parts[:len(parts)-1]
-	shortKinds := map[string]string{"deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "cj": "CronJob"}
-	var found *cluster.Workload
-	var matches, all []string
-	for _, w := range c.Workloads {
-		all = append(all, w.Namespace+"/"+w.Name)
-		other := func(q string) bool {
-			return q != w.Namespace && !strings.EqualFold(q, w.Kind) && shortKinds[q] != w.Kind
-		}
-		pod := c.Pod(w.Namespace, name)
-		if (w.Name == name || (pod != nil && pod.Workload == w)) && !slices.ContainsFunc(qualifiers, other) && (namespace == "" || namespace == w.Namespace || slices.Contains(qualifiers, w.Namespace)) {
-			found, matches = w, append(matches, w.Namespace+"/"+w.Kind+"/"+w.Name)
-		}
-	}
-	switch len(matches) {
-	case 0:
-		return nil, notFound(c, "workload", query, all)
-	case 1:
-		return found, nil
-	default:
-		return nil, fmt.Errorf("%q could be any of %s", query, strings.Join(matches, ", "))
-	}
-}
-
-// notFound offers the names that contain the one given, or else the first few.
-func notFound(c *cluster.Cluster, kind, query string, names []string) error {
-	const most = 5
-	last := query[strings.LastIndexByte(query, '/')+1:]
-	if i := slices.IndexFunc(c.SetAside, func(aside cluster.SetAside) bool { return aside.Object.Name == last }); i >= 0 {
-		return fmt.Errorf("%s %q not found: %s could not be read: %s", kind, query, c.SetAside[i].Object, c.SetAside[i].Cause)
-	}
-	if len(names) == 0 {
-		return fmt.Errorf("%s %q not found: the input has no %ss", kind, query, kind)
-	}
-	if similar := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, last) }); len(similar) > 0 {
-		names = similar
-	}
-	return fmt.Errorf("%s %q not found; the input has, for example, %s", kind, query, strings.Join(names[:min(len(names), most)], ", "))
+	return terminal.Pod(cmd.OutOrStdout(), fit.ExplainPod(in.cluster, pod), output)
 }

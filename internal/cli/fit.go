@@ -13,9 +13,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/fit"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
 	"plimsoll.dev/plimsoll/internal/source/files"
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
+
+// maxFitReplicas is the most pods that --replicas may ask for.
+const maxFitReplicas = 1_000_000
 
 func newFitCommand() *cobra.Command {
 	var flags inputFlags
@@ -31,9 +35,8 @@ and -n gives it a namespace.`,
   plimsoll fit deployment.yaml --replicas 200 -f prod.snapshot --policy policy.yaml`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			const most = 1_000_000
-			if replicas < 0 || replicas > most {
-				return fmt.Errorf("--replicas must be between 0 and %d", most)
+			if replicas < 0 || replicas > maxFitReplicas {
+				return fmt.Errorf("--replicas must be between 0 and %d", maxFitReplicas)
 			}
 			if err := flags.check(flags.policy, flags.plan, args[0]); err != nil {
 				return err
@@ -42,16 +45,19 @@ and -n gives it a namespace.`,
 			if err != nil {
 				return err
 			}
+			// Here -n gives the manifest a namespace, and does not narrow the plan.
 			candidate.Namespace, flags.scope.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace), ""
-			flags.candidates, flags.home, flags.needsNodes = []*cluster.Controller{candidate}, candidate.Namespace, true
-			return flags.with(cmd, func(in *input) error {
-				made, err := in.planAgain()
+			flags.candidates = []*cluster.Controller{candidate}
+			flags.argNamespace = candidate.Namespace
+			flags.needsNodes = true
+			return flags.withInput(cmd, func(in *engineInput) error {
+				made, err := in.remakePlan()
 				if err != nil {
 					return err
 				}
 				result := fit.Count(in.cluster, in.policy, fit.After(made), in.cluster.Candidates[0], replicas)
 				result.Warnings = append(result.Warnings, made.Differences(in.saved)...)
-				return render.Fit(cmd.OutOrStdout(), result, output)
+				return terminal.Fit(cmd.OutOrStdout(), result, output)
 			})
 		},
 	}
@@ -62,7 +68,7 @@ and -n gives it a namespace.`,
 	return cmd
 }
 
-// readCandidate returns a manifest's only workload or pod, or the one with the name.
+// readCandidate returns the workload or pod that has a name in a manifest. With an empty name, the manifest must have only one.
 func readCandidate(cmd *cobra.Command, path, name string) (*cluster.Controller, error) {
 	objects, err := files.ReadObjects([]string{path}, cmd.InOrStdin())
 	if err != nil {
@@ -81,7 +87,8 @@ func readCandidate(cmd *cobra.Command, path, name string) (*cluster.Controller, 
 		if c.Template == nil {
 			continue
 		}
-		if names = append(names, c.Name); name == "" || name == c.Name {
+		names = append(names, c.Name)
+		if name == "" || name == c.Name {
 			found = append(found, c)
 		}
 	}

@@ -8,9 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// choice is a flag that takes one of a few words.
+// choice is a flag value that takes one of a few words.
 type choice[T ~string] struct {
 	value   *T
 	allowed []T
@@ -36,11 +37,13 @@ func (c choice[T]) words() []string {
 	return words
 }
 
+// register adds the flag, with the allowed words in its usage and in shell completion.
 func (c choice[T]) register(cmd *cobra.Command, name, shorthand, usage string) {
 	cmd.Flags().VarP(c, name, shorthand, usage+": "+strings.Join(c.words(), ", "))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.words(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
+// noArgs refuses positional arguments, and says which flags take a file.
 func noArgs(_ *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("unexpected argument %q; objects follow -f, and a history follows --usage", args[0])
@@ -48,11 +51,16 @@ func noArgs(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// registerOutput adds -o, with the formats that every document has and any others.
+// registerOutput adds --all and -o. Every command offers table, JSON, YAML and Markdown, and others lists any more formats.
 func registerOutput(cmd *cobra.Command, options *render.Options, others ...render.Format) {
 	options.Format = render.Table
 	formats := append([]render.Format{render.Table, render.JSON, render.YAML, render.Markdown}, others...)
 	choice[render.Format]{&options.Format, formats}.register(cmd, "output", "o", "output format")
 	cmd.Flags().BoolVar(&options.All, "all", false, "list every row in tables, not just the first few")
-	cmd.PreRun = func(cmd *cobra.Command, _ []string) { suitTerminal(options, cmd.OutOrStdout()) }
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { adaptToTerminal(options, cmd.OutOrStdout()) }
+}
+
+// errorInFile reports an error whose lines are separate problems in one file, with the later lines indented.
+func errorInFile(path string, err error) error {
+	return fmt.Errorf("%s: %s", text.Name(path), strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }

@@ -9,14 +9,29 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/plan"
+	"plimsoll.dev/plimsoll/internal/interrupt"
+	"plimsoll.dev/plimsoll/internal/planfolder"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/htmlpage"
+	"plimsoll.dev/plimsoll/internal/render/runbook"
+	"plimsoll.dev/plimsoll/internal/render/spreadsheet"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
+	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// allowUnsafeFlag is the flag without which an unsafe plan is not carried out.
+const allowUnsafeFlag = "allow-unsafe"
+
+type planFlags struct {
+	inputFlags
+	output render.Options
+	// out is the folder to write, or "".
+	out                              string
+	rehearse, overwrite, allowUnsafe bool
+}
+
 func newPlanCommand() *cobra.Command {
-	var flags inputFlags
-	var output render.Options
-	var rehearse, overwrite, allowUnsafe bool
-	var out string
+	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Right-size a cluster's workloads, and find the nodes that this frees",
@@ -31,89 +46,118 @@ Without a history, sizes stay as they are and today's requests are packed.`,
   plimsoll plan -f cluster.json --usage usage.csv --preset safe
   plimsoll plan -f dump/ --usage usage.csv --policy policy.yaml -o json > plan.json`,
 		Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("out") && out == "" {
-				return errors.New("--out is empty")
-			}
-			if err := checkFolder(out, overwrite, nil); out != "" && err != nil {
-				return err
-			}
-			flags.needsKubelets = rehearse || out != ""
-			return flags.with(cmd, func(in *input) error {
-				made, err := in.plan(plan.Options{Rehearse: rehearse, Forecast: rehearse})
-				if err != nil {
-					return err
-				}
-				var page bytes.Buffer
-				if out != "" {
-					in.stage("Working out pools and guardrails")
-					made.Propose()
-				}
-				if out != "" || output.Format == render.HTML {
-					err = in.writeSheet(&page, &render.Sheet{Plan: made.Document, Own: made.Rehearsal})
-				}
-				if err == nil && out != "" {
-					err = writePlan(cmd, made, page.Bytes(), out, overwrite, allowUnsafe)
-				}
-				switch {
-				case err != nil:
-				case output.Format == render.HTML:
-					_, err = page.WriteTo(cmd.OutOrStdout())
-				default:
-					err = render.Plan(cmd.OutOrStdout(), made.Document, output)
-				}
-				if err == nil && out != "" && made.Document.Unsafe() && !allowUnsafe {
-					return refuseUnsafe(cmd, made.Document, "its runbook has no steps")
-				}
-				return err
-			})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
-	flags.register(cmd)
-	cmd.Flags().BoolVar(&rehearse, "rehearse", true, "play the whole history on the plan, repair what that finds, and give a verdict and a forecast")
-	cmd.Flags().BoolVar(&allowUnsafe, allowUnsafeFlag, false, "let --out write the steps of a plan whose verdict is unsafe")
-	cmd.Flags().StringVar(&out, "out", "", "also write the plan, its page, patches, guardrails, proposals, a runbook and a drill into `DIR`")
-	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "let --out replace another plan")
-	registerOutput(cmd, &output, render.CSV, render.HTML)
+	f.register(cmd)
+	cmd.Flags().BoolVar(&f.rehearse, "rehearse", true,
+		"play the whole history on the plan, repair what that finds, and give a verdict and a forecast")
+	cmd.Flags().BoolVar(&f.allowUnsafe, allowUnsafeFlag, false, "let --out write the steps of a plan whose verdict is unsafe")
+	cmd.Flags().StringVar(&f.out, "out", "",
+		"also write the plan, its page, patches, guardrails, proposals, a runbook and a drill into `DIR`")
+	cmd.Flags().BoolVar(&f.overwrite, "overwrite", false, "let --out replace another plan")
+	registerOutput(cmd, &f.output, render.CSV, render.HTML)
 	return cmd
 }
 
-func (in *input) plan(options plan.Options) (*plan.Plan, error) {
-	if options.Rehearse && in.usage != nil {
-		in.stage("Choosing sizes and nodes, and rehearsing")
-	} else {
-		in.stage("Choosing sizes and nodes")
+func (f *planFlags) run(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("out") && f.out == "" {
+		return errors.New("--out is empty")
 	}
-	return plan.Make(in.cluster, in.usage, in.policy, options)
+	if f.out != "" {
+		if err := planfolder.CheckDestination(f.out); err != nil {
+			return err
+		}
+	}
+	f.needsKubelets = f.rehearse || f.out != ""
+	return f.withInput(cmd, func(in *engineInput) error {
+		made, err := in.makePlan(plan.Options{Rehearse: f.rehearse, Forecast: f.rehearse})
+		if err != nil {
+			return err
+		}
+		if f.out != "" {
+			in.progress.SetStage("Working out pools and guardrails")
+			made.Propose()
+		}
+		// Only the documents are passed on, so that the planner's working state is garbage while the page is drawn.
+		return f.write(cmd, in, made.Document, made.Rehearsal)
+	})
 }
 
-// planAgain makes the plan that the plan command gives, or gave for the saved plan, without its forecast.
-func (in *input) planAgain() (*plan.Plan, error) {
-	return in.plan(plan.Options{Rehearse: in.saved == nil || in.saved.Rehearsal != nil})
-}
-
-// allowUnsafeFlag is the flag without which an unsafe plan is not carried out.
-const allowUnsafeFlag = "allow-unsafe"
-
-// refuseUnsafe says why a plan is not carried out, and returns the error for that.
-func refuseUnsafe(cmd *cobra.Command, plan *v1alpha1.Plan, consequence string) error {
-	progress(cmd, "plimsoll: the plan is unsafe (%s), so %s. To go ahead all the same, add --%s.", render.Unsafety(plan), consequence, allowUnsafeFlag)
-	return errCheckFailed
-}
-
-func writePlan(cmd *cobra.Command, made *plan.Plan, page []byte, dir string, overwrite, allowUnsafe bool) error {
-	files, err := render.Folder(made.Document, allowUnsafe)
-	if files[render.SheetFile] = page; err == nil {
-		err = checkFolder(dir, overwrite, files[render.PlanFile])
+// write sends a plan to stdout, and to the folder if one is asked for. The rehearsal is the plan's own, or nil.
+func (f *planFlags) write(cmd *cobra.Command, in *engineInput, document *v1alpha1.Plan, rehearsed *v1alpha1.Rehearsal) error {
+	var page bytes.Buffer
+	if f.out != "" || f.output.Format == render.HTML {
+		if err := in.writeHTML(&page, &htmlpage.Page{Plan: document, PlanRehearsal: rehearsed}); err != nil {
+			return err
+		}
+	}
+	if f.out != "" {
+		if err := f.writeFolder(cmd, document, page.Bytes()); err != nil {
+			return err
+		}
+	}
+	var err error
+	switch f.output.Format {
+	case render.HTML:
+		_, err = page.WriteTo(cmd.OutOrStdout())
+	case render.CSV:
+		err = spreadsheet.Plan(cmd.OutOrStdout(), document)
+	default:
+		err = terminal.Plan(cmd.OutOrStdout(), document, f.output)
 	}
 	if err != nil {
 		return err
 	}
-	_, stop := interruptible(cmd) // Ctrl-C waits for the folder to be whole
-	defer stop()
-	if err := writeFolder(dir, files); err != nil {
+	if f.out != "" && document.Unsafe() && !f.allowUnsafe {
+		return refuseUnsafe(cmd, document, "its runbook has no steps")
+	}
+	return nil
+}
+
+// writeFolder writes the plan, its HTML page and its runbook into the folder of --out.
+func (f *planFlags) writeFolder(cmd *cobra.Command, document *v1alpha1.Plan, page []byte) error {
+	contents, err := runbook.Files(document, f.allowUnsafe)
+	if err != nil {
 		return err
 	}
-	progress(cmd, "Wrote %d files. Read %s, and then follow %s", len(files), filepath.Join(dir, render.SheetFile), filepath.Join(dir, render.RunbookFile))
+	contents[render.PageFile] = page
+	// The folder is checked again, because planning may have taken minutes.
+	if err := planfolder.CheckDestination(f.out); err != nil {
+		return err
+	}
+	if !f.overwrite {
+		if err := planfolder.CheckNoOtherPlan(f.out, contents[render.PlanFile]); err != nil {
+			return err
+		}
+	}
+	_, stop := interrupt.Context(cmd.Context()) // Ctrl-C is held off until the folder is whole.
+	defer stop()
+	if err := planfolder.Write(f.out, contents); err != nil {
+		return err
+	}
+	logf(cmd, "Wrote %d files. Read %s, and then follow %s", len(contents), filepath.Join(f.out, render.PageFile),
+		filepath.Join(f.out, render.RunbookFile))
 	return nil
+}
+
+func (in *engineInput) makePlan(options plan.Options) (*plan.Plan, error) {
+	if options.Rehearse && in.usage != nil {
+		in.progress.SetStage("Choosing sizes and nodes, and rehearsing")
+	} else {
+		in.progress.SetStage("Choosing sizes and nodes")
+	}
+	return plan.Make(in.cluster, in.usage, in.policy, options)
+}
+
+// remakePlan makes the plan that the plan command would give, without its forecast.
+// With a saved plan, it rehearses only if the saved plan was rehearsed.
+func (in *engineInput) remakePlan() (*plan.Plan, error) {
+	return in.makePlan(plan.Options{Rehearse: in.saved == nil || in.saved.Rehearsal != nil})
+}
+
+// refuseUnsafe says on stderr that a plan is unsafe and what follows from that, and returns errCheckFailed.
+func refuseUnsafe(cmd *cobra.Command, plan *v1alpha1.Plan, consequence string) error {
+	logf(cmd, "plimsoll: the plan is unsafe (%s), so %s. To go ahead all the same, add --%s.", wording.WhyUnsafe(plan), consequence,
+		allowUnsafeFlag)
+	return errCheckFailed
 }

@@ -1,9 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -14,16 +15,22 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/plan"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal"
 	"plimsoll.dev/plimsoll/internal/render"
-	"plimsoll.dev/plimsoll/internal/source/text"
+	"plimsoll.dev/plimsoll/internal/render/htmlpage"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
 )
+
+// maxSweepRatio is the highest overcommit ratio that a sweep takes.
+const maxSweepRatio = 100
 
 type rehearseFlags struct {
 	inputFlags
 	scenario scenarioFlags
 	output   render.Options
-	failOn   v1alpha1.Verdict
-	sweep    bool
-	ratios   [cluster.Resources][]float64
+	// failOn is the mildest verdict that gives exit code 1, or "".
+	failOn v1alpha1.Verdict
+	sweep  bool
+	// ratios are the overcommit ratios that a sweep tries, by resource.
+	ratios [cluster.Resources][]float64
 }
 
 func newRehearseCommand() *cobra.Command {
@@ -55,8 +62,10 @@ under the history as it was.`,
 		register(cmd, "fail-on", "", "exit with 1 on this verdict or a worse one")
 	flags.BoolVar(&f.sweep, "sweep", false, "find how far the nodes can be overcommitted, with today's sizes or those of --plan")
 	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", []float64{1, 1.25, 1.5, 2, 3, 4}, "CPU `RATIOS` to sweep; implies --sweep")
-	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", []float64{1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2}, "memory `RATIOS` to sweep; implies --sweep")
-	for r, name := range []string{"sweep-cpu", "sweep-memory"} { // the flag would print six decimals
+	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", []float64{1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2},
+		"memory `RATIOS` to sweep; implies --sweep")
+	// The help would otherwise show each default with six decimals.
+	for r, name := range []string{"sweep-cpu", "sweep-memory"} {
 		flags.Lookup(name).DefValue = strings.ReplaceAll(strings.Trim(fmt.Sprint(f.ratios[r]), "[]"), " ", ",")
 	}
 	registerOutput(cmd, &f.output, render.HTML)
@@ -64,18 +73,21 @@ under the history as it was.`,
 }
 
 func (f *rehearseFlags) run(cmd *cobra.Command) error {
-	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkSweep(cmd), checkEmpty(cmd)); err != nil {
+	if err := errors.Join(f.check(f.policy, f.plan, f.scenario.file), f.checkRatios(), checkNoEmptyValue(cmd)); err != nil {
 		return err
 	}
 	scenario, err := f.scenario.read(cmd)
 	if err != nil {
 		return err
 	}
-	return f.with(cmd, func(in *input) error {
-		verdict, err := f.rehearse(cmd, in, rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario})
+	play := f.rehearse
+	if f.sweep || cmd.Flags().Changed("sweep-cpu") || cmd.Flags().Changed("sweep-memory") {
+		play = f.sweepRatios
+	}
+	return f.withInput(cmd, func(in *engineInput) error {
+		verdict, err := play(cmd.OutOrStdout(), in, rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario})
 		if _, bad := errors.AsType[*rehearsal.ScenarioError](err); bad && f.scenario.file != "" {
-			// Each line is a problem of its own.
-			return fmt.Errorf("%s: %s", text.Name(f.scenario.file), strings.ReplaceAll(err.Error(), "\n", "\n  "))
+			return errorInFile(f.scenario.file, err)
 		}
 		if err == nil && f.failOn != "" && (verdict == f.failOn || verdict == v1alpha1.VerdictUnsafe) {
 			return errCheckFailed
@@ -84,43 +96,46 @@ func (f *rehearseFlags) run(cmd *cobra.Command) error {
 	})
 }
 
-func (f *rehearseFlags) checkSweep(cmd *cobra.Command) error {
-	const highest = 100
-	if slices.ContainsFunc(slices.Concat(f.ratios[:]...), func(ratio float64) bool { return !(ratio >= 1 && ratio <= highest) }) {
-		return fmt.Errorf("a ratio to sweep must be between 1 and %d", highest)
+func (f *rehearseFlags) checkRatios() error {
+	for _, ratio := range slices.Concat(f.ratios[:]...) {
+		if math.IsNaN(ratio) || ratio < 1 || ratio > maxSweepRatio {
+			return fmt.Errorf("a ratio to sweep must be between 1 and %d", maxSweepRatio)
+		}
 	}
-	f.sweep = f.sweep || cmd.Flags().Changed("sweep-cpu") || cmd.Flags().Changed("sweep-memory")
 	return nil
 }
 
-// rehearse writes the result, and returns its verdict. A sweep's is that of its lowest ratios.
-func (f *rehearseFlags) rehearse(cmd *cobra.Command, in *input, of rehearsal.Input) (v1alpha1.Verdict, error) {
-	if f.sweep {
-		in.stage("Sweeping")
-		sweep, err := rehearsal.Sweep(of, in.saved, f.ratios)
+// sweepRatios rehearses each pair of overcommit ratios, writes the result, and returns the verdict on the lowest pair.
+func (f *rehearseFlags) sweepRatios(w io.Writer, in *engineInput, setup rehearsal.Input) (v1alpha1.Verdict, error) {
+	in.progress.SetStage("Sweeping")
+	sweep, err := rehearsal.Sweep(setup, in.saved, f.ratios)
+	if err != nil {
+		return "", err
+	}
+	verdict := sweep.Points[0].Verdict
+	if f.output.Format == render.HTML {
+		return verdict, in.writeHTML(w, &htmlpage.Page{Sweep: sweep, SweepHasPlan: in.saved != nil})
+	}
+	return verdict, terminal.Sweep(w, sweep, f.output)
+}
+
+// rehearse plays the scenario on the saved plan, or else on a new one, writes the result, and returns its verdict.
+func (f *rehearseFlags) rehearse(w io.Writer, in *engineInput, setup rehearsal.Input) (v1alpha1.Verdict, error) {
+	document := in.saved
+	if document == nil {
+		made, err := in.makePlan(plan.Options{Rehearse: true, Forecast: len(setup.Scenario.Events) == 0})
 		if err != nil {
 			return "", err
 		}
-		if f.output.Format == render.HTML {
-			return sweep.Points[0].Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Sweep: sweep, SweptPlan: in.saved != nil})
-		}
-		return sweep.Points[0].Verdict, render.Sweep(cmd.OutOrStdout(), sweep, f.output)
+		document = made.Document
 	}
-	made := &plan.Plan{}
-	if in.saved == nil {
-		var err error
-		if made, err = in.plan(plan.Options{Rehearse: true, Forecast: len(of.Scenario.Events) == 0}); err != nil {
-			return "", err
-		}
-	}
-	in.stage("Rehearsing")
-	planned := cmp.Or(in.saved, made.Document)
-	result, err := rehearsal.Run(of, planned)
+	in.progress.SetStage("Rehearsing")
+	result, err := rehearsal.Run(setup, document)
 	if err != nil {
 		return "", err
 	}
 	if f.output.Format == render.HTML {
-		return result.Verdict, in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Plan: planned, Rehearsal: result})
+		return result.Verdict, in.writeHTML(w, &htmlpage.Page{Plan: document, Rehearsal: result})
 	}
-	return result.Verdict, render.Rehearsal(cmd.OutOrStdout(), result, f.output)
+	return result.Verdict, terminal.Rehearsal(w, result, f.output)
 }

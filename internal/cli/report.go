@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -9,12 +10,21 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/audit"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/htmlpage"
+	"plimsoll.dev/plimsoll/internal/render/sarif"
+	"plimsoll.dev/plimsoll/internal/render/spreadsheet"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
 )
 
+type reportFlags struct {
+	inputFlags
+	output render.Options
+	// failOn is the least severity that gives exit code 1, or "".
+	failOn v1alpha1.Severity
+}
+
 func newReportCommand() *cobra.Command {
-	flags := inputFlags{needsKubelets: true}
-	var failOn v1alpha1.Severity
-	var output render.Options
+	f := reportFlags{inputFlags: inputFlags{needsKubelets: true}}
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Show where a cluster's capacity goes, and what is risky today",
@@ -30,43 +40,68 @@ Without a history, everything that needs none is still reported.`,
   plimsoll report --plan plan.json -o html > report.html`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.with(cmd, func(in *input) error {
-				if failOn != "" && in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.cluster.Workloads, in.policy.Shows) {
-					return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
-				}
-				if c := in.cluster; failOn != "" && len(c.Nodes)+len(c.Workloads)+len(c.KubeletConfigs) == 0 {
-					return errors.New("the input has no node and no workload, so --fail-on would check nothing")
-				}
-				in.stage("Adding up")
-				report, err := audit.Report(in.cluster, in.usage, in.policy)
-				if err != nil {
-					return err
-				}
-				if in.saved != nil {
-					if report.Progress, err = audit.Progress(in.cluster, in.usage, in.policy, in.saved); err != nil {
-						return err
-					}
-				}
-				switch output.Format {
-				case render.SARIF:
-					err = render.Findings(cmd.OutOrStdout(), report, in.places)
-				case render.HTML:
-					err = in.writeSheet(cmd.OutOrStdout(), &render.Sheet{Report: report})
-				default:
-					err = render.Report(cmd.OutOrStdout(), report, output)
-				}
-				// The worst finding comes first.
-				if f := report.Findings; err == nil && failOn != "" && len(f) > 0 && (f[0].Severity == failOn || f[0].Severity == v1alpha1.SeverityError) {
-					return errCheckFailed
-				}
-				return err
-			})
+			return f.withInput(cmd, func(in *engineInput) error { return f.run(cmd, in) })
 		},
 	}
-	flags.register(cmd)
-	cmd.Flags().StringVar(&flags.plan, "plan", "", "`FILE` of a saved plan: show the saving realised, incidents since, and sizes that have drifted")
-	choice[v1alpha1.Severity]{&failOn, []v1alpha1.Severity{v1alpha1.SeverityError, v1alpha1.SeverityWarning}}.
+	f.register(cmd)
+	cmd.Flags().StringVar(&f.plan, "plan", "",
+		"`FILE` of a saved plan: show the saving realised, incidents since, and sizes that have drifted")
+	choice[v1alpha1.Severity]{&f.failOn, []v1alpha1.Severity{v1alpha1.SeverityError, v1alpha1.SeverityWarning}}.
 		register(cmd, "fail-on", "", "exit with 1 on a finding of this severity or a worse one")
-	registerOutput(cmd, &output, render.CSV, render.HTML, render.SARIF)
+	registerOutput(cmd, &f.output, render.CSV, render.HTML, render.SARIF)
 	return cmd
+}
+
+func (f *reportFlags) run(cmd *cobra.Command, in *engineInput) error {
+	if f.failOn != "" {
+		if err := requireSomethingToCheck(in); err != nil {
+			return err
+		}
+	}
+	in.progress.SetStage("Adding up")
+	report, err := audit.Report(in.cluster, in.usage, in.policy)
+	if err != nil {
+		return err
+	}
+	if in.saved != nil {
+		report.Progress, err = audit.Progress(in.cluster, in.usage, in.policy, in.saved)
+		if err != nil {
+			return err
+		}
+	}
+	if err := f.write(cmd.OutOrStdout(), in, report); err != nil {
+		return err
+	}
+	if f.failOn != "" && len(report.Findings) > 0 {
+		// Findings are sorted with the worst first.
+		if worst := report.Findings[0].Severity; worst == f.failOn || worst == v1alpha1.SeverityError {
+			return errCheckFailed
+		}
+	}
+	return nil
+}
+
+// requireSomethingToCheck keeps --fail-on from passing because of a mistyped scope or an empty input.
+func requireSomethingToCheck(in *engineInput) error {
+	c := in.cluster
+	if in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, in.policy.Shows) {
+		return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
+	}
+	if len(c.Nodes)+len(c.Workloads)+len(c.KubeletConfigs) == 0 {
+		return errors.New("the input has no node and no workload, so --fail-on would check nothing")
+	}
+	return nil
+}
+
+func (f *reportFlags) write(w io.Writer, in *engineInput, report *v1alpha1.Report) error {
+	switch f.output.Format {
+	case render.SARIF:
+		return sarif.Write(w, report, in.places)
+	case render.HTML:
+		return in.writeHTML(w, &htmlpage.Page{Report: report})
+	case render.CSV:
+		return spreadsheet.Report(w, report)
+	default:
+		return terminal.Report(w, report, f.output)
+	}
 }

@@ -1,4 +1,5 @@
-// Package cli is the command line: it reads the input, calls the engine and writes the result.
+// Package cli is the command line: its commands, flags and exit codes.
+// A command opens its input, calls the engine, and passes the result to a renderer.
 package cli
 
 import (
@@ -24,7 +25,7 @@ const (
 	exitError       = 2
 )
 
-// errCheckFailed is returned by a command whose output has already said what failed.
+// errCheckFailed gives exit code 1 with no message. A command returns it after its output has said what failed.
 var errCheckFailed = errors.New("a check failed")
 
 // Main runs the command line, whose first argument is the program's name, and returns the exit code.
@@ -44,7 +45,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	case errors.Is(err, errCheckFailed):
 		return exitCheckFailed
 	default:
-		progress(root, "plimsoll: %v", err)
+		logf(root, "plimsoll: %v", err)
 		return exitError
 	}
 }
@@ -71,17 +72,20 @@ a check failed, and 2 for bad input or any other error.`,
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl plimsoll"}
 	}
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newRehearseCommand(), newApplyCommand(), newCollectCommand(),
-		newDoctorCommand(), newStatusCommand(), newControllerCommand(), newAgentCommand(), newVersionCommand())
+	root.AddCommand(
+		newReportCommand(), newPlanCommand(), newExplainCommand(), newFitCommand(), newRehearseCommand(), newApplyCommand(),
+		newCollectCommand(), newDoctorCommand(), newStatusCommand(), newControllerCommand(), newAgentCommand(), newVersionCommand(),
+	)
 	addCompletion(root)
 	return root
 }
 
+// flagError adds to an error in the flags a pointer to the help, and the flag that was probably meant.
 func flagError(cmd *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		var names []string
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-		// A long name after one dash is read as so many letters.
+		// A long name after a single dash is parsed as a group of one-letter flags.
 		if meant := text.Nearest(cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), names); meant != "" {
 			return fmt.Errorf("%w. Did you mean --%s? See %s --help", err, meant, cmd.CommandPath())
 		}
@@ -89,14 +93,16 @@ func flagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
-// addCompletion adds cobra's own command, with examples.
+// addCompletion adds cobra's completion command, and gives it examples.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	examples := map[string]string{
-		"bash": "  source <(plimsoll completion bash)", "zsh": "  source <(plimsoll completion zsh)", "fish": "  plimsoll completion fish | source",
+		"bash":       "  source <(plimsoll completion bash)",
+		"zsh":        "  source <(plimsoll completion zsh)",
+		"fish":       "  plimsoll completion fish | source",
 		"powershell": "  plimsoll completion powershell | Out-String | Invoke-Expression",
 	}
-	completion, _, _ := root.Find([]string{"completion"}) // which has just been added
+	completion, _, _ := root.Find([]string{"completion"}) // The command has just been added, so this cannot fail.
 	completion.Example = examples["bash"]
 	for _, shell := range completion.Commands() {
 		shell.Example = examples[shell.Name()]

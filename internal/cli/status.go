@@ -8,6 +8,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/terminal"
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
@@ -32,10 +33,11 @@ OnlinePool's ratios, hot nodes and moves, and each Reservation.`,
 			if err != nil {
 				return err
 			}
+			// Leave out the nodes that are in no pool, unless their agent is still guarding batch pods.
 			status.Nodes = slices.DeleteFunc(status.Nodes, func(n v1alpha1.ColocationNode) bool {
 				return n.Spec.Pool == "" && n.Spec.OnlinePool == "" && (n.Status.Agent == nil || !n.Status.Agent.Enforcing)
 			})
-			return render.Status(cmd.OutOrStdout(), status, time.Now(), output)
+			return terminal.Status(cmd.OutOrStdout(), status, time.Now(), output)
 		},
 	}
 	connection.Register(cmd.Flags())

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by the linker in make dist.
+// release is the version that make dist sets through the linker. It is empty in other builds.
 var release string
 
-// ownVersion is the release's, or else what Go has noted of the checkout: its tag, or its commit.
+// ownVersion returns the release's version, or else the tag or commit that Go recorded at build time.
 func ownVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return cmp.Or(release, info.Main.Version, "(devel)")
@@ -27,7 +27,8 @@ func newVersionCommand() *cobra.Command {
 		Example: "  plimsoll version",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "plimsoll %s %s/%s %s\n", ownVersion(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "plimsoll %s %s/%s %s\n", ownVersion(), runtime.GOOS, runtime.GOARCH,
+				runtime.Version())
 			return err
 		},
 	}

@@ -1,14 +1,17 @@
-// Package render writes documents for people and for programs.
+// Package render has what every output shares: the formats, JSON and YAML, and a Builder of headings, lists and tables.
+//
+// Each kind of output is a subpackage: terminal, htmlpage, runbook, spreadsheet and sarif.
+// What several of them say in the same words is in wording (phrases) and section (whole blocks).
 package render
 
 import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
+	"unicode"
 
 	"sigs.k8s.io/yaml"
-
-	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
 // Format is a way to write a document.
@@ -25,49 +28,28 @@ const (
 	HTML     Format = "html"
 )
 
-// Options steers the formats that people read.
+// The names of the files at the top of the folder that plan --out writes. The outputs refer to each other by these names.
+const (
+	PlanFile    = "plan.json"
+	RunbookFile = "runbook.md"
+	PageFile    = "plan.html"
+)
+
+// Options control the formats that people read.
 type Options struct {
 	Format Format
 	// All lists every row, where otherwise only the first few would be.
 	All bool
-	// Width and Colour are a terminal's, and steer only Table. A width of zero is no limit.
+	// Width and Colour describe a terminal, and apply only to Table. A width of zero is no limit.
 	Width  int
 	Colour bool
 }
 
-// Report writes a report. Its CSV has a row for each group, node and workload.
-func Report(w io.Writer, report *v1alpha1.Report, o Options) error {
-	if o.Format == CSV {
-		return writeCSV(w, reportRecords(report))
-	}
-	return write(w, report, o, func(p *page) { p.report(report) })
-}
-
-// Plan writes a plan. Its CSV has a row for each container and node.
-func Plan(w io.Writer, plan *v1alpha1.Plan, o Options) error {
-	if o.Format == CSV {
-		return writeCSV(w, planRecords(plan))
-	}
-	return write(w, plan, o, func(p *page) { p.plan(plan) })
-}
-
-// Workload writes the explanation of a workload's sizes.
-func Workload(w io.Writer, e *v1alpha1.WorkloadExplanation, o Options) error {
-	return write(w, e, o, func(p *page) { p.workload(e) })
-}
-
-// Node writes the explanation of a node's verdict.
-func Node(w io.Writer, e *v1alpha1.NodeExplanation, o Options) error {
-	return write(w, e, o, func(p *page) { p.node(e) })
-}
-
-func write(w io.Writer, document any, o Options, compose func(*page)) error {
+// Write writes a document as JSON or YAML, or else as the text or Markdown that compose builds.
+func Write(w io.Writer, document any, o Options, compose func(*Builder)) error {
 	switch o.Format {
 	case JSON:
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(document)
+		return WriteJSON(w, document)
 	case YAML:
 		text, err := yaml.Marshal(document)
 		if err != nil {
@@ -76,12 +58,29 @@ func write(w io.Writer, document any, o Options, compose func(*page)) error {
 		_, err = w.Write(text)
 		return err
 	case Table, Markdown:
-		o.Colour = o.Colour && o.Format == Table
-		p := &page{Options: o}
-		compose(p)
-		_, err := io.WriteString(w, p.String())
+		b := NewBuilder(o)
+		compose(b)
+		_, err := io.WriteString(w, b.String())
 		return err
 	default:
 		return fmt.Errorf("this document has no %s form", o.Format)
 	}
+}
+
+// WriteJSON writes a document as indented JSON.
+func WriteJSON(w io.Writer, document any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(document)
+}
+
+// Printable replaces the characters that could send commands to a terminal, or hide or reorder the text around them.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || (r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }

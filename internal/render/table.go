@@ -8,47 +8,53 @@ import (
 	"github.com/rivo/uniseg"
 )
 
-// gutter is the space before each column in a terminal.
+// gutter is the number of spaces before each column in a terminal.
 const gutter = 2
 
-// grid is a table whose first row is its header.
+// grid is a table that is ready to write: its cells are escaped, and its first row is the header.
 type grid struct {
-	rows   [][]string
-	right  []bool
-	widths []int
+	rows [][]string
+	// alignRight and widths are by column. A width is in terminal cells.
+	alignRight []bool
+	widths     []int
 }
 
-// table writes rows under headers that are separated by "|". A header that
-// starts with ">" aligns its column to the right.
-func (p *page) table(header string, rows [][]string) {
+// Table writes rows under a header such as "NODE|>PODS": "|" separates the columns,
+// and a leading ">" aligns a column to the right. It escapes the cells in place.
+func (b *Builder) Table(header string, rows [][]string) {
 	headers := strings.Split(header, "|")
-	g := &grid{rows: slices.Concat([][]string{headers}, rows), right: make([]bool, len(headers)), widths: make([]int, len(headers))}
+	g := &grid{
+		rows:       slices.Concat([][]string{headers}, rows),
+		alignRight: make([]bool, len(headers)),
+		widths:     make([]int, len(headers)),
+	}
 	for i := range headers {
-		headers[i], g.right[i] = strings.CutPrefix(headers[i], ">")
+		headers[i], g.alignRight[i] = strings.CutPrefix(headers[i], ">")
 	}
 	for _, row := range g.rows {
 		for i := range row {
-			row[i] = p.escape(row[i])
+			row[i] = b.escape(row[i])
 			g.widths[i] = max(g.widths[i], uniseg.StringWidth(row[i]))
 		}
 	}
-	switch p.Format {
+	switch b.Format {
 	case Markdown:
-		p.markdownTable(g)
+		b.markdownTable(g)
 	case HTML:
-		p.htmlTable(g)
+		b.htmlTable(g)
 	default:
-		for i, columns := range g.fit(p.Width) {
+		for i, columns := range g.splitToFit(b.Width) {
 			if i > 0 {
-				p.gap()
+				b.Gap()
 			}
-			p.terminalTable(g, columns)
+			b.terminalTable(g, columns)
 		}
 	}
 }
 
-// fit splits the columns into parts that are no wider than a window, each with the first column again. It narrows only those that would not fit even so.
-func (g *grid) fit(window int) (parts [][]int) {
+// splitToFit divides the columns into groups that are each no wider than the window, and returns each group's column numbers.
+// Every group repeats the first column. A column is narrowed only if it would not fit beside the first. A window of zero is no limit.
+func (g *grid) splitToFit(window int) (groups [][]int) {
 	total := 0
 	for _, width := range g.widths {
 		total += gutter + width
@@ -56,21 +62,29 @@ func (g *grid) fit(window int) (parts [][]int) {
 	if window == 0 || total <= window {
 		window = total
 	} else if len(g.widths) > 1 {
-		g.widths[0] = max(1, min(g.widths[0], max(window/2, window-2*gutter-slices.Max(g.widths[1:]))))
+		// The first column may take half the window, or more if the widest of the others still fits.
+		besideWidest := window - 2*gutter - slices.Max(g.widths[1:])
+		g.widths[0] = max(1, min(g.widths[0], max(window/2, besideWidest)))
 	}
-	parts, room := [][]int{{0}}, window-gutter-g.widths[0]
-	for i, left := 1, room; i < len(g.widths); i++ {
-		if g.widths[i] = min(g.widths[i], max(1, room-gutter)); gutter+g.widths[i] > left && i > 1 {
-			parts, left = append(parts, []int{0}), room
+	room := window - gutter - g.widths[0]
+	group := []int{0}
+	left := room
+	for i := 1; i < len(g.widths); i++ {
+		g.widths[i] = min(g.widths[i], max(1, room-gutter))
+		if gutter+g.widths[i] > left && len(group) > 1 {
+			groups = append(groups, group)
+			group = []int{0}
+			left = room
 		}
-		parts[len(parts)-1], left = append(parts[len(parts)-1], i), left-gutter-g.widths[i]
+		group = append(group, i)
+		left -= gutter + g.widths[i]
 	}
-	return parts
+	return append(groups, group)
 }
 
-// terminalTable continues a cell that is wider than its column on the next lines.
-func (p *page) terminalTable(g *grid, columns []int) {
-	s := faint
+// terminalTable writes some of a grid's columns. A cell that is wider than its column continues on the next lines.
+func (b *Builder) terminalTable(g *grid, columns []int) {
+	s := Faint // for the header
 	for _, row := range g.rows {
 		rest := slices.Clone(row)
 		for more := true; more; {
@@ -80,22 +94,24 @@ func (p *page) terminalTable(g *grid, columns []int) {
 				var cell string
 				cell, rest[i] = cut(rest[i], g.widths[i])
 				padding := strings.Repeat(" ", max(0, g.widths[i]-uniseg.StringWidth(cell)))
-				if more = more || rest[i] != ""; g.right[i] {
+				more = more || rest[i] != ""
+				if g.alignRight[i] {
 					cell, padding = padding, cell
 				}
 				line.WriteString(strings.Repeat(" ", gutter) + cell + padding)
 			}
-			p.WriteString(p.styled(s, strings.TrimRight(line.String(), " ")) + "\n")
+			b.WriteString(b.styled(s, strings.TrimRight(line.String(), " ")) + "\n")
 		}
-		s = plain
+		s = Plain
 	}
 }
 
-// cut returns as many characters as fit a width, but at least one, and the others.
+// cut splits text after as many characters as fit in a width, but after at least one.
 func cut(text string, width int) (head, rest string) {
 	for rest = text; rest != ""; {
 		_, after, wide, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
-		if width -= wide; width < 0 && rest != text {
+		width -= wide
+		if width < 0 && rest != text {
 			break
 		}
 		rest = after
@@ -103,36 +119,38 @@ func cut(text string, width int) (head, rest string) {
 	return text[:len(text)-len(rest)], rest
 }
 
-func (p *page) markdownTable(g *grid) {
-	rule := slices.Repeat([]string{"---"}, len(g.right))
-	for i := range g.right {
-		if g.right[i] {
+func (b *Builder) markdownTable(g *grid) {
+	rule := slices.Repeat([]string{"---"}, len(g.alignRight))
+	for i := range g.alignRight {
+		if g.alignRight[i] {
 			rule[i] = "--:"
 		}
 	}
-	p.gap()
+	b.Gap()
 	for _, row := range slices.Insert(g.rows, 1, rule) {
-		p.WriteString("| " + strings.Join(row, " | ") + " |\n")
+		b.WriteString("| " + strings.Join(row, " | ") + " |\n")
 	}
 }
 
-func (p *page) htmlTable(g *grid) {
-	p.WriteString(`<div class="scroll" tabindex="0"><table class="plain">`)
+// htmlTable uses the classes of the HTML page's style sheet. A cell that starts with a space is an inner row, such as a container.
+func (b *Builder) htmlTable(g *grid) {
+	b.WriteString(`<div class="scroll" tabindex="0"><table class="plain">`)
 	for r, row := range g.rows {
-		p.WriteString("<tr>")
+		b.WriteString("<tr>")
 		for i, cell := range row {
-			tag, class := "td", ""
+			tag := "td"
+			class := ""
 			if r == 0 {
 				tag = "th"
 			}
-			if g.right[i] {
+			if g.alignRight[i] {
 				class = "number"
 			} else if strings.HasPrefix(cell, " ") {
 				class = "inner"
 			}
-			fmt.Fprintf(&p.Builder, `<%s class="%s">%s</%[1]s>`, tag, class, strings.ReplaceAll(cell, " -&gt; ", " → "))
+			fmt.Fprintf(&b.Builder, `<%s class="%s">%s</%[1]s>`, tag, class, strings.ReplaceAll(cell, " -&gt; ", " → "))
 		}
-		p.WriteString("</tr>\n")
+		b.WriteString("</tr>\n")
 	}
-	p.WriteString("</table></div>\n")
+	b.WriteString("</table></div>\n")
 }

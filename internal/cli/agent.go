@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/agent"
+	"plimsoll.dev/plimsoll/internal/interrupt"
+	"plimsoll.dev/plimsoll/internal/source/kube"
+)
+
+func newAgentCommand() *cobra.Command {
+	var connection kube.Flags
+	o := agent.Options{Connect: connection.Config}
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Guard one node's online pods against batch (runs in the cluster)",
+		Long: `Make batch yield the CPU, hold it to its limits, cap its memory, and answer
+pressure on online pods. It needs cgroup v2. The Helm chart runs it on each node.`,
+		Example: "  plimsoll agent --node worker-1",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.Node == "" {
+				return errors.New("pass --node, the name of the node that this runs on")
+			}
+			ctx, stop := interrupt.Context(cmd.Context())
+			defer stop()
+			o.Log = daemonLogger(cmd)
+			return agent.Run(ctx, o)
+		},
+	}
+	flags := cmd.Flags()
+	connection.Register(flags)
+	flags.StringVar(&o.Node, "node", "", "`NAME` of the node that this runs on")
+	flags.StringVar(&o.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "`FOLDER` where the node's cgroups are mounted")
+	flags.StringVar(&o.Proc, "proc", "/proc", "`FOLDER` that has the node's meminfo")
+	flags.StringVar(&o.SystemdSocket, "systemd-socket", "/run/systemd/private", "`FILE` of systemd's private socket")
+	flags.StringVar(&o.StateDir, "state-dir", "/run/plimsoll", "`FOLDER` for what a restart must not forget")
+	registerMetrics(cmd, &o.MetricsAddress)
+	flags.BoolVar(&o.IdleIfUnsupported, "idle-if-unsupported", false,
+		"on a node that cannot be guarded, report that and wait instead of exiting")
+	return cmd
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/internal/controller"
+	"plimsoll.dev/plimsoll/internal/interrupt"
+	"plimsoll.dev/plimsoll/internal/source/kube"
+	"plimsoll.dev/plimsoll/internal/source/prometheus"
+)
+
+func newControllerCommand() *cobra.Command {
+	var access liveFlags
+	var o controller.Options
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run pools and reservations (runs in the cluster)",
+		Long: `Publish each node's batch capacity and overcommitted allocatable, taint hot nodes
+and move pods off them, hold reservations, and serve the webhook that converts
+batch pods. The Helm chart runs it.`,
+		Example: "  plimsoll controller --namespace plimsoll-system",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := access.Kube.Config()
+			if err != nil {
+				return err
+			}
+			o.Signal, err = access.signalQuerier()
+			if err != nil {
+				return err
+			}
+			ctx, stop := interrupt.Context(cmd.Context())
+			defer stop()
+			o.Log = daemonLogger(cmd)
+			return controller.Run(ctx, config, o)
+		},
+	}
+	access.registerAccess(cmd)
+	cmd.Flags().Lookup("prometheus").Usage = "`URL` of the Prometheus that answers the signals of OnlinePools"
+	registerChartNamespace(cmd, &o.Namespace)
+	registerMetrics(cmd, &o.MetricsAddress)
+	cmd.Flags().StringVar(&o.PlaceholderImage, "placeholder-image", "plimsoll:dev",
+		"`IMAGE` of this program, for the pods that hold reservations")
+	cmd.Flags().StringVar(&o.WebhookAddress, "webhook-address", ":9443", "`HOST:PORT` to serve the webhook on")
+	cmd.Flags().StringVar(&o.HealthAddress, "health-address", ":8081", "`HOST:PORT` to serve /healthz and /readyz on")
+	cmd.AddCommand(newUninstallCommand(), newHoldCommand())
+	return cmd
+}
+
+// newHoldCommand returns the command that the placeholder pod of a reservation runs.
+func newHoldCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "hold",
+		Short:   "Do nothing, as the placeholder of a reservation",
+		Example: "  plimsoll controller hold",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			ctx, stop := interrupt.Context(cmd.Context())
+			defer stop()
+			<-ctx.Done()
+		},
+	}
+}
+
+func newUninstallCommand() *cobra.Command {
+	var connection kube.Flags
+	var timeout time.Duration
+	var namespace string
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Undo colocation and overcommit (helm uninstall runs it)",
+		Long: `Set every pool to Observe, evict all converted pods, take the batch resources
+and taints off the nodes, wait for each agent to restore its cgroups, and end all
+reservations. A node goes on advertising what its pods request, and while that is
+more than it has, the admission policy stays: run this again once requests fit.`,
+		Example: "  plimsoll controller uninstall --timeout 10m",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := connection.Config()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+			defer cancel()
+			return controller.Uninstall(ctx, config, namespace, newLogger(cmd))
+		},
+	}
+	connection.Register(cmd.Flags())
+	registerChartNamespace(cmd, &namespace)
+	cmd.Flags().DurationVar(&timeout, "timeout", 4*time.Minute, "`DURATION` after which to give up, and say what is left")
+	return cmd
+}
+
+func registerChartNamespace(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVar(namespace, "namespace", "plimsoll-system", "`NAME` of the namespace that the chart is installed in")
+}
+
+// signalQuerier returns a function that gives the highest value of a PromQL query, for the signals of OnlinePools.
+// It returns nil without a URL. Each query makes a new client, which reads credentials that may have been renewed.
+func (f *liveFlags) signalQuerier() (func(context.Context, string) (float64, error), error) {
+	if err := f.checkAccess(); err != nil || !f.HasURL() {
+		return nil, err
+	}
+	// Bad settings are reported at the start, and not by the first query.
+	if _, err := prometheus.New(f.URL, f.Prometheus); err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, query string) (float64, error) {
+		client, err := prometheus.New(f.URL, f.Prometheus)
+		if err != nil {
+			return 0, err
+		}
+		return client.Highest(ctx, query, time.Now())
+	}, nil
+}

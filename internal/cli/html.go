@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"io"
+
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/render/htmlpage"
+)
+
+// writeHTML completes a page with the report and the usage charts of today's cluster, and writes it.
+func (in *engineInput) writeHTML(w io.Writer, page *htmlpage.Page) (err error) {
+	in.progress.SetStage("Drawing the page")
+	if page.Report == nil {
+		page.Report, err = audit.Report(in.cluster, in.usage, in.policy)
+		if err != nil {
+			return err
+		}
+	}
+	page.Sketch, err = audit.NewSketch(in.cluster, in.usage, in.policy)
+	if err != nil {
+		return err
+	}
+	return page.Write(w)
+}

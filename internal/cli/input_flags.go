@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/input"
+	"plimsoll.dev/plimsoll/internal/progress"
+	"plimsoll.dev/plimsoll/internal/source/files"
+)
+
+// inputFlags are the flags of every command that analyses a cluster.
+type inputFlags struct {
+	sourceFlags
+	// policy and plan are paths. Only the commands that take a saved plan register the second.
+	policy, plan string
+	preset       v1alpha1.Preset
+	scope        v1alpha1.Scope
+
+	// The fields below are set by a command, and not by flags.
+
+	// noHistory skips the usage history, which can be slow to fetch.
+	noHistory bool
+	// needsNodes makes it an error that listing nodes is forbidden.
+	needsNodes bool
+	// needsKubelets also reads the configuration of a live cluster's kubelets.
+	needsKubelets bool
+	// argNamespace is the namespace in the command's argument. It is read if the whole cluster may not be.
+	argNamespace string
+	// candidates are workloads that are not in the cluster, and that the command asks about.
+	candidates []*cluster.Controller
+}
+
+// engineInput is what the flags name, loaded and ready for the engine.
+type engineInput struct {
+	cluster *cluster.Cluster
+	// usage is nil without a history.
+	usage  *usage.Usage
+	policy *policy.Policy
+	// saved is the plan that --plan names, or nil.
+	saved *v1alpha1.Plan
+	// places has the file and line of each object that was read from a manifest.
+	places   map[cluster.Ref]cluster.Place
+	progress *progress.Line
+}
+
+func (f *inputFlags) register(cmd *cobra.Command) {
+	f.sourceFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.policy, "policy", "", "`FILE` of margins, classes, exclusions and prices")
+	choice[v1alpha1.Preset]{&f.preset, policy.Presets()}.register(cmd, "preset", "", "appetite for risk, by default balanced")
+	flags.StringVarP(&f.scope.Namespace, "namespace", "n", "", "show and resize only this `NAMESPACE`; all are still read")
+	flags.StringVarP(&f.scope.Selector, "selector", "l", "", "show and resize only the workloads that match this label `SELECTOR`")
+}
+
+func (f *inputFlags) registerPlan(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.plan, "plan", "", "`FILE` of a saved plan: use its policy and scope, and say where it differs")
+}
+
+// withInput loads the input and calls use. The usage history can be read only until use returns.
+func (f *inputFlags) withInput(cmd *cobra.Command, use func(*engineInput) error) error {
+	if err := f.check(f.policy, f.plan); err != nil {
+		return err
+	}
+	in := &engineInput{progress: startProgress(cmd)}
+	defer in.progress.Stop()
+	in.progress.SetStage("Reading")
+	if err := f.loadPolicy(cmd, in); err != nil {
+		return err
+	}
+	if history := in.policy.Sizing.History; history > 0 && !cmd.Flags().Changed("history") {
+		f.live.History = history
+	}
+	return f.withSources(cmd, cmp.Or(f.argNamespace, f.scope.Namespace), func(s *input.Sources) error {
+		if err := f.loadCluster(cmd.Context(), s, in); err != nil {
+			return err
+		}
+		return use(in)
+	})
+}
+
+// loadCluster builds the cluster from the sources, and measures its usage.
+func (f *inputFlags) loadCluster(ctx context.Context, s *input.Sources, in *engineInput) (err error) {
+	if f.needsNodes && slices.Contains(s.Objects.Forbidden, "Node") {
+		return errors.New("listing nodes is forbidden, and the answer depends on them; grant what deploy/rbac.yaml does")
+	}
+	if !f.noHistory {
+		if err := s.OpenHistory(ctx); err != nil {
+			return err
+		}
+	}
+	if f.needsKubelets || in.policy.Pools.AdoptKubelets {
+		s.ReadKubelets(ctx)
+	}
+	s.Objects.Candidates = f.candidates
+	in.cluster = cluster.Build(s.Objects)
+	in.places = s.Objects.Places
+	s.Objects = nil // The objects take several times the memory of the cluster that is built from them.
+	limitHeapGrowth(in.cluster)
+	if s.History == nil || f.noHistory {
+		return nil
+	}
+	in.progress.SetStage("Measuring usage")
+	in.usage, err = usage.Measure(in.cluster, in.progress.Track(s.History), time.Duration(in.policy.Sizing.History))
+	return err
+}
+
+// limitHeapGrowth collects garbage more often for a large cluster, unless GOGC is set. By default Go lets the heap
+// double between collections. The lower setting keeps the largest clusters within 2 GiB, for a few percent of the time.
+func limitHeapGrowth(c *cluster.Cluster) {
+	const largePods, growthPercent = 50_000, 60
+	if len(c.Pods) > largePods && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
+	}
+}
+
+// loadPolicy takes the policy and the scope from a saved plan, or else from the flags.
+func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *engineInput) (err error) {
+	var spec v1alpha1.Policy
+	scope := f.scope
+	source := f.policy
+	switch {
+	case f.plan != "" && (f.policy != "" || f.preset != ""):
+		return errors.New("--plan brings its own policy, so it cannot be used with --policy or --preset")
+	case f.plan != "":
+		in.saved, err = files.ReadPlan(f.plan, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+		if f.scope != (v1alpha1.Scope{}) && f.scope != in.saved.Scope {
+			logf(cmd, "Warning: --plan brings its own scope, so -n and -l do not narrow what is shown.")
+		}
+		spec = in.saved.Policy
+		scope = in.saved.Scope
+		source = f.plan
+	case f.policy != "":
+		spec, err = files.ReadPolicy(f.policy, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+	}
+	if f.preset != "" {
+		spec.Preset = f.preset
+	}
+	in.policy, err = policy.New(spec)
+	if err != nil {
+		return errorInFile(source, err)
+	}
+	in.policy, err = in.policy.Within(scope)
+	return err
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/input"
+	"plimsoll.dev/plimsoll/internal/source/text"
+)
+
+// The defaults and the bound of the history that is asked of Prometheus.
+const (
+	defaultHistory  = 14 * 24 * time.Hour
+	defaultStep     = 5 * time.Minute
+	maxHistorySteps = 200_000
+)
+
+// sourceFlags say where a cluster and its history come from.
+type sourceFlags struct {
+	files, usage []string
+	demo         bool
+	live         liveFlags
+}
+
+func (f *sourceFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"`PATH` of objects or a snapshot, instead of the live cluster: a file, a folder, or - for stdin; repeatable")
+	flags.StringArrayVar(&f.usage, "usage", nil, "`FILE` of usage history as CSV, or - for stdin; repeatable")
+	flags.BoolVar(&f.demo, "demo", false, "use a built-in, synthetic cluster of 40 nodes")
+	f.live.register(cmd)
+}
+
+// check refuses flags that contradict each other. Paths are the command's other input files, because only one input in all may be stdin.
+func (f *sourceFlags) check(paths ...string) error {
+	fromStdin := slices.DeleteFunc(slices.Concat(f.files, f.usage, paths), func(path string) bool { return path != text.Stdin })
+	switch connection := f.live.Kube.Given(); {
+	case f.demo && (len(f.files)+len(f.usage) > 0 || f.live.HasURL()):
+		return errors.New("--demo has its own cluster and history, so it cannot be used with -f, --usage or --prometheus")
+	case len(f.usage) > 0 && f.live.HasURL():
+		return errors.New("--usage and --prometheus both give a history; choose one")
+	case connection != "" && !f.isLive():
+		return fmt.Errorf("--%s is for a live cluster, so it cannot be used with -f or --demo", connection)
+	case len(fromStdin) > 1:
+		return errors.New("only one input can come from stdin")
+	default:
+		return f.live.check()
+	}
+}
+
+func (f *sourceFlags) isLive() bool { return !f.demo && len(f.files) == 0 }
+
+// withSources opens the sources, calls use, and closes them.
+// The namespace is read instead of the whole cluster if listing across namespaces is forbidden.
+func (f *sourceFlags) withSources(cmd *cobra.Command, namespace string, use func(*input.Sources) error) (err error) {
+	sources, err := input.Open(cmd.Context(), input.Options{
+		Files:     f.files,
+		Usage:     f.usage,
+		Demo:      f.demo,
+		Live:      f.live.Live,
+		Namespace: namespace,
+		Stdin:     cmd.InOrStdin(),
+		Logf:      func(format string, args ...any) { logf(cmd, format, args...) },
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, sources.Close()) }()
+	return use(sources)
+}
+
+// liveFlags say how to reach a cluster and its Prometheus.
+type liveFlags struct{ input.Live }
+
+func (f *liveFlags) register(cmd *cobra.Command) {
+	f.registerAccess(cmd)
+	flags := cmd.Flags()
+	flags.TextVar(&f.History, "history", v1alpha1.Duration(defaultHistory), "`DURATION` of history to ask Prometheus for")
+	flags.TextVar(&f.Step, "step", v1alpha1.Duration(defaultStep), "`DURATION` between the samples that are taken")
+}
+
+// registerAccess adds the flags for addresses and credentials, without those for the length of the history.
+func (f *liveFlags) registerAccess(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	p := &f.Prometheus
+	f.Kube.Register(flags)
+	flags.StringVar(&f.URL, "prometheus", "", "`URL` of Prometheus, or none; by default one is looked for in a live cluster")
+	flags.StringVar(&p.TokenFile, "prometheus-token-file", "", "`FILE` that holds a bearer token")
+	flags.StringVar(&p.Username, "prometheus-username", "", "`NAME` for basic authentication")
+	flags.StringVar(&p.PasswordFile, "prometheus-password-file", "", "`FILE` that holds its password")
+	flags.StringArrayVar(&p.Headers, "prometheus-header", nil, "`HEADER` to send, such as \"X-Scope-OrgID: team\"; repeatable")
+	flags.StringVar(&p.CAFile, "prometheus-ca", "", "`FILE` of the certificate authority to trust")
+	flags.StringVar(&p.CertFile, "prometheus-cert", "", "`FILE` of a client certificate")
+	flags.StringVar(&p.KeyFile, "prometheus-key", "", "`FILE` of its key")
+	flags.BoolVar(&p.Insecure, "prometheus-insecure", false, "do not verify Prometheus's certificate")
+	flags.StringVar(&p.SigV4Region, "prometheus-sigv4-region", "", "AWS `REGION` to sign requests for")
+	flags.StringVar(&p.Cluster, "prometheus-cluster", "", "`NAME` of this cluster in a store that holds several")
+	flags.StringToStringVar(&p.Labels, "prometheus-label", nil,
+		"`ROLE=LABEL` where the cluster, namespace, pod or container label has another name")
+}
+
+func (f *liveFlags) check() error {
+	switch step := time.Duration(f.Step); {
+	case step < time.Second || step%time.Second != 0:
+		return errors.New("--step must be a whole number of seconds, such as 5m")
+	case f.History < f.Step:
+		return errors.New("--history must be at least one --step")
+	case f.HasURL() && f.History/f.Step > maxHistorySteps:
+		return fmt.Errorf("--history is over %d steps; shorten it or lengthen --step", maxHistorySteps)
+	default:
+		return f.checkAccess()
+	}
+}
+
+// checkAccess refuses credentials without a URL, so that they are never sent to a Prometheus that was only discovered.
+func (f *liveFlags) checkAccess() error {
+	p := f.Prometheus
+	hasCredentials := cmp.Or(p.TokenFile, p.Username, p.PasswordFile, p.CAFile, p.CertFile, p.KeyFile, p.SigV4Region) != ""
+	if !f.HasURL() && (hasCredentials || p.Insecure) {
+		return errors.New("credentials for Prometheus need its URL: pass --prometheus")
+	}
+	return nil
+}

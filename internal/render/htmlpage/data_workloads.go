@@ -1,0 +1,155 @@
+package htmlpage
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
+	"plimsoll.dev/plimsoll/internal/engine/usage"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// workloadData is a row of the page's list of workloads, with the details that open under it.
+type workloadData struct {
+	v1alpha1.ObjectRef
+	Class v1alpha1.Class `json:"class"`
+	Pods  int            `json:"pods"`
+	// Money is the change in the monthly cost of its requests, or without a plan their monthly waste.
+	Money      *float64        `json:"money,omitempty"`
+	Containers []containerData `json:"containers"`
+	// Patch is the YAML of a strategic merge patch that sets the new sizes.
+	Patch string   `json:"patch,omitempty"`
+	Notes []string `json:"notes,omitempty"`
+}
+
+type containerData struct {
+	Name string `json:"name"`
+	// Old and New each have the requests and then the limits. They are the same without a plan.
+	Old    [2]cluster.Amounts `json:"old"`
+	New    [2]cluster.Amounts `json:"new"`
+	Reason string             `json:"reason,omitempty"`
+	// Kills counts the OOM kills, and Killed counts them by the point of the trace at which they happened.
+	Kills  int                           `json:"kills,omitempty"`
+	Killed map[int]int                   `json:"killed,omitempty"`
+	Traces [cluster.Resources]*traceData `json:"traces"`
+}
+
+// traceData is a container's use of one resource over time, with one byte for each point to keep the page small.
+// A byte from 0 to traceLevels stands for that many parts of Top, and traceGap for a point with no sample.
+type traceData struct {
+	Top  float32 `json:"top"`
+	Mean []byte  `json:"mean"`
+	Peak []byte  `json:"peak"`
+}
+
+const (
+	traceLevels = 254
+	traceGap    = traceLevels + 1
+)
+
+// workloads returns at most mostRows workloads, with the largest saving, cost or waste first.
+func (p *Page) workloads() (workloads []workloadData) {
+	plans := map[v1alpha1.ObjectRef]*v1alpha1.WorkloadPlan{}
+	for i, w := range cmp.Or(p.Plan, &v1alpha1.Plan{}).Workloads {
+		plans[w.ObjectRef] = &p.Plan.Workloads[i]
+	}
+	for _, w := range p.Report.Workloads {
+		data := workloadData{ObjectRef: w.ObjectRef, Class: w.Class, Pods: w.Pods, Containers: []containerData{}}
+		if p.Plan == nil {
+			data.Money = w.MonthlyWaste
+		} else if plan := plans[w.ObjectRef]; plan != nil {
+			data.Money = &plan.MonthlyChange
+			data.Pods = plan.Replicas
+		}
+		workloads = append(workloads, data)
+	}
+	magnitude := func(w workloadData) float64 { return math.Abs(*cmp.Or(w.Money, new(0.0))) }
+	slices.SortStableFunc(workloads, func(a, b workloadData) int { return cmp.Compare(magnitude(b), magnitude(a)) })
+	workloads = workloads[:min(len(workloads), mostRows)]
+	for i := range workloads {
+		w := &workloads[i]
+		for _, outline := range p.Sketch.Containers[w.ObjectRef] {
+			w.Containers = append(w.Containers, containerOf(outline))
+		}
+		if plan := plans[w.ObjectRef]; plan != nil {
+			w.addPlan(plan)
+		}
+	}
+	return workloads
+}
+
+// amountsOf returns a size's requests and its limits.
+func amountsOf(size v1alpha1.Size) [2]cluster.Amounts {
+	s := cluster.SizeIn(size)
+	return [...]cluster.Amounts{s.Requests, s.Limits}
+}
+
+// containerOf returns a container as it is today.
+func containerOf(o audit.Outline) containerData {
+	c := containerData{Name: o.Name, Old: amountsOf(o.Size), New: amountsOf(o.Size), Kills: o.OOMKills}
+	if o.Trace == nil {
+		return c
+	}
+	c.Killed = o.Kills
+	for r := range cluster.Resources {
+		c.Traces[r] = encodeTrace(o.Mean[r], o.Peak[r])
+	}
+	return c
+}
+
+// encodeTrace returns nil if no point has a sample. Peaks are rounded up, so that a chart never understates one.
+func encodeTrace(mean, peak []float32) *traceData {
+	sampled := slices.DeleteFunc(slices.Clone(peak), usage.IsGap)
+	if len(sampled) == 0 {
+		return nil
+	}
+	t := &traceData{Top: max(1, slices.Max(sampled))}
+	level := func(v float32, round func(float64) float64) byte {
+		if usage.IsGap(v) {
+			return traceGap
+		}
+		return byte(round(traceLevels * min(1, float64(v)/float64(t.Top))))
+	}
+	for i := range peak {
+		t.Mean = append(t.Mean, level(mean[i], math.Round))
+		t.Peak = append(t.Peak, level(peak[i], math.Ceil))
+	}
+	return t
+}
+
+// addPlan adds the workload's planned sizes, their reasons, the patch that sets them, and notes on what else has to change.
+func (w *workloadData) addPlan(plan *v1alpha1.WorkloadPlan) {
+	for _, c := range plan.Containers {
+		if i := slices.IndexFunc(w.Containers, func(data containerData) bool { return data.Name == c.Name }); i >= 0 {
+			w.Containers[i].Old = amountsOf(c.Previous)
+			w.Containers[i].New = amountsOf(c.Size)
+			w.Containers[i].Reason = c.Reason
+		}
+	}
+	w.Notes = wording.Suggestions(plan)
+	if !plan.Changed {
+		return
+	}
+	if manifest.TemplatePath(plan.Kind) == nil {
+		w.Notes = append(w.Notes, "No patch can resize this kind of workload, so set the new sizes where its pods are defined.")
+	} else {
+		patch, _ := manifest.Resize(plan)
+		text, _ := yaml.Marshal(patch) // Maps, lists and strings cannot fail to encode.
+		w.Patch = strings.TrimSpace(string(text))
+	}
+	for _, t := range plan.HPAs {
+		if t.TargetPercent != t.PreviousTargetPercent {
+			note := fmt.Sprintf("With it, move the %s target of HPA %s from %s%% to %s%%, so that it scales at the same load.",
+				t.Resource, t.Name, wording.Number(int(t.PreviousTargetPercent)), wording.Number(int(t.TargetPercent)))
+			w.Notes = append(w.Notes, note)
+		}
+	}
+}

@@ -1,0 +1,179 @@
+package htmlpage
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// summary is the top of the page: a headline, three figures, and what to do next.
+type summary struct {
+	// Kind names the command's result, such as "Plan".
+	Kind     string
+	Headline string
+	Figures  []figure
+	Steps    []nextStep
+}
+
+// figure is one large number with its label.
+type figure struct {
+	Label, Value, Note string
+	// Before is today's value, if the plan changes it.
+	Before string
+	// Verdict is set if the value is a verdict, and colours the figure.
+	Verdict v1alpha1.Verdict
+}
+
+// summary chooses the summary for the page's main result, and fills its steps up with general ones.
+func (p *Page) summary() (top summary) {
+	switch {
+	case p.Sweep != nil:
+		top = p.sweepSummary()
+	case p.Rehearsal != nil:
+		top = p.rehearsalSummary()
+	case p.Plan != nil && p.Report.Total.Nodes > 0:
+		top = p.planSummary()
+	case p.Plan != nil:
+		top = p.reportSummary()
+		top.Kind = "Plan"
+		top.Steps = nil
+		top.Headline = strings.TrimSuffix(cmp.Or(wording.Resize(p.Plan), "No size changes, and the input has no nodes"), ".")
+	default:
+		top = p.reportSummary()
+	}
+	top.Steps = append(top.Steps, p.generalSteps()...)
+	top.Steps = top.Steps[:min(shownSteps, len(top.Steps))]
+	for i := range top.Steps {
+		top.Steps[i].Text = render.Printable(top.Steps[i].Text)
+	}
+	return top
+}
+
+func (p *Page) planSummary() summary {
+	plan := p.Plan
+	currency := p.Plan.Saving.Prices.Currency
+	saving := plan.Saving
+	top := summary{Kind: "Plan", Headline: "No node can be retired", Figures: []figure{
+		{Label: "Nodes", Value: wording.Number(plan.After.Nodes), Note: "as today"},
+		{Label: "Cost a month", Value: wording.Money(plan.After.MonthlyCost, currency), Note: "at " + wording.PriceSource(saving.Prices)},
+		{Label: "Rehearsal", Value: "None", Note: "There is no history to play, or it was switched off."},
+	}}
+	if saving.Nodes > 0 {
+		const monthsInYear = 12
+		top.Headline = fmt.Sprintf("Retire %s of %s and save %s a month", wording.Number(saving.Nodes),
+			wording.Count(plan.Before.Nodes, "node"), wording.Money(saving.Monthly, currency))
+		nodes := &top.Figures[0]
+		cost := &top.Figures[1]
+		nodes.Before = wording.Number(plan.Before.Nodes)
+		cost.Before = wording.Money(plan.Before.MonthlyCost, currency)
+		nodes.Note = fmt.Sprintf("New sizes free %s, and packing alone %s", wording.Number(saving.FromSizes.Nodes),
+			wording.Number(saving.FromPacking.Nodes))
+		cost.Note = fmt.Sprintf("%s less, or %s a year, %s", wording.SavingShare(plan),
+			wording.Money(monthsInYear*saving.Monthly, currency), cost.Note)
+	}
+	if plan.Rehearsal != nil {
+		top.Figures[2] = verdictFigure(plan.Rehearsal.Judgement)
+		top.Steps = victimSteps(plan.Rehearsal.Judgement)
+	}
+	if !plan.Unsafe() {
+		top.Steps = append(top.Steps, p.planSteps()...)
+	}
+	return top
+}
+
+func verdictFigure(j v1alpha1.Judgement) figure {
+	return figure{Label: "Rehearsal", Value: wording.Verdict(j.Verdict), Note: j.Reason, Verdict: j.Verdict}
+}
+
+// rehearsedFigures returns the nodes, the cost and the verdict of a rehearsal. They differ
+// from the plan's own totals if the plan was edited, or is older than the input.
+func rehearsedFigures(today, planned *v1alpha1.Totals, j v1alpha1.Judgement, prices v1alpha1.PriceBasis) []figure {
+	return []figure{
+		{Label: "Nodes", Before: wording.Number(today.Nodes), Value: wording.Number(planned.Nodes), Note: "at the start"},
+		{Label: "Cost a month", Before: wording.Money(today.MonthlyCost, prices.Currency),
+			Value: wording.Money(planned.MonthlyCost, prices.Currency), Note: "over the time played, at " + wording.PriceSource(prices)},
+		verdictFigure(j),
+	}
+}
+
+func (p *Page) rehearsalSummary() summary {
+	r := p.Rehearsal
+	top := summary{
+		Kind: "Rehearsal", Headline: fmt.Sprintf("%s with the plan, on %s", wording.Verdict(r.Verdict),
+			wording.Count(r.Planned.Totals.Nodes, "node")),
+		Figures: rehearsedFigures(&r.Today.Totals, &r.Planned.Totals, r.Judgement, r.Prices), Steps: victimSteps(r.Judgement),
+	}
+	if len(r.Scenario.Events) > 0 {
+		top.Figures[2].Note += fmt.Sprintf(". %s today: %s.", wording.Verdict(r.Today.Verdict), r.Today.Reason)
+	}
+	if p.planMatchesCluster() && r.Verdict != v1alpha1.VerdictUnsafe && !p.Plan.Unsafe() {
+		top.Steps = append(top.Steps, p.planSteps()...)
+	}
+	return top
+}
+
+func (p *Page) sweepSummary() summary {
+	lowest := p.Sweep.Points[0]
+	best := cmp.Or(p.Sweep.Highest, &lowest)
+	top := summary{Kind: "Sweep", Headline: "No overcommit ratio held",
+		Figures: rehearsedFigures(&lowest.Totals, &best.Totals, best.Judgement, p.Sweep.Prices)}
+	top.Figures[0].Note = fmt.Sprintf("against the lowest ratios, %gx CPU and %gx memory", lowest.CPU, lowest.Memory)
+	if p.Sweep.Highest != nil {
+		top.Headline = fmt.Sprintf("The cheapest overcommit that held is %gx CPU and %gx memory", best.CPU, best.Memory)
+	}
+	top.Steps = []nextStep{{Title: "Compare the ratios", Text: "Each pair has its nodes, its cost and its new incidents.",
+		Link: "#rehearsal", LinkText: "See the sweep"}}
+	return top
+}
+
+func (p *Page) reportSummary() summary {
+	r := p.Report
+	currency := p.Report.Prices.Currency
+	total := r.Total
+	errorCount := 0
+	for _, f := range r.Findings {
+		if f.Severity == v1alpha1.SeverityError {
+			errorCount++
+		}
+	}
+	cost := wording.Money(total.MonthlyCost, currency)
+	costOf := "requests"
+	if total.Nodes > 0 {
+		costOf = "nodes"
+	}
+	top := summary{
+		Kind: "Report", Headline: fmt.Sprintf("The %s cost %s a month", costOf, cost),
+		Figures: []figure{
+			{Label: "Nodes", Value: wording.Number(total.Nodes)},
+			{Label: "Cost a month", Value: cost, Note: "at " + wording.PriceSource(r.Prices)},
+			{Label: "Findings", Value: wording.Number(len(r.Findings)),
+				Note: wording.Count(errorCount, "error") + " and " + wording.Count(len(r.Findings)-errorCount, "warning")},
+		},
+		Steps: []nextStep{{Title: "Make a plan", Text: "Find the sizes that fit the use, and the nodes that they free.",
+			Command: "plimsoll plan --out plan/"}},
+	}
+	if total.CPU.Commitment != nil {
+		top.Figures[0].Note = fmt.Sprintf("CPU is %s requested, and memory %s", wording.Percent(total.CPU.Commitment),
+			wording.Percent(total.Memory.Commitment))
+	}
+	if waste := total.MonthlyWaste; waste != nil {
+		top.Headline = fmt.Sprintf("Of %s a month, %s is requested and not used", cost, wording.Money(*waste, currency))
+	}
+	if g := r.Progress; g != nil {
+		top.Headline = fmt.Sprintf("%s a month is saved, of the %s planned", wording.Money(g.Realised.Monthly, currency),
+			wording.Money(g.Planned.Monthly, currency))
+		top.Steps = nil
+		if g.Cordoned.Nodes > 0 {
+			top.Headline = fmt.Sprintf("Delete %s to save %s a month", wording.Count(g.Cordoned.Nodes, "cordoned node"),
+				wording.Money(g.Cordoned.Monthly, currency))
+			top.Steps = []nextStep{{Title: "Delete the cordoned nodes",
+				Text: "They are paid for until then. Once they are gone, the plan cannot be undone.", Link: "#progress",
+				LinkText: "See what has happened since"}}
+		}
+	}
+	return top
+}

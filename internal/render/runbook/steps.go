@@ -1,0 +1,124 @@
+package runbook
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/manifest"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/section"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// mostNamedInWave is how many workloads the table of waves names for each wave.
+const mostNamedInWave = 5
+
+func isColocation(c v1alpha1.Change) bool { return c.Topic == v1alpha1.TopicColocation }
+
+// guardrails writes the step that adds the guardrails that do not depend on the new sizes.
+func (r *runbook) guardrails() {
+	r.stepOfChanges("guardrails", "Add guardrails",
+		"A patch restarts its workload's pods. To check, `plimsoll report` should list fewer findings.",
+		applicable(r.plan.Guardrails, func(c v1alpha1.Change) bool { return !isColocation(c) && !c.AfterSizes }))
+}
+
+// quotas writes the step that adds the guardrails that only the new sizes satisfy.
+func (r *runbook) quotas() {
+	r.stepOfChanges("quotas", "Hold the new sizes",
+		"These fit only the new sizes, so the earlier steps must be live. To roll those back, first roll this back.",
+		applicable(r.plan.Guardrails, func(c v1alpha1.Change) bool { return !isColocation(c) && c.AfterSizes }))
+}
+
+// colocation writes the optional step that adds ColocationPools.
+func (r *runbook) colocation(adoptsSplit bool) {
+	changes := r.plan.Guardrails
+	if adoptsSplit {
+		changes = slices.Concat(changes, r.plan.Proposals.Split.Changes)
+	}
+	r.stepOfChanges("colocation", "Add ColocationPools",
+		"This step is optional, and needs Plimsoll's chart. "+
+			"A pool starts in Observe mode, and `plimsoll status` shows what it would do. "+
+			"A node that an older pool selects stays in that one. "+
+			"Once any pool leaves Observe mode, pods labelled as batch run only in a pool that is in Enforce mode.",
+		applicable(changes, isColocation))
+}
+
+// sizes writes the step that resizes workloads, and lists those that have to be resized by hand or later.
+func (r *runbook) sizes() {
+	waves := map[int][]*v1alpha1.WorkloadPlan{}
+	var byHand, deferred []string
+	for i, w := range r.plan.Workloads {
+		switch pace, paced := r.paces[w.ObjectRef]; {
+		case !w.Changed:
+		case w.Deferred != "":
+			deferred = append(deferred, fmt.Sprintf("%s: %s.", w.ObjectRef, w.Deferred))
+		case manifest.TemplatePath(w.Kind) == nil || (paced && pace.During == nil):
+			byHand = append(byHand, w.String())
+		default:
+			waves[w.Wave] = append(waves[w.Wave], &r.plan.Workloads[i])
+		}
+	}
+	if len(waves)+len(byHand)+len(deferred) == 0 {
+		return
+	}
+	dir := r.beginStep("sizes", "Set the new sizes").dir
+	if len(byHand) > 0 {
+		r.Paragraph("No patch can resize these, or none within its disruption budget, so set what the plan gives for them by hand: %s.",
+			strings.Join(byHand, ", "))
+	}
+	if len(deferred) > 0 {
+		r.Paragraph("The pods of these must not be restarted, so set their sizes with their next release. " +
+			"The plan does not count on their room.")
+		r.Gap()
+		r.Bullets(deferred...)
+	}
+	if len(waves) > 0 {
+		r.waves(dir, waves)
+	}
+}
+
+// waves gives the three ways to roll the waves out, and adds a folder under dir for each wave. Waves are numbered from 1.
+func (r *runbook) waves(dir string, waves map[int][]*v1alpha1.WorkloadPlan) {
+	r.markdown("Finish each wave before the next. " +
+		"With Git, write a wave into your checkout, merge it, and wait until it is verified. To roll back, revert the commit.")
+	r.code("plimsoll apply --plan "+render.PlanFile+" --repo CHECKOUT --wave 1",
+		"plimsoll apply --plan "+render.PlanFile+" --verify --wave 1")
+	r.markdown("Without Git, `apply` keeps each rollout within its disruption budget and stops on trouble. The second line rolls back.")
+	r.code("plimsoll apply --plan "+render.PlanFile+" --keep-nodes --confirm", "plimsoll apply --plan "+render.PlanFile+" --undo --confirm")
+	r.markdown("Or use each wave's folder, whose scripts stop only if a rollout does not finish. " +
+		"Either way an HPA's target rises after its rollout, so it may add replicas meanwhile.")
+	var rows [][]string
+	for number := 1; len(rows) < len(waves); number++ {
+		c := &component{folder: r.folder, dir: fmt.Sprintf("%s/wave-%02d", dir, number)}
+		var names []string
+		for _, w := range waves[number] {
+			c.addResize(w)
+			names = append(names, wording.Name(w.ObjectRef))
+		}
+		if c.finish() {
+			rows = append(rows, []string{fmt.Sprint(number), c.dir, r.JoinFew(names, mostNamedInWave)})
+		}
+	}
+	r.Table(">Wave|Folder|Workloads", rows)
+}
+
+// retire writes the step that cordons and drains nodes.
+func (r *runbook) retire() {
+	plan := r.plan
+	if plan.Saving.Nodes == 0 {
+		return
+	}
+	r.beginStep("retire", "Retire nodes")
+	if autoscaler := plan.Cluster.Autoscaler; autoscaler != "" {
+		r.Paragraph("%s removes the nodes that the new sizes free, about %d, and adds them again if the sizes are rolled back. "+
+			"For any that it does not own:", autoscaler, plan.Saving.Nodes)
+	} else {
+		r.Paragraph("This cordons and drains %s. Leave them so for a few days, and then delete them.",
+			section.RetiredNodes(r.Builder, plan))
+	}
+	r.code("plimsoll apply --plan " + render.PlanFile + " --confirm")
+	r.markdown("To roll back, while the nodes exist, this uncordons them. It also restores the sizes, if `apply` set those.")
+	r.code("plimsoll apply --plan " + render.PlanFile + " --undo --confirm")
+}

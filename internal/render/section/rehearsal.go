@@ -1,0 +1,193 @@
+package section
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// Comparison says which scenario was rehearsed, and how it ended on today's cluster and on the planned one.
+func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
+	Scenario(out, r.Scenario)
+	standIns(out, "Today", r.Today.StandIns)
+	standIns(out, "With the plan", r.Planned.StandIns)
+	out.StyledParagraph(verdictStyle(r.Verdict), "%s with the plan: %s.", wording.Verdict(r.Verdict), r.Reason)
+	firstVictim(out, r.FirstVictim)
+	if len(r.Scenario.Events) > 0 {
+		out.StyledParagraph(verdictStyle(r.Today.Verdict), "%s today: %s.", wording.Verdict(r.Today.Verdict), r.Today.Reason)
+		firstVictim(out, r.Today.FirstVictim)
+	}
+
+	rows := totalRows(r.Prices.Currency, &r.Today.Totals, &r.Planned.Totals)
+	if r.Today.Batch != nil {
+		rows = append(rows, batchRows(r.Today.Batch, r.Planned.Batch)...)
+	}
+	if r.Today.Online != nil {
+		rows = append(rows, onlinePoolRows(r.Today.Online, r.Planned.Online)...)
+	}
+	out.Gap()
+	out.Table("|TODAY|PLANNED", rows)
+	if o := r.Today.Online; o != nil {
+		if refusal := cmp.Or(o.Refusal, r.Planned.Online.Refusal); refusal != "" {
+			out.Note("%s", refusal)
+		}
+	}
+	waitingBatch(out, "Today", r.Today.Batch)
+	waitingBatch(out, "With the plan", r.Planned.Batch)
+	out.Note("An incident is expected, and not new, if today's cluster has it under the history as it was, " +
+		"or a scenario's leak does it to its own workload.")
+
+	if r.HeldOut != nil {
+		out.Note("%s", wording.Forecast(r.HeldOut))
+	}
+}
+
+// Scenario lists the events and the assumptions of a rehearsal.
+func Scenario(out *render.Builder, s v1alpha1.Scenario) {
+	var events []string
+	for i, e := range s.Events {
+		events = append(events, rehearsal.Describe(&s.Events[i]))
+		if *e.At > 0 {
+			events[i] += ", from " + wording.ExactDuration(*e.At) + " in"
+		}
+	}
+	text := "Scenario: the history as it was."
+	if len(events) > 0 {
+		text = "Scenario: " + strings.Join(events, "; ") + "."
+	}
+	if s.Assume.Autoscaler != v1alpha1.AutoscalerNone {
+		text += fmt.Sprintf(" Nodes follow %s.", s.Assume.Autoscaler)
+	}
+	if s.Assume.Online != nil {
+		text += " An online pool runs on both clusters."
+	}
+	out.Note("%s", text)
+}
+
+// standIns says which real node was taken for a node that the scenario names: either "fullest", or one that the cluster lacks.
+func standIns(out *render.Builder, when string, picked []v1alpha1.StandIn) {
+	for _, s := range picked {
+		if s.Named == v1alpha1.FullestNode {
+			out.Note("%s the fullest node is %s.", when, s.Node)
+		} else {
+			out.Note("%s there is no %s, so the fullest node, %s, stands in.", when, s.Named, s.Node)
+		}
+	}
+}
+
+// waitingBatch says why batch jobs were still waiting when the rehearsal ended, if any were. The outcome may be nil.
+func waitingBatch(out *render.Builder, when string, outcome *v1alpha1.BatchOutcome) {
+	if outcome != nil && outcome.Waiting != "" {
+		out.Note("%s jobs still wait at the end, as %s.", when, outcome.Waiting)
+	}
+}
+
+// row returns a row of the comparison: a label, a cell for today, and a cell for the plan.
+func row[T any](label string, today, planned T, format func(T) string) []string {
+	return []string{label, format(today), format(planned)}
+}
+
+// totalRows returns the rows that every rehearsal has.
+func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
+	rows := [][]string{
+		row("Nodes", today, planned, nodesCell),
+		{"Cost a month", wording.Money(today.MonthlyCost, currency), wording.Money(planned.MonthlyCost, currency)},
+	}
+	if today.Peak.CPU != nil {
+		rows = append(rows, row("Most asked of a node", today.Peak, planned.Peak, func(peak v1alpha1.Ratios) string {
+			return fmt.Sprintf("%s CPU, %s memory", wording.Percent(peak.CPU), wording.Percent(peak.Memory))
+		}))
+	}
+	rows = append(rows, incidentRows(today, planned)...)
+	return append(rows,
+		row("Throttled by a limit", today.ThrottledSeconds, planned.ThrottledSeconds, wording.PodTime),
+		row("Squeezed by neighbours", today.StarvedSeconds, planned.StarvedSeconds, wording.PodTime),
+		row("Pending", today.PendingSeconds, planned.PendingSeconds, wording.PodTime),
+		row("Lowest ready", today, planned, lowestReadyCell),
+		row("Time to recover", today, planned, recoveryCell),
+	)
+}
+
+// incidentRows counts the incidents, and then each kind of them.
+func incidentRows(today, planned *v1alpha1.Totals) [][]string {
+	// Kills and evictions are listed even when there are none, because a reader looks for them.
+	rows := [][]string{
+		row("Incidents", today, planned, func(t *v1alpha1.Totals) string {
+			return fmt.Sprintf("%s, %s new", wording.Number(t.Incidents), wording.Number(t.NewIncidents))
+		}),
+		row("  OOM kills at a limit", today.OOMKills, planned.OOMKills, wording.Number),
+		row("  Kills by a full node", today.KernelKills, planned.KernelKills, wording.Number),
+		row("  Evictions", today.Evictions, planned.Evictions, wording.Number),
+		row("  Preemptions", today.Preemptions, planned.Preemptions, wording.Number),
+	}
+	addUnlessZero := func(label string, today, planned int) {
+		if today != 0 || planned != 0 {
+			rows = append(rows, row(label, today, planned, wording.Number))
+		}
+	}
+	addUnlessZero("  Starved pods", today.Starved, planned.Starved)
+	addUnlessZero("  Stranded pods", today.Stranded, planned.Stranded)
+	addUnlessZero("  Outages", today.Outages, planned.Outages)
+	addUnlessZero("  Blocked drains", today.BlockedDrains, planned.BlockedDrains)
+	return rows
+}
+
+// nodesCell gives the number of nodes at the start and at the end, and the highest number if that was in between.
+func nodesCell(t *v1alpha1.Totals) string {
+	text := wording.Change(wording.Number(t.Nodes), wording.Number(t.FinalNodes))
+	if t.MostNodes > max(t.Nodes, t.FinalNodes) {
+		text += ", at most " + wording.Number(t.MostNodes)
+	}
+	return text
+}
+
+func lowestReadyCell(t *v1alpha1.Totals) string {
+	lowest := t.LowestReady
+	if lowest == nil {
+		return wording.Unknown
+	}
+	return fmt.Sprintf("%d of %d, %s", lowest.Ready, lowest.Wanted, wording.Name(lowest.Workload))
+}
+
+func recoveryCell(t *v1alpha1.Totals) string {
+	switch {
+	case t.Unrecovered > 0:
+		return "never, for " + wording.Count(t.Unrecovered, "workload")
+	case t.LowestReady == nil:
+		return wording.Unknown
+	default:
+		return wording.Duration(t.Recovery)
+	}
+}
+
+// batchRows returns the rows of a scenario that queues batch jobs.
+func batchRows(today, planned *v1alpha1.BatchOutcome) [][]string {
+	return [][]string{
+		row("CPU use with batch", today, planned, func(b *v1alpha1.BatchOutcome) string {
+			return wording.Percent(b.OnlineCPU) + " -> " + wording.Percent(b.TotalCPU)
+		}),
+		row("Batch finished", today, planned, func(b *v1alpha1.BatchOutcome) string {
+			return fmt.Sprintf("%s of %s in %s", wording.Number(b.Finished), wording.Number(b.Finished+b.Unfinished),
+				wording.Duration(b.Lasted))
+		}),
+		row("Batch lost", today, planned, func(b *v1alpha1.BatchOutcome) string {
+			return fmt.Sprintf("%s, %.1f core-hours", wording.Count(b.Interrupted, "run"), b.LostCoreHours)
+		}),
+	}
+}
+
+// onlinePoolRows returns the rows of a scenario that assumes an OnlinePool.
+func onlinePoolRows(today, planned *v1alpha1.OnlineOutcome) [][]string {
+	return [][]string{
+		row("Ratios at the end, CPU / memory", today, planned, func(o *v1alpha1.OnlineOutcome) string {
+			return fmt.Sprintf("%g / %g", o.Ratios.CPU, o.Ratios.Memory)
+		}),
+		row("Times a node turned hot", today.Heated, planned.Heated, wording.Number),
+		row("Pods moved off one", today.Moves, planned.Moves, wording.Number),
+	}
+}

@@ -1,0 +1,94 @@
+package section
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// mostListedProblems is how many Pending pods, and how many shortfalls, the risks spell out.
+const mostListedProblems = 2
+
+// PlanRisks lists what could go wrong with a plan, and what it leaves unsolved.
+func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
+	risks := slices.Concat(plan.Warnings, unsolvedProblems(out, plan))
+	changed := slices.ContainsFunc(plan.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	if r := plan.Replay; r != nil {
+		risks = append(risks,
+			fmt.Sprintf("With the history replayed on the kept nodes, the fullest peaks at %s of its memory and %s of its CPU.",
+				wording.Percent(r.Peak.Memory), wording.Percent(r.Peak.CPU)))
+	}
+	if plan.Forecast != nil {
+		risks = append(risks, wording.Forecast(plan.Forecast))
+	}
+	if b := plan.Backtest; b != nil && changed {
+		risks = append(risks, wording.Backtest(b))
+	}
+	if plan.Saving.Nodes > 0 {
+		risks = append(risks, describeSurvival(plan))
+	}
+	if limits := describeLimits(out, plan); len(limits) > 0 && (changed || plan.Saving.Nodes > 0) {
+		risks = append(risks, strings.Join(limits, " "))
+	}
+	if changed {
+		risks = append(risks, "The history cannot show spikes between samples, or growth to come. Resizing restarts pods.")
+	}
+	if len(risks) > 0 {
+		out.Heading("What it risks")
+		out.Bullets(risks...)
+	}
+}
+
+// unsolvedProblems describes the pods that stay Pending, and the capacity that is lacking even with every node.
+func unsolvedProblems(out *render.Builder, plan *v1alpha1.Plan) (risks []string) {
+	for _, pod := range plan.Unplaced[:min(len(plan.Unplaced), mostListedProblems)] {
+		risks = append(risks, fmt.Sprintf("Pod %s/%s stays Pending: %s.", pod.Namespace, pod.Pod, pod.Reason))
+	}
+	if more := len(plan.Unplaced) - mostListedProblems; more > 0 {
+		risks = append(risks, fmt.Sprintf("So do %d more; -o json lists them.", more))
+	}
+	if shown, more := render.Few(out, plan.Shortfalls, mostListedProblems); len(shown) > 0 {
+		text := "Even with every node kept, " + strings.Join(shown, "; ")
+		if more > 0 {
+			text += fmt.Sprintf("; and so on for %d more", more)
+		}
+		risks = append(risks, text+".")
+	}
+	return risks
+}
+
+// describeSurvival says which failure the kept nodes have room for.
+func describeSurvival(plan *v1alpha1.Plan) string {
+	switch survive := plan.Policy.Nodes.Survive; {
+	case survive == v1alpha1.SurviveNone:
+		return "No room is kept for a failure: the policy asks for none."
+	case len(plan.Shortfalls) > 0:
+		return fmt.Sprintf("Otherwise room is kept for the loss of one %s, but no more.", survive)
+	default:
+		return fmt.Sprintf("Room is kept for the loss of one %s, but no more.", survive)
+	}
+}
+
+// describeLimits says how far memory limits are overcommitted, and which workloads' memory leaks would harm other pods.
+func describeLimits(out *render.Builder, plan *v1alpha1.Plan) (sentences []string) {
+	if after := plan.After.LimitOvercommit.Memory; after != nil && *after > 1 {
+		sentences = append(sentences, fmt.Sprintf("Memory limits add up to %s of allocatable, against %s today.", wording.Percent(after),
+			wording.Percent(plan.Before.LimitOvercommit.Memory)))
+	}
+	if plan.Leaks == nil {
+		return sentences
+	}
+	names := func(refs []v1alpha1.ObjectRef) string { return out.JoinFew(wording.Names(refs), mostNamedWorkloads) }
+	if refs := plan.Leaks.Confined; len(refs) > 0 {
+		sentences = append(sentences, fmt.Sprintf("The memory limits of %s are lowered, so that a leak there takes no other pod.",
+			names(refs)))
+	}
+	if refs := plan.Leaks.Unconfined; len(refs) > 0 {
+		sentences = append(sentences, fmt.Sprintf("A memory leak in %s would have another pod evicted first.", names(refs)))
+	}
+	return sentences
+}

@@ -1,0 +1,89 @@
+// Package section writes the blocks of prose and tables that more than one of the terminal, the HTML page and the runbook show.
+package section
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/sizing"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// Opening says what was read: the size of the cluster, its history, what was skipped, and the scope. Coverage may be nil.
+func Opening(out *render.Builder, info v1alpha1.ClusterInfo, scope v1alpha1.Scope, coverage *v1alpha1.Coverage) {
+	history := "no usage history"
+	if coverage != nil {
+		history = fmt.Sprintf("%s of usage for %s of the pods", sizing.Span(coverage.To.Sub(coverage.From)),
+			wording.Percent(&coverage.Pods))
+	}
+	if coverage != nil && info.Pods == 0 {
+		history = sizing.Span(coverage.To.Sub(coverage.From)) + " of usage"
+	}
+	text := fmt.Sprintf("%s, %s, %s, %s.", wording.Count(info.Nodes, "node"), wording.Count(info.Pods, "pod"),
+		wording.Count(info.Workloads, "workload"), history)
+	if info.Synthetic {
+		text = "Synthetic demo cluster: " + text
+	}
+	skipped := 0
+	for _, objects := range info.SkippedKinds {
+		skipped += objects
+	}
+	if skipped > 0 {
+		text += fmt.Sprintf(" Skipped %s of other kinds.", wording.Count(skipped, "object"))
+	}
+	if info.SkippedFiles > 0 {
+		text += fmt.Sprintf(" Skipped %s.", wording.Count(info.SkippedFiles, "other file"))
+	}
+	if scope != (v1alpha1.Scope{}) {
+		text += fmt.Sprintf(" Workloads are limited to %s; nodes and totals are the whole cluster's.",
+			strings.Join(strings.Fields(scope.Namespace+" "+strings.ReplaceAll(scope.Selector, " ", "")), " and "))
+	}
+	out.Paragraph("%s", text)
+}
+
+// Warnings lists the warnings, if there are any.
+func Warnings(out *render.Builder, warnings []string) {
+	if len(warnings) > 0 {
+		out.Heading("Warnings")
+		out.Bullets(warnings...)
+	}
+}
+
+// Coverage says what period the history spans, and how well it matches today's pods.
+func Coverage(out *render.Builder, c *v1alpha1.Coverage) {
+	out.Note("From %s to %s in steps of %s. It covers %s of the CPU requests and %s of the memory requests. "+
+		"Of its %s, %s belong to pods that are gone, %s were matched by name alone, and %s to nothing.",
+		c.From.Format(wording.TimeLayout), c.To.Format(wording.TimeLayout), c.Step, wording.Percent(c.Requests.CPU),
+		wording.Percent(c.Requests.Memory),
+		wording.Count(c.Series, "container"), wording.Number(c.Gone), wording.Number(c.Guessed), wording.Number(c.Unmatched))
+}
+
+// LoadTable shows the CPU and the memory of a set of pods or nodes: allocatable, requested, used, and their ratios.
+func LoadTable(out *render.Builder, load v1alpha1.Load) {
+	row := func(label string, l v1alpha1.ResourceLoad, format func(*resource.Quantity) string) []string {
+		return []string{
+			label, format(l.Allocatable), format(&l.Requests), format(l.P99),
+			wording.Percent(l.Commitment), wording.Percent(l.Utilization), wording.Multiple(l.Inflation), wording.Multiple(l.Headroom),
+			LimitOvercommit(l),
+		}
+	}
+	out.Table("|>ALLOCATABLE|>REQUESTS|>P99|>COMMITMENT|>UTILIZATION|>INFLATION|>HEADROOM|>LIMITS",
+		[][]string{row("CPU", load.CPU, wording.CPU), row("Memory", load.Memory, wording.Memory)})
+	if c, m := load.CPU, load.Memory; c.Advertised != nil || m.Advertised != nil {
+		out.Note("Overcommitted: the scheduler is offered %s CPU and %s. Every ratio is of real allocatable.",
+			wording.CPU(cmp.Or(c.Advertised, c.Allocatable)), wording.Memory(cmp.Or(m.Advertised, m.Allocatable)))
+	}
+}
+
+// LimitOvercommit formats the sum of the limits over allocatable. That is unbounded if any container has no limit.
+func LimitOvercommit(l v1alpha1.ResourceLoad) string {
+	if l.Unbounded {
+		return "unbounded"
+	}
+	return wording.Multiple(l.LimitOvercommit)
+}

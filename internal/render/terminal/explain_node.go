@@ -1,0 +1,85 @@
+package terminal
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/section"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// Node writes why a node stays or is retired, and what becomes of its pods.
+func Node(w io.Writer, e *v1alpha1.NodeExplanation, o render.Options) error {
+	return render.Write(w, e, o, func(out *render.Builder) { writeNode(out, e) })
+}
+
+func writeNode(out *render.Builder, e *v1alpha1.NodeExplanation) {
+	v := e.Verdict
+	syntheticNote(out, e.Cluster)
+	out.Heading("Node %s: %s (%s)", v.Name, v.Action, v.Cause)
+	out.Note("Because %s.", v.Reason)
+	section.Warnings(out, e.Warnings)
+	listBlockers(out, "Blockers", e.Blockers)
+
+	out.Heading("Today")
+	section.LoadTable(out, e.Today.Load)
+	out.Note("Book ratio (allocatable / requests): CPU %s, memory %s.", wording.Multiple(e.Book.CPU), wording.Multiple(e.Book.Memory))
+	out.Note("Real ratio (allocatable / P99): CPU %s, memory %s.", wording.Multiple(e.Real.CPU), wording.Multiple(e.Real.Memory))
+	if a := v.After; a != nil {
+		out.Heading("After the plan")
+		out.Note("%s request %s of its CPU and %s of its memory.", wording.Count(a.Pods, "pod"), wording.Percent(a.Commitment.CPU),
+			wording.Percent(a.Commitment.Memory))
+		if a.Peak != (v1alpha1.Ratios{}) {
+			out.Note("With the history replayed, use peaks at %s of its CPU and %s of its memory.", wording.Percent(a.Peak.CPU),
+				wording.Percent(a.Peak.Memory))
+		}
+	}
+
+	var rows [][]string
+	for _, pod := range e.Pods {
+		rows = append(rows, []string{
+			pod.Namespace + "/" + pod.Name, string(pod.QoS),
+			wording.Change(wording.CPU(pod.Requests.CPU), wording.CPU(pod.Planned.CPU)),
+			wording.Change(wording.Memory(pod.Requests.Memory), wording.Memory(pod.Planned.Memory)), pod.Outcome,
+		})
+	}
+	if len(rows) > 0 {
+		out.Heading("Pods")
+		out.Table("POD|QOS|CPU|MEMORY|OUTCOME", rows)
+	}
+	evictionOrder(out, e)
+}
+
+// evictionOrder lists a node's pods in the order in which the kubelet would evict them, and then those that it never would.
+func evictionOrder(out *render.Builder, e *v1alpha1.NodeExplanation) {
+	var pods []string
+	adjustments := map[string][]string{}
+	for _, a := range e.OOMAdjustments {
+		pod := a.Namespace + "/" + a.Pod
+		if adjustments[pod] == nil {
+			pods = append(pods, pod)
+		}
+		adjustments[pod] = append(adjustments[pod], fmt.Sprintf("%s %d", a.Container, a.Value))
+	}
+	var rows [][]string
+	for i, c := range e.EvictionOrder {
+		pod := c.Namespace + "/" + c.Name
+		rows = append(rows, []string{wording.Number(i + 1), pod, wording.Memory(c.Use), wording.Memory(&c.Request),
+			fmt.Sprint(c.Priority), strings.Join(adjustments[pod], ", ")})
+		delete(adjustments, pod)
+	}
+	for _, pod := range pods {
+		if adjustments[pod] != nil {
+			rows = append(rows, []string{"never", pod, "", "", "", strings.Join(adjustments[pod], ", ")})
+		}
+	}
+	if len(rows) > 0 {
+		out.Heading("Under memory pressure today")
+		out.Table(">EVICTED|POD|>USE|>REQUEST|>PRIORITY|OOM ADJUSTMENT", rows)
+		out.Note("The kubelet takes pods that are over their request first, then the lowest priority, then the most over. " +
+			"If a spike outruns it, the kernel kills by use plus the adjustment, in thousandths of the node.")
+	}
+}

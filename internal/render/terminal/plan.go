@@ -1,0 +1,177 @@
+package terminal
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/section"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// Plan writes a plan. Its first screen says what to do, what that saves and what it risks, and the details follow.
+func Plan(w io.Writer, plan *v1alpha1.Plan, o render.Options) error {
+	return render.Write(w, plan, o, func(out *render.Builder) { writePlan(out, plan) })
+}
+
+func writePlan(out *render.Builder, plan *v1alpha1.Plan) {
+	section.Opening(out, plan.Cluster, plan.Scope, plan.Coverage)
+	section.PlanHeadline(out, plan)
+	section.PlanVerdict(out, plan)
+	planSteps(out, plan)
+	section.PlanRisks(out, plan)
+	if plan.Before.Nodes > 0 {
+		section.PlanTotals(out, plan)
+	}
+	section.PlanProposals(out, plan)
+	planSizes(out, plan)
+	planLeftAlone(out, plan)
+	planNodes(out, plan)
+	listBlockers(out, "Blockers, by the nodes that they hold", plan.Blockers)
+	listFindings(out, plan.Findings)
+	more := " For a page to share, patches, guardrails, a pool split and a runbook, add --out DIR."
+	if len(plan.Guardrails) > 0 { // Only --out works out guardrails, so it was given.
+		more = ""
+	}
+	out.Paragraph("For the reasons, run explain workload NAMESPACE/NAME or explain node NAME with the same input. "+
+		"For every size and move, add -o json.%s", more)
+}
+
+// planSteps lists what to do, in order.
+func planSteps(out *render.Builder, plan *v1alpha1.Plan) {
+	if plan.Unsafe() {
+		out.Heading("What to do")
+		out.Numbered("Do not carry this plan out. plimsoll apply refuses it.")
+		return
+	}
+	var steps []string
+	if resize := wording.Resize(plan); resize != "" {
+		steps = append(steps, resize)
+	}
+	if split := plan.Proposals.Split; split != nil && split.Adopted {
+		steps = append(steps, "Split the pools, and move their members into them.")
+	}
+	if k := plan.Proposals.Kubelets; k != nil && k.Adopted {
+		steps = append(steps, "Configure the kubelets.")
+	}
+	steps = append(steps, section.DrainSteps(out, plan)...)
+	if plan.Coverage == nil {
+		steps = append(steps,
+			"Add --prometheus or --usage to right-size as well. Without a history, today's requests are packed as they are.")
+	}
+	if len(steps) > 0 {
+		out.Heading("What to do")
+		out.Numbered(steps...)
+	}
+}
+
+// planSizes lists the workloads whose sizes rise, which matter most, and then those with the largest savings.
+func planSizes(out *render.Builder, plan *v1alpha1.Plan) {
+	var raises, cuts []v1alpha1.WorkloadPlan
+	for _, w := range plan.Workloads {
+		if slices.ContainsFunc(w.Containers, wording.IsRaised) {
+			raises = append(raises, w)
+		} else if w.Changed {
+			cuts = append(cuts, w)
+		}
+	}
+	sizeTable(out, "Raised", raises, plan.Saving.Prices.Currency)
+	sizeTable(out, "Lowered, largest saving first", cuts, plan.Saving.Prices.Currency)
+	for _, w := range plan.Workloads {
+		if cost := w.MonthlyGuaranteeCost; cost != nil {
+			out.Note("%s is critical, so Guaranteed. That costs %s a month over ordinary sizes.", wording.Name(w.ObjectRef),
+				wording.Money(*cost, plan.Saving.Prices.Currency))
+		}
+	}
+}
+
+// sizeTable lists workloads with their old and new sizes. A workload with several containers has a row for each.
+func sizeTable(out *render.Builder, title string, workloads []v1alpha1.WorkloadPlan, currency string) {
+	if len(workloads) == 0 {
+		return
+	}
+	slices.SortStableFunc(workloads, func(a, b v1alpha1.WorkloadPlan) int { return cmp.Compare(a.MonthlyChange, b.MonthlyChange) })
+	shown, more := render.Few(out, workloads, render.FewRows)
+	var rows [][]string
+	for _, w := range shown {
+		first := []string{wording.Name(w.ObjectRef), string(w.Class), wording.Number(w.Replicas)}
+		if len(w.Containers) == 1 {
+			rows = append(rows, slices.Concat(first, sizeCells(w.Containers[0]), []string{wording.Money(w.MonthlyChange, currency)}))
+			continue
+		}
+		rows = append(rows, slices.Concat(first, []string{"", "", "", "", wording.Money(w.MonthlyChange, currency)}))
+		for _, c := range w.Containers {
+			rows = append(rows, slices.Concat([]string{"  " + c.Name, "", ""}, sizeCells(c), []string{""}))
+		}
+	}
+	out.Heading("%s", title)
+	out.Table("WORKLOAD|CLASS|>PODS|CPU|CPU LIMIT|MEMORY|MEMORY LIMIT|>A MONTH", rows)
+	out.More(more)
+}
+
+// sizeCells returns the changes of a container's CPU request, CPU limit, memory request and memory limit, in that order.
+func sizeCells(c v1alpha1.ContainerPlan) []string {
+	return []string{
+		wording.Change(wording.CPU(c.Previous.Requests.CPU), wording.CPU(c.Requests.CPU)),
+		wording.Change(wording.CPU(c.Previous.Limits.CPU), wording.CPU(c.Limits.CPU)),
+		wording.Change(wording.Memory(c.Previous.Requests.Memory), wording.Memory(c.Requests.Memory)),
+		wording.Change(wording.Memory(c.Previous.Limits.Memory), wording.Memory(c.Limits.Memory)),
+	}
+}
+
+// planLeftAlone lists the sizes that the plan defers or can only suggest, and then the unchanged workloads, grouped by reason.
+func planLeftAlone(out *render.Builder, plan *v1alpha1.Plan) {
+	if plan.Coverage == nil {
+		return
+	}
+	byReason := map[string][]string{}
+	var elsewhere, deferred []string
+	for _, w := range plan.Workloads {
+		elsewhere = append(elsewhere, wording.Suggestions(&w)...)
+		if w.Deferred != "" {
+			deferred = append(deferred, wording.Name(w.ObjectRef)+": "+w.Deferred+".")
+		}
+		hasSuggestion := slices.ContainsFunc(w.Containers, func(c v1alpha1.ContainerPlan) bool { return c.Suggestion != nil })
+		if !w.Changed && len(w.Containers) > 0 && !hasSuggestion {
+			reason, given := strings.CutPrefix(w.Containers[len(w.Containers)-1].Reason, "unchanged: ")
+			if !given {
+				reason = "no change is both safe and worth a rollout"
+			}
+			byReason[reason] = append(byReason[reason], wording.Name(w.ObjectRef))
+		}
+	}
+	var unchanged []string
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		unchanged = append(unchanged, out.JoinFew(byReason[reason], mostNamed)+": "+reason+".")
+	}
+	out.Section("To set with the next release, because they cannot be rolled out now (no saving is counted)", deferred)
+	out.Section("To set elsewhere (no saving is counted)", elsewhere)
+	out.Section("Unchanged", unchanged)
+}
+
+// planNodes says why nodes are kept, with one example of each cause.
+func planNodes(out *render.Builder, plan *v1alpha1.Plan) {
+	byCause := map[v1alpha1.NodeCause][]v1alpha1.NodePlan{}
+	for _, node := range plan.Nodes {
+		if node.Action == v1alpha1.ActionKeep {
+			byCause[node.Cause] = append(byCause[node.Cause], node)
+		}
+	}
+	var items []string
+	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
+		nodes := byCause[cause]
+		shown, more := render.Few(out, nodes, 1)
+		for _, node := range shown {
+			items = append(items, fmt.Sprintf("%s (%s): %s.", node.Name, cause, node.Reason))
+		}
+		if more > 0 {
+			items[len(items)-1] += fmt.Sprintf(" Other nodes marked %s: %d.", cause, more)
+		}
+	}
+	out.Section("Why nodes stay", items)
+}

@@ -1,0 +1,136 @@
+package terminal
+
+import (
+	"cmp"
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/section"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// Report writes where a cluster's capacity goes, and what is risky today.
+func Report(w io.Writer, report *v1alpha1.Report, o render.Options) error {
+	return render.Write(w, report, o, func(out *render.Builder) { writeReport(out, report) })
+}
+
+func writeReport(out *render.Builder, r *v1alpha1.Report) {
+	section.Opening(out, r.Cluster, r.Scope, r.Coverage)
+	section.Warnings(out, r.Warnings)
+	if r.Progress != nil {
+		section.Progress(out, r.Progress, r.Prices.Currency)
+	}
+	reportTotal(out, r)
+
+	currency := r.Prices.Currency
+	if len(r.Pools) > 1 {
+		groupTable(out, "Pools", "POOL", r.Pools, currency)
+	}
+	reportNodes(out, r)
+	groupTable(out, "Namespaces", "NAMESPACE", r.Namespaces, currency)
+	workloads := make([]v1alpha1.GroupReport, len(r.Workloads))
+	for i, w := range r.Workloads {
+		workloads[i] = v1alpha1.GroupReport{Name: wording.Name(w.ObjectRef), Load: w.Load}
+	}
+	groupTable(out, "Workloads", "WORKLOAD", workloads, currency)
+	groupTable(out, "QoS classes", "CLASS", r.QoS, currency)
+	listFindings(out, r.Findings)
+	if r.IgnoredFindings > 0 {
+		out.Paragraph("Findings that an annotation or the policy ignores: %s.", wording.Number(r.IgnoredFindings))
+	}
+
+	if c := r.Coverage; c != nil {
+		out.Heading("History")
+		section.Coverage(out, c)
+	} else {
+		out.Paragraph("Add --prometheus or --usage to see what is used and what is wasted.")
+	}
+}
+
+// reportTotal gives the cost, the waste and the load of the whole cluster.
+func reportTotal(out *render.Builder, r *v1alpha1.Report) {
+	cost := wording.Money(r.Total.MonthlyCost, r.Prices.Currency)
+	if r.Total.Nodes == 0 {
+		out.Heading("The requests cost %s a month, at %s.", cost, wording.PriceSource(r.Prices))
+	} else {
+		out.Heading("The nodes cost %s a month, at %s.", cost, wording.PriceSource(r.Prices))
+	}
+	if waste := r.Total.MonthlyWaste; waste != nil {
+		out.Note("%s of that is requested and, 99%% of the time, not used.", wording.Money(*waste, r.Prices.Currency))
+	}
+	waiting := slices.DeleteFunc(slices.Clone(r.Pods),
+		func(pod v1alpha1.PodReport) bool { return pod.Node != "" || pod.Phase != corev1.PodPending })
+	if len(waiting) > 0 && r.Total.Nodes > 0 {
+		out.Note("Not counted below: %s with no node, such as %s/%s.", wording.Count(len(waiting), "Pending pod"), waiting[0].Namespace,
+			waiting[0].Name)
+	}
+	out.Gap()
+	section.LoadTable(out, r.Total.Load)
+}
+
+// reportNodes lists the nodes with the most used first, or without a history the most requested first.
+func reportNodes(out *render.Builder, r *v1alpha1.Report) {
+	if len(r.Nodes) == 0 {
+		return
+	}
+	higher := func(a, b *float64) float64 { return max(*cmp.Or(a, new(0.0)), *cmp.Or(b, new(0.0))) }
+	nodes := slices.SortedStableFunc(slices.Values(r.Nodes), func(a, b v1alpha1.NodeReport) int {
+		return cmp.Or(
+			cmp.Compare(higher(b.CPU.Utilization, b.Memory.Utilization), higher(a.CPU.Utilization, a.Memory.Utilization)),
+			cmp.Compare(higher(b.CPU.Commitment, b.Memory.Commitment), higher(a.CPU.Commitment, a.Memory.Commitment)))
+	})
+	shown, more := render.Few(out, nodes, render.FewRows)
+	var rows [][]string
+	for _, n := range shown {
+		label := n.Name
+		if n.Hot {
+			label += " (hot)"
+		}
+		rows = append(rows, []string{
+			label, n.Pool, wording.Number(n.Pods),
+			wording.Percent(n.CPU.Commitment), wording.Percent(n.CPU.Utilization), wording.Multiple(n.CPU.Headroom),
+			wording.Percent(n.Memory.Commitment), wording.Percent(n.Memory.Utilization), wording.Multiple(n.Memory.Headroom),
+			section.LimitOvercommit(n.Memory),
+		})
+	}
+	out.Heading("Nodes, fullest first")
+	out.Table("NODE|POOL|>PODS|>CPU REQUESTED|>CPU USED|>CPU HEADROOM|>MEM REQUESTED|>MEM USED|>MEM HEADROOM|>MEM LIMITS", rows)
+	out.More(more)
+}
+
+// groupTable lists pools, namespaces, workloads or QoS classes, with the largest waste first, or without a history the largest cost.
+// Column is the header over their names.
+func groupTable(out *render.Builder, title, column string, groups []v1alpha1.GroupReport, currency string) {
+	if len(groups) == 0 {
+		return
+	}
+	// Unknown waste sorts after every known amount.
+	waste := func(g v1alpha1.GroupReport) float64 { return *cmp.Or(g.MonthlyWaste, new(-1.0)) }
+	groups = slices.SortedStableFunc(slices.Values(groups), func(a, b v1alpha1.GroupReport) int {
+		return cmp.Or(cmp.Compare(waste(b), waste(a)), cmp.Compare(b.MonthlyCost, a.MonthlyCost))
+	})
+	shown, more := render.Few(out, groups, render.FewRows)
+	var rows [][]string
+	for _, g := range shown {
+		wasted := wording.Unknown
+		if g.MonthlyWaste != nil {
+			wasted = wording.Money(*g.MonthlyWaste, currency)
+		}
+		rows = append(rows, []string{
+			g.Name, wording.Number(g.Pods), wording.CPU(&g.CPU.Requests), wording.CPU(g.CPU.P99), wording.Multiple(g.CPU.Inflation),
+			wording.Memory(&g.Memory.Requests), wording.Memory(g.Memory.P99), wording.Multiple(g.Memory.Inflation),
+			wording.Money(g.MonthlyCost, currency), wasted,
+		})
+	}
+	if waste(groups[0]) >= 0 {
+		out.Heading("%s, largest waste first", title)
+	} else {
+		out.Heading("%s, dearest first", title)
+	}
+	out.Table(column+"|>PODS|>CPU|>P99|>INFLATION|>MEMORY|>P99|>INFLATION|>A MONTH|>WASTED", rows)
+	out.More(more)
+}

@@ -1,0 +1,151 @@
+package terminal
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// colocationPools writes each ColocationPool with its nodes, and then the batch pods that are not running.
+func colocationPools(out *render.Builder, s *v1alpha1.ColocationStatus, now time.Time) {
+	// A node that has left its pool, and still guards batch pods, is listed under "".
+	members := map[string][]v1alpha1.ColocationNode{}
+	for _, node := range s.Nodes {
+		if node.Spec.Pool != "" || (node.Status.Agent != nil && node.Status.Agent.Enforcing) {
+			members[node.Spec.Pool] = append(members[node.Spec.Pool], node)
+		}
+	}
+	// The waiting pods are shown once, from the pool that counts the most.
+	var waiting v1alpha1.ColocationPoolStatus
+	for _, pool := range s.Pools {
+		poolHeading(out, &pool)
+		colocationNodes(out, members[pool.Name], now)
+		if pool.Status.Waiting > waiting.Waiting {
+			waiting = pool.Status
+		}
+	}
+	if unpooled := members[""]; len(unpooled) > 0 {
+		out.Heading("In no pool, and guarded until their batch ends")
+		colocationNodes(out, unpooled, now)
+	}
+	if len(s.Stranded) > 0 {
+		strandedPods(out, s.Stranded, now)
+	} else {
+		waitingTooLong(out, &waiting, now)
+	}
+}
+
+func poolHeading(out *render.Builder, pool *v1alpha1.ColocationPool) {
+	out.Heading("Pool %s: %s mode, %s, %s", pool.Name, pool.Spec.Mode, wording.Count(int(pool.Status.Nodes), "node"),
+		wording.Count(int(pool.Status.BatchPods), "batch pod"))
+	listConditions(out, pool.Status.Conditions, pool.Generation)
+}
+
+// colocationNodes shows what each node offers to batch. The nodes that are not open to batch come first.
+func colocationNodes(out *render.Builder, nodes []v1alpha1.ColocationNode, now time.Time) {
+	if len(nodes) == 0 {
+		return
+	}
+	admission := func(n v1alpha1.ColocationNode) *v1alpha1.Admission {
+		return cmp.Or(n.Status.Admission, &v1alpha1.Admission{State: wording.Unknown})
+	}
+	var closed, open []v1alpha1.ColocationNode
+	for _, node := range nodes {
+		if admission(node).State == v1alpha1.StateOpen {
+			open = append(open, node)
+		} else {
+			closed = append(closed, node)
+		}
+	}
+	shown, more := render.Few(out, slices.Concat(closed, open), render.FewRows)
+	both := func(r v1alpha1.Resources) string { return wording.CPU(r.CPU) + " / " + wording.Memory(r.Memory) }
+	var rows [][]string
+	var notes []string
+	for _, node := range shown {
+		a := admission(node)
+		report := cmp.Or(node.Status.Agent, &v1alpha1.AgentReport{})
+		online := cmp.Or(report.Online, &v1alpha1.OnlineUse{})
+		allocatable := cluster.AmountsIn(node.Spec.Allocatable)
+		shares := func(r v1alpha1.Resources) string {
+			if r.CPU == nil {
+				return wording.Unknown
+			}
+			ratios := cluster.AmountsIn(r).Over(allocatable)
+			return wording.Percent(ratios.CPU) + " / " + wording.Percent(ratios.Memory)
+		}
+		rows = append(rows, []string{
+			node.Name, string(a.State), shares(online.Mean), shares(online.Peak), both(a.Capacity), both(a.Allocated), both(report.Batch),
+			wording.Memory(report.MemoryCap),
+		})
+		for _, note := range nodeNotes(out, &node, a, report, now) {
+			notes = append(notes, node.Name+": "+note+".")
+		}
+	}
+	out.Table("NODE|STATE|>ONLINE|>PEAK|>OFFERED|>REQUESTED|>BATCH USES|>CAP", rows)
+	out.More(more)
+	out.Note("Each pair is CPU / memory. ONLINE and PEAK are shares of allocatable. CAP is on BestEffort memory.")
+	if len(notes) > 0 {
+		out.Gap()
+		out.Bullets(notes...)
+	}
+}
+
+// nodeNotes returns what is unusual about a node, as clauses. Of an agent's stale report it gives only the age.
+func nodeNotes(out *render.Builder, node *v1alpha1.ColocationNode, a *v1alpha1.Admission, report *v1alpha1.AgentReport,
+	now time.Time) (notes []string) {
+	if a.State != v1alpha1.StateOpen && a.Message != "" {
+		notes = append(notes, a.Message)
+	}
+	if age := now.Sub(report.Time.Time); !report.Time.IsZero() && age > colocation.StaleAfter(&node.Spec.ColocationSettings) {
+		return append(notes, "its figures are "+duration.HumanDuration(age)+" old")
+	}
+	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission {
+		notes = append(notes, fmt.Sprintf("the agent is at step %s, because %s", report.Step, report.Cause))
+	}
+	if len(report.Bystanders) > 0 {
+		notes = append(notes, "the memory cap also covers "+out.JoinFew(report.Bystanders,
+			mostNamed)+"; a request would take such a pod out of it")
+	}
+	if report.SoftLimitProblem != "" {
+		notes = append(notes, report.SoftLimitProblem)
+	} else if report.SoftLimited > 0 {
+		notes = append(notes, "soft limits apply to "+wording.Count(int(report.SoftLimited), "pod"))
+	}
+	return notes
+}
+
+// waitingTooLong lists the batch pods that have waited longest for room.
+func waitingTooLong(out *render.Builder, status *v1alpha1.ColocationPoolStatus, now time.Time) {
+	if status.Waiting == 0 {
+		return
+	}
+	out.Heading("Waiting too long: %s", wording.Count(int(status.Waiting), "batch pod"))
+	waitingPods(out, status.LongestWaiting, now)
+	out.Note("Autoscalers add no nodes for batch. Add nodes to a pool, or drop the label to run these as ordinary pods.")
+}
+
+// strandedPods lists the batch pods that no pool can run.
+func strandedPods(out *render.Builder, pods []v1alpha1.WaitingPod, now time.Time) {
+	out.Heading("Stranded: %s", wording.Count(len(pods), "batch pod"))
+	waitingPods(out, pods, now)
+	out.Note("No pool is in Enforce mode, so these converted pods cannot run. " +
+		"The controller replaces those of Jobs, Deployments and StatefulSets. Create the others again.")
+}
+
+func waitingPods(out *render.Builder, pods []v1alpha1.WaitingPod, now time.Time) {
+	var rows [][]string
+	for _, pod := range pods {
+		rows = append(rows, []string{pod.Namespace + "/" + pod.Name, duration.HumanDuration(now.Sub(pod.Since.Time)),
+			wording.CPU(pod.Requests.CPU), wording.Memory(pod.Requests.Memory)})
+	}
+	out.Table("POD|>WAITED|>CPU|>MEMORY", rows)
+}

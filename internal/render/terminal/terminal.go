@@ -1,0 +1,65 @@
+// Package terminal writes each command's result as the headings, lists and tables that a terminal shows.
+//
+// Each function that takes render.Options also writes the same text as Markdown, or the document itself as JSON or YAML.
+package terminal
+
+import (
+	"fmt"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/wording"
+)
+
+// mostNamed is how many names a sentence gives before it only counts the rest.
+const mostNamed = 3
+
+// syntheticNote says so if the cluster is the demo. It is for outputs that do not start with section.Opening.
+func syntheticNote(out *render.Builder, info v1alpha1.ClusterInfo) {
+	if info.Synthetic {
+		out.Paragraph("From the synthetic demo cluster.")
+	}
+}
+
+// listFindings lists the first few findings of each rule. The findings of a rule must be next to each other.
+func listFindings(out *render.Builder, findings []v1alpha1.Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	out.Heading("Findings, worst first")
+	const mostOfEachRule = 2
+	shown := map[string]int{}
+	for i, f := range findings {
+		shown[f.Rule]++
+		if out.All || shown[f.Rule] <= mostOfEachRule {
+			out.Bullets(fmt.Sprintf("%s: %s: %s. %s", f.Rule, f.Object, f.Message, f.Fix))
+		}
+		if more := shown[f.Rule] - mostOfEachRule; !out.All && more > 0 && (i+1 == len(findings) || findings[i+1].Rule != f.Rule) {
+			out.Bullets(fmt.Sprintf("%s: ... and %s more (--all lists them)", f.Rule, wording.Number(more)))
+			shown[f.Rule] = 0
+		}
+	}
+}
+
+// listBlockers lists what keeps nodes from being drained, each with its fix.
+func listBlockers(out *render.Builder, title string, blockers []v1alpha1.Blocker) {
+	var items []string
+	for _, b := range blockers {
+		text := wording.Count(len(b.Nodes), "node") + ": "
+		if b.Object.Name != "" {
+			text += b.Object.String() + ": "
+		}
+		text += b.Message + "."
+		if b.Fix != "" {
+			text += " To lift it, " + b.Fix + "."
+		}
+		items = append(items, text)
+	}
+	out.Section(title, items)
+}
+
+// blindSpots lists what a rehearsal cannot see.
+func blindSpots(out *render.Builder, unseen []string) {
+	out.Heading("What a replay cannot see")
+	out.Bullets(unseen...)
+}

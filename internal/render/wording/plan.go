@@ -1,0 +1,128 @@
+package wording
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// Resize says how many workloads a plan resizes, and what goes with that. It returns "" if the plan changes no size.
+func Resize(plan *v1alpha1.Plan) string {
+	changed := 0
+	raised := 0
+	targets := 0
+	deferred := 0
+	for _, w := range plan.Workloads {
+		if w.Changed {
+			changed++
+		}
+		if w.Deferred != "" {
+			deferred++
+		}
+		if slices.ContainsFunc(w.Containers, IsRaised) {
+			raised++
+		}
+		for _, hpa := range w.HPAs {
+			if hpa.TargetPercent != hpa.PreviousTargetPercent {
+				targets++
+			}
+		}
+	}
+	if changed == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("Resize %s.", Count(changed, "workload"))
+	if raised > 0 {
+		text = fmt.Sprintf("Resize %s, raising a request or limit in %d.", Count(changed, "workload"), raised)
+	}
+	if targets > 0 {
+		text += fmt.Sprintf(" Move %s with them.", Count(targets, "HPA target"))
+	}
+	if deferred > 0 {
+		text += fmt.Sprintf(" Leave %d of them for the next release, because they cannot be rolled out now.", deferred)
+	}
+	return text
+}
+
+// IsRaised reports whether a plan raises any request or limit of a container.
+// Adding a request is a raise. Adding a limit is not, because the container was unlimited before.
+func IsRaised(c v1alpha1.ContainerPlan) bool {
+	requestRises := func(before, after *resource.Quantity) bool {
+		return after != nil && (before == nil || after.Cmp(*before) > 0)
+	}
+	limitRises := func(before, after *resource.Quantity) bool { return before != nil && requestRises(before, after) }
+	return requestRises(c.Previous.Requests.CPU, c.Requests.CPU) || requestRises(c.Previous.Requests.Memory, c.Requests.Memory) ||
+		limitRises(c.Previous.Limits.CPU, c.Limits.CPU) || limitRises(c.Previous.Limits.Memory, c.Limits.Memory)
+}
+
+// Suggestions returns a sentence for each container whose size has to be set somewhere other than in its workload.
+func Suggestions(w *v1alpha1.WorkloadPlan) (lines []string) {
+	for _, c := range w.Containers {
+		if s := c.Suggestion; s != nil {
+			lines = append(lines, fmt.Sprintf("%s, container %q: request %s CPU and %s; %s.", Name(w.ObjectRef), c.Name,
+				CPU(s.Requests.CPU), Memory(s.Requests.Memory), s.Hint))
+		}
+	}
+	return lines
+}
+
+// Backtest says how the chosen margins did on the part of the history that was not used to choose them.
+func Backtest(b *v1alpha1.Backtest) string {
+	var outcomes []string
+	for resourceName, m := range map[string]*v1alpha1.Margin{"CPU": b.CPU, "memory": b.Memory} {
+		if m != nil && m.Overloaded == 0 {
+			outcomes = append(outcomes, "never ran short of "+resourceName)
+		} else if m != nil {
+			outcomes = append(outcomes, fmt.Sprintf("ran short of %s %s of the time", resourceName, Percent(&m.Overloaded)))
+		}
+	}
+	slices.Sort(outcomes)
+	text := fmt.Sprintf("In a backtest that sized on the first %s and replayed the last %s, nodes packed to the brim %s.",
+		Span(b.Fitted), Span(b.Replayed), strings.Join(outcomes, " and "))
+	if b.Limits > 0 {
+		text += fmt.Sprintf(" %d of %d containers would have hit their memory limit.", b.Outgrown, b.Limits)
+	}
+	return text
+}
+
+// SplitCost says what a plan's pool split costs, and whether the plan has adopted it. The plan must propose a split.
+func SplitCost(plan *v1alpha1.Plan) string {
+	return proposalCost(plan, plan.Proposals.Split.Proposal, "pools.adoptSplit")
+}
+
+// KubeletsCost says what a plan's kubelet settings take from allocatable, what they cost, and whether the plan has adopted them.
+// The plan must propose such settings.
+func KubeletsCost(plan *v1alpha1.Plan) string {
+	k := plan.Proposals.Kubelets
+	return allocatableLoss(k) + " " + proposalCost(plan, k.Proposal, "pools.adoptKubelets")
+}
+
+// proposalCost describes either proposal. The policy's key is the one that adopts it.
+func proposalCost(plan *v1alpha1.Plan, proposal v1alpha1.Proposal, policyKey string) string {
+	if proposal.Cost == nil {
+		return fmt.Sprintf("It needs more nodes than the cluster has: %s.", proposal.Obstacles[0])
+	}
+	text := "It costs no node"
+	if cost := proposal.Cost; cost.Nodes != 0 || cost.Monthly != 0 {
+		text = fmt.Sprintf("It costs %s (%s a month)", Count(cost.Nodes, "node"), Money(cost.Monthly, plan.Saving.Prices.Currency))
+	}
+	if len(proposal.Shortfalls) > 0 {
+		text += ", and with it " + proposal.Shortfalls[0]
+	}
+	if proposal.Adopted {
+		return text + ". The plan counts on it."
+	}
+	return fmt.Sprintf("%s. The plan does not count on it; to adopt it, set the policy's %s and plan again.", text, policyKey)
+}
+
+func allocatableLoss(k *v1alpha1.Kubelets) string {
+	if k.Allocatable.CPU.IsZero() && k.Allocatable.Memory.IsZero() {
+		return "The configuration leaves allocatable as it is."
+	}
+	return fmt.Sprintf("The configuration takes %s CPU and %s of memory from the kept nodes' allocatable.", CPU(k.Allocatable.CPU),
+		Memory(k.Allocatable.Memory))
+}

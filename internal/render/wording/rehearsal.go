@@ -1,0 +1,57 @@
+package wording
+
+import (
+	"fmt"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/render"
+)
+
+// Verdict returns a verdict as the opening words of a sentence, such as "Not enough data".
+func Verdict(v v1alpha1.Verdict) string { return Capitalize(strings.ReplaceAll(string(v), "-", " ")) }
+
+// WhyUnsafe says in one line why a plan is unsafe. The plan must have been rehearsed.
+func WhyUnsafe(plan *v1alpha1.Plan) string {
+	r := plan.Rehearsal
+	if r.FirstVictim == nil {
+		return render.Printable(r.Reason)
+	}
+	return render.Printable(fmt.Sprintf("%s; the first is %s of %s", r.Reason, r.FirstVictim.Kind, EventSubject(r.FirstVictim)))
+}
+
+// EventSubject names what an event happened to: a node, or an object with its namespace and, if known, its node.
+func EventSubject(e *v1alpha1.Event) string {
+	switch {
+	case e.Object.Namespace == "":
+		return e.Object.Name
+	case e.Node != "":
+		return Name(e.Object) + " on " + e.Node
+	default:
+		return Name(e.Object)
+	}
+}
+
+// Victim says in a sentence what an incident was, when it happened and why.
+func Victim(e *v1alpha1.Event) string {
+	return fmt.Sprintf("%s, %s at %s: %s.", EventSubject(e), e.Kind, EventTime(e), e.Cause)
+}
+
+// Forecast describes how a plan that was made from the early part of the history did on the rest.
+// It avoids the words "safe" and "unsafe", because a forecast is about another plan than the one that is shown.
+func Forecast(h *v1alpha1.HeldOut) string {
+	const label = "Forecast, which is not part of the verdict: "
+	if h.Planned == nil {
+		return label + "there is none, because " + h.Reason + "."
+	}
+	outcome := "no new incident"
+	if h.Verdict != v1alpha1.VerdictSafe {
+		outcome = h.Reason
+	}
+	text := fmt.Sprintf("%sanother plan, made from only the first %s and played on the last %s, had %s.", label, Span(h.Fitted),
+		Span(h.Replayed), outcome)
+	if first := h.FirstVictim; first != nil {
+		text += fmt.Sprintf(" The first was %s, of %s.", first.Kind, EventSubject(first))
+	}
+	return text
+}
