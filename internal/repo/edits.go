@@ -3,6 +3,7 @@ package repo
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -11,20 +12,22 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
-// edit is one value that an object must come to have.
+// edit is one value that a rendered object must be given.
 type edit struct {
 	*object
+	// workload is the one that the edit is for. The object is that workload or one of its HPAs.
 	workload *v1alpha1.WorkloadPlan
 	path     yamltext.Path
 	value    any
-	// holder is the part of path that a source must have to take the edit: the container, or the HPA's target.
+	// holder is the start of path that a source must already have to take the edit: the container, or the HPA's target.
 	holder yamltext.Path
 }
 
-// finder matches a plan's workloads to objects. A source often leaves its namespace to whatever applies it.
+// finder matches a plan's workloads to the objects in a checkout. Its keys have no API version.
 type finder struct {
+	// objects has an empty namespace in the key of an object whose source leaves the namespace to whatever applies it.
 	objects map[cluster.Ref][]*object
-	// namesakes counts the plan's workloads by kind and name.
+	// namesakes counts the plan's workloads by kind and name, across namespaces.
 	namesakes map[cluster.Ref]int
 	planned   map[cluster.Ref]bool
 }
@@ -41,12 +44,15 @@ func newFinder(objects []*object, plan *v1alpha1.Plan) *finder {
 	return f
 }
 
-// find does not guess between two sources, by their sizes or otherwise: one may be another cluster's.
+// find returns the only object that matches a reference. An object with no namespace matches if no other planned
+// workload has its kind and name.
+// Two matches are an error, and are not told apart by their sizes, because one of them may belong to another cluster.
 func (f *finder) find(ref cluster.Ref) (*object, error) {
 	ref.APIVersion = ""
 	found := f.objects[ref]
-	if anywhere := (cluster.Ref{Kind: ref.Kind, Name: ref.Name}); len(found) == 0 {
-		if found = f.objects[anywhere]; len(found) > 0 && f.namesakes[anywhere] > 1 {
+	if unqualified := (cluster.Ref{Kind: ref.Kind, Name: ref.Name}); len(found) == 0 {
+		found = f.objects[unqualified]
+		if len(found) > 0 && f.namesakes[unqualified] > 1 {
 			return nil, fmt.Errorf("%s names no namespace, and several have a %s of this name", found[0].where, ref.Kind)
 		}
 	}
@@ -60,7 +66,7 @@ func (f *finder) find(ref cluster.Ref) (*object, error) {
 	}
 }
 
-// edits returns none for a workload that has its planned values.
+// edits returns the edits that a workload and its HPAs need. There are none if the sources already have the planned values.
 func (f *finder) edits(w *v1alpha1.WorkloadPlan) ([]*edit, error) {
 	if _, _, err := cluster.PlannedSizes(w); err != nil {
 		return nil, err
@@ -84,7 +90,8 @@ func (f *finder) edits(w *v1alpha1.WorkloadPlan) ([]*edit, error) {
 		path := targetPath(hpa.value, t)
 		switch now := fmt.Sprint(yamltext.Get(hpa.value, path)); {
 		case path == nil || (now != fmt.Sprint(t.TargetPercent) && now != fmt.Sprint(t.PreviousTargetPercent)):
-			return nil, fmt.Errorf("%s: HPA %q does not have the target of %d%% that the plan was made against", hpa.where, t.Name, t.PreviousTargetPercent)
+			return nil, fmt.Errorf("%s: HPA %q does not have the target of %d%% that the plan was made against", hpa.where, t.Name,
+				t.PreviousTargetPercent)
 		case now != fmt.Sprint(t.TargetPercent):
 			edits = append(edits, &edit{object: hpa, workload: w, path: path, value: int(t.TargetPercent), holder: path})
 		}
@@ -92,6 +99,7 @@ func (f *finder) edits(w *v1alpha1.WorkloadPlan) ([]*edit, error) {
 	return edits, nil
 }
 
+// podSpecPath returns where an object of a kind has its pod spec. An unknown kind is assumed to have it where a Deployment does.
 func podSpecPath(kind string) yamltext.Path {
 	switch path := manifest.TemplatePath(kind); {
 	case path != nil:
@@ -103,6 +111,7 @@ func podSpecPath(kind string) yamltext.Path {
 	}
 }
 
+// sizeEdits returns the edits of a workload's requests and limits. It fails if the source has neither the old nor the new value of one.
 func sizeEdits(o *object, w *v1alpha1.WorkloadPlan) (edits []*edit, err error) {
 	settings := manifest.Settings(w)
 	for _, s := range settings {
@@ -118,12 +127,8 @@ func sizeEdits(o *object, w *v1alpha1.WorkloadPlan) (edits []*edit, err error) {
 		} else if written != nil {
 			return nil, fmt.Errorf("%s is %q, which is not an amount", path, fmt.Sprint(written))
 		}
-		// An absent request follows its limit, and an absent limit that does not change is a LimitRange's.
-		follows := slices.ContainsFunc(settings, func(limit manifest.Setting) bool {
-			return limit.Container == s.Container && limit.Resource == s.Resource && limit.Key == "limits" && limit.New == s.New && (limit.Key == s.Key) == (limit.Old == limit.New)
-		})
 		switch {
-		case now == s.New || (written == nil && follows):
+		case now == s.New || (written == nil && isImplied(s, settings)):
 		case now != s.Old && written != nil:
 			return nil, fmt.Errorf("the plan is stale, as %s is %v and it was made against %v", path, written, s.Value(s.Old))
 		case s.New == 0:
@@ -135,13 +140,26 @@ func sizeEdits(o *object, w *v1alpha1.WorkloadPlan) (edits []*edit, err error) {
 	return edits, nil
 }
 
-// targetPath leads to a target in any version of an HPA. It is nil if there is none.
+// isImplied reports whether a setting gets its planned value without being written. An absent request defaults to its limit, which
+// suffices if that limit changes to the same value. An absent limit that the plan does not change comes from a LimitRange.
+func isImplied(s manifest.Setting, settings []manifest.Setting) bool {
+	if s.Key == "limits" {
+		return s.Old == s.New
+	}
+	return slices.ContainsFunc(settings, func(limit manifest.Setting) bool {
+		isItsLimit := limit.Container == s.Container && limit.Resource == s.Resource && limit.Key == "limits"
+		return isItsLimit && limit.New == s.New && limit.Old != limit.New
+	})
+}
+
+// targetPath returns the path of a utilization target in an HPA of any API version, or nil if the HPA has no such target.
 func targetPath(hpa any, t v1alpha1.HPATarget) yamltext.Path {
 	paths := []yamltext.Path{{"spec", "targetCPUUtilizationPercentage"}}
 	metrics, _ := yamltext.Get(hpa, yamltext.Path{"spec", "metrics"}).([]any)
 	for i := range metrics {
 		source := yamltext.Path{"spec", "metrics", i, manifest.MetricSource(t)}
-		if container, _ := yamltext.Get(hpa, source.To("container")).(string); container == t.Container && yamltext.Get(hpa, source.To("name")) == string(t.Resource) {
+		container, _ := yamltext.Get(hpa, source.To("container")).(string)
+		if container == t.Container && yamltext.Get(hpa, source.To("name")) == string(t.Resource) {
 			paths = append(paths, source.To("target", "averageUtilization"), source.To("targetAverageUtilization"))
 		}
 	}
@@ -149,4 +167,30 @@ func targetPath(hpa any, t v1alpha1.HPATarget) yamltext.Path {
 		return paths[i]
 	}
 	return nil
+}
+
+// firstListStep returns the position in a path of the first step into a list, or -1 if the path has only keys.
+func firstListStep(path yamltext.Path) int {
+	return slices.IndexFunc(path, func(step any) bool {
+		_, isKey := step.(string)
+		return !isKey
+	})
+}
+
+// expected returns the objects as they should render after the edits.
+func expected(before map[cluster.Ref]any, edits []*edit) map[cluster.Ref]any {
+	after := maps.Clone(before)
+	for _, e := range edits {
+		after[e.ref] = yamltext.With(after[e.ref], e.path, e.value)
+	}
+	return after
+}
+
+// failAll gives every edit the same error.
+func failAll(edits []*edit, err error) map[*edit]error {
+	failures := map[*edit]error{}
+	for _, e := range edits {
+		failures[e] = err
+	}
+	return failures
 }

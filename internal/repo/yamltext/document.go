@@ -10,10 +10,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Document is one of a file's, with the marker and the comments before it.
+// Document is one YAML document of a file.
 type Document struct {
+	// Text is the document's part of the file, from its "---" line, if it has one, up to the next.
 	Text string
-	// Value is nil if the document is empty, or if Err says why it cannot be read.
+	// Value is the decoded document. It is nil if the document is empty, or if Err says why it cannot be parsed.
 	Value any
 	Err   error
 
@@ -22,15 +23,16 @@ type Document struct {
 
 const byteOrderMark = "\uFEFF"
 
-// marker cannot be part of a scalar, so a file can be split without being parsed.
+// marker matches the start of a document. YAML forbids it inside a scalar, so a file can be split without being parsed.
 var marker = regexp.MustCompile(`(?m)^---(\s|$)`)
 
-// Split returns documents whose texts add up to the file's.
+// Split divides a file into documents whose texts, joined, give the file again. It returns at least one.
 func Split(text string) (documents []*Document) {
 	from := 0
 	for _, at := range append(marker.FindAllStringIndex(text, -1), []int{len(text)}) {
 		if at[0] > from || len(text) == 0 {
-			documents, from = append(documents, parse(text[from:at[0]])), at[0]
+			documents = append(documents, parse(text[from:at[0]]))
+			from = at[0]
 		}
 	}
 	return documents
@@ -39,21 +41,25 @@ func Split(text string) (documents []*Document) {
 func parse(text string) *Document {
 	d := &Document{Text: text}
 	var node yaml.Node
-	if d.Err = yaml.Unmarshal([]byte(strings.TrimPrefix(text, byteOrderMark)), &node); d.Err == nil && len(node.Content) > 0 {
-		if d.root, d.Err = node.Content[0], node.Decode(&d.Value); d.Err != nil {
-			d.Value = nil
-		}
+	d.Err = yaml.Unmarshal([]byte(strings.TrimPrefix(text, byteOrderMark)), &node)
+	if d.Err != nil || len(node.Content) == 0 {
+		return d
+	}
+	d.root = node.Content[0]
+	d.Err = node.Decode(&d.Value)
+	if d.Err != nil {
+		d.Value = nil
 	}
 	return d
 }
 
-// ErrShared is the cause when a value is not written where it is used, or is used in several places.
+// ErrShared is returned for a value that is not written where it is used, or that is used in several places.
 var ErrShared = errors.New("a YAML anchor, alias or merge key shares it")
 
-// The parser reads UTF-16 too, but its places are then no guide to the bytes.
+// errEncoding refuses UTF-16. The parser reads it, but the positions that it then reports do not match the bytes.
 var errEncoding = errors.New("the file is not in UTF-8")
 
-// Set puts a string or a number at a path, and makes the keys that lead there. It changes nothing if it fails.
+// Set puts a string or a number at a path, and creates the keys that lead there. It changes nothing if it fails.
 func (d *Document) Set(path Path, value any) error {
 	if d.Err != nil {
 		return d.Err
@@ -61,20 +67,21 @@ func (d *Document) Set(path Path, value any) error {
 	if !utf8.ValidString(d.Text) {
 		return errEncoding
 	}
-	body, marked := strings.CutPrefix(d.Text, byteOrderMark)
+	body, hasBOM := strings.CutPrefix(d.Text, byteOrderMark)
 	text, err := newEditor(body, d.root).set(path, value)
 	if err != nil {
 		return err
 	}
-	if marked {
+	if hasBOM {
 		text = byteOrderMark + text
 	}
+	// The edit is kept only if it has changed this value and no other.
 	edited := parse(text)
 	switch {
 	case edited.Err == nil && maps.Equal(Leaves(edited.Value), Leaves(With(d.Value, path, value))):
 		*d = *edited
 		return nil
-	case edited.Err == nil && strings.Contains(d.Text, "*"):
+	case edited.Err == nil && strings.Contains(d.Text, "*"): // Every alias has an asterisk.
 		return ErrShared
 	default:
 		return errLayout

@@ -13,22 +13,26 @@ import (
 
 var errLayout = errors.New("it is laid out in a way that cannot be edited in place")
 
-// editor makes one edit to a document, in the style of what is around it.
+// editor makes one edit to a document's text, in the style of the text around the edit.
 type editor struct {
 	text string
+	// root is nil for an empty document.
 	root *yaml.Node
-	// starts holds the offset of each line, and then the text's length.
+	// starts holds the byte offset of each line, and then the length of the text.
 	starts  []int
 	newline string
-	json    bool
-	// indent is the width of a level, and quote what the last scalar beside the path was written in.
+	// json is whether the document is JSON, in which new keys and strings must be quoted.
+	json bool
+	// indent is the number of spaces for each level of nesting.
 	indent int
-	quote  string
+	// quote is the quotation mark, if any, of the scalar that a new string replaces or follows.
+	quote string
 }
 
-// wholeLine ends wherever the parser counts a line break, which is not only at a line feed.
+// wholeLine matches a line with its ending. The parser counts several characters as line breaks, and not only a line feed.
 var wholeLine = regexp.MustCompile(`(?s).*?(\r\n|[\n\r\x{85}\x{2028}\x{2029}])|.+`)
 
+// newEditor finds the lines of a text, and works out its line ending, its indentation and whether it is JSON.
 func newEditor(text string, root *yaml.Node) *editor {
 	e := &editor{text: text, root: root, starts: []int{0}, newline: "\n", indent: 2}
 	for _, line := range wholeLine.FindAllStringIndex(text, -1) {
@@ -37,8 +41,10 @@ func newEditor(text string, root *yaml.Node) *editor {
 	if strings.Contains(text, "\r\n") {
 		e.newline = "\r\n"
 	}
+	// A mapping's Content alternates keys and values.
 	for i := 1; root != nil && root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
-		if key, child := root.Content[i-1], root.Content[i]; child.Kind == yaml.MappingNode && child.Style != yaml.FlowStyle && len(child.Content) > 0 {
+		key, child := root.Content[i-1], root.Content[i]
+		if child.Kind == yaml.MappingNode && child.Style != yaml.FlowStyle && len(child.Content) > 0 {
 			e.indent = max(1, child.Content[0].Column-key.Column)
 		}
 	}
@@ -46,30 +52,40 @@ func newEditor(text string, root *yaml.Node) *editor {
 	return e
 }
 
-// offset counts a node's column in characters, as the parser does.
+// offset returns the byte at which a node starts. The parser counts columns from 1, and in characters.
 func (e *editor) offset(n *yaml.Node) int {
-	start, column := e.starts[min(n.Line, len(e.starts))-1], 1
+	start := e.starts[min(n.Line, len(e.starts))-1]
+	column := 1
 	for i := range e.text[start:] {
-		if column++; column > n.Column {
+		column++
+		if column > n.Column {
 			return start + i
 		}
 	}
 	return len(e.text)
 }
 
+// splice returns the document with the bytes in [from, to) replaced.
 func (e *editor) splice(from, to int, text string) string { return e.text[:from] + text + e.text[to:] }
 
+// set returns the document with a value at a path.
 func (e *editor) set(path Path, value any) (string, error) {
 	if e.root == nil {
 		return e.insertLines(len(e.starts)-1, e.block(path, value, 0)), nil
 	}
-	node, key, flow := e.root, (*yaml.Node)(nil), false
-	for ; len(path) > 0; path = path[1:] {
+	// Follow the path as far as it exists. What is left of it has to be created under node.
+	node := e.root
+	var key *yaml.Node
+	flow := false // whether node is inside brackets or braces
+	for len(path) > 0 {
 		childKey, child := childOf(node, path[0])
 		if child == nil {
 			break
 		}
-		node, key, flow = child, childKey, flow || node.Style == yaml.FlowStyle
+		flow = flow || node.Style == yaml.FlowStyle
+		key = childKey
+		node = child
+		path = path[1:]
 	}
 	empty := len(node.Content) == 0 && (node.Kind != yaml.ScalarNode || node.Tag == "!!null")
 	switch {
@@ -89,7 +105,7 @@ func (e *editor) set(path Path, value any) (string, error) {
 	}
 }
 
-// childOf returns nil if the step leads nowhere. The key is nil in a list.
+// childOf returns the node that one step of a path leads to, or nil, and that node's key. An item of a list has no key.
 func childOf(node *yaml.Node, step any) (key, child *yaml.Node) {
 	for i, item := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 0 && step == any(item.Value) {
@@ -105,18 +121,26 @@ func childOf(node *yaml.Node, step any) (key, child *yaml.Node) {
 	return nil, nil
 }
 
+// quoteOf returns the quotation mark that a scalar is written in, or "".
 func quoteOf(n *yaml.Node) string {
-	return map[yaml.Style]string{yaml.DoubleQuotedStyle: `"`, yaml.SingleQuotedStyle: "'"}[n.Style]
+	switch n.Style {
+	case yaml.DoubleQuotedStyle:
+		return `"`
+	case yaml.SingleQuotedStyle:
+		return "'"
+	default:
+		return ""
+	}
 }
 
 // token matches a quoted scalar, a comment or a bracket.
 var token = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|\s#.*|[][{}]`)
 
-// end returns where a scalar on one line, or a collection in flow style, ends.
+// end returns the byte after a scalar that is on one line, or after a collection in flow style.
 func (e *editor) end(n *yaml.Node) int {
 	at := e.offset(n)
 	if n.Kind == yaml.AliasNode {
-		at++
+		at++ // for the asterisk
 	}
 	if (n.Kind == yaml.ScalarNode || n.Kind == yaml.AliasNode) && quoteOf(n) == "" {
 		return min(at+len(n.Value), len(e.text))
@@ -126,14 +150,20 @@ func (e *editor) end(n *yaml.Node) int {
 		if match == nil {
 			return len(e.text)
 		}
-		depth += map[byte]int{'{': 1, '[': 1, '}': -1, ']': -1}[e.text[at+match[0]]]
-		if at += match[1]; depth == 0 {
+		switch e.text[at+match[0]] {
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		}
+		at += match[1]
+		if depth == 0 {
 			return at
 		}
 	}
 }
 
-// fill gives a block's key the value that it lacks, in place of any {}, [] or null.
+// fill returns the document with a value for a key, in block style, that has none or only {}, [] or null.
 func (e *editor) fill(key, node *yaml.Node, path Path, value any) string {
 	colon := e.end(key) + strings.IndexByte(e.text[e.end(key):], ':') + 1
 	end := colon
@@ -147,11 +177,12 @@ func (e *editor) fill(key, node *yaml.Node, path Path, value any) string {
 	return grown[:colon] + grown[end:]
 }
 
-// add puts an entry after a collection's last.
+// add returns the document with a new entry after the last one of a mapping or a list.
 func (e *editor) add(node *yaml.Node, path Path, value any) string {
 	last := node.Content[len(node.Content)-1]
-	head := last
-	if e.quote = quoteOf(last); node.Kind == yaml.MappingNode {
+	head := last // the node with which the last entry starts
+	e.quote = quoteOf(last)
+	if node.Kind == yaml.MappingNode {
 		head = node.Content[len(node.Content)-2]
 	}
 	if node.Style == yaml.FlowStyle {
@@ -162,10 +193,12 @@ func (e *editor) add(node *yaml.Node, path Path, value any) string {
 		entry := e.flow(path, value)
 		return e.splice(e.end(last), e.end(last), ","+gap+entry[1:len(entry)-1])
 	}
-	indent, end := node.Content[0].Column-1, head.Line
+	indent := node.Content[0].Column - 1
+	end := head.Line
 	if node.Kind == yaml.SequenceNode {
 		indent = node.Column - 1
 	}
+	// The last entry ends on the last line that is indented under it. A list may be at the same depth as its key.
 	for line := head.Line + 1; line < len(e.starts); line++ {
 		text := e.text[e.starts[line-1]:e.starts[line]]
 		content := strings.TrimLeft(text, " ")
@@ -181,16 +214,18 @@ func (e *editor) add(node *yaml.Node, path Path, value any) string {
 	return e.insertLines(end, e.block(path, value, indent))
 }
 
-// insertLines leaves a file that has no final newline without one.
-// The parser puts a value that the last line leaves out on the line after it.
+// insertLines returns the document with new lines after a line, which counts from 1. A text with no final newline is left without one.
+// The line may be past the end, because that is where the parser places a value that the last line leaves out.
 func (e *editor) insertLines(after int, lines []string) string {
-	at, text := e.starts[min(after, len(e.starts)-1)], strings.Join(lines, e.newline)
+	at := e.starts[min(after, len(e.starts)-1)]
+	text := strings.Join(lines, e.newline)
 	if at > 0 && e.text[at-1] != '\n' {
 		return e.splice(at, at, e.newline+text)
 	}
 	return e.splice(at, at, text+e.newline)
 }
 
+// block returns the lines, in block style, that put a value at a path.
 func (e *editor) block(path Path, value any, indent int) []string {
 	margin := strings.Repeat(" ", indent)
 	key, isKey := path[0].(string)
@@ -208,6 +243,7 @@ func (e *editor) block(path Path, value any, indent int) []string {
 	}
 }
 
+// flow returns the text, in flow style, that puts a value at a path. For an empty path that is the scalar alone.
 func (e *editor) flow(path Path, value any) string {
 	if len(path) == 0 {
 		text, isText := value.(string)

@@ -1,7 +1,7 @@
-// Package yamltext changes values in YAML and JSON text, and no other byte of it.
+// Package yamltext changes values in YAML and JSON text, and leaves every other byte as it is.
 //
-// An encoder would keep comments at best, and not blank lines, indentation or quotes.
-// So the parser only says where a value is, and each edit is checked by parsing again.
+// Decoding and encoding again would keep comments at best, and not blank lines, indentation or quotes.
+// So the parser is only asked where a value is, the text is spliced, and each edit is checked by parsing the result.
 package yamltext
 
 import (
@@ -14,13 +14,13 @@ import (
 // Path leads to a value. A step is a string for a key, an int for a position in a list, or a Named.
 type Path []any
 
-// Named picks the item of a list that has this name.
+// Named is a step that picks the item of a list whose "name" field has this value.
 type Named string
 
-// To returns the path with more steps.
+// To returns a new path with more steps at the end.
 func (p Path) To(steps ...any) Path { return slices.Concat(p, steps) }
 
-// Keys returns a path of keys alone.
+// Keys returns a path whose steps are all keys.
 func Keys(keys ...string) (p Path) {
 	for _, key := range keys {
 		p = append(p, key)
@@ -28,6 +28,7 @@ func Keys(keys ...string) (p Path) {
 	return p
 }
 
+// String returns a path such as "spec.containers[app].image".
 func (p Path) String() string {
 	var text strings.Builder
 	for _, step := range p {
@@ -51,7 +52,7 @@ func index(list []any, step any) int {
 	return -1
 }
 
-// Get returns nil for a value that is absent.
+// Get returns the value at a path in decoded YAML, or nil if there is none.
 func Get(root any, path Path) any {
 	for _, step := range path {
 		list, _ := root.([]any)
@@ -67,7 +68,7 @@ func Get(root any, path Path) any {
 	return root
 }
 
-// With returns a copy of root that has a value at the path. It shares what it does not change.
+// With returns a copy of root that has a value at the path, and creates whatever leads there. The copy shares the parts that do not change.
 func With(root any, path Path, value any) any {
 	if len(path) == 0 {
 		return value
@@ -83,7 +84,10 @@ func With(root any, path Path, value any) any {
 	list = slices.Clone(list)
 	i := index(list, path[0])
 	if i < 0 || i >= len(list) {
-		if i, list = len(list), append(list, nil); path[0] != i {
+		// A step that picks no item appends one.
+		i = len(list)
+		list = append(list, nil)
+		if path[0] != i {
 			list[i] = map[string]any{"name": fmt.Sprint(path[0])}
 		}
 	}
@@ -95,7 +99,8 @@ func With(root any, path Path, value any) any {
 func Walk(root any, visit func(Path, any)) { walk(root, nil, visit) }
 
 func walk(value any, path Path, visit func(Path, any)) {
-	switch visit(path, value); parent := value.(type) {
+	visit(path, value)
+	switch parent := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(parent)) {
 			walk(parent[key], path.To(key), visit)
