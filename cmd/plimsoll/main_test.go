@@ -24,7 +24,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("XDG_CACHE_HOME", env.WorkDir+"/.cache")
 			return os.CopyFS(env.WorkDir, os.DirFS("testdata/common"))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused, "failed": failed, "unpack": unpack},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"history": history, "refused": refused, "failed": failed,
+			"unpack": unpack},
 	})
 }
 

@@ -24,6 +24,7 @@ func manual() map[string]string {
 	return pages
 }
 
+// shownCommand matches a plimsoll command in the manual, and captures its arguments up to any comment, pipe or redirection.
 var shownCommand = regexp.MustCompile(`(?m)^ *(?:.*\| )?(?:bin/|kubectl |go run ./cmd/)?plimsoll ([a-z](?:'.*?'|[^#|>\n])*)`)
 
 // Every command that the manual shows must have real flags and values. Those on the demo are run.
@@ -31,13 +32,14 @@ func TestTheManualsCommands(t *testing.T) {
 	var commands []string
 	for _, text := range manual() {
 		for _, match := range shownCommand.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", ""), -1) {
-			if !strings.Contains(match[1], "[") { // which is a synopsis
+			if !strings.Contains(match[1], "[") { // A command with brackets is a synopsis.
 				commands = append(commands, strings.TrimSpace(match[1]))
 			}
 		}
 	}
 	slices.Sort(commands)
-	if commands = slices.Compact(commands); len(commands) < 50 {
+	commands = slices.Compact(commands)
+	if len(commands) < 50 {
 		t.Fatalf("only these were found: %q", commands)
 	}
 	t.Chdir(t.TempDir())
@@ -55,7 +57,7 @@ func TestTheManualsCommands(t *testing.T) {
 		}
 		// A whole sweep takes long, and overcommit.txtar has a part of one.
 		if slices.Contains(args, "--demo") && !slices.Contains(args, "--sweep") {
-			if _, stderr, code := call(t, nil, args...); code == 2 {
+			if _, stderr, code := runCommand(t, nil, args...); code == 2 {
 				t.Errorf("plimsoll %s: %s", command, stderr)
 			}
 		}
@@ -72,7 +74,8 @@ func TestTheManualsLinks(t *testing.T) {
 			}
 			anchors := []string{""}
 			for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(pages[target], -1) {
-				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+				anchors = append(anchors,
+					strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
 			}
 			if _, err := os.Stat(target); err != nil || !slices.Contains(anchors, link[2]) {
 				t.Errorf("%s has a link to nothing: %s", path, link[0])
@@ -85,19 +88,20 @@ func TestTheSchemaAgreesWithTheProgram(t *testing.T) {
 	schema := must(jsonschema.NewCompiler().Compile("../../docs/policy.schema.json"))
 	policies := map[string]bool{
 		"presets: safe": false, "preset: bold": false, "sizing: {history: 14}": false, "sizing: {history: long}": false,
-		"workloads: [{name: a, class: gold}]": false, "nodes: {groups: {a: {most: 3}}}": false, "nodes: {maxPods: 1.5}": false, "kind: Plan": false,
+		"workloads: [{name: a, class: gold}]": false, "nodes: {groups: {a: {most: 3}}}": false, "nodes: {maxPods: 1.5}": false,
+		"kind: Plan": false,
 	}
 	for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual()["../../docs/policy.md"], -1) {
 		policies[example[1]] = true
 	}
-	recorded, _, _ := call(t, nil, "plan", "-f", someObjects, "-o", "yaml")
+	recorded, _, _ := runCommand(t, nil, "plan", "-f", smallCluster, "-o", "yaml")
 	var plan struct{ Policy any }
 	must(0, yaml.Unmarshal([]byte(recorded), &plan))
 	policies[string(must(yaml.Marshal(plan.Policy)))] = true
 	for policy, valid := range policies {
 		var value any
 		must(0, yaml.Unmarshal([]byte(policy), &value))
-		_, stderr, code := call(t, []byte(policy), "plan", "-f", someObjects, "--policy", "-")
+		_, stderr, code := runCommand(t, []byte(policy), "plan", "-f", smallCluster, "--policy", "-")
 		if err := schema.Validate(value); (err == nil) != valid || (code == 0) != valid {
 			t.Errorf("of %q the schema says %v, and the program %q", policy, err, stderr)
 		}

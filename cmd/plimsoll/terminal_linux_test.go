@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,34 +16,41 @@ import (
 	"plimsoll.dev/plimsoll/internal/cli"
 )
 
-// inTerminal starts plimsoll on a real one, and returns its screen and its stdin.
+// inTerminal starts plimsoll on a pseudo-terminal, and returns the terminal's output and the program's stdin.
 func inTerminal(t *testing.T, columns uint16, env []string, args ...string) (io.Reader, io.WriteCloser) {
 	t.Helper()
 	screen := must(os.OpenFile("/dev/ptmx", os.O_RDWR, 0))
 	must(0, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	must(0, unix.IoctlSetWinsize(int(screen.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: columns}))
-	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))), os.O_RDWR|unix.O_NOCTTY, 0))
-	cmd := limited(t, "true", args...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = terminal, terminal, append(cmd.Env, env...)
+	terminal := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))),
+		os.O_RDWR|unix.O_NOCTTY, 0))
+	cmd := limitedCommand(t, "true", args...)
+	cmd.Stdout = terminal
+	cmd.Stderr = terminal
+	cmd.Env = append(cmd.Env, env...)
 	stdin := must(cmd.StdinPipe())
 	must(0, cmd.Start())
 	must(0, terminal.Close())
-	t.Cleanup(func() { _, _ = cmd.Wait(), screen.Close() })
+	t.Cleanup(func() {
+		_ = cmd.Wait()
+		_ = screen.Close()
+	})
 	return screen, stdin
 }
 
-// shown reads until the program has ended, which a terminal reports as an error. It applies the erasing of lines.
-func shown(screen io.Reader) string {
+// readScreen returns the text that is left on the screen, without the lines that were erased.
+// It reads until the program has ended, which a terminal reports as an error.
+func readScreen(screen io.Reader) string {
 	text, _ := io.ReadAll(screen)
 	return regexp.MustCompile(`[^\n]*\r\x1b\[K`).ReplaceAllString(strings.ReplaceAll(string(text), "\r\n", "\n"), "")
 }
 
 func TestTablesFitTheWindowAndLineUp(t *testing.T) {
-	objects := file(t, "objects.yaml", strings.ReplaceAll(string(must(os.ReadFile(someObjects))), "jobs", "批处理任务"))
-	whole, _, _ := call(t, nil, "report", "-f", objects)
+	objects := tempFile(t, "objects.yaml", strings.ReplaceAll(string(must(os.ReadFile(smallCluster))), "jobs", "批处理任务"))
+	whole, _, _ := runCommand(t, nil, "report", "-f", objects)
 	for _, columns := range []int{40, 80, 200} {
 		screen, _ := inTerminal(t, uint16(columns), []string{"NO_COLOR=1"}, "report", "-f", objects)
-		text := shown(screen)
+		text := readScreen(screen)
 		for line := range strings.Lines(text) {
 			if uniseg.StringWidth(line) > columns {
 				t.Errorf("this is wider than %d: %s", columns, line)
@@ -63,10 +69,10 @@ func TestTablesFitTheWindowAndLineUp(t *testing.T) {
 	}
 }
 
-func TestColourIsOnlyForWhoWantsIt(t *testing.T) {
+func TestColourFollowsTheEnvironment(t *testing.T) {
 	for setting, want := range map[string]bool{"TERM=xterm": true, "NO_COLOR=": true, "NO_COLOR=1": false, "TERM=dumb": false} {
-		screen, _ := inTerminal(t, 100, []string{setting}, "plan", "-f", someObjects)
-		if text := shown(screen); strings.Contains(text, "\x1b") != want || !strings.Contains(text, "No node can be retired") {
+		screen, _ := inTerminal(t, 100, []string{setting}, "plan", "-f", smallCluster)
+		if text := readScreen(screen); strings.Contains(text, "\x1b") != want || !strings.Contains(text, "No node can be retired") {
 			t.Errorf("with %s it writes %q", setting, text)
 		}
 	}
@@ -79,17 +85,20 @@ func TestLongWorkShowsProgress(t *testing.T) {
 	if said := must(lines.ReadString('g')); !regexp.MustCompile(`^\r\x1b\[K\r\d+s Reading$`).MatchString(said) {
 		t.Errorf("while it waits for its input, it says %q", said)
 	}
-	must(stdin.Write(must(os.ReadFile(someObjects))))
+	must(stdin.Write(must(os.ReadFile(smallCluster))))
 	must(0, stdin.Close())
-	if want, _, _ := call(t, nil, "plan", "-f", someObjects); shown(lines) != want {
+	if want, _, _ := runCommand(t, nil, "plan", "-f", smallCluster); readScreen(lines) != want {
 		t.Error("the progress has left a trace")
 	}
 }
 
 func TestEveryCommandHasExamples(t *testing.T) {
-	for queue := []*cobra.Command{cli.NewCommand("plimsoll")}; len(queue) > 0; queue = slices.Concat(queue[1:], queue[0].Commands()) {
-		if help, _, _ := call(t, nil, append(strings.Fields(queue[0].CommandPath())[1:], "--help")...); !strings.Contains(help, "Examples:") {
-			t.Errorf("%s has none", queue[0].CommandPath())
+	queue := []*cobra.Command{cli.NewCommand("plimsoll")}
+	for i := 0; i < len(queue); i++ {
+		queue = append(queue, queue[i].Commands()...)
+		help, _, _ := runCommand(t, nil, append(strings.Fields(queue[i].CommandPath())[1:], "--help")...)
+		if !strings.Contains(help, "Examples:") {
+			t.Errorf("%s has none", queue[i].CommandPath())
 		}
 	}
 }

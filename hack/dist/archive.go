@@ -5,7 +5,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,26 +12,31 @@ import (
 	"time"
 )
 
-// files has contents by slash-separated path. Archives of them have one fixed time, so the same files give the same bytes.
+// files holds the contents of files, by slash-separated path.
 type files map[string][]byte
 
+// fixedTime is the time of every entry in an archive, so that the same files always give the same bytes.
 var fixedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-// gather reads files and folders of the checkout.
-func gather(roots ...string) (all files, err error) {
-	all = files{}
+// readFiles reads files and whole folders of the checkout.
+func readFiles(roots ...string) (files, error) {
+	all := files{}
 	for _, root := range roots {
-		err = errors.Join(err, fs.WalkDir(os.DirFS("."), root, func(path string, entry fs.DirEntry, err error) error {
+		err := fs.WalkDir(os.DirFS("."), root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
 				all[path], err = os.ReadFile(path)
 			}
 			return err
-		}))
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return all, err
+	return all, nil
 }
 
-func tarball(all files, program string) (archive []byte, err error) {
+// tarball returns a .tar.gz of the files, in which only the file named program is executable.
+func tarball(all files, program string) ([]byte, error) {
 	var buffer bytes.Buffer
 	compressed := gzip.NewWriter(&buffer)
 	w := tar.NewWriter(compressed)
@@ -41,23 +45,30 @@ func tarball(all files, program string) (archive []byte, err error) {
 		if name == program {
 			header.Mode = 0o755
 		}
-		headerErr := w.WriteHeader(header)
-		_, writeErr := w.Write(all[name])
-		err = errors.Join(err, headerErr, writeErr)
+		if err := w.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(all[name]); err != nil {
+			return nil, err
+		}
 	}
-	err = errors.Join(err, w.Close(), compressed.Close())
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	err := compressed.Close()
 	return buffer.Bytes(), err
 }
 
-func zipped(all files, _ string) ([]byte, error) {
+// zipArchive returns a .zip of the files. It has the signature of tarball, but Windows needs no executable bit.
+func zipArchive(all files, _ string) ([]byte, error) {
 	var buffer bytes.Buffer
 	w := zip.NewWriter(&buffer)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		file, err := w.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: fixedTime})
-		if err == nil {
-			_, err = file.Write(all[name])
-		}
 		if err != nil {
+			return nil, err
+		}
+		if _, err := file.Write(all[name]); err != nil {
 			return nil, err
 		}
 	}

@@ -18,12 +18,14 @@ import (
 	"strings"
 )
 
+// release is one release while it is being built.
 type release struct {
 	version, baseURL, out string
-	// scratch is a temporary folder, and sums has the checksum of each file that has been written.
+	// scratch is a temporary folder.
 	scratch string
-	sums    map[string]string
-	// platforms are the krew manifest's.
+	// sums has the SHA-256 of each file that has been written, by name.
+	sums map[string]string
+	// platforms has an entry of the krew manifest for each archive.
 	platforms []any
 }
 
@@ -42,13 +44,16 @@ func main() {
 
 var semanticVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
 
+// build writes every file of the release. A target is GOOS/GOARCH.
 func (r *release) build(targets []string) (err error) {
-	if r.scratch, err = os.MkdirTemp("", "dist-"); err != nil {
+	r.scratch, err = os.MkdirTemp("", "dist-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(r.scratch)) }()
 	if r.version == "" {
-		if r.version, err = r.versionOfCheckout(); err != nil {
+		r.version, err = r.versionOfCheckout()
+		if err != nil {
 			return err
 		}
 	}
@@ -60,12 +65,21 @@ func (r *release) build(targets []string) (err error) {
 	}
 	for _, target := range targets {
 		system, arch, _ := strings.Cut(target, "/")
-		if err := r.target(system, arch); err != nil {
+		if err := r.writeTarget(system, arch); err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
 	}
 	schema, err := os.ReadFile("docs/policy.schema.json")
-	if err := errors.Join(err, r.write("policy.schema.json", schema), r.chart(), r.krew()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := r.write("policy.schema.json", schema); err != nil {
+		return err
+	}
+	if err := r.writeChart(); err != nil {
+		return err
+	}
+	if err := r.writeKrewManifest(); err != nil {
 		return err
 	}
 	var sums bytes.Buffer
@@ -75,7 +89,8 @@ func (r *release) build(targets []string) (err error) {
 	return r.write("checksums.txt", sums.Bytes())
 }
 
-// versionOfCheckout asks Go, so that a release and go install agree. An image's tag cannot have the plus of "+dirty".
+// versionOfCheckout builds a small program and reads the version that Go recorded in it, so that a release and
+// go install agree. The plus of "+dirty" is replaced, because an image's tag cannot have one.
 func (r *release) versionOfCheckout() (string, error) {
 	probe := filepath.Join(r.scratch, "probe")
 	if err := goTool(nil, "build", "-o", probe, "./test/lab/workload"); err != nil {
@@ -88,47 +103,62 @@ func (r *release) versionOfCheckout() (string, error) {
 	return strings.ReplaceAll(info.Main.Version, "+", "-"), nil
 }
 
+// goTool runs the go command without cgo, with more environment variables.
 func goTool(env []string, args ...string) error {
 	cmd := exec.Command("go", args...)
-	cmd.Env, cmd.Stderr = slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"}), os.Stderr
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"CGO_ENABLED=0"})
+	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }
 
-// target writes one system's archive, and for Linux its image.
-func (r *release) target(system, arch string) error {
-	program, suffix, pack := "plimsoll", ".tar.gz", tarball
+// writeTarget writes one system's archive, and for Linux also its image.
+func (r *release) writeTarget(system, arch string) error {
+	program := "plimsoll"
+	suffix := ".tar.gz"
+	pack := tarball
 	if system == "windows" {
-		program, suffix, pack = "plimsoll.exe", ".zip", zipped
+		program = "plimsoll.exe"
+		suffix = ".zip"
+		pack = zipArchive
 	}
 	built := filepath.Join(r.scratch, program)
 	linker := "-ldflags=-s -w -X plimsoll.dev/plimsoll/internal/cli.release=" + r.version
 	if err := goTool([]string{"GOOS=" + system, "GOARCH=" + arch}, "build", linker, "-o", built, "./cmd/plimsoll"); err != nil {
 		return err
 	}
-	files, err := gather("README.md", "docs", "deploy")
+	files, err := readFiles("README.md", "docs", "deploy")
 	if err != nil {
 		return err
 	}
-	if files[program], err = os.ReadFile(built); err != nil {
+	files[program], err = os.ReadFile(built)
+	if err != nil {
 		return err
 	}
 	name := fmt.Sprintf("plimsoll_%s_%s_%s%s", r.version, system, arch, suffix)
 	archive, err := pack(files, program)
-	if err := errors.Join(err, r.write(name, archive)); err != nil {
+	if err != nil {
 		return err
 	}
-	r.offer(system, arch, name, program)
+	if err := r.write(name, archive); err != nil {
+		return err
+	}
+	r.addKrewPlatform(system, arch, name, program)
 	if system != "linux" {
 		return nil
 	}
 	image := filepath.Join(r.scratch, "image")
-	if err := goTool(nil, "run", "./hack/image", "-binary", built, "-tag", "plimsoll:"+r.version, "-arch", arch, "-out", image); err != nil {
+	if err := goTool(nil, "run", "./hack/image", "-binary", built, "-tag", "plimsoll:"+r.version, "-arch", arch, "-out",
+		image); err != nil {
 		return err
 	}
 	content, err := os.ReadFile(image)
-	return errors.Join(err, r.write(fmt.Sprintf("plimsoll-image_%s_linux_%s.tar", r.version, arch), content))
+	if err != nil {
+		return err
+	}
+	return r.write(fmt.Sprintf("plimsoll-image_%s_linux_%s.tar", r.version, arch), content)
 }
 
+// write adds a file to the release, and records its checksum.
 func (r *release) write(name string, content []byte) error {
 	r.sums[name] = fmt.Sprintf("%x", sha256.Sum256(content))
 	log.Print("Writing ", filepath.Join(r.out, name))

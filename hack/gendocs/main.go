@@ -22,21 +22,22 @@ func main() {
 	flag.Parse()
 	log.SetFlags(0)
 	if err := errors.Join(
-		update("docs/commands.md", reference, *check), update("README.md", demoScreen, *check),
-		update("docs/policy.md", policyKeys, *check), replace("docs/policy.schema.json", policySchema, *check),
+		updatePart("docs/commands.md", commandReference, *check), updatePart("README.md", demoScreen, *check),
+		updatePart("docs/policy.md", policyKeys, *check), updateFile("docs/policy.schema.json", policySchema, *check),
 	); err != nil {
 		log.Fatal(err)
 	}
 }
 
+// The markers around the generated part of a file.
 const (
 	begin = "<!-- begin generated: make generate -->\n"
 	end   = "<!-- end generated -->\n"
 )
 
-// update replaces the text between a file's markers.
-func update(path string, generate func() (string, error), check bool) error {
-	return replace(path, func() (string, error) {
+// updatePart replaces the text between a file's markers. With check, it only fails if that text is out of date.
+func updatePart(path string, generate func() (string, error), check bool) error {
+	return updateFile(path, func() (string, error) {
 		old, err := os.ReadFile(path)
 		before, rest, begins := strings.Cut(string(old), begin)
 		_, after, ends := strings.Cut(rest, end)
@@ -48,8 +49,9 @@ func update(path string, generate func() (string, error), check bool) error {
 	}, check)
 }
 
-func replace(path string, generate func() (string, error), check bool) error {
-	present, _ := os.ReadFile(path) // one that is missing is out of date
+// updateFile replaces a whole file. With check, it only fails if the file is out of date.
+func updateFile(path string, generate func() (string, error), check bool) error {
+	present, _ := os.ReadFile(path) // A file that is missing is out of date.
 	wanted, err := generate()
 	switch {
 	case err != nil || wanted == string(present):
@@ -61,7 +63,8 @@ func replace(path string, generate func() (string, error), check bool) error {
 	}
 }
 
-func run(args ...string) (string, error) {
+// runPlimsoll runs a command in this process, and returns its stdout.
+func runPlimsoll(args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	if code := cli.Main(context.Background(), append([]string{"plimsoll"}, args...), nil, &stdout, &stderr); code != 0 {
 		return "", fmt.Errorf("running %v: %s", args, &stderr)
@@ -69,32 +72,35 @@ func run(args ...string) (string, error) {
 	return stdout.String(), nil
 }
 
-func reference() (string, error) {
+// commandReference returns the help of every command, with the top-level commands first.
+func commandReference() (string, error) {
 	var text strings.Builder
 	for queue := cli.NewCommand("plimsoll").Commands(); len(queue) > 0; queue = queue[1:] {
 		cmd := queue[0]
 		if cmd.Name() == "completion" {
-			continue // docs/install.md has it
+			continue // docs/install.md describes completion.
 		}
-		if queue = append(queue, cmd.Commands()...); cmd.HasSubCommands() && !cmd.HasLocalFlags() {
-			continue // it only groups others
+		queue = append(queue, cmd.Commands()...)
+		if cmd.HasSubCommands() && !cmd.HasLocalFlags() {
+			continue // The command only groups others.
 		}
-		if err := describe(&text, cmd); err != nil {
+		if err := writeHelp(&text, cmd); err != nil {
 			return "", err
 		}
 	}
 	return text.String(), nil
 }
 
-func describe(text *strings.Builder, cmd *cobra.Command) error {
-	help, err := run(append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
+// writeHelp adds a command's heading and its help.
+func writeHelp(text *strings.Builder, cmd *cobra.Command) error {
+	help, err := runPlimsoll(append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
 	fmt.Fprintf(text, "\n## %s\n\n```text\n%s```\n", cmd.CommandPath(), help)
 	return err
 }
 
 // demoScreen returns the demo's plan up to its first table of workloads.
 func demoScreen() (string, error) {
-	plan, err := run("plan", "--demo")
+	plan, err := runPlimsoll("plan", "--demo")
 	screen, _, _ := strings.Cut(plan, "\nRaised")
 	return "```text\n" + screen + "```\n", err
 }

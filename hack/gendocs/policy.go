@@ -12,6 +12,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
+// oneOf returns the schema of a string that must be one of the words.
 func oneOf[T ~string](words ...T) *jsonschema.Schema {
 	s := &jsonschema.Schema{Type: "string"}
 	for _, word := range words {
@@ -20,9 +21,10 @@ func oneOf[T ~string](words ...T) *jsonschema.Schema {
 	return s
 }
 
-// reflectPolicy takes the keys from the Go types, and their descriptions from the comments there.
+// reflectPolicy returns the policy's schema. The keys come from the Go types, and their descriptions from the comments on those.
 func reflectPolicy() (*jsonschema.Schema, error) {
-	r := &jsonschema.Reflector{Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true, Mapper: func(t reflect.Type) *jsonschema.Schema {
+	r := &jsonschema.Reflector{Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true}
+	r.Mapper = func(t reflect.Type) *jsonschema.Schema {
 		return map[reflect.Type]*jsonschema.Schema{
 			reflect.TypeFor[v1alpha1.Duration]():      {Type: "string", Pattern: `^(0|([0-9.]+[a-zµ]+)+)$`},
 			reflect.TypeFor[v1alpha1.Preset]():        oneOf(policy.Presets()...),
@@ -32,7 +34,7 @@ func reflectPolicy() (*jsonschema.Schema, error) {
 			reflect.TypeFor[v1alpha1.Failure]():       oneOf(v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveZone),
 			reflect.TypeFor[v1alpha1.Class]():         oneOf(v1alpha1.Classes()...),
 		}[t]
-	}}
+	}
 	if err := r.AddGoComments("plimsoll.dev/plimsoll", "./api"); err != nil {
 		return nil, err
 	}
@@ -67,24 +69,26 @@ func policyKeys() (string, error) {
 	return table.String(), nil
 }
 
+// describeKeys adds a row for each key of an object, and of the objects under it. An object of CPU and memory takes only one row.
 func describeKeys(table *strings.Builder, prefix string, object *jsonschema.Schema) {
 	for pair := object.Properties.Oldest(); pair != nil; pair = pair.Next() {
-		key, s := prefix+pair.Key, pair.Value
+		key := prefix + pair.Key
+		s := pair.Value
 		switch {
 		case key == "apiVersion" || key == "kind":
 		case s.Properties != nil && s.Properties.Value("cpu") == nil:
 			describeKeys(table, key+".", s)
 		case s.Items != nil && s.Items.Properties != nil:
-			fmt.Fprintf(table, "| `%s` | a list | %s |\n", key, inPlainWords(pair.Key, s.Description))
+			fmt.Fprintf(table, "| `%s` | a list | %s |\n", key, withoutGoName(pair.Key, s.Description))
 			describeKeys(table, key+"[].", s.Items)
 		default:
-			fmt.Fprintf(table, "| `%s` | %s | %s |\n", key, takes(s), inPlainWords(pair.Key, s.Description))
+			fmt.Fprintf(table, "| `%s` | %s | %s |\n", key, describeType(s), withoutGoName(pair.Key, s.Description))
 		}
 	}
 }
 
-// inPlainWords drops the Go name with which a comment starts.
-func inPlainWords(key, comment string) string {
+// withoutGoName turns the comment of a field into its description, by dropping the Go name with which the comment starts.
+func withoutGoName(key, comment string) string {
 	first, rest, _ := strings.Cut(comment, " ")
 	if !strings.EqualFold(first, key) {
 		return comment
@@ -93,7 +97,8 @@ func inPlainWords(key, comment string) string {
 	return strings.ToUpper(rest[:1]) + rest[1:]
 }
 
-func takes(s *jsonschema.Schema) string {
+// describeType says in words which values a key takes.
+func describeType(s *jsonschema.Schema) string {
 	var words []string
 	switch {
 	case s.Enum != nil:
@@ -111,7 +116,7 @@ func takes(s *jsonschema.Schema) string {
 		}
 		return "`{" + strings.Join(words, ", ") + "}`"
 	case s.Type == "object":
-		return "by name, " + takes(s.AdditionalProperties)
+		return "by name, " + describeType(s.AdditionalProperties)
 	default:
 		return map[string]string{"string": "text", "boolean": "`true`, `false`", "integer": "a count", "number": "a number"}[s.Type]
 	}

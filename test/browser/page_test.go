@@ -2,7 +2,6 @@ package browser
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -21,10 +20,12 @@ import (
 
 var picture = flag.String("picture", "", "also write a picture of the demo's page to this file")
 
-const names = "#workloads a[aria-expanded]"
+// workloadLinks selects the name of each workload in the list.
+const workloadLinks = "#workloads a[aria-expanded]"
 
 func TestTheDemosPlan(t *testing.T) {
-	b, path := newTab(t), pageOf(t, "", "plan", "--demo")
+	b := newTab(t)
+	path := pageOf(t, "", "plan", "--demo")
 	b.open(path)
 	b.shows("#answer", "Retire 17 of 40 nodes", "40 → 23", "Safe", "Set the new sizes", "Check a week later")
 	b.shows("#nodes figcaption", "CPU today40 nodes", "Memory with the plan23 nodes")
@@ -33,7 +34,8 @@ func TestTheDemosPlan(t *testing.T) {
 	b.shows("nav", "Blockers", "Findings", "Limits")
 	if *picture != "" {
 		b.do(chromedp.EmulateViewport(1200, 1306))
-		b.require(`document.querySelector("#nodes .chart svg").viewBox.baseVal.width === document.querySelector("#nodes .chart").clientWidth`)
+		b.require(`document.querySelector("#nodes .chart svg").viewBox.baseVal.width ===
+			document.querySelector("#nodes .chart").clientWidth`)
 		if err := os.WriteFile(*picture, run(b, chromedp.CaptureScreenshot()), 0o644); err != nil {
 			t.Error(err)
 		}
@@ -41,7 +43,13 @@ func TestTheDemosPlan(t *testing.T) {
 	for _, step := range []struct {
 		name string
 		run  func(*tab)
-	}{{"filters", filters}, {"a workload", oneWorkload}, {"themes", themes}, {"narrow", narrow}, {"print", printed}} {
+	}{
+		{"filters", searchAndSort},
+		{"a workload", openWorkload},
+		{"themes", switchThemes},
+		{"narrow", narrowWindow},
+		{"print", printPage},
+	} {
 		t.Run(step.name, func(t *testing.T) {
 			b := &tab{t, b.ctx}
 			b.open(path)
@@ -53,26 +61,29 @@ func TestTheDemosPlan(t *testing.T) {
 	b.require(`document.activeElement.getBoundingClientRect().bottom < innerHeight`)
 }
 
-// filters uses only the keyboard, as do the next two.
-func filters(b *tab) {
-	if b.press("#workloads input", "CHECK shop"); !slices.Equal(b.texts(names), []string{"shop/checkout"}) {
-		b.Errorf("a search gives %v", b.texts(names))
+// searchAndSort uses only the keyboard, as do openWorkload and switchThemes.
+func searchAndSort(b *tab) {
+	b.press("#workloads input", "CHECK shop")
+	if !slices.Equal(b.texts(workloadLinks), []string{"shop/checkout"}) {
+		b.Errorf("a search gives %v", b.texts(workloadLinks))
 	}
 	b.shows("#workloads [role=status]", "1 of 45 workloads")
 	b.press("#workloads input", strings.Repeat(kb.Backspace, 10))
 	b.press("#workloads select", "pay")
-	if got := b.texts(names); len(got) < 2 || slices.ContainsFunc(got, func(name string) bool { return !strings.HasPrefix(name, "payments/") }) {
+	if got := b.texts(workloadLinks); len(got) < 2 ||
+		slices.ContainsFunc(got, func(name string) bool { return !strings.HasPrefix(name, "payments/") }) {
 		b.Errorf("a namespace gives %v", got)
 	}
 	b.press("#workloads select", kb.Home)
 	b.press("#workloads th button", kb.Enter)
 	b.press("#workloads .scroll + button", kb.Enter)
-	ascending := b.texts(names)
+	ascending := b.texts(workloadLinks)
 	if len(ascending) != 45 || !slices.IsSorted(ascending) {
 		b.Errorf("sorting gives %v", ascending)
 	}
-	if b.press("#workloads th button", kb.Enter); b.texts(names)[0] != ascending[44] {
-		b.Errorf("sorting again gives %v", b.texts(names))
+	b.press("#workloads th button", kb.Enter)
+	if b.texts(workloadLinks)[0] != ascending[44] {
+		b.Errorf("sorting again gives %v", b.texts(workloadLinks))
 	}
 	b.press("#findings input", "no such thing")
 	b.shows("#findings [role=status]", "0 of ")
@@ -80,17 +91,18 @@ func filters(b *tab) {
 	b.shows("#nodes .readout", "% requested")
 }
 
-func oneWorkload(b *tab) {
-	b.press(names, kb.Enter)
+func openWorkload(b *tab) {
+	b.press(workloadLinks, kb.Enter)
 	b.require(`!document.querySelector(".detail")`)
 	b.press("#workloads input", "shop/checkout")
-	b.press(names, kb.Enter)
+	b.press(workloadLinks, kb.Enter)
 	b.require(`location.hash === "#workload=shop/Deployment/checkout"`)
 	b.shows(".detail", "old request", "new request", "limit", "Why: ", "kind: Deployment", "name: checkout")
 	b.press(".detail .chart", kb.ArrowRight)
 	b.shows(".detail .readout", "UTC: mean ")
 
-	reading := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"}, Setting: browser.PermissionSettingGranted}
+	reading := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"},
+		Setting: browser.PermissionSettingGranted}
 	if _, err := chromedp.CallBrowser(b.ctx, browser.SetPermission, reading); err != nil {
 		b.Fatal(err)
 	}
@@ -103,28 +115,30 @@ func oneWorkload(b *tab) {
 
 	b.press("#workloads input", strings.Repeat(kb.Backspace, 13))
 	b.press("#workloads th:nth-child(6) button", kb.Enter)
-	b.press(names, kb.Enter)
+	b.press(workloadLinks, kb.Enter)
 	b.require(`Array.from(document.querySelectorAll(".detail .chart .kill")).some(mark => mark.getBBox().width > 0)`)
 }
 
 const isDark = `parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128`
 
-func themes(b *tab) {
+func switchThemes(b *tab) {
 	b.require("!(" + isDark + ")")
-	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}})
+	call(b, emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}})
 	b.require(isDark)
 	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{})
 	b.press("#theme", kb.Enter)
 	b.require(isDark)
 }
 
-func narrow(b *tab) {
+func narrowWindow(b *tab) {
 	b.do(chromedp.EmulateViewport(360, 740))
-	b.require(`document.querySelector(".detail svg[viewBox]").viewBox.baseVal.width < 360 && document.documentElement.scrollWidth <= innerWidth`)
+	b.require(`document.querySelector(".detail svg[viewBox]").viewBox.baseVal.width < 360 &&
+		document.documentElement.scrollWidth <= innerWidth`)
 	b.do(chromedp.EmulateReset())
 }
 
-func printed(b *tab) {
+func printPage(b *tab) {
 	b.press("#theme", kb.Enter)
 	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: "print"})
 	b.require("!(" + isDark + `) && !document.querySelector("nav").checkVisibility()`)
@@ -134,9 +148,11 @@ func printed(b *tab) {
 	}
 }
 
-const small = "../../cmd/plimsoll/testdata/common/cluster.yaml"
+// smallCluster has a few nodes and no usage history.
+const smallCluster = "../../cmd/plimsoll/testdata/common/cluster.yaml"
 
-const manifest = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}}`
+const manifest = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+	"spec": {"template": {"spec": {"containers": [{"name": "app"}]}}}}`
 
 func TestEveryKindOfPage(t *testing.T) {
 	b := newTab(t)
@@ -144,12 +160,15 @@ func TestEveryKindOfPage(t *testing.T) {
 		{[]string{"report", "--demo"}, []string{"is requested and not used", "Make a plan", "Unused a month"}},
 		{[]string{"report", "-f", "-"}, []string{"The requests cost", "Add a usage history", "No history."}},
 		{[]string{"plan", "-f", "-"}, []string{"the input has no nodes"}},
-		{[]string{"plan", "-f", small}, []string{"No node can be retired", "Usage, of which there is no history"}},
-		{[]string{"rehearse", "-f", small, "--lose-node", "n2"}, []string{"Unsafe with the plan", "Unsafe today", "Look at the first victim", "Stranded, new", " min"}},
-		{[]string{"rehearse", "-f", small, "--sweep-cpu", "1,2", "--sweep-memory", "1"}, []string{"No overcommit ratio held", "CPU 2x"}},
+		{[]string{"plan", "-f", smallCluster}, []string{"No node can be retired", "Usage, of which there is no history"}},
+		{[]string{"rehearse", "-f", smallCluster, "--lose-node", "n2"},
+			[]string{"Unsafe with the plan", "Unsafe today", "Look at the first victim", "Stranded, new", " min"}},
+		{[]string{"rehearse", "-f", smallCluster, "--sweep-cpu", "1,2", "--sweep-memory", "1"},
+			[]string{"No overcommit ratio held", "CPU 2x"}},
 	} {
 		b.open(pageOf(t, manifest, c.args...))
-		if b.shows("main", c.parts...); len(b.texts(".steps li")) != 3 {
+		b.shows("main", c.parts...)
+		if len(b.texts(".steps li")) != 3 {
 			t.Errorf("%v has the steps %q", c.args, b.texts(".steps li"))
 		}
 	}
@@ -158,22 +177,28 @@ func TestEveryKindOfPage(t *testing.T) {
 func TestAnEditedPlanIsShownAsItWasPlayed(t *testing.T) {
 	b := newTab(t)
 	const edited = `{"kind": "Plan", "before": {"nodes": 3}, "after": {"nodes": 3}, "nodes": [{"name": "n3", "action": "retire"}]}`
-	b.open(pageOf(t, edited, "rehearse", "-f", small, "--plan", "-"))
+	b.open(pageOf(t, edited, "rehearse", "-f", smallCluster, "--plan", "-"))
 	b.shows("#answer", "on 2 nodes", "3 → 2")
 	b.shows("#nodes", "has changed since the plan was made")
-	b.open(pageOf(t, edited, "report", "-f", small, "--plan", "-"))
+	b.open(pageOf(t, edited, "report", "-f", smallCluster, "--plan", "-"))
 	b.shows("#progress", "Since the plan")
 }
 
-// onSnapshot returns the arguments that read a generated cluster.
+// onSnapshot saves a generated cluster with some days of history, and returns the command with the flag that reads it.
 func onSnapshot(t *testing.T, c *large.Cluster, days int, command ...string) []string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "snapshot")
 	w, err := snapshot.Append(path)
-	if err == nil {
-		err = errors.Join(w.WriteHistory(c.History(days)), w.WriteObjects(&c.Objects), w.Close())
-	}
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := w.WriteHistory(c.History(days)); err != nil {
+		t.Fatal(err)
+	}
+	if err := w.WriteObjects(&c.Objects); err != nil {
+		t.Fatal(err)
+	}
+	if err := w.Close(); err != nil {
 		t.Fatal(err)
 	}
 	return append(command, "-f", path)
@@ -197,10 +222,11 @@ func TestHostileNamesStayText(t *testing.T) {
 	path := pageOf(t, `prices: {coreHour: 1, gibHour: 1, gpuHour: 1, currency: `+string(currency)+`}`,
 		onSnapshot(t, c, 5, "rehearse", "--lose-node", "fullest", "--policy", "-")...)
 	b.open(path)
-	for _, section := range []string{"#answer", "#nodes", "#rehearsal", "#workloads", "#workloads option", "#blockers", "#findings", ".detail"} {
+	for _, section := range []string{"#answer", "#nodes", "#rehearsal", "#workloads", "#workloads option", "#blockers", "#findings",
+		".detail"} {
 		b.shows(section, hostile)
 	}
 	b.require(`!document.querySelector("img") && document.scripts.length === 2`)
-	b.open(path + b.value(`document.querySelectorAll("`+names+`")[1].hash`))
+	b.open(path + b.value(`document.querySelectorAll("`+workloadLinks+`")[1].hash`))
 	b.require(`document.activeElement.ariaExpanded === "true"`)
 }

@@ -25,7 +25,8 @@ import (
 func pageOf(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	if code := cli.Main(t.Context(), append(append([]string{"plimsoll"}, args...), "-o", "html"), strings.NewReader(stdin), &stdout, &stderr); code != 0 {
+	if code := cli.Main(t.Context(), append(append([]string{"plimsoll"}, args...), "-o", "html"), strings.NewReader(stdin), &stdout,
+		&stderr); code != 0 {
 		t.Fatalf("%v: %s", args, &stderr)
 	}
 	path := filepath.Join(t.TempDir(), "page.html")
@@ -35,7 +36,7 @@ func pageOf(t *testing.T, stdin string, args ...string) string {
 	return path
 }
 
-// tab fails its test on any message in the console, any dialog, and any request but for its file.
+// tab is a browser tab. It fails its test on any console message, any dialog, and any request other than for the page's own file.
 type tab struct {
 	*testing.T
 	ctx context.Context
@@ -44,8 +45,9 @@ type tab struct {
 func newTab(t *testing.T) *tab {
 	t.Helper()
 	l := lab.ForTest(t, lab.Chromium)
-	program, _ := lab.Find(lab.Chromium) // which ForTest has found
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.UserDataDir(l.Dir), chromedp.WindowSize(1280, 900),
+	program, _ := lab.Find(lab.Chromium) // ForTest has found it, or skipped the test.
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.UserDataDir(l.Dir),
+		chromedp.WindowSize(1280, 900),
 		chromedp.DisableGPU, chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, expire := context.WithTimeout(context.Background(), 5*time.Minute)
@@ -61,7 +63,7 @@ func newTab(t *testing.T) *tab {
 		}
 	})
 	t.Cleanup(func() {
-		_ = chromedp.Cancel(ctx) // a browser that will not close is killed next
+		_ = chromedp.Cancel(ctx) // If the browser does not close, release kills it.
 		release()
 		expire()
 		mutex.Lock()
@@ -76,6 +78,7 @@ func newTab(t *testing.T) *tab {
 	return &tab{t, ctx}
 }
 
+// problemIn describes a browser event that should fail the test, and returns "" for any other.
 func problemIn(event any) string {
 	switch e := event.(type) {
 	case *runtime.EventExceptionThrown:
@@ -108,6 +111,7 @@ func run[T any](b *tab, action chromedp.Action[T]) T {
 	return value
 }
 
+// call sends one command of the DevTools protocol.
 func call[P, R any](b *tab, command cdp.Command[P, R], params P) {
 	b.Helper()
 	if _, err := chromedp.Call(b.ctx, command, params); err != nil {
@@ -122,6 +126,7 @@ func (b *tab) open(path string) {
 	b.require(`!/NaN|undefined|Infinity|\[object/.test(document.querySelector("main").innerHTML)`)
 }
 
+// value evaluates a script that gives a string, or a promise of one.
 func (b *tab) value(script string) string {
 	b.Helper()
 	return run(b, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
@@ -132,17 +137,19 @@ func (b *tab) require(script string) {
 	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, 30*time.Second)
 	defer cancel()
-	if err := lab.Eventually(ctx, func(context.Context) error { return lab.Lacks(b.value("String(Boolean("+script+"))"), "true") }); err != nil {
+	if err := lab.Eventually(ctx,
+		func(context.Context) error { return lab.Lacks(b.value("String(Boolean("+script+"))"), "true") }); err != nil {
 		b.Fatalf("this is not so: %s", script)
 	}
 }
 
-// texts returns that of each element that a selector matches.
+// texts returns the text of each element that a selector matches.
 func (b *tab) texts(selector string) []string {
 	b.Helper()
 	return run(b, chromedp.Evaluate[[]string](fmt.Sprintf("Array.from(document.querySelectorAll(%q), e => e.textContent)", selector)))
 }
 
+// shows requires each of the parts in the text of the elements that a selector matches.
 func (b *tab) shows(selector string, parts ...string) {
 	b.Helper()
 	if err := lab.Lacks(strings.Join(b.texts(selector), "\n"), parts...); err != nil {
