@@ -10,6 +10,7 @@ import (
 // writeHTML completes a page with the report and the usage charts of today's cluster, and writes it.
 func (in *engineInput) writeHTML(w io.Writer, page *htmlpage.Page) (err error) {
 	in.progress.SetStage("Drawing the page")
+	limitHeapGrowth(in.cluster, pageHeapGrowth)
 	if page.Report == nil {
 		page.Report, err = audit.Report(in.cluster, in.usage, in.policy)
 		if err != nil {

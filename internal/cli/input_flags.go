@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -107,22 +105,13 @@ func (f *inputFlags) loadCluster(ctx context.Context, s *input.Sources, in *engi
 	in.cluster = cluster.Build(s.Objects)
 	in.places = s.Objects.Places
 	s.Objects = nil // The objects take several times the memory of the cluster that is built from them.
-	limitHeapGrowth(in.cluster)
+	limitHeapGrowth(in.cluster, engineHeapGrowth)
 	if s.History == nil || f.noHistory {
 		return nil
 	}
 	in.progress.SetStage("Measuring usage")
 	in.usage, err = usage.Measure(in.cluster, in.progress.Track(s.History), time.Duration(in.policy.Sizing.History))
 	return err
-}
-
-// limitHeapGrowth collects garbage more often for a large cluster, unless GOGC is set. By default Go lets the heap
-// double between collections. The lower setting keeps the largest clusters within 2 GiB, for a few percent of the time.
-func limitHeapGrowth(c *cluster.Cluster) {
-	const largePods, growthPercent = 50_000, 60
-	if len(c.Pods) > largePods && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(growthPercent)
-	}
 }
 
 // loadPolicy takes the policy and the scope from a saved plan, or else from the flags.

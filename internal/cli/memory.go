@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"os"
+	"runtime/debug"
+
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// largeClusterPods is the number of pods above which memory matters more than a few percent of the time.
+const largeClusterPods = 50_000
+
+// How far the heap may grow between garbage collections for a large cluster, in percent.
+// Go's default is 100. These keep a cluster of 5,000 nodes within 2 GiB.
+const (
+	engineHeapGrowth = 60
+	// pageHeapGrowth is lower because the HTML page's report keeps two histograms for every pod and workload while it
+	// replays the history. The replay makes garbage all along, so the heap reaches this bound again and again.
+	pageHeapGrowth = 20
+)
+
+// limitHeapGrowth sets the garbage collector's target if the cluster is large, unless the user has set GOGC.
+func limitHeapGrowth(c *cluster.Cluster, percent int) {
+	if len(c.Pods) > largeClusterPods && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
