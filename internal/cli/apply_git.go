@@ -103,8 +103,13 @@ func (f *gitFlags) writeRepo(ctx context.Context, cmd *cobra.Command, plan *v1al
 	if err != nil {
 		return err
 	}
-	edits := terminal.RepoEdits{Files: result.Files, Edited: result.Edited, Current: result.Current, Selected: all,
-		Warnings: result.Warnings}
+	edits := terminal.RepoEdits{
+		Files:    result.Files,
+		Edited:   result.Edited,
+		Current:  result.Current,
+		Selected: all,
+		Warnings: result.Warnings,
+	}
 	for _, skipped := range result.ByHand {
 		edits.ByHand = append(edits.ByHand, terminal.ManualEdit{Plan: skipped.Plan, Why: skipped.Why})
 	}

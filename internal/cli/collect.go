@@ -72,7 +72,7 @@ func (f *collectFlags) run(cmd *cobra.Command) error {
 
 func (f *collectFlags) checkWatch(cmd *cobra.Command) error {
 	switch {
-	case f.watch && (!f.isLive() || len(f.usage) > 0 || f.live.HasURL()):
+	case f.watch && (!f.options.IsLive() || len(f.options.Usage) > 0 || f.live.HasURL()):
 		return errors.New("--watch samples a live cluster, so it cannot be used with -f, --demo, --usage or --prometheus")
 	case f.duration < 0 || (!f.watch && cmd.Flags().Changed("duration")):
 		return errors.New("--duration needs --watch, and must not be negative")

@@ -46,7 +46,8 @@ and -n gives it a namespace.`,
 				return err
 			}
 			// Here -n gives the manifest a namespace, and does not narrow the plan.
-			candidate.Namespace, flags.scope.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace), ""
+			candidate.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace)
+			flags.scope.Namespace = ""
 			flags.candidates = []*cluster.Controller{candidate}
 			flags.argNamespace = candidate.Namespace
 			flags.needsNodes = true

@@ -85,7 +85,8 @@ func (f *rehearseFlags) run(cmd *cobra.Command) error {
 		play = f.sweepRatios
 	}
 	return f.withInput(cmd, func(in *engineInput) error {
-		verdict, err := play(cmd.OutOrStdout(), in, rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario})
+		setup := rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario}
+		verdict, err := play(cmd.OutOrStdout(), in, setup)
 		if _, bad := errors.AsType[*rehearsal.ScenarioError](err); bad && f.scenario.file != "" {
 			return errorInFile(f.scenario.file, err)
 		}

@@ -23,29 +23,29 @@ const (
 
 // sourceFlags say where a cluster and its history come from.
 type sourceFlags struct {
-	files, usage []string
-	demo         bool
-	live         liveFlags
+	// options has everything but Live, which the flags in live fill in.
+	options input.Options
+	live    liveFlags
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+	flags.StringArrayVarP(&f.options.Files, "filename", "f", nil,
 		"`PATH` of objects or a snapshot, instead of the live cluster: a file, a folder, or - for stdin; repeatable")
-	flags.StringArrayVar(&f.usage, "usage", nil, "`FILE` of usage history as CSV, or - for stdin; repeatable")
-	flags.BoolVar(&f.demo, "demo", false, "use a built-in, synthetic cluster of 40 nodes")
+	flags.StringArrayVar(&f.options.Usage, "usage", nil, "`FILE` of usage history as CSV, or - for stdin; repeatable")
+	flags.BoolVar(&f.options.Demo, "demo", false, "use a built-in, synthetic cluster of 40 nodes")
 	f.live.register(cmd)
 }
 
 // check refuses flags that contradict each other. Paths are the command's other input files, because only one input in all may be stdin.
 func (f *sourceFlags) check(paths ...string) error {
-	fromStdin := slices.DeleteFunc(slices.Concat(f.files, f.usage, paths), func(path string) bool { return path != text.Stdin })
+	fromStdin := slices.DeleteFunc(slices.Concat(f.options.Files, f.options.Usage, paths), func(path string) bool { return path != text.Stdin })
 	switch connection := f.live.Kube.Given(); {
-	case f.demo && (len(f.files)+len(f.usage) > 0 || f.live.HasURL()):
+	case f.options.Demo && (len(f.options.Files)+len(f.options.Usage) > 0 || f.live.HasURL()):
 		return errors.New("--demo has its own cluster and history, so it cannot be used with -f, --usage or --prometheus")
-	case len(f.usage) > 0 && f.live.HasURL():
+	case len(f.options.Usage) > 0 && f.live.HasURL():
 		return errors.New("--usage and --prometheus both give a history; choose one")
-	case connection != "" && !f.isLive():
+	case connection != "" && !f.options.IsLive():
 		return fmt.Errorf("--%s is for a live cluster, so it cannot be used with -f or --demo", connection)
 	case len(fromStdin) > 1:
 		return errors.New("only one input can come from stdin")
@@ -54,20 +54,15 @@ func (f *sourceFlags) check(paths ...string) error {
 	}
 }
 
-func (f *sourceFlags) isLive() bool { return !f.demo && len(f.files) == 0 }
-
 // withSources opens the sources, calls use, and closes them.
 // The namespace is read instead of the whole cluster if listing across namespaces is forbidden.
 func (f *sourceFlags) withSources(cmd *cobra.Command, namespace string, use func(*input.Sources) error) (err error) {
-	sources, err := input.Open(cmd.Context(), input.Options{
-		Files:     f.files,
-		Usage:     f.usage,
-		Demo:      f.demo,
-		Live:      f.live.Live,
-		Namespace: namespace,
-		Stdin:     cmd.InOrStdin(),
-		Logf:      func(format string, args ...any) { logf(cmd, format, args...) },
-	})
+	options := f.options
+	options.Live = f.live.Live
+	options.Namespace = namespace
+	options.Stdin = cmd.InOrStdin()
+	options.Logf = func(format string, args ...any) { logf(cmd, format, args...) }
+	sources, err := input.Open(cmd.Context(), options)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,8 @@ func (d *doctor) checkKernels(ctx context.Context, client *kube.Client, nodes []
 		}
 	}
 	// Both maps are keyed by a check's message.
-	names, checks := map[string][]string{}, map[string]v1alpha1.Check{}
+	names := map[string][]string{}
+	checks := map[string]v1alpha1.Check{}
 	for _, node := range nodes {
 		var check v1alpha1.Check
 		switch report, info := reports[node.Name], node.Status.NodeInfo; {

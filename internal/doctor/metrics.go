@@ -83,7 +83,6 @@ func (d *doctor) checkUsageMetrics(ctx context.Context, store *prometheus.Store)
 			d.record("metric", m.status, m.metric+" is missing, so "+m.consequence, m.fix)
 		}
 	}
-
 }
 
 // checkRetention checks that Prometheus has samples from as far back as the history that is asked for.

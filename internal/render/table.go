@@ -108,7 +108,8 @@ func (b *Builder) terminalTable(g *grid, columns []int) {
 
 // cut splits text after as many characters as fit in a width, but after at least one.
 func cut(text string, width int) (head, rest string) {
-	for rest = text; rest != ""; {
+	rest = text
+	for rest != "" {
 		_, after, wide, _ := uniseg.FirstGraphemeClusterInString(rest, -1)
 		width -= wide
 		if width < 0 && rest != text {

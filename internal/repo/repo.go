@@ -121,7 +121,6 @@ func (c *checkout) warnOfLooseMatch(edits []*edit) {
 		c.warn("Sources that name no namespace, such as %s, were matched by kind and name alone. Check that they are this cluster's.",
 			edits[i].where)
 	}
-
 }
 
 // warnOfUnusedReleases warns of each release that renders none of the planned workloads, which suggests a mistyped --helm.

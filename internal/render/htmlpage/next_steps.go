@@ -25,32 +25,48 @@ func victimSteps(j v1alpha1.Judgement) []nextStep {
 	if j.FirstVictim == nil {
 		return nil
 	}
-	return []nextStep{{Title: "Look at the first victim", Text: wording.Victim(j.FirstVictim), Link: "#rehearsal",
-		LinkText: "See the rehearsal"}}
+	return []nextStep{{
+		Title:    "Look at the first victim",
+		Text:     wording.Victim(j.FirstVictim),
+		Link:     "#rehearsal",
+		LinkText: "See the rehearsal",
+	}}
 }
 
 // planSteps returns the steps that carry the plan out. For a plan that changes nothing, it points to the largest blocker.
 func (p *Page) planSteps() (steps []nextStep) {
 	plan := p.Plan
 	if resize := wording.Resize(plan); resize != "" {
-		steps = append(steps, nextStep{Title: "Set the new sizes", Text: resize,
-			Command: "plimsoll apply --plan " + render.PlanFile + " --keep-nodes"})
+		steps = append(steps, nextStep{
+			Title:   "Set the new sizes",
+			Text:    resize,
+			Command: "plimsoll apply --plan " + render.PlanFile + " --keep-nodes",
+		})
 	}
 	if plan.Saving.Nodes > 0 {
 		drain := section.DrainSteps(render.NewBuilder(render.Options{}), plan)
-		steps = append(steps, nextStep{Title: "Retire " + wording.Count(plan.Saving.Nodes, "node"), Text: drain[0],
-			Command: "plimsoll apply --plan " + render.PlanFile})
+		steps = append(steps, nextStep{
+			Title:   "Retire " + wording.Count(plan.Saving.Nodes, "node"),
+			Text:    drain[0],
+			Command: "plimsoll apply --plan " + render.PlanFile,
+		})
 	}
 	if len(steps) > 0 {
-		return append(steps, nextStep{Title: "Check a week later",
+		return append(steps, nextStep{
+			Title:   "Check a week later",
 			Text:    "See the saving that was realised, any incidents since, and the sizes that have drifted.",
-			Command: "plimsoll report --plan " + render.PlanFile})
+			Command: "plimsoll report --plan " + render.PlanFile,
+		})
 	}
 	if len(plan.Blockers) > 0 {
 		first := plan.Blockers[0]
-		steps = append(steps, nextStep{Title: "Lift the largest blocker", Link: "#blockers", LinkText: "See the blockers",
+		steps = append(steps, nextStep{
+			Title:    "Lift the largest blocker",
+			Link:     "#blockers",
+			LinkText: "See the blockers",
 			Text: fmt.Sprintf("It holds %s: %s.", wording.Count(len(first.Nodes), "node"),
-				strings.TrimSpace(first.Object.Name+" "+first.Message))})
+				strings.TrimSpace(first.Object.Name+" "+first.Message)),
+		})
 	}
 	return steps
 }
@@ -58,21 +74,37 @@ func (p *Page) planSteps() (steps []nextStep) {
 // generalSteps returns the steps that are worth taking with or without a plan, the most urgent first. There are always at least shownSteps.
 func (p *Page) generalSteps() (steps []nextStep) {
 	if p.Report.Coverage == nil {
-		steps = append(steps, nextStep{Title: "Add a usage history",
-			Text: "Without one, no size can be chosen. This says what is missing.", Command: "plimsoll doctor"})
+		steps = append(steps, nextStep{
+			Title:   "Add a usage history",
+			Text:    "Without one, no size can be chosen. This says what is missing.",
+			Command: "plimsoll doctor",
+		})
 	}
 	if findings := p.Report.Findings; len(findings) > 0 {
-		steps = append(steps, nextStep{Title: "Fix the worst finding",
-			Text: fmt.Sprintf("%s: %s.", findings[0].Object, findings[0].Message), Link: "#findings", LinkText: "See the findings"})
+		steps = append(steps, nextStep{
+			Title:    "Fix the worst finding",
+			Text:     fmt.Sprintf("%s: %s.", findings[0].Object, findings[0].Message),
+			Link:     "#findings",
+			LinkText: "See the findings",
+		})
 	}
 	if p.Report.Total.Nodes > 0 {
-		steps = append(steps, nextStep{Title: "Rehearse a failure",
-			Text: "See what losing the fullest node at the busiest moment would do.", Command: "plimsoll rehearse --lose-node fullest"})
+		steps = append(steps, nextStep{
+			Title:   "Rehearse a failure",
+			Text:    "See what losing the fullest node at the busiest moment would do.",
+			Command: "plimsoll rehearse --lose-node fullest",
+		})
 	}
 	return append(steps,
-		nextStep{Title: "Check every change", Text: "In CI, this fails on a manifest that is risky.",
-			Command: "plimsoll report -f DIR --fail-on error"},
-		nextStep{Title: "Keep the history", Text: "A snapshot can be planned from again without asking the cluster.",
-			Command: "plimsoll collect --out cluster.snapshot"},
+		nextStep{
+			Title:   "Check every change",
+			Text:    "In CI, this fails on a manifest that is risky.",
+			Command: "plimsoll report -f DIR --fail-on error",
+		},
+		nextStep{
+			Title:   "Keep the history",
+			Text:    "A snapshot can be planned from again without asking the cluster.",
+			Command: "plimsoll collect --out cluster.snapshot",
+		},
 		nextStep{Title: "Look again in a month", Text: "Workloads and their use change.", Command: "plimsoll plan"})
 }

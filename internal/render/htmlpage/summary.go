@@ -57,11 +57,15 @@ func (p *Page) planSummary() summary {
 	plan := p.Plan
 	currency := p.Plan.Saving.Prices.Currency
 	saving := plan.Saving
-	top := summary{Kind: "Plan", Headline: "No node can be retired", Figures: []figure{
-		{Label: "Nodes", Value: wording.Number(plan.After.Nodes), Note: "as today"},
-		{Label: "Cost a month", Value: wording.Money(plan.After.MonthlyCost, currency), Note: "at " + wording.PriceSource(saving.Prices)},
-		{Label: "Rehearsal", Value: "None", Note: "There is no history to play, or it was switched off."},
-	}}
+	top := summary{
+		Kind:     "Plan",
+		Headline: "No node can be retired",
+		Figures: []figure{
+			{Label: "Nodes", Value: wording.Number(plan.After.Nodes), Note: "as today"},
+			{Label: "Cost a month", Value: wording.Money(plan.After.MonthlyCost, currency), Note: "at " + wording.PriceSource(saving.Prices)},
+			{Label: "Rehearsal", Value: "None", Note: "There is no history to play, or it was switched off."},
+		},
+	}
 	if saving.Nodes > 0 {
 		const monthsInYear = 12
 		top.Headline = fmt.Sprintf("Retire %s of %s and save %s a month", wording.Number(saving.Nodes),
@@ -94,8 +98,12 @@ func verdictFigure(j v1alpha1.Judgement) figure {
 func rehearsedFigures(today, planned *v1alpha1.Totals, j v1alpha1.Judgement, prices v1alpha1.PriceBasis) []figure {
 	return []figure{
 		{Label: "Nodes", Before: wording.Number(today.Nodes), Value: wording.Number(planned.Nodes), Note: "at the start"},
-		{Label: "Cost a month", Before: wording.Money(today.MonthlyCost, prices.Currency),
-			Value: wording.Money(planned.MonthlyCost, prices.Currency), Note: "over the time played, at " + wording.PriceSource(prices)},
+		{
+			Label:  "Cost a month",
+			Before: wording.Money(today.MonthlyCost, prices.Currency),
+			Value:  wording.Money(planned.MonthlyCost, prices.Currency),
+			Note:   "over the time played, at " + wording.PriceSource(prices),
+		},
 		verdictFigure(j),
 	}
 }
@@ -103,9 +111,11 @@ func rehearsedFigures(today, planned *v1alpha1.Totals, j v1alpha1.Judgement, pri
 func (p *Page) rehearsalSummary() summary {
 	r := p.Rehearsal
 	top := summary{
-		Kind: "Rehearsal", Headline: fmt.Sprintf("%s with the plan, on %s", wording.Verdict(r.Verdict),
+		Kind: "Rehearsal",
+		Headline: fmt.Sprintf("%s with the plan, on %s", wording.Verdict(r.Verdict),
 			wording.Count(r.Planned.Totals.Nodes, "node")),
-		Figures: rehearsedFigures(&r.Today.Totals, &r.Planned.Totals, r.Judgement, r.Prices), Steps: victimSteps(r.Judgement),
+		Figures: rehearsedFigures(&r.Today.Totals, &r.Planned.Totals, r.Judgement, r.Prices),
+		Steps:   victimSteps(r.Judgement),
 	}
 	if len(r.Scenario.Events) > 0 {
 		top.Figures[2].Note += fmt.Sprintf(". %s today: %s.", wording.Verdict(r.Today.Verdict), r.Today.Reason)
@@ -119,14 +129,21 @@ func (p *Page) rehearsalSummary() summary {
 func (p *Page) sweepSummary() summary {
 	lowest := p.Sweep.Points[0]
 	best := cmp.Or(p.Sweep.Highest, &lowest)
-	top := summary{Kind: "Sweep", Headline: "No overcommit ratio held",
-		Figures: rehearsedFigures(&lowest.Totals, &best.Totals, best.Judgement, p.Sweep.Prices)}
+	top := summary{
+		Kind:     "Sweep",
+		Headline: "No overcommit ratio held",
+		Figures:  rehearsedFigures(&lowest.Totals, &best.Totals, best.Judgement, p.Sweep.Prices),
+	}
 	top.Figures[0].Note = fmt.Sprintf("against the lowest ratios, %gx CPU and %gx memory", lowest.CPU, lowest.Memory)
 	if p.Sweep.Highest != nil {
 		top.Headline = fmt.Sprintf("The cheapest overcommit that held is %gx CPU and %gx memory", best.CPU, best.Memory)
 	}
-	top.Steps = []nextStep{{Title: "Compare the ratios", Text: "Each pair has its nodes, its cost and its new incidents.",
-		Link: "#rehearsal", LinkText: "See the sweep"}}
+	top.Steps = []nextStep{{
+		Title:    "Compare the ratios",
+		Text:     "Each pair has its nodes, its cost and its new incidents.",
+		Link:     "#rehearsal",
+		LinkText: "See the sweep",
+	}}
 	return top
 }
 
@@ -146,15 +163,22 @@ func (p *Page) reportSummary() summary {
 		costOf = "nodes"
 	}
 	top := summary{
-		Kind: "Report", Headline: fmt.Sprintf("The %s cost %s a month", costOf, cost),
+		Kind:     "Report",
+		Headline: fmt.Sprintf("The %s cost %s a month", costOf, cost),
 		Figures: []figure{
 			{Label: "Nodes", Value: wording.Number(total.Nodes)},
 			{Label: "Cost a month", Value: cost, Note: "at " + wording.PriceSource(r.Prices)},
-			{Label: "Findings", Value: wording.Number(len(r.Findings)),
-				Note: wording.Count(errorCount, "error") + " and " + wording.Count(len(r.Findings)-errorCount, "warning")},
+			{
+				Label: "Findings",
+				Value: wording.Number(len(r.Findings)),
+				Note:  wording.Count(errorCount, "error") + " and " + wording.Count(len(r.Findings)-errorCount, "warning"),
+			},
 		},
-		Steps: []nextStep{{Title: "Make a plan", Text: "Find the sizes that fit the use, and the nodes that they free.",
-			Command: "plimsoll plan --out plan/"}},
+		Steps: []nextStep{{
+			Title:   "Make a plan",
+			Text:    "Find the sizes that fit the use, and the nodes that they free.",
+			Command: "plimsoll plan --out plan/",
+		}},
 	}
 	if total.CPU.Commitment != nil {
 		top.Figures[0].Note = fmt.Sprintf("CPU is %s requested, and memory %s", wording.Percent(total.CPU.Commitment),
@@ -170,9 +194,12 @@ func (p *Page) reportSummary() summary {
 		if g.Cordoned.Nodes > 0 {
 			top.Headline = fmt.Sprintf("Delete %s to save %s a month", wording.Count(g.Cordoned.Nodes, "cordoned node"),
 				wording.Money(g.Cordoned.Monthly, currency))
-			top.Steps = []nextStep{{Title: "Delete the cordoned nodes",
-				Text: "They are paid for until then. Once they are gone, the plan cannot be undone.", Link: "#progress",
-				LinkText: "See what has happened since"}}
+			top.Steps = []nextStep{{
+				Title:    "Delete the cordoned nodes",
+				Text:     "They are paid for until then. Once they are gone, the plan cannot be undone.",
+				Link:     "#progress",
+				LinkText: "See what has happened since",
+			}}
 		}
 	}
 	return top

@@ -50,12 +50,10 @@ func (r *runbook) introduction() {
 	r.markdown("Take the steps in order, and roll them back in reverse. Run the commands from this folder. " +
 		"Try `drill/README.md` on a staging cluster first.")
 	r.markdown("Each step's folder has `apply.sh` and `rollback.sh`, which use kubectl and its current context. " +
-		"Where it has a `kustomization.yaml` it is also a Kustomize " +
-		"component. Copy it into your repository, " +
+		"Where it has a `kustomization.yaml` it is also a Kustomize component. Copy it into your repository, " +
 		"list it under `components` in a kustomization whose `resources` are your overlays, and remove that line to roll back. " +
 		"Its patches reach only objects that have their namespace, so check what renders. " +
 		"Kustomize does not keep a rollout within its disruption budget, and the scripts do.")
-
 }
 
 // allSteps writes the steps in the order in which they must be taken. A proposal that the plan has adopted is among them.
@@ -83,7 +81,6 @@ func (r *runbook) allSteps() {
 	r.Heading("Afterwards")
 	r.markdown("See the saving realised, the incidents since, and the sizes that have drifted:")
 	r.code("plimsoll report --plan " + render.PlanFile)
-
 }
 
 // proposals writes the proposals that the plan has not adopted.

@@ -28,7 +28,8 @@ func SweepResult(out *render.Builder, s *v1alpha1.Sweep) {
 	}
 
 	// The points are sorted by memory ratio and then by CPU ratio, so they fill the table row by row.
-	header, rows := "MEMORY", [][]string{}
+	header := "MEMORY"
+	var rows [][]string
 	for _, point := range s.Points {
 		if point.Memory == lowest.Memory {
 			header += fmt.Sprintf("|CPU %gx", point.CPU)

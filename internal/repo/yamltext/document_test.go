@@ -17,8 +17,10 @@ func TestSet(t *testing.T) {
 	}{
 		{"a plain value", "resources:\n  requests:\n    cpu: 1   # why\n", "resources:\n  requests:\n    cpu: 250m   # why\n", cpu},
 		{"quotes", "resources: {requests: {memory: 'é}', cpu: '1'}}\n", "resources: {requests: {memory: 'é}', cpu: '250m'}}\n", cpu},
-		{"a new key", "resources:\n    limits:\n        cpu: 1\n\n# next\nimage: x\n", "resources:\n    limits:\n        cpu: 1\n    requests:\n        cpu: 250m\n\n# next\nimage: x\n", cpu},
-		{"after a block scalar", "args:\n- |\n  # text\n\n  more\n", "args:\n- |\n  # text\n\n  more\nresources:\n  requests:\n    cpu: 250m\n", cpu},
+		{"a new key", "resources:\n    limits:\n        cpu: 1\n\n# next\nimage: x\n",
+			"resources:\n    limits:\n        cpu: 1\n    requests:\n        cpu: 250m\n\n# next\nimage: x\n", cpu},
+		{"after a block scalar", "args:\n- |\n  # text\n\n  more\n",
+			"args:\n- |\n  # text\n\n  more\nresources:\n  requests:\n    cpu: 250m\n", cpu},
 		{"an empty map", "resources: {} # none\nimage: x\n", "resources: # none\n  requests:\n    cpu: 250m\nimage: x\n", cpu},
 		{"a null", "resources:\n  # limits:\nimage: x", "resources:\n  requests:\n    cpu: 250m\n  # limits:\nimage: x", cpu},
 		{"a null value", "resources: {requests: {cpu: ~}}", "resources: {requests: {cpu: 250m}}", cpu},
@@ -28,7 +30,8 @@ func TestSet(t *testing.T) {
 		{"line breaks other than a line feed", "# x\u2028\u2029\u0085\ra: 1\nb: 2\n", "# x\u2028\u2029\u0085\ra: 250m\nb: 2\n", Path{"a"}},
 		{"JSON", "{\n\t\"a\": {\n\t\t\"cpu\": 1\n\t}\n}\n", "{\n\t\"a\": {\n\t\t\"cpu\": \"250m\"\n\t}\n}\n", Path{"a", "cpu"}},
 		{"a new key in JSON", "{\n  \"a\": [1]\n}\n", "{\n  \"a\": [1],\n  \"b\": {\"c\": \"250m\"}\n}\n", Path{"b", "c"}},
-		{"an item by name", "l:\n- name: a\n- name: b\n  x: 1\n- name: c\n", "l:\n- name: a\n- name: b\n  x: 1\n  cpu: 250m\n- name: c\n", Path{"l", Named("b"), "cpu"}},
+		{"an item by name", "l:\n- name: a\n- name: b\n  x: 1\n- name: c\n", "l:\n- name: a\n- name: b\n  x: 1\n  cpu: 250m\n- name: c\n",
+			Path{"l", Named("b"), "cpu"}},
 		{"a new item", "l:\n- a: 1\n  b: 2\nm: 3\n", "l:\n- a: 1\n  b: 2\n- path: 250m\nm: 3\n", Path{"l", 1, "path"}},
 		{"a new list", "---\nm: 3\n", "---\nm: 3\nl:\n  - path: 250m\n", Path{"l", 0, "path"}},
 		{"only comments", "# nothing yet\n", "# nothing yet\na:\n  b: 250m\n", Path{"a", "b"}},
@@ -65,7 +68,8 @@ func TestUTF16IsLeftAlone(t *testing.T) {
 }
 
 func FuzzSet(f *testing.F) {
-	for _, seed := range []string{"", "a: {b: 1}\n---\na:\n  b: [\n", "a: !!str b", "a:\n  ? b\n  : 'c\n\n   d'", "a: >\n  b\r\n...\n", "- a", "{a}", "a:\u0085 b: 1", "--- {a: }",
+	for _, seed := range []string{"", "a: {b: 1}\n---\na:\n  b: [\n", "a: !!str b", "a:\n  ? b\n  : 'c\n\n   d'", "a: >\n  b\r\n...\n",
+		"- a", "{a}", "a:\u0085 b: 1", "--- {a: }",
 		"\u0085E:", "? a", "\xff\xfe\x85\x00\x85\x00E\x00:\x00"} {
 		f.Add(seed)
 	}
