@@ -98,6 +98,9 @@ func openWorkload(b *tab) {
 	b.press(workloadLinks, kb.Enter)
 	b.require(`location.hash === "#workload=shop/Deployment/checkout"`)
 	b.shows(".detail", "old request", "new request", "limit", "Why: ", "kind: Deployment", "name: checkout")
+	// A new chart is drawn again once its width is known, which hides its cursor.
+	b.require(`document.querySelector(".detail .chart svg").viewBox.baseVal.width ===
+		document.querySelector(".detail .chart").clientWidth`)
 	b.press(".detail .chart", kb.ArrowRight)
 	b.shows(".detail .readout", "UTC: mean ")
 
