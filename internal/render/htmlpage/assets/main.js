@@ -1,33 +1,49 @@
 // @ts-check
+// Reads the data that is embedded in the page, and draws each part of the page from it.
 
 /**
- * The types of sheet_data.go.
+ * These mirror the Go types in data.go and data_workloads.go, where their fields are described.
  * @typedef {{kind: string, namespace?: string, name: string}} Ref
- * @typedef {{requested?: number, used?: number, limit?: number}} Fill
- * @typedef {{name: string, pool: string, cost: number, reason?: string, today: Fill[], after?: Fill[], retired?: boolean}} NodeData
+ * @typedef {{requested?: number, used?: number, limit?: number}} NodeLoad
+ * @typedef {{
+ *   name: string, pool: string, cost: number, reason?: string,
+ *   today: NodeLoad[], after?: NodeLoad[], retired?: boolean,
+ * }} NodeData
  * @typedef {{top: number, mean: string, peak: string}} Trace
- * @typedef {{name: string, old: number[][], new: number[][], reason?: string, kills?: number, killed?: Record<number, number>, traces: (Trace | null)[]}} Container
+ * @typedef {{
+ *   name: string, old: number[][], new: number[][], reason?: string,
+ *   kills?: number, killed?: Record<number, number>, traces: (Trace | null)[],
+ * }} Container
  * @typedef {Ref & {class: string, pods: number, money?: number, containers: Container[], patch?: string, notes?: string[]}} Workload
  * @typedef {{rule: string, severity: string, object: Ref, message: string, fix: string}} Finding
  * @typedef {{rule: string, object?: Ref, message: string, fix?: string, nodes: string[], monthlyCost: number}} Blocker
  * @typedef {{reach: number, factor: number, overloaded: number, monthlyCost: number}} Trial
  * @typedef {{reach: number, factor: number, tolerated: number, curve?: Trial[]}} Margin
- * @typedef {{at: number, kind: string, namespace: string, subject: string, cause: string, planned: boolean, incident: boolean, new: boolean}} Happening
+ * @typedef {{
+ *   at: number, kind: string, namespace: string, subject: string, cause: string,
+ *   planned: boolean, incident: boolean, new: boolean,
+ * }} TimelineEvent
  * @typedef {{
  *   currency: string, planned: boolean, from: number, each: number,
- *   nodes?: NodeData[], workloads?: Workload[], findings?: Finding[], blockers?: Blocker[], backtest?: {cpu?: Margin, memory?: Margin},
- *   timeline?: {dated: boolean, from: number, to: number, events: Happening[], omitted: number},
+ *   nodes?: NodeData[], workloads?: Workload[], findings?: Finding[], blockers?: Blocker[],
+ *   backtest?: {cpu?: Margin, memory?: Margin},
+ *   timeline?: {dated: boolean, from: number, to: number, events: TimelineEvent[], omitted: number},
  * }} Data
  */
 
-/** @returns {Promise<Data>} */
-function unpack() {
-  const text = atob(find("#data").textContent ?? ""), bytes = new Uint8Array(text.length);
+/**
+ * readData decodes the JSON in the #data element, which is gzipped and in base64.
+ * @returns {Promise<Data>}
+ */
+function readData() {
+  const text = atob(find("#data").textContent ?? "");
+  const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function offerThemes() {
+/** enableThemeToggle shows the button that switches between the light and the dark theme. */
+function enableThemeToggle() {
   const toggle = find("#theme");
   toggle.hidden = false;
   toggle.ariaPressed = String(matchMedia("(prefers-color-scheme: dark)").matches);
@@ -37,12 +53,24 @@ function offerThemes() {
   });
 }
 
-/** @param {Data} data */
+/**
+ * draw loads each element that has a data-part attribute, shows the sections that have content, and links to them in the header.
+ * @param {Data} data
+ */
 function draw(data) {
-  const parts = { map: nodeMap, nodes: nodeList, curves, timeline, workloads: workloadList, blockers: blockerList, findings: findingList };
+  const parts = {
+    map: nodeCharts,
+    nodes: nodeList,
+    curves: marginCharts,
+    timeline,
+    workloads: workloadList,
+    blockers: blockerList,
+    findings: findingList,
+  };
   for (const [name, make] of Object.entries(parts)) {
-    const place = document.querySelector(`[data-part="${name}"]`), children = place ? make(data) : [];
-    if (place && children.length > 0) fill(place, {}, children).closest("section")?.removeAttribute("hidden");
+    const place = document.querySelector(`[data-part="${name}"]`);
+    const children = place ? make(data) : [];
+    if (place && children.length > 0) populate(place, {}, children).closest("section")?.removeAttribute("hidden");
   }
   for (const section of document.querySelectorAll("section[data-title]:not([hidden])")) {
     find("nav").append(html("a", { href: `#${section.id}` }, section.getAttribute("data-title")));
@@ -53,5 +81,5 @@ function draw(data) {
 }
 
 find("#unready").textContent = "Drawing…";
-offerThemes();
-unpack().then(draw);
+enableThemeToggle();
+readData().then(draw);

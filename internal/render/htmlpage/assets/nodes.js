@@ -1,70 +1,145 @@
 // @ts-check
+// The charts and the list of nodes, and the list of what keeps nodes from being drained.
 
-/** @param {Data} data */
-function nodeMap({ nodes, planned }) {
+/**
+ * nodeCharts returns a chart of CPU and load of memory, and a second of each if there is a plan.
+ * @param {Data} data
+ */
+function nodeCharts({ nodes, planned }) {
   if (!nodes) return [];
   const panels = [CPU, MEMORY].map((resource) => {
-    // A few nodes keep their places, so that each can be followed. Many are easier to read in order of size.
-    const follow = nodes.length <= 200;
-    /** @param {(node: NodeData) => Fill | undefined} fillOf */
-    const inOrder = (fillOf) => nodes.toSorted((a, b) =>
-      follow ? Number(a.retired ?? false) - Number(b.retired ?? false) : (fillOf(b)?.requested ?? -1) - (fillOf(a)?.requested ?? -1));
-    const fills = nodes.flatMap((node) => [node.today[resource], node.after?.[resource] ?? {}]);
-    const highest = fills.reduce((most, one) => Math.max(most, one.requested ?? 0, one.used ?? 0, one.limit ?? 0), 0);
+    // In a small cluster each node has the same place in every chart, so that it can be compared.
+    // A large cluster is easier to read with the fullest nodes first.
+    const smallCluster = 200;
+    const keepOrder = nodes.length <= smallCluster;
+    /** @param {(node: NodeData) => NodeLoad | undefined} loadOf */
+    const inOrder = (loadOf) =>
+      nodes.toSorted((a, b) =>
+        keepOrder
+          ? Number(a.retired ?? false) - Number(b.retired ?? false)
+          : (loadOf(b)?.requested ?? -1) - (loadOf(a)?.requested ?? -1),
+      );
+    const loads = nodes.flatMap((node) => [node.today[resource], node.after?.[resource] ?? {}]);
+    const highest = loads.reduce((most, load) => Math.max(most, load.requested ?? 0, load.used ?? 0, load.limit ?? 0), 0);
+    // The axis has room above the highest bar, and ends between 115% and 200% of allocatable.
     const top = Math.min(2, Math.max(1.15, 1.05 * highest));
-    /** @param {string} when @param {(node: NodeData) => Fill | undefined} fillOf */
-    const panel = (when, fillOf) => nodePanel(`${RESOURCES[resource]} ${when}`, inOrder(fillOf), fillOf, top);
+    /** @param {string} when @param {(node: NodeData) => NodeLoad | undefined} loadOf */
+    const panel = (when, loadOf) => nodeChart(`${RESOURCES[resource]} ${when}`, inOrder(loadOf), loadOf, top);
     return [panel("today", (node) => node.today[resource]), planned && panel("with the plan", (node) => node.after?.[resource])];
   });
   /** @type {Parameters<typeof legend>[0]} */
-  const key = [["requested", "M3 0h14v12h-14z", "Requested"], ["used", "M7 3h6v9h-6z", "Used at its peak"], ["limit", "M3 6h14", "Sum of the limits that are set"]];
+  const key = [
+    ["requested", "M3 0h14v12h-14z", "Requested"],
+    ["used", "M7 3h6v9h-6z", "Used at its peak"],
+    ["limit", "M3 6h14", "Sum of the limits that are set"],
+  ];
   if (nodes.some((node) => node.retired)) key.push(["retired", "M10 0v12", "Retired"]);
   return [
-    html("p", {}, "Each bar is a node, and the line is all that it can hold. What is requested and not used is paid for all the same."),
-    legend(key), html("div", { class: "pair" }, ...panels.flat()),
+    html(
+      "p",
+      {},
+      "Each bar is a node, and the line is all that it can hold. " + "What is requested and not used is paid for all the same.",
+    ),
+    legend(key),
+    html("div", { class: "pair" }, ...panels.flat()),
   ];
 }
 
-/** @param {string} title @param {NodeData[]} nodes @param {(node: NodeData) => Fill | undefined} fillOf @param {number} top */
-function nodePanel(title, nodes, fillOf, top) {
-  const height = 170, left = 44, kept = nodes.flatMap((node) => fillOf(node) ?? []);
-  const peaks = kept.flatMap((one) => one.used ?? []), fullest = peaks.reduce((a, b) => Math.max(a, b), 0);
+/**
+ * nodeChart draws a bar for each node. A node for which loadOf returns nothing is drawn as retired.
+ * Top is the share of allocatable at the top of the axis.
+ * @param {string} title
+ * @param {NodeData[]} nodes
+ * @param {(node: NodeData) => NodeLoad | undefined} loadOf
+ * @param {number} top
+ */
+function nodeChart(title, nodes, loadOf, top) {
+  const height = 170;
+  const left = 44;
+  const kept = nodes.flatMap((node) => loadOf(node) ?? []);
+  const peaks = kept.flatMap((load) => load.used ?? []);
+  const fullest = peaks.reduce((a, b) => Math.max(a, b), 0);
   return chart({
-    title, height, summary: counted(kept.length, "node") + (peaks.length > 0 ? `; the fullest peaks at ${percent(fullest)}` : ""),
+    title,
+    height,
+    summary: counted(kept.length, "node") + (peaks.length > 0 ? `; the fullest peaks at ${percent(fullest)}` : ""),
     draw(width) {
-      const slot = (width - left) / nodes.length, y = scale(0, top, height - 8, 8), stops = nodes.map((_, i) => left + (i + 0.5) * slot);
-      const outer = slot < 3 ? slot : Math.min(40, 0.84 * slot), inner = slot < 3 ? slot : 0.45 * outer;
-      /** @param {number} x @param {number} wide @param {number | undefined} share */
-      const bar = (x, wide, share) => (share ? `M${x - wide / 2} ${y(0)}V${y(Math.min(top, share))}h${wide}V${y(0)}z` : "");
-      /** @param {(x: number, one: Fill) => string} shape */
-      const each = (shape) => nodes.map((node, i) => shape(stops[i], fillOf(node) ?? {}));
-      const gone = stops.filter((_, i) => !fillOf(nodes[i])), sparse = Math.ceil(5 / slot);
+      const slot = (width - left) / nodes.length;
+      const y = scale(0, top, height - 8, 8);
+      const stops = nodes.map((_, i) => left + (i + 0.5) * slot);
+      // The outer bar is the requests, and the inner load the use. Very thin bars have no gap between them.
+      const outer = slot < 3 ? slot : Math.min(40, 0.84 * slot);
+      const inner = slot < 3 ? slot : 0.45 * outer;
+      /** @param {number} x @param {number} barWidth @param {number | undefined} share */
+      const bar = (x, barWidth, share) =>
+        share ? `M${x - barWidth / 2} ${y(0)}V${y(Math.min(top, share))}h${barWidth}V${y(0)}z` : "";
+      /** @param {(x: number, load: NodeLoad) => string} shape */
+      const each = (shape) => nodes.map((node, i) => shape(stops[i], loadOf(node) ?? {}));
+      const retiredStops = stops.filter((_, i) => !loadOf(nodes[i]));
+      // Only every so many retired nodes get a mark, to keep the marks 5 pixels apart.
+      const markEvery = Math.ceil(5 / slot);
       return {
         stops,
         shapes: [
-          ...valueAxis([0, 0.5, 1.5, 2].filter((share) => share <= top), y, left, width, percent),
-          path("requested", each((x, one) => bar(x, outer, one.requested))),
-          path("used", each((x, one) => bar(x, inner, one.used))),
-          path("limit", each((x, { limit }) => (limit && limit <= top ? `M${x - outer / 2} ${y(limit)}h${outer}` : ""))),
-          path("beyond", each((x, { limit }) => (limit && limit > top ? `M${x - outer / 2} ${y(top)}h${outer}l${-outer / 2} -6z` : ""))),
-          path("retired", gone.filter((_, i) => i % sparse === 0).map((x) => `M${x} ${y(0)}V${y(1)}`)),
-          path("line", [`M${left} ${y(1)}H${width}`]), label(left - 6, y(1), "100%", "end", "line"),
+          ...valueAxis(
+            [0, 0.5, 1.5, 2].filter((share) => share <= top),
+            y,
+            left,
+            width,
+            percent,
+          ),
+          path(
+            "requested",
+            each((x, load) => bar(x, outer, load.requested)),
+          ),
+          path(
+            "used",
+            each((x, load) => bar(x, inner, load.used)),
+          ),
+          path(
+            "limit",
+            each((x, { limit }) => (limit && limit <= top ? `M${x - outer / 2} ${y(limit)}h${outer}` : "")),
+          ),
+          path(
+            "beyond",
+            each((x, { limit }) => (limit && limit > top ? `M${x - outer / 2} ${y(top)}h${outer}l${-outer / 2} -6z` : "")),
+          ),
+          path(
+            "retired",
+            retiredStops.filter((_, i) => i % markEvery === 0).map((x) => `M${x} ${y(0)}V${y(1)}`),
+          ),
+          path("line", [`M${left} ${y(1)}H${width}`]),
+          label(left - 6, y(1), "100%", "end", "line"),
         ],
         describe(i) {
-          const one = fillOf(nodes[i]);
-          return `${nodes[i].name}: ` + (one ? `${percent(one.requested)} requested, ${percent(one.used)} used, ${one.limit ? `limits that are set add up to ${percent(one.limit)}` : "no limit known"}.` : `retired, as ${nodes[i].reason}.`);
+          const load = loadOf(nodes[i]);
+          if (!load) return `${nodes[i].name}: retired, as ${nodes[i].reason}.`;
+          const limits = load.limit ? `limits that are set add up to ${percent(load.limit)}` : "no limit known";
+          return `${nodes[i].name}: ${percent(load.requested)} requested, ${percent(load.used)} used, ${limits}.`;
         },
       };
     },
   });
 }
 
-/** @param {Data} data */
+/**
+ * nodeList returns the table of every node, folded.
+ * @param {Data} data
+ */
 function nodeList({ nodes, planned, currency }) {
   if (!nodes) return [];
-  /** @param {string} title @param {number} resource @param {keyof Fill} field @param {string} style @returns {Column<NodeData>} */
-  const share = (title, resource, field, style = "") => ({
-    title, style: `number ${style}`, key: (node) => node.today[resource][field] ?? -1,
+  /**
+   * shareColumn returns a column with load share of allocatable, today and after the plan.
+   * @param {string} title
+   * @param {number} resource
+   * @param {keyof NodeLoad} field
+   * @param {string} style
+   * @returns {Column<NodeData>}
+   */
+  const shareColumn = (title, resource, field, style = "") => ({
+    title,
+    style: `number ${style}`,
+    key: (node) => node.today[resource][field] ?? -1,
     cell: (node) => percent(node.today[resource][field]) + (node.after ? ` → ${percent(node.after[resource][field])}` : ""),
   });
   /** @param {NodeData} node */
@@ -72,27 +147,50 @@ function nodeList({ nodes, planned, currency }) {
   /** @type {Column<NodeData>[]} */
   const columns = [
     { title: "Node", style: "name", key: (node) => node.name, cell: (node) => [node.name, html("small", {}, node.pool)] },
-    share("CPU requested", CPU, "requested", "wide"), share("CPU peak", CPU, "used", planned ? "wide" : ""),
-    share("Memory requested", MEMORY, "requested", "wide"), share("Memory peak", MEMORY, "used", planned ? "wide" : ""),
+    shareColumn("CPU requested", CPU, "requested", "wide"),
+    shareColumn("CPU peak", CPU, "used", planned ? "wide" : ""),
+    shareColumn("Memory requested", MEMORY, "requested", "wide"),
+    shareColumn("Memory peak", MEMORY, "used", planned ? "wide" : ""),
     { title: "A month", style: "number", key: (node) => node.cost, cell: (node) => money(node.cost, currency) },
   ];
   if (planned) columns.push({ title: "Plan", key: verdict, cell: (node) => [verdict(node), html("small", {}, node.reason)] });
-  const list = new List({ noun: "node", items: nodes, columns, rows: 25, text: (node) => [node.name, node.pool, verdict(node), node.reason].join(" ") });
-  return [html("details", {}, html("summary", {}, planned ? "Every node, and why it stays or goes" : "Every node"), list.element)];
+  const list = new List({
+    noun: "node",
+    items: nodes,
+    columns,
+    rows: 25,
+    text: (node) => [node.name, node.pool, verdict(node), node.reason].join(" "),
+  });
+  return [
+    html("details", {}, html("summary", {}, planned ? "Every node, and why it stays or goes" : "Every node"), list.element),
+  ];
 }
 
-/** @param {Data} data */
+/**
+ * blockerList returns the table of what keeps nodes from being drained.
+ * @param {Data} data
+ */
 function blockerList({ blockers, currency }) {
   if (!blockers) return [];
   /** @param {Blocker} blocker */
   const subject = ({ object, nodes }) => (object ? `${object.kind} ${nameOf(object)}` : nodes.slice(0, 3).join(", "));
-  return [new List({
-    noun: "blocker", items: blockers, rows: 10, namespace: (b) => b.object?.namespace, text: (b) => [b.rule, subject(b), b.message, ...b.nodes].join(" "),
-    columns: [
-      { title: "Blocker", style: "name", key: subject, cell: (b) => [subject(b), html("small", {}, b.rule)] },
-      { title: "Why", style: "prose long", cell: (b) => [`${b.message}.`, b.fix && html("small", {}, `To lift it, ${b.fix}.`)] },
-      { title: "Nodes", style: "number", key: (b) => b.nodes.length, cell: (b) => wholes.format(b.nodes.length) },
-      { title: "A month", style: "number wide", key: (b) => b.monthlyCost, cell: (b) => money(b.monthlyCost, currency) },
-    ],
-  }).element];
+  return [
+    new List({
+      noun: "blocker",
+      items: blockers,
+      rows: 10,
+      namespace: (b) => b.object?.namespace,
+      text: (b) => [b.rule, subject(b), b.message, ...b.nodes].join(" "),
+      columns: [
+        { title: "Blocker", style: "name", key: subject, cell: (b) => [subject(b), html("small", {}, b.rule)] },
+        {
+          title: "Why",
+          style: "prose long",
+          cell: (b) => [`${b.message}.`, b.fix && html("small", {}, `To lift it, ${b.fix}.`)],
+        },
+        { title: "Nodes", style: "number", key: (b) => b.nodes.length, cell: (b) => integers.format(b.nodes.length) },
+        { title: "A month", style: "number wide", key: (b) => b.monthlyCost, cell: (b) => money(b.monthlyCost, currency) },
+      ],
+    }).element,
+  ];
 }

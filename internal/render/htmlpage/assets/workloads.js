@@ -1,54 +1,96 @@
 // @ts-check
+// The list of workloads with their charts of usage, and the list of findings.
 
-const REQUESTS = 0, LIMITS = 1;
+// These are the indexes into a container's old and new sizes.
+const REQUESTS = 0;
+const LIMITS = 1;
 
-/** @param {Data} data */
+/**
+ * workloadList returns the table of workloads. A row opens to show its details, and the first starts open.
+ * @param {Data} data
+ */
 function workloadList(data) {
   const { workloads, planned, currency } = data;
   if (!workloads) return [];
   /** @type {Map<Workload, Node>} */
   const open = new Map([[workloads[0], workloadDetail(data, workloads[0])]]);
-  /** @param {Workload} w @param {"old" | "new"} when @param {number} resource */
+  /**
+   * requested returns the sum of the requests of one pod's containers.
+   * @param {Workload} w
+   * @param {"old" | "new"} when
+   * @param {number} resource
+   */
   const requested = (w, when, resource) => w.containers.reduce((sum, c) => sum + c[when][REQUESTS][resource], 0);
   /** @param {Workload} w */
   const kills = (w) => w.containers.reduce((sum, c) => sum + (c.kills ?? 0), 0);
-  /** @param {Workload} w */
-  const refocus = (w) => /** @type {HTMLElement | undefined} */ ([...list.body.querySelectorAll("a")].find((a) => a.hash === linkTo(w)))?.focus();
+  /**
+   * refocus gives the focus back to a workload's link, after the rows have been drawn again.
+   * @param {Workload} w
+   */
+  const refocus = (w) =>
+    /** @type {HTMLElement | undefined} */ ([...list.body.querySelectorAll("a")].find((a) => a.hash === linkTo(w)))?.focus();
 
-  /** @param {Workload} w */
-  const toggle = (w) => {
+  /**
+   * toggleLink returns a workload's name as a link that opens and closes its details.
+   * @param {Workload} w
+   */
+  const toggleLink = (w) => {
     const link = html("a", { href: linkTo(w), "aria-expanded": String(open.has(w)) }, nameOf(w));
     link.addEventListener("click", (event) => {
       if (event.ctrlKey || event.metaKey) return;
       event.preventDefault();
-      if (!open.delete(w)) open.set(w, workloadDetail(data, w));
+      if (open.has(w)) open.delete(w);
+      else open.set(w, workloadDetail(data, w));
       history.replaceState(null, "", open.has(w) ? linkTo(w) : "#workloads");
       list.show(list.rows);
       refocus(w);
     });
     return link;
   };
-  /** @param {number} resource @returns {Column<Workload>} */
-  const request = (resource) => ({
-    title: `${RESOURCES[resource]} request`, style: "number wide", key: (w) => requested(w, "old", resource),
-    cell: (w) => [...new Set([requested(w, "old", resource), requested(w, "new", resource)])].map((value) => amount(resource, value)).join(" → "),
+  /**
+   * requestColumn returns a column with the request today and, if it differs, the planned one.
+   * @param {number} resource
+   * @returns {Column<Workload>}
+   */
+  const requestColumn = (resource) => ({
+    title: `${RESOURCES[resource]} request`,
+    style: "number wide",
+    key: (w) => requested(w, "old", resource),
+    cell: (w) =>
+      [...new Set([requested(w, "old", resource), requested(w, "new", resource)])]
+        .map((value) => amount(resource, value))
+        .join(" → "),
   });
   const list = new List({
-    noun: "workload", items: workloads, rows: 15, namespace: (w) => w.namespace, text: (w) => `${nameOf(w)} ${w.kind} ${w.class}`, detail: (w) => open.get(w),
+    noun: "workload",
+    items: workloads,
+    rows: 15,
+    namespace: (w) => w.namespace,
+    text: (w) => `${nameOf(w)} ${w.kind} ${w.class}`,
+    detail: (w) => open.get(w),
     columns: [
-      { title: "Workload", style: "name", key: nameOf, cell: toggle },
+      { title: "Workload", style: "name", key: nameOf, cell: toggleLink },
       { title: "Class", style: "short wide", key: (w) => w.class, cell: (w) => w.class },
-      { title: "Pods", style: "number wide", key: (w) => w.pods, cell: (w) => wholes.format(w.pods) },
-      request(CPU), request(MEMORY),
-      { title: "OOM kills", style: "number", key: kills, cell: (w) => (kills(w) ? html("span", { class: "alarm" }, wholes.format(kills(w))) : "0") },
+      { title: "Pods", style: "number wide", key: (w) => w.pods, cell: (w) => integers.format(w.pods) },
+      requestColumn(CPU),
+      requestColumn(MEMORY),
       {
-        title: planned ? "A month" : "Unused a month", style: "number", key: (w) => Math.abs(w.money ?? 0),
+        title: "OOM kills",
+        style: "number",
+        key: kills,
+        cell: (w) => (kills(w) ? html("span", { class: "alarm" }, integers.format(kills(w))) : "0"),
+      },
+      {
+        title: planned ? "A month" : "Unused a month",
+        style: "number",
+        key: (w) => Math.abs(w.money ?? 0),
         cell: (w) => (w.money === undefined ? "–" : (planned && w.money >= 0.5 ? "+" : "") + money(w.money, currency)),
       },
     ],
   });
 
-  const follow = () => {
+  /** openLinkedWorkload opens and scrolls to the workload that the URL's fragment names, if any. */
+  const openLinkedWorkload = () => {
     const w = location.hash.startsWith("#workload=") && workloads.find((one) => linkTo(one) === location.hash);
     if (!w) return;
     if (!open.has(w)) open.set(w, workloadDetail(data, w));
@@ -56,105 +98,236 @@ function workloadList(data) {
     refocus(w);
     document.activeElement?.scrollIntoView();
   };
-  for (const type of ["hashchange", "drawn"]) addEventListener(type, follow);
-  const lead = planned ? "Money is the change in what its requests cost; it is saved once nodes are retired." : "Money is what its requests above its P99 cost.";
-  return [html("p", {}, `Those with the most money at stake come first. Open one for its use over time, and the address is a link to it. ${lead}`), list.element];
+  for (const type of ["hashchange", "drawn"]) addEventListener(type, openLinkedWorkload);
+  const lead = planned
+    ? "Money is the change in what its requests cost; it is saved once nodes are retired."
+    : "Money is what its requests above its P99 cost.";
+  return [
+    html(
+      "p",
+      {},
+      `Those with the most money at stake come first. ` +
+        `Open one for its use over time, and the address is a link to it. ${lead}`,
+    ),
+    list.element,
+  ];
 }
 
-/** @param {Data} data @param {Workload} w */
+/**
+ * workloadDetail returns each container's charts and reasons, and then the workload's patch and notes.
+ * @param {Data} data
+ * @param {Workload} w
+ */
 function workloadDetail(data, w) {
   const detail = html("div");
   for (const c of w.containers) {
     const charts = [CPU, MEMORY].map((resource) => usageChart(data, c, resource));
-    fill(detail, {}, [
-      html("h3", {}, `${w.kind}, container ${c.name}`), html("div", { class: "pair" }, ...charts),
+    populate(detail, {}, [
+      html("h3", {}, `${w.kind}, container ${c.name}`),
+      html("div", { class: "pair" }, ...charts),
       c.reason && html("p", {}, html("b", {}, "Why: "), `${c.reason}.`),
     ]);
   }
   if (w.containers.some((c) => c.traces.some(Boolean))) {
-    detail.prepend(legend([["requested", "M1 1h18v10h-18z", "Highest replica"], ["mean", "M1 6h18", "Mean of the replicas"], ["kill", cross(10, 6), "OOM kill"]]));
+    detail.prepend(
+      legend([
+        ["requested", "M1 1h18v10h-18z", "Highest replica"],
+        ["mean", "M1 6h18", "Mean of the replicas"],
+        ["kill", cross(10, 6), "OOM kill"],
+      ]),
+    );
   }
   if (w.patch) {
     const text = html("pre", { tabindex: 0 }, w.patch);
     const copy = button("Copy", () => {
       getSelection()?.selectAllChildren(text);
-      const said = (/** @type {string} */ words) => () => (copy.textContent = words);
-      (navigator.clipboard?.writeText(w.patch ?? "") ?? Promise.reject()).then(said("Copied"), said("Selected; now press Ctrl-C"));
+      // A page that is not served securely may have no clipboard.
+      const copying = navigator.clipboard?.writeText(w.patch ?? "") ?? Promise.reject();
+      copying.then(
+        () => {
+          copy.textContent = "Copied";
+        },
+        () => {
+          copy.textContent = "Selected; now press Ctrl-C";
+        },
+      );
     });
-    detail.append(html("div", { class: "controls" }, html("b", {}, "Patch"), copy, html("span", { class: "quiet" }, "for Kustomize, or kubectl patch --patch-file")), text);
+    detail.append(
+      html(
+        "div",
+        { class: "controls" },
+        html("b", {}, "Patch"),
+        copy,
+        html("span", { class: "quiet" }, "for Kustomize, or kubectl patch --patch-file"),
+      ),
+      text,
+    );
   }
-  return fill(detail, {}, (w.notes ?? []).map((note) => html("p", {}, note)));
+  return populate(
+    detail,
+    {},
+    (w.notes ?? []).map((note) => html("p", {}, note)),
+  );
 }
 
 /**
- * sizeLines returns a container's requests and limits, highest first.
- * @param {Container} c @param {number} resource @param {boolean} planned
+ * sizeLines returns the horizontal lines of a container's chart: its requests and limits that are set, highest first.
+ * @param {Container} c
+ * @param {number} resource
+ * @param {boolean} planned
  */
 function sizeLines(c, resource, planned) {
   const lines = [];
-  for (const [kind, word] of /** @type {const} */ ([[LIMITS, "limit"], [REQUESTS, "request"]])) {
-    const before = c.old[kind][resource], after = c.new[kind][resource], changes = planned && before !== after;
+  for (const [kind, word] of /** @type {const} */ ([
+    [LIMITS, "limit"],
+    [REQUESTS, "request"],
+  ])) {
+    const before = c.old[kind][resource];
+    const after = c.new[kind][resource];
+    const changes = planned && before !== after;
     if (changes) lines.push({ value: before, style: `old-${word}`, text: `old ${word}` });
     lines.push({ value: after, style: `new-${word}`, text: changes ? `new ${word}` : word });
   }
   return lines.filter(({ value }) => value > 0).sort((a, b) => b.value - a.value);
 }
 
-/** @param {Data} data @param {Container} c @param {number} resource */
+/**
+ * decodeTrace returns the values of a trace, with NaN for a point that has no sample. It undoes encodeTrace in data_workloads.go.
+ * @param {string} text is one byte for each point, in base64
+ * @param {number} top is the value of the highest level
+ */
+function decodeTrace(text, top) {
+  const levels = 254;
+  return Array.from(atob(text), (byte) => (byte.charCodeAt(0) > levels ? NaN : (byte.charCodeAt(0) / levels) * top));
+}
+
+/**
+ * spreadLabels moves labels apart so that they do not overlap: first down from the top, and then up from the bottom.
+ * @param {number[]} wanted are their y coordinates, from top to bottom
+ * @param {number} bottom is the lowest that a label may be
+ */
+function spreadLabels(wanted, bottom) {
+  const lineHeight = 13;
+  const places = [...wanted];
+  for (let i = 0; i < places.length; i++) places[i] = Math.max(places[i], i === 0 ? 0 : places[i - 1] + lineHeight);
+  return places.map((place, i) => Math.min(place, bottom - lineHeight * (places.length - 1 - i)));
+}
+
+/**
+ * usageChart draws a container's use of one resource over time, against its old and new sizes.
+ * @param {Data} data
+ * @param {Container} c
+ * @param {number} resource
+ */
 function usageChart({ from, each, planned }, c, resource) {
-  const trace = c.traces[resource], lines = sizeLines(c, resource, planned), format = (/** @type {number} */ value) => amount(resource, value);
+  const trace = c.traces[resource];
+  const lines = sizeLines(c, resource, planned);
+  const format = (/** @type {number} */ value) => amount(resource, value);
   if (!trace) {
     const sizes = lines.map(({ value, text }) => `${text} ${format(value)}`).join(", ");
-    return html("div", { class: "card" }, html("b", {}, RESOURCES[resource]), html("p", {}, `No history. ${sizes ? `It has: ${sizes}.` : "It has no request or limit."}`));
+    return html(
+      "div",
+      { class: "card" },
+      html("b", {}, RESOURCES[resource]),
+      html("p", {}, `No history. ${sizes ? `It has: ${sizes}.` : "It has no request or limit."}`),
+    );
   }
-  const levels = 254, height = 190, left = 46;
-  const [mean, peak] = [trace.mean, trace.peak].map((text) => Array.from(atob(text), (byte) => (byte.charCodeAt(0) > levels ? NaN : (byte.charCodeAt(0) / levels) * trace.top)));
-  const killed = resource === MEMORY ? c.killed ?? {} : {}, to = from + each * peak.length;
-  // A size that would flatten the rest is named at the top, and not drawn.
+  const height = 190;
+  const left = 46;
+  const mean = decodeTrace(trace.mean, trace.top);
+  const peak = decodeTrace(trace.peak, trace.top);
+  const killed = resource === MEMORY ? (c.killed ?? {}) : {};
+  const to = from + each * peak.length;
+  // A size of over six times the peak would flatten the usage, so it gets a label at the top and no line.
   const top = 1.04 * Math.max(trace.top, ...lines.map(({ value }) => Math.min(value, 6 * trace.top)));
   return chart({
-    title: RESOURCES[resource], height, summary: `peak ${format(trace.top)}` + (resource === MEMORY && c.kills ? `, ${counted(c.kills, "OOM kill")}` : ""),
+    title: RESOURCES[resource],
+    height,
+    summary: `peak ${format(trace.top)}` + (resource === MEMORY && c.kills ? `, ${counted(c.kills, "OOM kill")}` : ""),
     draw(width) {
-      const right = width - 124, x = scale(from, to, left, right), y = scale(0, top, height - 22, 8);
-      const edge = (/** @type {number} */ i) => x(from + i * each), stops = peak.map((_, i) => edge(i + 0.5));
-      // Labels keep a line apart: they are pushed down, and then up from the axis.
-      const places = lines.map(({ value }) => y(Math.min(value, top)));
-      places.forEach((_, i) => (places[i] = Math.max(places[i], (places[i - 1] ?? -13) + 13)));
-      places.forEach((_, i) => (places[i] = Math.min(places[i], y(0) - 13 * (places.length - 1 - i))));
+      const right = width - 124;
+      const x = scale(from, to, left, right);
+      const y = scale(0, top, height - 22, 8);
+      const edge = (/** @type {number} */ i) => x(from + i * each);
+      const stops = peak.map((_, i) => edge(i + 0.5));
+      const places = spreadLabels(
+        lines.map(({ value }) => y(Math.min(value, top))),
+        y(0),
+      );
       return {
         stops,
         shapes: [
-          ...valueAxis(ticks(0, top, 4, resource === CPU ? 1 : top < 2 * GiB ? MiB : GiB), y, left, right, format), ...timeAxis(from, to, x, y(0)),
-          path("requested", peak.map((value, i) => (value >= 0 ? `M${edge(i)} ${y(0)}V${y(value)}H${edge(i + 1)}V${y(0)}z` : ""))),
-          path("mean", mean.map((value, i) => (value >= 0 ? (mean[i - 1] >= 0 ? `L${stops[i]} ${y(value)}` : `M${edge(i)} ${y(value)}H${stops[i]}`) : ""))),
+          ...valueAxis(ticks(0, top, 4, resource === CPU ? 1 : top < 2 * GiB ? MiB : GiB), y, left, right, format),
+          ...timeAxis(from, to, x, y(0)),
+          path(
+            "requested",
+            peak.map((value, i) => (value >= 0 ? `M${edge(i)} ${y(0)}V${y(value)}H${edge(i + 1)}V${y(0)}z` : "")),
+          ),
+          path(
+            "mean",
+            mean.map((value, i) =>
+              value >= 0 ? (mean[i - 1] >= 0 ? `L${stops[i]} ${y(value)}` : `M${edge(i)} ${y(value)}H${stops[i]}`) : "",
+            ),
+          ),
           ...lines.flatMap(({ value, style, text }, i) => [
             path(style, value > top ? [] : [`M${left} ${y(value)}H${right}`]),
-            label(right + (value > top ? -6 : 6), places[i], `${value > top ? "↑ " : ""}${text} ${format(value)}`, "start", style),
+            label(
+              right + (value > top ? -6 : 6),
+              places[i],
+              `${value > top ? "↑ " : ""}${text} ${format(value)}`,
+              "start",
+              style,
+            ),
           ]),
-          path("kill", Object.keys(killed).map(Number).map((i) => cross(stops[i], y(peak[i] || trace.top)))),
+          path(
+            "kill",
+            Object.keys(killed)
+              .map(Number)
+              .map((i) => cross(stops[i], y(peak[i] || trace.top))),
+          ),
         ],
-        describe: (i) => `${moment(from + i * each)} UTC: ` + (peak[i] >= 0 ? `mean ${format(mean[i])}, highest ${format(peak[i])}` : "no sample") +
+        describe: (i) =>
+          `${dateTime(from + i * each)} UTC: ` +
+          (peak[i] >= 0 ? `mean ${format(mean[i])}, highest ${format(peak[i])}` : "no sample") +
           (killed[i] ? `, ${counted(killed[i], "OOM kill")}.` : "."),
       };
     },
   });
 }
 
-/** @param {Data} data */
+/**
+ * findingList returns the table of findings. A finding on a listed workload links to that workload.
+ * @param {Data} data
+ */
 function findingList({ findings, workloads }) {
   if (!findings) return [];
   const linked = new Set(workloads?.map(linkTo));
-  return [new List({
-    noun: "finding", items: findings, rows: 10, namespace: (f) => (f.object.kind === "Namespace" ? f.object.name : f.object.namespace),
-    text: (f) => [f.severity, f.rule, f.object.kind, nameOf(f.object), f.message].join(" "),
-    columns: [
-      { title: "Severity", style: "wide", key: (f) => f.severity, cell: (f) => html("span", { class: f.severity === "error" ? "alarm" : "" }, f.severity) },
-      { title: "Rule", style: "short", key: (f) => f.rule, cell: (f) => f.rule },
-      {
-        title: "Object", style: "name", key: (f) => nameOf(f.object),
-        cell: (f) => [linked.has(linkTo(f.object)) ? html("a", { href: linkTo(f.object) }, nameOf(f.object)) : nameOf(f.object), html("small", {}, f.object.kind)],
-      },
-      { title: "What, and the fix", style: "prose long", cell: (f) => [`${f.message}.`, html("small", {}, f.fix)] },
-    ],
-  }).element];
+  return [
+    new List({
+      noun: "finding",
+      items: findings,
+      rows: 10,
+      namespace: (f) => (f.object.kind === "Namespace" ? f.object.name : f.object.namespace),
+      text: (f) => [f.severity, f.rule, f.object.kind, nameOf(f.object), f.message].join(" "),
+      columns: [
+        {
+          title: "Severity",
+          style: "wide",
+          key: (f) => f.severity,
+          cell: (f) => html("span", { class: f.severity === "error" ? "alarm" : "" }, f.severity),
+        },
+        { title: "Rule", style: "short", key: (f) => f.rule, cell: (f) => f.rule },
+        {
+          title: "Object",
+          style: "name",
+          key: (f) => nameOf(f.object),
+          cell: (f) => [
+            linked.has(linkTo(f.object)) ? html("a", { href: linkTo(f.object) }, nameOf(f.object)) : nameOf(f.object),
+            html("small", {}, f.object.kind),
+          ],
+        },
+        { title: "What, and the fix", style: "prose long", cell: (f) => [`${f.message}.`, html("small", {}, f.fix)] },
+      ],
+    }).element,
+  ];
 }
