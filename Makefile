@@ -56,6 +56,7 @@ lab:
 lint:
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+	hack/check-js
 	go mod tidy -diff
 	go run ./hack/gendocs -check
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
