@@ -44,7 +44,7 @@ func FuzzUsage(f *testing.F) {
 	args := []string{"plan", "-f", smallCluster, "--usage", "-"}
 	for _, seed := range [][]byte{must(os.ReadFile(writeUsage(f))), []byte(spreadsheet)} {
 		// If a seed were refused at its header, its mutations would never reach the parsers of times and numbers.
-		if _, stderr, code := call(f, seed, args...); code == 2 {
+		if _, stderr, code := runCommand(f, seed, args...); code == 2 {
 			f.Fatalf("the seed %.80q is refused: %s", seed, stderr)
 		}
 		f.Add(seed)
