@@ -60,7 +60,7 @@ func newShop(t *testing.T, l *lab.Lab) (r rollouts, usage string) {
 		w.Replicas = &replicas
 		return w
 	}
-	add("Deployment", "web", 8).Budget("7") // its strategy would take two at once
+	add("Deployment", "web", 8).Budget("7") // Its strategy would take two at once.
 	add("StatefulSet", "db", 3).Budget("2")
 	autoscale(add("Deployment", "api", 2))
 	usage = historyOf(t, b)

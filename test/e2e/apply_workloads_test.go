@@ -182,7 +182,9 @@ func (a awkward) noticesReleases() {
 
 	// A plan of an earlier release has neither field, and lowered limits.
 	c := &plan.Workloads[0].Containers[0]
-	c.Image, c.Runtime, c.Limits.Memory = "", "", new(resource.MustParse("512Mi"))
+	c.Image = ""
+	c.Runtime = ""
+	c.Limits.Memory = new(resource.MustParse("512Mi"))
 	path := a.save(plan)
 	a.patchApp("web", `"args": ["java", "-Xmx800m"]`)
 	contains(a.TB, a.apply(1, path), "may use 800Mi by its settings, and its planned memory limit is 512Mi")

@@ -41,7 +41,9 @@ func liveCluster(t *testing.T, replicas int, flags ...string) *lab.ControlPlane 
 	spec := fx.Spec("10m/10Mi", "-/-")
 	spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "sesame"}}
 	for i, pod := range b.Deploy("web", spec, make([]string, replicas)...).Pods {
-		pod.Spec.NodeName, pod.Status.Phase, pod.OwnerReferences[0].APIVersion = b.Nodes[i%4].Name, corev1.PodRunning, "apps/v1"
+		pod.Spec.NodeName = b.Nodes[i%4].Name
+		pod.Status.Phase = corev1.PodRunning
+		pod.OwnerReferences[0].APIVersion = "apps/v1"
 	}
 	check(t, cp.Create(t.Context(), &b.Objects))
 	return cp
@@ -79,7 +81,7 @@ func userWith(tb testing.TB, cp *lab.ControlPlane, without ...string) string {
 	config := *cp.Config
 	config.BearerToken = token
 	client := must(kubernetes.NewForConfig(&config))(tb)
-	check(tb, lab.Eventually(ctx, func(ctx context.Context) error { // until the authorizer has seen the binding
+	check(tb, lab.Eventually(ctx, func(ctx context.Context) error { // Until the authorizer has seen the binding.
 		_, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		return err
 	}))
@@ -158,7 +160,8 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 			got = append(got, fmt.Sprintf("%v %s/%s", rule.Verbs, rule.APIGroups[0], resource))
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -177,7 +180,7 @@ func TestAnExpiredListStartsAgain(t *testing.T) {
 			}
 		}
 		if r.URL.Path == "/api/v1/pods" && r.FormValue("limit") == "1000" {
-			continued.Add(100) // the list has started again, with larger pages
+			continued.Add(100) // The list has started again, with larger pages.
 		}
 		return false
 	}), "report")...)
@@ -203,12 +206,14 @@ func TestWatchAppends(t *testing.T) {
 		go func() { code <- cli.Main(ctx, append(args, flags...), nil, io.Discard, &log) }()
 		err := lab.Eventually(ctx, func(ctx context.Context) error {
 			var report bytes.Buffer
-			if cli.Main(ctx, []string{"plimsoll", "report", "-f", out, "-o", "yaml"}, nil, &report, &report); !strings.Contains(report.String(), "peak: "+peak) {
+			cli.Main(ctx, []string{"plimsoll", "report", "-f", out, "-o", "yaml"}, nil, &report, &report)
+			if !strings.Contains(report.String(), "peak: "+peak) {
 				return errors.New(report.String())
 			}
 			return nil
 		})
-		if stop(); <-code != 0 || err != nil {
+		stop()
+		if <-code != 0 || err != nil {
 			t.Fatalf("%v\n%s", err, &log)
 		}
 		return log.String()

@@ -46,7 +46,7 @@ func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
 	must(cp.StartScheduler(t.Context()))(t)
 	must(cp.StartControllers(t.Context()))(t)
 	var kubelets sync.WaitGroup
-	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
+	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // Without it, the test fails by itself.
 	t.Cleanup(kubelets.Wait)
 
 	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t), options: &controller.Options{PlaceholderImage: "none", HealthAddress: "0"}}
@@ -89,7 +89,9 @@ func (c *colocation) startControllerWith(webhook string, config *rest.Config) (s
 	ctx, cancel := context.WithCancel(context.Background())
 	file := must(os.Create(filepath.Join(c.TempDir(), "log")))(c.TB)
 	o, done := *c.options, make(chan error)
-	o.Namespace, o.WebhookAddress, o.Log = lab.Namespace, webhook, slog.New(slog.NewTextHandler(file, nil))
+	o.Namespace = lab.Namespace
+	o.WebhookAddress = webhook
+	o.Log = slog.New(slog.NewTextHandler(file, nil))
 	go func() { done <- controller.Run(ctx, config, o) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
@@ -131,7 +133,7 @@ func (c *colocation) agent(node string) (set func(use string)) {
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
 		for tick := time.Tick(time.Second); c.Context().Err() == nil; <-tick {
-			_ = report() // the next one makes up for it
+			_ = report() // The next one makes up for it.
 		}
 	})
 	c.Cleanup(ticking.Wait)

@@ -35,7 +35,7 @@ func TestController(t *testing.T) {
 	c := installColocation(t)
 	stopLeader := c.startController(freeAddress(t))
 	leader := c.awaitLeader("")
-	c.startController(c.webhook) // so the webhook is served by a replica that does not lead
+	c.startController(c.webhook) // So the webhook is served by a replica that does not lead.
 
 	c.run("settings are defaulted and checked", poolSettings)
 	c.run("a rehearsal checks a pool as the API server does", rehearsalChecksPools)
@@ -215,7 +215,7 @@ func hotNode(c *colocation) {
 	c.submit("hot", lab.Pod("online", "100m/1Gi", "-/-"))
 	c.awaitRunning("online")
 
-	use("7/30Gi") // between the thresholds
+	use("7/30Gi") // Between the thresholds.
 	release()
 	c.AwaitGone("guarded")
 	c.AwaitState("hot", v1alpha1.StateHot)
@@ -247,7 +247,9 @@ func staleData(c *colocation) {
 
 func agentRights(c *colocation) {
 	pod := lab.Pod("agent", "-/-", "-/-")
-	pod.Namespace, pod.Spec.NodeName, pod.Spec.ServiceAccountName = lab.Namespace, "silent", "plimsoll-agent"
+	pod.Namespace = lab.Namespace
+	pod.Spec.NodeName = "silent"
+	pod.Spec.ServiceAccountName = "plimsoll-agent"
 	c.Check(c.API.Create(c.Context(), pod))
 	agent := must(client.New(c.configFor("plimsoll-agent", pod.Name), client.Options{Scheme: c.API.Scheme()}))(c.TB)
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"status": {"agent": {"cause": "a test"}}}`))

@@ -40,7 +40,7 @@ func TestLivePlanMatchesThePlanFromFiles(t *testing.T) {
 	check(t, errors.Join(file.WriteHistory(movedHistory{history, window}), file.WriteObjects(objects), file.Close()))
 	want := document[v1alpha1.Plan](t, "plan", "-f", path)
 
-	const whole = "--history=15d" // so that the time that passes here drops no sample
+	const whole = "--history=15d" // So that the time that passes here drops no sample.
 	load := func(store *lab.Store) {
 		check(t, store.Load(t.Context(), lab.Scrape{
 			Pods: objects.Pods, History: history, End: window.Time(window.Steps - 1), Twice: "node-03", Restarts: "search", GapFrom: 1500, GapTo: 1524,
@@ -95,7 +95,8 @@ func comparePlans(t *testing.T, want, got *v1alpha1.Plan) {
 				if pair[0] != nil && pair[1] != nil {
 					off = math.Abs(pair[1].AsApproximateFloat64()/pair[0].AsApproximateFloat64() - 1)
 				}
-				if worst = max(worst, off); off > tolerance {
+				worst = max(worst, off)
+				if off > tolerance {
 					t.Errorf("%s, container %s: got %v, want %v\n%s\n%s", w.ObjectRef, c.Name, pair[1], pair[0], live.Reason, c.Reason)
 				}
 			}

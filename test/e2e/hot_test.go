@@ -91,7 +91,8 @@ func hotNodeCools(c *colocation, whileDown func(func())) {
 	newcomer := lab.Pod("newcomer", "100m/1Mi", "-/-")
 	newcomer.Spec.NodeSelector = map[string]string{"pool": "hot"}
 	c.Check(c.API.Create(c.Context(), newcomer))
-	if c.awaitRunning("newcomer"); c.Pod("newcomer").Spec.NodeName == "h1" {
+	c.awaitRunning("newcomer")
+	if c.Pod("newcomer").Spec.NodeName == "h1" {
 		c.Error("a new pod has been placed on the hot node")
 	}
 

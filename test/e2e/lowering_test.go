@@ -86,8 +86,9 @@ func (c *colocation) createDaemonSet(name, node string) *appsv1.DaemonSet {
 }
 
 // awaitDaemon returns the name of a DaemonSet's pod, once one runs that is not the former one.
-func (c *colocation) awaitDaemon(set *appsv1.DaemonSet, node, former string) (name string) {
+func (c *colocation) awaitDaemon(set *appsv1.DaemonSet, former string) (name string) {
 	c.Helper()
+	node := set.Spec.Template.Spec.NodeSelector["name"]
 	c.Await(func() error {
 		pods := c.runningOn(node, client.MatchingLabels(set.Spec.Selector.MatchLabels))
 		if len(pods) != 1 || pods[0].Name == former {
@@ -115,24 +116,24 @@ func loweringSparesDaemons(c *colocation, whileDown func(func())) {
 	c.playAgents(false, node)
 	c.AwaitAdvertised(node, "15")
 	logs := c.createDaemonSet("logs", node)
-	first := c.awaitDaemon(logs, node, "")
+	first := c.awaitDaemon(logs, "")
 	names := c.fillNode(node, 14, 3)
 	c.SetOnlinePool(node, `{"overcommit": {"cpu": 1}}`)
 	c.AwaitBlocked(node, true)
 
 	// A replacement gets the room, although older pods wait for it. It needs no controller for that.
 	c.removeAtOnce(first)
-	second := c.awaitDaemon(logs, node, first)
+	second := c.awaitDaemon(logs, first)
 	whileDown(func() {
 		c.removeAtOnce(second)
-		c.awaitDaemon(logs, node, second)
+		c.awaitDaemon(logs, second)
 	})
 
 	// A new DaemonSet gets the first room that there is.
 	metrics := c.createDaemonSet("metrics", node)
 	c.awaitPendingDaemon(metrics)
 	c.removeAtOnce(names[:2]...)
-	c.awaitDaemon(metrics, node, "")
+	c.awaitDaemon(metrics, "")
 	c.AwaitAdvertised(node, "14")
 
 	// A critical pod preempts only as much as it needs.

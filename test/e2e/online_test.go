@@ -92,9 +92,10 @@ func (c *colocation) playAgents(pinsCPUs bool, nodes ...string) {
 			}
 			before, reading := twin.DeepCopy(), &engine.Reading{Time: time.Now(), Span: every, Census: every}
 			for _, pod := range pods.Items {
-				use, _ := resource.ParseQuantity(pod.Labels[useLabel]) // without one it is idle
+				use, _ := resource.ParseQuantity(pod.Labels[useLabel]) // Without one it is idle.
 				p := engine.PodReading{Pod: engine.ReadPod(&pod), Use: cluster.Amounts{use.MilliValue(), cluster.GiB}}
-				reading.Pods, reading.Node = append(reading.Pods, p), reading.Node.Plus(p.Use)
+				reading.Pods = append(reading.Pods, p)
+				reading.Node = reading.Node.Plus(p.Use)
 			}
 			twin.Status.Agent = guard.Report(&twin.Spec, reading, guard.Decide(&twin.Spec, reading))
 			twin.Status.Agent.PinsCPUs = &pinsCPUs
@@ -102,7 +103,7 @@ func (c *colocation) playAgents(pinsCPUs bool, nodes ...string) {
 		}
 		agents.Go(func() {
 			for tick := time.Tick(every); c.Context().Err() == nil; <-tick {
-				_ = report() // the next one makes up for it
+				_ = report() // The next one makes up for it.
 			}
 		})
 	}
@@ -128,7 +129,8 @@ func withoutPolicyAPI(c *colocation) {
 func onlineSettings(c *colocation) {
 	c.CreateOnlinePool("plain", `{"nodeSelector": {"matchLabels": {"no": "node"}}, "overcommit": {}, "hotNodes": {"moves": {}}}`)
 	got, want := c.OnlinePool("plain").Spec, online.Defaults()
-	if want.NodeSelector = got.NodeSelector; !gocmp.Equal(want, got) {
+	want.NodeSelector = got.NodeSelector
+	if !gocmp.Equal(want, got) {
 		c.Errorf("the CRD's defaults are not the engine's:\n%s", gocmp.Diff(want, got))
 	}
 	for spec, want := range map[string]string{
@@ -152,7 +154,7 @@ func awaitsPolicy(c *colocation) {
 	c.AwaitAdvertised("big", "88")
 
 	c.Check(c.cp.InstallChart(c.Context(), "--set=controller.replicas=0,overcommit.enabled=true"))
-	c.Await(func() error { // the API server takes a moment to load it
+	c.Await(func() error { // The API server takes a moment to load it.
 		node, patch := c.Node("big"), `{"metadata": {"annotations": {"plimsoll.dev/advertised-cpu": "99"}}}`
 		err := c.API.Status().Patch(c.Context(), node, client.RawPatch(types.MergePatchType, []byte(patch)), client.DryRunAll)
 		return errors.Join(err, lab.Lacks(node.Status.Allocatable.Cpu().String(), "99"))
@@ -237,7 +239,7 @@ func exclusiveCPUs(c *colocation) {
 	c.playAgents(true, "static")
 	c.playAgents(false, "shared")
 	c.AwaitAdvertised("shared", "20")
-	c.AwaitAdvertised("static", "10") // it has only six more CPUs to pin
+	c.AwaitAdvertised("static", "10") // It has only six more CPUs to pin.
 	for _, name := range []string{"first", "second"} {
 		c.submit("static", lab.Pod(name, "6/1Gi", "-/-"))
 		c.awaitRunning(name)

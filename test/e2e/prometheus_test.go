@@ -108,7 +108,8 @@ func TestPodsThatAreGoneCountAtTheirRequests(t *testing.T) {
 		restarts := lab.Series{Labels: labels.With("__name__", prometheus.RestartsMetric, "pod", "web")}
 		for hour := range 76 {
 			at := time.Now().Add(time.Duration(hour-75) * time.Hour)
-			requests.Samples, restarts.Samples = append(requests.Samples, lab.Sample{Time: at, Value: 7}), append(restarts.Samples, lab.Sample{Time: at})
+			requests.Samples = append(requests.Samples, lab.Sample{Time: at, Value: 7})
+			restarts.Samples = append(restarts.Samples, lab.Sample{Time: at})
 		}
 		state = append(state, requests, restarts, lab.Series{Labels: restarts.Labels.With("pod", "build"), Samples: restarts.Samples})
 	}
@@ -218,7 +219,8 @@ func TestCredentials(t *testing.T) {
 			var refuse atomic.Bool
 			server := inFrontOf(t, s.store.URL, nil, func(w http.ResponseWriter, r *http.Request) bool {
 				path, prefixed := strings.CutPrefix(r.URL.Path, "/prefix")
-				if r.URL.Path = path; refuse.Load() || !prefixed || !tt.admits(r) {
+				r.URL.Path = path
+				if refuse.Load() || !prefixed || !tt.admits(r) {
 					http.Error(w, fmt.Sprint(r.Header), http.StatusUnauthorized)
 					return true
 				}

@@ -133,7 +133,7 @@ func newTheatre(t *testing.T) *theatre {
 	th.Check(cp.Create(t.Context(), &b.Objects))
 
 	var kubelets sync.WaitGroup
-	kubelets.Go(func() { // without it, the test fails by itself
+	kubelets.Go(func() { // Without it, the test fails by itself.
 		_ = cp.PlayNodes(t.Context(), []string{"n1", "n2", "n3", "n4", "n5", "n6"}, th.alive)
 	})
 	t.Cleanup(kubelets.Wait)
@@ -186,7 +186,7 @@ func (th *theatre) drain(nodes []string) {
 	want, drained := th.rehearse("--drain="+strings.Join(nodes, ","), "--for=30d"), map[string]int{}
 	cordon(true)
 	defer cordon(false)
-	th.Await(func() error { // a scheduler that had yet to see the cordon would send pods back, to be evicted twice
+	th.Await(func() error { // A scheduler that had yet to see the cordon would send pods back, to be evicted twice.
 		if slices.ContainsFunc(nodes, func(name string) bool { return len(th.Node(name).Spec.Taints) == 0 }) {
 			return errors.New("the cordon has not been noticed")
 		}

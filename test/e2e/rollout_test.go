@@ -42,7 +42,7 @@ func newRollouts(t *testing.T, l *lab.Lab, objects *cluster.Objects, flags ...st
 	r := rollouts{lab.NewSite(t, cp), cp}
 	r.Check(cp.Create(t.Context(), objects))
 	var kubelets sync.WaitGroup
-	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // without it, the test fails by itself
+	kubelets.Go(func() { _ = cp.PlayKubelets(t.Context()) }) // Without it, the test fails by itself.
 	t.Cleanup(kubelets.Wait)
 	r.Check(cp.StartRollouts(t.Context(), objects, flags...))
 	var short []string
@@ -130,7 +130,8 @@ func (r rollouts) guardBudgets() {
 			if b.Namespace != pod.Namespace || !selectors[i].Matches(labels.Set(pod.Labels)) {
 				continue
 			}
-			if ready[i][pod.UID] = true; gone || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning {
+			ready[i][pod.UID] = true
+			if gone || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning {
 				delete(ready[i], pod.UID)
 			}
 			if len(ready[i]) < int(b.Status.DesiredHealthy) {
@@ -192,7 +193,8 @@ func (r rollouts) checkApplied(plan *v1alpha1.Plan) {
 	r.awaitCalm()
 	retired := map[string]bool{}
 	for _, node := range plan.Nodes {
-		if retired[node.Name] = node.Action == v1alpha1.ActionRetire; r.Node(node.Name).Spec.Unschedulable != retired[node.Name] {
+		retired[node.Name] = node.Action == v1alpha1.ActionRetire
+		if r.Node(node.Name).Spec.Unschedulable != retired[node.Name] {
 			r.Errorf("node %s is to %s, and its cordon says otherwise", node.Name, node.Action)
 		}
 	}

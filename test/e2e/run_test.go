@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	m.Run()
-	_ = os.RemoveAll(home) // it is in the temporary folder
+	_ = os.RemoveAll(home) // It is in the temporary folder.
 }
 
 // plimsoll runs the command line, and requires an exit code.
@@ -84,7 +84,7 @@ func inFrontOf(tb testing.TB, target string, transport http.RoundTripper, interc
 			proxy.ServeHTTP(w, r)
 		}
 	}))
-	server.Config.ErrorLog = log.New(io.Discard, "", 0) // tests provoke failed handshakes
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Tests provoke failed handshakes.
 	tb.Cleanup(server.Close)
 	return server
 }

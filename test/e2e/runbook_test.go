@@ -39,7 +39,8 @@ type folder struct {
 func (r rollouts) planOut(args ...string) folder {
 	r.Helper()
 	f := folder{rollouts: r, dir: r.TempDir()}
-	f.path, f.plan = filepath.Join(f.dir, "plan.json"), r.plan(append([]string{"--rehearse=false", "--out", f.dir}, args...)...)
+	f.path = filepath.Join(f.dir, "plan.json")
+	f.plan = r.plan(append([]string{"--rehearse=false", "--out", f.dir}, args...)...)
 	return f
 }
 
@@ -91,7 +92,7 @@ func (f folder) checkAdmitted() {
 	}
 	for _, w := range f.plan.Workloads {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "trial"}, Spec: templates[w.Name].Spec}
-		f.Await(func() error { return f.API.Create(f.Context(), pod, client.DryRunAll) }) // a new quota refuses all until it has been counted
+		f.Await(func() error { return f.API.Create(f.Context(), pod, client.DryRunAll) }) // A new quota refuses all until it has been counted.
 		for i, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			if got := (cluster.Size{Requests: cluster.AmountsOf(c.Resources.Requests), Limits: cluster.AmountsOf(c.Resources.Limits)}); got != cluster.SizeIn(w.Containers[i].Size) {
 				f.Errorf("%s: container %s is admitted with %s", w.ObjectRef, c.Name, got)
@@ -110,7 +111,7 @@ func (r rollouts) deleteCordoned() {
 		}
 		r.Check(r.API.Delete(r.Context(), &node))
 		for _, pod := range pods {
-			if pod.Spec.NodeName == node.Name { // the garbage collector would take a minute
+			if pod.Spec.NodeName == node.Name { // The garbage collector would take a minute.
 				r.Check(client.IgnoreNotFound(r.API.Delete(r.Context(), &pod, client.GracePeriodSeconds(0))))
 			}
 		}
@@ -199,7 +200,9 @@ func TestRunbook(t *testing.T) {
 	add("Deployment", "ledger", 2, v1alpha1.ClassCritical).Template.Spec.Tolerations = []corev1.Toleration{{Key: "own", Operator: corev1.TolerationOpExists}}
 	add("StatefulSet", "db", 2, v1alpha1.ClassMemoryHeavy)
 	job := add("CronJob", "nightly", 0, v1alpha1.ClassBatch)
-	job.APIVersion, job.Schedule, job.Template.Spec.RestartPolicy = "batch/v1", "0 2 * * *", corev1.RestartPolicyNever
+	job.APIVersion = "batch/v1"
+	job.Schedule = "0 2 * * *"
+	job.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	usage := historyOf(t, b)
 	b.Add("DaemonSet", "agent", fixture.Spec("10m/10Mi", "-/10Mi"))
 	r := newRollouts(t, l, &b.Objects)
@@ -218,7 +221,7 @@ func TestRunbook(t *testing.T) {
 	r.awaitCalm()
 	stdout, _ := r.plimsoll(0, "apply", "--plan", f.path, "--verify", "--wave=1")
 	contains(t, stdout, "Live and healthy: 4 of 4")
-	f.take("steps/*-pool-members", "steps/*-quotas", "steps/*-quotas", "steps/*-colocation") // a script can be run again
+	f.take("steps/*-pool-members", "steps/*-quotas", "steps/*-quotas", "steps/*-colocation") // A script can be run again.
 	r.awaitCalm()
 	r.plimsoll(0, applying(f.path, "--confirm")...)
 	r.checkApplied(f.plan)
@@ -233,7 +236,7 @@ func TestRunbook(t *testing.T) {
 	t.Run("planning again has nothing to add", func(t *testing.T) {
 		again := r.in(t).planOut("--usage", usage, "--policy", policy).plan
 		for _, change := range slices.Concat(again.Guardrails, again.Proposals.Split.Changes) {
-			if change.Manifest != nil && change.Topic != v1alpha1.TopicColocation && change.Topic != v1alpha1.TopicSpread { // pools are not read, and pods have moved
+			if change.Manifest != nil && change.Topic != v1alpha1.TopicColocation && change.Topic != v1alpha1.TopicSpread { // Pools are not read, and pods have moved.
 				t.Errorf("it proposes %+v", change)
 			}
 		}
@@ -274,7 +277,9 @@ func TestRunbook(t *testing.T) {
 
 func autoscale(w *fixture.Workload) *autoscalingv2.HorizontalPodAutoscaler {
 	hpa := w.Autoscale(corev1.ResourceCPU, 30)
-	hpa.Spec.ScaleTargetRef.APIVersion, hpa.Spec.MinReplicas, hpa.Spec.Metrics[0].Type = "apps/v1", new(int32(2)), autoscalingv2.ResourceMetricSourceType
+	hpa.Spec.ScaleTargetRef.APIVersion = "apps/v1"
+	hpa.Spec.MinReplicas = new(int32(2))
+	hpa.Spec.Metrics[0].Type = autoscalingv2.ResourceMetricSourceType
 	hpa.Spec.Metrics[0].Resource.Target.Type = autoscalingv2.UtilizationMetricType
 	return hpa
 }

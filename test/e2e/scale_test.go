@@ -107,7 +107,7 @@ func fetchMetrics(address string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = response.Body.Close() }() // it has been read
+	defer func() { _ = response.Body.Close() }() // It has been read.
 	return io.ReadAll(response.Body)
 }
 

@@ -189,7 +189,8 @@ func (d *duel) run() {
 
 		var now *corev1.Pod
 		check(d, lab.Eventually(d.Context(), func(ctx context.Context) (err error) {
-			if now, err = pods.Get(ctx, pod.Name, metav1.GetOptions{}); err == nil && len(now.Status.Conditions) == 0 {
+			now, err = pods.Get(ctx, pod.Name, metav1.GetOptions{})
+			if err == nil && len(now.Status.Conditions) == 0 {
 				return fmt.Errorf("the scheduler has not tried %s", pod.Name)
 			}
 			return err
@@ -242,7 +243,8 @@ func (d *duel) predict(pod *corev1.Pod) prediction {
 // readLine holds back a line that the scheduler is still writing.
 func (d *duel) readLine() (line string, err error) {
 	line, err = d.log.ReadString('\n')
-	if line, d.partial = d.partial+line, ""; err != nil {
+	line, d.partial = d.partial+line, ""
+	if err != nil {
 		d.partial = line
 	}
 	return line, err
@@ -277,12 +279,13 @@ func (d *duel) loggedScores(pod *corev1.Pod) map[string]map[string]int64 {
 }
 
 func (d *duel) comparePlacement(p prediction, pod *corev1.Pod, logged map[string]map[string]int64) {
-	if d.seen["placed"]++; len(p.scores) == 0 {
+	d.seen["placed"]++
+	if len(p.scores) == 0 {
 		d.Errorf("the scheduler chose %s, and the model says: %s", pod.Spec.NodeName, p.Explain(p.pod))
 		return
 	}
 	if len(logged) == 0 && len(p.scores) == 1 {
-		logged = p.scores // one feasible node is not scored
+		logged = p.scores // One feasible node is not scored.
 	}
 	if diff := cmp.Diff(logged, p.scores); diff != "" {
 		d.Errorf("feasible nodes and scores differ (-scheduler +model):\n%s", diff)
@@ -314,7 +317,9 @@ func (d *duel) finishPreemption(pod *corev1.Pod, node string) (victims []string)
 	}
 	d.objects.Pods = slices.DeleteFunc(d.objects.Pods, func(other *corev1.Pod) bool { return slices.Contains(victims, other.Name) })
 
-	pod.Spec.NodeName, pod.ResourceVersion, pod.UID = node, "", ""
+	pod.Spec.NodeName = node
+	pod.ResourceVersion = ""
+	pod.UID = ""
 	// The API server has merged these into the selectors, and refuses to do so twice.
 	text := regexp.MustCompile(`,"(mis)?matchLabelKeys":\["tier"\]`).ReplaceAll(must(json.Marshal(pod))(d), nil)
 	again := &corev1.Pod{}
@@ -346,7 +351,8 @@ func (d *duel) comparePreemption(p prediction, pod *corev1.Pod, node string) {
 	if !slices.Equal(slices.Sorted(slices.Values(victims)), slices.Sorted(slices.Values(predicted))) {
 		d.Errorf("the scheduler's victims are %v and the model's %v", victims, predicted)
 	}
-	if d.seen["preempted"]++; options[i].Violations > 0 {
+	d.seen["preempted"]++
+	if options[i].Violations > 0 {
 		d.seen["preempted against a budget"]++
 	}
 }
@@ -355,7 +361,8 @@ func (d *duel) comparePending(p prediction, pod *corev1.Pod, message string) {
 	if predicted := p.FailureMessage(p.pod); predicted != message {
 		d.Errorf("the messages differ:\nscheduler: %s\nmodel:     %s", message, predicted)
 	}
-	if d.seen["Pending"]++; p.Pod(p.pod).NeverPreempts {
+	d.seen["Pending"]++
+	if p.Pod(p.pod).NeverPreempts {
 		d.seen["never preempts"]++
 	}
 	if p.Explain(p.pod).Reasons[placement.NotNamed.String()] > 0 {

@@ -253,7 +253,7 @@ func rangesAndQuotas(c *colocation) {
 func injectedSidecar(c *colocation) {
 	mesh := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
-		body, _ := io.ReadAll(r.Body) // a broken request fails the pod, and so the test
+		body, _ := io.ReadAll(r.Body) // A broken request fails the pod, and so the test.
 		if json.Unmarshal(body, &review) == nil {
 			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(
 				`[{"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh", "image": "mesh", "resources": {"requests": {"cpu": "100m"}}}}]`)}

@@ -82,7 +82,7 @@ func (c *container) record(row usage.Row, first int) (all []Series) {
 		if killed || (c.Namespace == c.Restarts && step%grid.StepsIn(24*time.Hour) == 100) {
 			all = append(all, c.cadvisor(now.lingering(grid))...)
 			now = incarnation{}
-			c.restarts = c.restarts + 1
+			c.restarts++
 			c.cpu = 0
 			c.periods = 0
 			c.throttled = 0

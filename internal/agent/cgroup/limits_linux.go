@@ -66,7 +66,7 @@ func (l Limit) property(value int64) dbus.Property {
 		setting = 0 // "idle"
 	case CPUMax:
 		name = "CPUQuotaPerSecUSec"
-		setting = setting * 1000
+		setting *= 1000
 	case MemoryHigh:
 		name = "MemoryHigh"
 	default:

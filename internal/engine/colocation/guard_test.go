@@ -221,7 +221,7 @@ func TestAPodThatStallsByItselfThrottlesBatchOnlyBriefly(t *testing.T) {
 		job.Use[cpu] = 7000
 		if orders.Batch[0].Amounts[cpu] > 0 {
 			job.Use[cpu] = orders.Batch[0].Amounts[cpu]
-			throttled = throttled + 1
+			throttled++
 		}
 		if len(orders.Evict) > 0 {
 			t.Fatalf("%+v", orders.Evict[0])
@@ -396,7 +396,7 @@ func TestVictimsAreEnoughAndNoneCanBeSpared(t *testing.T) {
 		chosen := chooseVictims(candidates, need)
 		highest := int32(-1)
 		for _, c := range chosen {
-			freed = freed + c.frees
+			freed += c.frees
 			highest = max(highest, c.pod.Priority)
 		}
 		var lower int64

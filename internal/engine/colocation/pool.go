@@ -34,8 +34,8 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 	for _, node := range nodes {
 		a := cmp.Or(node.Status.Admission, &v1alpha1.Admission{State: v1alpha1.StateStale, Message: "it has not been looked at yet"})
 		states[a.State]++
-		s.Nodes = s.Nodes + 1
-		s.BatchPods = s.BatchPods + a.BatchPods
+		s.Nodes++
+		s.BatchPods += a.BatchPods
 		capacity = capacity.Plus(cluster.AmountsIn(a.Capacity))
 		allocated = allocated.Plus(cluster.AmountsIn(a.Allocated))
 		switch {

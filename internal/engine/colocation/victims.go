@@ -55,7 +55,7 @@ func chooseVictims(candidates []candidate, need int64) (chosen []candidate) {
 	for _, c := range sortForEviction(candidates) {
 		if need > 0 && c.frees > 0 {
 			chosen = append(chosen, c)
-			need = need - c.frees
+			need -= c.frees
 		}
 	}
 	for i, c := range slices.Backward(slices.Clone(chosen)) {

@@ -39,52 +39,57 @@ func TestThresholds(t *testing.T) {
 	}
 }
 
-// The naive version hands out a millicore at a time, as a kernel does, to whoever has had the least for its weight.
+// shareNaively hands out a millicore at a time, as a kernel does, to whoever has had the least for its weight.
+func shareNaively(capacity int, claims []Claim) []float64 {
+	var burstable int64
+	for _, c := range claims {
+		if c.QoS == corev1.PodQOSBurstable {
+			burstable += c.Request
+		}
+	}
+	got := make([]float64, len(claims))
+	byClass := map[corev1.PodQOSClass]float64{}
+	// virtualTime returns the CPU that a pod's top-level cgroup has had for its weight, and the same for the pod itself.
+	virtualTime := func(i int) (top, within float64) {
+		c := claims[i]
+		within = got[i] / weight(c.Request)
+		switch c.QoS {
+		case corev1.PodQOSGuaranteed:
+			return within, within
+		case corev1.PodQOSBurstable:
+			return byClass[c.QoS] / weight(burstable), within
+		default:
+			return byClass[c.QoS], within
+		}
+	}
+	for range capacity {
+		next, top, within := -1, math.Inf(1), math.Inf(1)
+		for i, c := range claims {
+			if a, b := virtualTime(i); got[i] < c.Want && (a < top || (a == top && b < within)) {
+				next, top, within = i, a, b
+			}
+		}
+		if next >= 0 {
+			got[next]++
+			byClass[claims[next].QoS]++
+		}
+	}
+	return got
+}
+
 func TestShareCPUAgainstANaiveScheduler(t *testing.T) {
 	const capacity = 8000
 	classes := []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		claims := make([]Claim, 1+random.IntN(8))
-		var burstable int64
 		for i := range claims {
-			c := Claim{QoS: classes[random.IntN(3)], Want: float64(random.IntN(4000))}
-			if c.QoS != corev1.PodQOSBestEffort {
-				c.Request = random.Int64N(2000)
-			}
-			claims[i] = c
-			if c.QoS == corev1.PodQOSBurstable {
-				burstable += c.Request
+			claims[i] = Claim{QoS: classes[random.IntN(3)], Want: float64(random.IntN(4000))}
+			if claims[i].QoS != corev1.PodQOSBestEffort {
+				claims[i].Request = random.Int64N(2000)
 			}
 		}
-		got := make([]float64, len(claims))
-		byClass := map[corev1.PodQOSClass]float64{}
-		// virtualTime returns the CPU that a pod's top-level cgroup has had for its weight, and the same for the pod
-		// itself.
-		virtualTime := func(i int) (top, within float64) {
-			c := claims[i]
-			within = got[i] / weight(c.Request)
-			switch c.QoS {
-			case corev1.PodQOSGuaranteed:
-				return within, within
-			case corev1.PodQOSBurstable:
-				return byClass[c.QoS] / weight(burstable), within
-			default:
-				return byClass[c.QoS], within
-			}
-		}
-		for range capacity {
-			next, top, within := -1, math.Inf(1), math.Inf(1)
-			for i, c := range claims {
-				if a, b := virtualTime(i); got[i] < c.Want && (a < top || (a == top && b < within)) {
-					next, top, within = i, a, b
-				}
-			}
-			if next >= 0 {
-				got[next]++
-				byClass[claims[next].QoS]++
-			}
-		}
+		got := shareNaively(capacity, claims)
 		ShareCPU(capacity, claims)
 		for i, c := range claims {
 			if math.Abs(c.Got-got[i]) > float64(len(claims)) {

@@ -58,11 +58,11 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 				ratios = Ratios{1 + 3*random.Float64(), 1 + random.Float64()/2}
 			case action < 4 && len(pods) > 0:
 				h.Requested = h.Requested.Minus(pods[0].Requested)
-				h.Exclusive = h.Exclusive - pods[0].Exclusive
+				h.Exclusive -= pods[0].Exclusive
 				pods = pods[1:]
 			case h.Requested.Plus(pod.Requested).Within(h.Advertised):
 				h.Requested = h.Requested.Plus(pod.Requested)
-				h.Exclusive = h.Exclusive + pod.Exclusive
+				h.Exclusive += pod.Exclusive
 				pods = append(pods, pod)
 			}
 			now = now.Add(time.Duration(random.IntN(20)) * time.Second)

@@ -3,6 +3,7 @@ package section
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/render"
@@ -28,11 +29,11 @@ func SweepResult(out *render.Builder, s *v1alpha1.Sweep) {
 	}
 
 	// The points are sorted by memory ratio and then by CPU ratio, so they fill the table row by row.
-	header := "MEMORY"
+	header := []string{"MEMORY"}
 	var rows [][]string
 	for _, point := range s.Points {
 		if point.Memory == lowest.Memory {
-			header += fmt.Sprintf("|CPU %gx", point.CPU)
+			header = append(strings.Join(header, "|"), fmt.Sprintf("CPU %gx", point.CPU))
 		}
 		if point.CPU == lowest.CPU {
 			rows = append(rows, []string{fmt.Sprintf("%gx", point.Memory)})
@@ -44,6 +45,6 @@ func SweepResult(out *render.Builder, s *v1alpha1.Sweep) {
 		rows[len(rows)-1] = append(rows[len(rows)-1], cell)
 	}
 	out.Heading("Nodes, their cost a month, and after ! the new incidents")
-	out.Table(header, rows)
+	out.Table(strings.Join(header, "|"), rows)
 	out.Note("A ratio is the allocatable that nodes advertise over what they have. Requests stay as they are.")
 }

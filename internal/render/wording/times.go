@@ -3,6 +3,7 @@ package wording
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -28,18 +29,18 @@ var durationUnits = []struct {
 
 // formatUnits formats a duration in a number of consecutive units, from the largest that is not zero.
 func formatUnits(d v1alpha1.Duration, units int) string {
-	var text string
+	var text strings.Builder
 	rest := time.Duration(d).Round(time.Second)
 	for _, unit := range durationUnits {
 		if rest >= unit.length && units > 0 {
-			text += fmt.Sprintf("%d%s", rest/unit.length, unit.symbol)
+			fmt.Fprintf(&text, "%d%s", rest/unit.length, unit.symbol)
 			rest %= unit.length
 		}
-		if text != "" {
+		if text.Len() > 0 {
 			units--
 		}
 	}
-	return cmp.Or(text, "0s")
+	return cmp.Or(text.String(), "0s")
 }
 
 // PodTime formats seconds that are summed over pods: as pod-minutes under two hours, and otherwise as pod-hours.

@@ -206,6 +206,7 @@ func mustRead(t *testing.T, read func(context.Context) (*cluster.Objects, error)
 
 func TestTheCacheHasTheTrimmedObjectsOfAList(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		compare := func(when string) {
 			listed, err := cache.client.Objects(t.Context(), "")
 			if err != nil {
@@ -245,6 +246,7 @@ func TestTheCacheHasTheTrimmedObjectsOfAList(t *testing.T) {
 
 func TestLatestFollowsTheWatchesAndSendsNoRequest(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		mustRead(t, cache.Latest)
 		server.takeRequests()
 		server.put("nodes", "n1", `"spec": {"unschedulable": true}`)
@@ -268,6 +270,7 @@ func TestFreshHasEveryEarlierWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+				t.Helper()
 				server.lag = c.lag
 				mustRead(t, cache.Fresh)
 				server.takeRequests()
@@ -290,6 +293,7 @@ func TestFreshHasEveryEarlierWrite(t *testing.T) {
 
 func TestAKindThatMayNotBeWatchedIsListedAtEachRead(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		server.refusals["watch pods"] = http.StatusForbidden
 		mustRead(t, cache.Fresh)
 		server.takeRequests()
@@ -307,6 +311,7 @@ func TestAKindThatMayNotBeWatchedIsListedAtEachRead(t *testing.T) {
 
 func TestAForbiddenKindIsReportedAsByAList(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		mustRead(t, cache.Fresh)
 		server.configure(func() { server.refusals["list nodes"] = http.StatusForbidden })
 		if objects := mustRead(t, cache.Fresh); !slices.Equal(objects.Forbidden, []string{"Node"}) || len(objects.Nodes) > 0 {
@@ -322,6 +327,7 @@ func TestAForbiddenKindIsReportedAsByAList(t *testing.T) {
 
 func TestAnAbsentCRDIsNoErrorAndIsFoundOnceInstalled(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		server.refusals["list verticalpodautoscalers"] = http.StatusNotFound
 		if objects := mustRead(t, cache.Fresh); len(objects.Forbidden) > 0 {
 			t.Errorf("%v is forbidden", objects.Forbidden)
@@ -336,6 +342,7 @@ func TestAnAbsentCRDIsNoErrorAndIsFoundOnceInstalled(t *testing.T) {
 
 func TestAReadFailsWhileTheServerIsDownAndThenRecovers(t *testing.T) {
 	withCache(t, func(t *testing.T, server *fakeServer, cache *Cache) {
+		t.Helper()
 		mustRead(t, cache.Fresh)
 		time.Sleep(time.Minute) // The reflector then takes the end of a watch as normal, and tries to open the next.
 		server.goDown()
@@ -352,6 +359,7 @@ func TestAReadFailsWhileTheServerIsDownAndThenRecovers(t *testing.T) {
 
 func TestStopFreesTheObjectsUntilTheNextRead(t *testing.T) {
 	withCache(t, func(t *testing.T, _ *fakeServer, cache *Cache) {
+		t.Helper()
 		mustRead(t, cache.Fresh)
 		cache.Stop()
 		if len(cache.informers) > 0 {
