@@ -45,7 +45,10 @@ func TestHoweverTiesFallASecondPlanOfTheDemoRetiresNothing(t *testing.T) {
 			} else {
 				now.NodeName = ""
 			}
-			if now.Shape, now.Node, pod.Pod = pod.Shape, smaller.Node(now.NodeName), &now; now.Node != nil || !now.PerNode {
+			now.Shape = pod.Shape
+			now.Node = smaller.Node(now.NodeName)
+			pod.Pod = &now
+			if now.Node != nil || !now.PerNode {
 				applied = append(applied, pod)
 			}
 		}

@@ -20,8 +20,9 @@ type checker struct {
 	testing.TB
 	*fx.Builder
 	plan *v1alpha1.Plan
-	// kept holds the nodes that stay, and pods copies that have their planned size and node.
-	kept  map[string]*corev1.Node
+	// kept holds the nodes that stay, by name.
+	kept map[string]*corev1.Node
+	// pods holds copies of the pods, with their planned size and node.
 	pods  []*corev1.Pod
 	moved map[string]bool
 }
@@ -90,7 +91,8 @@ func (c *checker) carryOut(pod *corev1.Pod) {
 		if move.From != pod.Spec.NodeName || c.moved[pod.Name] || c.kept[move.To] == nil || (move.From != "" && !c.mayEvict(pod)) {
 			c.Fatalf("the move %+v is not allowed", move)
 		}
-		pod.Spec.NodeName, c.moved[pod.Name] = move.To, true
+		pod.Spec.NodeName = move.To
+		c.moved[pod.Name] = true
 	}
 	switch listed := slices.ContainsFunc(c.plan.Unplaced, func(u v1alpha1.UnplacedPod) bool { return u.Pod == pod.Name }); {
 	case c.kept[pod.Spec.NodeName] != nil:
@@ -160,7 +162,8 @@ func (c *checker) refusal(pod *corev1.Pod, node *corev1.Node) string {
 func (c *checker) volumeRefusal(pod *corev1.Pod, node *corev1.Node) string {
 	for _, v := range pod.Spec.Volumes {
 		volume := c.Volumes[slices.IndexFunc(c.Volumes, func(pv *corev1.PersistentVolume) bool { return pv.Name == v.Name })]
-		if a := volume.Spec.NodeAffinity; a != nil && a.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0] != node.Labels[corev1.LabelTopologyZone] {
+		a := volume.Spec.NodeAffinity
+		if a != nil && a.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0] != node.Labels[corev1.LabelTopologyZone] {
 			return "volume zone"
 		}
 	}
@@ -178,6 +181,7 @@ func (c *checker) volumeRefusal(pod *corev1.Pod, node *corev1.Node) string {
 	return ""
 }
 
+// terms returns the required terms of a pod's affinity and of its anti-affinity.
 func terms(pod *corev1.Pod) (beside, apart []corev1.PodAffinityTerm) {
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
 		beside = a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
@@ -230,7 +234,8 @@ func (c *checker) survives(lost string) bool {
 		pod := c.pods[from+i]
 		defer func() { pod.Spec.NodeName = lost }()
 		for _, other := range c.kept {
-			if pod.Spec.NodeName = other.Name; c.refusal(pod, other) == "" && place(from+i+1) {
+			pod.Spec.NodeName = other.Name
+			if c.refusal(pod, other) == "" && place(from+i+1) {
 				return true
 			}
 		}

@@ -11,8 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// demand is what the cluster needs at other times than now.
+// demand is the room that the cluster needs at other times than now.
 type demand struct {
+	// overTime says, for each workload whose pods come and go, how many of them ran at each step of the history.
 	overTime []retirement.Demand
 	// unseen groups the runs of the CronJobs that have no history by when they start.
 	unseen [][]placement.PodID
@@ -22,11 +23,12 @@ type demand struct {
 
 // listPods sets the pods to place: those that hold or need room now, and after them those that run at other times.
 func (p *Plan) listPods() {
-	p.pods, p.demand = nil, demand{}
+	p.pods = nil
+	p.demand = demand{}
 	if len(p.cluster.Nodes) == 0 {
 		return
 	}
-	// present holds the pods of the workloads whose present pods come and go too.
+	// present has today's pods of the workloads that have no permanent pods. They count towards the demand over time.
 	present := map[*cluster.Workload][]placement.PodID{}
 	for _, pod := range p.cluster.Pods {
 		if (!pod.Bound() || pod.Node == nil) && !pod.Waiting() {
@@ -60,6 +62,7 @@ func (p *Plan) listPods() {
 	p.demand.pins = p.pinsOfPastPods()
 }
 
+// atPlannedSize returns one of today's pods with the room that the plan reserves for it. A terminating pod keeps its size.
 func (p *Plan) atPlannedSize(pod *cluster.Pod) placement.Pod {
 	if pod.Terminating {
 		return placement.Pod{Pod: pod, Shape: pod.Shape}
@@ -92,7 +95,7 @@ func giveMembersTheirVolumes(w *cluster.Workload, extra []placement.Pod) {
 	}
 }
 
-// addDemand adds as many extra pods as it takes for the workload to have the most that it ever had.
+// addDemand adds copies of an extra pod until, with the given pods, a workload has as many as it had at its busiest.
 func (p *Plan) addDemand(d *usage.Demand, pods []placement.PodID, extra placement.Pod) {
 	for most := d.Extra.Max(); len(pods) < most; {
 		pods = append(pods, placement.PodID(len(p.pods)))
@@ -108,13 +111,16 @@ func (p *Plan) pinsOfPastPods() map[int]cluster.Pin {
 		return nil
 	}
 	const fix = "use a history from Prometheus with kube-state-metrics, which has each pod's node and requests"
-	pins, past := map[int]cluster.Pin{}, &p.usage.Past
+	pins := map[int]cluster.Pin{}
+	past := &p.usage.Past
 	for _, node := range p.cluster.Nodes {
 		idle := !slices.ContainsFunc(node.Pods, func(pod *cluster.Pod) bool { return !pod.PerNode })
 		if pod := past.Dedicated[node]; pod != "" {
-			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: "it has a GPU or a taint, and pods that are gone ran on it, such as " + pod}
+			message := "it has a GPU or a taint, and pods that are gone ran on it, such as " + pod
+			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: message}
 		} else if past.Unlocated != "" && node.Dedicated() && idle {
-			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: "it has a GPU or a taint, and pods that are gone may have needed that, such as " + past.Unlocated, Fix: fix}
+			message := "it has a GPU or a taint, and pods that are gone may have needed that, such as " + past.Unlocated
+			pins[node.Index] = cluster.Pin{Rule: cluster.RulePastDemand, Message: message, Fix: fix}
 		}
 	}
 	return pins

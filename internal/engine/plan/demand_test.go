@@ -33,7 +33,8 @@ func seriesOf(pod string) usage.Series {
 // ownedSeries is the series of a pod that is gone, and whose owner the history names.
 func ownedSeries(kind, owner string, replica int) usage.Series {
 	series := seriesOf(fmt.Sprintf("%s-gone%d", owner, replica))
-	series.OwnerKind, series.OwnerName = kind, owner
+	series.OwnerKind = kind
+	series.OwnerName = owner
 	return series
 }
 
@@ -88,7 +89,8 @@ func TestRoomIsKeptForOtherTimes(t *testing.T) {
 			}
 			for i := range 2 {
 				series := seriesOf(fmt.Sprint("train", i))
-				series.Requests, series.GPUs = cluster.Amounts{1000, cluster.GiB}, 1
+				series.Requests = cluster.Amounts{1000, cluster.GiB}
+				series.GPUs = 1
 				b.Record(series, during(4, 9, 15, fx.Sample{Cores: 1, MiB: 1000}))
 			}
 		}, 3, v1alpha1.VerdictSafe},
@@ -97,7 +99,8 @@ func TestRoomIsKeptForOtherTimes(t *testing.T) {
 			for i := range 3 {
 				series := ownedSeries("CronJob", "nightly", i)
 				b.Record(series, during(-1, 2, 3, fx.Sample{Cores: 0.1, MiB: 100}))
-				series.Container, series.Requests = "proxy", cluster.Amounts{5000, cluster.GiB}
+				series.Container = "proxy"
+				series.Requests = cluster.Amounts{5000, cluster.GiB}
 				b.Record(series, during(-1, 2, 3, busy))
 			}
 		}, 3, v1alpha1.VerdictSafe},
@@ -109,7 +112,8 @@ func TestRoomIsKeptForOtherTimes(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			b := fx.New()
 			b.AddNodes(8, "8/32Gi")
-			b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
+			b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+			b.Policy.Nodes.EmptyZones = true
 			b.Deploy("web", small(), "n1").Use(fx.Flat(0.2, 500))
 			tt.setUp(b)
 			if unrehearsed := makePlan(t, b); unrehearsed.After.Nodes != tt.kept {
@@ -132,7 +136,8 @@ func checkOneNodeIsUnsafe(t *testing.T, b *fx.Builder, plan *v1alpha1.Plan) {
 	for i := range plan.Nodes[1:] {
 		plan.Nodes[i+1].Action = v1alpha1.ActionRetire
 	}
-	plan.Nodes[0].Action, plan.Moves = v1alpha1.ActionKeep, nil
+	plan.Nodes[0].Action = v1alpha1.ActionKeep
+	plan.Moves = nil
 	if played := rehearse(t, b, plan); played.Verdict != v1alpha1.VerdictUnsafe {
 		t.Errorf("the rehearsal of a single node does not play that demand: %+v", played.Judgement)
 	}
@@ -196,7 +201,8 @@ func TestAPodThatRunsOnlyByDayKeepsWhatItNeeds(t *testing.T) {
 	} {
 		b := fx.New()
 		b.AddNodes(4, "8/32Gi")
-		b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
+		b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+		b.Policy.Nodes.EmptyZones = true
 		b.Deploy("web", small(), "n1").Use(fx.Flat(0.2, 500))
 		setUp(b)
 		if got := makeRehearsed(t, b); !slices.Contains(keptNames(got), "n4") || got.After.Nodes > 2 || len(got.Rehearsal.Repairs) > 0 {
@@ -211,7 +217,8 @@ func TestARenamedContainerKeepsItsHistory(t *testing.T) {
 	b.Deploy("api", fx.Spec("1/4Gi", "1/4Gi"), "n1").Use(fx.Flat(0.2, 500).Between(0, 10*fx.Day, fx.Sample{}))
 	earlier := ownedSeries("Deployment", "api", 0)
 	earlier.Container = "server"
-	b.Record(earlier, fx.Flat(0, 0).Between(0, 10*fx.Day, fx.Sample{Cores: 0.2, MiB: 500}).Between(7*fx.Day, 7*fx.Day+time.Hour, fx.Sample{Cores: 0.2, MiB: 3500}))
+	b.Record(earlier, fx.Flat(0, 0).Between(0, 10*fx.Day, fx.Sample{Cores: 0.2, MiB: 500}).
+		Between(7*fx.Day, 7*fx.Day+time.Hour, fx.Sample{Cores: 0.2, MiB: 3500}))
 	got := makePlan(t, b)
 	if limit := got.Workloads[0].Containers[0].Limits.Memory; limit.Value() < 3500*cluster.MiB || got.Coverage.Unmatched > 0 {
 		t.Errorf("the limit is %s, with %d containers unmatched", limit, got.Coverage.Unmatched)

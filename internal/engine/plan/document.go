@@ -12,39 +12,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/retirement"
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
-// changes returns the part of the document that says what to change.
-func (p *Plan) changes() *v1alpha1.Plan {
-	_, after := p.totals()
-	return &v1alpha1.Plan{Workloads: p.workloadPlans(), Nodes: p.nodePlans(after), Moves: p.moves(), Proposals: p.counted()}
-}
-
-func (p *Plan) workloadPlans() []v1alpha1.WorkloadPlan {
-	plans := []v1alpha1.WorkloadPlan{}
-	for _, w := range p.sizes.Workloads {
-		// What has finished and will not run again has nothing to plan.
-		over := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
-		if p.policy.Shows(w.Workload) && (!over || w.Changed()) {
-			plans = append(plans, p.workloadPlan(w))
-		}
-	}
-	return plans
-}
-
-// document writes the plan down. The replay of the history runs beside the parts that do not need it.
-func (p *Plan) document() error {
+// writeDocument sets p.Document. PackedOnly is the result of a search for nodes with today's sizes.
+func (p *Plan) writeDocument(packedOnly *retirement.Result) error {
+	// Drafting and replaying both only read the plan, so they run in parallel.
 	var doc *v1alpha1.Plan
-	var aside sync.WaitGroup
-	aside.Go(func() { doc = p.draft() })
-	replay, err := p.replay()
-	aside.Wait()
+	var background sync.WaitGroup
+	background.Go(func() { doc = p.draft() })
+	replayed, err := p.replay()
+	background.Wait()
 	if err != nil {
 		return err
 	}
-	p.complete(doc, replay)
+	p.complete(doc, replayed, packedOnly)
 	p.Document = doc
 	if p.policy.Pools.AdoptSplit || p.policy.Pools.AdoptKubelets {
 		doc.Proposals = p.proposals()
@@ -71,17 +55,37 @@ func (p *Plan) draft() *v1alpha1.Plan {
 }
 
 // complete adds the rest to a draft.
-func (p *Plan) complete(doc *v1alpha1.Plan, replay *v1alpha1.Replay) {
+func (p *Plan) complete(doc *v1alpha1.Plan, replayed replayResult, packedOnly *retirement.Result) {
 	before, after := p.totals()
 	doc.Before = p.footprint(p.cluster, before, func(int) bool { return true })
-	doc.After = p.footprint(p.laid, after, func(n int) bool { return !p.nodes.Nodes[n].Retired() })
-	doc.Saving, doc.Replay, doc.Nodes, doc.Moves = p.saving(), replay, p.nodePlans(after), p.moves()
-	doc.Unplaced, doc.Shortfalls, doc.Blockers = p.unplaced(), p.nodes.Shortfalls, p.blockers()
+	doc.After = p.footprint(p.plannedCluster, after, func(n int) bool { return !p.nodes.Nodes[n].Retired() })
+	doc.Saving = p.saving(packedOnly)
+	doc.Replay = replayed.summary
+	doc.Nodes = p.nodePlans(after, replayed.peaks)
+	doc.Moves = p.moves()
+	doc.Unplaced = p.unplaced()
+	doc.Shortfalls = p.nodes.Shortfalls
+	doc.Blockers = p.blockers()
 	doc.Leaks = p.leaks
 	if r := p.Rehearsal; r != nil {
-		doc.Rehearsal = &v1alpha1.PlanRehearsal{Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals, Repairs: p.repairs}
+		doc.Rehearsal = &v1alpha1.PlanRehearsal{
+			Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals, Repairs: p.repairs,
+		}
 	}
 	doc.Warnings = p.warnings(doc)
+}
+
+// workloadPlans lists the workloads in the policy's scope.
+func (p *Plan) workloadPlans() []v1alpha1.WorkloadPlan {
+	plans := []v1alpha1.WorkloadPlan{}
+	for _, w := range p.sizes.Workloads {
+		// A pod or a Job that has finished will not run again, so there is nothing to plan for it.
+		finished := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
+		if p.policy.Shows(w.Workload) && (!finished || w.Changed()) {
+			plans = append(plans, p.workloadPlan(w))
+		}
+	}
+	return plans
 }
 
 func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
@@ -105,7 +109,8 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 	for _, c := range w.Containers {
 		var image, runtime string
 		if next := w.NextContainer(c.Name); next != nil && plan.Changed {
-			image, runtime = next.Image, next.RuntimeDigest()
+			image = next.Image
+			runtime = next.RuntimeDigest()
 		}
 		plan.Containers = append(plan.Containers, v1alpha1.ContainerPlan{
 			Image: image, Runtime: runtime,
@@ -122,19 +127,21 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 	return plan
 }
 
-// total is what the pods on one node ask for.
-type total struct {
+// nodeTotal counts the pods on one node, and sums their requests and limits.
+type nodeTotal struct {
 	pods int
 	cluster.Size
 }
 
-func (t *total) add(size cluster.Size) {
-	t.pods, t.Requests, t.Limits = t.pods+1, t.Requests.Plus(size.Requests), t.Limits.Plus(size.Limits)
+func (t *nodeTotal) add(size cluster.Size) {
+	t.pods++
+	t.Requests = t.Requests.Plus(size.Requests)
+	t.Limits = t.Limits.Plus(size.Limits)
 }
 
 // totals sums the pods by node, today and after the plan.
-func (p *Plan) totals() (before, after []total) {
-	before, after = make([]total, len(p.cluster.Nodes)), make([]total, len(p.cluster.Nodes))
+func (p *Plan) totals() (before, after []nodeTotal) {
+	before, after = make([]nodeTotal, len(p.cluster.Nodes)), make([]nodeTotal, len(p.cluster.Nodes))
 	for i, pod := range p.pods {
 		if pod.Node != nil && !pod.Extra {
 			before[pod.Node.Index].add(pod.Pod.Shape.Size)
@@ -146,25 +153,29 @@ func (p *Plan) totals() (before, after []total) {
 	return before, after
 }
 
-func (p *Plan) footprint(c *cluster.Cluster, totals []total, includes func(node int) bool) v1alpha1.Footprint {
+// footprint sums the included nodes of a cluster. It has no ratios if a node that runs pods has an unknown size.
+func (p *Plan) footprint(c *cluster.Cluster, totals []nodeTotal, includes func(node int) bool) v1alpha1.Footprint {
 	var footprint v1alpha1.Footprint
 	var allocatable, advertised cluster.Amounts
-	var sum total
+	var sum nodeTotal
 	roomUnknown := false
 	for i, node := range c.Nodes {
 		if includes(i) {
 			footprint.Nodes++
 			footprint.MonthlyCost += p.policy.NodeCost(node)
-			allocatable, advertised = allocatable.Plus(node.Allocatable), advertised.Plus(node.Advertised())
+			allocatable = allocatable.Plus(node.Allocatable)
+			advertised = advertised.Plus(node.Advertised())
 			sum.add(totals[i].Size)
-			roomUnknown = roomUnknown || totals[i].pods > 0 && !node.Sized()
+			roomUnknown = roomUnknown || (totals[i].pods > 0 && !node.Sized())
 		}
 	}
 	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)
 	if advertised != allocatable {
 		footprint.Advertised = advertised.Total()
 	}
-	footprint.Allocatable, footprint.Requests, footprint.Limits = allocatable.Total(), sum.Requests.Total(), sum.Limits.Total()
+	footprint.Allocatable = allocatable.Total()
+	footprint.Requests = sum.Requests.Total()
+	footprint.Limits = sum.Limits.Total()
 	if !roomUnknown {
 		footprint.Commitment = sum.Requests.Over(allocatable)
 		footprint.LimitOvercommit = sum.Limits.Over(allocatable)
@@ -172,12 +183,14 @@ func (p *Plan) footprint(c *cluster.Cluster, totals []total, includes func(node 
 	return footprint
 }
 
-func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
+// nodePlans takes each node's planned pods and its replayed peak, indexed like the nodes.
+func (p *Plan) nodePlans(after []nodeTotal, peaks []v1alpha1.Ratios) []v1alpha1.NodePlan {
 	plans := make([]v1alpha1.NodePlan, len(p.cluster.Nodes))
 	for i, node := range p.cluster.Nodes {
 		verdict := p.nodes.Nodes[i]
 		plans[i] = v1alpha1.NodePlan{
-			Name: node.Name, Action: v1alpha1.ActionRetire, Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied, Held: verdict.Held,
+			Name: node.Name, Action: v1alpha1.ActionRetire,
+			Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied, Held: verdict.Held,
 			Pool: p.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
 			MonthlyCost: policy.Cents(p.policy.NodeCost(node)),
 		}
@@ -185,27 +198,28 @@ func (p *Plan) nodePlans(after []total) []v1alpha1.NodePlan {
 			plans[i].Action = v1alpha1.ActionKeep
 			plans[i].After = &v1alpha1.NodeAfter{
 				Pods: after[i].pods, Requests: after[i].Requests.Total(), Limits: after[i].Limits.Total(),
-				Commitment: after[i].Requests.Over(p.laid.Nodes[i].Allocatable), Peak: p.peaks[i],
+				Commitment: after[i].Requests.Over(p.plannedCluster.Nodes[i].Allocatable), Peak: peaks[i],
 			}
 		}
 	}
 	return plans
 }
 
+// moves lists the pods that the plan puts on another node, each with the cause.
 func (p *Plan) moves() []v1alpha1.Move {
 	moves := []v1alpha1.Move{}
 	for i, pod := range p.pods {
-		n := p.nodes.Placement[i]
-		if n == placement.Nowhere || p.cluster.Nodes[n] == pod.Node {
+		to := p.destination(i)
+		if to == nil {
 			continue
 		}
-		move := v1alpha1.Move{Namespace: pod.Namespace, Pod: pod.Name, From: pod.NodeName, To: p.cluster.Nodes[n].Name}
+		move := v1alpha1.Move{Namespace: pod.Namespace, Pod: pod.Name, From: pod.NodeName, To: to.Name}
 		switch {
 		case pod.Node == nil:
 			move.Cause = v1alpha1.MovePending
 		case p.nodes.Nodes[pod.Node.Index].Retired():
 			move.Cause = v1alpha1.MoveDrain
-		case !p.tried[p.adopted].layout.Belongs(pod.Pod, p.laid.Nodes[pod.Node.Index]):
+		case !p.arrangements[p.adopted].layout.Belongs(pod.Pod, p.plannedCluster.Nodes[pod.Node.Index]):
 			move.Cause = v1alpha1.MovePool
 		case p.nodes.Displaced[placement.PodID(i)]:
 			move.Cause = v1alpha1.MoveGrown

@@ -15,7 +15,7 @@ import (
 )
 
 // ExplainWorkload shows the samples, formulas and constraints behind a
-// workload's sizes. With a saved plan, it also says where that one differs.
+// workload's sizes. With a saved plan, it also says where the saved plan differs.
 func (p *Plan) ExplainWorkload(workload *cluster.Workload, saved *v1alpha1.Plan) *v1alpha1.WorkloadExplanation {
 	w := p.sizes.Workloads[workload.Index]
 	e := &v1alpha1.WorkloadExplanation{
@@ -26,7 +26,7 @@ func (p *Plan) ExplainWorkload(workload *cluster.Workload, saved *v1alpha1.Plan)
 		e.Containers = append(e.Containers, p.explainContainer(w, c))
 	}
 	if saved != nil {
-		e.Warnings = differences(e.Workload, saved)
+		e.Warnings = differences(e.Workload, saved.Workloads...)
 	}
 	return e
 }
@@ -36,28 +36,28 @@ func (p *Plan) Differences(saved *v1alpha1.Plan) []string {
 	if saved == nil {
 		return nil
 	}
-	same := slices.EqualFunc(saved.Nodes, p.Document.Nodes, func(a, b v1alpha1.NodePlan) bool { return a.Name == b.Name && a.Action == b.Action }) &&
-		slices.EqualFunc(saved.Workloads, p.Document.Workloads, func(a, b v1alpha1.WorkloadPlan) bool {
-			return differences(b, &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{a}}) == nil
-		})
-	if same {
+	sameSizes := func(savedWorkload, now v1alpha1.WorkloadPlan) bool { return differences(now, savedWorkload) == nil }
+	if slices.EqualFunc(saved.Nodes, p.Document.Nodes, sameAction) && slices.EqualFunc(saved.Workloads, p.Document.Workloads, sameSizes) {
 		return nil
 	}
 	return []string{"The saved plan is not the one that its policy gives for this input. The figures are for the latter."}
 }
 
-func differences(now v1alpha1.WorkloadPlan, saved *v1alpha1.Plan) []string {
-	i := slices.IndexFunc(saved.Workloads, func(w v1alpha1.WorkloadPlan) bool {
+func sameAction(a, b v1alpha1.NodePlan) bool { return a.Name == b.Name && a.Action == b.Action }
+
+// differences returns a warning if a workload is not among the saved ones, or has other sizes there.
+func differences(now v1alpha1.WorkloadPlan, saved ...v1alpha1.WorkloadPlan) []string {
+	i := slices.IndexFunc(saved, func(w v1alpha1.WorkloadPlan) bool {
 		return w.Namespace == now.Namespace && w.Kind == now.Kind && w.Name == now.Name
 	})
 	switch {
 	case i < 0:
 		return []string{"The saved plan does not list this workload."}
-	case !slices.EqualFunc(saved.Workloads[i].Containers, now.Containers, func(a, b v1alpha1.ContainerPlan) bool {
+	case !slices.EqualFunc(saved[i].Containers, now.Containers, func(a, b v1alpha1.ContainerPlan) bool {
 		return a.Name == b.Name && equality.Semantic.DeepEqual(a.Previous, b.Previous)
 	}):
 		return []string{"The saved plan is stale for this workload: its sizes have changed since."}
-	case !slices.EqualFunc(saved.Workloads[i].Containers, now.Containers, func(a, b v1alpha1.ContainerPlan) bool {
+	case !slices.EqualFunc(saved[i].Containers, now.Containers, func(a, b v1alpha1.ContainerPlan) bool {
 		return equality.Semantic.DeepEqual(a.Size, b.Size)
 	}):
 		return []string{"The saved plan has other sizes for this workload. It was made from other input."}
@@ -77,7 +77,8 @@ func (p *Plan) explainContainer(w *sizing.Workload, c *sizing.Container) v1alpha
 	if profile == nil {
 		return e
 	}
-	e.Samples, e.Pods = profile.Samples, profile.Pods
+	e.Samples = profile.Samples
+	e.Pods = profile.Pods
 	e.History = v1alpha1.Duration(p.usage.Grid.Span(max(profile.All[cluster.CPU].Steps, profile.All[cluster.Memory].Steps)))
 	if profile.PeakRSS > 0 {
 		e.PeakRSS = cluster.Memory.Measured(float64(profile.PeakRSS))
@@ -105,16 +106,18 @@ func explainResource(c *sizing.Container, r cluster.Resource) v1alpha1.ResourceE
 func explainDay(d *usage.Day) v1alpha1.Day {
 	day := v1alpha1.Day{From: d.From}
 	if r := cluster.CPU; d.Steps[r] > 0 {
-		day.Mean.CPU, day.Peak.CPU = r.Measured(d.Mean(r)), r.Measured(d.Peak[r])
+		day.Mean.CPU = r.Measured(d.Mean(r))
+		day.Peak.CPU = r.Measured(d.Peak[r])
 	}
 	if r := cluster.Memory; d.Steps[r] > 0 {
-		day.Mean.Memory, day.Peak.Memory = r.Measured(d.Mean(r)), r.Measured(d.Peak[r])
+		day.Mean.Memory = r.Measured(d.Mean(r))
+		day.Peak.Memory = r.Measured(d.Peak[r])
 	}
 	return day
 }
 
 // ExplainNode shows a node's load, its verdict, and what becomes of each of its
-// pods. With a saved plan, it also says whether that one decided otherwise.
+// pods. With a saved plan, it also says whether the saved plan decided otherwise.
 func (p *Plan) ExplainNode(node *cluster.Node, saved *v1alpha1.Plan) (*v1alpha1.NodeExplanation, error) {
 	report, err := audit.Report(p.cluster, p.usage, p.policy)
 	if err != nil {
@@ -133,7 +136,7 @@ func (p *Plan) ExplainNode(node *cluster.Node, saved *v1alpha1.Plan) (*v1alpha1.
 			e.Blockers = append(e.Blockers, blocker)
 		}
 	}
-	if saved != nil && !slices.ContainsFunc(saved.Nodes, func(n v1alpha1.NodePlan) bool { return n.Name == node.Name && n.Action == e.Verdict.Action }) {
+	if saved != nil && !slices.ContainsFunc(saved.Nodes, func(n v1alpha1.NodePlan) bool { return sameAction(n, e.Verdict) }) {
 		e.Warnings = []string{"The saved plan does not have this verdict on this node. It was made from other input."}
 	}
 	p.explainPressure(node, e)
@@ -147,6 +150,7 @@ func inverse(ratio *float64) *float64 {
 	return cluster.Ratio(1, *ratio)
 }
 
+// podsOf lists the pods that are on a node today, followed by those that the plan moves to it.
 func (p *Plan) podsOf(node *cluster.Node) []v1alpha1.NodePod {
 	pods, arrivals := []v1alpha1.NodePod{}, []v1alpha1.NodePod{}
 	for i, pod := range p.pods {
@@ -158,7 +162,7 @@ func (p *Plan) podsOf(node *cluster.Node) []v1alpha1.NodePod {
 		switch {
 		case pod.Extra:
 		case pod.Node == node:
-			entry.Outcome = p.outcome(pod.Pod, to)
+			entry.Outcome = p.podOutcome(pod.Pod, to)
 			pods = append(pods, entry)
 		case to == placement.NodeID(node.Index) && pod.Node == nil:
 			entry.Outcome = "is Pending, and is placed here"
@@ -171,7 +175,8 @@ func (p *Plan) podsOf(node *cluster.Node) []v1alpha1.NodePod {
 	return append(pods, arrivals...)
 }
 
-func (p *Plan) outcome(pod *cluster.Pod, to placement.NodeID) string {
+// podOutcome words what the plan does with a pod that has a node today.
+func (p *Plan) podOutcome(pod *cluster.Pod, to placement.NodeID) string {
 	switch {
 	case to == placement.Nowhere:
 		return "ends with the node"

@@ -5,61 +5,78 @@ import (
 	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
-	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/change"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// forecast tests the plan's method on history that it has not seen. It plans again without
-// the last quarter, margins and all, and plays that quarter on the result. That plan is not repaired.
+// heldOutParts makes the last quarter of the history the part that is held out.
+const heldOutParts = 4
+
+// forecast tests the planning method on history that the method has not seen. It makes a second plan, with margins
+// of its own, from all but the last quarter of the history. Then it plays that quarter on the second plan, without repairs.
 type forecast struct {
-	result v1alpha1.HeldOut
-	// fitted is the number of steps that the earlier plan is made from.
-	fitted int
-	// earlier is that plan while it is being made, and changes is what it comes to. Both are nil if the history is too short.
-	earlier *Plan
-	changes *v1alpha1.Plan
+	inputs
+	// fittedSteps is the number of steps that the second plan is made from.
+	fittedSteps int
+	// fittedUsage is that part of the history, and sizes is what sizing makes of it. Both are nil once chooseNodes has run.
+	fittedUsage *usage.Usage
+	sizes       *sizing.Sizes
+	// changes is the second plan. It stays nil if the history is too short to make one.
+	changes *change.Set
+	result  v1alpha1.HeldOut
 }
 
-func (f *forecast) size(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.ClusterInfo) error {
+// newForecast splits the history, and chooses the second plan's sizes.
+func newForecast(in inputs) (*forecast, error) {
+	u := in.usage
 	steps := u.Grid.Steps - u.From
-	f.fitted = steps - steps/4
-	f.result = v1alpha1.HeldOut{Fitted: v1alpha1.Duration(u.Grid.Span(f.fitted)), Replayed: v1alpha1.Duration(u.Grid.Span(steps - f.fitted))}
-	if least := p.Sizing.MinHistory; f.result.Fitted < least || f.result.Replayed == 0 {
-		// That plan would resize nothing, and so show nothing of this one.
+	heldOutSteps := steps / heldOutParts
+	f := &forecast{inputs: in, fittedSteps: steps - heldOutSteps}
+	f.result.Fitted = v1alpha1.Duration(u.Grid.Span(f.fittedSteps))
+	f.result.Replayed = v1alpha1.Duration(u.Grid.Span(heldOutSteps))
+	if least := in.policy.Sizing.MinHistory; f.result.Fitted < least || f.result.Replayed == 0 {
+		// The second plan would resize nothing, so it would say nothing about the real plan.
 		f.result.Verdict = v1alpha1.VerdictNotEnoughData
 		f.result.Reason = fmt.Sprintf("without its last quarter, the history is under the %s that sizing takes", sizing.Span(time.Duration(least)))
-		return nil
+		return f, nil
 	}
-	earlier, err := u.Before(u.From+f.fitted, time.Duration(p.Sizing.History))
+	var err error
+	f.fittedUsage, err = u.Before(u.From+f.fittedSteps, time.Duration(in.policy.Sizing.History))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f.earlier, err = size(c, earlier, p, info)
-	return err
+	f.sizes, err = sizing.Choose(in.cluster, f.fittedUsage, in.policy)
+	return f, err
 }
 
-// chooseNodes finishes the earlier plan, and releases the memory of its working.
+// chooseNodes finishes the second plan. It keeps only the changes, so that the memory of the rest is released.
 func (f *forecast) chooseNodes() {
-	if f.earlier == nil {
+	if f.sizes == nil {
 		return
 	}
-	f.earlier.retire(f.earlier.settle())
-	f.changes = f.earlier.changes()
-	f.earlier = nil
+	second := &Plan{inputs: f.inputs, sizes: f.sizes}
+	second.usage = f.fittedUsage
+	search := second.settleSizes()
+	second.chooseNodes(search)
+	f.changes = second.changes()
+	f.fittedUsage = nil
+	f.sizes = nil
 }
 
-func (f *forecast) play(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*v1alpha1.HeldOut, error) {
+// play rehearses the held-out steps on the second plan.
+func (f *forecast) play() (*v1alpha1.HeldOut, error) {
 	result := f.result
 	if f.changes == nil {
 		return &result, nil
 	}
-	played, err := rehearsal.Run(rehearsal.Input{Cluster: c, Usage: u, Policy: p, Skip: f.fitted}, f.changes)
+	played, _, err := rehearsal.RunChanges(rehearsal.Input{Cluster: f.cluster, Usage: f.usage, Policy: f.policy, Skip: f.fittedSteps}, f.changes)
 	if err != nil {
 		return nil, err
 	}
-	result.Judgement, result.Today, result.Planned = played.Judgement, &played.Today.Totals, &played.Planned.Totals
+	result.Judgement = played.Judgement
+	result.Today = &played.Today.Totals
+	result.Planned = &played.Planned.Totals
 	return &result, nil
 }

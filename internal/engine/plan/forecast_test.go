@@ -26,7 +26,10 @@ func TestTheForecastPlaysHistoryThatThePlannerHasNotSeen(t *testing.T) {
 		{"steady use", steady, false, v1alpha1.VerdictSafe},
 		{"a peak that only the last quarter has", spiked, false, v1alpha1.VerdictUnsafe},
 		{"a later kill in a pod's status is no warning", spiked, true, v1alpha1.VerdictUnsafe},
-		{"the same peak, with a forerunner", spiked.Between(fixture.Day, fixture.Day+time.Hour, fixture.Sample{Cores: 0.5, MiB: 3072}), false, v1alpha1.VerdictSafe},
+		{
+			"the same peak, with a forerunner",
+			spiked.Between(fixture.Day, fixture.Day+time.Hour, fixture.Sample{Cores: 0.5, MiB: 3072}), false, v1alpha1.VerdictSafe,
+		},
 		{"no sample in the last quarter", steady.Between(10*fixture.Day, 14*fixture.Day, fixture.Sample{}), false, v1alpha1.VerdictNotEnoughData},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

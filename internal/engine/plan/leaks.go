@@ -11,30 +11,32 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// leakRisk is a workload whose leak would have a neighbour evicted before its own pod.
+// leakRisk describes a workload whose memory leak would get a neighbour evicted before the leaking pod.
 type leakRisk struct {
-	// safeLimit is the highest memory limit at which each such pod would be killed before its node runs short.
+	// safeLimit is the highest memory limit at which each of the workload's pods would be killed before its node runs short.
 	safeLimit float64
+	// neighbour would be evicted first on the node that has the lowest safe limit.
 	neighbour *cluster.Workload
 }
 
-// confineLeaks lets each pod in turn leak on its planned node, while the others use what they do when the
-// cluster is busiest. A leak should end at the pod's own limit, or with the kubelet evicting that pod
-// first. Where a neighbour would go first, the limit is lowered if one that is safe for the pod prevents that.
+// confineLeaks lowers memory limits so that a leak harms only the pod that leaks. It assumes that each pod in turn leaks
+// on its planned node, while the others use what they do when the cluster is busiest. If the kubelet would then
+// evict a neighbour first, the leaking pod gets a lower limit, provided that the limit is safe for the pod itself.
 func (p *Plan) confineLeaks() {
 	if p.usage == nil || len(p.cluster.Nodes) == 0 {
 		return
 	}
 	risks := map[*cluster.Workload]leakRisk{}
 	for n, pods := range p.podsByNode() {
-		p.findLeakRisks(p.laid.Nodes[n], pods, risks)
+		p.findLeakRisks(p.plannedCluster.Nodes[n], pods, risks)
 	}
 	p.leaks = &v1alpha1.Leaks{}
 	for _, w := range p.sizes.Workloads {
 		risk, risky := risks[w.Workload]
 		if risky {
 			why := fmt.Sprintf("a leak up to today's limit would have %s evicted first", risk.neighbour.Ref)
-			risky = !p.sizes.Confine(w.Workload, why, func(limit int64) bool { return float64(limit) <= risk.safeLimit })
+			confined := p.sizes.Confine(w.Workload, why, func(limit int64) bool { return float64(limit) <= risk.safeLimit })
+			risky = !confined
 		}
 		switch {
 		case !p.policy.Shows(w.Workload):
@@ -51,12 +53,13 @@ func (p *Plan) confineLeaks() {
 	}
 }
 
+// findLeakRisks adds the risks among the pods of one node to risks.
 func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks map[*cluster.Workload]leakRisk) {
 	thresholds, err := kubelet.ThresholdsOf(node, node.Kubelet)
 	if err != nil {
 		thresholds, _ = kubelet.ThresholdsOf(node, nil) // The defaults are valid.
 	}
-	// Colocated batch is there to give way.
+	// Colocated batch pods are left out, because they are evicted before any other pod is harmed.
 	pods = slices.DeleteFunc(pods, func(id placement.PodID) bool { return p.pods[id].Terminating || p.pods[id].Shape.Colocated() })
 	line := thresholds.Lines[kubelet.Memory]
 	free := min(line.Hard, line.Soft, thresholds.Ceiling)
@@ -69,15 +72,17 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 		free -= busy[i]
 	}
 	for i, id := range pods {
-		leaker, reach := p.pods[id], busy[i]+max(0, free)
+		leaker := p.pods[id]
+		// reach is the pod's memory use at which the node runs short.
+		reach := busy[i] + max(0, free)
 		if !leaker.Shape.Unbounded[cluster.Memory] && float64(leaker.Shape.Limits[cluster.Memory]) <= reach {
 			continue
 		}
 		own := kubelet.StandingOf(leaker.Pod, leaker.Shape, kubelet.Memory, reach)
 		for j, other := range pods {
 			neighbour := p.pods[other]
-			first := !kubelet.Evictable(leaker.Pod) || standings[j].Compare(own) < 0
-			if !first || neighbour.Workload == leaker.Workload || !kubelet.Evictable(neighbour.Pod) {
+			evictedFirst := !kubelet.Evictable(leaker.Pod) || standings[j].Compare(own) < 0
+			if !evictedFirst || neighbour.Workload == leaker.Workload || !kubelet.Evictable(neighbour.Pod) {
 				continue
 			}
 			if known, risky := risks[leaker.Workload]; !risky || reach < known.safeLimit {
@@ -88,7 +93,8 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 	}
 }
 
-// useOf sums one level of a pod's long-running containers. A container with no history counts at its request.
+// useOf sums one statistic of use, such as the peak, over a pod's long-running containers.
+// A container with no history counts at its request.
 func (p *Plan) useOf(pod placement.Pod, r cluster.Resource, level func(usage.Levels) float64) (sum float64) {
 	for _, c := range pod.Shape.Containers {
 		switch profile := p.usage.Profile(pod.Workload, c.Name); {

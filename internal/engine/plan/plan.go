@@ -1,4 +1,4 @@
-// Package plan joins sizing and retirement into a plan, and explains it.
+// Package plan joins sizing and retirement into a plan, rehearses and repairs that plan, and explains it.
 package plan
 
 import (
@@ -16,30 +16,26 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Plan is a plan's document, and the working that explains it.
+// Plan is a plan's document, and the intermediate results that explain it.
+// Only the goroutine that creates a Plan writes to it. Work on other goroutines returns its result instead.
 type Plan struct {
 	Document *v1alpha1.Plan
-	// Rehearsal is the whole of the plan's own rehearsal, of which the document has the totals. It is nil if there was none.
+	// Rehearsal is the plan's own rehearsal in full. The document has only its totals. It is nil if there was none.
 	Rehearsal *v1alpha1.Rehearsal
 
-	cluster *cluster.Cluster
-	usage   *usage.Usage
-	policy  *policy.Policy
-	info    v1alpha1.ClusterInfo
-
+	inputs
 	sizes *sizing.Sizes
-	// pods holds those that were placed, at their planned sizes. Some of them run only at times.
+	// pods has the pods to place, at their planned sizes. Those marked Extra do not exist now, and run only at times.
 	pods   []placement.Pod
 	demand demand
-	nodes  *retirement.Result
-	// laid is the cluster with the proposals that the plan adopts, and tried each choice of them that has been worked out.
-	laid    *cluster.Cluster
-	adopted choice
-	tried   map[choice]*arrangement
-	// packed is the retirement that today's sizes allow.
-	packed *retirement.Result
-	// peaks is each node's highest replayed use, and absent without any.
-	peaks []v1alpha1.Ratios
+	// nodes has the verdict on each node, and the node of each of pods.
+	nodes *retirement.Result
+
+	// adopted says which proposals the plan counts on, and plannedCluster is the cluster with those applied.
+	adopted        proposalChoice
+	plannedCluster *cluster.Cluster
+	// arrangements caches the result of each choice of proposals that has been tried with the current sizes.
+	arrangements map[proposalChoice]*arrangement
 
 	leaks   *v1alpha1.Leaks
 	repairs []v1alpha1.Repair
@@ -47,9 +43,18 @@ type Plan struct {
 	withdrawn string
 }
 
+// inputs are what a plan is made from. Planning only reads them.
+type inputs struct {
+	cluster *cluster.Cluster
+	// usage is nil if there is no history.
+	usage  *usage.Usage
+	policy *policy.Policy
+	info   v1alpha1.ClusterInfo
+}
+
 // Options says how far a plan is tested. Both tests need a usage history and nodes.
 type Options struct {
-	// Rehearse plays the whole history on the plan, repairs what that finds, and gives the verdict.
+	// Rehearse plays the whole history on the plan, repairs the plan if that finds incidents, and gives the verdict.
 	Rehearse bool
 	// Forecast makes a second plan without the last quarter of the history, and plays that quarter on it.
 	Forecast bool
@@ -60,101 +65,91 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, options Options)
 	if u == nil || len(c.Nodes) == 0 {
 		options = Options{}
 	}
-	info := audit.Info(c, u)
-	var trial forecast
-	var aside sync.WaitGroup // A search for nodes leaves a core partly idle, so other searches run beside it.
-	defer aside.Wait()
+	in := inputs{cluster: c, usage: u, policy: p, info: audit.Info(c, u)}
+
+	// A search for nodes leaves a core partly idle, so the two other searches run beside the plan's own.
+	var background sync.WaitGroup
+	defer background.Wait()
+	var heldOut *forecast
 	if options.Forecast {
-		if err := trial.size(c, u, p, info); err != nil {
+		var err error
+		heldOut, err = newForecast(in)
+		if err != nil {
 			return nil, err
 		}
-		aside.Go(trial.chooseNodes)
+		background.Go(heldOut.chooseNodes)
 	}
-	plan, err := size(c, u, p, info)
+	sizes, err := sizing.Choose(c, u, p)
 	if err != nil {
 		return nil, err
 	}
-	search := plan.settle()
-	var packed *retirement.Result
-	packToday := plan.packingOfToday()
-	aside.Go(func() { packed = packToday() })
-	plan.retire(search)
-	aside.Wait()
+	plan := &Plan{inputs: in, sizes: sizes}
+	search := plan.settleSizes()
+	var packedOnly *retirement.Result
+	if plan.resizesAnything() {
+		today := plan.searchInput().withTodaysSizes()
+		background.Go(func() { packedOnly = today.run() })
+	}
+	plan.chooseNodes(search)
+	background.Wait()
 
 	if options.Rehearse {
 		if err := plan.rehearseAndRepair(); err != nil {
 			return nil, err
 		}
 	}
-	plan.packed = packed
-	if packed == nil || plan.withdrawn != "" {
-		plan.packed = plan.nodes
+	if packedOnly == nil || plan.withdrawn != "" {
+		packedOnly = plan.nodes
 	}
-	if err := plan.document(); err != nil {
+	if err := plan.writeDocument(packedOnly); err != nil {
 		return nil, err
 	}
 	if options.Forecast {
-		plan.Document.Forecast, err = trial.play(c, u, p)
+		plan.Document.Forecast, err = heldOut.play()
 	}
 	return plan, err
-}
-
-// size chooses the sizes.
-func size(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, info v1alpha1.ClusterInfo) (*Plan, error) {
-	sizes, err := sizing.Choose(c, u, p)
-	if err != nil {
-		return nil, err
-	}
-	return &Plan{cluster: c, usage: u, policy: p, info: info, sizes: sizes, peaks: make([]v1alpha1.Ratios, len(c.Nodes))}, nil
-}
-
-// retire chooses the nodes, and then the limits that depend on which pods share one.
-func (p *Plan) retire(search *retirement.Search) {
-	nodes := search.Run(p.info.Incomplete)
-	p.tried = map[choice]*arrangement{{}: {layout: pools.Adopted(v1alpha1.Proposals{}), cluster: p.cluster, nodes: nodes}}
-	p.adopt()
-	p.confineLeaks()
 }
 
 // Placement returns the pods at their planned sizes, and where the plan leaves them.
 func (p *Plan) Placement() ([]placement.Pod, *retirement.Result) { return p.pods, p.nodes }
 
-// newSearch returns a search for nodes that knows all that the plan has to keep room for. The pods are p.pods, or copies of them.
-func (p *Plan) newSearch(c *cluster.Cluster, pods []placement.Pod) *retirement.Search {
-	search := retirement.New(c, p.policy, pods)
-	search.Bounds, search.Pins, search.KeepAll = p.floors(), p.demand.pins, p.withdrawn
-	search.SetDemand(p.demand.overTime, p.demand.unseen)
-	return search
+func (p *Plan) resizesAnything() bool {
+	return slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed)
 }
 
-// settle rolls the sizes out in the model, and takes back the raises that no node has room for.
-func (p *Plan) settle() *retirement.Search {
+// settleSizes rolls the new sizes out in a placement model, and takes back
+// the raises that no node has room for. It returns a search for nodes that starts from the result.
+func (p *Plan) settleSizes() *retirement.Search {
 	for {
 		p.listPods()
-		search := p.newSearch(p.cluster, p.pods)
-		crowded := search.Settle()
-		if len(crowded) == 0 {
+		search := p.searchInput().newSearch(p.cluster, p.pods)
+		withoutRoom := search.Settle()
+		if len(withoutRoom) == 0 {
 			return search
 		}
-		for _, w := range crowded {
+		for _, w := range withoutRoom {
 			p.sizes.Withhold(w, "the cluster has no room for larger pods")
 		}
 	}
 }
 
-// packingOfToday returns a function that repeats the search with today's sizes, to tell what packing alone
-// would save. That function returns nil if no size changes, and is safe to call while the plan is being made.
-func (p *Plan) packingOfToday() func() *retirement.Result {
-	if !slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed) {
-		return func() *retirement.Result { return nil }
-	}
-	today := &Plan{cluster: p.cluster, usage: p.usage, policy: p.policy, info: p.info, pods: slices.Clone(p.pods), demand: p.demand}
-	return func() *retirement.Result {
-		for i := range today.pods {
-			today.pods[i].Shape, today.pods[i].Load = today.pods[i].Pod.Shape, cluster.Amounts{}
+// chooseNodes runs a search for the nodes to retire, and adopts the proposals that fit.
+// Then it sets the memory limits that depend on which pods share a node.
+func (p *Plan) chooseNodes(search *retirement.Search) {
+	nodes := search.Run(p.info.Incomplete)
+	noProposals := &arrangement{layout: pools.NewLayout(false), cluster: p.cluster, nodes: nodes}
+	p.arrangements = map[proposalChoice]*arrangement{{}: noProposals}
+	p.adoptProposals()
+	p.confineLeaks()
+}
+
+// podsByNode returns the pods that the plan leaves on each node.
+func (p *Plan) podsByNode() [][]placement.PodID {
+	podsOn := make([][]placement.PodID, len(p.cluster.Nodes))
+	for id, n := range p.nodes.Placement {
+		if n != placement.Nowhere {
+			podsOn[n] = append(podsOn[n], placement.PodID(id))
 		}
-		search := today.newSearch(today.cluster, today.pods)
-		search.Settle()
-		return search.Run(today.info.Incomplete)
 	}
+	return podsOn
 }

@@ -9,19 +9,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
-// explainPressure says whom the kubelet and the kernel would pick on a node as it is today.
+// explainPressure adds the kubelet's eviction order and the kernel's OOM score adjustments for a node as it is today.
 func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) {
 	type ranked struct {
 		v1alpha1.EvictionCandidate
 		kubelet.Standing
 	}
 	var order []ranked
-	latest, unknown := p.usage.LatestMemory(node), 0
-	e.EvictionOrder, e.OOMAdjustments = []v1alpha1.EvictionCandidate{}, []v1alpha1.OOMAdjustment{}
+	latest := p.usage.LatestMemory(node)
+	unknown := 0
+	e.EvictionOrder = []v1alpha1.EvictionCandidate{}
+	e.OOMAdjustments = []v1alpha1.OOMAdjustment{}
 	for _, pod := range node.Pods {
 		for i, c := range pod.Shape.Containers {
 			adjustment := kubelet.OOMAdjustment(pod, pod.Shape, &pod.Shape.Containers[i], node.Capacity[cluster.Memory], p.cluster.Minor)
-			e.OOMAdjustments = append(e.OOMAdjustments, v1alpha1.OOMAdjustment{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, Value: adjustment})
+			e.OOMAdjustments = append(e.OOMAdjustments, v1alpha1.OOMAdjustment{
+				Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name, Value: adjustment,
+			})
 		}
 		if !kubelet.Evictable(pod) {
 			continue
@@ -34,7 +38,8 @@ func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) 
 		if measured {
 			r.EvictionCandidate.Use = cluster.Memory.Measured(use)
 		} else {
-			r.Standing.Use, unknown = max(1, r.Standing.Request), unknown+1 // with no request, any use is over it
+			r.Standing.Use = max(1, r.Standing.Request) // A pod with no request is over it with any use at all.
+			unknown++
 		}
 		order = append(order, r)
 	}

@@ -22,22 +22,23 @@ const (
 	gpu   = "example.com/gpu"
 )
 
-// world is a random cluster whose pods are placed legally.
-type world struct {
+// randomCluster is a random cluster whose pods are placed legally.
+type randomCluster struct {
 	*fx.Builder
 	*rand.Rand
 	// peaks holds each workload's highest memory use, in bytes.
 	peaks map[string]float64
 }
 
-func (w *world) oneIn(n int) bool { return w.IntN(n) == 0 }
+func (w *randomCluster) oneIn(n int) bool { return w.IntN(n) == 0 }
 
-func pick[T any](w *world, options ...T) T { return options[w.IntN(len(options))] }
+func pick[T any](w *randomCluster, options ...T) T { return options[w.IntN(len(options))] }
 
-func newWorld(tb testing.TB, seed int) *world {
+func newRandomCluster(tb testing.TB, seed int) *randomCluster {
 	tb.Helper()
-	w := &world{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 1)), peaks: map[string]float64{}}
-	w.Grid.Step, w.Grid.Steps = time.Hour, 5*24
+	w := &randomCluster{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 1)), peaks: map[string]float64{}}
+	w.Grid.Step = time.Hour
+	w.Grid.Steps = 5*24
 	w.Policy.Preset = pick(w, v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense)
 	w.Policy.Nodes.Survive = pick(w, v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveNode, v1alpha1.SurviveZone)
 	if w.oneIn(3) {
@@ -62,7 +63,7 @@ func newWorld(tb testing.TB, seed int) *world {
 	return w
 }
 
-func (w *world) addNode() *corev1.Node {
+func (w *randomCluster) addNode() *corev1.Node {
 	node := w.AddNodes(1, pick(w, "4/16Gi", "8/16Gi", "8/32Gi", "16/64Gi"))[0]
 	node.Labels["disk"] = pick(w, "ssd", "ssd", "hdd")
 	node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse(pick(w, "5", "110", "110"))
@@ -76,7 +77,7 @@ func (w *world) addNode() *corev1.Node {
 	return node
 }
 
-func (w *world) randomSpec(i int) corev1.PodSpec {
+func (w *randomCluster) randomSpec(i int) corev1.PodSpec {
 	size := pick(w, "250m", "500m", "1", "2", "3") + "/" + pick(w, "512Mi", "1Gi", "2Gi", "6Gi")
 	spec := fx.Spec(size, pick(w, "-/8Gi", "-/8Gi", "4/8Gi", size))
 	switch other := fmt.Sprint("w", w.IntN(i+1)); w.IntN(12) {
@@ -98,7 +99,7 @@ func (w *world) randomSpec(i int) corev1.PodSpec {
 	return spec
 }
 
-func (w *world) addWorkload(tb testing.TB, i int, measured bool) {
+func (w *randomCluster) addWorkload(tb testing.TB, i int, measured bool) {
 	tb.Helper()
 	name := fmt.Sprint("w", i)
 	workload := w.Deploy(name, w.randomSpec(i), make([]string, 1+w.IntN(4))...)
@@ -112,7 +113,8 @@ func (w *world) addWorkload(tb testing.TB, i int, measured bool) {
 			w.Mount(pod, pick(w, "", "z1", "z2"))
 		}
 		if node := pick(w, w.Nodes...); judge.refusal(pod, node) == "" {
-			pod.Spec.NodeName, pod.Status.Phase = node.Name, corev1.PodRunning
+			pod.Spec.NodeName = node.Name
+			pod.Status.Phase = corev1.PodRunning
 		}
 		if stays {
 			pod.Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
@@ -139,7 +141,7 @@ func TestPlansPassANaiveChecker(t *testing.T) {
 	var retired, resized, failures int
 	for seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w := newWorld(t, seed)
+			w := newRandomCluster(t, seed)
 			plan := makePlan(t, w.Builder)
 			c := checkPlan(t, w.Builder, plan)
 			retired += plan.Saving.Nodes
@@ -163,7 +165,7 @@ func TestPlansPassANaiveChecker(t *testing.T) {
 }
 
 // checkSizes returns the number of workloads that changed.
-func checkSizes(t *testing.T, w *world, plan *v1alpha1.Plan) (resized int) {
+func checkSizes(t *testing.T, w *randomCluster, plan *v1alpha1.Plan) (resized int) {
 	t.Helper()
 	var growth cluster.Amounts
 	for _, workload := range plan.Workloads {
@@ -177,8 +179,10 @@ func checkSizes(t *testing.T, w *world, plan *v1alpha1.Plan) (resized int) {
 		growth = growth.Plus(after.Minus(before).Times(workload.Replicas))
 		guaranteed := after == limits
 		for rule, holds := range map[string]bool{
-			"no request is above its limit":    after[cluster.Memory] <= limits[cluster.Memory] && (c.Limits.CPU == nil || after[cluster.CPU] <= limits[cluster.CPU]),
-			"no new limit is under a peak":     c.Limits.Memory.Equal(*c.Previous.Limits.Memory) || float64(limits[cluster.Memory]) >= w.peaks[workload.Name],
+			"no request is above its limit": after[cluster.Memory] <= limits[cluster.Memory] &&
+				(c.Limits.CPU == nil || after[cluster.CPU] <= limits[cluster.CPU]),
+			"no new limit is under a peak": c.Limits.Memory.Equal(*c.Previous.Limits.Memory) ||
+				float64(limits[cluster.Memory]) >= w.peaks[workload.Name],
 			"only critical becomes Guaranteed": guaranteed == (before == amountsOf(c.Previous.Limits) || workload.Class == v1alpha1.ClassCritical),
 			"no CPU limit is added":            c.Limits.CPU == nil || c.Previous.Limits.CPU != nil || workload.Class == v1alpha1.ClassCritical,
 			"the LimitRange holds": len(w.LimitRanges) == 0 ||
@@ -210,13 +214,13 @@ func amountsOf(r v1alpha1.Resources) (amounts cluster.Amounts) {
 	return amounts
 }
 
-func shuffle[T any](w *world, items []T) {
+func shuffle[T any](w *randomCluster, items []T) {
 	w.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
 }
 
 func TestOrderOfObjectsDoesNotMatter(t *testing.T) {
 	for seed := range seeds / 3 {
-		w := newWorld(t, seed)
+		w := newRandomCluster(t, seed)
 		want := makePlan(t, w.Builder)
 		shuffle(w, w.Nodes)
 		shuffle(w, w.Pods)
@@ -234,7 +238,7 @@ func TestOrderOfObjectsDoesNotMatter(t *testing.T) {
 
 func TestTrimmedObjectsGiveTheSamePlan(t *testing.T) {
 	for seed := range seeds / 3 {
-		w := newWorld(t, seed)
+		w := newRandomCluster(t, seed)
 		want := makePlan(t, w.Builder)
 		w.Objects = *cluster.Trim(&w.Objects)
 		if diff := cmp.Diff(want, makePlan(t, w.Builder)); diff != "" {

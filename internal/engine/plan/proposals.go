@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"math"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -13,85 +12,101 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// choice says which proposals are counted on.
-type choice struct{ split, kubelets bool }
+// maxSpareNodes is how many spare nodes a dedicated pool starts with: one for each of three zones.
+const maxSpareNodes = 3
 
-// arrangement is what comes of one choice.
+// proposalChoice says which of the two proposals are applied: the split into dedicated pools, and the kubelets' settings.
+type proposalChoice struct{ split, kubelets bool }
+
+// arrangement is the result of a search for nodes with one choice of proposals applied.
 type arrangement struct {
-	layout  *pools.Layout
+	layout *pools.Layout
+	// cluster is today's with the layout applied.
 	cluster *cluster.Cluster
-	// nodes keeps them all if there are obstacles.
-	nodes     *retirement.Result
+	// nodes keeps every node if there are obstacles.
+	nodes *retirement.Result
+	// obstacles says why the proposals cannot be applied to today's nodes.
 	obstacles []string
 }
 
-// Propose adds the proposals and the guardrails to the document. A proposal that changes any node takes a search of its own.
+// Propose adds the proposals and the guardrails to the document. Each proposal that changes a node costs another search.
 func (p *Plan) Propose() {
 	p.Document.Proposals = p.proposals()
-	p.Document.Guardrails, p.Document.Paces = guardrail.Propose(p.input(), p.nodes.Placement)
+	p.Document.Guardrails, p.Document.Paces = guardrail.Propose(p.poolsInput(), p.nodes.Placement)
 }
 
-func (p *Plan) input() *pools.Input {
+func (p *Plan) poolsInput() *pools.Input {
 	return &pools.Input{Cluster: p.cluster, Usage: p.usage, Policy: p.policy, Sizes: p.sizes, Pods: p.pods}
 }
 
-func (p *Plan) asked() choice {
-	return choice{split: p.policy.Pools.AdoptSplit && p.input().Splittable(), kubelets: p.policy.Pools.AdoptKubelets}
+// requestedProposals returns those that the policy asks the plan to count on.
+func (p *Plan) requestedProposals() proposalChoice {
+	return proposalChoice{split: p.policy.Pools.AdoptSplit && p.poolsInput().Splittable(), kubelets: p.policy.Pools.AdoptKubelets}
 }
 
-// adopt takes as much of what the policy asks for as the nodes have room for.
-func (p *Plan) adopt() {
-	asked := p.asked()
-	for _, c := range []choice{asked, {split: asked.split}, {kubelets: asked.kubelets}, {}} {
-		if a := p.arrange(c); len(a.obstacles) == 0 {
-			p.adopted, p.laid, p.nodes = c, a.cluster, a.nodes
+// adoptProposals adopts as many of the requested proposals as the nodes have room for.
+func (p *Plan) adoptProposals() {
+	requested := p.requestedProposals()
+	for _, choice := range []proposalChoice{requested, {split: requested.split}, {kubelets: requested.kubelets}, {}} {
+		if a := p.arrange(choice); len(a.obstacles) == 0 {
+			p.adopted = choice
+			p.plannedCluster = a.cluster
+			p.nodes = a.nodes
 			return
 		}
 	}
 }
 
-// arrange gives each dedicated pool a spare for each of three zones. Those that it does not
-// need are retired, but the general pool cannot have them, so it tries fewer while that falls short.
-func (p *Plan) arrange(c choice) *arrangement {
-	if p.tried[c] != nil {
-		return p.tried[c]
+// arrange returns the best arrangement for a choice, and caches it. The spare nodes that a dedicated pool does
+// not need are retired, but the general pool cannot use them. So fewer spares are tried while the split falls short.
+func (p *Plan) arrange(choice proposalChoice) *arrangement {
+	if p.arrangements[choice] != nil {
+		return p.arrangements[choice]
 	}
+	// An obstacle weighs more than any number of shortfalls.
 	flaws := func(a *arrangement) int { return len(a.nodes.Shortfalls) + len(p.pods)*len(a.obstacles) }
-	best := p.search(c, 3)
-	for spares := 2; spares >= 0 && c.split && flaws(best) > flaws(p.tried[choice{}]); spares-- {
-		if leaner := p.search(c, spares); flaws(leaner) < flaws(best) {
+	flawsWithoutProposals := flaws(p.arrangements[proposalChoice{}])
+	best := p.searchWith(choice, maxSpareNodes)
+	for spares := maxSpareNodes - 1; spares >= 0 && choice.split && flaws(best) > flawsWithoutProposals; spares-- {
+		if leaner := p.searchWith(choice, spares); flaws(leaner) < flaws(best) {
 			best = leaner
 		}
 	}
-	p.tried[c] = best
+	p.arrangements[choice] = best
 	return best
 }
 
-func (p *Plan) search(c choice, spares int) *arrangement {
-	a := &arrangement{layout: pools.NewLayout(c.kubelets)}
-	if c.split {
-		p.input().Split(a.layout, spares)
+// searchWith searches for nodes with a choice of proposals applied, and a number of spare nodes in each dedicated pool.
+func (p *Plan) searchWith(choice proposalChoice, spares int) *arrangement {
+	a := &arrangement{layout: pools.NewLayout(choice.kubelets)}
+	if choice.split {
+		p.poolsInput().Split(a.layout, spares)
 	}
 	a.cluster = a.layout.Cluster(p.cluster)
-	if c.kubelets && slices.EqualFunc(a.cluster.Nodes, p.cluster.Nodes, func(x, y *cluster.Node) bool { return x.Allocatable == y.Allocatable }) {
-		same := p.arrange(choice{split: c.split})
+	sameAllocatable := func(x, y *cluster.Node) bool { return x.Allocatable == y.Allocatable }
+	if choice.kubelets && slices.EqualFunc(a.cluster.Nodes, p.cluster.Nodes, sameAllocatable) {
+		// The kubelets' settings take no room from any node, so the search without them holds.
+		same := p.arrange(proposalChoice{split: choice.split})
 		layout := same.layout.Reserving()
-		return &arrangement{layout, layout.Cluster(p.cluster), same.nodes, same.obstacles}
+		return &arrangement{layout: layout, cluster: layout.Cluster(p.cluster), nodes: same.nodes, obstacles: same.obstacles}
 	}
-	search := p.newSearch(a.cluster, p.laidPods(a.layout))
-	if c.split {
-		search.Bounds = append(search.Bounds, p.bound("ceiling", p.input().Ceilings, func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }))
+	in := p.searchInput()
+	search := in.newSearch(a.cluster, p.podsWithLayout(a.layout))
+	if choice.split {
+		exposure := func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }
+		search.Bounds = append(search.Bounds, in.bound("ceiling", p.poolsInput().Ceilings, exposure))
 	}
+	a.obstacles = search.Rehome(a.layout.Belongs)
 	keepAll := p.info.Incomplete
-	if a.obstacles = search.Rehome(a.layout.Belongs); len(a.obstacles) > 0 {
+	if len(a.obstacles) > 0 {
 		keepAll = a.obstacles[0]
 	}
 	a.nodes = search.Run(keepAll)
 	return a
 }
 
-// laidPods returns the pods with the selectors and tolerations that a layout gives them.
-func (p *Plan) laidPods(layout *pools.Layout) []placement.Pod {
+// podsWithLayout returns a copy of p.pods with the node selectors and tolerations that a layout gives them.
+func (p *Plan) podsWithLayout(layout *pools.Layout) []placement.Pod {
 	pods := slices.Clone(p.pods)
 	for i := range pods {
 		pods[i].Pod = layout.Pod(pods[i].Pod)
@@ -99,87 +114,73 @@ func (p *Plan) laidPods(layout *pools.Layout) []placement.Pod {
 	return pods
 }
 
-func (p *Plan) floors() []retirement.Bound {
-	headroom := p.policy.Pools.Headroom
-	if headroom == (v1alpha1.Ratios{}) {
-		return nil
-	}
-	multiple := [...]float64{math.MaxFloat32, math.MaxFloat32}
-	for r, floor := range []*float64{headroom.CPU, headroom.Memory} {
-		if floor != nil {
-			multiple[r] = 1 / *floor
-		}
-	}
-	return []retirement.Bound{p.bound("headroom floor", func(string) [cluster.Resources]float64 { return multiple },
-		func(pod placement.Pod) cluster.Amounts { return p.usage.Padded(pod.Pod, pod.Shape) })}
-}
-
-// bound leaves colocated batch out, since it gives way.
-func (p *Plan) bound(name string, multiple func(string) [cluster.Resources]float64, claim func(placement.Pod) cluster.Amounts) retirement.Bound {
-	bound := retirement.Bound{Name: name, Multiple: multiple, Claims: make([]cluster.Amounts, len(p.pods))}
-	for i, pod := range p.pods {
-		if !pod.Shape.Colocated() {
-			bound.Claims[i] = claim(pod)
-		}
-	}
-	return bound
-}
-
-// result returns what a choice comes to. For the plan's own choice, that includes the nodes which repairs have kept.
-func (p *Plan) result(c choice) pools.Outcome {
-	a := p.arrange(c)
+// outcomeOf returns the nodes and the placement for a choice. For the adopted choice, they include the nodes that repairs have kept.
+func (p *Plan) outcomeOf(choice proposalChoice) pools.Outcome {
+	a := p.arrange(choice)
 	nodes := a.nodes
-	if c == p.adopted {
+	if choice == p.adopted {
 		nodes = p.nodes
 	}
-	return pools.Outcome{Input: p.input(), Layout: a.layout, Kept: keptOf(a.cluster, nodes), Placement: nodes.Placement}
+	return pools.Outcome{Input: p.poolsInput(), Layout: a.layout, Kept: keptNodes(a.cluster, nodes), Placement: nodes.Placement}
 }
 
-func keptOf(c *cluster.Cluster, result *retirement.Result) []*cluster.Node {
+func keptNodes(c *cluster.Cluster, result *retirement.Result) []*cluster.Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *cluster.Node) bool { return result.Nodes[n.Index].Retired() })
 }
 
-// counted returns what a rehearsal needs to know of the adopted proposals.
-func (p *Plan) counted() (proposals v1alpha1.Proposals) {
+// adoptedLayout returns the adopted proposals as a user will apply them. That differs from the layout
+// of the search: the published split leaves out the retired nodes, and divides the general pool in two.
+func (p *Plan) adoptedLayout() *pools.Layout {
+	layout := pools.NewLayout(false)
 	if p.adopted.split {
-		proposals.Split = p.result(p.adopted).DescribeSplit()
-		proposals.Split.Adopted = true
+		split := p.outcomeOf(p.adopted).DescribeSplit()
+		split.Adopted = true
+		layout = pools.Adopted(v1alpha1.Proposals{Split: split})
 	}
 	if p.adopted.kubelets {
-		proposals.Kubelets = &v1alpha1.Kubelets{Proposal: v1alpha1.Proposal{Adopted: true}}
+		layout = layout.Reserving()
 	}
-	return proposals
+	return layout
 }
 
-// proposals prices each one with the other as the plan has it.
+// proposals describes and prices each proposal, with the other one adopted or not as it is in the plan.
 func (p *Plan) proposals() (proposals v1alpha1.Proposals) {
-	if with := (choice{true, p.adopted.kubelets}); p.input().Splittable() {
-		proposals.Split = p.result(with).DescribeSplit()
-		proposals.Split.Proposal = p.price(with, choice{false, p.adopted.kubelets})
+	if p.poolsInput().Splittable() {
+		with := proposalChoice{split: true, kubelets: p.adopted.kubelets}
+		proposals.Split = p.outcomeOf(with).DescribeSplit()
+		proposals.Split.Proposal = p.price(with, proposalChoice{kubelets: p.adopted.kubelets})
 	}
-	with := choice{p.adopted.split, true}
-	if proposals.Kubelets = p.result(with).DescribeKubelets(); proposals.Kubelets != nil {
-		proposals.Kubelets.Proposal = p.price(with, choice{p.adopted.split, false})
+	with := proposalChoice{split: p.adopted.split, kubelets: true}
+	proposals.Kubelets = p.outcomeOf(with).DescribeKubelets()
+	if proposals.Kubelets != nil {
+		proposals.Kubelets.Proposal = p.price(with, proposalChoice{split: p.adopted.split})
 	}
 	return proposals
 }
 
-func (p *Plan) price(with, without choice) v1alpha1.Proposal {
-	proposal := v1alpha1.Proposal{Adopted: with == p.adopted, Obstacles: p.arrange(with).obstacles}
+// price compares two choices that differ in one proposal.
+func (p *Plan) price(with, without proposalChoice) v1alpha1.Proposal {
+	applied := p.arrange(with)
+	proposal := v1alpha1.Proposal{Adopted: with == p.adopted, Obstacles: applied.obstacles}
 	if len(proposal.Obstacles) > 0 {
 		return proposal
 	}
-	if short := p.arrange(with).nodes.Shortfalls; len(short) > len(p.arrange(without).nodes.Shortfalls) {
-		proposal.Shortfalls = short
+	// Both sides are as their searches left them, because only the adopted choice is rehearsed and repaired.
+	omitted := p.arrange(without)
+	if len(applied.nodes.Shortfalls) > len(omitted.nodes.Shortfalls) {
+		proposal.Shortfalls = applied.nodes.Shortfalls
 	}
-	bill := func(nodes []*cluster.Node) (monthly float64) {
-		for _, node := range nodes {
-			monthly += p.policy.NodeCost(node)
-		}
-		return monthly
+	keptWith, keptWithout := keptNodes(p.cluster, applied.nodes), keptNodes(p.cluster, omitted.nodes)
+	proposal.Cost = &v1alpha1.Share{
+		Nodes:   len(keptWith) - len(keptWithout),
+		Monthly: policy.Cents(p.monthlyCost(keptWith) - p.monthlyCost(keptWithout)),
 	}
-	// Both sides are as their searches left them, because only the plan's own choice is rehearsed and repaired.
-	more, fewer := keptOf(p.cluster, p.arrange(with).nodes), keptOf(p.cluster, p.arrange(without).nodes)
-	proposal.Cost = &v1alpha1.Share{Nodes: len(more) - len(fewer), Monthly: policy.Cents(bill(more) - bill(fewer))}
 	return proposal
+}
+
+func (p *Plan) monthlyCost(nodes []*cluster.Node) (monthly float64) {
+	for _, node := range nodes {
+		monthly += p.policy.NodeCost(node)
+	}
+	return monthly
 }

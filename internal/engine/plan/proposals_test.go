@@ -38,7 +38,8 @@ func text(tb testing.TB, value any) string {
 // sixNodes have a service of six cores in all, and keep no spare.
 func sixNodes(limits string) *fx.Builder {
 	b := fx.New()
-	b.Whole, b.Policy.Nodes.Survive = true, v1alpha1.SurviveNone
+	b.Whole = true
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone
 	b.Policy.Nodes.EmptyZones = true
 	b.AddNodes(6, "8/32Gi")
 	b.Deploy("web", fx.Spec("1/1Gi", limits), everywhere()...)
@@ -66,15 +67,20 @@ func TestSplit(t *testing.T) {
 		cost         int
 	}{
 		{"a critical workload gets a node of its own", "-/-", func(b *fx.Builder) { critical(b, "n1") }, "general=1 isolated=1", 1},
-		{"a cache goes by memory, though its CPU would fit anywhere", "-/-", func(b *fx.Builder) { b.Deploy("cache", small(), "n1") }, "general=1 mem-heavy=1", 1},
+		{"a cache goes by memory, though its CPU would fit anywhere", "-/-", func(b *fx.Builder) {
+			b.Deploy("cache", small(), "n1")
+		}, "general=1 mem-heavy=1", 1},
 		{"memory limits of 120Gi need three nodes under 1.8", "-/20Gi", func(*fx.Builder) {}, "general=3", 2},
 		{"CPU limits of 48 need two nodes under 4", "8/-", func(*fx.Builder) {}, "general=2", 1},
 		{"the policy moves a ceiling", "-/20Gi", func(b *fx.Builder) {
 			b.Policy.Pools.Ceilings = map[string]v1alpha1.Ratios{v1alpha1.PoolGeneral: {Memory: new(2.0)}}
 		}, "general=2", 1},
-		{"batch gets a mixed pool, and one stays online-only", "8/-", func(b *fx.Builder) { b.Add("Job", "crunch", small(), "n1") }, "general=1 mixed=1", 1},
+		{"batch gets a mixed pool, and one stays online-only", "8/-", func(b *fx.Builder) {
+			b.Add("Job", "crunch", small(), "n1")
+		}, "general=1 mixed=1", 1},
 		{"a node that is set apart stays out", "-/-", func(b *fx.Builder) {
-			b.Nodes[0].Spec.Taints, b.Policy.Nodes.Keep = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}, []string{"kubernetes.io/hostname=n1"}
+			b.Nodes[0].Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
+			b.Policy.Nodes.Keep = []string{"kubernetes.io/hostname=n1"}
 			critical(b, "n1")
 		}, "general=1", 0},
 		{"a group's minimum outlasts the new labels", "-/-", func(b *fx.Builder) {
@@ -105,7 +111,8 @@ func TestASplitWithNoRoomIsNotAdopted(t *testing.T) {
 	}
 	b.Policy.Pools.AdoptSplit = true
 	got := makePlan(t, b)
-	if split := got.Proposals.Split; split.Adopted || split.Cost != nil || !strings.Contains(strings.Join(got.Warnings, " "), "would have nowhere to go") {
+	split := got.Proposals.Split
+	if split.Adopted || split.Cost != nil || !strings.Contains(strings.Join(got.Warnings, " "), "would have nowhere to go") {
 		t.Errorf("got %+v, with the warnings %v", split.Proposal, got.Warnings)
 	}
 }
@@ -114,7 +121,7 @@ func TestASplitWithNoRoomIsNotAdopted(t *testing.T) {
 func TestAdoptedProposalsHold(t *testing.T) {
 	dedicated := 0
 	for seed := range seeds / 3 {
-		w := newWorld(t, seed)
+		w := newRandomCluster(t, seed)
 		w.Policy.Pools = v1alpha1.PoolPolicy{AdoptSplit: true, AdoptKubelets: true}
 		got := propose(t, w.Builder)
 		c := checkPlan(t, w.Builder, got)
@@ -141,7 +148,8 @@ func TestAdoptedProposalsHold(t *testing.T) {
 
 func TestHeadroomFloor(t *testing.T) {
 	b := fx.New()
-	b.Policy.Nodes.Survive, b.Policy.Workloads = v1alpha1.SurviveNone, []v1alpha1.WorkloadRule{{Exclude: new(true)}}
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+	b.Policy.Workloads = []v1alpha1.WorkloadRule{{Exclude: new(true)}}
 	b.Policy.Nodes.EmptyZones = true
 	b.AddNodes(6, "8/32Gi")
 	b.Deploy("web", small(), everywhere()...).Use(fx.Flat(1, 500))
@@ -160,10 +168,14 @@ func TestKubeletSettings(t *testing.T) {
 		b.Kubelets[node.Name] = &v1alpha1.Kubelet{EvictionHard: map[string]string{"nodefs.available": "20%"}}
 	}
 	k := propose(t, b).Proposals.Kubelets
-	const want = `{"apiVersion":"kubelet.config.k8s.io/v1beta1","evictionHard":{"imagefs.available":"15%","imagefs.inodesFree":"5%","memory.available":"320Mi",` +
-		`"nodefs.available":"20%","nodefs.inodesFree":"5%","pid.available":"5%"},"evictionMaxPodGracePeriod":60,"evictionSoft":{"memory.available":"640Mi"},` +
-		`"evictionSoftGracePeriod":{"memory.available":"1m30s"},"kind":"KubeletConfiguration","kubeReserved":{"cpu":"90m","memory":"1465Mi"},"systemReserved":{"cpu":"100m","memory":"256Mi"}}`
-	if len(k.Pools) != 1 || text(t, k.Pools[0].Configuration) != want || k.Cost.Nodes != 1 || text(t, k.Allocatable) != `{"cpu":"380m","memory":"4082Mi"}` {
+	const want = `{"apiVersion":"kubelet.config.k8s.io/v1beta1",` +
+		`"evictionHard":{"imagefs.available":"15%","imagefs.inodesFree":"5%","memory.available":"320Mi",` +
+		`"nodefs.available":"20%","nodefs.inodesFree":"5%","pid.available":"5%"},` +
+		`"evictionMaxPodGracePeriod":60,"evictionSoft":{"memory.available":"640Mi"},` +
+		`"evictionSoftGracePeriod":{"memory.available":"1m30s"},"kind":"KubeletConfiguration",` +
+		`"kubeReserved":{"cpu":"90m","memory":"1465Mi"},"systemReserved":{"cpu":"100m","memory":"256Mi"}}`
+	if len(k.Pools) != 1 || text(t, k.Pools[0].Configuration) != want || k.Cost.Nodes != 1 ||
+		text(t, k.Allocatable) != `{"cpu":"380m","memory":"4082Mi"}` {
 		t.Errorf("got %s", text(t, k))
 	}
 	b.Policy.Pools.AdoptKubelets = true
@@ -176,12 +188,16 @@ func TestKarpenterGetsItsOwnForms(t *testing.T) {
 	b := sixNodes("-/-")
 	critical(b, "n1")
 	for _, node := range b.Nodes {
-		node.Labels["karpenter.sh/nodepool"], node.Labels["karpenter.k8s.aws/ec2nodeclass"], node.Labels[corev1.LabelInstanceTypeStable] = "main", "default", "m7i.2xlarge"
+		node.Labels["karpenter.sh/nodepool"] = "main"
+		node.Labels["karpenter.k8s.aws/ec2nodeclass"] = "default"
+		node.Labels[corev1.LabelInstanceTypeStable] = "m7i.2xlarge"
 	}
 	got := propose(t, b).Proposals
 	for _, want := range []string{
-		`"name":"isolated","nodes":[],"replaced":["n`, `"kind":"NodePool","metadata":{"name":"plimsoll-isolated"}`, `"values":["m7i.2xlarge"]`, "nodes replaced: about 1",
-		`"taints":[{"effect":"NoSchedule","key":"plimsoll.dev/pool","value":"isolated"}]`, `"kind":"EC2NodeClass","metadata":{"name":"default"},"spec":{"kubelet":{"evictionHard"`,
+		`"name":"isolated","nodes":[],"replaced":["n`, `"kind":"NodePool","metadata":{"name":"plimsoll-isolated"}`,
+		`"values":["m7i.2xlarge"]`, "nodes replaced: about 1",
+		`"taints":[{"effect":"NoSchedule","key":"plimsoll.dev/pool","value":"isolated"}]`,
+		`"kind":"EC2NodeClass","metadata":{"name":"default"},"spec":{"kubelet":{"evictionHard"`,
 	} {
 		if !strings.Contains(text(t, got), want) {
 			t.Errorf("%s is missing from %s", want, text(t, got))

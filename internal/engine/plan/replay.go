@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -10,91 +9,115 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// nodeReplay is one kept node under the history.
+// replayResult is what the pods' recorded use adds up to on their planned nodes. Unlike in a rehearsal, nothing reacts to that use.
+type replayResult struct {
+	// summary is nil if no kept node has any sample.
+	summary *v1alpha1.Replay
+	// peaks is indexed like the nodes. It has each node's highest use as a share of its allocatable, if the node has any sample.
+	peaks []v1alpha1.Ratios
+}
+
+// nodeReplay sums the use of the pods that the plan puts on one node.
 type nodeReplay struct {
 	sum usage.Sum
 	// unmeasured is the requests of the containers with no history, which count as used.
-	unmeasured  cluster.Amounts
-	peak        [cluster.Resources]float64
-	steps, over [cluster.Resources]int
+	unmeasured cluster.Amounts
+	peak       [cluster.Resources]float64
+	// steps counts the steps that have a sample, and overloadedSteps those in which use is over allocatable.
+	steps, overloadedSteps [cluster.Resources]int
 }
 
-// replay lays the history over the planned placement. It returns nil if there is nothing to lay.
-func (p *Plan) replay() (*v1alpha1.Replay, error) {
-	if p.usage == nil {
-		return nil, nil //nolint:nilnil // no history, no replay
-	}
+// replay adds up the history on the planned placement.
+func (p *Plan) replay() (replayResult, error) {
 	nodes := make([]nodeReplay, len(p.cluster.Nodes))
+	if p.usage == nil {
+		return p.summariseReplay(nodes), nil
+	}
 	nodeOf := slices.Repeat([]placement.NodeID{placement.Nowhere}, len(p.cluster.Pods))
 	for i, pod := range p.pods {
 		if n := p.nodes.Placement[i]; n != placement.Nowhere && !pod.Terminating {
 			unmeasured, _ := p.usage.Unmeasured(pod.Pod, pod.Shape)
-			nodeOf[pod.Index], nodes[n].unmeasured = n, nodes[n].unmeasured.Plus(unmeasured)
+			nodes[n].unmeasured = nodes[n].unmeasured.Plus(unmeasured)
+			nodeOf[pod.Index] = n
 		}
 	}
-	others := slices.Clone(nodes)
-	if err := p.usage.Replay(usage.FromSiblings, p.player(nodes, nodeOf), p.player(others, nodeOf)); err != nil {
-		return nil, err
+	// Two players share the blocks of the history, each with sums of its own.
+	second := slices.Clone(nodes)
+	if err := p.usage.Replay(usage.FromSiblings, p.player(nodes, nodeOf), p.player(second, nodeOf)); err != nil {
+		return replayResult{}, err
 	}
-	for i, other := range others {
-		for r := range cluster.Resources {
-			n := &nodes[i]
-			n.peak[r], n.steps[r], n.over[r] = max(n.peak[r], other.peak[r]), n.steps[r]+other.steps[r], n.over[r]+other.over[r]
-		}
+	for i := range nodes {
+		nodes[i].merge(&second[i])
 	}
-	return p.summarise(nodes), nil
+	return p.summariseReplay(nodes), nil
 }
 
+// player returns a player that adds each pod's samples to its node. NodeOf is indexed like Cluster.Pods.
 func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.Player {
-	add := func(_ int, lanes []usage.Lane) {
-		for i := range lanes {
-			// An init container's samples would be lent to pods that are long past it.
-			if lane := &lanes[i]; nodeOf[lane.PodIndex] != placement.Nowhere && !lane.Init {
-				nodes[nodeOf[lane.PodIndex]].sum.Add(lane)
+	add := func(_ int, series []usage.Lane) {
+		for i := range series {
+			// An init container is left out, because its samples would be lent to sibling pods that are long past it.
+			if s := &series[i]; nodeOf[s.PodIndex] != placement.Nowhere && !s.Init {
+				nodes[nodeOf[s.PodIndex]].sum.Add(s)
 			}
 		}
 	}
 	flush := func() {
 		for i := range nodes {
-			nodes[i].flush(p.laid.Nodes[i].Allocatable)
+			nodes[i].flush(p.plannedCluster.Nodes[i].Allocatable)
 		}
 	}
 	return usage.Player{Add: add, Flush: flush}
 }
 
+// flush takes the sums of one block of steps into the peaks and the counts.
 func (n *nodeReplay) flush(allocatable cluster.Amounts) {
 	n.sum.Flush(func(r cluster.Resource, total float64) {
 		total += float64(n.unmeasured[r])
-		n.peak[r], n.steps[r] = max(n.peak[r], total), n.steps[r]+1
+		n.peak[r] = max(n.peak[r], total)
+		n.steps[r]++
 		if total > float64(allocatable[r]) {
-			n.over[r]++
+			n.overloadedSteps[r]++
 		}
 	})
 }
 
-func (p *Plan) summarise(nodes []nodeReplay) *v1alpha1.Replay {
-	var highest, overloaded [cluster.Resources]*float64
-	peaks := make([][cluster.Resources]*float64, len(nodes))
+func (n *nodeReplay) merge(other *nodeReplay) {
 	for r := range cluster.Resources {
-		steps, over := 0, 0
-		for i := range nodes {
-			if n := &nodes[i]; n.steps[r] > 0 {
-				steps, over = steps+n.steps[r], over+n.over[r]
-				peaks[i][r] = cluster.Ratio(n.peak[r], float64(p.laid.Nodes[i].Allocatable[r]))
+		n.peak[r] = max(n.peak[r], other.peak[r])
+		n.steps[r] += other.steps[r]
+		n.overloadedSteps[r] += other.overloadedSteps[r]
+	}
+}
+
+func (p *Plan) summariseReplay(nodes []nodeReplay) replayResult {
+	var highest, overloaded [cluster.Resources]*float64
+	var steps, overloadedSteps [cluster.Resources]int
+	result := replayResult{peaks: make([]v1alpha1.Ratios, len(nodes))}
+	for i := range nodes {
+		n := &nodes[i]
+		var peak [cluster.Resources]*float64
+		for r := range cluster.Resources {
+			if n.steps[r] == 0 {
+				continue
 			}
-			if peak := peaks[i][r]; peak != nil && *peak >= *cmp.Or(highest[r], peak) {
-				highest[r] = peak
+			steps[r] += n.steps[r]
+			overloadedSteps[r] += n.overloadedSteps[r]
+			peak[r] = cluster.Ratio(n.peak[r], float64(p.plannedCluster.Nodes[i].Allocatable[r]))
+			if peak[r] != nil && (highest[r] == nil || *peak[r] > *highest[r]) {
+				highest[r] = peak[r]
 			}
 		}
-		overloaded[r] = cluster.Ratio(float64(over), float64(steps))
-	}
-	for i := range peaks {
-		p.peaks[i] = ratios(peaks[i])
+		result.peaks[i] = ratios(peak)
 	}
 	if highest[cluster.CPU] == nil && highest[cluster.Memory] == nil {
-		return nil
+		return result
 	}
-	return &v1alpha1.Replay{Peak: ratios(highest), Overloaded: ratios(overloaded)}
+	for r := range cluster.Resources {
+		overloaded[r] = cluster.Ratio(float64(overloadedSteps[r]), float64(steps[r]))
+	}
+	result.summary = &v1alpha1.Replay{Peak: ratios(highest), Overloaded: ratios(overloaded)}
+	return result
 }
 
 func ratios(values [cluster.Resources]*float64) v1alpha1.Ratios {

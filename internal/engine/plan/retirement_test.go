@@ -37,7 +37,7 @@ func TestNodesKept(t *testing.T) {
 		name  string
 		setUp func(b *fx.Builder)
 		kept  int
-		// reason must be part of some kept node's.
+		// reason must be part of the reason for which some node is kept.
 		reason string
 	}{
 		{"small pods share a node", func(b *fx.Builder) { b.Deploy("web", small(), everywhere()...) }, 1, "too little CPU"},
@@ -145,7 +145,8 @@ func TestNodesKept(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			b := fx.New()
 			b.AddNodes(6, "8/32Gi")
-			b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
+			b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+			b.Policy.Nodes.EmptyZones = true
 			tt.setUp(b)
 			got := makePlan(t, b)
 			checkPlan(t, b, got)
@@ -153,7 +154,8 @@ func TestNodesKept(t *testing.T) {
 				return n.Action == v1alpha1.ActionKeep && strings.Contains(n.Reason, tt.reason)
 			})
 			if got.After.Nodes != tt.kept || !explained || len(got.Unplaced) > 0 {
-				t.Errorf("kept %d nodes, want %d with the reason %q, and no pod unplaced\n%s%v", got.After.Nodes, tt.kept, tt.reason, verdicts(got), got.Unplaced)
+				t.Errorf("kept %d nodes, want %d with the reason %q, and no pod unplaced\n%s%v",
+					got.After.Nodes, tt.kept, tt.reason, verdicts(got), got.Unplaced)
 			}
 		})
 	}
@@ -187,7 +189,8 @@ func TestBlockers(t *testing.T) {
 		"two budgets":       {[]step{func(_ *fx.Builder, w *fx.Workload) { w.Budget("0").Name = "other"; w.Budget("0") }}, "disruption-budget"},
 		"a bare pod":        {[]step{func(_ *fx.Builder, w *fx.Workload) { w.Pods[0].OwnerReferences = nil }}, "bare-pod"},
 		"a finished bare pod": {steps: []step{func(_ *fx.Builder, w *fx.Workload) {
-			w.Pods[0].OwnerReferences, w.Pods[0].Status.Phase = nil, corev1.PodSucceeded
+			w.Pods[0].OwnerReferences = nil
+			w.Pods[0].Status.Phase = corev1.PodSucceeded
 		}}},
 		"local storage":           {[]step{scratch}, "local-storage"},
 		"local storage, safe":     {steps: []step{scratch, annotate(safeToEvict, "true")}},
@@ -198,7 +201,9 @@ func TestBlockers(t *testing.T) {
 		"Cluster Autoscaler, node": {[]step{func(b *fx.Builder, _ *fx.Workload) {
 			b.Nodes[0].Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
 		}}, "do-not-evict"},
-		"the control plane": {[]step{func(b *fx.Builder, _ *fx.Workload) { b.Nodes[0].Labels["node-role.kubernetes.io/control-plane"] = "" }}, "control-plane"},
+		"the control plane": {[]step{func(b *fx.Builder, _ *fx.Workload) {
+			b.Nodes[0].Labels["node-role.kubernetes.io/control-plane"] = ""
+		}}, "control-plane"},
 		"a local volume": {[]step{func(b *fx.Builder, w *fx.Workload) {
 			b.Mount(w.Pods[0], "").Spec.Local = &corev1.LocalVolumeSource{}
 		}}, "local-volume"},
@@ -288,7 +293,8 @@ func TestSaving(t *testing.T) {
 	}
 	b.Deploy("web", fx.Spec("4/4Gi", "-/-"), everywhere()...).Use(fx.Flat(0.5, 500))
 	byDefault := makePlan(t, b)
-	if want := 4 * 730 * (8*0.031611 + 32*0.004237); !byDefault.Saving.Prices.Default || byDefault.Saving.Monthly < want-0.01 || byDefault.Saving.Monthly > want+0.01 {
+	want := 4 * 730 * (8*0.031611 + 32*0.004237) // four nodes of 8 CPUs and 32Gi, for a month at the default prices
+	if !byDefault.Saving.Prices.Default || byDefault.Saving.Monthly < want-0.01 || byDefault.Saving.Monthly > want+0.01 {
 		t.Errorf("at default prices the saving is %+v, want %.2f", byDefault.Saving, want)
 	}
 

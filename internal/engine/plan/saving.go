@@ -9,9 +9,11 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-func (p *Plan) saving() v1alpha1.Saving {
+// saving sums the retired nodes. The part that packedOnly retires too is due to packing, and the rest to the new sizes.
+func (p *Plan) saving(packedOnly *retirement.Result) v1alpha1.Saving {
 	saving := v1alpha1.Saving{Prices: p.policy.PriceBasis(p.cluster)}
 	byType := map[string]v1alpha1.Share{}
 	for i, node := range p.cluster.Nodes {
@@ -19,13 +21,15 @@ func (p *Plan) saving() v1alpha1.Saving {
 			return v1alpha1.Share{Nodes: s.Nodes + 1, Monthly: s.Monthly + p.policy.NodeCost(node)}
 		}
 		if p.nodes.Nodes[i].Retired() {
-			saving.Share, byType[typeOf(node)] = add(saving.Share), add(byType[typeOf(node)])
+			saving.Share = add(saving.Share)
+			byType[typeOf(node)] = add(byType[typeOf(node)])
 		}
-		if p.packed.Nodes[i].Retired() {
+		if packedOnly.Nodes[i].Retired() {
 			saving.FromPacking = add(saving.FromPacking)
 		}
 	}
-	saving.Monthly, saving.FromPacking.Monthly = policy.Cents(saving.Monthly), policy.Cents(saving.FromPacking.Monthly)
+	saving.Monthly = policy.Cents(saving.Monthly)
+	saving.FromPacking.Monthly = policy.Cents(saving.FromPacking.Monthly)
 	saving.FromSizes = v1alpha1.Share{
 		Nodes:   saving.Nodes - saving.FromPacking.Nodes,
 		Monthly: policy.Cents(saving.Monthly - saving.FromPacking.Monthly),
@@ -37,13 +41,13 @@ func (p *Plan) saving() v1alpha1.Saving {
 	return saving
 }
 
-// typeOf names a node with no instance type by its size.
+// typeOf returns a node's instance type, or its size if it has none.
 func typeOf(node *cluster.Node) string {
 	return cmp.Or(node.InstanceType, fmt.Sprintf("%s CPU, %s",
 		cluster.CPU.Format(float64(node.Capacity[cluster.CPU])), cluster.Memory.Format(float64(node.Capacity[cluster.Memory]))))
 }
 
-// blockers groups the nodes by what pins them, with what holds the most first.
+// blockers lists each thing that keeps nodes from being retired, with those nodes. The one that keeps the most comes first.
 func (p *Plan) blockers() []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker
 	index := map[cluster.Pin]int{}
@@ -52,11 +56,13 @@ func (p *Plan) blockers() []v1alpha1.Blocker {
 		for _, pin := range pins {
 			i, known := index[pin]
 			if !known {
-				i, index[pin] = len(blockers), len(blockers)
+				i = len(blockers)
+				index[pin] = i
 				blockers = append(blockers, v1alpha1.Blocker{Rule: pin.Rule, Object: pin.Object, Message: pin.Message, Fix: pin.Fix})
 			}
 			b := &blockers[i]
-			b.Nodes, b.MonthlyCost = append(b.Nodes, node.Name), policy.Cents(b.MonthlyCost+p.policy.NodeCost(node))
+			b.Nodes = append(b.Nodes, node.Name)
+			b.MonthlyCost = policy.Cents(b.MonthlyCost + p.policy.NodeCost(node))
 			if len(pins) == 1 {
 				b.Alone++
 			}

@@ -23,10 +23,10 @@ const (
 	nvidiaGPU    = "nvidia.com/gpu"
 )
 
-// untidyWorld is a random cluster whose pods come and go, and which mixes platforms and
+// untidyCluster is a random cluster whose pods come and go, and which mixes platforms and
 // work that must not be disturbed. It notes the truth that the checker needs as it is made.
-type untidyWorld struct {
-	*world
+type untidyCluster struct {
+	*randomCluster
 	testing.TB
 	// absent holds the pods that ran only at other times.
 	absent []absentPod
@@ -41,30 +41,36 @@ type absentPod struct {
 	runs fx.Curve
 }
 
-func newUntidyWorld(tb testing.TB, seed int) *untidyWorld {
+func newUntidyCluster(tb testing.TB, seed int) *untidyCluster {
 	tb.Helper()
-	w := &untidyWorld{TB: tb, leastLimit: map[string]int64{}, leastCPU: map[string]int64{}}
-	w.world = &world{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 2))}
-	w.Grid.Step, w.Grid.Steps = time.Hour, untidyDays*24
-	w.Policy.Preset = pick(w.world, v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense)
-	w.Policy.Nodes.Survive = pick(w.world, v1alpha1.SurviveNone, v1alpha1.SurviveNode)
+	w := &untidyCluster{TB: tb, leastLimit: map[string]int64{}, leastCPU: map[string]int64{}}
+	w.randomCluster = &randomCluster{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 2))}
+	w.Grid.Step = time.Hour
+	w.Grid.Steps = untidyDays*24
+	w.Policy.Preset = pick(w.randomCluster, v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense)
+	w.Policy.Nodes.Survive = pick(w.randomCluster, v1alpha1.SurviveNone, v1alpha1.SurviveNode)
 	w.addNodes()
 	for i := range 4 + w.IntN(5) {
 		w.addService(fmt.Sprint("svc", i))
 	}
-	kinds := []func(string){w.addSleeper, w.addCronJob, w.addCronJob, w.addBuilds, w.addTraining, w.addUnrepeatableWork, w.addOrphanedVolume, w.addPlaceholder}
+	kinds := []func(string){
+		w.addDaytimeDeployment, w.addCronJob, w.addCronJob, w.addBuilds, w.addTraining,
+		w.addUnrepeatableWork, w.addOrphanedVolume, w.addPlaceholder,
+	}
 	for i := range 3 + w.IntN(5) {
-		pick(w.world, kinds...)(fmt.Sprint("other", i))
+		pick(w.randomCluster, kinds...)(fmt.Sprint("other", i))
 	}
 	return w
 }
 
 // addNodes adds a majority of on-demand amd64 Linux nodes, and up to two of each other kind.
-func (w *untidyWorld) addNodes() {
+func (w *untidyCluster) addNodes() {
 	add := func(count int, key, value string) []*corev1.Node {
-		nodes := w.AddNodes(count, pick(w.world, "8/32Gi", "16/32Gi"))
+		nodes := w.AddNodes(count, pick(w.randomCluster, "8/32Gi", "16/32Gi"))
 		for _, node := range nodes {
-			node.Labels[corev1.LabelOSStable], node.Labels[corev1.LabelArchStable], node.Labels[capacityType] = "linux", "amd64", "on-demand"
+			node.Labels[corev1.LabelOSStable] = "linux"
+			node.Labels[corev1.LabelArchStable] = "amd64"
+			node.Labels[capacityType] = "on-demand"
 			node.Labels[key] = value
 		}
 		return nodes
@@ -80,27 +86,28 @@ func (w *untidyWorld) addNodes() {
 }
 
 // place adds a workload whose pods run on random nodes that have room.
-func (w *untidyWorld) place(kind, name string, spec corev1.PodSpec, replicas int) *fx.Workload {
+func (w *untidyCluster) place(kind, name string, spec corev1.PodSpec, replicas int) *fx.Workload {
 	judge := &checker{TB: w.TB, Builder: w.Builder, pods: slices.Clone(w.Pods)}
 	var nodes []string
 	for len(nodes) < replicas {
-		pod, node := &corev1.Pod{Spec: spec}, pick(w.world, w.Nodes...)
+		pod, node := &corev1.Pod{Spec: spec}, pick(w.randomCluster, w.Nodes...)
 		if judge.refusal(pod, node) == "" {
 			pod.Spec.NodeName = node.Name
-			judge.pods, nodes = append(judge.pods, pod), append(nodes, node.Name)
+			judge.pods = append(judge.pods, pod)
+			nodes = append(nodes, node.Name)
 		}
 	}
 	return w.Add(kind, name, spec, nodes...)
 }
 
-func (w *untidyWorld) addService(name string) {
-	spec := fx.Spec("2/4Gi", pick(w.world, "2/4Gi", "-/4Gi", "-/8Gi"))
+func (w *untidyCluster) addService(name string) {
+	spec := fx.Spec("2/4Gi", pick(w.randomCluster, "2/4Gi", "-/4Gi", "-/8Gi"))
 	if w.oneIn(3) {
 		spec.Containers[0].Env = []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "3GiB"}}
 		w.leastLimit[name] = 3 * cluster.GiB
 	}
 	service := w.place("Deployment", name, spec, 1+w.IntN(3))
-	cores, mib := pick(w.world, 0.1, 0.3, 0.4), pick(w.world, 300.0, 800, 1200)
+	cores, mib := pick(w.randomCluster, 0.1, 0.3, 0.4), pick(w.randomCluster, 300.0, 800, 1200)
 	w.leastLimit[name] = max(w.leastLimit[name], int64(mib)*cluster.MiB)
 	switch w.IntN(3) {
 	case 0: // A release triples its use.
@@ -117,8 +124,8 @@ func (w *untidyWorld) addService(name string) {
 }
 
 // addAbsent records pods of a workload that has none now.
-func (w *untidyWorld) addAbsent(kind, name string, pods, day, hour int) *fx.Workload {
-	cores := pick(w.world, 1, 2, 3)
+func (w *untidyCluster) addAbsent(kind, name string, pods, day, hour int) *fx.Workload {
+	cores := pick(w.randomCluster, 1, 2, 3)
 	spec := fx.Spec(fmt.Sprintf("%d/4Gi", cores), "-/-")
 	runs := during(day, hour, hour+1+w.IntN(6), fx.Sample{Cores: 0.9 * float64(cores), MiB: 3000})
 	for i := range pods {
@@ -130,15 +137,17 @@ func (w *untidyWorld) addAbsent(kind, name string, pods, day, hour int) *fx.Work
 	return w.Add(kind, name, spec)
 }
 
-func (w *untidyWorld) addSleeper(name string) { w.addAbsent("Deployment", name, 2+w.IntN(4), -1, 9) }
+func (w *untidyCluster) addDaytimeDeployment(name string) {
+	w.addAbsent("Deployment", name, 2+w.IntN(4), -1, 9)
+}
 
-func (w *untidyWorld) addCronJob(name string) {
-	hour := pick(w.world, 2, 2, 10)
+func (w *untidyCluster) addCronJob(name string) {
+	hour := pick(w.randomCluster, 2, 2, 10)
 	w.addAbsent("CronJob", name, 1+w.IntN(2), -1, hour).Schedule = fmt.Sprintf("0 %d * * *", hour)
 }
 
 // addBuilds records pods with no owner. The history has the requests of only some.
-func (w *untidyWorld) addBuilds(name string) {
+func (w *untidyCluster) addBuilds(name string) {
 	runs, known := during(w.IntN(untidyDays), 10, 12, fx.Sample{Cores: 2, MiB: 4096}), w.oneIn(2)
 	for i := range 1 + w.IntN(4) {
 		series, pod := seriesOf(fmt.Sprintf("%s-build%d", name, i)), &corev1.Pod{Spec: fx.Spec("2/4Gi", "-/-")}
@@ -151,9 +160,10 @@ func (w *untidyWorld) addBuilds(name string) {
 	}
 }
 
-func (w *untidyWorld) addTraining(name string) {
+func (w *untidyCluster) addTraining(name string) {
 	series, pod := seriesOf(name), &corev1.Pod{Spec: fx.Spec("1/1Gi", "-/-")}
-	series.Requests, series.GPUs = cluster.Amounts{1000, cluster.GiB}, 1
+	series.Requests = cluster.Amounts{1000, cluster.GiB}
+	series.GPUs = 1
 	pod.Spec.Containers[0].Resources.Requests[nvidiaGPU] = resource.MustParse("1")
 	pod.Spec.Tolerations = []corev1.Toleration{{Key: nvidiaGPU}}
 	runs := during(w.IntN(2), 3, 9, fx.Sample{Cores: 1, MiB: 900})
@@ -161,23 +171,25 @@ func (w *untidyWorld) addTraining(name string) {
 	w.absent = append(w.absent, absentPod{pod, runs})
 }
 
-func (w *untidyWorld) addUnrepeatableWork(name string) {
-	work := w.place(pick(w.world, "Job", "Workflow", "SparkApplication"), name, small(), 1).Use(fx.Flat(0.9, 900))
+func (w *untidyCluster) addUnrepeatableWork(name string) {
+	work := w.place(pick(w.randomCluster, "Job", "Workflow", "SparkApplication"), name, small(), 1).Use(fx.Flat(0.9, 900))
 	if work.Retries != nil {
 		work.Retries.BackoffLimit = new(int32(0))
 	}
-	w.held, w.fixed = append(w.held, work.Pods[0].Spec.NodeName), append(w.fixed, work.Pods[0].Name)
+	w.held = append(w.held, work.Pods[0].Spec.NodeName)
+	w.fixed = append(w.fixed, work.Pods[0].Name)
 }
 
-func (w *untidyWorld) addOrphanedVolume(name string) {
-	node := pick(w.world, w.Nodes...).Name
+func (w *untidyCluster) addOrphanedVolume(name string) {
+	node := pick(w.randomCluster, w.Nodes...).Name
 	volume := w.Mount(&corev1.Pod{ObjectMeta: fx.Meta(name)}, "")
-	volume.Spec.CSI, volume.Spec.Local = nil, &corev1.LocalVolumeSource{}
+	volume.Spec.CSI = nil
+	volume.Spec.Local = &corev1.LocalVolumeSource{}
 	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: fx.NodesWith(corev1.LabelHostname, node)}
 	w.held = append(w.held, node)
 }
 
-func (w *untidyWorld) addPlaceholder(name string) {
+func (w *untidyCluster) addPlaceholder(name string) {
 	spec := fx.Spec("3/4Gi", "-/-")
 	spec.Containers[0].Image = "example.com/pause"
 	w.place("Deployment", name, spec, 1).Use(fx.Flat(0.001, 1))
@@ -188,7 +200,7 @@ func TestUntidyPlansPassANaiveChecker(t *testing.T) {
 	var retired, moves, steps int
 	for seed := range untidySeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w := newUntidyWorld(t, seed)
+			w := newUntidyCluster(t, seed)
 			// The search must find the room by itself, and the rehearsal's repairs must not lose it.
 			for _, plan := range []*v1alpha1.Plan{makePlan(t, w.Builder), makeRehearsed(t, w.Builder)} {
 				if plan.Unsafe() {
@@ -212,11 +224,11 @@ func platform(node *corev1.Node) string {
 	return node.Labels[corev1.LabelOSStable] + " " + node.Labels[corev1.LabelArchStable] + " " + node.Labels[capacityType]
 }
 
-func (w *untidyWorld) node(name string) *corev1.Node {
+func (w *untidyCluster) node(name string) *corev1.Node {
 	return w.Nodes[slices.IndexFunc(w.Nodes, func(node *corev1.Node) bool { return node.Name == name })]
 }
 
-func (w *untidyWorld) checkMoves(c *checker) {
+func (w *untidyCluster) checkMoves(c *checker) {
 	for _, move := range c.plan.Moves {
 		if from, to := platform(w.node(move.From)), platform(w.node(move.To)); from != to || slices.Contains(w.fixed, move.Pod) {
 			w.Errorf("the move %+v, from %s to %s, is forbidden", move, from, to)
@@ -235,7 +247,7 @@ func (w *untidyWorld) checkMoves(c *checker) {
 	}
 }
 
-func (w *untidyWorld) checkFloors(plan *v1alpha1.Plan) {
+func (w *untidyCluster) checkFloors(plan *v1alpha1.Plan) {
 	for _, workload := range plan.Workloads {
 		c := workload.Containers[0]
 		if least := w.leastLimit[workload.Name]; least > 0 && c.Limits.Memory.Value() < least {
@@ -249,7 +261,7 @@ func (w *untidyWorld) checkFloors(plan *v1alpha1.Plan) {
 
 // checkEveryStep looks for room for the absent pods of each step, beside the
 // others on their planned nodes. It returns how many steps had any such pod.
-func (w *untidyWorld) checkEveryStep(planned *checker) (steps int) {
+func (w *untidyCluster) checkEveryStep(planned *checker) (steps int) {
 	today := &checker{TB: w.TB, Builder: w.Builder, plan: &v1alpha1.Plan{}, kept: map[string]*corev1.Node{}, pods: w.Pods}
 	for _, node := range w.Nodes {
 		today.kept[node.Name] = node
@@ -281,7 +293,10 @@ func (c *checker) hasRoomFor(more []*corev1.Pod) bool {
 		c.resize(pods[len(pods)-1])
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(request(b, nvidiaGPU), request(a, nvidiaGPU)), cmp.Compare(request(b, corev1.ResourceCPU), request(a, corev1.ResourceCPU)))
+		return cmp.Or(
+			cmp.Compare(request(b, nvidiaGPU), request(a, nvidiaGPU)),
+			cmp.Compare(request(b, corev1.ResourceCPU), request(a, corev1.ResourceCPU)),
+		)
 	})
 	trial := *c
 	trial.pods = slices.Concat(c.pods, pods)

@@ -42,9 +42,11 @@ func rehearse(tb testing.TB, b *fx.Builder, document *v1alpha1.Plan, events ...v
 // spiking returns six nodes with one service each. All of them peak in the same hour, once.
 func spiking() *fx.Builder {
 	b := fx.New()
-	b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+	b.Policy.Nodes.EmptyZones = true
 	for _, node := range b.AddNodes(6, "8/16Gi") {
-		b.Deploy("on-"+node.Name, fx.Spec("4/8Gi", "-/8Gi"), node.Name).Use(fx.Flat(0.3, 1024).Between(3*fx.Day, 3*fx.Day+time.Hour, fx.Sample{Cores: 0.3, MiB: 6000}))
+		b.Deploy("on-"+node.Name, fx.Spec("4/8Gi", "-/8Gi"), node.Name).
+			Use(fx.Flat(0.3, 1024).Between(3*fx.Day, 3*fx.Day+time.Hour, fx.Sample{Cores: 0.3, MiB: 6000}))
 	}
 	return b
 }
@@ -69,7 +71,7 @@ func TestACautiousPresetDoesNoWorseThanABolderOne(t *testing.T) {
 	for seed := range untidySeeds / 4 {
 		var bolder *v1alpha1.Plan
 		for _, preset := range []v1alpha1.Preset{v1alpha1.PresetDense, v1alpha1.PresetBalanced, v1alpha1.PresetSafe} {
-			w := newUntidyWorld(t, seed)
+			w := newUntidyCluster(t, seed)
 			w.Policy.Preset = preset
 			got := makeRehearsed(t, w.Builder)
 			if got.Unsafe() || (bolder != nil && got.Rehearsal.Planned.Incidents > bolder.Rehearsal.Planned.Incidents) {
@@ -146,8 +148,10 @@ func TestALeakTakesOnlyItsOwnPod(t *testing.T) {
 func TestPodsThatMustNotRestartKeepTheirRoom(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(2, "8/32Gi")
-	b.Policy.Nodes.Survive, b.Policy.Nodes.EmptyZones = v1alpha1.SurviveNone, true
-	b.Deploy("session", fx.Spec("7/4Gi", "-/-"), "n1").Use(fx.Flat(0.2, 500)).Pods[0].Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+	b.Policy.Nodes.EmptyZones = true
+	session := b.Deploy("session", fx.Spec("7/4Gi", "-/-"), "n1").Use(fx.Flat(0.2, 500))
+	session.Pods[0].Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
 	b.Deploy("web", fx.Spec("4/4Gi", "-/-"), "n2").Use(fx.Flat(2, 500))
 	if got := makeRehearsed(t, b); got.Workloads[0].Deferred == "" || got.After.Nodes != 2 {
 		t.Errorf("it keeps %d nodes, and defers %q", got.After.Nodes, got.Workloads[0].Deferred)

@@ -10,7 +10,6 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/audit"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
-	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
@@ -22,7 +21,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if len(p.cluster.Nodes) == 0 {
 		warn("The input has no nodes, so none can be retired, and sizes are not checked against any.")
 	}
-	if asked := p.asked(); asked != p.adopted {
+	if asked := p.requestedProposals(); asked != p.adopted {
 		warn("The plan does not count on all that the policy adopts, as %s. Add nodes first.", p.arrange(asked).obstacles[0])
 	}
 	const week = 7 * 24 * time.Hour
@@ -43,14 +42,16 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if b := doc.Backtest; b != nil && changed {
 		for r, m := range []*v1alpha1.Margin{b.CPU, b.Memory} {
 			if m != nil && !m.Held {
-				warn("No %s margin held in the backtest, so the widest was used. Usage is changing faster than its history foretells.", cluster.Resource(r))
+				warn("No %s margin held in the backtest, so the widest was used. "+
+					"Usage is changing faster than its history foretells.", cluster.Resource(r))
 			}
 		}
 	}
 	if r := doc.Replay; r != nil && r.Peak.Memory != nil && *r.Peak.Memory > 1 {
 		warn("With the history replayed on the planned placement, a node's memory use reaches %.0f%% of allocatable.", 100**r.Peak.Memory)
 	}
-	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.Zone == "" }) {
+	lacksZone := func(n *cluster.Node) bool { return n.Zone == "" }
+	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, lacksZone) {
 		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
 	}
 	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings(), p.dormantWarnings(doc))
@@ -64,8 +65,8 @@ func (p *Plan) quotaWarnings() (warnings []string) {
 			for r, value := range c.Values {
 				if quota := w.Namespace + "/" + value.Quota; value.Quota != "" && !named[quota] {
 					named[quota] = true
-					warnings = append(warnings, fmt.Sprintf("%s needs more %s than ResourceQuota %s leaves for it and its rollout. Raise the quota, and plan again.",
-						w.Ref, cluster.Resource(r), quota))
+					warnings = append(warnings, fmt.Sprintf("%s needs more %s than ResourceQuota %s leaves for it and its rollout. "+
+						"Raise the quota, and plan again.", w.Ref, cluster.Resource(r), quota))
 				}
 			}
 		}
@@ -86,25 +87,31 @@ func (p *Plan) daemonWarnings() []string {
 	if len(names) == 0 {
 		return nil
 	}
-	return []string{"These can write to the disks of nodes that the plan retires, so check that they keep no data there: " + strings.Join(names, ", ") + "."}
+	return []string{"These can write to the disks of nodes that the plan retires, so check that they keep no data there: " +
+		strings.Join(names, ", ") + "."}
 }
 
 // platformWarnings names a moved pod that the scheduler, left to itself, might send to another platform.
 func (p *Plan) platformWarnings() []string {
+	// examples has one kept node of each platform.
 	var examples []*cluster.Node
-	for _, node := range keptOf(p.laid, p.nodes) {
+	for _, node := range keptNodes(p.plannedCluster, p.nodes) {
 		known := slices.ContainsFunc(examples, func(other *cluster.Node) bool { return other.Platform == node.Platform })
 		if !known && node.Worker() && !node.Dedicated() && !node.Cordoned {
 			examples = append(examples, node)
 		}
 	}
+	if len(examples) < 2 {
+		return nil
+	}
 	for i, pod := range p.pods {
-		if n := p.nodes.Placement[i]; len(examples) < 2 || n == placement.Nowhere || pod.Node == nil || int(n) == pod.Node.Index || len(pod.Constraints.NodeSelector) > 0 {
+		if pod.Node == nil || p.destination(i) == nil || len(pod.Constraints.NodeSelector) > 0 {
 			continue
 		}
 		for _, node := range examples {
 			if !disruption.MayRunOn(disruption.RequiredPlatform(p.policy, pod.Pod), pod.Constraints, node) {
-				return []string{fmt.Sprintf("The plan keeps each pod on its OS, architecture and capacity type, but the scheduler may send a pod such as %s to %s. "+
+				return []string{fmt.Sprintf("The plan keeps each pod on its OS, architecture and capacity type, "+
+					"but the scheduler may send a pod such as %s to %s. "+
 					"plimsoll apply cordons such nodes while it drains. Before you drain in another way, give those pods a node selector.", pod, node.Name)}
 			}
 		}
@@ -114,7 +121,7 @@ func (p *Plan) platformWarnings() []string {
 
 // dormantWarnings names the workloads that are scaled to zero or suspended, and that the history never shows running.
 func (p *Plan) dormantWarnings(doc *v1alpha1.Plan) []string {
-	const most = 5
+	const maxNamed = 5
 	var names []string
 	for _, w := range p.cluster.Workloads {
 		dormant := w.Suspended || w.Kind == "Deployment" || w.Kind == "StatefulSet"
@@ -125,8 +132,8 @@ func (p *Plan) dormantWarnings(doc *v1alpha1.Plan) []string {
 	if len(names) == 0 || doc.Saving.Nodes == 0 {
 		return nil
 	}
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	if len(names) > maxNamed {
+		names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
 	}
 	return []string{"These have no pods now or in the history, so the plan keeps no room for them: " + strings.Join(names, ", ") + "."}
 }

@@ -1,21 +1,29 @@
+// Package rehearsal plays a usage history, and a scenario on top of it, on clusters in virtual time.
+// It reports whether a set of changes causes incidents that today's cluster does not have.
+//
+// This package has the entry points and assembles the documents. The work is done by four packages below it:
+//
+//   - scenario validates the user's scenario and fills in its defaults.
+//   - replay turns the history into each container's demand, one step at a time.
+//   - verdict compares a cluster's incidents with the baseline's, and decides whether the history suffices.
+//   - simulator runs a cluster's kubelets and controllers. It imports the other three.
 package rehearsal
 
 import (
-	"fmt"
+	"errors"
 	"slices"
-	"sync"
-	"time"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/change"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/simulator"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/verdict"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// overtime is the most that is played after the history has ended, on its last sample.
-const overtime = 24 * time.Hour
-
-// Input is what a rehearsal is of.
+// Input is today's cluster, and the history and the scenario to play on it.
 type Input struct {
 	Cluster *cluster.Cluster
 	// Usage may be nil, and then each container uses its requests.
@@ -24,112 +32,88 @@ type Input struct {
 	Scenario v1alpha1.Scenario
 	// Skip is how many steps at the start of the usage's window are not played.
 	Skip int
-
-	// inspect, which tests set, is called whenever a sim has settled.
-	inspect func(*sim)
-	// plain, which tests set, plays every pod and every controller at every step.
-	plain bool
 }
 
-// Run plays the input on today's cluster and on the one that a plan leads to.
+// ScenarioError names everything that is wrong with a scenario, on a line each.
+type ScenarioError struct{ error }
+
+// Run plays the input on today's cluster, and on the cluster that a saved plan leads to.
 func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
-	doc, _, err := RunForIncidents(in, plan)
-	return doc, err
-}
-
-// RunForIncidents does what Run does, and also returns the planned cluster's new incidents.
-func RunForIncidents(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, []Incident, error) {
-	script, err := newScript(in)
+	resolved, err := resolve(in)
 	if err != nil {
-		return nil, nil, err
-	}
-	after, err := planned(in.Cluster, plan)
-	if err != nil {
-		return nil, nil, err
-	}
-	sims, err := script.play(today(), after)
-	if err != nil {
-		return nil, nil, err
-	}
-	doc := &v1alpha1.Rehearsal{
-		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindRehearsal),
-		Cluster:  script.info, Scope: in.Policy.Scope, Coverage: script.coverage(), Scenario: script.Scenario, Prices: in.Policy.PriceBasis(in.Cluster),
-		Played: v1alpha1.Duration(sims[0].now), Today: sims[0].outcome(), Planned: sims[1].outcome(),
-		Unseen: script.unseen(), Warnings: slices.Concat(script.warnings(sims[0].now), after.warnings),
-	}
-	doc.Judgement = doc.Planned.Judgement
-	if seen := plan.Coverage; len(script.Events) == 0 && seen != nil && doc.Coverage != nil && !doc.Coverage.To.After(seen.To) {
-		doc.HeldOut = plan.Forecast
-	}
-	return doc, sims[1].incidents, nil
-}
-
-// play runs a sim of each setup through one pass over the history, beside the baseline.
-func (s *script) play(setups ...*setup) ([]*sim, error) {
-	s.feed = newFeed(s.cluster, s.usage)
-	var sims []*sim
-	for _, setup := range setups {
-		sims = append(sims, newSim(s, setup))
-		sims[len(sims)-1].schedule()
-	}
-	all, baseline := sims, sims[0]
-	if len(s.Events) > 0 || s.Assume.Online != nil || !setups[0].asToday() {
-		baseline = newSim(s, today())
-		all = append(slices.Clone(sims), baseline)
-	}
-	judge := func() {
-		tally := baseline.tally()
-		for _, sim := range all {
-			sim.judge(tally)
-		}
-	}
-	step := func() {
-		var group sync.WaitGroup
-		for _, sim := range all[1:] {
-			group.Go(sim.step)
-		}
-		all[0].step()
-		group.Wait()
-		judge()
-	}
-
-	if err := s.feed.play(s.from, s.plain, step); err != nil {
 		return nil, err
 	}
-	for end := s.end(); baseline.now < s.length+overtime && (baseline.now < end || slices.ContainsFunc(sims, (*sim).busy)); {
-		step()
+	changes, warnings, err := change.FromPlan(in.Cluster, plan)
+	if err != nil {
+		return nil, err
 	}
-	for _, sim := range all {
-		sim.close()
+	doc, _, err := compareWithToday(resolved, changes)
+	if err != nil {
+		return nil, err
 	}
-	judge()
-	judge()
-	return sims, nil
+	doc.Warnings = append(doc.Warnings, warnings...)
+	// A plan tends to do well on the history that it was made from, so its result on held-out history is shown too.
+	planSawHistory := plan.Coverage != nil && doc.Coverage != nil && !doc.Coverage.To.After(plan.Coverage.To)
+	if planSawHistory && len(in.Scenario.Events) == 0 {
+		doc.HeldOut = plan.Forecast
+	}
+	return doc, nil
 }
 
-// end is when the history is over, and whatever the scenario did has had time to show.
-func (s *script) end() time.Duration {
-	end := s.length
-	if s.usage == nil {
-		end = s.patience + s.stride
+// RunChanges plays the input on today's cluster, and on that cluster after a set of changes.
+// It also returns the changed cluster's new incidents.
+func RunChanges(in Input, changes *change.Set) (*v1alpha1.Rehearsal, []verdict.Incident, error) {
+	resolved, err := resolve(in)
+	if err != nil {
+		return nil, nil, err
 	}
-	for _, e := range s.Events {
-		end = max(end, time.Duration(*e.At+e.For)+s.patience+s.stride)
-	}
-	return end
+	return compareWithToday(resolved, changes)
 }
 
-func (s *script) coverage() *v1alpha1.Coverage {
-	if s.usage == nil {
+// Describe puts an event of a Rehearsal's scenario into words.
+func Describe(e *v1alpha1.ScenarioEvent) string { return scenario.Describe(e) }
+
+// resolve checks that there is something to rehearse, and validates the scenario.
+func resolve(in Input) (*scenario.Scenario, error) {
+	if len(in.Cluster.Nodes) == 0 {
+		return nil, errors.New("the input has no nodes, so there is nothing to rehearse on")
+	}
+	if in.Policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.Cluster.Workloads, in.Policy.Shows) {
+		return nil, errors.New("no workload is in the namespace and selector given, so a plan would change none")
+	}
+	resolved, err := scenario.Resolve(in.Scenario, in.Cluster, in.Usage, in.Policy, in.Skip)
+	if err != nil {
+		return nil, &ScenarioError{err}
+	}
+	return resolved, nil
+}
+
+func compareWithToday(s *scenario.Scenario, changes *change.Set) (*v1alpha1.Rehearsal, []verdict.Incident, error) {
+	variants := []simulator.Variant{simulator.Changed(&change.Set{}), simulator.Changed(changes)}
+	results, played, err := simulator.Play(s, variants)
+	if err != nil {
+		return nil, nil, err
+	}
+	today, planned := results[0], results[1]
+	return &v1alpha1.Rehearsal{
+		TypeMeta:  v1alpha1.NewTypeMeta(v1alpha1.KindRehearsal),
+		Cluster:   s.Info,
+		Scope:     s.Policy.Scope,
+		Coverage:  coverage(s.Usage),
+		Scenario:  s.Spec,
+		Prices:    s.Policy.PriceBasis(s.Cluster),
+		Played:    v1alpha1.Duration(played),
+		Today:     today.Outcome,
+		Planned:   planned.Outcome,
+		Judgement: planned.Outcome.Judgement,
+		Unseen:    verdict.Limitations(s.Usage),
+		Warnings:  s.Warnings(played),
+	}, planned.Incidents, nil
+}
+
+func coverage(u *usage.Usage) *v1alpha1.Coverage {
+	if u == nil {
 		return nil
 	}
-	return &s.usage.Coverage
-}
-
-func (s *script) warnings(played time.Duration) []string {
-	warnings := slices.Clone(s.notes)
-	if s.usage != nil && played > s.length {
-		warnings = append(warnings, fmt.Sprintf("The scenario outlasts the history, so its last %s runs on the final sample.", v1alpha1.Duration(played-s.length)))
-	}
-	return warnings
+	return &u.Coverage
 }

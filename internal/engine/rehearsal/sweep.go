@@ -6,78 +6,93 @@ import (
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/change"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/simulator"
+	"plimsoll.dev/plimsoll/internal/engine/rehearsal/verdict"
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// Sweep answers how far a cluster can be overcommitted. For each pair of ratios
-// its nodes advertise that multiple of their allocatable, those that are then
-// free are retired as a plan would retire them, and the input is played on the rest.
-// Sizes are today's, or a plan's if that is not nil.
+// Sweep finds how far a cluster can be overcommitted. For each pair of a CPU ratio and a memory ratio,
+// the nodes advertise that multiple of their allocatable. The nodes that this frees are retired as a plan
+// would retire them, and the input is played on the rest. Sizes are the plan's, or today's if the plan is nil.
 func Sweep(in Input, plan *v1alpha1.Plan, ratios [cluster.Resources][]float64) (*v1alpha1.Sweep, error) {
-	script, err := newScript(in)
+	s, err := resolve(in)
 	if err != nil {
 		return nil, err
 	}
-	if o := script.Assume.Online; o != nil && o.Overcommit != nil {
+	if pool := s.Spec.Assume.Online; pool != nil && pool.Overcommit != nil {
 		return nil, &ScenarioError{errors.New("a sweep sets the ratios itself, so leave out assume.online.overcommit")}
 	}
-	sized, err := planned(in.Cluster, cmp.Or(plan, &v1alpha1.Plan{}))
+	planned, planWarnings, err := change.FromPlan(in.Cluster, cmp.Or(plan, &v1alpha1.Plan{}))
 	if err != nil {
 		return nil, err
 	}
 	doc := &v1alpha1.Sweep{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindSweep),
-		Cluster:  script.info, Coverage: script.coverage(), Scenario: script.Scenario, Prices: in.Policy.PriceBasis(in.Cluster),
+		Cluster:  s.Info,
+		Coverage: coverage(in.Usage),
+		Scenario: s.Spec,
+		Prices:   in.Policy.PriceBasis(in.Cluster),
+		Unseen:   verdict.Limitations(in.Usage),
 	}
-	ascending := func(r cluster.Resource) []float64 { return slices.Compact(slices.Sorted(slices.Values(ratios[r]))) }
-	for _, memoryRatio := range ascending(memory) { // a row at a time bounds what is held at once
-		var setups []*setup
-		for _, cpuRatio := range ascending(cpu) {
-			setups = append(setups, script.overcommit(sized, [...]float64{cpuRatio, memoryRatio}))
+	// Playing one memory ratio at a time bounds the number of simulated clusters in memory.
+	for _, memoryRatio := range sortedDistinct(ratios[cluster.Memory]) {
+		var variants []simulator.Variant
+		for _, cpuRatio := range sortedDistinct(ratios[cluster.CPU]) {
+			variants = append(variants, overcommitted(s, planned, [...]float64{cpuRatio, memoryRatio}))
 		}
-		sims, err := script.play(setups...)
+		results, played, err := simulator.Play(s, variants)
 		if err != nil {
 			return nil, err
 		}
-		for _, sim := range sims {
-			outcome := sim.outcome()
-			doc.Points = append(doc.Points, v1alpha1.SweepPoint{CPU: sim.setup.ratios[cpu], Memory: memoryRatio, Judgement: outcome.Judgement, Totals: outcome.Totals})
+		for i, result := range results {
+			doc.Points = append(doc.Points, v1alpha1.SweepPoint{
+				CPU: variants[i].Overcommit[cluster.CPU], Memory: memoryRatio,
+				Judgement: result.Outcome.Judgement, Totals: result.Outcome.Totals,
+			})
 		}
-		doc.Warnings = slices.Concat(script.warnings(sims[0].now), sized.warnings)
+		doc.Warnings = slices.Concat(s.Warnings(played), planWarnings)
 	}
-	doc.Highest, doc.Unseen = highest(doc.Points), script.unseen()
+	doc.Highest = cheapestSafePoint(doc.Points)
 	return doc, nil
 }
 
-func (s *script) overcommit(sized *setup, ratios [cluster.Resources]float64) *setup {
-	packed := today()
-	packed.sizes, packed.percents, packed.stale, packed.ratios = sized.sizes, sized.percents, sized.stale, ratios
+func sortedDistinct(values []float64) []float64 {
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+// overcommitted returns the cluster with the planned sizes and HPA targets, packed onto nodes that advertise the ratios.
+func overcommitted(s *scenario.Scenario, planned *change.Set, ratios [cluster.Resources]float64) simulator.Variant {
+	changes := &change.Set{Sizes: planned.Sizes, HPATargets: planned.HPATargets, Incomplete: planned.Incomplete}
+	shapes := change.NewShapes(changes)
 	var pods []placement.Pod
-	for _, pod := range s.cluster.Pods {
+	for _, pod := range s.Cluster.Pods {
 		if pod.Waiting() || (pod.Live() && pod.Node != nil) {
-			pods = append(pods, placement.Pod{Pod: pod, Shape: packed.shapeOf(pod)})
+			pods = append(pods, placement.Pod{Pod: pod, Shape: shapes.Of(pod)})
 		}
 	}
-	search := retirement.New(s.cluster.Scaled(ratios), s.policy, pods)
+	search := retirement.New(s.Cluster.Scaled(ratios), s.Policy, pods)
 	search.Settle()
-	result := search.Run(s.info.Incomplete)
-	for i, node := range s.cluster.Nodes {
+	result := search.Run(s.Info.Incomplete)
+	for i, node := range s.Cluster.Nodes {
 		if result.Nodes[i].Retired() {
-			packed.retired[node] = true
+			changes.RemoveNode(node)
 		}
 	}
 	for i, pod := range pods {
-		if to := result.Placement[i]; to != placement.Nowhere && s.cluster.Nodes[to] != pod.Node {
-			packed.moves[pod.Pod] = s.cluster.Nodes[to]
+		if to := result.Placement[i]; to != placement.Nowhere && s.Cluster.Nodes[to] != pod.Node {
+			changes.Move(pod.Pod, s.Cluster.Nodes[to].Name)
 		}
 	}
-	return packed
+	return simulator.Variant{Changes: changes, Overcommit: ratios}
 }
 
-// highest passes over a point that held above one that did not: that is the luck of one placement.
-func highest(points []v1alpha1.SweepPoint) (best *v1alpha1.SweepPoint) {
+// cheapestSafePoint returns the cheapest point that is safe at its own ratios and at all lower ones, or nil.
+// A safe point above an unsafe one is safe only by the luck of one placement.
+func cheapestSafePoint(points []v1alpha1.SweepPoint) (best *v1alpha1.SweepPoint) {
 	for i, point := range points {
 		failedBelow := slices.ContainsFunc(points, func(other v1alpha1.SweepPoint) bool {
 			return other.CPU <= point.CPU && other.Memory <= point.Memory && other.Verdict != v1alpha1.VerdictSafe

@@ -1,0 +1,137 @@
+// Package change describes a set of changes to a cluster: new sizes, new HPA targets,
+// nodes to remove, nodes to add and pods to move. A planner builds a Set, and a rehearsal plays it.
+package change
+
+import (
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/pools"
+)
+
+// Set is a set of changes to one cluster. It points to that cluster's workloads, nodes and pods.
+// The zero value changes nothing.
+type Set struct {
+	// Sizes has the new size of each container, by workload and container name.
+	Sizes map[*cluster.Workload]map[string]cluster.Size
+	// HPATargets has the new target utilization of HPA metrics, in percent.
+	HPATargets map[HPAMetric]int32
+	// RemovedNodes has the nodes that are drained and deleted.
+	RemovedNodes map[*cluster.Node]bool
+	// AddedNodes lists the nodes that join the cluster.
+	AddedNodes []NewNode
+	// Moves has the name of the node that each pod moves to. The node may be one of AddedNodes.
+	Moves map[*cluster.Pod]string
+	// Layout has the dedicated pools and the kubelet settings that the nodes get. It is nil if they get none.
+	Layout *pools.Layout
+
+	// Incomplete is set if the source of the set, a saved plan, has changes that no longer apply to the cluster.
+	Incomplete bool
+}
+
+// HPAMetric identifies one resource metric of a workload's HPA.
+type HPAMetric struct {
+	Workload *cluster.Workload
+	HPA      string
+	Resource cluster.Resource
+	// Container is empty for a metric of the whole pod.
+	Container string
+}
+
+// NewNode is a node to add.
+type NewNode struct {
+	Name string
+	// Template is the existing node whose size, labels, taints and DaemonSet pods the new node has.
+	Template *cluster.Node
+}
+
+// Empty reports whether the set changes nothing.
+func (s *Set) Empty() bool {
+	changes := len(s.Sizes) + len(s.HPATargets) + len(s.RemovedNodes) + len(s.AddedNodes) + len(s.Moves)
+	return changes == 0 && (s.Layout == nil || s.Layout.Empty())
+}
+
+// Resize gives the named containers of a workload new sizes. It does nothing if they already have those sizes.
+func (s *Set) Resize(w *cluster.Workload, sizes map[string]cluster.Size) {
+	if hasSizes(w, sizes) {
+		return
+	}
+	if s.Sizes == nil {
+		s.Sizes = map[*cluster.Workload]map[string]cluster.Size{}
+	}
+	s.Sizes[w] = sizes
+}
+
+func hasSizes(w *cluster.Workload, sizes map[string]cluster.Size) bool {
+	for name, size := range sizes {
+		if c := w.Shape.Container(name); c == nil || !c.Is(size) {
+			return false
+		}
+	}
+	return true
+}
+
+// SetTarget gives one of a workload's HPA targets a new utilization. It ignores a percentage that is not positive.
+func (s *Set) SetTarget(w *cluster.Workload, target cluster.Target, percent int32) {
+	if percent <= 0 {
+		return
+	}
+	if s.HPATargets == nil {
+		s.HPATargets = map[HPAMetric]int32{}
+	}
+	s.HPATargets[metricOf(w, target)] = percent
+}
+
+// TargetPercent returns the utilization that one of a workload's HPA targets has after the changes.
+func (s *Set) TargetPercent(w *cluster.Workload, target cluster.Target) int32 {
+	if percent, ok := s.HPATargets[metricOf(w, target)]; ok {
+		return percent
+	}
+	return target.Percent
+}
+
+func metricOf(w *cluster.Workload, target cluster.Target) HPAMetric {
+	return HPAMetric{Workload: w, HPA: target.HPA, Resource: target.Resource, Container: target.Container}
+}
+
+// RemoveNode adds a node to those that are drained and deleted.
+func (s *Set) RemoveNode(node *cluster.Node) {
+	if s.RemovedNodes == nil {
+		s.RemovedNodes = map[*cluster.Node]bool{}
+	}
+	s.RemovedNodes[node] = true
+}
+
+// Move sends a pod to the named node. It ignores a DaemonSet pod or a static pod, which cannot leave its node.
+func (s *Set) Move(pod *cluster.Pod, node string) {
+	if pod.PerNode {
+		return
+	}
+	if s.Moves == nil {
+		s.Moves = map[*cluster.Pod]string{}
+	}
+	s.Moves[pod] = node
+}
+
+// Shapes works out the requests and limits that pods have after a set of changes.
+// Pods that share a Shape today share one afterwards too. It is not safe for concurrent use.
+type Shapes struct {
+	set *Set
+	// resized maps a shape of today to the new shape.
+	resized map[*cluster.Shape]*cluster.Shape
+}
+
+// NewShapes returns the Shapes of a set, whose Sizes must not change afterwards.
+func NewShapes(set *Set) *Shapes {
+	return &Shapes{set: set, resized: map[*cluster.Shape]*cluster.Shape{}}
+}
+
+// Of returns the shape of one of today's pods after the changes.
+func (s *Shapes) Of(pod *cluster.Pod) *cluster.Shape {
+	sizes := s.set.Sizes[pod.Workload]
+	if sizes == nil {
+		return pod.Shape
+	}
+	if s.resized[pod.Shape] == nil {
+		s.resized[pod.Shape] = pod.Shape.Resized(sizes)
+	}
+	return s.resized[pod.Shape]
+}

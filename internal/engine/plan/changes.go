@@ -1,0 +1,47 @@
+package plan
+
+import (
+	"plimsoll.dev/plimsoll/internal/engine/change"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// changes returns what the plan would change in the cluster, as it stands.
+func (p *Plan) changes() *change.Set {
+	set := &change.Set{Layout: p.adoptedLayout()}
+	for _, w := range p.sizes.Workloads {
+		if !p.policy.Shows(w.Workload) {
+			continue
+		}
+		if w.Changed() {
+			sizes := make(map[string]cluster.Size, len(w.Containers))
+			for _, c := range w.Containers {
+				sizes[c.Name] = c.After()
+			}
+			set.Resize(w.Workload, sizes)
+		}
+		for i, target := range w.Targets {
+			set.SetTarget(w.Workload, target, w.Percents[i])
+		}
+	}
+	for i, node := range p.cluster.Nodes {
+		if p.nodes.Nodes[i].Retired() {
+			set.RemoveNode(node)
+		}
+	}
+	for i, pod := range p.pods {
+		if to := p.destination(i); to != nil {
+			set.Move(pod.Pod, to.Name)
+		}
+	}
+	return set
+}
+
+// destination returns the node that the plan moves one of p.pods to. It returns nil for a pod that stays, or gets no node.
+func (p *Plan) destination(pod int) *cluster.Node {
+	n := p.nodes.Placement[pod]
+	if n == placement.Nowhere || p.cluster.Nodes[n] == p.pods[pod].Node {
+		return nil
+	}
+	return p.cluster.Nodes[n]
+}

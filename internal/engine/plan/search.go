@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/retirement"
+)
+
+// searchInput is everything that a search for nodes to retire has to keep room for.
+type searchInput struct {
+	inputs
+	pods   []placement.Pod
+	demand demand
+	// keepAll is why no node may be retired, or "".
+	keepAll string
+}
+
+func (p *Plan) searchInput() searchInput {
+	return searchInput{inputs: p.inputs, pods: p.pods, demand: p.demand, keepAll: p.withdrawn}
+}
+
+// withTodaysSizes returns the input with no pod resized, to find what packing alone would save.
+// The result has its own copy of the pods, so it can be searched while the plan goes on changing.
+func (in searchInput) withTodaysSizes() searchInput {
+	in.pods = slices.Clone(in.pods)
+	for i := range in.pods {
+		in.pods[i].Shape = in.pods[i].Pod.Shape
+		in.pods[i].Load = cluster.Amounts{}
+	}
+	return in
+}
+
+// run searches today's cluster, with no proposal applied.
+func (in searchInput) run() *retirement.Result {
+	search := in.newSearch(in.cluster, in.pods)
+	search.Settle()
+	return search.Run(in.info.Incomplete)
+}
+
+// newSearch returns a search on today's cluster and the input's pods, or on copies of them with proposals applied.
+func (in searchInput) newSearch(c *cluster.Cluster, pods []placement.Pod) *retirement.Search {
+	search := retirement.New(c, in.policy, pods)
+	search.Bounds = in.headroomBounds()
+	search.Pins = in.demand.pins
+	search.KeepAll = in.keepAll
+	search.SetDemand(in.demand.overTime, in.demand.unseen)
+	return search
+}
+
+// headroomBounds returns the bound that keeps the policy's headroom over the pods' use, if the policy asks for any.
+func (in searchInput) headroomBounds() []retirement.Bound {
+	headroom := in.policy.Pools.Headroom
+	if headroom == (v1alpha1.Ratios{}) {
+		return nil
+	}
+	const unbounded = math.MaxFloat32
+	multiple := [...]float64{unbounded, unbounded}
+	for r, floor := range []*float64{headroom.CPU, headroom.Memory} {
+		if floor != nil {
+			multiple[r] = 1 / *floor
+		}
+	}
+	inEveryPool := func(string) [cluster.Resources]float64 { return multiple }
+	paddedUse := func(pod placement.Pod) cluster.Amounts { return in.usage.Padded(pod.Pod, pod.Shape) }
+	return []retirement.Bound{in.bound("headroom floor", inEveryPool, paddedUse)}
+}
+
+// bound returns a bound that keeps the sum of the pods' claims within a multiple of each pool's allocatable.
+// Colocated batch pods claim nothing, since they give way to the others.
+func (in searchInput) bound(
+	name string, multiple func(pool string) [cluster.Resources]float64, claim func(placement.Pod) cluster.Amounts,
+) retirement.Bound {
+	bound := retirement.Bound{Name: name, Multiple: multiple, Claims: make([]cluster.Amounts, len(in.pods))}
+	for i, pod := range in.pods {
+		if !pod.Shape.Colocated() {
+			bound.Claims[i] = claim(pod)
+		}
+	}
+	return bound
+}

@@ -1,0 +1,67 @@
+package scenario
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/audit"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/kubelet"
+)
+
+// Warnings lists the gaps in the input, and what a simulation that ran for the given time had to assume.
+func (s *Scenario) Warnings(played time.Duration) []string {
+	warnings := audit.Warnings(s.Cluster, s.Usage, s.Policy)
+	warn := func(objects int, format string) {
+		if objects > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, objects))
+		}
+	}
+	nodes, pods := s.Cluster.Nodes, s.Cluster.Pods
+	warn(count(nodes, s.kubeletUnknown), "Nodes whose kubelet settings are not known evict at the default thresholds: %d.")
+	if slices.ContainsFunc(s.Spec.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Leak != nil && e.Leak.Disk }) {
+		warn(count(nodes, s.diskUnknown), "Disks whose size or use is not known are taken to have 100Gi, or to be half full: %d.")
+	}
+	warn(count(pods, isPlaceholder), "Reservations in the cluster keep their room throughout, and only those of a scenario are handed over: %d.")
+	if slices.ContainsFunc(s.Spec.Events, func(e v1alpha1.ScenarioEvent) bool { return e.Upgrade != nil }) {
+		others := len(nodes) - count(nodes, (*cluster.Node).Worker)
+		warn(others, "The upgrade leaves out the nodes that run the control plane, or are not machines: %d.")
+	}
+	warn(count(pods, hasUnknownConstraint), "Pods with a constraint that is not modelled are placed as if they did not have it: %d.")
+	if s.Cluster.Forbidden("PodDisruptionBudget") == "" && s.Cluster.MayLackBudgets && len(s.Spec.Events) > 0 {
+		warnings = append(warnings, "The input has no PodDisruptionBudget. If the cluster has any, include them: they pace drains.")
+	}
+	if s.Usage != nil && played > s.HistoryLength {
+		overtime := v1alpha1.Duration(played - s.HistoryLength)
+		warnings = append(warnings, fmt.Sprintf("The scenario outlasts the history, so its last %s runs on the final sample.", overtime))
+	}
+	return warnings
+}
+
+func count[T any](items []T, matches func(T) bool) (matching int) {
+	for _, item := range items {
+		if matches(item) {
+			matching++
+		}
+	}
+	return matching
+}
+
+func (s *Scenario) kubeletUnknown(node *cluster.Node) bool {
+	settings := s.KubeletSettings(node)
+	_, err := kubelet.ThresholdsOf(node, settings)
+	return settings == nil || err != nil
+}
+
+func (s *Scenario) diskUnknown(node *cluster.Node) bool {
+	settings := s.KubeletSettings(node)
+	return node.Disk == 0 || settings == nil || settings.DiskUsed == nil
+}
+
+func isPlaceholder(pod *cluster.Pod) bool { return pod.Bound() && pod.Workload.Placeholder() }
+
+func hasUnknownConstraint(pod *cluster.Pod) bool {
+	return pod.Bound() && cluster.Pinned(pod.Pins, cluster.RuleUnknownConstraint)
+}

@@ -1,0 +1,99 @@
+package simulator
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/placement"
+)
+
+// strandedDetector records an incident for a pod that stays Pending, or on a node that is down, for the scenario's Patience.
+type strandedDetector struct{ sim *simulation }
+
+// watch must be called when a pod is queued for the scheduler, and when it stops being ready.
+func (d strandedDetector) watch(p *pod) {
+	s, w := d.sim, p.workload
+	p.unreadySince = s.now
+	if w.colocated || w.perNode || w.Placeholder() || p.replaceable() {
+		return
+	}
+	d.checkLater(p, s.now)
+}
+
+// replaceable reports whether the pod is far enough gone for its controller to create another.
+func (p *pod) replaceable() bool {
+	return p.phase == removed || (p.phase == terminating && !p.workload.stateful)
+}
+
+func (d strandedDetector) checkLater(p *pod, unreadySince time.Duration) {
+	d.sim.after(d.sim.scenario.Patience, func() { d.check(p, unreadySince) })
+}
+
+// check records the incident if the pod has been stuck since the given moment. A pod may go
+// on waiting while nodes are away for a while, if its disruption budgets allow that and it lacks more than room.
+func (d strandedDetector) check(p *pod, unreadySince time.Duration) {
+	s := d.sim
+	if p.unreadySince != unreadySince || p.ready || p.replaceable() || (p.node != nil && p.node.state == up) {
+		return
+	}
+	cause, lacksOnlyRoom := d.whyStuck(p)
+	if lacksOnlyRoom || !s.budgets.tolerateLossOf(p) || !d.nodesTemporarilyAway() {
+		r := s.log.podEvent(v1alpha1.EventStranded, p, "%s", cause)
+		r.Excused = p.unreadyInInput && p.Waiting()
+		if p.phase == pending {
+			r.Deficit = d.deficit(p)
+		}
+		return
+	}
+	if s.now == unreadySince+s.scenario.Patience {
+		s.log.podEvent(v1alpha1.EventWaiting, p, "%s; its disruption budget allows for that", cause)
+	}
+	d.checkLater(p, unreadySince)
+}
+
+func (d strandedDetector) whyStuck(p *pod) (cause string, lacksOnlyRoom bool) {
+	s := d.sim
+	waited := s.since(p.unreadySince)
+	switch {
+	case p.phase == terminating:
+		return fmt.Sprintf("out of reach for %s; a StatefulSet replaces it only once its node is back or deleted", waited), false
+	case p.node != nil:
+		return fmt.Sprintf("out of reach for %s, and nothing has deleted it", waited), false
+	}
+	lacksOnlyRoom = p.Obstacle == nil && slices.ContainsFunc(s.nodes, func(n *node) bool {
+		return n.state == up && s.model.Check(p.id, n.id) == 1<<placement.Resources
+	})
+	return fmt.Sprintf("Pending for %s: %s", waited, s.scheduler.whyUnschedulable(p)), lacksOnlyRoom
+}
+
+// nodesTemporarilyAway reports whether a node is booting, has gone down, or has been tainted or cordoned during the simulation.
+func (d strandedDetector) nodesTemporarilyAway() bool {
+	return slices.ContainsFunc(d.sim.nodes, func(n *node) bool {
+		return n.state == booting || (n.state == down && n.spec.Ready) || (n.registered() && hardTaints(n.view) > hardTaints(n.spec))
+	})
+}
+
+func hardTaints(n *cluster.Node) (count int) {
+	for _, taint := range n.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
+			count++
+		}
+	}
+	return count
+}
+
+// deficit returns the room that the nodes lack, in sum, for one pod like this on each of them.
+func (d strandedDetector) deficit(p *pod) (deficit cluster.Amounts) {
+	model := d.sim.model
+	for _, n := range d.sim.nodes {
+		if model.Status(n.id) == placement.Open {
+			deficit = deficit.Plus(p.shape.Requests).Minus(model.Free(n.id))
+		}
+	}
+	return deficit
+}
