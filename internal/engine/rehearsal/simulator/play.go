@@ -44,6 +44,7 @@ type options struct {
 
 // Play simulates each variant through one pass over the history, and judges it against the baseline:
 // today's cluster under the history alone. It returns a result for each variant, and how much virtual time passed.
+// There must be at least one variant.
 func Play(s *scenario.Scenario, variants []Variant) ([]Result, time.Duration, error) {
 	return play(s, variants, options{})
 }
