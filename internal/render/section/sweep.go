@@ -33,7 +33,7 @@ func SweepResult(out *render.Builder, s *v1alpha1.Sweep) {
 	var rows [][]string
 	for _, point := range s.Points {
 		if point.Memory == lowest.Memory {
-			header = append(strings.Join(header, "|"), fmt.Sprintf("CPU %gx", point.CPU))
+			header = append(header, fmt.Sprintf("CPU %gx", point.CPU))
 		}
 		if point.CPU == lowest.CPU {
 			rows = append(rows, []string{fmt.Sprintf("%gx", point.Memory)})
