@@ -2,7 +2,6 @@ package colocation
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -39,11 +38,11 @@ func (s Series) add(now time.Time, span, keep time.Duration, parts int, amount i
 	last.Seconds += float32(span.Seconds())
 	last.Mean += (value - last.Mean) * float32(span.Seconds()) / last.Seconds
 	last.Peak = max(last.Peak, value)
-	old := 0
-	for old < len(s)-1 && s[old].Start <= now.Add(-keep).Unix() {
-		old++
+	cutoff := now.Add(-keep).Unix()
+	for len(s) > 1 && s[0].Start <= cutoff {
+		s = s[1:]
 	}
-	return slices.Delete(s, 0, old)
+	return s
 }
 
 // level returns the use that a slot counts as: the mean for CPU, and the peak for memory. A burst of CPU only delays a
@@ -77,13 +76,25 @@ func (s Series) percentiles(r cluster.Resource, percent int32) (asked, p99 int64
 	if len(s) == 0 {
 		return 0, 0
 	}
-	levels := make([]float64, 0, slots+1)
+	// fromTop is the position of a percentile among the levels in falling order.
+	fromTop := func(percent int32) int { return len(s) - (len(s)*int(percent)+99)/100 }
+	// Only the few highest levels matter, and keeping those in order is much faster than sorting all.
+	needed := fromTop(min(percent, 99)) + 1
+	highest := make([]float64, 0, slots/2+2)
 	for _, slot := range s {
-		levels = append(levels, slot.level(r))
+		level := slot.level(r)
+		if len(highest) < needed {
+			highest = append(highest, level)
+		} else if level <= highest[needed-1] {
+			continue
+		}
+		i := len(highest) - 1
+		for ; i > 0 && highest[i-1] < level; i-- {
+			highest[i] = highest[i-1]
+		}
+		highest[i] = level
 	}
-	slices.Sort(levels)
-	at := func(percent int32) int64 { return int64(levels[(len(levels)*int(percent)+99)/100-1]) }
-	return at(percent), at(99)
+	return int64(highest[fromTop(percent)]), int64(highest[fromTop(99)])
 }
 
 // History is a node's online use over time. Its size does not grow with the time that it covers.

@@ -118,16 +118,19 @@ func (c *moveRound) staysCool(n placement.NodeID, more cluster.Amounts) bool {
 	if !known || node.Status.Heat != nil {
 		return false
 	}
+	staysCoolUnder := func(settings *v1alpha1.HotNodes) bool {
+		hot, cool := thresholds(settings, node)
+		return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
+	}
+	if !staysCoolUnder(c.settings) { // Most nodes fail here, before their pods have to be looked at.
+		return false
+	}
 	for _, id := range c.Model.PodsOn(n) {
 		if c.now.Sub(c.Life(id).Created) < c.settings.Window.Duration { // The node's mean use does not yet show so new a pod.
 			more = more.Plus(c.Model.Pod(id).Shape.Requests)
 		}
 	}
-	by := func(settings *v1alpha1.HotNodes) bool {
-		hot, cool := thresholds(settings, node)
-		return use.Plus(more).Within(cool) && cluster.AmountsIn(node.Status.Agent.Online.Peak).Plus(more).Within(hot)
-	}
-	return by(c.settings) && by(cmp.Or(node.Spec.HotNodes, c.settings))
+	return staysCoolUnder(c.settings) && staysCoolUnder(cmp.Or(node.Spec.HotNodes, c.settings))
 }
 
 // tryMoves adds the moves of a set of pods to the round if every one of them is possible, and reports whether it did.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
@@ -29,6 +31,25 @@ func (l Layout) TemplateOf(node *cluster.Node) NodeTemplate {
 
 // NewNode returns a node that is Ready and has no pods. It lacks the taints that describe only the example's state.
 func (t NodeTemplate) NewNode(name string) *cluster.Node { return t.Example.Sibling(name) }
+
+// nodePoolLabel is the label in which Karpenter names a node's pool.
+const nodePoolLabel = "karpenter.sh/nodepool"
+
+// WithInstanceType returns the template for another instance type, in the same zone and with the same system reservations and
+// overcommit. It labels the nodes with their pool, because a node with no such label counts in a pool named after its instance type.
+func (t NodeTemplate) WithInstanceType(instanceType, pool string, allocatable cluster.Amounts) NodeTemplate {
+	like := t.Example
+	node := t.NewNode(like.Name)
+	node.Allocatable = allocatable
+	node.Capacity = allocatable.Plus(like.Capacity.Minus(like.Allocatable))
+	for r := range cluster.Resources {
+		node.Surplus[r] = int64(float64(like.Surplus[r]) / float64(max(1, like.Allocatable[r])) * float64(allocatable[r]))
+	}
+	node.InstanceType = instanceType
+	node.Labels[corev1.LabelInstanceTypeStable] = instanceType
+	node.Labels[nodePoolLabel] = pool
+	return NodeTemplate{Example: node, Daemons: t.Daemons}
+}
 
 // WithNewNodes adds nodes from a template to the layout of a cluster, with their daemons. They start
 // with the status Gone, so that the caller can open as many as it needs. It returns their IDs too.

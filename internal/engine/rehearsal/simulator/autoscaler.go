@@ -11,6 +11,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 const (
@@ -56,7 +57,7 @@ type nodeAutoscaler struct {
 // nodeGroup is a kind of node that can be ordered: one instance type, in one zone of one pool.
 type nodeGroup struct {
 	key      nodeGroupKey
-	template *cluster.Node
+	template whatif.NodeTemplate
 	daemons  []*replay.Slot
 	// next is the absent node that the next order boots, or nil if none has been needed yet. Pods are tried on it in what-ifs.
 	next *node
@@ -85,10 +86,10 @@ func (a *nodeAutoscaler) start() {
 }
 
 // addGroup adds a group of nodes like the template, with the pool and the DaemonSets of an existing node, unless there is such a group.
-func (a *nodeAutoscaler) addGroup(existing *node, template *cluster.Node) {
-	key := nodeGroupKey{pool: existing.pool, zone: template.Zone, instanceType: template.InstanceType}
+func (a *nodeAutoscaler) addGroup(existing *node, template whatif.NodeTemplate) {
+	key := nodeGroupKey{pool: existing.pool, zone: template.Example.Zone, instanceType: template.Example.InstanceType}
 	if key.instanceType == "" {
-		key.instanceType = fmt.Sprint(template.Capacity)
+		key.instanceType = fmt.Sprint(template.Example.Capacity)
 	}
 	if !slices.ContainsFunc(a.groups, func(g *nodeGroup) bool { return g.key == key }) {
 		a.groups = append(a.groups, &nodeGroup{key: key, template: template, daemons: existing.daemons})
@@ -187,11 +188,11 @@ func (a *nodeAutoscaler) bestGroup(pods []*pod, acceptable func(n *node, podsLef
 	s := a.sim
 	var bestRank []float64
 	for _, group := range a.groups {
-		if s.lifecycle.zoneIsDown(group.template.Zone) {
+		if s.lifecycle.zoneIsDown(group.template.Example.Zone) {
 			continue
 		}
 		if group.next == nil {
-			group.next = s.addNodeLike(group.template, group.daemons)
+			group.next = s.addNodeFrom(group.template, group.daemons)
 		}
 		n := group.next
 		mark := s.model.Mark()
@@ -265,11 +266,8 @@ func (a *nodeAutoscaler) simulateRemoval(n *node) (unplaced []*pod) {
 	pods = slices.DeleteFunc(pods, func(p *pod) bool { return p.phase == terminating || !a.needsNode(p) })
 	s.sortLargestFirst(pods)
 	for _, p := range pods {
-		s.model.Bind(p.id, placement.Nowhere)
-		if to := s.model.Schedule(p.id); to == placement.Nowhere {
+		if !s.model.Evict(p.id) {
 			unplaced = append(unplaced, p)
-		} else {
-			s.model.Bind(p.id, to)
 		}
 	}
 	return unplaced

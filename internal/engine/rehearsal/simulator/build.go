@@ -13,6 +13,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/verdict"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 // newSimulation returns a cluster as it is once a variant's changes have been made.
@@ -97,10 +98,10 @@ func (b *builder) addNodes() {
 		}
 	}
 	for _, added := range b.changes.AddedNodes {
-		template := s.nodes[added.Template.Index]
-		spec := template.spec.Sibling(added.Name)
+		example := s.nodes[added.Template.Index]
+		spec := example.template().NewNode(added.Name)
 		view := spec.Scaled(s.variant.Overcommit)
-		n := s.addNode(s.model.AddNode(view), spec, view, template.daemons)
+		n := s.addNode(s.model.AddNode(view), spec, view, example.daemons)
 		n.setState(up)
 		n.kubelet.startDaemons()
 		b.addedNodes[added.Name] = n
@@ -117,7 +118,7 @@ func (b *builder) createModel(advertised *cluster.Cluster) {
 			templates = append(templates, placement.Pod{Pod: s.layout.Pod(slot.Pod), Shape: slot.Pod.Shape, Extra: true})
 		}
 	}
-	s.model = placement.New(advertised, templates)
+	s.model = whatif.Layout{Pods: templates}.Build(advertised)
 	s.model.KeepPlatforms(s.scenario.Policy)
 	s.model.Allowed = func(spec *cluster.Budget) int { return s.budgets[spec].health().Allowed }
 	// The model reuses the last freed ID first, so this order makes it hand out IDs from 0 up.

@@ -27,7 +27,7 @@ type clusterAutoscaler struct {
 // newClusterAutoscaler manages all worker nodes.
 func newClusterAutoscaler(shared *nodeAutoscaler, workers []*node) *clusterAutoscaler {
 	for _, n := range workers {
-		shared.addGroup(n, n.spec)
+		shared.addGroup(n, n.template())
 	}
 	return &clusterAutoscaler{shared: shared}
 }

@@ -5,14 +5,10 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
-
-// nodePoolLabel names a node's pool. Without it, a node of another instance type might count as a pool of its own.
-const nodePoolLabel = "karpenter.sh/nodepool"
 
 // karpenter is the strategy of Karpenter, with consolidation of empty and underused nodes.
 type karpenter struct {
@@ -32,29 +28,14 @@ func newKarpenter(shared *nodeAutoscaler, workers []*node) *karpenter {
 		managed = workers
 	}
 	for _, n := range managed {
-		shared.addGroup(n, n.spec)
+		shared.addGroup(n, n.template())
 	}
 	for _, instanceType := range slices.Sorted(maps.Keys(settings.Shapes)) {
 		for _, n := range managed {
-			shared.addGroup(n, withInstanceType(n, instanceType, cluster.AmountsIn(settings.Shapes[instanceType])))
+			shared.addGroup(n, n.template().WithInstanceType(instanceType, n.pool, cluster.AmountsIn(settings.Shapes[instanceType])))
 		}
 	}
 	return &karpenter{shared: shared, budget: settings.Budget, consolidateAfter: time.Duration(settings.ConsolidateAfter)}
-}
-
-// withInstanceType returns a node of another instance type, with the pool, the zone and the system reservations of an existing one.
-func withInstanceType(existing *node, instanceType string, allocatable cluster.Amounts) *cluster.Node {
-	like := existing.spec
-	spec := like.Sibling(like.Name)
-	spec.Allocatable = allocatable
-	spec.Capacity = allocatable.Plus(like.Capacity.Minus(like.Allocatable))
-	for r := range cluster.Resources {
-		spec.Surplus[r] = int64(float64(like.Surplus[r]) / float64(max(1, like.Allocatable[r])) * float64(allocatable[r]))
-	}
-	spec.InstanceType = instanceType
-	spec.Labels[corev1.LabelInstanceTypeStable] = instanceType
-	spec.Labels[nodePoolLabel] = existing.pool
-	return spec
 }
 
 func (k *karpenter) provisionsFor(*pod) bool { return true }

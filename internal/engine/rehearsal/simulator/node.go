@@ -14,6 +14,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 type nodeState int
@@ -72,10 +73,14 @@ func (s *simulation) addNode(id placement.NodeID, spec, view *cluster.Node, daem
 	return n
 }
 
-// addNodeLike adds an absent node of the same kind as another. Until the node
+// template returns the template for new nodes like this one. It has no daemons,
+// because the simulation starts those from their slots, at the sizes that they have by then.
+func (n *node) template() whatif.NodeTemplate { return whatif.NodeTemplate{Example: n.spec} }
+
+// addNodeFrom adds an absent node from a template. Until the node
 // is up and runs its DaemonSet pods, their requests are taken off what the scheduler sees of it.
-func (s *simulation) addNodeLike(template *cluster.Node, daemons []*replay.Slot) *node {
-	spec := template.Sibling(fmt.Sprint("probe-", len(s.nodes)))
+func (s *simulation) addNodeFrom(template whatif.NodeTemplate, daemons []*replay.Slot) *node {
+	spec := template.NewNode(fmt.Sprint("probe-", len(s.nodes)))
 	view := spec.Scaled(s.variant.Overcommit)
 	for _, slot := range daemons {
 		view.Allocatable = view.Allocatable.Minus(s.shapes.Of(slot.Pod).Requests)

@@ -181,7 +181,7 @@ func (c *onlinePoolController) coolHotNodes(members, all []*v1alpha1.ColocationN
 		round = online.Stuck(due, why)
 	} else {
 		c.lastMoveSearch = s.now
-		round = online.Cool(now, pool, due, &online.Scene{Cluster: s.scenario.Cluster, Model: s.model, Nodes: all, Life: c.lifeOf})
+		round = online.Cool(now, pool, due, &online.Scene{Cluster: s.scenario.Cluster, Model: s.model.Model, Nodes: all, Life: c.lifeOf})
 	}
 	for _, stuck := range round.Stuck {
 		if !slices.Contains(pool.Status.Stuck, stuck) {

@@ -133,7 +133,7 @@ func (c *reservationController) nextOwner(r *reservationState) *pod {
 			candidates = append(candidates, p.id)
 		}
 	}
-	if id, found := reservation.Heir(s.model, r.placeholder.id, candidates); found {
+	if id, found := reservation.Heir(s.model.Model, r.placeholder.id, candidates); found {
 		return s.pods[id]
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 	"plimsoll.dev/plimsoll/internal/engine/pools"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 const (
@@ -34,7 +35,7 @@ type simulation struct {
 	layout *pools.Layout
 
 	// model is the scheduler's view of the nodes and the pods.
-	model *placement.Model
+	model *whatif.Model
 	// nodes and pods are indexed by the model's IDs, and workloads by Workload.Index.
 	nodes     []*node
 	pods      []*pod

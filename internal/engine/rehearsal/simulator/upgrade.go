@@ -43,7 +43,7 @@ func (u *upgrade) next() {
 		u.drain(n)
 		return
 	}
-	replacement := u.sim.addNodeLike(n.spec, n.daemons)
+	replacement := u.sim.addNodeFrom(n.template(), n.daemons)
 	replacement.provision("to take the place of "+n.spec.Name, func() { u.drain(n) })
 }
 
