@@ -139,7 +139,7 @@ func (b *bench) restart(ctx context.Context, pod *corev1.Pod) error {
 // remember gives the agent the full history that it would have after ten hours.
 func (b *bench) remember() error {
 	var guard colocation.Guard
-	reading := &colocation.Reading{Span: time.Minute, Census: time.Minute}
+	reading := &colocation.Reading{Span: time.Minute, OnlineSampleSpan: time.Minute}
 	for _, pod := range b.pods {
 		reading.Pods = append(reading.Pods, colocation.PodReading{Pod: colocation.ReadPod(pod)})
 	}

@@ -71,7 +71,7 @@ func enforce(ctx context.Context, group string) (func() error, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	enforcer := agent.NewEnforcer(tree, agent.Options{StateDir: view})
 	apply := func() {
-		enforcer.Apply(ctx, time.Now(), &colocation.Orders{Enforce: true, Batch: []colocation.Hold{{Pod: pod}}})
+		enforcer.Apply(ctx, time.Now(), &colocation.Orders{Enforce: true, Batch: []colocation.PodAmounts{{Pod: pod}}})
 	}
 	apply()
 	var loop sync.WaitGroup

@@ -46,7 +46,7 @@ type agent struct {
 	saved time.Time
 	// orders and reclaims pass work to the goroutines that set limits and that reclaim memory.
 	orders   mailbox[*colocation.Orders]
-	reclaims mailbox[[]colocation.Hold]
+	reclaims mailbox[[]colocation.PodAmounts]
 	// reported is the last report that was queued for sending.
 	reported v1alpha1.AgentReport
 }
@@ -88,7 +88,7 @@ func Run(ctx context.Context, o Options) error {
 		metrics:  collector,
 		removed:  removed,
 		orders:   newMailbox[*colocation.Orders](),
-		reclaims: newMailbox[[]colocation.Hold](),
+		reclaims: newMailbox[[]colocation.PodAmounts](),
 	}
 	a.kernel = probeKernel(ctx, o, tree)
 	if unsupported != nil {
@@ -267,7 +267,7 @@ func (a *agent) act(orders *colocation.Orders) {
 	}
 }
 
-func (a *agent) reclaim(holds []colocation.Hold) {
+func (a *agent) reclaim(holds []colocation.PodAmounts) {
 	for _, hold := range holds {
 		// Reclaim fails if the kernel frees less than was asked for. The next reading shows how much it freed.
 		_ = a.tree.Pod(hold.Pod.QoS, hold.Pod.CgroupUID).Reclaim(hold.Amounts[cluster.Memory])

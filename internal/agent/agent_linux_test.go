@@ -143,7 +143,7 @@ func TestEverythingThatIsSetIsUndone(t *testing.T) {
 	state := apply(&colocation.Orders{
 		Enforce:   true,
 		MemoryCap: cluster.GiB,
-		Batch:     []colocation.Hold{{Pod: job, Amounts: cluster.Amounts{2000, cluster.MiB}}},
+		Batch:     []colocation.PodAmounts{{Pod: job, Amounts: cluster.Amounts{2000, cluster.MiB}}},
 	})
 	f.wantFiles("/besteffort/memory.max=1073741824", "/podjob/cpu.idle=1", "/podjob/cpu.max=200000 100000", "/podjob/memory.max=1048576",
 		"/crio-abc/cpu.max=101000 100000", "/crio-conmon-abc/cpu.max=max 100000", "/besteffort/cpu.idle=0", "/podjob/cpuset.cpus=")
@@ -170,9 +170,9 @@ func TestTheCapIsNotLoweredUnderUseThatHasJustGrown(t *testing.T) {
 func TestAThrottleDoesNotOutliveItsAgent(t *testing.T) {
 	f := newFakeNode(t)
 	job, _ := f.pod("job", corev1.PodQOSBestEffort)
-	f.enforcer()(&colocation.Orders{Enforce: true, Batch: []colocation.Hold{{Pod: job, Amounts: cluster.Amounts{10, 0}}}})
+	f.enforcer()(&colocation.Orders{Enforce: true, Batch: []colocation.PodAmounts{{Pod: job, Amounts: cluster.Amounts{10, 0}}}})
 	f.wantFiles("/podjob/cpu.max=1000 100000")
-	f.enforcer()(&colocation.Orders{Enforce: true, Batch: []colocation.Hold{{Pod: job}}})
+	f.enforcer()(&colocation.Orders{Enforce: true, Batch: []colocation.PodAmounts{{Pod: job}}})
 	f.wantFiles("/podjob/cpu.max=max 100000")
 }
 
@@ -181,7 +181,7 @@ func TestWithoutPSIThereIsNoBatchAndNoSoftLimit(t *testing.T) {
 	db, _ := f.pod("db", corev1.PodQOSBurstable)
 	a := &agent{Options: f.Options, guard: &colocation.Guard{}, orders: newMailbox[*colocation.Orders]()}
 	a.known.Spec = &v1alpha1.ColocationNodeSpec{ColocationSettings: v1alpha1.ColocationSettings{Mode: v1alpha1.ModeEnforce}}
-	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.Hold{{Pod: db}}}
+	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.PodAmounts{{Pod: db}}}
 	report := a.buildReport(&colocation.Reading{}, orders, State{})
 	a.act(orders)
 	if given := <-a.orders; len(given.SoftLimits) > 0 || !strings.Contains(report.Problem, "psi=1") || report.SoftLimitProblem == "" {
@@ -192,7 +192,7 @@ func TestWithoutPSIThereIsNoBatchAndNoSoftLimit(t *testing.T) {
 func TestWithoutSystemd(t *testing.T) {
 	f := newFakeNode(t)
 	db, _ := f.pod("db", corev1.PodQOSBurstable)
-	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.Hold{{Pod: db, Amounts: cluster.Amounts{0, cluster.GiB}}}}
+	orders := &colocation.Orders{Enforce: true, SoftLimits: []colocation.PodAmounts{{Pod: db, Amounts: cluster.Amounts{0, cluster.GiB}}}}
 	state := f.enforcer()(orders)
 	f.wantFiles("/poddb/memory.high=max")
 	if !strings.Contains(state.SoftLimitProblem, "nothing would lift them") || state.Problem != "" {

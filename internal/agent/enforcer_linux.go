@@ -133,7 +133,7 @@ func (e *Enforcer) Apply(ctx context.Context, now time.Time, orders *colocation.
 }
 
 // limitBatch puts the threads of batch pods under SCHED_IDLE, and adds the limits of those pods to wanted.
-func (e *Enforcer) limitBatch(holds []colocation.Hold, wanted map[limitFile]int64, audit bool) (failure error) {
+func (e *Enforcer) limitBatch(holds []colocation.PodAmounts, wanted map[limitFile]int64, audit bool) (failure error) {
 	want := func(g cgroup.Group, amounts cluster.Amounts) {
 		wanted[limitFile{g, cgroup.CPUMax}] = amounts[cluster.CPU]
 		wanted[limitFile{g, cgroup.MemoryMax}] = amounts[cluster.Memory]

@@ -145,7 +145,7 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 		if err := errors.Join(err, s.allPods.measure(now)); err != nil {
 			return nil, err
 		}
-		reading.Census = now.Sub(s.lastOnlineSample)
+		reading.OnlineSampleSpan = now.Sub(s.lastOnlineSample)
 		s.lastOnlineSample = now
 		reading.System = cluster.Amounts{
 			max(0, s.wholeMachine.Use[cluster.CPU]-s.allPods.Use[cluster.CPU]),

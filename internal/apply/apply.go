@@ -164,10 +164,10 @@ func Apply(ctx context.Context, o Options, plan *v1alpha1.Plan) (err error) {
 	}
 	// Trouble that was there at the start is usually ignored, but not in a workload that an earlier run has changed.
 	for _, edit := range r.journal.Edits {
-		r.watch.Touch(edit.Workload)
+		r.watch.MarkChanged(edit.Workload)
 	}
 	for _, moved := range r.journal.Moved {
-		r.watch.Touch(moved)
+		r.watch.MarkChanged(moved)
 	}
 	if err := runSteps(func() error { return r.healthy(ctx) }, func() error { return r.resize(ctx) }); err != nil {
 		if r.drainWasCutShort() {

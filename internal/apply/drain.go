@@ -34,7 +34,7 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 					return "", &StoppedError{fmt.Sprintf("someone has uncordoned node %s", name)}
 				}
 			}
-			if moving := rollout.Moving(r.cluster, r.watch); moving != "" {
+			if moving := rollout.UnplacedPod(r.cluster, r.watch); moving != "" {
 				return moving, nil
 			}
 			step = rollout.NextStep(r.cluster, r.policy, closed, r.EvictAtOnce)
@@ -100,7 +100,7 @@ func (r *run) surge(ctx context.Context, pods []*cluster.Pod) error {
 	var surged []*cluster.Pod
 	for _, pod := range pods {
 		workload := pod.Workload.Ref
-		r.watch.Touch(workload)
+		r.watch.MarkChanged(workload)
 		if !slices.Contains(r.journal.Moved, workload) {
 			r.journal.Moved = append(r.journal.Moved, workload)
 		}
@@ -125,7 +125,7 @@ func (r *run) awaitSurge(ctx context.Context, surged []*cluster.Pod) error {
 		return nil
 	}
 	return r.await(ctx, r.Timeout, func() (string, error) {
-		if i := slices.IndexFunc(surged, func(pod *cluster.Pod) bool { return !rollout.Backed(r.cluster, pod) }); i >= 0 {
+		if i := slices.IndexFunc(surged, func(pod *cluster.Pod) bool { return !rollout.HasOtherReadyReplica(r.cluster, pod) }); i >= 0 {
 			return fmt.Sprintf("%s has no second replica that is ready; a GitOps tool may be scaling it back", surged[i].Workload.Ref), nil
 		}
 		return "", nil

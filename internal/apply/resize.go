@@ -171,7 +171,7 @@ func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 	for _, change := range wave {
 		ref := change.Plan.ObjectRef
 		r.handled[ref] = true
-		r.watch.Touch(ref)
+		r.watch.MarkChanged(ref)
 		r.journal.Done = slices.DeleteFunc(r.journal.Done, func(done cluster.Ref) bool { return done == ref })
 		began, err := r.startIfCurrent(ctx, ref)
 		if err != nil {

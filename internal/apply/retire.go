@@ -86,7 +86,7 @@ func (r *run) checkRoom(closed rollout.Closed) error {
 	if missing := pools.Lacking(r.cluster, r.plan.Proposals); missing != "" {
 		return &StoppedError{"the plan's nodes count on its pool split, and " + missing + "; take the runbook's steps for it first"}
 	}
-	holders := rollout.Holders(r.cluster, r.plan)
+	holders := rollout.WorkloadsHoldingRoom(r.cluster, r.plan)
 	// A dry run has resized nothing, so only the workloads that it passed over would still hold their room.
 	resizing := !r.Confirm && len(holders) > 0
 	if !r.Confirm {

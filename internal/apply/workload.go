@@ -182,8 +182,8 @@ func (r *run) limitRolloutPace(ctx context.Context, ref cluster.Ref) error {
 		return nil
 	}
 	edit := v1alpha1.Edit{Purpose: v1alpha1.PurposePace, Object: ref, Workload: ref}
-	switch pace, possible := disruption.Paced(w); {
-	case !possible || pace == w.Pace(w.Wanted):
+	switch pace, possible := disruption.PaceWithinBudgets(w); {
+	case !possible || pace == w.Pace(w.SpecReplicas):
 		return nil
 	case w.Kind == "StatefulSet":
 		return r.ensure(ctx, edit, proposeValue("spec.updateStrategy.rollingUpdate.maxUnavailable", int64(pace.Unavailable)))

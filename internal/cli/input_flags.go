@@ -49,7 +49,7 @@ type engineInput struct {
 	// saved is the plan that --plan names, or nil.
 	saved *v1alpha1.Plan
 	// places has the file and line of each object that was read from a manifest.
-	places   map[cluster.Ref]cluster.Place
+	places   map[cluster.Ref]cluster.FileLocation
 	progress *progress.Line
 }
 
@@ -146,6 +146,6 @@ func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *engineInput) (err error)
 	if err != nil {
 		return errorInFile(source, err)
 	}
-	in.policy, err = in.policy.Within(scope)
+	in.policy, err = in.policy.WithScope(scope)
 	return err
 }

@@ -84,7 +84,7 @@ func (f *reportFlags) run(cmd *cobra.Command, in *engineInput) error {
 // requireSomethingToCheck keeps --fail-on from passing because of a mistyped scope or an empty input.
 func requireSomethingToCheck(in *engineInput) error {
 	c := in.cluster
-	if in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, in.policy.Shows) {
+	if in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, in.policy.InScope) {
 		return errors.New("no workload is in the namespace and selector given, so --fail-on would check nothing")
 	}
 	if len(c.Nodes)+len(c.Workloads)+len(c.KubeletConfigs) == 0 {

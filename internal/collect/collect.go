@@ -116,7 +116,7 @@ func sharesPod(series []usage.Series, pods []*corev1.Pod) bool {
 func logSummary(s *input.Sources, out string, grid usage.Grid) {
 	history := "no usage history"
 	if grid.Steps > 0 {
-		history = sizing.Span(grid.Span(grid.Steps)) + " of usage"
+		history = sizing.FormatDuration(grid.Span(grid.Steps)) + " of usage"
 	}
 	for _, note := range s.Objects.Notes {
 		s.Logf("%s", note)

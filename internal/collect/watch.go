@@ -143,7 +143,7 @@ func (w *watcher) continueSnapshot(o WatchOptions) error {
 // A reading that fails leaves a gap and is no error, so that the watch outlasts outages.
 func (w *watcher) sampleStep(ctx context.Context) error {
 	end := time.Now().Truncate(w.step).Add(w.step)
-	tally := kube.Tally{}
+	tally := kube.StepSamples{}
 	var failure error
 	for ctx.Err() == nil && time.Now().Before(end) {
 		pause := time.After(min(readingInterval, time.Until(end)))

@@ -41,8 +41,8 @@ func annotatedAllocatable(node *corev1.Node) cluster.Amounts {
 }
 
 // holdingsOf sums up a node and its pods for the engine. report may be nil.
-func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.Holdings {
-	h := online.Holdings{Real: cluster.RealAllocatable(node), Advertised: annotatedAllocatable(node), Incoming: incoming}
+func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.NodeResources {
+	h := online.NodeResources{Real: cluster.RealAllocatable(node), Advertised: annotatedAllocatable(node), Incoming: incoming}
 	for _, pod := range pods {
 		h.Add(pod)
 	}
@@ -70,7 +70,7 @@ type advertiser struct {
 // and the offer.
 func (a *advertiser) advertise(
 	ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios,
-) (online.Holdings, online.Offer, error) {
+) (online.NodeResources, online.Offer, error) {
 	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
 	nodeAdvertiser := stored.(*online.Advertiser)
 	h := holdingsOf(node, pods, incoming, report)

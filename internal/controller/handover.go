@@ -130,7 +130,7 @@ func (r *reservationReconciler) claim(ctx context.Context, res *v1alpha1.Reserva
 				"Pod %s cannot take it: %s", owner.Name, why)
 		}
 	}
-	ownerID, found := reservation.Heir(s.model, placeholderID, ids)
+	ownerID, found := reservation.NextOwner(s.model, placeholderID, ids)
 	if !found {
 		for _, id := range ids {
 			postpone(byID[id], reservation.Obstacle(s.model, placeholderID, id))

@@ -19,7 +19,7 @@ import (
 
 // nodeMetrics is a node's state as of its last reconciliation. It is kept so that a scrape reads no pod.
 type nodeMetrics struct {
-	online.Holdings
+	online.NodeResources
 	colocationNode *v1alpha1.ColocationNode
 	// limits is the sum of the online pods' limits, and unbounded counts the online pods that have no limit.
 	limits, unbounded cluster.Amounts
@@ -32,8 +32,8 @@ type nodeMetricsStore struct {
 }
 
 // set records a node's state. The caller must not change the ColocationNode afterwards.
-func (s *nodeMetricsStore) set(colocationNode *v1alpha1.ColocationNode, holdings online.Holdings, pods []*colocation.Pod) {
-	m := &nodeMetrics{Holdings: holdings, colocationNode: colocationNode}
+func (s *nodeMetricsStore) set(colocationNode *v1alpha1.ColocationNode, holdings online.NodeResources, pods []*colocation.Pod) {
+	m := &nodeMetrics{NodeResources: holdings, colocationNode: colocationNode}
 	colocationNode.ManagedFields = nil
 	for _, pod := range pods {
 		if pod.Batch {

@@ -31,7 +31,7 @@ func (r *onlineReconciler) makeMoves(
 	if len(due) == 0 {
 		return nil
 	}
-	if why := online.Hopeless(time.Now(), pool, slices.Collect(maps.Values(colocationNodes))); why != "" {
+	if why := online.WhyNoMoves(time.Now(), pool, slices.Collect(maps.Values(colocationNodes))); why != "" {
 		return r.write(ctx, pool, online.Stuck(due, why).Into(time.Now(), pool.Status))
 	}
 	// The wait between tries doubles while the same nodes stay stuck. It falls back to one window when another node is due.
@@ -103,16 +103,16 @@ func (r *onlineReconciler) evict(
 }
 
 // sceneForMoves returns the snapshot in the form that online.Cool takes.
-func (s *snapshot) sceneForMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Scene {
+func (s *snapshot) sceneForMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Snapshot {
 	ready := map[*cluster.Workload]int{}
 	for pod := range s.ids {
 		if pod.Live() && pod.Ready {
 			ready[pod.Workload]++
 		}
 	}
-	scene := &online.Scene{Cluster: s.Cluster, Model: s.model, Life: func(id placement.PodID) online.Life {
+	scene := &online.Snapshot{Cluster: s.Cluster, Model: s.model, Health: func(id placement.PodID) online.PodHealth {
 		pod := s.model.Pod(id)
-		return online.Life{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
+		return online.PodHealth{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
 	}}
 	for _, node := range s.Nodes {
 		scene.Nodes = append(scene.Nodes, colocationNodes[node.Name])

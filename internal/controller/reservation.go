@@ -80,8 +80,8 @@ func (r *reservationReconciler) reconcile(ctx context.Context, res *v1alpha1.Res
 	if err := errors.Join(placeholderErr, ownerErr, nodeErr); err != nil {
 		return 0, err
 	}
-	step := reservation.Decide(time.Now(), res, reservation.Sight{
-		Placeholder: podState(placeholder), Owner: podState(owner), Fenced: hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint),
+	step := reservation.Decide(time.Now(), res, reservation.Observed{
+		Placeholder: podState(placeholder), Owner: podState(owner), Tainted: hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint),
 	})
 	if step.Action == reservation.Hold {
 		if err := r.Create(ctx, r.placeholder(res)); client.IgnoreAlreadyExists(err) != nil {

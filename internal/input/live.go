@@ -45,7 +45,7 @@ func (l *Live) Store(ctx context.Context, client *kube.Client, services []*corev
 	}
 	var firstErr error
 	for _, candidate := range client.Stores(services) {
-		c, err := prometheus.Through(candidate.Client, candidate.URL, "Service "+candidate.Name, l.Prometheus)
+		c, err := prometheus.NewDiscovered(candidate.Client, candidate.URL, "Service "+candidate.Name, l.Prometheus)
 		if err != nil {
 			return nil, err
 		}

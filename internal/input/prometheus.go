@@ -67,7 +67,7 @@ func (s *Sources) Fetch(ctx context.Context, store *prometheus.Store, earlier *s
 			if err := s.query(ctx, store, wanted.Part(next, from), into); err != nil {
 				return err
 			}
-			s.Logf("Keeping %s of usage from the earlier snapshot", sizing.Span(wanted.Span(to-from)))
+			s.Logf("Keeping %s of usage from the earlier snapshot", sizing.FormatDuration(wanted.Span(to-from)))
 			shift := int(wanted.Start.Sub(stored.Start) / wanted.Step)
 			if err := into.WriteSteps(earlier, from+shift, to+shift); err != nil {
 				return err
@@ -79,8 +79,8 @@ func (s *Sources) Fetch(ctx context.Context, store *prometheus.Store, earlier *s
 		return err
 	}
 	if got := into.Grid(); got.Span(got.Steps) < s.Live.EnoughHistory() {
-		s.addNotes(fmt.Sprintf("Prometheus has %s of the %s that were asked for.", sizing.Span(got.Span(got.Steps)),
-			sizing.Span(time.Duration(s.Live.History))))
+		s.addNotes(fmt.Sprintf("Prometheus has %s of the %s that were asked for.", sizing.FormatDuration(got.Span(got.Steps)),
+			sizing.FormatDuration(time.Duration(s.Live.History))))
 	}
 	return nil
 }
@@ -95,7 +95,7 @@ func (s *Sources) query(ctx context.Context, store *prometheus.Store, grid usage
 		return nil
 	}
 
-	s.Logf("Reading %s of usage from Prometheus at %s", sizing.Span(grid.Span(grid.Steps)), store.Name)
+	s.Logf("Reading %s of usage from Prometheus at %s", sizing.FormatDuration(grid.Span(grid.Steps)), store.Name)
 	ctx, stop := interrupt.Context(ctx)
 	defer stop()
 	loggedTenths := 0

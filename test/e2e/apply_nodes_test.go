@@ -135,7 +135,7 @@ func newUntidy(seed uint64) *fixture.Builder {
 			w.Replicas = new(int32(3))
 			w.Budget("2")
 		case 4:
-			spec.Affinity = fixture.Apart(w.Name, corev1.LabelHostname)
+			spec.Affinity = fixture.AntiAffinity(w.Name, corev1.LabelHostname)
 		case 5:
 			spec.Containers[0].Args = []string{"java", "-Xmx1g"}
 		case 6:

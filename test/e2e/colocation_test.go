@@ -184,7 +184,7 @@ func (c *colocation) awaitOffer(node, want string) {
 				got = fmt.Sprint(cpu.Value(), "/", &memory)
 			}
 			if got != want {
-				return fmt.Errorf("%s offers %s, want %s: %+v", node, got, want, c.Twin(node).Status.Admission)
+				return fmt.Errorf("%s offers %s, want %s: %+v", node, got, want, c.ColocationNode(node).Status.Admission)
 			}
 		}
 		return nil

@@ -175,7 +175,7 @@ func capacityFollows(c *colocation) {
 
 	use("1/10Gi")
 	c.Check(c.API.Delete(c.Context(), c.Pool("busy")))
-	c.Await(func() error { return lab.Lacks(fmt.Sprintf("%q", c.Twin("busy").Spec.Pool), `""`) })
+	c.Await(func() error { return lab.Lacks(fmt.Sprintf("%q", c.ColocationNode("busy").Spec.Pool), `""`) })
 	c.awaitOffer("busy", "4000/20Gi")
 	c.Check(c.API.Delete(c.Context(), c.Pod("first")))
 	c.awaitOffer("busy", "none")
@@ -235,7 +235,7 @@ func staleData(c *colocation) {
 
 	use("")
 	old := fmt.Sprintf(`{"status": {"agent": {"time": %q, "online": {"mean": {"cpu": "10"}}}}}`, time.Now().Add(-time.Hour).UTC().Format(time.RFC3339))
-	c.Check(c.API.Status().Patch(c.Context(), c.Twin("silent"), client.RawPatch(types.MergePatchType, []byte(old))))
+	c.Check(c.API.Status().Patch(c.Context(), c.ColocationNode("silent"), client.RawPatch(types.MergePatchType, []byte(old))))
 	c.AwaitState("silent", v1alpha1.StateStale)
 	c.submit("silent", lab.Batch(lab.Pod("hopeful", "1m/1Mi", "-/-")))
 	c.AwaitUnschedulable("hopeful", "Insufficient plimsoll.dev/batch-pods")
@@ -253,13 +253,13 @@ func agentRights(c *colocation) {
 	c.Check(c.API.Create(c.Context(), pod))
 	agent := must(client.New(c.configFor("plimsoll-agent", pod.Name), client.Options{Scheme: c.API.Scheme()}))(c.TB)
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"status": {"agent": {"cause": "a test"}}}`))
-	c.Check(agent.Status().Patch(c.Context(), c.Twin("silent"), patch))
-	contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("hot"), patch)), "only for the node that it runs on")
+	c.Check(agent.Status().Patch(c.Context(), c.ColocationNode("silent"), patch))
+	contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.ColocationNode("hot"), patch)), "only for the node that it runs on")
 	for status, refusal := range map[string]string{
 		`{"admission": {"message": "a test"}}`:   "only its own report",
 		`{"agent": {"batch": {"cpu": "1e1.5"}}}`: "status.agent.batch.cpu",
 	} {
-		contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.Twin("silent"), client.RawPatch(types.MergePatchType, []byte(`{"status": `+status+`}`)))), refusal)
+		contains(c.TB, fmt.Sprint(agent.Status().Patch(c.Context(), c.ColocationNode("silent"), client.RawPatch(types.MergePatchType, []byte(`{"status": `+status+`}`)))), refusal)
 	}
 	contains(c.TB, fmt.Sprint(agent.List(c.Context(), &corev1.PodList{})), "forbidden")
 	contains(c.TB, fmt.Sprint(agent.SubResource("eviction").Create(c.Context(), c.Pod("loose"), &policyv1.Eviction{})), "forbidden")
@@ -280,7 +280,7 @@ func agentRights(c *colocation) {
 	for _, name := range []string{"loose", "own-online", "own"} {
 		request.Evict = append(request.Evict, v1alpha1.EvictionRequest{UID: c.Pod(name).UID, Time: request.Time, Cause: "cpu-pressure", Message: "of a test"})
 	}
-	twin := c.Twin("silent")
+	twin := c.ColocationNode("silent")
 	before := twin.DeepCopy()
 	twin.Status.Agent = request
 	c.Check(agent.Status().Patch(c.Context(), twin, client.MergeFrom(before)))

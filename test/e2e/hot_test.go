@@ -39,7 +39,7 @@ func (c *colocation) awaitHot(node string, want bool) {
 	c.Helper()
 	c.Await(func() error {
 		if hot := slices.ContainsFunc(c.Node(node).Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1alpha1.HotTaint }); hot != want {
-			return fmt.Errorf("%s is hot: %t; %+v", node, hot, c.Twin(node).Status.Agent)
+			return fmt.Errorf("%s is hot: %t; %+v", node, hot, c.ColocationNode(node).Status.Agent)
 		}
 		return nil
 	})
@@ -64,7 +64,7 @@ func (c *colocation) staysPut(pool, node string) {
 	c.Helper()
 	before, until := c.podsIn(pool), time.Now().Add(5*time.Second)
 	c.Await(func() error {
-		if c.Twin(node).Status.Agent.Time.Time.Before(until) {
+		if c.ColocationNode(node).Status.Agent.Time.Time.Before(until) {
 			return fmt.Errorf("%s has not reported for long enough", node)
 		}
 		return nil

@@ -90,7 +90,7 @@ func (c *colocation) playAgents(pinsCPUs bool, nodes ...string) {
 			if err != nil {
 				return err
 			}
-			before, reading := twin.DeepCopy(), &engine.Reading{Time: time.Now(), Span: every, Census: every}
+			before, reading := twin.DeepCopy(), &engine.Reading{Time: time.Now(), Span: every, OnlineSampleSpan: every}
 			for _, pod := range pods.Items {
 				use, _ := resource.ParseQuantity(pod.Labels[useLabel]) // Without one it is idle.
 				p := engine.PodReading{Pod: engine.ReadPod(&pod), Use: cluster.Amounts{use.MilliValue(), cluster.GiB}}
@@ -186,7 +186,7 @@ func takes132(c *colocation) {
 	if cpu.Allocatable.String() != "88" || cpu.Advertised.String() != "132" || *cpu.Commitment != 1.5 {
 		c.Errorf("the report has %+v", cpu)
 	}
-	if twin := c.Twin("big"); twin.Spec.Allocatable.CPU.String() != "88" {
+	if twin := c.ColocationNode("big"); twin.Spec.Allocatable.CPU.String() != "88" {
 		c.Errorf("the agent is told of %s CPU", twin.Spec.Allocatable.CPU)
 	}
 	c.Await(func() error {

@@ -94,7 +94,7 @@ func stageWorkloads() (*fixture.Builder, map[string]int) {
 		return w
 	}
 	apart := func(name, key string) func(*corev1.PodSpec) {
-		return func(s *corev1.PodSpec) { s.Affinity = fixture.Apart(name, key) }
+		return func(s *corev1.PodSpec) { s.Affinity = fixture.AntiAffinity(name, key) }
 	}
 	add("Deployment", "web", 8, func(*corev1.PodSpec) {}).Budget("7")
 	add("Deployment", "rigid", 3, apart("rigid", corev1.LabelTopologyZone)).Budget("100%")
@@ -112,7 +112,7 @@ func stageWorkloads() (*fixture.Builder, map[string]int) {
 		s.TopologySpreadConstraints[0].NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor)
 	})
 	add("Deployment", "patient", 3, func(s *corev1.PodSpec) {
-		s.Affinity, s.Tolerations = fixture.Apart("patient", corev1.LabelTopologyZone), []corev1.Toleration{{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists}}
+		s.Affinity, s.Tolerations = fixture.AntiAffinity("patient", corev1.LabelTopologyZone), []corev1.Toleration{{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists}}
 	})
 	// These two fill the twelve places for a large pod.
 	add("Deployment", "large", 9, func(s *corev1.PodSpec) { s.Containers[0].Resources.Requests = fixture.List("10m/3Gi") })

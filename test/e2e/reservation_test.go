@@ -59,7 +59,7 @@ func reservationHolds(c *colocation, whileDown func(func())) {
 
 	// These owners could not run in its place, so giving way would only let the stranger in.
 	shy := labelled("shy", "db", "2/1Gi")
-	shy.Spec.Affinity = fixture.Apart("filler", corev1.LabelHostname)
+	shy.Spec.Affinity = fixture.AntiAffinity("filler", corev1.LabelHostname)
 	c.submit("full", shy)
 	c.submit("full", labelled("huge", "db", "3/1Gi"))
 	c.AwaitEvent("database", "Pod shy cannot take it: node(s) didn't match pod anti-affinity rules", "Pod huge cannot take it: node(s) had insufficient resources")

@@ -90,14 +90,14 @@ func TestAThousandNodes(t *testing.T) {
 		t.Errorf("a thousand reports, of which one is news, bring these writes:\n%s", diff)
 	}
 
-	before, heat := c.OnlinePool(lab.FleetPool).Status.Overcommit, c.Twin("node-0000").Status.Heat
+	before, heat := c.OnlinePool(lab.FleetPool).Status.Overcommit, c.ColocationNode("node-0000").Status.Heat
 	stop()
 	start()
 	round(2, 2)
 	if diff := gocmp.Diff(heats("node-0001"), log.take()); diff != "" {
 		t.Errorf("the same under a new leader brings these:\n%s", diff)
 	}
-	if diff := gocmp.Diff(before, c.OnlinePool(lab.FleetPool).Status.Overcommit) + gocmp.Diff(heat, c.Twin("node-0000").Status.Heat); diff != "" {
+	if diff := gocmp.Diff(before, c.OnlinePool(lab.FleetPool).Status.Overcommit) + gocmp.Diff(heat, c.ColocationNode("node-0000").Status.Heat); diff != "" {
 		t.Errorf("the new leader has lost something:\n%s", diff)
 	}
 }

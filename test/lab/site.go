@@ -105,8 +105,8 @@ func (s *Site) Pool(name string) *v1alpha1.ColocationPool {
 	return get(s, "", name, &v1alpha1.ColocationPool{})
 }
 
-// Twin reads a node's ColocationNode, and returns an empty one if there is none yet.
-func (s *Site) Twin(name string) *v1alpha1.ColocationNode {
+// ColocationNode reads a node's ColocationNode, and returns an empty one if there is none yet.
+func (s *Site) ColocationNode(name string) *v1alpha1.ColocationNode {
 	s.Helper()
 	twin := &v1alpha1.ColocationNode{}
 	s.Check(client.IgnoreNotFound(s.API.Get(s.Context(), client.ObjectKey{Name: name}, twin)))
@@ -183,7 +183,7 @@ func (s *Site) SetPool(name, spec string) {
 func (s *Site) AwaitState(node string, state v1alpha1.AdmissionState) (admission *v1alpha1.Admission) {
 	s.Helper()
 	s.Await(func() error {
-		twin := s.Twin(node)
+		twin := s.ColocationNode(node)
 		_, open := s.Node(node).Status.Allocatable[v1alpha1.ResourceBatchPods]
 		admission = twin.Status.Admission
 		if admission == nil || admission.State != state || open != (state.Admits() && twin.Spec.Mode == v1alpha1.ModeEnforce) {

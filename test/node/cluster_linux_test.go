@@ -190,7 +190,7 @@ func (s *site) awaitRunning(name string) (pod *corev1.Pod) {
 			_, err := s.tryOrder(pod, "limits")
 			return err
 		case s.colocated:
-			return fmt.Errorf("%s is not running: %+v\n%+v", pod.Name, pod.Status, s.Twin(lab.NodeName).Status.Admission)
+			return fmt.Errorf("%s is not running: %+v\n%+v", pod.Name, pod.Status, s.ColocationNode(lab.NodeName).Status.Admission)
 		default:
 			return fmt.Errorf("%s is not running: %+v", pod.Name, pod.Status)
 		}

@@ -145,7 +145,7 @@ func (s *site) awaitReports(count int) (report *v1alpha1.AgentReport) {
 	for range count + 1 {
 		last := report
 		s.Await(func() error {
-			report = s.Twin(lab.NodeName).Status.Agent
+			report = s.ColocationNode(lab.NodeName).Status.Agent
 			if last != nil && !report.Time.After(last.Time.Time) {
 				return errors.New("there is no new report")
 			}
@@ -305,7 +305,9 @@ func emergency(s *site) {
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: metav1.SetAsLabelSelector(victim.Labels), MinAvailable: new(intstr.FromInt32(9))},
 	}))
 	s.SetPool("mixed", `{"memory": {"targetPercent": 75, "capPercent": 75, "emergencyPercent": 78, "evictAfter": "1h"}}`)
-	s.Await(func() error { return lab.Lacks(fmt.Sprint(s.Twin(lab.NodeName).Spec.Memory.EmergencyPercent), "78") })
+	s.Await(func() error {
+		return lab.Lacks(fmt.Sprint(s.ColocationNode(lab.NodeName).Spec.Memory.EmergencyPercent), "78")
+	})
 	s.awaitReports(2)
 	db, job, grow := s.Pod("db"), s.Pod("job"), s.growTo(82)
 
@@ -330,7 +332,9 @@ func emergency(s *site) {
 // deadWebhook leaves the controller off, so that uninstall is shown to need none.
 func deadWebhook(s *site) {
 	s.SetPool("mixed", `{"cpu": {"pressurePercent": 70}}`)
-	s.Await(func() error { return lab.Lacks(fmt.Sprint(s.Twin(lab.NodeName).Spec.CPU.PressurePercent), "70") })
+	s.Await(func() error {
+		return lab.Lacks(fmt.Sprint(s.ColocationNode(lab.NodeName).Spec.CPU.PressurePercent), "70")
+	})
 	controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: "plimsoll-controller"}}
 	s.Check(s.API.Patch(s.Context(), controller, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 0}}`))))
 	s.Await(func() error {

@@ -70,12 +70,12 @@ func fullCache(s *site) {
 	// Two readers outside every pod make the kernel reclaim for the whole machine.
 	s.shell(`for name in a b; do truncate -s 4G /var/hole-$name
 		systemd-run --unit=reader-$name sh -c "while true; do cat /var/hole-$name >/dev/null; done"; done`)
-	s.Await(func() error { return lab.Lacks(s.Twin(lab.NodeName).Status.Agent.Cause, blame) })
+	s.Await(func() error { return lab.Lacks(s.ColocationNode(lab.NodeName).Status.Agent.Cause, blame) })
 
 	s.shell("systemctl stop reader-a reader-b; rm /var/hole-*")
 	s.order(cached, "churn 0")
 	s.Await(func() error {
-		if report := s.Twin(lab.NodeName).Status.Agent; report.Step != "" {
+		if report := s.ColocationNode(lab.NodeName).Status.Agent; report.Step != "" {
 			return errors.New("there is still pressure: " + report.Cause)
 		}
 		return nil
@@ -98,10 +98,10 @@ func inheritedCap(s *site) {
 	afterPeak := memoryCap()
 
 	restart := s.stopAgent()
-	stopped := s.Twin(lab.NodeName).Status.Agent.Online.Since
+	stopped := s.ColocationNode(lab.NodeName).Status.Agent.Online.Since
 	restart()
 	s.Await(func() error {
-		if online := s.Twin(lab.NodeName).Status.Agent.Online; online == nil || online.Since.Equal(&stopped) {
+		if online := s.ColocationNode(lab.NodeName).Status.Agent.Online; online == nil || online.Since.Equal(&stopped) {
 			return errors.New("the new agent has not reported")
 		}
 		return nil

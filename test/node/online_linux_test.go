@@ -41,7 +41,7 @@ func overcommitted(s *site) {
 	s.AwaitReservation("extra", v1alpha1.ReservationUsed)
 
 	s.AwaitEvent(lab.NodeName, "NodeHot")
-	report := s.Twin(lab.NodeName).Status.Agent
+	report := s.ColocationNode(lab.NodeName).Status.Agent
 	at := slices.IndexFunc(report.Online.Pods, func(p v1alpha1.PodUse) bool { return p.Name == "db" })
 	if at < 0 || report.Online.Pods[at].Use.Memory.Value() < 120*cluster.MiB || report.PinsCPUs == nil || *report.PinsCPUs {
 		s.Errorf("the agent reports %+v, and %+v", report, report.Online)

@@ -33,7 +33,7 @@ func (a *auditor) checkReplicas(w *cluster.Workload) {
 		return
 	}
 	s := a.aboutWorkload(w)
-	if len(w.Budgets) == 0 && a.cluster.WouldShow("PodDisruptionBudget") {
+	if len(w.Budgets) == 0 && a.cluster.CanTrustAbsence("PodDisruptionBudget") {
 		s.find(v1alpha1.RuleNoBudget, warning, "Add a PodDisruptionBudget with maxUnavailable: 1.", "a drain may evict all of its %d replicas at once", w.Replicas())
 	}
 	placed := slices.DeleteFunc(w.LivePods(), func(p *cluster.Pod) bool { return p.Node == nil })

@@ -136,7 +136,7 @@ func ruleCases() []ruleCase {
 		}},
 		{v1alpha1.RuleTooFewDomains, []string{"error bad", "warning tight"}, func(b *fx.Builder) {
 			apart := func(name string) corev1.PodSpec {
-				return spec(func(s *corev1.PodSpec) { s.Affinity = fx.Apart(name, corev1.LabelTopologyZone) })
+				return spec(func(s *corev1.PodSpec) { s.Affinity = fx.AntiAffinity(name, corev1.LabelTopologyZone) })
 			}
 			b.Deploy("bad", apart("bad"), "n1", "n2", "n3", "")
 			b.Deploy("tight", apart("tight"), "n1", "n2", "n3")

@@ -15,7 +15,7 @@ import (
 func Findings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []v1alpha1.Finding {
 	a := &auditor{cluster: c, usage: u, policy: p}
 	for _, w := range c.Workloads {
-		if p.Shows(w) {
+		if p.InScope(w) {
 			a.checkHealth(w)
 		}
 	}

@@ -54,7 +54,7 @@ func (a *auditor) checkSinglePriority(workloads []*cluster.Workload, summary pri
 // checkPriorityClass reports a workload that names a PriorityClass which does not exist.
 func (a *auditor) checkPriorityClass(w *cluster.Workload) {
 	class := cmp.Or(w.TemplatePriorityClass, w.Replica.PriorityClass)
-	if class == "" || a.cluster.HasPriorityClass(class) || !a.cluster.WouldShow("PriorityClass") {
+	if class == "" || a.cluster.HasPriorityClass(class) || !a.cluster.CanTrustAbsence("PriorityClass") {
 		return
 	}
 	const fix = "Create the PriorityClass, or correct the name."

@@ -60,7 +60,7 @@ func Progress(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, plan *v1alph
 		}
 	}
 	for _, w := range c.Workloads {
-		if p.Shows(w) && !w.Shape.Colocated() {
+		if p.InScope(w) && !w.Shape.Colocated() {
 			pc.findIncidents(w, resized[w])
 		}
 	}
@@ -97,7 +97,7 @@ func (pc *progressCheck) countNodes(c *cluster.Cluster, p *policy.Policy, plan *
 // compare counts a workload as applied or waiting, and records how it has drifted from the plan. changed is whether
 // the plan changes its sizes. The result is whether the workload has the new sizes.
 func (pc *progressCheck) compare(w *cluster.Workload, plan *v1alpha1.WorkloadPlan, changed bool) (resized bool) {
-	previous, planned := w.Has(plan)
+	previous, planned := w.MatchesPlan(plan)
 	resized = planned && changed
 	switch {
 	case resized:

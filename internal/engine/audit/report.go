@@ -53,8 +53,8 @@ func Report(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*v1alpha1.Rep
 // read.
 func Info(c *cluster.Cluster, u *usage.Usage) v1alpha1.ClusterInfo {
 	info := c.Info
-	if u != nil && u.Unread != "" && len(c.Nodes) > 0 {
-		info.Incomplete = cmp.Or(info.Incomplete, "the history has pod "+u.Unread+" running, and nothing of its namespace was read")
+	if u != nil && u.UnlistedPod != "" && len(c.Nodes) > 0 {
+		info.Incomplete = cmp.Or(info.Incomplete, "the history has pod "+u.UnlistedPod+" running, and nothing of its namespace was read")
 	}
 	return info
 }
@@ -105,7 +105,7 @@ func (t *totals) workloadReports() []v1alpha1.WorkloadReport {
 func podReports(c *cluster.Cluster, p *policy.Policy) []v1alpha1.PodReport {
 	reports := []v1alpha1.PodReport{}
 	for _, pod := range c.Pods {
-		if p.Shows(pod.Workload) {
+		if p.InScope(pod.Workload) {
 			reports = append(reports, v1alpha1.PodReport{
 				Namespace: pod.Namespace, Name: pod.Name, Node: pod.NodeName, Phase: cmp.Or(pod.Phase, defaultPhase(pod)),
 				QoS: pod.QoS, Requests: pod.Shape.Requests.Total(), Workload: pod.Workload.Ref,

@@ -9,16 +9,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Sketch holds the data for the usage charts of the HTML page, for each workload in scope.
-type Sketch struct {
+// Charts holds the data for the usage charts of the HTML page, for each workload in scope.
+type Charts struct {
 	// From is when the traces begin, and Each is the time that one of their points covers.
 	From       time.Time
 	Each       time.Duration
-	Containers map[cluster.Ref][]Outline
+	Containers map[cluster.Ref][]ContainerChart
 }
 
-// Outline is the data for one container's chart: its size today, and its usage over time.
-type Outline struct {
+// ContainerChart is the data for one container's chart: its size today, and its usage over time.
+type ContainerChart struct {
 	Name     string
 	Size     v1alpha1.Size
 	OOMKills int
@@ -26,18 +26,18 @@ type Outline struct {
 	*usage.Trace
 }
 
-// NewSketch reads the history to build the charts. The more containers there are, the fewer points each gets.
-func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, error) {
+// NewCharts reads the history to build the charts. The more containers there are, the fewer points each gets.
+func NewCharts(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Charts, error) {
 	const minPoints, maxPoints, totalPoints = 14, 336, 1_000_000
 	var profiles []*usage.Profile
 	for _, w := range c.Workloads {
 		for _, container := range w.Shape.Containers {
-			if profile := u.Profile(w, container.Name); profile != nil && p.Shows(w) {
+			if profile := u.Profile(w, container.Name); profile != nil && p.InScope(w) {
 				profiles = append(profiles, profile)
 			}
 		}
 	}
-	s := &Sketch{Containers: map[cluster.Ref][]Outline{}}
+	s := &Charts{Containers: map[cluster.Ref][]ContainerChart{}}
 	var traces map[*usage.Profile]*usage.Trace
 	if len(profiles) > 0 {
 		var err error
@@ -50,9 +50,9 @@ func NewSketch(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sketch, e
 	}
 	for _, w := range c.Workloads {
 		for _, container := range w.Shape.Containers {
-			if p.Shows(w) {
+			if p.InScope(w) {
 				kills, _ := u.OOMKills(w, container.Name)
-				s.Containers[w.Ref] = append(s.Containers[w.Ref], Outline{
+				s.Containers[w.Ref] = append(s.Containers[w.Ref], ContainerChart{
 					Name: container.Name, Size: container.Declared(), OOMKills: kills, Trace: traces[u.Profile(w, container.Name)],
 				})
 			}

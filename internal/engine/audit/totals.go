@@ -56,7 +56,7 @@ func newTotals(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *totals {
 		}
 	}
 	for _, w := range c.Workloads {
-		t.inScope = append(t.inScope, p.Shows(w))
+		t.inScope = append(t.inScope, p.InScope(w))
 	}
 	return t
 }
@@ -97,7 +97,7 @@ func (t *totals) replay() error {
 		return nil
 	}
 	touched := map[*usageMeter]bool{}
-	add := func(_ int, lanes []usage.Lane) {
+	add := func(_ int, lanes []usage.PodSeries) {
 		for i := range lanes {
 			for _, m := range t.metersOf(&lanes[i]) {
 				m.sum.Add(&lanes[i])
@@ -111,11 +111,11 @@ func (t *totals) replay() error {
 		}
 		clear(touched)
 	}
-	return t.usage.Replay(usage.AsRecorded, usage.Player{Add: add, Flush: flush})
+	return t.usage.Replay(usage.AsRecorded, usage.ReplayVisitor{Add: add, Flush: flush})
 }
 
 // metersOf returns the meters that one container's usage counts in.
-func (t *totals) metersOf(lane *usage.Lane) []*usageMeter {
+func (t *totals) metersOf(lane *usage.PodSeries) []*usageMeter {
 	var meters []*usageMeter
 	groups := t.groupsOfNode(lane.Node)
 	switch {

@@ -44,7 +44,7 @@ func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
 func historyWarnings(c *cluster.Cluster, u *usage.Usage) (warnings []string) {
 	const minCoverage = 0.9
 	coverage := u.Coverage
-	if stray := u.Stray; coverage.Unmatched > 0 {
+	if stray := u.FirstUnmatched; coverage.Unmatched > 0 {
 		warning := fmt.Sprintf("%d of the history's %d containers belong to no workload that was read, such as %q of pod %q.",
 			coverage.Unmatched, coverage.Series, stray.Container, stray.Namespace+"/"+stray.Pod)
 		if u.Past.Unsized > 0 {

@@ -49,7 +49,7 @@ func (v *converter) addWorkloads(plans []v1alpha1.WorkloadPlan) error {
 			missing = append(missing, plan.String())
 			continue
 		}
-		hasPrevious, hasPlanned := w.Has(plan)
+		hasPrevious, hasPlanned := w.MatchesPlan(plan)
 		switch {
 		case hasPrevious || hasPlanned:
 			v.set.Resize(w, sizes)

@@ -15,9 +15,9 @@ type Budget struct {
 	Name string
 	// Allowed is how many of the selected pods may be disrupted now.
 	Allowed int
-	// Blanket is whether the selector is empty. The Eviction API takes that to match every pod, and preemption to
+	// EmptySelector is whether the selector is empty. The Eviction API takes that to match every pod, and preemption to
 	// match none.
-	Blanket bool
+	EmptySelector bool
 	// Replicas sums the replicas of the workloads that the budget selects.
 	Replicas int
 
@@ -54,8 +54,8 @@ func (b *Budget) Health(healthy, expected int) Health {
 	return h
 }
 
-// Lets reports whether the Eviction API would evict a running pod, given the budget's health and the pod's readiness.
-func (b *Budget) Lets(h Health, ready bool) bool {
+// AllowsEviction reports whether the Eviction API would evict a running pod, given the budget's health and the pod's readiness.
+func (b *Budget) AllowsEviction(h Health, ready bool) bool {
 	always := b.spec.UnhealthyPodEvictionPolicy != nil && *b.spec.UnhealthyPodEvictionPolicy == policyv1.AlwaysAllow
 	return h.Allowed > 0 || (!ready && (always || (h.Healthy >= h.Desired && h.Desired > 0)))
 }
@@ -81,7 +81,7 @@ func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 		}
 		pods := livePods.Select(object.Namespace, selector)
 		budget, health := b.newBudget(object, pods)
-		budget.Blanket = selector.Empty()
+		budget.EmptySelector = selector.Empty()
 		budget.attachTo(workloads.Select(object.Namespace, selector))
 		ref := Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: object.Namespace, Name: object.Name}
 		pin := Pin{Rule: RuleBudget, Object: ref}
@@ -136,7 +136,7 @@ func (b *Budget) allowsEvicting(h Health, pod *Pod) bool {
 	if pod.Waiting() { // The pod is judged as it will be once it runs, when the budget has one more healthy pod.
 		return h.Allowed > 0 || h.Healthy+1 > h.Desired
 	}
-	return b.Lets(h, pod.Ready)
+	return b.AllowsEviction(h, pod.Ready)
 }
 
 // expectedPods sums the scale of the pods' owners. scalable is false if an owner has no scale, in which case the

@@ -95,7 +95,7 @@ func (b *builder) describeWorkload(w *Workload, template *corev1.PodTemplateSpec
 	w.Template, w.Selector = top.Template, top.Selector
 	w.Schedule, w.Suspended = top.Schedule, top.Suspended
 	w.Strategy, w.Paused, w.UpdateStrategy = top.Strategy, top.Paused, top.UpdateStrategy
-	w.Wanted = int(*cmp.Or(top.Replicas, new(int32)))
+	w.SpecReplicas = int(*cmp.Or(top.Replicas, new(int32)))
 	if top.Template != nil && !top.Observed && len(w.Pods) == 0 {
 		w.Declared = 1
 		if top.Replicas != nil {

@@ -66,10 +66,10 @@ type Namespace struct {
 	Quotas      []*Quota
 }
 
-// WouldShow reports whether the input would contain the objects of a kind if they existed, so that their absence can
+// CanTrustAbsence reports whether the input would contain the objects of a kind if they existed, so that their absence can
 // be trusted. Manifests are taken as complete, but a dump with no object of a kind was probably made without that
 // kind.
-func (c *Cluster) WouldShow(kind string) bool {
+func (c *Cluster) CanTrustAbsence(kind string) bool {
 	setAside := slices.ContainsFunc(c.SetAside, func(aside SetAside) bool { return aside.Object.Kind == kind })
 	return c.Forbidden(kind) == "" && !setAside && (c.whole || c.Info.Synthetic || len(c.Pods) == 0 || !c.absentKinds[kind])
 }

@@ -26,10 +26,10 @@ type Target struct {
 // Scaling is how an HPA moves between its bounds.
 type Scaling struct {
 	MinReplicas int
-	// Blind is whether the HPA also has a metric that is not a utilization Target, so that its decisions cannot be
+	// HasOtherMetrics is whether the HPA also has a metric that is not a utilization Target, so that its decisions cannot be
 	// predicted.
-	Blind    bool
-	Up, Down ScalingRules
+	HasOtherMetrics bool
+	Up, Down        ScalingRules
 }
 
 // ScalingRules is an HPA's behavior for scaling up or for scaling down, with the defaults filled in.
@@ -48,10 +48,10 @@ func scalingOf(hpa *autoscalingv2.HorizontalPodAutoscaler, targets int) Scaling 
 	fourPods := autoscalingv2.HPAScalingPolicy{Type: autoscalingv2.PodsScalingPolicy, Value: 4, PeriodSeconds: 15}
 	behavior := cmp.Or(hpa.Spec.Behavior, &autoscalingv2.HorizontalPodAutoscalerBehavior{})
 	return Scaling{
-		MinReplicas: int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))),
-		Blind:       len(hpa.Spec.Metrics) > targets,
-		Up:          rulesOf(behavior.ScaleUp, 0, allPods, fourPods),
-		Down:        rulesOf(behavior.ScaleDown, 5*time.Minute, allPods),
+		MinReplicas:     int(*cmp.Or(hpa.Spec.MinReplicas, new(int32(1)))),
+		HasOtherMetrics: len(hpa.Spec.Metrics) > targets,
+		Up:              rulesOf(behavior.ScaleUp, 0, allPods, fourPods),
+		Down:            rulesOf(behavior.ScaleDown, 5*time.Minute, allPods),
 	}
 }
 

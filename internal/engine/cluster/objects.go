@@ -38,7 +38,7 @@ type Objects struct {
 	// KubeletConfigs and Places are set only for input from files. Places says where each object is defined, and its
 	// keys have no APIVersion.
 	KubeletConfigs []*KubeletConfig
-	Places         map[Ref]Place
+	Places         map[Ref]FileLocation
 
 	// Candidates are workloads that are not in the cluster, but might be added to it.
 	Candidates []*Controller
@@ -76,8 +76,8 @@ func (o *Objects) latestTime() (latest time.Time) {
 	return latest
 }
 
-// Place is the file and line at which an object's definition starts.
-type Place struct {
+// FileLocation is the file and line at which an object's definition starts.
+type FileLocation struct {
 	File string
 	Line int
 }

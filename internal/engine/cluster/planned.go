@@ -13,8 +13,8 @@ func SizeIn(size v1alpha1.Size) Size {
 	return Size{Requests: AmountsIn(size.Requests), Limits: AmountsIn(size.Limits)}
 }
 
-// Has reports whether the workload has the sizes that a plan was made against, and whether it has the planned ones.
-func (w *Workload) Has(plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
+// MatchesPlan reports whether the workload has the sizes that a plan was made against, and whether it has the planned ones.
+func (w *Workload) MatchesPlan(plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
 	has := func(pick func(v1alpha1.ContainerPlan) v1alpha1.Size) bool {
 		return !slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
 			now := w.Shape.Container(c.Name)

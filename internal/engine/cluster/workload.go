@@ -56,8 +56,8 @@ type Workload struct {
 	// Schedule is a CronJob's schedule, and Suspended is whether that CronJob is suspended.
 	Schedule  string
 	Suspended bool
-	// Wanted is the number of replicas in the workload's spec, or 0 if the spec has none.
-	Wanted int
+	// SpecReplicas is the number of replicas in the workload's spec, or 0 if the spec has none.
+	SpecReplicas int
 	// AbsentVolumes holds, by ordinal, the volumes of a StatefulSet's members that have no pod now.
 	AbsentVolumes map[int][]Volume
 	// Declared is the number of replicas that a manifest asks for. It is 0 for a workload that was read from a

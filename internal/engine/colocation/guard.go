@@ -109,10 +109,10 @@ func (t *guardTick) recordUse() {
 	}
 	t.History.addNode(t.Reading, t.Online, t.settings)
 	t.History.addRecent(t.Reading, t.Online, t.window)
-	if t.Census > 0 {
+	if t.OnlineSampleSpan > 0 {
 		t.History.addTasks(t.Reading, t.settings)
 	}
-	if t.Census > 0 || first {
+	if t.OnlineSampleSpan > 0 || first {
 		t.Peak, t.P99, t.PodsP99 = t.History.predict(t.Time, t.settings)
 	}
 	// Memory that is in use now counts as a peak at once. One second of high CPU use does not.

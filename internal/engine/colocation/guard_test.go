@@ -70,7 +70,7 @@ func (r *testNode) remove(p *PodReading) {
 
 func (r *testNode) tickFor(span time.Duration) *Orders {
 	r.now = r.now.Add(span)
-	r.last = &Reading{Time: r.now, Span: span, Census: span}
+	r.last = &Reading{Time: r.now, Span: span, OnlineSampleSpan: span}
 	for _, p := range r.pods {
 		r.last.Pods = append(r.last.Pods, *p)
 		r.last.Node = r.last.Node.Plus(p.Use)

@@ -153,7 +153,7 @@ func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 			tasks[uid] = new([cluster.Resources]Series)
 		}
 		for r := range cluster.Resources {
-			tasks[uid][r] = tasks[uid][r].add(reading.Time, reading.Census, s.Prediction.History.Duration, slots, use[r])
+			tasks[uid][r] = tasks[uid][r].add(reading.Time, reading.OnlineSampleSpan, s.Prediction.History.Duration, slots, use[r])
 		}
 	}
 	add("", reading.System)

@@ -17,21 +17,21 @@ type Orders struct {
 	// MemoryCap is the memory limit of the BestEffort tier, in bytes. Zero means no limit.
 	MemoryCap int64
 	// Batch has the limits of each batch pod: those it declared, or less CPU while it is throttled.
-	Batch []Hold
+	Batch []PodAmounts
 	// SoftLimits has the memory.high of online pods. The caller must call Narrow before it sets them.
-	SoftLimits []Hold
+	SoftLimits []PodAmounts
 
 	// The remaining fields are actions, which are each ordered once. Reclaim has the page cache to take from batch pods.
-	Reclaim []Hold
+	Reclaim []PodAmounts
 	// Kill and Evict have batch pods.
 	Kill, Evict []PodAction
 	// Lifted has the online pods whose soft limits have just been removed for good.
 	Lifted []PodAction
 }
 
-// Hold is an amount of CPU and memory for one pod: its limits, or in Orders.Reclaim the memory to take back. A limit
+// PodAmounts is an amount of CPU and memory for one pod: its limits, or in Orders.Reclaim the memory to take back. A limit
 // of zero means no limit.
-type Hold struct {
+type PodAmounts struct {
 	Pod     *Pod
 	Amounts cluster.Amounts
 }

@@ -155,7 +155,7 @@ func (t *guardTick) unexplainedStall(p *PodReading, r cluster.Resource, batchIsB
 func (t *guardTick) throttle(lasted time.Duration) {
 	halvings := min(max(0, lasted-1)/escalationInterval, maxHalvings)
 	for _, p := range t.batch {
-		hold := Hold{Pod: p.Pod, Amounts: p.Limits}
+		hold := PodAmounts{Pod: p.Pod, Amounts: p.Limits}
 		if halvings > 0 && !p.Leaving { // A terminating pod needs CPU to shut down.
 			hold.Amounts[cluster.CPU] = max(minThrottledCPU, p.Allocated[cluster.CPU]>>halvings)
 			t.orders.Step = v1alpha1.StepThrottle
@@ -168,7 +168,7 @@ func (t *guardTick) throttle(lasted time.Duration) {
 func (t *guardTick) reclaim() {
 	for _, p := range t.batch {
 		if p.Cache >= cluster.MiB {
-			t.orders.Reclaim = append(t.orders.Reclaim, Hold{Pod: p.Pod, Amounts: cluster.Amounts{cluster.Memory: p.Cache}})
+			t.orders.Reclaim = append(t.orders.Reclaim, PodAmounts{Pod: p.Pod, Amounts: cluster.Amounts{cluster.Memory: p.Cache}})
 			t.orders.Step = v1alpha1.StepReclaim
 		}
 	}

@@ -18,9 +18,9 @@ type Reading struct {
 	Tier int64
 	Pods []PodReading
 
-	// Census is over zero if this reading has a new sample of each online pod's use, and is then the time since the
+	// OnlineSampleSpan is over zero if this reading has a new sample of each online pod's use, and is then the time since the
 	// last such sample. Batch pods are sampled in every reading.
-	Census time.Duration
+	OnlineSampleSpan time.Duration
 	// System is the use of the processes that are in no pod. It is set only if Census is.
 	System cluster.Amounts
 }

@@ -25,7 +25,7 @@ func hotWindow(spec *v1alpha1.ColocationNodeSpec) time.Duration {
 // forgets the pods that are gone.
 func (h *History) addRecent(reading *Reading, online cluster.Amounts, window time.Duration) {
 	before := h.Recent
-	if before == nil || reading.Census > 0 {
+	if before == nil || reading.OnlineSampleSpan > 0 {
 		h.Recent = make(map[types.UID]*[cluster.Resources]Series, len(before))
 	}
 	add := func(uid types.UID, span time.Duration, use cluster.Amounts) {
@@ -39,8 +39,8 @@ func (h *History) addRecent(reading *Reading, online cluster.Amounts, window tim
 	}
 	add("", reading.Span, online)
 	for _, p := range reading.Pods {
-		if reading.Census > 0 && !p.Batch {
-			add(p.UID, reading.Census, p.Use)
+		if reading.OnlineSampleSpan > 0 && !p.Batch {
+			add(p.UID, reading.OnlineSampleSpan, p.Use)
 		}
 	}
 }

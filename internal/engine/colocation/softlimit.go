@@ -34,7 +34,7 @@ func (t *guardTick) softLimits() {
 				"it cannot get under its soft limit of %s, and waits for memory %.0f%% of the time", m.Format(float64(was)), 100*p.Stall[m])})
 		}
 		if record.SoftLimit != 0 {
-			t.orders.SoftLimits = append(t.orders.SoftLimits, Hold{Pod: p.Pod, Amounts: cluster.Amounts{m: record.SoftLimit}})
+			t.orders.SoftLimits = append(t.orders.SoftLimits, PodAmounts{Pod: p.Pod, Amounts: cluster.Amounts{m: record.SoftLimit}})
 		}
 		if t.settings.Mode == v1alpha1.ModeObserve {
 			record.SoftLimit = 0 // No limit is set in this mode, so Enforce mode must check the pod's use again.

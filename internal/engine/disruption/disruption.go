@@ -29,9 +29,9 @@ func EvictionBlockersUnder(autoscaler string, p *policy.Policy, pod *cluster.Pod
 	})
 }
 
-// Lasting removes the disruption budgets from a list of blockers, in place. What a budget allows changes from moment
+// WithoutBudgets removes the disruption budgets from a list of blockers, in place. What a budget allows changes from moment
 // to moment, so a caller that evicts pods over time checks budgets at each step instead.
-func Lasting(blockers []cluster.Pin) []cluster.Pin {
+func WithoutBudgets(blockers []cluster.Pin) []cluster.Pin {
 	return slices.DeleteFunc(blockers, func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleBudget })
 }
 

@@ -17,7 +17,7 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 			return why
 		}
 	}
-	_, possible := Paced(w)
+	_, possible := PaceWithinBudgets(w)
 	switch {
 	case w.Kind == "ReplicaSet" && w.Template == nil: // The ReplicaSet was not read, and most likely belongs to a Deployment.
 		return ""
@@ -32,11 +32,11 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 	}
 }
 
-// Paced returns a workload's rollout pace, narrowed to what its disruption budgets allow. Workload controllers ignore
+// PaceWithinBudgets returns a workload's rollout pace, narrowed to what its disruption budgets allow. Workload controllers ignore
 // budgets, so the strategy itself has to keep them. possible is false if the strategy cannot be narrowed that far.
-func Paced(w *cluster.Workload) (pace cluster.Pace, possible bool) {
-	own := w.Pace(w.Wanted)
-	if w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.Wanted == 0 {
+func PaceWithinBudgets(w *cluster.Workload) (pace cluster.Pace, possible bool) {
+	own := w.Pace(w.SpecReplicas)
+	if w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.SpecReplicas == 0 {
 		return own, true
 	}
 	pace = own

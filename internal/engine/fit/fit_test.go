@@ -62,7 +62,7 @@ func TestPreemptionSparesBudgetsAndCanBeDeclined(t *testing.T) {
 // There are two nodes of 8 cores in the pool "big" and one of 4 in "lean". A DaemonSet takes a core of each.
 func TestCount(t *testing.T) {
 	apart := fx.Spec("1/1Gi", "-/-")
-	apart.Affinity = fx.Apart("new", corev1.LabelHostname)
+	apart.Affinity = fx.AntiAffinity("new", corev1.LabelHostname)
 	for name, tt := range map[string]struct {
 		spec   corev1.PodSpec
 		wanted int

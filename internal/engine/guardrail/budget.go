@@ -39,7 +39,7 @@ func (p *proposer) proposeBudgets() {
 		switch {
 		case len(w.Budgets) > 0:
 			p.keep(topic, budgetRef(w.Namespace, w.Budgets[0].Name), "it guards %s", w.Ref)
-		case !p.Cluster.WouldShow("PodDisruptionBudget"):
+		case !p.Cluster.CanTrustAbsence("PodDisruptionBudget"):
 			p.skipUnreadKind(topic, "PodDisruptionBudget")
 		case len(alsoSelected) > 0:
 			p.skip(topic, w.Ref, "its selector also matches the pods of %s, and a pod with two budgets cannot be evicted", alsoSelected[0].Ref)
@@ -53,7 +53,7 @@ func (p *proposer) proposeBudgets() {
 }
 
 func (p *proposer) createBudget(ref cluster.Ref, w *cluster.Workload) {
-	spec := manifest.Object{"selector": manifest.Of(w.Selector), "maxUnavailable": 1}
+	spec := manifest.Object{"selector": manifest.ToObject(w.Selector), "maxUnavailable": 1}
 	share := "one"
 	if w.Kind == "Deployment" {
 		if w.Replicas() >= manyReplicas {
@@ -68,7 +68,7 @@ func (p *proposer) createBudget(ref cluster.Ref, w *cluster.Workload) {
 	}
 	change := manifest.Create(v1alpha1.TopicBudget, ref, spec, "a drain takes %s of the %d replicas of %s at a time", share, w.Replicas(), w.Ref)
 	// A Recreate rollout would break the budget, so the new sizes have to be rolled out first.
-	change.AfterSizes = w.Pace(w.Wanted).Recreate
+	change.AfterSizes = w.Pace(w.SpecReplicas).Recreate
 	p.add(change)
 }
 

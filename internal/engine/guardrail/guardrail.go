@@ -81,10 +81,10 @@ func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.change
 // If rolling the change out would itself do harm, patch returns a skipped change that says why.
 func patch(topic v1alpha1.Topic, w *sizing.Workload, template, rollback manifest.Object, reason string) v1alpha1.Change {
 	if w.RolloutBlocker != "" {
-		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", reason, w.RolloutBlocker)
+		return manifest.NoChange(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", reason, w.RolloutBlocker)
 	}
 	if pace, possible := runbookPace(w.Workload); !possible || pace.Recreate {
-		return manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", reason)
+		return manifest.NoChange(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch would stop too many of its pods at once", reason)
 	}
 	return manifest.Patch(topic, w.Ref, template, rollback, "%s", reason)
 }
@@ -96,12 +96,12 @@ func inSpec(field string, value any) manifest.Object {
 
 // keep records that an existing object stays, and that nothing replaces it.
 func (p *proposer) keep(topic v1alpha1.Topic, ref cluster.Ref, format string, args ...any) {
-	p.add(manifest.Leave(topic, v1alpha1.ChangeKeep, ref, format, args...))
+	p.add(manifest.NoChange(topic, v1alpha1.ChangeKeep, ref, format, args...))
 }
 
 // skip records that a guardrail is missing, and that none would be safe to add.
 func (p *proposer) skip(topic v1alpha1.Topic, ref cluster.Ref, format string, args ...any) {
-	p.add(manifest.Leave(topic, v1alpha1.ChangeSkip, ref, format, args...))
+	p.add(manifest.NoChange(topic, v1alpha1.ChangeSkip, ref, format, args...))
 }
 
 // skipUnreadKind records that nothing is proposed on a topic, because objects of a kind may exist outside the input.

@@ -295,7 +295,7 @@ func TestSelectorScopeGetsNoNamespaceObjects(t *testing.T) {
 	b.Deploy("web", small(), "n1", "n2")
 	b.Deploy("api", small(), "n1", "n2")
 	in, placed := inputOf(t, b)
-	scoped, err := in.Policy.Within(v1alpha1.Scope{Selector: "app=web"})
+	scoped, err := in.Policy.WithScope(v1alpha1.Scope{Selector: "app=web"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,7 +23,7 @@ func (p *proposer) proposeLimitRange(ns *cluster.Namespace, workloads []*sizing.
 		p.keep(topic, ref, "with two, which default wins is not defined")
 		return cluster.Amounts{}
 	}
-	if !p.Cluster.WouldShow("LimitRange") {
+	if !p.Cluster.CanTrustAbsence("LimitRange") {
 		p.skipUnreadKind(topic, "LimitRange")
 		return cluster.Amounts{}
 	}
@@ -46,7 +46,7 @@ func (p *proposer) proposeLimitRange(ns *cluster.Namespace, workloads []*sizing.
 		DefaultRequest: defaults.Requests.List(),
 		Default:        defaults.Limits.List(),
 	}}}
-	change := manifest.Create(topic, ref, manifest.Of(&spec), "%s", reason)
+	change := manifest.Create(topic, ref, manifest.ToObject(&spec), "%s", reason)
 	// If one of today's pods were recreated with a default, its size would no longer be the one that the plan starts
 	// from.
 	change.AfterSizes = anyContainer(workloads, todayShape, func(c cluster.Container) bool {

@@ -14,8 +14,8 @@ import (
 // runbookPace returns the pace at which a runbook can roll a workload out within its disruption budgets, and whether
 // that is possible. A runbook can narrow the strategy of a Deployment, but not of any other kind.
 func runbookPace(w *cluster.Workload) (pace cluster.Pace, possible bool) {
-	pace, possible = disruption.Paced(w)
-	return pace, possible && (w.Kind == "Deployment" || pace == w.Pace(w.Wanted))
+	pace, possible = disruption.PaceWithinBudgets(w)
+	return pace, possible && (w.Kind == "Deployment" || pace == w.Pace(w.SpecReplicas))
 }
 
 // paces lists the workloads whose own rollout strategy would break a disruption budget, each with the strategy to use
@@ -29,7 +29,7 @@ func (p *proposer) paces() (paces []v1alpha1.Pace) {
 		switch {
 		case !possible:
 			paces = append(paces, v1alpha1.Pace{Workload: w.Ref})
-		case pace != w.Pace(w.Wanted):
+		case pace != w.Pace(w.SpecReplicas):
 			usual := cmp.Or(cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{}).RollingUpdate, &appsv1.RollingUpdateDeployment{})
 			quarter := new(intstr.FromString("25%")) // This is the Deployment default.
 			paces = append(paces, v1alpha1.Pace{

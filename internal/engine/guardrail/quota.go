@@ -28,7 +28,7 @@ func (p *proposer) proposeQuota(ns *cluster.Namespace, workloads []*sizing.Workl
 		}
 		return
 	}
-	if !p.Cluster.WouldShow("ResourceQuota") {
+	if !p.Cluster.CanTrustAbsence("ResourceQuota") {
 		p.skipUnreadKind(topic, "ResourceQuota")
 		return
 	}
@@ -81,7 +81,7 @@ func (p *proposer) addBatchResources(limits manifest.Object, ns *cluster.Namespa
 // peakRequests sums the workloads' requests with every HPA at its maximum and every rollout under way.
 func (p *proposer) peakRequests(workloads []*sizing.Workload, shape func(*sizing.Workload) *cluster.Shape) (need cluster.Amounts) {
 	for _, w := range workloads {
-		pods := max(w.Replicas()+w.ExtraReplicas(), w.Wanted, w.MaxReplicas, 1)
+		pods := max(w.Replicas()+w.ExtraReplicas(), w.SpecReplicas, w.MaxReplicas, 1)
 		switch {
 		case w.Kind == "DaemonSet":
 			pods = max(pods, len(p.Cluster.Nodes)) + 1

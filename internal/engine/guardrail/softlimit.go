@@ -45,7 +45,7 @@ func (p *proposer) proposeSoftLimits() {
 			exemptions = append(exemptions, patch(topic, w, exempt, rollback,
 				"its memory has peaked at several times its request, so it needs exempting from soft limits"))
 		default:
-			exemptions = append(exemptions, manifest.Leave(topic, v1alpha1.ChangeSkip, w.Ref,
+			exemptions = append(exemptions, manifest.NoChange(topic, v1alpha1.ChangeSkip, w.Ref,
 				"its memory has peaked at several times its request; annotate its pods %s: off before soft limits are enforced",
 				v1alpha1.SoftLimitAnnotation))
 		}
@@ -67,7 +67,7 @@ func (p *proposer) proposeSoftLimits() {
 	}}
 	spec := manifest.Object{
 		"mode":         v1alpha1.ModeObserve,
-		"nodeSelector": manifest.Of(&outsideSplitPools),
+		"nodeSelector": manifest.ToObject(&outsideSplitPools),
 		"softLimit":    manifest.Object{"percentOfRequest": percent},
 	}
 	p.add(exemptions...)

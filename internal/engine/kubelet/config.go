@@ -37,14 +37,14 @@ func newConfigParser(settings *v1alpha1.Kubelet) *configParser {
 
 // line parses one signal's thresholds. Percentages refer to capacity. hardRoom and softRoom are the bytes that pods
 // could use if that threshold were zero.
-func (p *configParser) line(s Signal, capacity, hardRoom, softRoom float64) Line {
+func (p *configParser) line(s Signal, capacity, hardRoom, softRoom float64) Threshold {
 	under := func(room, threshold float64) float64 {
 		if threshold == 0 {
 			return math.Inf(1)
 		}
 		return max(0, room-threshold)
 	}
-	line := Line{
+	line := Threshold{
 		Hard:    under(hardRoom, p.amount("evictionHard", p.EvictionHard, s, capacity)),
 		Soft:    under(softRoom, p.amount("evictionSoft", p.EvictionSoft, s, capacity)),
 		Reclaim: p.amount("evictionMinimumReclaim", p.EvictionMinimumReclaim, s, capacity),

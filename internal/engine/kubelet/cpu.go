@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Claim is one pod's demand for a node's CPU. All amounts are in millicores.
-type Claim struct {
+// CPUDemand is one pod's demand for a node's CPU. All amounts are in millicores.
+type CPUDemand struct {
 	QoS     corev1.PodQOSClass
 	Request int64
 	// Want is what the pod would use within its limits, and Got what ShareCPU gives it.
@@ -27,13 +27,13 @@ type cgroup struct {
 	// weight is the cgroup's cpu.weight, and want is the millicores that it would use.
 	weight, want float64
 	// claim is set for a pod, and children for a QoS class.
-	claim    *Claim
+	claim    *CPUDemand
 	children []cgroup
 }
 
 // ShareCPU divides a node's millicores as the kernel would, and sets each claim's Got. A Guaranteed pod competes with
 // the Burstable class as a whole, and with the BestEffort class as a whole.
-func ShareCPU(capacity float64, claims []Claim) {
+func ShareCPU(capacity float64, claims []CPUDemand) {
 	var top []cgroup
 	var burstableRequests int64
 	burstable, bestEffort := cgroup{}, cgroup{weight: weight(0)}

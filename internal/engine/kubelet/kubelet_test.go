@@ -40,7 +40,7 @@ func TestThresholds(t *testing.T) {
 }
 
 // shareNaively hands out a millicore at a time, as a kernel does, to whoever has had the least for its weight.
-func shareNaively(capacity int, claims []Claim) []float64 {
+func shareNaively(capacity int, claims []CPUDemand) []float64 {
 	var burstable int64
 	for _, c := range claims {
 		if c.QoS == corev1.PodQOSBurstable {
@@ -82,9 +82,9 @@ func TestShareCPUAgainstANaiveScheduler(t *testing.T) {
 	classes := []corev1.PodQOSClass{corev1.PodQOSGuaranteed, corev1.PodQOSBurstable, corev1.PodQOSBestEffort}
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		claims := make([]Claim, 1+random.IntN(8))
+		claims := make([]CPUDemand, 1+random.IntN(8))
 		for i := range claims {
-			claims[i] = Claim{QoS: classes[random.IntN(3)], Want: float64(random.IntN(4000))}
+			claims[i] = CPUDemand{QoS: classes[random.IntN(3)], Want: float64(random.IntN(4000))}
 			if claims[i].QoS != corev1.PodQOSBestEffort {
 				claims[i].Request = random.Int64N(2000)
 			}

@@ -46,8 +46,8 @@ func (s Signal) keys() []string {
 	return [...][]string{{"memory.available"}, {"nodefs.available", "imagefs.available"}}[s]
 }
 
-// Line holds one signal's eviction thresholds, expressed as the summed use of the node's pods.
-type Line struct {
+// Threshold holds one signal's eviction thresholds, expressed as the summed use of the node's pods.
+type Threshold struct {
 	// Hard and Soft are the bytes of use above which each threshold is met, or +Inf if it is not set. Disk use counts
 	// only what the pods write after the start of a simulation.
 	Hard, Soft float64
@@ -59,7 +59,7 @@ type Line struct {
 
 // Thresholds says at which use one node evicts pods, and at which its kernel kills them.
 type Thresholds struct {
-	Lines [Signals]Line
+	Lines [Signals]Threshold
 	// Ceiling is the pods' summed memory use, in bytes, at which the kernel kills. It is +Inf if the node's size is
 	// unknown.
 	Ceiling float64

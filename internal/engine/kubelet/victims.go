@@ -19,8 +19,8 @@ const sidecarAdjustmentMinor = 32
 // it does evict DaemonSet pods.
 func Evictable(pod *cluster.Pod) bool { return !pod.Workload.Static && pod.Priority < criticalPriority }
 
-// Standing holds what the kubelet ranks a pod by when it chooses one to evict. The QoS class plays no part.
-type Standing struct {
+// EvictionRank holds what the kubelet ranks a pod by when it chooses one to evict. The QoS class plays no part.
+type EvictionRank struct {
 	Priority int32
 	// Use and Request are in bytes of the resource that is short.
 	Use, Request float64
@@ -28,7 +28,7 @@ type Standing struct {
 
 // StandingOf returns a pod's standing under memory or disk pressure, given the bytes of that resource which the pod
 // uses.
-func StandingOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) Standing {
+func StandingOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) EvictionRank {
 	request := shape.Other[corev1.ResourceEphemeralStorage]
 	if s == Memory {
 		// Overhead is added only to a request that is there.
@@ -38,13 +38,13 @@ func StandingOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) S
 			request = 0
 		}
 	}
-	return Standing{Priority: pod.Priority, Use: use, Request: float64(request)}
+	return EvictionRank{Priority: pod.Priority, Use: use, Request: float64(request)}
 }
 
 // Compare orders pods as the kubelet evicts them. Pods that use more than they request come first, then pods of lower
 // priority, then pods with more bytes above their request.
-func (s Standing) Compare(other Standing) int {
-	within := func(s Standing) int {
+func (s EvictionRank) Compare(other EvictionRank) int {
+	within := func(s EvictionRank) int {
 		if s.Use > s.Request {
 			return 0
 		}

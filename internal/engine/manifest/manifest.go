@@ -15,8 +15,8 @@ const FolderMark = ".plimsoll-plan"
 // Object is a JSON object.
 type Object = map[string]any
 
-// Of converts a Kubernetes API value, given as a pointer, to its JSON object.
-func Of(typed any) Object {
+// ToObject converts a Kubernetes API value, given as a pointer, to its JSON object.
+func ToObject(typed any) Object {
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	if err != nil {
 		panic(err) // Only a type that is not a Kubernetes API type can fail to convert.
@@ -31,7 +31,7 @@ func List[T any](items []T) any {
 	}
 	var list []any
 	for i := range items {
-		list = append(list, Of(&items[i]))
+		list = append(list, ToObject(&items[i]))
 	}
 	return list
 }
@@ -85,19 +85,19 @@ func Template(workload v1alpha1.ObjectRef, template Object) Object {
 
 // Create proposes a new object.
 func Create(topic v1alpha1.Topic, ref v1alpha1.ObjectRef, spec any, format string, args ...any) v1alpha1.Change {
-	change := Leave(topic, v1alpha1.ChangeCreate, ref, format, args...)
+	change := NoChange(topic, v1alpha1.ChangeCreate, ref, format, args...)
 	change.Manifest = New(ref, spec, "spec")
 	return change
 }
 
 // Patch proposes a change to a workload's pod template. rollback is the template patch that undoes the change.
 func Patch(topic v1alpha1.Topic, workload v1alpha1.ObjectRef, template, rollback Object, format string, args ...any) v1alpha1.Change {
-	change := Leave(topic, v1alpha1.ChangePatch, workload, format, args...)
+	change := NoChange(topic, v1alpha1.ChangePatch, workload, format, args...)
 	change.Manifest, change.Rollback = Template(workload, template), Template(workload, rollback)
 	return change
 }
 
-// Leave returns a change that has a reason and no manifest. It records why an object is kept or skipped.
-func Leave(topic v1alpha1.Topic, action v1alpha1.ChangeAction, ref v1alpha1.ObjectRef, format string, args ...any) v1alpha1.Change {
+// NoChange returns a change that has a reason and no manifest. It records why an object is kept or skipped.
+func NoChange(topic v1alpha1.Topic, action v1alpha1.ChangeAction, ref v1alpha1.ObjectRef, format string, args ...any) v1alpha1.Change {
 	return v1alpha1.Change{Topic: topic, Action: action, Object: ref, Reason: fmt.Sprintf(format, args...)}
 }

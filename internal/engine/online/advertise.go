@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Holdings are a node's resources, and how much of them its pods hold.
-type Holdings struct {
+// NodeResources are a node's resources, and how much of them its pods hold.
+type NodeResources struct {
 	// Real is the allocatable that the kubelet reports, and Advertised is the allocatable that the scheduler sees.
 	Real, Advertised cluster.Amounts
 	// Requested is the sum of the pods' requests as the scheduler counts them. Granted is the sum that the kubelet has
@@ -27,7 +27,7 @@ type Holdings struct {
 }
 
 // Add counts a pod that has not ended. A terminating pod counts too, as it does for its kubelet.
-func (h *Holdings) Add(pod *colocation.Pod) {
+func (h *NodeResources) Add(pod *colocation.Pod) {
 	h.Requested = h.Requested.Plus(pod.Requests)
 	h.Granted = h.Granted.Plus(pod.Granted)
 	h.Exclusive += pod.Exclusive
@@ -70,7 +70,7 @@ type departure struct {
 // Advertise returns a node's offer. It never offers less than an overcommitted node's pods request, since a kubelet
 // that restarted would fail them. While they request more than the ratios allow, the node is blocked, and the offer
 // falls with each pod that leaves.
-func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h Holdings, ratios Ratios) (offer Offer) {
+func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h NodeResources, ratios Ratios) (offer Offer) {
 	a.trackDepartures(now, settle, h.Requested)
 	needed := h.Requested
 	for _, d := range a.departures {
@@ -115,7 +115,7 @@ func RatiosFor(now time.Time, node *v1alpha1.ColocationNode, pool Ratios) Ratios
 }
 
 // surplus returns how much more of a resource than it really has a node may advertise at a ratio.
-func (h *Holdings) surplus(r cluster.Resource, ratio float64) int64 {
+func (h *NodeResources) surplus(r cluster.Resource, ratio float64) int64 {
 	times := func(amount int64) int64 { return max(0, int64(math.Round(float64(amount)*(ratio-1)))) }
 	switch {
 	case r == cluster.Memory:
@@ -132,7 +132,7 @@ func (h *Holdings) surplus(r cluster.Resource, ratio float64) int64 {
 
 // Lowering reports whether a node advertises more than its ratios can account for.
 func Lowering(allocatable, advertised cluster.Amounts, ratios Ratios) bool {
-	h := Holdings{Real: allocatable}
+	h := NodeResources{Real: allocatable}
 	return !advertised.Within(allocatable.Plus(cluster.Amounts{
 		h.surplus(cluster.CPU, ratios[cluster.CPU]),
 		h.surplus(cluster.Memory, ratios[cluster.Memory]),

@@ -30,7 +30,7 @@ func TestAdvertise(t *testing.T) {
 		"one that pins offers what is left to pin":     {88, 50, 40, new(true), 1.5, 98},
 		"as far as the ratio":                          {98, 90, 40, new(true), 1.5, 112},
 	} {
-		h := Holdings{
+		h := NodeResources{
 			Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{test.advertised * core, gib},
 			Requested: cluster.Amounts{test.requested * core}, Exclusive: test.exclusive * core, PinsCPUs: test.pins,
 		}
@@ -45,13 +45,13 @@ func TestAdvertise(t *testing.T) {
 func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 1))
 	for range 200 {
-		h := Holdings{Real: cluster.Amounts{16 * core, 64 * gib}, PinsCPUs: []*bool{nil, new(true), new(false)}[random.IntN(3)]}
+		h := NodeResources{Real: cluster.Amounts{16 * core, 64 * gib}, PinsCPUs: []*bool{nil, new(true), new(false)}[random.IntN(3)]}
 		h.Advertised = h.Real
-		var pods []Holdings
+		var pods []NodeResources
 		ratios := Ratios{1, 1}
 		advertiser, now := &Advertiser{}, epoch()
 		for range 200 {
-			pod := Holdings{Requested: cluster.Amounts{random.Int64N(4) * core, random.Int64N(8) * gib}}
+			pod := NodeResources{Requested: cluster.Amounts{random.Int64N(4) * core, random.Int64N(8) * gib}}
 			pod.Exclusive = random.Int64N(2) * pod.Requested[cpu]
 			switch action := random.IntN(10); {
 			case action == 0:
@@ -75,7 +75,7 @@ func TestANodeNeverAdvertisesLessThanIsRequested(t *testing.T) {
 }
 
 func TestALowerRatioFollowsRequestsAndKeepsRoomForIncomingPods(t *testing.T) {
-	h := Holdings{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}
+	h := NodeResources{Real: cluster.Amounts{88 * core, gib}, Advertised: cluster.Amounts{132 * core, gib}}
 	advertiser := &Advertiser{}
 	for _, step := range []struct {
 		what                             string

@@ -17,20 +17,20 @@ const (
 	maxRememberedMoves = 500
 )
 
-// Scene is the state of the cluster on which Cool tries moves. Its hot nodes must have their taints.
-type Scene struct {
+// Snapshot is the state of the cluster on which Cool tries moves. Its hot nodes must have their taints.
+type Snapshot struct {
 	Cluster *cluster.Cluster
 	Model   *placement.Model
 	// Nodes has the ColocationNode of each node, indexed by its ID in the model. An entry is nil if the node has none.
 	Nodes []*v1alpha1.ColocationNode
 	// Others has the past moves of the other pools, since an evicted pod's replacement can land in any pool.
 	Others []v1alpha1.HotMove
-	// Life returns a pod's age and readiness, which the model does not have.
-	Life func(placement.PodID) Life
+	// Health returns a pod's age and readiness, which the model does not have.
+	Health func(placement.PodID) PodHealth
 }
 
-// Life is a pod's age and readiness, with the number of ready replicas of its workload.
-type Life struct {
+// PodHealth is a pod's age and readiness, with the number of ready replicas of its workload.
+type PodHealth struct {
 	Created time.Time
 	// Ready is false for a pod that is leaving.
 	Ready         bool
@@ -90,9 +90,9 @@ func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.Colocatio
 	return due
 }
 
-// Hopeless returns why no move can be made whichever pods are chosen, or "". nodes has all the cluster's nodes. It
+// WhyNoMoves returns why no move can be made whichever pods are chosen, or "". nodes has all the cluster's nodes. It
 // needs no Scene.
-func Hopeless(now time.Time, pool *v1alpha1.OnlinePool, nodes []*v1alpha1.ColocationNode) string {
+func WhyNoMoves(now time.Time, pool *v1alpha1.OnlinePool, nodes []*v1alpha1.ColocationNode) string {
 	cool := func(node *v1alpha1.ColocationNode) bool {
 		use, known := Recent(now, node)
 		if !known {
@@ -131,7 +131,7 @@ func movesLeft(now time.Time, pool *v1alpha1.OnlinePool) int {
 
 // moveRound is the working state of one call of Cool.
 type moveRound struct {
-	*Scene
+	*Snapshot
 	Round
 	now      time.Time
 	settings *v1alpha1.HotNodes
@@ -142,8 +142,8 @@ type moveRound struct {
 
 // Cool finds, for each node that is due, the fewest pods to evict so that the node becomes cool and the scheduler puts
 // their replacements on nodes that stay cool. A node gets all of those moves or none. Cool leaves the model as it was.
-func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, scene *Scene) *Round {
-	c := &moveRound{Scene: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
+func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, scene *Snapshot) *Round {
+	c := &moveRound{Snapshot: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
 	c.made = recentMoves(now, slices.Concat(pool.Status.Moves, scene.Others))
 	defer c.Model.Undo(c.Model.Mark())
 	budget := movesLeft(now, pool)

@@ -47,7 +47,7 @@ func (tc *testCluster) run(name string, millicores int64, nodes ...string) *fixt
 
 func (tc *testCluster) round(t *testing.T) *Round {
 	t.Helper()
-	now, scene := epoch(), &Scene{}
+	now, scene := epoch(), &Snapshot{}
 	for _, node := range tc.Nodes {
 		var use cluster.Amounts
 		var pods []v1alpha1.PodUse
@@ -75,14 +75,14 @@ func (tc *testCluster) round(t *testing.T) *Round {
 		pods = append(pods, placement.Pod{Pod: pod, Shape: pod.Shape})
 	}
 	scene.Model = placement.New(scene.Cluster, pods)
-	scene.Life = func(id placement.PodID) Life {
-		return Life{Created: pods[id].Created, Ready: pods[id].Ready, ReadyReplicas: len(pods[id].Workload.Pods)}
+	scene.Health = func(id placement.PodID) PodHealth {
+		return PodHealth{Created: pods[id].Created, Ready: pods[id].Ready, ReadyReplicas: len(pods[id].Workload.Pods)}
 	}
 	due := Due(now, &tc.pool, scene.Nodes)
 	if len(due) == 0 {
 		return &Round{}
 	}
-	if why := Hopeless(now, &tc.pool, scene.Nodes); why != "" {
+	if why := WhyNoMoves(now, &tc.pool, scene.Nodes); why != "" {
 		return Stuck(due, why)
 	}
 	round := Cool(now, &tc.pool, due, scene)

@@ -19,7 +19,7 @@ const clockSlack = time.Minute
 
 // whyUnmovable returns why a pod cannot be moved even by itself, or "".
 func (c *moveRound) whyUnmovable(p candidate) string {
-	w, life := p.pod.Workload, c.Life(p.id)
+	w, life := p.pod.Workload, c.Health(p.id)
 	blockers := disruption.EvictionBlockers(policy.Default(), p.pod)
 	switch {
 	case p.pod.PerNode:
@@ -69,7 +69,7 @@ func (c *moveRound) whyTooDisruptive(set []candidate) string {
 	}
 	for _, p := range set {
 		count(p.pod)
-		if workloads[p.pod.Workload] >= c.Life(p.id).ReadyReplicas {
+		if workloads[p.pod.Workload] >= c.Health(p.id).ReadyReplicas {
 			return "its workload would have no ready replica"
 		}
 		if slices.ContainsFunc(p.pod.Budgets, func(b *cluster.Budget) bool { return budgets[b] > c.Model.Disruptions(b) }) {
@@ -126,7 +126,7 @@ func (c *moveRound) staysCool(n placement.NodeID, more cluster.Amounts) bool {
 		return false
 	}
 	for _, id := range c.Model.PodsOn(n) {
-		if c.now.Sub(c.Life(id).Created) < c.settings.Window.Duration { // The node's mean use does not yet show so new a pod.
+		if c.now.Sub(c.Health(id).Created) < c.settings.Window.Duration { // The node's mean use does not yet show so new a pod.
 			more = more.Plus(c.Model.Pod(id).Shape.Requests)
 		}
 	}

@@ -56,7 +56,7 @@ func (m *Model) addNode(n *cluster.Node) NodeID {
 	m.rooms = append(m.rooms, nodeRoom{})
 	m.scoreBounds.byNode = append(m.scoreBounds.byNode, unknownBound)
 	m.open = append(m.open, id)
-	m.Resize(id)
+	m.UpdateNodeSize(id)
 	return id
 }
 

@@ -56,23 +56,23 @@ func (m *Model) AddNode(n *cluster.Node) NodeID {
 	for _, s := range m.statics {
 		s.nodes = append(s.nodes, staticResult{})
 	}
-	m.Reread(id)
+	m.UpdateNode(id)
 	// The caches have no entry for the new node, so they start again.
 	m.antiAffinity.reset()
 	m.changedNodes.reset()
 	return id
 }
 
-// Reread updates the model after the caller has changed a node's taints, cordon or readiness.
-func (m *Model) Reread(n NodeID) {
+// UpdateNode updates the model after the caller has changed a node's taints, cordon or readiness.
+func (m *Model) UpdateNode(n NodeID) {
 	for _, s := range m.statics {
 		s.evaluate(n, &m.nodes[n])
 	}
 	m.changedNodes.add(n, len(m.nodes))
 }
 
-// Resize updates the model after the caller has changed a node's allocatable, surplus or pod slots.
-func (m *Model) Resize(id NodeID) {
+// UpdateNodeSize updates the model after the caller has changed a node's allocatable, surplus or pod slots.
+func (m *Model) UpdateNodeSize(id NodeID) {
 	n, requested := &m.nodes[id], &m.requested[id]
 	n.allocatable = n.Allocatable
 	requested.advertised = n.Advertised()

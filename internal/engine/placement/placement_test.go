@@ -96,26 +96,26 @@ func TestSchedule(t *testing.T) {
 			b.LimitAttachments("n1", 1)
 		}, "n4"},
 		"anti-affinity binds both sides": {func(b *fx.Builder, pod *corev1.Pod) {
-			pod.Spec.Affinity = fx.Apart("x", zone)
+			pod.Spec.Affinity = fx.AntiAffinity("x", zone)
 			b.Deploy("x", small(), "n1")
-			b.Deploy("y", withAffinity(fx.Apart("web", host)), "n2")
+			b.Deploy("y", withAffinity(fx.AntiAffinity("web", host)), "n2")
 		}, "n3"},
 		"anti-affinity stays in its namespace": {func(b *fx.Builder, pod *corev1.Pod) {
-			pod.Spec.Affinity = fx.Apart("x", zone)
+			pod.Spec.Affinity = fx.AntiAffinity("x", zone)
 			b.Deploy("other/x", small(), "n1")
 		}, "n2 n1 n3 n4"},
 		"unless it selects others": {func(b *fx.Builder, pod *corev1.Pod) {
-			pod.Spec.Affinity = fx.Apart("x", zone)
+			pod.Spec.Affinity = fx.AntiAffinity("x", zone)
 			pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].NamespaceSelector = &metav1.LabelSelector{}
 			b.Deploy("other/x", small(), "n1")
 		}, "n2 n3"},
 		"affinity": {func(b *fx.Builder, pod *corev1.Pod) {
-			pod.Spec.Affinity = fx.Beside("x", zone)
+			pod.Spec.Affinity = fx.Affinity("x", zone)
 			b.Deploy("x", small(), "n1")
 		}, "n4 n1"},
-		"affinity with nobody":              {func(_ *fx.Builder, pod *corev1.Pod) { pod.Spec.Affinity = fx.Beside("x", zone) }, ""},
-		"the first of a group seeks itself": {func(_ *fx.Builder, pod *corev1.Pod) { pod.Spec.Affinity = fx.Beside("web", zone) }, "n1 n2 n3 n4"},
-		"a neighbour's affinity attracts":   {func(b *fx.Builder, _ *corev1.Pod) { b.Deploy("x", withAffinity(fx.Beside("web", host)), "n2") }, "n2 n1 n3 n4"},
+		"affinity with nobody":              {func(_ *fx.Builder, pod *corev1.Pod) { pod.Spec.Affinity = fx.Affinity("x", zone) }, ""},
+		"the first of a group seeks itself": {func(_ *fx.Builder, pod *corev1.Pod) { pod.Spec.Affinity = fx.Affinity("web", zone) }, "n1 n2 n3 n4"},
+		"a neighbour's affinity attracts":   {func(b *fx.Builder, _ *corev1.Pod) { b.Deploy("x", withAffinity(fx.Affinity("web", host)), "n2") }, "n2 n1 n3 n4"},
 		"hard spread": {func(b *fx.Builder, pod *corev1.Pod) {
 			pod.Spec.TopologySpreadConstraints = fx.Spread("web", zone)
 			peers(b, "n1", "n2")
@@ -179,7 +179,7 @@ func TestExplainCountsNodesByReason(t *testing.T) {
 func TestUndoRestoresEveryAnswer(t *testing.T) {
 	b := fx.New()
 	b.AddNodes(4, "4/32Gi")
-	spec := withAffinity(fx.Apart("x", host))
+	spec := withAffinity(fx.AntiAffinity("x", host))
 	spec.Containers[0].Ports, spec.TopologySpreadConstraints = []corev1.ContainerPort{{HostPort: 80}}, fx.Spread("web", zone)
 	for _, pod := range b.Deploy("web", spec, "n1", "n2", "").Pods {
 		b.Mount(pod, "")

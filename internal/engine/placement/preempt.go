@@ -124,7 +124,7 @@ func (m *Model) splitByBudgets(pods []PodID) (violating, others []PodID) {
 	for _, p := range pods {
 		exceeded := false
 		for _, budget := range m.pods[p].Budgets {
-			if budget.Blanket || len(m.pods[p].Labels) == 0 {
+			if budget.EmptySelector || len(m.pods[p].Labels) == 0 {
 				continue
 			}
 			allowed := m.Disruptions(budget)

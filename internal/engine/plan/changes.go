@@ -10,7 +10,7 @@ import (
 func (p *Plan) changes() *change.Set {
 	set := &change.Set{Layout: p.adoptedLayout()}
 	for _, w := range p.sizes.Workloads {
-		if !p.policy.Shows(w.Workload) {
+		if !p.policy.InScope(w.Workload) {
 			continue
 		}
 		if w.Changed() {
@@ -21,7 +21,7 @@ func (p *Plan) changes() *change.Set {
 			set.Resize(w.Workload, sizes)
 		}
 		for i, target := range w.Targets {
-			set.SetTarget(w.Workload, target, w.Percents[i])
+			set.SetTarget(w.Workload, target, w.HPAPercents[i])
 		}
 	}
 	for i, node := range p.cluster.Nodes {

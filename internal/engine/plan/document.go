@@ -81,7 +81,7 @@ func (p *Plan) workloadPlans() []v1alpha1.WorkloadPlan {
 	for _, w := range p.sizes.Workloads {
 		// A pod or a Job that has finished will not run again, so there is nothing to plan for it.
 		finished := len(w.Pods) > 0 && len(w.LivePods()) == 0 && (w.Kind == "Pod" || w.Kind == "Job")
-		if p.policy.Shows(w.Workload) && (!finished || w.Changed()) {
+		if p.policy.InScope(w.Workload) && (!finished || w.Changed()) {
 			plans = append(plans, p.workloadPlan(w))
 		}
 	}
@@ -121,7 +121,7 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 	for i, t := range w.Targets {
 		plan.HPAs = append(plan.HPAs, v1alpha1.HPATarget{
 			Name: t.HPA, Resource: t.Resource.Name(), Container: t.Container, Metric: t.Metric,
-			TargetPercent: w.Percents[i], PreviousTargetPercent: t.Percent,
+			TargetPercent: w.HPAPercents[i], PreviousTargetPercent: t.Percent,
 		})
 	}
 	return plan

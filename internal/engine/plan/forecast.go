@@ -39,7 +39,7 @@ func newForecast(in inputs) (*forecast, error) {
 	if least := in.policy.Sizing.MinHistory; f.result.Fitted < least || f.result.Replayed == 0 {
 		// The second plan would resize nothing, so it would say nothing about the real plan.
 		f.result.Verdict = v1alpha1.VerdictNotEnoughData
-		f.result.Reason = fmt.Sprintf("without its last quarter, the history is under the %s that sizing takes", sizing.Span(time.Duration(least)))
+		f.result.Reason = fmt.Sprintf("without its last quarter, the history is under the %s that sizing takes", sizing.FormatDuration(time.Duration(least)))
 		return f, nil
 	}
 	var err error

@@ -35,11 +35,11 @@ func (p *Plan) confineLeaks() {
 		risk, risky := risks[w.Workload]
 		if risky {
 			why := fmt.Sprintf("a leak up to today's limit would have %s evicted first", risk.neighbour.Ref)
-			confined := p.sizes.Confine(w.Workload, why, func(limit int64) bool { return float64(limit) <= risk.safeLimit })
+			confined := p.sizes.LowerMemoryLimit(w.Workload, why, func(limit int64) bool { return float64(limit) <= risk.safeLimit })
 			risky = !confined
 		}
 		switch {
-		case !p.policy.Shows(w.Workload):
+		case !p.policy.InScope(w.Workload):
 		case risky:
 			p.leaks.Unconfined = append(p.leaks.Unconfined, w.Ref)
 		case w.Confined():
@@ -63,7 +63,7 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 	pods = slices.DeleteFunc(pods, func(id placement.PodID) bool { return p.pods[id].Terminating || p.pods[id].Shape.Colocated() })
 	line := thresholds.Lines[kubelet.Memory]
 	free := min(line.Hard, line.Soft, thresholds.Ceiling)
-	busy, standings := make([]float64, len(pods)), make([]kubelet.Standing, len(pods))
+	busy, standings := make([]float64, len(pods)), make([]kubelet.EvictionRank, len(pods))
 	for i, id := range pods {
 		pod := p.pods[id]
 		busy[i] = p.useOf(pod, cluster.Memory, func(l usage.Levels) float64 { return l.Busy })

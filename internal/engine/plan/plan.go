@@ -128,7 +128,7 @@ func (p *Plan) settleSizes() *retirement.Search {
 			return search
 		}
 		for _, w := range withoutRoom {
-			p.sizes.Withhold(w, "the cluster has no room for larger pods")
+			p.sizes.TakeBackRaises(w, "the cluster has no room for larger pods")
 		}
 	}
 }

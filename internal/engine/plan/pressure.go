@@ -13,7 +13,7 @@ import (
 func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) {
 	type ranked struct {
 		v1alpha1.EvictionCandidate
-		kubelet.Standing
+		kubelet.EvictionRank
 	}
 	var order []ranked
 	latest := p.usage.LatestMemory(node)
@@ -31,19 +31,19 @@ func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) 
 			continue
 		}
 		use, measured := latest[pod]
-		r := ranked{Standing: kubelet.StandingOf(pod, pod.Shape, kubelet.Memory, use)}
+		r := ranked{EvictionRank: kubelet.StandingOf(pod, pod.Shape, kubelet.Memory, use)}
 		r.EvictionCandidate = v1alpha1.EvictionCandidate{
-			Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority, Request: *cluster.Memory.Quantity(int64(r.Standing.Request)),
+			Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority, Request: *cluster.Memory.Quantity(int64(r.EvictionRank.Request)),
 		}
 		if measured {
 			r.EvictionCandidate.Use = cluster.Memory.Measured(use)
 		} else {
-			r.Standing.Use = max(1, r.Standing.Request) // A pod with no request is over it with any use at all.
+			r.EvictionRank.Use = max(1, r.EvictionRank.Request) // A pod with no request is over it with any use at all.
 			unknown++
 		}
 		order = append(order, r)
 	}
-	slices.SortStableFunc(order, func(a, b ranked) int { return a.Compare(b.Standing) })
+	slices.SortStableFunc(order, func(a, b ranked) int { return a.Compare(b.EvictionRank) })
 	for _, r := range order {
 		e.EvictionOrder = append(e.EvictionOrder, r.EvictionCandidate)
 	}

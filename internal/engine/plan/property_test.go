@@ -38,7 +38,7 @@ func newRandomCluster(tb testing.TB, seed int) *randomCluster {
 	tb.Helper()
 	w := &randomCluster{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 1)), peaks: map[string]float64{}}
 	w.Grid.Step = time.Hour
-	w.Grid.Steps = 5*24
+	w.Grid.Steps = 5 * 24
 	w.Policy.Preset = pick(w, v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense)
 	w.Policy.Nodes.Survive = pick(w, v1alpha1.SurviveNone, v1alpha1.SurviveNode, v1alpha1.SurviveNode, v1alpha1.SurviveZone)
 	if w.oneIn(3) {
@@ -86,10 +86,10 @@ func (w *randomCluster) randomSpec(i int) corev1.PodSpec {
 	case 1:
 		spec.Tolerations = []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}
 	case 2, 3:
-		spec.Affinity = fx.Apart(other, pick(w, corev1.LabelHostname, corev1.LabelTopologyZone))
+		spec.Affinity = fx.AntiAffinity(other, pick(w, corev1.LabelHostname, corev1.LabelTopologyZone))
 	case 4:
 		if i > 0 {
-			spec.Affinity = fx.Beside(fmt.Sprint("w", i-1), pick(w, corev1.LabelHostname, corev1.LabelTopologyZone))
+			spec.Affinity = fx.Affinity(fmt.Sprint("w", i-1), pick(w, corev1.LabelHostname, corev1.LabelTopologyZone))
 		}
 	case 5:
 		spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}

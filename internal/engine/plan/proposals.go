@@ -96,7 +96,7 @@ func (p *Plan) searchWith(choice proposalChoice, spares int) *arrangement {
 		exposure := func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }
 		search.Bounds = append(search.Bounds, in.bound("ceiling", p.poolsInput().Ceilings, exposure))
 	}
-	a.obstacles = search.Rehome(a.layout.Belongs)
+	a.obstacles = search.MoveToPools(a.layout.Belongs)
 	keepAll := p.info.Incomplete
 	if len(a.obstacles) > 0 {
 		keepAll = a.obstacles[0]

@@ -107,7 +107,7 @@ func TestSplit(t *testing.T) {
 func TestASplitWithNoRoomIsNotAdopted(t *testing.T) {
 	b := sixNodes("-/-")
 	for _, pod := range slices.Concat(b.Pods, critical(b, "n1").Pods) {
-		pod.Spec.Affinity = fx.Apart(pod.Labels["app"], corev1.LabelHostname)
+		pod.Spec.Affinity = fx.AntiAffinity(pod.Labels["app"], corev1.LabelHostname)
 	}
 	b.Policy.Pools.AdoptSplit = true
 	got := makePlan(t, b)

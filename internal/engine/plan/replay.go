@@ -53,8 +53,8 @@ func (p *Plan) replay() (replayResult, error) {
 }
 
 // player returns a player that adds each pod's samples to its node. NodeOf is indexed like Cluster.Pods.
-func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.Player {
-	add := func(_ int, series []usage.Lane) {
+func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.ReplayVisitor {
+	add := func(_ int, series []usage.PodSeries) {
 		for i := range series {
 			// An init container is left out, because its samples would be lent to sibling pods that are long past it.
 			if s := &series[i]; nodeOf[s.PodIndex] != placement.Nowhere && !s.Init {
@@ -67,7 +67,7 @@ func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.Playe
 			nodes[i].flush(p.plannedCluster.Nodes[i].Allocatable)
 		}
 	}
-	return usage.Player{Add: add, Flush: flush}
+	return usage.ReplayVisitor{Add: add, Flush: flush}
 }
 
 // flush takes the sums of one block of steps into the peaks and the counts.

@@ -82,12 +82,12 @@ func TestNodesKept(t *testing.T) {
 		}, 3, "Too many pods"},
 		{"anti-affinity holds", func(b *fx.Builder) {
 			spec := small()
-			spec.Affinity = fx.Apart("web", corev1.LabelHostname)
+			spec.Affinity = fx.AntiAffinity("web", corev1.LabelHostname)
 			b.Deploy("web", spec, "n1", "n2", "n3", "n4")
 		}, 4, "anti-affinity"},
 		{"a pod is not parted from one that needs it", func(b *fx.Builder) {
 			spec := small()
-			spec.Affinity = fx.Beside("cache", corev1.LabelHostname)
+			spec.Affinity = fx.Affinity("cache", corev1.LabelHostname)
 			b.Deploy("cache", small(), "n1")
 			b.Deploy("web", spec, "n1")
 			b.Deploy("anchor", small(), "n2").Budget("1")

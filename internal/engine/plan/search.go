@@ -65,7 +65,7 @@ func (in searchInput) headroomBounds() []retirement.Bound {
 		}
 	}
 	inEveryPool := func(string) [cluster.Resources]float64 { return multiple }
-	paddedUse := func(pod placement.Pod) cluster.Amounts { return in.usage.Padded(pod.Pod, pod.Shape) }
+	paddedUse := func(pod placement.Pod) cluster.Amounts { return in.usage.HeadroomUse(pod.Pod, pod.Shape) }
 	return []retirement.Bound{in.bound("headroom floor", inEveryPool, paddedUse)}
 }
 

@@ -26,7 +26,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	}
 	const week = 7 * 24 * time.Hour
 	if u := p.usage; u != nil && u.Window()+u.Grid.Step < week {
-		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.Span(u.Window()))
+		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.FormatDuration(u.Window()))
 	}
 	changed := slices.ContainsFunc(doc.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
 	if doc.Before.Advertised.CPU != nil {

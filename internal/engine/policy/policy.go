@@ -61,8 +61,8 @@ func Default() *Policy {
 	return &Policy{Policy: withDefaults(v1alpha1.Policy{}), scope: labels.Everything()}
 }
 
-// Within returns the policy narrowed to a namespace and a label selector, either of which may be empty.
-func (p *Policy) Within(scope v1alpha1.Scope) (*Policy, error) {
+// WithScope returns the policy narrowed to a namespace and a label selector, either of which may be empty.
+func (p *Policy) WithScope(scope v1alpha1.Scope) (*Policy, error) {
 	selector, err := labels.Parse(scope.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("selector %q: %w", scope.Selector, err)

@@ -15,7 +15,7 @@ import (
 // warning, a typo could leave a workload unprotected and nobody would notice.
 func (p *Policy) Unused(c *cluster.Cluster) []string {
 	var unused []string
-	if p.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, p.Shows) {
+	if p.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, p.InScope) {
 		unused = append(unused, "No workload matches the namespace and selector that were given.")
 	}
 	for i := range p.Workloads {

@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Shows reports whether a workload is in scope.
-func (p *Policy) Shows(w *cluster.Workload) bool {
+// InScope reports whether a workload is in scope.
+func (p *Policy) InScope(w *cluster.Workload) bool {
 	return (p.Scope.Namespace == "" || p.Scope.Namespace == w.Namespace) && p.scope.Matches(labels.Set(w.Labels))
 }
 
@@ -71,7 +71,7 @@ func (p *Policy) PlatformChanges(w *cluster.Workload) (allowed []v1alpha1.Platfo
 // excluded and outside the system namespaces, and its template must have been read and not be written by an operator.
 func (p *Policy) MayChange(w *cluster.Workload) bool {
 	_, excluded := p.Override(w)
-	return p.Shows(w) && !excluded && !p.IsSystem(w.Namespace) && w.Current() && !w.Operated() && w.Template != nil
+	return p.InScope(w) && !excluded && !p.IsSystem(w.Namespace) && w.Current() && !w.Operated() && w.Template != nil
 }
 
 // applies reports whether the rule Workloads[i] matches a workload. A rule's kind and name may also match the

@@ -57,7 +57,7 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 	split.Changes = slices.Concat(o.daemonTolerations(split.Pools), split.Changes)
 	for _, w := range o.Sizes.Workloads {
 		if _, stays := o.dedicatedPoolFor(w); stays != "" {
-			split.Changes = append(split.Changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "it is %s, but gets no pool of its own: %s", w.Class, stays))
+			split.Changes = append(split.Changes, manifest.NoChange(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref, "it is %s, but gets no pool of its own: %s", w.Class, stays))
 		}
 	}
 	if len(nodes[v1alpha1.PoolMixed]) > 0 {
@@ -127,7 +127,7 @@ func (o Outcome) idlestForBatch(nodes []*cluster.Node) (picked []*cluster.Node) 
 		if !pod.Workload.Past && o.Sizes.Workloads[pod.Workload.Index].Class == v1alpha1.ClassBatch {
 			batch = batch.Plus(pod.Shape.Requests)
 		} else if n := o.Placement[i]; n != placement.Nowhere {
-			idle[int(n)] = idle[int(n)].Minus(o.Usage.Padded(pod.Pod, pod.Shape))
+			idle[int(n)] = idle[int(n)].Minus(o.Usage.HeadroomUse(pod.Pod, pod.Shape))
 		}
 	}
 	idlestFirst := slices.SortedStableFunc(slices.Values(nodes), func(a, b *cluster.Node) int {
@@ -187,7 +187,7 @@ func (o Outcome) daemonTolerations(pools []v1alpha1.SplitPool) (changes []v1alph
 		switch {
 		case !w.Replica.PerNode || w.Static || !slices.ContainsFunc(w.LivePods(), barred):
 		case w.Kind != "DaemonSet" || w.Template == nil || w.Operated():
-			changes = append(changes, manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref,
+			changes = append(changes, manifest.NoChange(v1alpha1.TopicPool, v1alpha1.ChangeSkip, w.Ref,
 				"its template cannot be patched; make it tolerate %s before any node is tainted", v1alpha1.PoolKey))
 		default:
 			anyPool := corev1.Toleration{Key: v1alpha1.PoolKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}

@@ -24,7 +24,7 @@ func nodePools(pool v1alpha1.SplitPool, nodes []*cluster.Node) []v1alpha1.Change
 	ref := cluster.Ref{APIVersion: "karpenter.sh/v1", Kind: "NodePool", Name: "plimsoll-" + pool.Name}
 	class := nodeClassOf(nodes[0])
 	if class == nil {
-		return []v1alpha1.Change{manifest.Leave(v1alpha1.TopicPool, v1alpha1.ChangeSkip, ref,
+		return []v1alpha1.Change{manifest.NoChange(v1alpha1.TopicPool, v1alpha1.ChangeSkip, ref,
 			"no label of node %s names its node class; copy its NodePool, and add the pool's label and taints", nodes[0].Name)}
 	}
 	requirements := []any{}

@@ -64,13 +64,13 @@ func (in *Input) dedicatedPoolFor(w *sizing.Workload) (pool, stays string) {
 	case w.Class == v1alpha1.ClassMemoryHeavy: // It tolerates overcommit of CPU, but little of memory.
 		pool = v1alpha1.PoolMemoryHeavy
 	}
-	if pool == "" || !w.Current() || !in.Policy.Shows(w.Workload) || w.Replica.PerNode {
+	if pool == "" || !w.Current() || !in.Policy.InScope(w.Workload) || w.Replica.PerNode {
 		return "", ""
 	}
 	if !in.Policy.MayChange(w.Workload) || (w.Kind != "Deployment" && w.Kind != "StatefulSet") {
 		return "", "its template is not to be patched, or was not read"
 	}
-	if _, possible := disruption.Paced(w.Workload); !possible {
+	if _, possible := disruption.PaceWithinBudgets(w.Workload); !possible {
 		return "", "its rollout would break its disruption budget"
 	}
 	for _, pod := range w.LivePods() {

@@ -78,7 +78,7 @@ func resolve(in Input) (*scenario.Scenario, error) {
 	if len(in.Cluster.Nodes) == 0 {
 		return nil, errors.New("the input has no nodes, so there is nothing to rehearse on")
 	}
-	if in.Policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.Cluster.Workloads, in.Policy.Shows) {
+	if in.Policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(in.Cluster.Workloads, in.Policy.InScope) {
 		return nil, errors.New("no workload is in the namespace and selector given, so a plan would change none")
 	}
 	resolved, err := scenario.Resolve(in.Scenario, in.Cluster, in.Usage, in.Policy, in.Skip)

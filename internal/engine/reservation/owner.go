@@ -18,10 +18,10 @@ func Selects(r *v1alpha1.Reservation, namespace string, pod labels.Set) bool {
 	return err == nil && namespace == r.Spec.Owners.Namespace && selector.Matches(pod)
 }
 
-// Heir returns the owner that gets a placeholder's room next. owners are pods that the scheduler has found
-// unschedulable. Heir picks the first of them, in the scheduler's order, that would fit on the node without the
+// NextOwner returns the owner that gets a placeholder's room next. owners are pods that the scheduler has found
+// unschedulable. NextOwner picks the first of them, in the scheduler's order, that would fit on the node without the
 // placeholder. Deleting the placeholder for an owner that does not fit would only give the room to other pods.
-func Heir(model *placement.Model, placeholder placement.PodID, owners []placement.PodID) (next placement.PodID, found bool) {
+func NextOwner(model *placement.Model, placeholder placement.PodID, owners []placement.PodID) (next placement.PodID, found bool) {
 	owners = slices.SortedStableFunc(slices.Values(owners), func(a, b placement.PodID) int {
 		return cmp.Or(cmp.Compare(model.Pod(b).Priority, model.Pod(a).Priority), model.Pod(a).Created.Compare(model.Pod(b).Created))
 	})

@@ -73,17 +73,17 @@ type Step struct {
 // Expiry returns when a reservation ends if it is not used.
 func Expiry(r *v1alpha1.Reservation) time.Time { return r.CreationTimestamp.Add(r.Spec.TTL.Duration) }
 
-// Sight is the observed state of a reservation's pods and node.
-type Sight struct {
+// Observed is the observed state of a reservation's pods and node.
+type Observed struct {
 	// Placeholder is the reservation's placeholder, and Owner is the pod that its status names. Each is nil if it does
 	// not exist.
 	Placeholder, Owner *Pod
-	// Fenced is whether the node that the status names has the HandOverTaint.
-	Fenced bool
+	// Tainted is whether the node that the status names has the HandOverTaint.
+	Tainted bool
 }
 
 // Decide returns a reservation's next step.
-func Decide(now time.Time, r *v1alpha1.Reservation, observed Sight) Step {
+func Decide(now time.Time, r *v1alpha1.Reservation, observed Observed) Step {
 	s := Step{ReservationStatus: *r.Status.DeepCopy(), Recheck: Expiry(r).Sub(now)}
 	switch owner := observed.Owner; {
 	case s.Phase == v1alpha1.ReservationUsed || s.Phase == v1alpha1.ReservationExpired:
@@ -108,7 +108,7 @@ func Decide(now time.Time, r *v1alpha1.Reservation, observed Sight) Step {
 
 // handOver advances a claim, and reports whether the claim still stands. Each wait is counted from the moment at which
 // its step was seen to be done, so a slow controller shortens none of them.
-func (s *Step) handOver(now time.Time, observed Sight) bool {
+func (s *Step) handOver(now time.Time, observed Observed) bool {
 	claim := s.Owner
 	left := claimTimeout - now.Sub(s.Since.Time)
 	if observed.Placeholder == nil {
@@ -117,11 +117,11 @@ func (s *Step) handOver(now time.Time, observed Sight) bool {
 	if left <= 0 {
 		return false
 	}
-	if observed.Fenced && claim.Fenced.IsZero() {
+	if observed.Tainted && claim.Fenced.IsZero() {
 		claim.Fenced = statusTime(now)
 	}
 	switch wait := taintDelay - now.Sub(claim.Fenced.Time); {
-	case !observed.Fenced:
+	case !observed.Tainted:
 		s.Recheck = time.Second
 	case wait > 0:
 		s.Recheck = wait

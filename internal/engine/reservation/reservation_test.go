@@ -52,7 +52,7 @@ func TestDecide(t *testing.T) {
 				Owner: &v1alpha1.ReservationOwner{Node: "here"},
 			},
 		}
-		step := Decide(made.Add(test.after), r, Sight{Placeholder: test.placeholder, Owner: test.owner, Fenced: true})
+		step := Decide(made.Add(test.after), r, Observed{Placeholder: test.placeholder, Owner: test.owner, Tainted: true})
 		over := step.Phase == used || step.Phase == expired
 		if step.Phase != test.want || step.Action != test.action ||
 			over != (step.Recheck == 0) {
@@ -70,7 +70,7 @@ func TestEachWaitOfAHandOverCountsFromItsOwnStart(t *testing.T) {
 	}
 	r.Status.Node = "here"
 	r.Status = Claim(made, r, "owner", "")
-	observed := Sight{Placeholder: &Pod{Node: "here"}, Owner: &Pod{}}
+	observed := Observed{Placeholder: &Pod{Node: "here"}, Owner: &Pod{}}
 	for _, want := range []struct {
 		second time.Duration
 		action Action
@@ -85,7 +85,7 @@ func TestEachWaitOfAHandOverCountsFromItsOwnStart(t *testing.T) {
 	} {
 		step := Decide(made.Add(want.second*time.Second), r, observed)
 		r.Status = step.ReservationStatus
-		observed.Fenced = true
+		observed.Tainted = true
 		if step.Action != want.action || step.Phase != want.phase {
 			t.Errorf("in second %d the step is %+v", want.second, step)
 		}

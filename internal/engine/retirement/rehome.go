@@ -8,10 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Rehome takes the place of Settle when nodes and pods have been given other pools, or nodes less allocatable.
+// MoveToPools takes the place of Settle when nodes and pods have been given other pools, or nodes less allocatable.
 // It moves every pod off a node on which it does not belong, settles the cluster, and says what could not be done.
 // As the runbook does, it first moves other pods out of the dedicated pools, and then moves those pools' members in.
-func (s *Search) Rehome(belongs func(*cluster.Pod, *cluster.Node) bool) (obstacles []string) {
+func (s *Search) MoveToPools(belongs func(*cluster.Pod, *cluster.Node) bool) (obstacles []string) {
 	capped, uncapped := s.newPlacers()
 	for _, members := range []bool{false, true} {
 		misplaced := s.misplacedPods(belongs, members)

@@ -57,6 +57,6 @@ func (e evictionBudgets) spendWithoutBudget(pod *cluster.Pod) bool {
 // Surges reports whether a pod is its workload's only one, and a second can safely run beside it while it moves.
 func Surges(pod *cluster.Pod) bool {
 	w := pod.Workload
-	loneReplica := w.Kind == "Deployment" && w.Wanted == 1 && w.MaxReplicas == 0
+	loneReplica := w.Kind == "Deployment" && w.SpecReplicas == 1 && w.MaxReplicas == 0
 	return loneReplica && pod.Ready && w.Pace(1).Surge > 0 && !disruption.HasOneNodeVolume(pod)
 }

@@ -74,7 +74,7 @@ func blocker(node *cluster.Node, p *policy.Policy) string {
 
 // pinOf says what forbids evicting a pod, apart from budgets, or returns "".
 func pinOf(pod *cluster.Pod, p *policy.Policy) string {
-	if pins := disruption.Lasting(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
+	if pins := disruption.WithoutBudgets(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
 		return pins[0].Message
 	}
 	return ""

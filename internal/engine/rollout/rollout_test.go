@@ -72,7 +72,7 @@ func TestARolloutIsPacedByItsBudget(t *testing.T) {
 		w.Budget("7")
 		w.Strategy = &appsv1.DeploymentStrategy{Type: strategy}
 		c, _, _ := b.Build(t)
-		if got := fmt.Sprintln(disruption.Paced(c.Workloads[0])); got != want+"\n" {
+		if got := fmt.Sprintln(disruption.PaceWithinBudgets(c.Workloads[0])); got != want+"\n" {
 			t.Errorf("with the strategy %q: got %s, want %s", strategy, got, want)
 		}
 	}
@@ -203,7 +203,7 @@ func TestOldTroubleIsExcusedUntilItsWorkloadIsTouched(t *testing.T) {
 	}
 	watch := NewWatch(killedAt(0), time.Minute)
 	excused := watch.Trouble(killedAt(1), b.Grid.Start)
-	watch.Touch(killedAt(1).Workloads[0].Ref)
+	watch.MarkChanged(killedAt(1).Workloads[0].Ref)
 	if seen, fresh := watch.Trouble(killedAt(1), b.Grid.Start), watch.Trouble(killedAt(2), b.Grid.Start); excused+seen != "" || !strings.Contains(fresh, "OOM-killed") {
 		t.Errorf("got %q, %q and %q", excused, seen, fresh)
 	}

@@ -36,7 +36,7 @@ func TemplateHas(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (previous, pl
 func staleness(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	const stale = "the plan is stale for it, as "
 	previous, planned := TemplateHas(w, plan)
-	podPrevious, podPlanned := w.Has(plan)
+	podPrevious, podPlanned := w.MatchesPlan(plan)
 	moved := func(t v1alpha1.HPATarget) bool {
 		return !hasTarget(w, t, t.PreviousTargetPercent) && !hasTarget(w, t, t.TargetPercent)
 	}

@@ -62,8 +62,8 @@ func NewWatch(c *cluster.Cluster, patience time.Duration) *Watch {
 	return w
 }
 
-// Touch ends a workload's excuses: from now on its trouble may be the plan's doing.
-func (w *Watch) Touch(workload cluster.Ref) {
+// MarkChanged ends a workload's excuses: from now on its trouble may be the plan's doing.
+func (w *Watch) MarkChanged(workload cluster.Ref) {
 	for kind := range troubleKinds {
 		delete(w.excused, excuse{workload, kind})
 	}
@@ -137,14 +137,14 @@ func Settled(c *cluster.Cluster, evicted []*cluster.Pod) bool {
 
 // wanted returns the number of pods that a workload should have.
 func wanted(w *cluster.Workload) int {
-	if w.Wanted == 0 { // Its controller was not read, or has been scaled to zero.
+	if w.SpecReplicas == 0 { // Its controller was not read, or has been scaled to zero.
 		return w.Replicas()
 	}
-	return w.Wanted
+	return w.SpecReplicas
 }
 
-// Moving names a pod that is still on its way to a node, unless its workload is excused. The room that it will take is not yet known.
-func Moving(c *cluster.Cluster, w *Watch) string {
+// UnplacedPod names a pod that is still on its way to a node, unless its workload is excused. The room that it will take is not yet known.
+func UnplacedPod(c *cluster.Cluster, w *Watch) string {
 	for _, pod := range c.Pods {
 		if pod.Waiting() && isPending(pod) && !pod.Workload.RunsToCompletion && !w.excused[excuse{pod.Workload.Ref, waiting}] {
 			return fmt.Sprintf("pod %s has no node yet", pod)

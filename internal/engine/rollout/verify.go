@@ -53,8 +53,8 @@ func hasPlannedSize(now *cluster.Container, plan v1alpha1.ContainerPlan) bool {
 	return now.Is(want)
 }
 
-// Holders names the workloads that still ask for room that a plan was to free, in their pods or in their template.
-func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
+// WorkloadsHoldingRoom names the workloads that still ask for room that a plan was to free, in their pods or in their template.
+func WorkloadsHoldingRoom(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	for i := range plan.Workloads {
 		own := &plan.Workloads[i]
 		sizes, changed, _ := cluster.PlannedSizes(own) // Changes has checked the sizes.
@@ -71,8 +71,8 @@ func Holders(c *cluster.Cluster, plan *v1alpha1.Plan) (holders []string) {
 	return holders
 }
 
-// Backed reports whether a pod's workload has another that is ready.
-func Backed(c *cluster.Cluster, pod *cluster.Pod) bool {
+// HasOtherReadyReplica reports whether a pod's workload has another that is ready.
+func HasOtherReadyReplica(c *cluster.Cluster, pod *cluster.Pod) bool {
 	w := c.Workload(pod.Workload.Ref)
 	return w == nil || slices.ContainsFunc(w.LivePods(), func(other *cluster.Pod) bool { return other.Ready && other.UID != pod.UID })
 }
@@ -92,8 +92,8 @@ func Problem(w *cluster.Workload, plan *v1alpha1.Plan, own *v1alpha1.WorkloadPla
 	if trouble := unhealthy(w, planned); trouble != "" {
 		return "not healthy: " + trouble
 	}
-	if pods := len(w.LivePods()); pods < w.Wanted && !w.RunsToCompletion {
-		return fmt.Sprintf("not healthy: it has %d of its %d pods", pods, w.Wanted)
+	if pods := len(w.LivePods()); pods < w.SpecReplicas && !w.RunsToCompletion {
+		return fmt.Sprintf("not healthy: it has %d of its %d pods", pods, w.SpecReplicas)
 	}
 	return ""
 }

@@ -91,11 +91,11 @@ func (m *clusterModel) nextWave(changes []Change, size int) (wave []Change) {
 		if len(wave) == size {
 			break
 		}
-		pace, _ := disruption.Paced(change.Workload)
+		pace, _ := disruption.PaceWithinBudgets(change.Workload)
 		if slices.ContainsFunc(wave, change.sharesBudgetWith) || exceedsBudget(change.Workload, pace) || !m.roomToGrow(change) {
 			continue
 		}
-		mark, surge := m.Mark(), min(pace.Surge, change.Wanted)
+		mark, surge := m.Mark(), min(pace.Surge, change.SpecReplicas)
 		placed := m.placeNewPods(change, surge)
 		if placed == surge {
 			wave = append(wave, change)

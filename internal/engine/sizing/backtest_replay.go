@@ -16,7 +16,7 @@ func (b *backtest) replay() error {
 			node.load[r] = make([]float32, u.Grid.Steps-u.From)
 		}
 	}
-	player := usage.Player{Add: b.addUsage, Wanted: make([]bool, len(b.nodesOfPod))}
+	player := usage.ReplayVisitor{Add: b.addUsage, Wanted: make([]bool, len(b.nodesOfPod))}
 	for pod, nodes := range b.nodesOfPod {
 		player.Wanted[pod] = len(nodes) > 0
 	}
@@ -35,7 +35,7 @@ func (b *backtest) replay() error {
 
 // addUsage adds one block of one container's usage, with a series for each pod, to the nodes that hold those pods.
 // The block starts at the step first.
-func (b *backtest) addUsage(first int, series []usage.Lane) {
+func (b *backtest) addUsage(first int, series []usage.PodSeries) {
 	if len(series) == 0 || b.byProfile[series[0].Profile] == nil {
 		return
 	}

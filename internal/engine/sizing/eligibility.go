@@ -29,7 +29,7 @@ func (rec *Recommender) whyExempt(w *Workload) string {
 	switch {
 	case rec.Usage == nil:
 		return "no usage history was given"
-	case !rec.Policy.Shows(w.Workload):
+	case !rec.Policy.InScope(w.Workload):
 		return "it is out of scope"
 	case excluded:
 		return "the policy excludes it"
@@ -115,11 +115,11 @@ func whyTooLittleHistory(u *usage.Usage, p *policy.Policy, w *cluster.Workload, 
 			return "its schedule cannot be read, so how much history it takes is unknown"
 		}
 		if seen < period {
-			return fmt.Sprintf("too little history: %s, and it runs as rarely as every %s", Span(seen), Span(period))
+			return fmt.Sprintf("too little history: %s, and it runs as rarely as every %s", FormatDuration(seen), FormatDuration(period))
 		}
 	}
 	if seen < needed {
-		return fmt.Sprintf("too little history: %s, and it takes %s", Span(seen-u.Grid.Step), Span(needed))
+		return fmt.Sprintf("too little history: %s, and it takes %s", FormatDuration(seen-u.Grid.Step), FormatDuration(needed))
 	}
 	if steps < fewest {
 		return fmt.Sprintf("too little history: it takes %d samples, and has %d", fewest, steps)

@@ -9,8 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Span formats a duration for users, in days, hours or minutes.
-func Span(d time.Duration) string {
+// FormatDuration formats a duration for users, in days, hours or minutes.
+func FormatDuration(d time.Duration) string {
 	switch hours := d.Hours(); {
 	case hours >= 48:
 		return fmt.Sprintf("%.3g days", math.Round(hours/2.4)/10)

@@ -42,14 +42,14 @@ func (p *proposal) coverHPAThreshold() {
 // moveHPATargets moves each HPA target so that the HPA scales at the same load as
 // before. Where that cannot be done, the resource stays as it is.
 func (w *Workload) moveHPATargets() {
-	w.Percents = make([]int32, len(w.Targets))
+	w.HPAPercents = make([]int32, len(w.Targets))
 	for _, t := range w.Targets {
 		if _, problem := w.movedTarget(t); problem != "" {
 			w.hold(t.Resource, "HPA %q %s", t.HPA, problem)
 		}
 	}
 	for i, t := range w.Targets {
-		w.Percents[i], _ = w.movedTarget(t)
+		w.HPAPercents[i], _ = w.movedTarget(t)
 	}
 }
 

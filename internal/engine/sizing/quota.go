@@ -94,7 +94,7 @@ func overQuota(quota *cluster.Quota, workloads []*Workload, r cluster.Resource, 
 		change += raises[w]
 		if raises[w] > 0 {
 			raised = append(raised, w)
-			if pace, _ := disruption.Paced(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
+			if pace, _ := disruption.PaceWithinBudgets(w.Workload); pace.Unavailable == 0 && !w.Transient() && w.Replicas() > 0 {
 				surge = max(surge, amount(w.Shape.Size))
 			}
 		}

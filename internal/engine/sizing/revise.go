@@ -33,10 +33,10 @@ func (s *Sizes) Withdraw(why string, workloads ...*cluster.Workload) (withdrawn 
 	return withdrawn
 }
 
-// Confine lowers a workload's memory limits towards its usage, to protect the other pods on its nodes. The change is
-// kept only if no request changes and enough accepts the pod's new limit, in bytes. Confine reports whether it was
+// LowerMemoryLimit lowers a workload's memory limits towards its usage, to protect the other pods on its nodes. The change is
+// kept only if no request changes and enough accepts the pod's new limit, in bytes. LowerMemoryLimit reports whether it was
 // kept.
-func (s *Sizes) Confine(workload *cluster.Workload, why string, enough func(limit int64) bool) bool {
+func (s *Sizes) LowerMemoryLimit(workload *cluster.Workload, why string, enough func(limit int64) bool) bool {
 	w := s.Workloads[workload.Index]
 	before := w.After
 	if w.confined != "" || before.Unbounded[cluster.Memory] {
@@ -58,9 +58,9 @@ func (w *Workload) Confined() bool {
 	return w.confined != "" && w.After.Limits[cluster.Memory] < w.Shape.Limits[cluster.Memory]
 }
 
-// Withhold takes back a workload's raised requests. If no raise is left, it takes back all of the workload's changes,
+// TakeBackRaises takes back a workload's raised requests. If no raise is left, it takes back all of the workload's changes,
 // because a pod from before the last rollout can grow even though the template does not.
-func (s *Sizes) Withhold(workload *cluster.Workload, why string) {
+func (s *Sizes) TakeBackRaises(workload *cluster.Workload, why string) {
 	w := s.Workloads[workload.Index]
 	raised := false
 	for r := range cluster.Resources {

@@ -36,7 +36,7 @@ func describe(w *sizing.Workload) string {
 		}
 		parts = append(parts, text(c.After().Requests)+" "+text(c.After().Limits))
 	}
-	for _, percent := range w.Percents {
+	for _, percent := range w.HPAPercents {
 		parts = append(parts, fmt.Sprintf("hpa %d%%", percent))
 	}
 	return strings.Join(parts, ", ")

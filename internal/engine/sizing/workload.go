@@ -18,8 +18,8 @@ type Workload struct {
 	Containers []*Container
 	// After is the shape of a pod made after the plan.
 	After *cluster.Shape
-	// Percents holds the new utilization of each of the workload's HPA Targets, in the same order.
-	Percents []int32
+	// HPAPercents holds the new utilization of each of the workload's HPA Targets, in the same order.
+	HPAPercents []int32
 	// GuaranteeCost is how much more a critical workload's pod requests than it would in its inferred class. It is
 	// nil for the other classes.
 	GuaranteeCost *cluster.Amounts
@@ -73,7 +73,7 @@ func (w *Workload) ExtraReplicas() int {
 	}
 	if w.Kind == "CronJob" && !w.Suspended && most == 0 { // The history shows no run, but one will come.
 		const mostParallel = 1000
-		most = min(max(1, w.Wanted), mostParallel)
+		most = min(max(1, w.SpecReplicas), mostParallel)
 	}
 	return max(0, most-len(w.LivePods()))
 }

@@ -95,7 +95,7 @@ func (u *Usage) findUnread(s *survey) {
 	for i, series := range u.history.Series() {
 		runsAtEnd := s.stats[i].samples > 0 && s.stats[i].last == u.Grid.Steps-1
 		if runsAtEnd && !hasPods[series.Namespace] && u.cluster.Namespaces[series.Namespace] == nil {
-			u.Unread = series.Namespace + "/" + series.Pod
+			u.UnlistedPod = series.Namespace + "/" + series.Pod
 			return
 		}
 	}

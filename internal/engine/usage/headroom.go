@@ -32,9 +32,9 @@ func (u *Usage) Exposure(w *cluster.Workload, shape *cluster.Shape) cluster.Amou
 	return amounts
 }
 
-// Padded returns what a pod counts for in the headroom ratio: its P99 use times HeadroomMargin. A container with no
+// HeadroomUse returns what a pod counts for in the headroom ratio: its P99 use times HeadroomMargin. A container with no
 // history counts at its request. It works on a nil *Usage.
-func (u *Usage) Padded(pod *cluster.Pod, shape *cluster.Shape) cluster.Amounts {
+func (u *Usage) HeadroomUse(pod *cluster.Pod, shape *cluster.Shape) cluster.Amounts {
 	amounts, _ := u.Unmeasured(pod, shape)
 	for _, c := range shape.Containers {
 		profile := u.Profile(pod.Workload, c.Name)

@@ -107,8 +107,8 @@ type Row struct {
 	// Throttled is the share of CFS periods that were throttled, and OOMKills is the number of kills in each step. Each is
 	// nil if it was not recorded.
 	Throttled, OOMKills []float32
-	// Whole may be set if Use has no gap, so that readers need not look for one.
-	Whole bool
+	// NoGaps may be set if Use has no gap, so that readers need not look for one.
+	NoGaps bool
 }
 
 // crop keeps only the steps in [first, first+steps) of each column.

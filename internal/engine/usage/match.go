@@ -67,7 +67,7 @@ func (m *matcher) originOf(index int, s Series) origin {
 	}
 	o.runs = o.pod != nil && o.pod.Shape.Container(s.Container) != nil
 	if w == nil || (w.Shape.Container(s.Container) == nil && !o.runs) {
-		m.Stray = cmp.Or(m.Stray, s)
+		m.FirstUnmatched = cmp.Or(m.FirstUnmatched, s)
 		m.noteUnmatched(index, s, w, o.pod != nil)
 		m.Coverage.Unmatched++
 		return origin{profile: -1, node: o.node}

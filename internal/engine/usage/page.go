@@ -9,8 +9,8 @@ type Page struct {
 	First, Len int
 	// Series lists the series that have a row in the page, in ascending order.
 	Series []int32
-	// Whole is true at the positions in Series whose rows have no gap in Use. It is nil if the source does not know.
-	Whole []bool
+	// NoGaps is true at the positions in Series whose rows have no gap in Use. It is nil if the source does not know.
+	NoGaps []bool
 	// Unpack fills in the row at a position in Series, and may take the memory for its columns from the buffer.
 	// It is safe for concurrent use with different buffers.
 	Unpack func(position int, into *Row, buffer *ColumnBuffer)

@@ -16,11 +16,11 @@ type Reader struct {
 	// wanted marks, by pod index, the pods whose lanes are needed. If it is nil, all are.
 	wanted []bool
 	// emitUnassigned receives each lane that no pod of today stands for. It is called only under AsRecorded.
-	emitUnassigned func([]Lane)
+	emitUnassigned func([]PodSeries)
 
 	// lanes and crowds are the results. Their memory is in columns and totals, and is reused after reset.
-	lanes   []Lane
-	crowds  []Crowd
+	lanes   []PodSeries
+	crowds  []ContainerTotals
 	columns ColumnBuffer
 	totals  [][cluster.Resources]stepTotals
 
@@ -32,7 +32,7 @@ type Reader struct {
 	donors []donor
 	// scratchRow and scratchLane hold one row or lane that is not kept, with its columns in scratchColumns.
 	scratchRow     [1]Row
-	scratchLane    [1]Lane
+	scratchLane    [1]PodSeries
 	scratchColumns ColumnBuffer
 }
 
@@ -57,7 +57,7 @@ func (r *Reader) reset() {
 
 // Read returns the lanes of some profiles. It also returns a crowd for each profile that has samples from a pod
 // which no longer runs on a known node, or for every profile if allCrowds is set. Both are valid until the next call.
-func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]Lane, []Crowd) {
+func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]PodSeries, []ContainerTotals) {
 	r.reset()
 	for len(r.totals) < len(profiles) {
 		r.totals = append(r.totals, [cluster.Resources]stepTotals{})
@@ -71,7 +71,7 @@ func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]Lane, []Crowd) {
 		cpu.reset(r.block.Len)
 		memory.reset(r.block.Len)
 		r.appendLanes(p.index, &r.totals[i])
-		r.crowds = append(r.crowds, Crowd{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
+		r.crowds = append(r.crowds, ContainerTotals{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
 	}
 	return r.lanes, r.crowds
 }
@@ -112,7 +112,7 @@ func addToTotals(totals *[cluster.Resources]stepTotals, rows []Row) {
 func (r *Reader) rowsMatchSlots(profile int) bool {
 	positions := r.block.positionsOf(profile)
 	slots := r.slots[profile]
-	whole := r.block.page.Whole
+	whole := r.block.page.NoGaps
 	if len(positions) != len(slots) || whole == nil {
 		return false
 	}
@@ -133,7 +133,7 @@ func (r *Reader) appendOwnLanes(profile int) {
 			continue
 		}
 		row := r.unpackOwnRow(position)
-		r.lanes = append(r.lanes, Lane{ReplicaSlot: slots[i], Profile: p, Use: row.Use, Throttled: row.Throttled, OOMKills: row.OOMKills})
+		r.lanes = append(r.lanes, PodSeries{ReplicaSlot: slots[i], Profile: p, Use: row.Use, Throttled: row.Throttled, OOMKills: row.OOMKills})
 	}
 }
 
@@ -172,7 +172,7 @@ func (r *Reader) sortRows(profile int, totals *[cluster.Resources]stepTotals) {
 		row := r.unpackScratchRow(position)
 		addToTotals(totals, r.scratchRow[:])
 		if r.fill == AsRecorded && origin.node != nil {
-			r.emit(Lane{ReplicaSlot: ReplicaSlot{Node: origin.node}, Profile: r.usage.profiles[profile], Use: row.Use})
+			r.emit(PodSeries{ReplicaSlot: ReplicaSlot{Node: origin.node}, Profile: r.usage.profiles[profile], Use: row.Use})
 			continue
 		}
 		// Under FromSiblings a donor with no samples is kept, because it takes its turn in the rotation of donors.
@@ -210,7 +210,7 @@ func (d *donor) hasSample() bool {
 func (r *Reader) appendFilledLanes(profile int) {
 	nextDonor := 0
 	for _, slot := range r.slots[profile] {
-		lane := Lane{ReplicaSlot: slot, Profile: r.usage.profiles[profile]}
+		lane := PodSeries{ReplicaSlot: slot, Profile: r.usage.profiles[profile]}
 		if own := r.ownRowOf[slot.PodIndex]; own > 0 {
 			row := &r.ownRows[own-1]
 			lane.Use = row.Use
@@ -270,7 +270,7 @@ func (r *Reader) emitUnusedDonors(p *Profile) {
 			continue
 		}
 		r.scratchColumns.Reset()
-		lane := Lane{Profile: p}
+		lane := PodSeries{Profile: p}
 		for res, samples := range d.use {
 			lane.Use[res] = r.scratchColumns.Padded(samples, d.first, r.block.Len)
 		}
@@ -283,12 +283,12 @@ func (r *Reader) emitUnusedDonors(p *Profile) {
 func (r *Reader) emitUnmatchedRows() {
 	for _, position := range r.block.positionsOf(len(r.usage.profiles)) {
 		if node := r.originAt(position).node; node != nil {
-			r.emit(Lane{ReplicaSlot: ReplicaSlot{Node: node}, Use: r.unpackScratchRow(position).Use})
+			r.emit(PodSeries{ReplicaSlot: ReplicaSlot{Node: node}, Use: r.unpackScratchRow(position).Use})
 		}
 	}
 }
 
-func (r *Reader) emit(lane Lane) {
+func (r *Reader) emit(lane PodSeries) {
 	r.scratchLane[0] = lane
 	r.emitUnassigned(r.scratchLane[:])
 }

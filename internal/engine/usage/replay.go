@@ -8,9 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Lane is one container's use during a block, assigned to one of today's pods. Pods come and go, so a lane may combine
+// PodSeries is one container's use during a block, assigned to one of today's pods. Pods come and go, so a lane may combine
 // the samples of several pods of one workload.
-type Lane struct {
+type PodSeries struct {
 	ReplicaSlot
 	// Profile is nil for use that belongs to no container of today's workloads.
 	Profile *Profile
@@ -43,11 +43,11 @@ const (
 	FromSiblings
 )
 
-// Player receives blocks of a replay, in order of time.
-type Player struct {
+// ReplayVisitor receives blocks of a replay, in order of time.
+type ReplayVisitor struct {
 	// Add receives lanes that start at the step first, and that are valid only during the call. All the lanes of one call
 	// have the same Profile. For each block, one call has all of a profile's lanes that have a Pod.
-	Add func(first int, lanes []Lane)
+	Add func(first int, lanes []PodSeries)
 	// Wanted marks, by pod index, the pods whose lanes Add needs. Add may receive other pods' lanes too. If Wanted is nil,
 	// all are needed.
 	Wanted []bool
@@ -56,13 +56,13 @@ type Player struct {
 }
 
 // Replay gives each block of the window to one of the players. Different players may run concurrently.
-func (u *Usage) Replay(fill Fill, players ...Player) error {
+func (u *Usage) Replay(fill Fill, players ...ReplayVisitor) error {
 	slots := u.slots(fill)
 	var visitors []func(*groupedBlock)
 	for _, player := range players {
 		r := u.newReader(fill, slots)
 		r.wanted = player.Wanted
-		r.emitUnassigned = func(lanes []Lane) { player.Add(r.block.First, lanes) }
+		r.emitUnassigned = func(lanes []PodSeries) { player.Add(r.block.First, lanes) }
 		visitors = append(visitors, func(block *groupedBlock) {
 			r.block = block
 			player.play(r)
@@ -72,7 +72,7 @@ func (u *Usage) Replay(fill Fill, players ...Player) error {
 }
 
 // play gives the player all the lanes of the reader's block.
-func (p Player) play(r *Reader) {
+func (p ReplayVisitor) play(r *Reader) {
 	for _, profile := range r.usage.profiles {
 		r.reset()
 		r.appendLanes(profile.index, nil)
@@ -89,8 +89,8 @@ func (p Player) play(r *Reader) {
 	}
 }
 
-// Crowd is the total use, during a block, of all the pods that ran one container of a workload, including pods that are gone.
-type Crowd struct {
+// ContainerTotals is the total use, during a block, of all the pods that ran one container of a workload, including pods that are gone.
+type ContainerTotals struct {
 	Profile *Profile
 	// These are indexed by step. Pods counts the pods with a sample, CPU is their sum in millicores, and Memory is their
 	// highest use in bytes.
@@ -145,7 +145,7 @@ type Sum struct {
 }
 
 // Add includes a lane of the current block.
-func (s *Sum) Add(lane *Lane) {
+func (s *Sum) Add(lane *PodSeries) {
 	for r, column := range lane.Use {
 		if len(s.block[r]) == 0 {
 			s.block[r] = zeroed(s.block[r], len(column))

@@ -74,7 +74,7 @@ func (s *shard) observePresence(row *Row, first int) {
 	memory := row.Use[cluster.Memory]
 	sampled := s.present[first:]
 	// If another series has marked every step of this block, a row with no gaps need not be read step by step.
-	if s.presentUpTo == first+len(memory) && stats.samples > 0 && (row.Whole || !hasGap(memory)) {
+	if s.presentUpTo == first+len(memory) && stats.samples > 0 && (row.NoGaps || !hasGap(memory)) {
 		stats.samples += len(memory)
 		stats.last = first + len(memory) - 1
 		s.latestMemory[row.Series] = memory[len(memory)-1]

@@ -18,11 +18,11 @@ type Usage struct {
 	// Busiest is the step at which the cluster's summed CPU use is highest.
 	Busiest  int
 	Coverage v1alpha1.Coverage
-	// Unread names a pod that has a sample in the last step, but from whose namespace no pod was read.
+	// UnlistedPod names a pod that has a sample in the last step, but from whose namespace no pod was read.
 	// It shows that the list of pods is incomplete. It is "" if there is no such pod.
-	Unread string
-	// Stray is the first series that matches no container, if there is one.
-	Stray Series
+	UnlistedPod string
+	// FirstUnmatched is the first series that matches no container, if there is one.
+	FirstUnmatched Series
 	// Stale says why the history is too old to describe today's pods, or is "".
 	Stale string
 	Past  Past

@@ -93,7 +93,7 @@ func TestReplayFillsGapsFromPodsThatAreGone(t *testing.T) {
 	// In core-days, each of today's pods stands for 2 x 10 + 1 x 4, and the third pod for 2.
 	for fill, want := range map[usage.Fill][3]float64{usage.AsRecorded: {24, 24, 2}, usage.FromSiblings: {24, 24, 0}} {
 		var got [3]float64
-		err := u.Replay(fill, usage.Player{Add: func(_ int, lanes []usage.Lane) {
+		err := u.Replay(fill, usage.ReplayVisitor{Add: func(_ int, lanes []usage.PodSeries) {
 			for _, lane := range lanes {
 				at := 2
 				if lane.Pod != nil {
@@ -137,7 +137,7 @@ func TestManyShortLivedPodsAreEachCountedOnce(t *testing.T) {
 		t.Errorf("the profile has %d samples of %d pods, want %d of %d", p.Samples, p.Pods, want, 1+shortLived)
 	}
 	replayed := 0
-	err := u.Replay(usage.AsRecorded, usage.Player{Add: func(_ int, lanes []usage.Lane) {
+	err := u.Replay(usage.AsRecorded, usage.ReplayVisitor{Add: func(_ int, lanes []usage.PodSeries) {
 		for _, lane := range lanes {
 			replayed += len(slices.DeleteFunc(slices.Clone(lane.Use[cluster.CPU]), usage.IsGap))
 		}

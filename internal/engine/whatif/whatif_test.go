@@ -88,7 +88,7 @@ func TestADrainKeepsAPodBesideTheOneThatItsAffinitySelects(t *testing.T) {
 	b.AddNodes(3, "8/32Gi")
 	b.Deploy("cache", fx.Spec("1/1Gi", "-/-"), "n1")
 	spec := fx.Spec("1/1Gi", "-/-")
-	spec.Affinity = fx.Beside("cache", corev1.LabelHostname)
+	spec.Affinity = fx.Affinity("cache", corev1.LabelHostname)
 	b.Deploy("web", spec, "n1")
 	c := cluster.Build(&b.Objects)
 	m := whatif.Today(c).Build(c)

@@ -93,7 +93,7 @@ func amountsOf(size v1alpha1.Size) [2]cluster.Amounts {
 }
 
 // containerOf returns a container as it is today.
-func containerOf(o audit.Outline) containerData {
+func containerOf(o audit.ContainerChart) containerData {
 	c := containerData{Name: o.Name, Old: amountsOf(o.Size), New: amountsOf(o.Size), Kills: o.OOMKills}
 	if o.Trace == nil {
 		return c

@@ -24,7 +24,7 @@ import (
 type Page struct {
 	Report *v1alpha1.Report
 	// Sketch has each container's size today, and its use over time.
-	Sketch *audit.Sketch
+	Sketch *audit.Charts
 	Plan   *v1alpha1.Plan
 	// PlanRehearsal is the rehearsal that was run as part of making the plan.
 	PlanRehearsal *v1alpha1.Rehearsal

@@ -17,7 +17,7 @@ import (
 type object = map[string]any
 
 // Write writes a report's findings as SARIF 2.1.0. Places has the file and line of each object, and may be nil.
-func Write(w io.Writer, report *v1alpha1.Report, places map[cluster.Ref]cluster.Place) error {
+func Write(w io.Writer, report *v1alpha1.Report, places map[cluster.Ref]cluster.FileLocation) error {
 	summaries := v1alpha1.Rules()
 	names := slices.Sorted(maps.Keys(summaries))
 	rules := []object{}
@@ -45,7 +45,7 @@ func Write(w io.Writer, report *v1alpha1.Report, places map[cluster.Ref]cluster.
 
 // placeOf returns where an object is defined. A namespace or the cluster may have no manifest,
 // and then gets the place of the first object in it, because code scanning shows no result without a place.
-func placeOf(ref cluster.Ref, places map[cluster.Ref]cluster.Place) (cluster.Place, bool) {
+func placeOf(ref cluster.Ref, places map[cluster.Ref]cluster.FileLocation) (cluster.FileLocation, bool) {
 	ref.APIVersion = ""
 	if place, known := places[ref]; known || (ref.Kind != "Namespace" && ref.Kind != "Cluster") {
 		return place, known
@@ -55,7 +55,7 @@ func placeOf(ref cluster.Ref, places map[cluster.Ref]cluster.Place) (cluster.Pla
 			return places[other], true
 		}
 	}
-	return cluster.Place{}, false
+	return cluster.FileLocation{}, false
 }
 
 // uriOf returns a file: URI for an absolute path, and a relative reference for any other.

@@ -7,7 +7,7 @@ import (
 )
 
 func TestPlaceOf(t *testing.T) {
-	places := map[cluster.Ref]cluster.Place{
+	places := map[cluster.Ref]cluster.FileLocation{
 		{Kind: "Deployment", Namespace: "a", Name: "web"}: {File: "a.yaml"},
 		{Kind: "Deployment", Namespace: "b", Name: "web"}: {File: "b.yaml"},
 	}

@@ -18,11 +18,11 @@ import (
 func Opening(out *render.Builder, info v1alpha1.ClusterInfo, scope v1alpha1.Scope, coverage *v1alpha1.Coverage) {
 	history := "no usage history"
 	if coverage != nil {
-		history = fmt.Sprintf("%s of usage for %s of the pods", sizing.Span(coverage.To.Sub(coverage.From)),
+		history = fmt.Sprintf("%s of usage for %s of the pods", sizing.FormatDuration(coverage.To.Sub(coverage.From)),
 			wording.Percent(&coverage.Pods))
 	}
 	if coverage != nil && info.Pods == 0 {
-		history = sizing.Span(coverage.To.Sub(coverage.From)) + " of usage"
+		history = sizing.FormatDuration(coverage.To.Sub(coverage.From)) + " of usage"
 	}
 	text := fmt.Sprintf("%s, %s, %s, %s.", wording.Count(info.Nodes, "node"), wording.Count(info.Pods, "pod"),
 		wording.Count(info.Workloads, "workload"), history)

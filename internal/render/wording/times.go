@@ -14,7 +14,7 @@ import (
 const TimeLayout = "2006-01-02 15:04 MST"
 
 // Span formats the length of a history, such as "14 days".
-func Span(d v1alpha1.Duration) string { return sizing.Span(time.Duration(d)) }
+func Span(d v1alpha1.Duration) string { return sizing.FormatDuration(time.Duration(d)) }
 
 // Duration formats a duration in its two largest units, such as "1h30m".
 func Duration(d v1alpha1.Duration) string { return formatUnits(d, 2) }

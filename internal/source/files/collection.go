@@ -162,9 +162,9 @@ func (c *collection) notePlace(ref cluster.Ref, v *value) {
 		return
 	}
 	if c.objects.Places == nil {
-		c.objects.Places = map[cluster.Ref]cluster.Place{}
+		c.objects.Places = map[cluster.Ref]cluster.FileLocation{}
 	}
-	c.objects.Places[ref] = cluster.Place{File: v.name, Line: v.lineAt(0)}
+	c.objects.Places[ref] = cluster.FileLocation{File: v.name, Line: v.lineAt(0)}
 }
 
 // misspelt returns the known kind that differs from the given one only in case or in the punctuation around it, or "".

@@ -137,9 +137,9 @@ func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Read
 	return readings, nil
 }
 
-// Tally collects the readings of one step of a history, to turn them into one sample for each container: the mean CPU
+// StepSamples collects the readings of one step of a history, to turn them into one sample for each container: the mean CPU
 // and the peak memory.
-type Tally map[usage.Series]readingSum
+type StepSamples map[usage.Series]readingSum
 
 // readingSum has the number of a container's readings, the sum of their millicores, and the highest of their bytes.
 type readingSum struct {
@@ -148,7 +148,7 @@ type readingSum struct {
 }
 
 // Add counts readings.
-func (t Tally) Add(readings []Reading) {
+func (t StepSamples) Add(readings []Reading) {
 	for _, r := range readings {
 		sum := t[r.Series]
 		t[r.Series] = readingSum{sum.readings + 1, sum.millicores + r.Millicores, max(sum.bytes, r.Bytes)}
@@ -157,7 +157,7 @@ func (t Tally) Add(readings []Reading) {
 
 // Batch returns the samples of the step that ends at the given time. It records the owner of each pod that the cluster
 // has, so that the samples can be matched to a workload after the pod is gone.
-func (t Tally) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usage.Batch {
+func (t StepSamples) Batch(end time.Time, step time.Duration, c *cluster.Cluster) usage.Batch {
 	batch := usage.Batch{Grid: usage.Grid{Start: end, Step: step, Steps: 1}}
 	for _, series := range slices.SortedFunc(maps.Keys(t), usage.CompareSeries) {
 		sum := t[series]

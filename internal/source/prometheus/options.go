@@ -62,9 +62,9 @@ func New(address string, o Options) (*Client, error) {
 	return newClient(http.Client{Transport: transport, Timeout: requestTimeout}, creds, base, base.Host+base.Path, o)
 }
 
-// Through returns a client for a store that was discovered in a cluster, and that is reached with the transport and
+// NewDiscovered returns a client for a store that was discovered in a cluster, and that is reached with the transport and
 // the credentials of an existing HTTP client. name is what messages call the store.
-func Through(client *http.Client, base *url.URL, name string, o Options) (*Client, error) {
+func NewDiscovered(client *http.Client, base *url.URL, name string, o Options) (*Client, error) {
 	c, err := newClient(*client, credentials{}, base, name, o)
 	if err != nil {
 		return nil, err

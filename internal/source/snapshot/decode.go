@@ -105,7 +105,7 @@ func (p *decodedBlock) unpackRow(position int, row *usage.Row, buffer *usage.Col
 		}
 	}
 	p.splitColumns(position, values, row)
-	row.Whole = p.whole[position]
+	row.NoGaps = p.whole[position]
 }
 
 // splitColumns fills in a row from its values, which hold one column after another.

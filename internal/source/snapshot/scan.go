@@ -99,7 +99,7 @@ func (s *Snapshot) read(b block, p *decodedBlock) (usage.Page, error) {
 		return usage.Page{First: b.first, Len: b.steps, Series: p.series, Unpack: p.rowV1}, err
 	}
 	err = p.locateRows(columns)
-	return usage.Page{First: b.first, Len: b.steps, Series: p.series, Whole: p.whole, Unpack: p.unpackRow}, err
+	return usage.Page{First: b.first, Len: b.steps, Series: p.series, NoGaps: p.whole, Unpack: p.unpackRow}, err
 }
 
 // payload returns a block's rows: its list of series and their columns.

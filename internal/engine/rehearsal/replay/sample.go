@@ -49,7 +49,7 @@ func (s *Sample) set(r cluster.Resource, value float32) {
 }
 
 // advance moves the sample on to a step of the container's series, which is nil if the block has none.
-func (s *Sample) advance(series *usage.Lane, step int) {
+func (s *Sample) advance(series *usage.PodSeries, step int) {
 	s.PreviousMemory = s.Use[memory]
 	if series == nil {
 		s.Killed, s.Throttled = false, false
@@ -62,7 +62,7 @@ func (s *Sample) advance(series *usage.Lane, step int) {
 }
 
 // advanceMany calls advance for a number of steps from the first, and stores the result of the i-th in out[i*stride].
-func (s *Sample) advanceMany(series *usage.Lane, first, steps int, out []Sample, stride int) {
+func (s *Sample) advanceMany(series *usage.PodSeries, first, steps int, out []Sample, stride int) {
 	done := 0
 	if series != nil && !usage.IsGap(s.Use[cpu]+s.Use[memory]) {
 		done = s.advanceUntilGap(series, first, steps, out, stride)
@@ -75,7 +75,7 @@ func (s *Sample) advanceMany(series *usage.Lane, first, steps int, out []Sample,
 
 // advanceUntilGap is a faster advanceMany for the usual series, which has both resources at every step.
 // It stops at the first gap, and returns how many steps it has done.
-func (s *Sample) advanceUntilGap(series *usage.Lane, first, steps int, out []Sample, stride int) (done int) {
+func (s *Sample) advanceUntilGap(series *usage.PodSeries, first, steps int, out []Sample, stride int) (done int) {
 	cpus := series.Use[cpu][first:][:steps]
 	memories := series.Use[memory][first:][:steps]
 	previous := s.Use[memory]

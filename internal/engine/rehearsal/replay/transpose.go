@@ -25,7 +25,7 @@ type transposer struct {
 
 	// series and aggregates belong to the workload that is being read. Series is indexed like that
 	// workload's samples, and has nil for a container that the current block has nothing of.
-	series     []*usage.Lane
+	series     []*usage.PodSeries
 	aggregates []aggregate
 }
 
@@ -43,7 +43,7 @@ type workloadCursor struct {
 
 // aggregate is one container's series over all the pods that its workload has had, including those that no longer exist.
 type aggregate struct {
-	*usage.Crowd
+	*usage.ContainerTotals
 	// samples points to that container's latest sample in each slot.
 	samples []*Sample
 }
@@ -113,7 +113,7 @@ func (t *transposer) findSeries(w *workloadCursor, block *usage.Reader) {
 		if len(slots) == 0 || t.latestSample(slots[0], container) == nil {
 			continue
 		}
-		a := aggregate{Crowd: &aggregates[i]}
+		a := aggregate{ContainerTotals: &aggregates[i]}
 		for _, slot := range slots {
 			if s := t.latestSample(slot, container); s != nil {
 				a.samples = append(a.samples, s)

@@ -90,7 +90,7 @@ func (a *nodeAgent) decide() {
 	reading := a.read()
 	a.orders = a.guard.Decide(&a.object.Spec, reading)
 	report := a.guard.Report(&a.object.Spec, reading, a.orders)
-	if reading.Census > 0 {
+	if reading.OnlineSampleSpan > 0 {
 		a.heaviestPods = report.Online.Pods
 	}
 	report.Online.Pods = a.heaviestPods
@@ -146,10 +146,10 @@ func (a *nodeAgent) read() *colocation.Reading {
 		interval = calmPodSampleInterval
 	}
 	if s.now-a.lastPodSample >= interval {
-		r.Census = s.now - a.lastPodSample
+		r.OnlineSampleSpan = s.now - a.lastPodSample
 		a.lastPodSample = s.now
 	}
-	listsPods := n.inColocationPool() || r.Census > 0
+	listsPods := n.inColocationPool() || r.OnlineSampleSpan > 0
 
 	// The kubelet cannot be advanced from here, because that writes to state that all nodes share.
 	elapsed := s.now - n.kubelet.updatedAt

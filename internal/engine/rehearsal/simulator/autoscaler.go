@@ -246,7 +246,7 @@ func (a *nodeAutoscaler) hasBlockingPod(n *node) bool {
 		if !p.PerNode && s.budgets.whyNotEvictable(p) != "" {
 			return true
 		}
-		if len(disruption.Lasting(disruption.EvictionBlockersUnder(a.name, s.scenario.Policy, p.Pod))) > 0 {
+		if len(disruption.WithoutBudgets(disruption.EvictionBlockersUnder(a.name, s.scenario.Policy, p.Pod))) > 0 {
 			return true
 		}
 	}

@@ -57,7 +57,7 @@ func (all budgets) whyNotEvictable(p *pod) string {
 		return fmt.Sprintf("%s has two disruption budgets, so the API refuses to evict it", p)
 	}
 	b := all[p.Budgets[0]]
-	if h := b.health(); !b.Lets(h, p.ready) {
+	if h := b.health(); !b.AllowsEviction(h, p.ready) {
 		return fmt.Sprintf("disruption budget %q keeps %s (healthy pods: %d, required: %d)", b.Name, p, h.Healthy, h.Desired)
 	}
 	return ""

@@ -129,7 +129,7 @@ func applyOption(b *fixture.Builder, w *fixture.Workload, key, value string) {
 	case "gone": // the use of a replica that no longer exists
 		b.Record(usage.Series{Namespace: w.Namespace, Pod: w.Name + "-gone", Container: "app", OwnerKind: w.Kind, OwnerName: w.Name}, curve(value))
 	case "apart":
-		each(func(p *corev1.Pod) { p.Spec.Affinity = fixture.Apart(w.Name, corev1.LabelHostname) })
+		each(func(p *corev1.Pod) { p.Spec.Affinity = fixture.AntiAffinity(w.Name, corev1.LabelHostname) })
 	case "spread":
 		each(func(p *corev1.Pod) {
 			p.Spec.TopologySpreadConstraints = fixture.Spread(w.Name, corev1.LabelTopologyZone)

@@ -89,9 +89,9 @@ func (k *nodeKubelet) shareCPU(wanted float64) {
 		return
 	}
 	k.sim.fastPath.leaveAll(n)
-	claims := make([]kubelet.Claim, len(n.pods))
+	claims := make([]kubelet.CPUDemand, len(n.pods))
 	for i, p := range n.pods {
-		claims[i] = kubelet.Claim{QoS: p.shape.QoS, Request: p.shape.Requests[cpu], Want: p.cpu.wanted}
+		claims[i] = kubelet.CPUDemand{QoS: p.shape.QoS, Request: p.shape.Requests[cpu], Want: p.cpu.wanted}
 	}
 	kubelet.ShareCPU(capacity, claims)
 	for i, p := range n.pods {

@@ -158,7 +158,7 @@ func (c *hpaController) recommend(w *workload) (replicas int, reason scaleReason
 			reason = scaleReason{metric: metric, utilization: utilization}
 		}
 	}
-	if !w.hpa.Blind {
+	if !w.hpa.HasOtherMetrics {
 		return replicas, reason
 	}
 	// The HPA has a custom or external metric. The history shows only the number of replicas that it led to.

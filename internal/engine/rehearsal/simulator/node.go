@@ -142,7 +142,7 @@ func (n *node) setTaint(taint corev1.Taint, on bool) (changed bool) {
 	if on {
 		n.view.Taints = append(n.view.Taints, taint)
 	}
-	s.model.Reread(n.id)
+	s.model.UpdateNode(n.id)
 	s.scheduler.retry = true
 	if taint.Effect == corev1.TaintEffectNoExecute {
 		for _, p := range n.pods {
@@ -159,7 +159,7 @@ func (n *node) setTaint(taint corev1.Taint, on bool) (changed bool) {
 func (n *node) setCordon(on bool) {
 	n.view.Cordoned = on || n.spec.Cordoned
 	n.setTaint(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}, n.view.Cordoned)
-	n.sim.model.Reread(n.id)
+	n.sim.model.UpdateNode(n.id)
 }
 
 // powerOff ends every process on the node. Its pods stay in the API.
@@ -216,7 +216,7 @@ func (n *node) finishBoot() {
 	}
 	n.view.Allocatable = n.spec.Scaled(s.variant.Overcommit).Allocatable
 	n.view.PodSlots = n.spec.PodSlots
-	s.model.Resize(n.id)
+	s.model.UpdateNodeSize(n.id)
 	n.powerOn()
 	s.log.nodeEvent(v1alpha1.EventNodeUp, n, "it has booted")
 }

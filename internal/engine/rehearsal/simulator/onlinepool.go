@@ -136,7 +136,7 @@ func (c *onlinePoolController) advertise(n *node) {
 	if ratios == (online.Ratios{1, 1}) && n.view.Surplus == (cluster.Amounts{}) {
 		return // The node is not overcommitted and is not to be, so it goes on advertising what it has.
 	}
-	h := online.Holdings{Real: n.view.Allocatable, Advertised: n.view.Advertised(), Requested: n.requested(), PinsCPUs: m.pinsCPUs}
+	h := online.NodeResources{Real: n.view.Allocatable, Advertised: n.view.Advertised(), Requested: n.requested(), PinsCPUs: m.pinsCPUs}
 	for _, p := range n.pods {
 		h.Exclusive += p.shape.ExclusiveCPU()
 	}
@@ -147,7 +147,7 @@ func (c *onlinePoolController) advertise(n *node) {
 		return
 	}
 	n.view.Surplus = offer.Minus(h.Real)
-	s.model.Resize(n.id)
+	s.model.UpdateNodeSize(n.id)
 	if !offer.Within(h.Advertised) {
 		s.scheduler.retry = true
 	}
@@ -177,11 +177,11 @@ func (c *onlinePoolController) coolHotNodes(members, all []*v1alpha1.ColocationN
 		return
 	}
 	var round *online.Round
-	if why := online.Hopeless(now, pool, all); why != "" {
+	if why := online.WhyNoMoves(now, pool, all); why != "" {
 		round = online.Stuck(due, why)
 	} else {
 		c.lastMoveSearch = s.now
-		round = online.Cool(now, pool, due, &online.Scene{Cluster: s.scenario.Cluster, Model: s.model.Model, Nodes: all, Life: c.lifeOf})
+		round = online.Cool(now, pool, due, &online.Snapshot{Cluster: s.scenario.Cluster, Model: s.model.Model, Nodes: all, Health: c.lifeOf})
 	}
 	for _, stuck := range round.Stuck {
 		if !slices.Contains(pool.Status.Stuck, stuck) {
@@ -199,9 +199,9 @@ func (c *onlinePoolController) coolHotNodes(members, all []*v1alpha1.ColocationN
 }
 
 // lifeOf returns a pod's age and readiness. One of today's pods has the zero time, since it is older than the history.
-func (c *onlinePoolController) lifeOf(id placement.PodID) online.Life {
+func (c *onlinePoolController) lifeOf(id placement.PodID) online.PodHealth {
 	p := c.sim.pods[id]
-	life := online.Life{Ready: p.ready, ReadyReplicas: p.workload.ready}
+	life := online.PodHealth{Ready: p.ready, ReadyReplicas: p.workload.ready}
 	if p.isNew() {
 		life.Created = c.sim.start.Add(p.createdAt)
 	}

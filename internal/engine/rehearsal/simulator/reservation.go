@@ -55,7 +55,7 @@ func (c *reservationController) run() {
 }
 
 func (c *reservationController) nextStep(r *reservationState) reservation.Step {
-	observed := reservation.Sight{Placeholder: c.observe(r.placeholder), Owner: c.observe(r.owner), Fenced: true}
+	observed := reservation.Observed{Placeholder: c.observe(r.placeholder), Owner: c.observe(r.owner), Tainted: true}
 	return reservation.Decide(c.sim.date(), &r.Reservation, observed)
 }
 
@@ -133,7 +133,7 @@ func (c *reservationController) nextOwner(r *reservationState) *pod {
 			candidates = append(candidates, p.id)
 		}
 	}
-	if id, found := reservation.Heir(s.model.Model, r.placeholder.id, candidates); found {
+	if id, found := reservation.NextOwner(s.model.Model, r.placeholder.id, candidates); found {
 		return s.pods[id]
 	}
 	return nil

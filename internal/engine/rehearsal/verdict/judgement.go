@@ -78,7 +78,7 @@ func (e Evidence) whyInsufficient() string {
 		return fmt.Sprintf("only %.0f%% of what runs has a usable history", math.Floor(100*e.MeasuredShare))
 	}
 	if sampled := u.Grid.Span(u.SampledSince(s.FirstStep)); sampled < minHistory {
-		return fmt.Sprintf("%s of usage is less than a day's cycle", sizing.Span(sampled))
+		return fmt.Sprintf("%s of usage is less than a day's cycle", sizing.FormatDuration(sampled))
 	}
 	for r := range cluster.Resources {
 		if use := u.Past.Unexplained[r]; use > maxUnexplainedShare*float64(s.Allocatable[r]) {
