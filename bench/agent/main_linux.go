@@ -48,10 +48,10 @@ func main() {
 }
 
 type bench struct {
-	dir  string
-	api  client.Client
-	twin *v1alpha1.ColocationNode
-	pods []*corev1.Pod
+	dir            string
+	api            client.Client
+	colocationNode *v1alpha1.ColocationNode
+	pods           []*corev1.Pod
 }
 
 func run(length time.Duration) (err error) {
@@ -89,16 +89,16 @@ func run(length time.Duration) (err error) {
 }
 
 func (b *bench) populate(ctx context.Context, node *node) error {
-	b.twin = &v1alpha1.ColocationNode{ObjectMeta: metav1.ObjectMeta{Name: "bench"}, Spec: v1alpha1.ColocationNodeSpec{
+	b.colocationNode = &v1alpha1.ColocationNode{ObjectMeta: metav1.ObjectMeta{Name: "bench"}, Spec: v1alpha1.ColocationNodeSpec{
 		Pool: "bench", Allocatable: cluster.Amounts{256 * cluster.Core, 4096 * cluster.GiB}.Total(), // The node is huge, so that the machine's own use is no pressure.
 		ColocationSettings: v1alpha1.ColocationSettings{Mode: v1alpha1.ModeEnforce},
 	}}
-	if err := lab.Eventually(ctx, func(ctx context.Context) error { return b.api.Create(ctx, b.twin) }); err != nil {
+	if err := lab.Eventually(ctx, func(ctx context.Context) error { return b.api.Create(ctx, b.colocationNode) }); err != nil {
 		return err
 	}
 	for i := range podCount {
 		pod := lab.Pod(fmt.Sprint("pod-", i), "500m/1Gi", "1/2Gi")
-		pod.Spec.NodeName = b.twin.Name
+		pod.Spec.NodeName = b.colocationNode.Name
 		if i < batchCount {
 			if err := colocation.Convert(pod, nil); err != nil {
 				return err
@@ -121,7 +121,7 @@ func (b *bench) writeInventory(ctx context.Context) error {
 	for _, pod := range b.pods {
 		pods = append(pods, colocation.ReadPod(pod))
 	}
-	inventory := &v1alpha1.PodInventory{ObjectMeta: metav1.ObjectMeta{Name: b.twin.Name}}
+	inventory := &v1alpha1.PodInventory{ObjectMeta: metav1.ObjectMeta{Name: b.colocationNode.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, b.api, inventory, func() error {
 		inventory.Pods = colocation.Inventory(pods)
 		return nil
@@ -143,12 +143,12 @@ func (b *bench) remember() error {
 	for _, pod := range b.pods {
 		reading.Pods = append(reading.Pods, colocation.PodReading{Pod: colocation.ReadPod(pod)})
 	}
-	for ago := b.twin.Spec.Prediction.History.Duration; ago > 0; ago -= reading.Span {
+	for ago := b.colocationNode.Spec.Prediction.History.Duration; ago > 0; ago -= reading.Span {
 		for i := range reading.Pods {
 			reading.Pods[i].Use = cluster.Amounts{int64(ago/time.Minute+time.Duration(i)) % 500, int64(ago/time.Second) * 1024}
 		}
 		reading.Time = time.Now().Add(-ago)
-		guard.Decide(&b.twin.Spec, reading)
+		guard.Decide(&b.colocationNode.Spec, reading)
 	}
 	file, err := os.Create(filepath.Join(b.dir, "guard.gob"))
 	if err != nil {
@@ -159,10 +159,10 @@ func (b *bench) remember() error {
 
 // healthy makes sure that what is measured is an agent at work.
 func (b *bench) healthy(ctx context.Context) error {
-	if err := b.api.Get(ctx, client.ObjectKeyFromObject(b.twin), b.twin); err != nil {
+	if err := b.api.Get(ctx, client.ObjectKeyFromObject(b.colocationNode), b.colocationNode); err != nil {
 		return err
 	}
-	report := b.twin.Status.Agent
+	report := b.colocationNode.Status.Agent
 	if report == nil || !report.Enforcing || report.Problem != "" || time.Since(report.Time.Time) > time.Minute || time.Since(report.Online.Since.Time) < time.Hour {
 		return fmt.Errorf("the agent is not at work: %+v", report)
 	}

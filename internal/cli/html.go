@@ -17,7 +17,7 @@ func (in *engineInput) writeHTML(w io.Writer, page *htmlpage.Page) (err error) {
 			return err
 		}
 	}
-	page.Sketch, err = audit.NewCharts(in.cluster, in.usage, in.policy)
+	page.Charts, err = audit.NewCharts(in.cluster, in.usage, in.policy)
 	if err != nil {
 		return err
 	}

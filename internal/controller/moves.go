@@ -58,14 +58,14 @@ func (r *onlineReconciler) makeMoves(
 	if err := r.List(ctx, &pools, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("reading the cluster for a move: %w", err)
 	}
-	scene := snapshot.sceneForMoves(colocationNodes)
+	view := snapshot.forMoves(colocationNodes)
 	for _, other := range pools.Items {
 		if other.UID != pool.UID {
-			scene.Others = append(scene.Others, other.Status.Moves...)
+			view.Others = append(view.Others, other.Status.Moves...)
 		}
 	}
 	// The reports are judged as of when they were listed, however long the read took.
-	round := online.Cool(now, pool, due, scene)
+	round := online.Cool(now, pool, due, view)
 	before := *pool.Status.DeepCopy()
 	if err := r.write(ctx, pool, round.Into(time.Now(), before)); err != nil {
 		state.moveBackoff = backoff{}
@@ -102,20 +102,20 @@ func (r *onlineReconciler) evict(
 	round.Moves = made
 }
 
-// sceneForMoves returns the snapshot in the form that online.Cool takes.
-func (s *snapshot) sceneForMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Snapshot {
+// forMoves returns the snapshot in the form that online.Cool takes.
+func (s *snapshot) forMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Snapshot {
 	ready := map[*cluster.Workload]int{}
 	for pod := range s.ids {
 		if pod.Live() && pod.Ready {
 			ready[pod.Workload]++
 		}
 	}
-	scene := &online.Snapshot{Cluster: s.Cluster, Model: s.model, Health: func(id placement.PodID) online.PodHealth {
+	view := &online.Snapshot{Cluster: s.Cluster, Model: s.model, Health: func(id placement.PodID) online.PodHealth {
 		pod := s.model.Pod(id)
 		return online.PodHealth{Created: pod.Created, Ready: pod.Live() && pod.Ready, ReadyReplicas: ready[pod.Workload]}
 	}}
 	for _, node := range s.Nodes {
-		scene.Nodes = append(scene.Nodes, colocationNodes[node.Name])
+		view.Nodes = append(view.Nodes, colocationNodes[node.Name])
 	}
-	return scene
+	return view
 }

@@ -119,15 +119,15 @@ func (c *colocation) agent(node string) (set func(use string)) {
 	report := func() error {
 		mu.Lock()
 		defer mu.Unlock()
-		twin := &v1alpha1.ColocationNode{}
-		if err := c.API.Get(c.Context(), client.ObjectKey{Name: node}, twin); err != nil || use == "" {
+		colocationNode := &v1alpha1.ColocationNode{}
+		if err := c.API.Get(c.Context(), client.ObjectKey{Name: node}, colocationNode); err != nil || use == "" {
 			return err
 		}
-		before, amounts := twin.DeepCopy(), cluster.AmountsOf(fixture.List(use)).Total()
-		twin.Status.Agent = &v1alpha1.AgentReport{Time: metav1.Now(), Enforcing: twin.Spec.Mode != v1alpha1.ModeObserve, Online: &v1alpha1.OnlineUse{
+		before, amounts := colocationNode.DeepCopy(), cluster.AmountsOf(fixture.List(use)).Total()
+		colocationNode.Status.Agent = &v1alpha1.AgentReport{Time: metav1.Now(), Enforcing: colocationNode.Spec.Mode != v1alpha1.ModeObserve, Online: &v1alpha1.OnlineUse{
 			Since: metav1.NewTime(time.Now().Add(-time.Hour)), Mean: amounts, Peak: amounts,
 		}}
-		return c.API.Status().Patch(c.Context(), twin, client.MergeFrom(before))
+		return c.API.Status().Patch(c.Context(), colocationNode, client.MergeFrom(before))
 	}
 	c.Await(report)
 	var ticking sync.WaitGroup

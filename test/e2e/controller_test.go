@@ -280,10 +280,10 @@ func agentRights(c *colocation) {
 	for _, name := range []string{"loose", "own-online", "own"} {
 		request.Evict = append(request.Evict, v1alpha1.EvictionRequest{UID: c.Pod(name).UID, Time: request.Time, Cause: "cpu-pressure", Message: "of a test"})
 	}
-	twin := c.ColocationNode("silent")
-	before := twin.DeepCopy()
-	twin.Status.Agent = request
-	c.Check(agent.Status().Patch(c.Context(), twin, client.MergeFrom(before)))
+	colocationNode := c.ColocationNode("silent")
+	before := colocationNode.DeepCopy()
+	colocationNode.Status.Agent = request
+	c.Check(agent.Status().Patch(c.Context(), colocationNode, client.MergeFrom(before)))
 	c.AwaitGone("own")
 	c.stays("loose")
 	c.stays("own-online")

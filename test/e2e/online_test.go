@@ -84,22 +84,22 @@ func (c *colocation) playAgents(pinsCPUs bool, nodes ...string) {
 	for _, node := range nodes {
 		var guard engine.Guard
 		report := func() error {
-			var twin v1alpha1.ColocationNode
+			var colocationNode v1alpha1.ColocationNode
 			var pods corev1.PodList
-			err := errors.Join(c.API.Get(c.Context(), client.ObjectKey{Name: node}, &twin), c.API.List(c.Context(), &pods, client.MatchingFields{"spec.nodeName": node}))
+			err := errors.Join(c.API.Get(c.Context(), client.ObjectKey{Name: node}, &colocationNode), c.API.List(c.Context(), &pods, client.MatchingFields{"spec.nodeName": node}))
 			if err != nil {
 				return err
 			}
-			before, reading := twin.DeepCopy(), &engine.Reading{Time: time.Now(), Span: every, OnlineSampleSpan: every}
+			before, reading := colocationNode.DeepCopy(), &engine.Reading{Time: time.Now(), Span: every, OnlineSampleSpan: every}
 			for _, pod := range pods.Items {
 				use, _ := resource.ParseQuantity(pod.Labels[useLabel]) // Without one it is idle.
 				p := engine.PodReading{Pod: engine.ReadPod(&pod), Use: cluster.Amounts{use.MilliValue(), cluster.GiB}}
 				reading.Pods = append(reading.Pods, p)
 				reading.Node = reading.Node.Plus(p.Use)
 			}
-			twin.Status.Agent = guard.Report(&twin.Spec, reading, guard.Decide(&twin.Spec, reading))
-			twin.Status.Agent.PinsCPUs = &pinsCPUs
-			return c.API.Status().Patch(c.Context(), &twin, client.MergeFrom(before))
+			colocationNode.Status.Agent = guard.Report(&colocationNode.Spec, reading, guard.Decide(&colocationNode.Spec, reading))
+			colocationNode.Status.Agent.PinsCPUs = &pinsCPUs
+			return c.API.Status().Patch(c.Context(), &colocationNode, client.MergeFrom(before))
 		}
 		agents.Go(func() {
 			for tick := time.Tick(every); c.Context().Err() == nil; <-tick {
@@ -186,8 +186,8 @@ func takes132(c *colocation) {
 	if cpu.Allocatable.String() != "88" || cpu.Advertised.String() != "132" || *cpu.Commitment != 1.5 {
 		c.Errorf("the report has %+v", cpu)
 	}
-	if twin := c.ColocationNode("big"); twin.Spec.Allocatable.CPU.String() != "88" {
-		c.Errorf("the agent is told of %s CPU", twin.Spec.Allocatable.CPU)
+	if colocationNode := c.ColocationNode("big"); colocationNode.Spec.Allocatable.CPU.String() != "88" {
+		c.Errorf("the agent is told of %s CPU", colocationNode.Spec.Allocatable.CPU)
 	}
 	c.Await(func() error {
 		return lab.Lacks(c.status(), "Its nodes have 88 CPU and 400Gi, and advertise 132 CPU and 400Gi")

@@ -76,9 +76,9 @@ func (f *Fleet) Report(ctx context.Context, round, hot int) error {
 			Recent: new(recent.Total()),
 		}}
 		patch, err := json.Marshal(map[string]any{"status": v1alpha1.ColocationNodeStatus{Agent: report}})
-		twin := &v1alpha1.ColocationNode{ObjectMeta: metav1.ObjectMeta{Name: f.Name(i)}}
+		colocationNode := &v1alpha1.ColocationNode{ObjectMeta: metav1.ObjectMeta{Name: f.Name(i)}}
 		return errors.Join(err, Eventually(ctx, func(ctx context.Context) error {
-			return f.API.Status().Patch(ctx, twin, client.RawPatch(types.MergePatchType, patch))
+			return f.API.Status().Patch(ctx, colocationNode, client.RawPatch(types.MergePatchType, patch))
 		}))
 	})
 }

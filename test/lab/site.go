@@ -108,9 +108,9 @@ func (s *Site) Pool(name string) *v1alpha1.ColocationPool {
 // ColocationNode reads a node's ColocationNode, and returns an empty one if there is none yet.
 func (s *Site) ColocationNode(name string) *v1alpha1.ColocationNode {
 	s.Helper()
-	twin := &v1alpha1.ColocationNode{}
-	s.Check(client.IgnoreNotFound(s.API.Get(s.Context(), client.ObjectKey{Name: name}, twin)))
-	return twin
+	colocationNode := &v1alpha1.ColocationNode{}
+	s.Check(client.IgnoreNotFound(s.API.Get(s.Context(), client.ObjectKey{Name: name}, colocationNode)))
+	return colocationNode
 }
 
 // CreatePool takes its spec as JSON, and waits for the CRD to be served.
@@ -183,11 +183,11 @@ func (s *Site) SetPool(name, spec string) {
 func (s *Site) AwaitState(node string, state v1alpha1.AdmissionState) (admission *v1alpha1.Admission) {
 	s.Helper()
 	s.Await(func() error {
-		twin := s.ColocationNode(node)
+		colocationNode := s.ColocationNode(node)
 		_, open := s.Node(node).Status.Allocatable[v1alpha1.ResourceBatchPods]
-		admission = twin.Status.Admission
-		if admission == nil || admission.State != state || open != (state.Admits() && twin.Spec.Mode == v1alpha1.ModeEnforce) {
-			text, _ := json.Marshal(twin.Status) // The text is only for the message.
+		admission = colocationNode.Status.Admission
+		if admission == nil || admission.State != state || open != (state.Admits() && colocationNode.Spec.Mode == v1alpha1.ModeEnforce) {
+			text, _ := json.Marshal(colocationNode.Status) // The text is only for the message.
 			return fmt.Errorf("%s is not %s; its gate is open: %t; %s", node, state, open, text)
 		}
 		return nil

@@ -97,10 +97,10 @@ func (t *totals) replay() error {
 		return nil
 	}
 	touched := map[*usageMeter]bool{}
-	add := func(_ int, lanes []usage.PodSeries) {
-		for i := range lanes {
-			for _, m := range t.metersOf(&lanes[i]) {
-				m.sum.Add(&lanes[i])
+	add := func(_ int, podSeries []usage.PodSeries) {
+		for i := range podSeries {
+			for _, m := range t.metersOf(&podSeries[i]) {
+				m.sum.Add(&podSeries[i])
 				touched[m] = true
 			}
 		}
@@ -115,15 +115,15 @@ func (t *totals) replay() error {
 }
 
 // metersOf returns the meters that one container's usage counts in.
-func (t *totals) metersOf(lane *usage.PodSeries) []*usageMeter {
+func (t *totals) metersOf(series *usage.PodSeries) []*usageMeter {
 	var meters []*usageMeter
-	groups := t.groupsOfNode(lane.Node)
+	groups := t.groupsOfNode(series.Node)
 	switch {
-	case lane.Pod != nil:
-		meters = append(meters, &t.pods[lane.Pod.Index])
-		groups = append(groups, t.groupsOfPod(lane.Pod)...)
-	case lane.Profile != nil:
-		w := lane.Profile.Workload
+	case series.Pod != nil:
+		meters = append(meters, &t.pods[series.Pod.Index])
+		groups = append(groups, t.groupsOfPod(series.Pod)...)
+	case series.Profile != nil:
+		w := series.Profile.Workload
 		t.hasPastPods[w.Index] = true
 		groups = append(groups, t.groupsOfPod(w.Replica)...)
 	default:

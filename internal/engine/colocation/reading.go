@@ -21,7 +21,7 @@ type Reading struct {
 	// OnlineSampleSpan is over zero if this reading has a new sample of each online pod's use, and is then the time since the
 	// last such sample. Batch pods are sampled in every reading.
 	OnlineSampleSpan time.Duration
-	// System is the use of the processes that are in no pod. It is set only if Census is.
+	// System is the use of the processes that are in no pod. It is set only if OnlineSampleSpan is.
 	System cluster.Amounts
 }
 

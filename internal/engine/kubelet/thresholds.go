@@ -67,8 +67,8 @@ type Thresholds struct {
 	System float64
 	// SoftGrace is the most time that a pod has to stop under a soft threshold.
 	SoftGrace time.Duration
-	// Linger is how long a node keeps its pressure taint after the last threshold was met.
-	Linger time.Duration
+	// TransitionPeriod is how long a node keeps its pressure taint after the last threshold was met.
+	TransitionPeriod time.Duration
 }
 
 // HardMemory returns the hard threshold on available memory, in bytes. Settings may be nil. An invalid value counts
@@ -83,8 +83,8 @@ func HardMemory(node *cluster.Node, settings *v1alpha1.Kubelet) int64 {
 func ThresholdsOf(node *cluster.Node, settings *v1alpha1.Kubelet) (Thresholds, error) {
 	p := newConfigParser(settings)
 	t := Thresholds{
-		SoftGrace: max(HardGrace, time.Duration(p.EvictionMaxPodGracePeriod)*time.Second),
-		Linger:    cmp.Or(time.Duration(p.EvictionPressureTransitionPeriod), defaultTransitionPeriod),
+		SoftGrace:        max(HardGrace, time.Duration(p.EvictionMaxPodGracePeriod)*time.Second),
+		TransitionPeriod: cmp.Or(time.Duration(p.EvictionPressureTransitionPeriod), defaultTransitionPeriod),
 	}
 
 	// The pods' cgroup is limited to allocatable plus the hard threshold, and that threshold applies to it too.

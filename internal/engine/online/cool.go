@@ -70,7 +70,7 @@ func (r *Round) Into(now time.Time, status v1alpha1.OnlinePoolStatus) v1alpha1.O
 }
 
 // Due returns the nodes that have been hot for long enough to need moves, longest first. After a round it returns none
-// for two windows, so that the nodes' mean use can show the effect. It needs no Scene, which is costly to build.
+// for two windows, so that the nodes' mean use can show the effect. It needs no Snapshot, which is costly to build.
 func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode) (due []*v1alpha1.ColocationNode) {
 	settings, made := &pool.Spec.HotNodes, pool.Status.Moves
 	if pool.Spec.Mode != v1alpha1.ModeEnforce || settings.Moves == nil ||
@@ -91,7 +91,7 @@ func Due(now time.Time, pool *v1alpha1.OnlinePool, members []*v1alpha1.Colocatio
 }
 
 // WhyNoMoves returns why no move can be made whichever pods are chosen, or "". nodes has all the cluster's nodes. It
-// needs no Scene.
+// needs no Snapshot.
 func WhyNoMoves(now time.Time, pool *v1alpha1.OnlinePool, nodes []*v1alpha1.ColocationNode) string {
 	cool := func(node *v1alpha1.ColocationNode) bool {
 		use, known := Recent(now, node)
@@ -142,9 +142,9 @@ type moveRound struct {
 
 // Cool finds, for each node that is due, the fewest pods to evict so that the node becomes cool and the scheduler puts
 // their replacements on nodes that stay cool. A node gets all of those moves or none. Cool leaves the model as it was.
-func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, scene *Snapshot) *Round {
-	c := &moveRound{Snapshot: scene, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
-	c.made = recentMoves(now, slices.Concat(pool.Status.Moves, scene.Others))
+func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, snapshot *Snapshot) *Round {
+	c := &moveRound{Snapshot: snapshot, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
+	c.made = recentMoves(now, slices.Concat(pool.Status.Moves, snapshot.Others))
 	defer c.Model.Undo(c.Model.Mark())
 	budget := movesLeft(now, pool)
 	for _, node := range due {

@@ -47,7 +47,7 @@ func (tc *testCluster) run(name string, millicores int64, nodes ...string) *fixt
 
 func (tc *testCluster) round(t *testing.T) *Round {
 	t.Helper()
-	now, scene := epoch(), &Snapshot{}
+	now, snapshot := epoch(), &Snapshot{}
 	for _, node := range tc.Nodes {
 		var use cluster.Amounts
 		var pods []v1alpha1.PodUse
@@ -67,27 +67,27 @@ func (tc *testCluster) round(t *testing.T) *Round {
 			colocationNode.Status.Heat.Since = statusTime(now.Add(-time.Hour))
 			node.Spec.Taints = []corev1.Taint{{Key: v1alpha1.HotTaint, Effect: corev1.TaintEffectPreferNoSchedule}}
 		}
-		scene.Nodes = append(scene.Nodes, colocationNode)
+		snapshot.Nodes = append(snapshot.Nodes, colocationNode)
 	}
-	scene.Cluster, _, _ = tc.Build(t)
+	snapshot.Cluster, _, _ = tc.Build(t)
 	var pods []placement.Pod
-	for _, pod := range scene.Cluster.Pods {
+	for _, pod := range snapshot.Cluster.Pods {
 		pods = append(pods, placement.Pod{Pod: pod, Shape: pod.Shape})
 	}
-	scene.Model = placement.New(scene.Cluster, pods)
-	scene.Health = func(id placement.PodID) PodHealth {
+	snapshot.Model = placement.New(snapshot.Cluster, pods)
+	snapshot.Health = func(id placement.PodID) PodHealth {
 		return PodHealth{Created: pods[id].Created, Ready: pods[id].Ready, ReadyReplicas: len(pods[id].Workload.Pods)}
 	}
-	due := Due(now, &tc.pool, scene.Nodes)
+	due := Due(now, &tc.pool, snapshot.Nodes)
 	if len(due) == 0 {
 		return &Round{}
 	}
-	if why := WhyNoMoves(now, &tc.pool, scene.Nodes); why != "" {
+	if why := WhyNoMoves(now, &tc.pool, snapshot.Nodes); why != "" {
 		return Stuck(due, why)
 	}
-	round := Cool(now, &tc.pool, due, scene)
+	round := Cool(now, &tc.pool, due, snapshot)
 	for id, pod := range pods {
-		if int(scene.Model.NodeOf(placement.PodID(id))) != pod.Node.Index {
+		if int(snapshot.Model.NodeOf(placement.PodID(id))) != pod.Node.Index {
 			t.Errorf("the model has been left with %s elsewhere", pod)
 		}
 	}

@@ -42,12 +42,12 @@ func (p *Plan) confineLeaks() {
 		case !p.policy.InScope(w.Workload):
 		case risky:
 			p.leaks.Unconfined = append(p.leaks.Unconfined, w.Ref)
-		case w.Confined():
+		case w.LimitLowered():
 			p.leaks.Confined = append(p.leaks.Confined, w.Ref)
 		}
 	}
 	for i, pod := range p.pods {
-		if !pod.Extra && p.sizes.Workloads[pod.Workload.Index].Confined() {
+		if !pod.Extra && p.sizes.Workloads[pod.Workload.Index].LimitLowered() {
 			p.pods[i] = p.atPlannedSize(pod.Pod)
 		}
 	}

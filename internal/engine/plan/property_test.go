@@ -152,7 +152,8 @@ func TestPlansPassANaiveChecker(t *testing.T) {
 					return pod.Spec.NodeName == node.Name && strings.Contains(strings.Join(plan.Shortfalls, " "), "/"+pod.Labels["app"]+"-")
 				})
 				if node.Action == v1alpha1.ActionKeep && w.Policy.Nodes.Survive != v1alpha1.SurviveNone && !admitted {
-					if failures++; !c.survives(node.Name) {
+					failures++
+					if !c.survives(node.Name) {
 						t.Errorf("the pods of %s do not fit on the other kept nodes, and the plan does not say so", node.Name)
 					}
 				}

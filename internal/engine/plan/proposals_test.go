@@ -97,7 +97,8 @@ func TestSplit(t *testing.T) {
 			}
 			b.Policy.Pools.AdoptSplit = true
 			adopted := makePlan(t, b)
-			if checkPlan(t, b, adopted); adopted.After.Nodes != proposed.After.Nodes+tt.cost || !adopted.Proposals.Split.Adopted {
+			checkPlan(t, b, adopted)
+			if adopted.After.Nodes != proposed.After.Nodes+tt.cost || !adopted.Proposals.Split.Adopted {
 				t.Errorf("adopted, it keeps %d nodes, and %d without", adopted.After.Nodes, proposed.After.Nodes)
 			}
 		})
@@ -162,7 +163,7 @@ func TestHeadroomFloor(t *testing.T) {
 
 func TestKubeletSettings(t *testing.T) {
 	b := sixNodes("-/-")
-	b.Deploy("rest", fx.Spec("1/1Gi", "-/-"), "n1", "n2") // they fill one node exactly
+	b.Deploy("rest", fx.Spec("1/1Gi", "-/-"), "n1", "n2") // They fill one node exactly.
 	b.Kubelets = map[string]*v1alpha1.Kubelet{}
 	for _, node := range b.Nodes {
 		b.Kubelets[node.Name] = &v1alpha1.Kubelet{EvictionHard: map[string]string{"nodefs.available": "20%"}}

@@ -293,7 +293,7 @@ func TestSaving(t *testing.T) {
 	}
 	b.Deploy("web", fx.Spec("4/4Gi", "-/-"), everywhere()...).Use(fx.Flat(0.5, 500))
 	byDefault := makePlan(t, b)
-	const monthly = 4 * 730 * (8*0.031611 + 32*0.004237) // four nodes of 8 CPUs and 32Gi, for a month at the default prices
+	const monthly = 4 * 730 * (8*0.031611 + 32*0.004237) // Four nodes of 8 CPUs and 32Gi, for a month at the default prices.
 	if !byDefault.Saving.Prices.Default || byDefault.Saving.Monthly < monthly-0.01 || byDefault.Saving.Monthly > monthly+0.01 {
 		t.Errorf("at default prices the saving is %+v, want %.2f", byDefault.Saving, monthly)
 	}

@@ -53,8 +53,8 @@ func (s *Sizes) LowerMemoryLimit(workload *cluster.Workload, why string, enough 
 	return false
 }
 
-// Confined reports whether Confine has lowered the workload's memory limit.
-func (w *Workload) Confined() bool {
+// LimitLowered reports whether LowerMemoryLimit has lowered the workload's memory limit.
+func (w *Workload) LimitLowered() bool {
 	return w.confined != "" && w.After.Limits[cluster.Memory] < w.Shape.Limits[cluster.Memory]
 }
 

@@ -6,23 +6,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Reader assigns the rows of one block to today's pods, and returns them as lanes. It is for one goroutine.
+// Reader assigns the rows of one block to today's pods, and returns them as pod series. It is for one goroutine.
 type Reader struct {
 	usage *Usage
 	block *groupedBlock
 	fill  Fill
 	// slots lists, for each profile, the pods of today that run its container.
 	slots [][]ReplicaSlot
-	// wanted marks, by pod index, the pods whose lanes are needed. If it is nil, all are.
+	// wanted marks, by pod index, the pods whose pod series are needed. If it is nil, all are.
 	wanted []bool
-	// emitUnassigned receives each lane that no pod of today stands for. It is called only under AsRecorded.
+	// emitUnassigned receives each pod series that no pod of today stands for. It is called only under AsRecorded.
 	emitUnassigned func([]PodSeries)
 
-	// lanes and crowds are the results. Their memory is in columns and totals, and is reused after reset.
-	lanes   []PodSeries
-	crowds  []ContainerTotals
-	columns ColumnBuffer
-	totals  [][cluster.Resources]stepTotals
+	// podSeries and containerTotals are the results. Their memory is in columns and totals, and is reused after reset.
+	podSeries       []PodSeries
+	containerTotals []ContainerTotals
+	columns         ColumnBuffer
+	totals          [][cluster.Resources]stepTotals
 
 	// ownRows holds the rows of today's pods for the current profile.
 	ownRows []Row
@@ -30,9 +30,9 @@ type Reader struct {
 	ownRowOf []int32
 	// donors holds the samples from which the gaps in ownRows are filled.
 	donors []donor
-	// scratchRow and scratchLane hold one row or lane that is not kept, with its columns in scratchColumns.
+	// scratchRow and scratchSeries hold one row or pod series that is not kept, with its columns in scratchColumns.
 	scratchRow     [1]Row
-	scratchLane    [1]PodSeries
+	scratchSeries  [1]PodSeries
 	scratchColumns ColumnBuffer
 }
 
@@ -50,12 +50,12 @@ func (u *Usage) newReader(fill Fill, slots [][]ReplicaSlot) *Reader {
 
 // reset discards the results so far.
 func (r *Reader) reset() {
-	r.lanes = r.lanes[:0]
-	r.crowds = r.crowds[:0]
+	r.podSeries = r.podSeries[:0]
+	r.containerTotals = r.containerTotals[:0]
 	r.columns.Reset()
 }
 
-// Read returns the lanes of some profiles. It also returns a crowd for each profile that has samples from a pod
+// Read returns the pod series of some profiles. It also returns ContainerTotals for each profile that has samples from a pod
 // which no longer runs on a known node, or for every profile if allCrowds is set. Both are valid until the next call.
 func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]PodSeries, []ContainerTotals) {
 	r.reset()
@@ -64,16 +64,16 @@ func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]PodSeries, []Conta
 	}
 	for i, p := range profiles {
 		if !allCrowds && !r.hasFormerPod(p.index) {
-			r.appendLanes(p.index, nil)
+			r.appendPodSeries(p.index, nil)
 			continue
 		}
 		cpu, memory := &r.totals[i][cluster.CPU], &r.totals[i][cluster.Memory]
 		cpu.reset(r.block.Len)
 		memory.reset(r.block.Len)
-		r.appendLanes(p.index, &r.totals[i])
-		r.crowds = append(r.crowds, ContainerTotals{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
+		r.appendPodSeries(p.index, &r.totals[i])
+		r.containerTotals = append(r.containerTotals, ContainerTotals{Profile: p, Pods: cpu.pods, CPU: cpu.sum, Memory: memory.peak})
 	}
-	return r.lanes, r.crowds
+	return r.podSeries, r.containerTotals
 }
 
 // originAt returns the origin of the row at a position in the block's page.
@@ -86,16 +86,16 @@ func (r *Reader) hasFormerPod(profile int) bool {
 	return slices.ContainsFunc(r.block.positionsOf(profile), func(position int32) bool { return !r.originAt(position).current })
 }
 
-// appendLanes appends the lanes of a profile's pods to the results. If totals is not nil, it adds the profile's rows to them.
-func (r *Reader) appendLanes(profile int, totals *[cluster.Resources]stepTotals) {
+// appendPodSeries appends the pod series of a profile's pods to the results. If totals is not nil, it adds the profile's rows to them.
+func (r *Reader) appendPodSeries(profile int, totals *[cluster.Resources]stepTotals) {
 	r.ownRows = r.ownRows[:0]
 	if r.rowsMatchSlots(profile) {
-		r.appendOwnLanes(profile)
+		r.appendOwnPodSeries(profile)
 		addToTotals(totals, r.ownRows)
 		return
 	}
 	r.sortRows(profile, totals)
-	r.appendFilledLanes(profile)
+	r.appendFilledPodSeries(profile)
 }
 
 func addToTotals(totals *[cluster.Resources]stepTotals, rows []Row) {
@@ -124,8 +124,8 @@ func (r *Reader) rowsMatchSlots(profile int) bool {
 	return true
 }
 
-// appendOwnLanes appends each wanted pod's own row as its lane. rowsMatchSlots must be true.
-func (r *Reader) appendOwnLanes(profile int) {
+// appendOwnPodSeries appends each wanted pod's own row as its pod series. rowsMatchSlots must be true.
+func (r *Reader) appendOwnPodSeries(profile int) {
 	p := r.usage.profiles[profile]
 	slots := r.slots[profile]
 	for i, position := range r.block.positionsOf(profile) {
@@ -133,7 +133,7 @@ func (r *Reader) appendOwnLanes(profile int) {
 			continue
 		}
 		row := r.unpackOwnRow(position)
-		r.lanes = append(r.lanes, PodSeries{ReplicaSlot: slots[i], Profile: p, Use: row.Use, Throttled: row.Throttled, OOMKills: row.OOMKills})
+		r.podSeries = append(r.podSeries, PodSeries{ReplicaSlot: slots[i], Profile: p, Use: row.Use, Throttled: row.Throttled, OOMKills: row.OOMKills})
 	}
 }
 
@@ -152,7 +152,7 @@ func (r *Reader) unpackScratchRow(position int32) *Row {
 	return &r.scratchRow[0]
 }
 
-// sortRows divides a profile's rows into ownRows, donors and unassigned lanes, and adds them to the totals.
+// sortRows divides a profile's rows into ownRows, donors and unassigned pod series, and adds them to the totals.
 func (r *Reader) sortRows(profile int, totals *[cluster.Resources]stepTotals) {
 	r.donors = r.donors[:0]
 	for _, position := range r.block.positionsOf(profile) {
@@ -206,23 +206,23 @@ func (d *donor) hasSample() bool {
 	return slices.ContainsFunc(d.use[cluster.CPU], isSample) || slices.ContainsFunc(d.use[cluster.Memory], isSample)
 }
 
-// appendFilledLanes appends a lane for each of today's pods: its own row, with the gaps filled from the donors.
-func (r *Reader) appendFilledLanes(profile int) {
+// appendFilledPodSeries appends a pod series for each of today's pods: its own row, with the gaps filled from the donors.
+func (r *Reader) appendFilledPodSeries(profile int) {
 	nextDonor := 0
 	for _, slot := range r.slots[profile] {
-		lane := PodSeries{ReplicaSlot: slot, Profile: r.usage.profiles[profile]}
+		series := PodSeries{ReplicaSlot: slot, Profile: r.usage.profiles[profile]}
 		if own := r.ownRowOf[slot.PodIndex]; own > 0 {
 			row := &r.ownRows[own-1]
-			lane.Use = row.Use
-			lane.Throttled = row.Throttled
-			lane.OOMKills = row.OOMKills
+			series.Use = row.Use
+			series.Throttled = row.Throttled
+			series.OOMKills = row.OOMKills
 		} else if len(r.donors) == 0 {
 			continue
 		}
 		// Both resources start from the same donor. The next pod starts after the last donor that gave memory.
-		lane.Use[cluster.CPU], _ = r.fillFromDonors(lane.Use[cluster.CPU], cluster.CPU, nextDonor)
-		lane.Use[cluster.Memory], nextDonor = r.fillFromDonors(lane.Use[cluster.Memory], cluster.Memory, nextDonor)
-		r.lanes = append(r.lanes, lane)
+		series.Use[cluster.CPU], _ = r.fillFromDonors(series.Use[cluster.CPU], cluster.CPU, nextDonor)
+		series.Use[cluster.Memory], nextDonor = r.fillFromDonors(series.Use[cluster.Memory], cluster.Memory, nextDonor)
+		r.podSeries = append(r.podSeries, series)
 	}
 	for i := range r.ownRows {
 		r.ownRowOf[r.usage.origins[r.ownRows[i].Series].podIndex] = 0
@@ -262,7 +262,7 @@ func (r *Reader) fillFromDonors(own []float32, res cluster.Resource, firstDonor 
 	return column, nextDonor
 }
 
-// emitUnusedDonors emits, as unassigned lanes, the samples that no pod took over in the last call of appendLanes.
+// emitUnusedDonors emits, as unassigned pod series, the samples that no pod took over in the last call of appendPodSeries.
 func (r *Reader) emitUnusedDonors(p *Profile) {
 	for i := range r.donors {
 		d := &r.donors[i]
@@ -270,16 +270,16 @@ func (r *Reader) emitUnusedDonors(p *Profile) {
 			continue
 		}
 		r.scratchColumns.Reset()
-		lane := PodSeries{Profile: p}
+		series := PodSeries{Profile: p}
 		for res, samples := range d.use {
-			lane.Use[res] = r.scratchColumns.Padded(samples, d.first, r.block.Len)
+			series.Use[res] = r.scratchColumns.Padded(samples, d.first, r.block.Len)
 		}
-		r.emit(lane)
+		r.emit(series)
 	}
 	r.donors = r.donors[:0]
 }
 
-// emitUnmatchedRows emits, as unassigned lanes, the rows that match no profile and whose node is known.
+// emitUnmatchedRows emits, as unassigned pod series, the rows that match no profile and whose node is known.
 func (r *Reader) emitUnmatchedRows() {
 	for _, position := range r.block.positionsOf(len(r.usage.profiles)) {
 		if node := r.originAt(position).node; node != nil {
@@ -288,7 +288,7 @@ func (r *Reader) emitUnmatchedRows() {
 	}
 }
 
-func (r *Reader) emit(lane PodSeries) {
-	r.scratchLane[0] = lane
-	r.emitUnassigned(r.scratchLane[:])
+func (r *Reader) emit(series PodSeries) {
+	r.scratchSeries[0] = series
+	r.emitUnassigned(r.scratchSeries[:])
 }

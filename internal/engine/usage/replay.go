@@ -8,7 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// PodSeries is one container's use during a block, assigned to one of today's pods. Pods come and go, so a lane may combine
+// PodSeries is one container's use during a block, assigned to one of today's pods. Pods come and go, so a pod series may combine
 // the samples of several pods of one workload.
 type PodSeries struct {
 	ReplicaSlot
@@ -19,7 +19,7 @@ type PodSeries struct {
 	Throttled, OOMKills []float32
 }
 
-// ReplicaSlot says which container of which pod a lane is assigned to.
+// ReplicaSlot says which container of which pod a pod series is assigned to.
 type ReplicaSlot struct {
 	// Pod is nil for use that none of today's pods can stand for. Node is then where the use happened, or nil if that is unknown.
 	Pod  *cluster.Pod
@@ -35,7 +35,7 @@ type ReplicaSlot struct {
 type Fill int
 
 const (
-	// AsRecorded gives each sample to exactly one lane, so sums are what really happened. A pod takes over the samples of
+	// AsRecorded gives each sample to exactly one pod series, so sums are what really happened. A pod takes over the samples of
 	// the pods that it replaced, unless the history says on which node they ran.
 	AsRecorded Fill = iota
 	// FromSiblings gives every live pod a sample whenever any pod of its workload has one, and drops the other samples.
@@ -45,38 +45,38 @@ const (
 
 // ReplayVisitor receives blocks of a replay, in order of time.
 type ReplayVisitor struct {
-	// Add receives lanes that start at the step first, and that are valid only during the call. All the lanes of one call
-	// have the same Profile. For each block, one call has all of a profile's lanes that have a Pod.
-	Add func(first int, lanes []PodSeries)
-	// Wanted marks, by pod index, the pods whose lanes Add needs. Add may receive other pods' lanes too. If Wanted is nil,
+	// Add receives pod series that start at the step first, and that are valid only during the call. All the pod series of one call
+	// have the same Profile. For each block, one call has all of a profile's pod series that have a Pod.
+	Add func(first int, podSeries []PodSeries)
+	// Wanted marks, by pod index, the pods whose pod series Add needs. Add may receive other pods' pod series too. If Wanted is nil,
 	// all are needed.
 	Wanted []bool
 	// Flush is called at the end of each block. It may be nil.
 	Flush func()
 }
 
-// Replay gives each block of the window to one of the players. Different players may run concurrently.
-func (u *Usage) Replay(fill Fill, players ...ReplayVisitor) error {
+// Replay gives each block of the window to one of the visitors. Different visitors may run concurrently.
+func (u *Usage) Replay(fill Fill, visitors ...ReplayVisitor) error {
 	slots := u.slots(fill)
 	var visitors []func(*groupedBlock)
-	for _, player := range players {
+	for _, visitor := range visitors {
 		r := u.newReader(fill, slots)
-		r.wanted = player.Wanted
-		r.emitUnassigned = func(lanes []PodSeries) { player.Add(r.block.First, lanes) }
+		r.wanted = visitor.Wanted
+		r.emitUnassigned = func(podSeries []PodSeries) { visitor.Add(r.block.First, podSeries) }
 		visitors = append(visitors, func(block *groupedBlock) {
 			r.block = block
-			player.play(r)
+			visitor.play(r)
 		})
 	}
 	return u.replay(u.From, visitors...)
 }
 
-// play gives the player all the lanes of the reader's block.
+// play gives the visitor all the pod series of the reader's block.
 func (p ReplayVisitor) play(r *Reader) {
 	for _, profile := range r.usage.profiles {
 		r.reset()
-		r.appendLanes(profile.index, nil)
-		p.Add(r.block.First, r.lanes)
+		r.appendPodSeries(profile.index, nil)
+		p.Add(r.block.First, r.podSeries)
 		if r.fill == AsRecorded {
 			r.emitUnusedDonors(profile)
 		}
@@ -137,16 +137,16 @@ func (u *Usage) slots(fill Fill) [][]ReplicaSlot {
 	return byProfile
 }
 
-// Sum adds lanes together step by step, one block at a time. The zero value is ready.
+// Sum adds pod series together step by step, one block at a time. The zero value is ready.
 type Sum struct {
-	// block holds the sum at each step of the current block, and seen marks the steps at which any lane had a sample.
+	// block holds the sum at each step of the current block, and seen marks the steps at which any pod series had a sample.
 	block [cluster.Resources][]float64
 	seen  [cluster.Resources][]bool
 }
 
-// Add includes a lane of the current block.
-func (s *Sum) Add(lane *PodSeries) {
-	for r, column := range lane.Use {
+// Add includes a pod series of the current block.
+func (s *Sum) Add(series *PodSeries) {
+	for r, column := range series.Use {
 		if len(s.block[r]) == 0 {
 			s.block[r] = zeroed(s.block[r], len(column))
 			s.seen[r] = zeroed(s.seen[r], len(column))
@@ -161,7 +161,7 @@ func (s *Sum) Add(lane *PodSeries) {
 	}
 }
 
-// Flush visits the total at each step where any lane had a sample, and ends the block.
+// Flush visits the total at each step where any pod series had a sample, and ends the block.
 func (s *Sum) Flush(visit func(r cluster.Resource, total float64)) {
 	for r := range cluster.Resources {
 		for i, total := range s.block[r] {

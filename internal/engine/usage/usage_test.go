@@ -93,13 +93,13 @@ func TestReplayFillsGapsFromPodsThatAreGone(t *testing.T) {
 	// In core-days, each of today's pods stands for 2 x 10 + 1 x 4, and the third pod for 2.
 	for fill, want := range map[usage.Fill][3]float64{usage.AsRecorded: {24, 24, 2}, usage.FromSiblings: {24, 24, 0}} {
 		var got [3]float64
-		err := u.Replay(fill, usage.ReplayVisitor{Add: func(_ int, lanes []usage.PodSeries) {
-			for _, lane := range lanes {
+		err := u.Replay(fill, usage.ReplayVisitor{Add: func(_ int, podSeries []usage.PodSeries) {
+			for _, series := range podSeries {
 				at := 2
-				if lane.Pod != nil {
-					at = lane.Pod.Index
+				if series.Pod != nil {
+					at = series.Pod.Index
 				}
-				for _, v := range slices.DeleteFunc(slices.Clone(lane.Use[cluster.CPU]), usage.IsGap) {
+				for _, v := range slices.DeleteFunc(slices.Clone(series.Use[cluster.CPU]), usage.IsGap) {
 					got[at] += float64(v)
 				}
 			}
@@ -137,9 +137,9 @@ func TestManyShortLivedPodsAreEachCountedOnce(t *testing.T) {
 		t.Errorf("the profile has %d samples of %d pods, want %d of %d", p.Samples, p.Pods, want, 1+shortLived)
 	}
 	replayed := 0
-	err := u.Replay(usage.AsRecorded, usage.ReplayVisitor{Add: func(_ int, lanes []usage.PodSeries) {
-		for _, lane := range lanes {
-			replayed += len(slices.DeleteFunc(slices.Clone(lane.Use[cluster.CPU]), usage.IsGap))
+	err := u.Replay(usage.AsRecorded, usage.ReplayVisitor{Add: func(_ int, podSeries []usage.PodSeries) {
+		for _, series := range podSeries {
+			replayed += len(slices.DeleteFunc(slices.Clone(series.Use[cluster.CPU]), usage.IsGap))
 		}
 	}})
 	if err != nil || replayed != want {

@@ -34,7 +34,7 @@ type pageData struct {
 func (p *Page) data() pageData {
 	findings := p.Report.Findings
 	d := pageData{
-		Currency: p.Report.Prices.Currency, From: p.Sketch.From.UnixMilli(), Each: p.Sketch.Each.Milliseconds(),
+		Currency: p.Report.Prices.Currency, From: p.Charts.From.UnixMilli(), Each: p.Charts.Each.Milliseconds(),
 		Nodes: p.nodes(), Workloads: p.workloads(), Findings: findings[:min(len(findings), mostRows)],
 		Timeline: timelineOf(p.shownRehearsal()),
 	}

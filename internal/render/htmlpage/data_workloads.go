@@ -76,8 +76,8 @@ func (p *Page) workloads() (workloads []workloadData) {
 	workloads = workloads[:min(len(workloads), mostRows)]
 	for i := range workloads {
 		w := &workloads[i]
-		for _, outline := range p.Sketch.Containers[w.ObjectRef] {
-			w.Containers = append(w.Containers, containerOf(outline))
+		for _, chart := range p.Charts.Containers[w.ObjectRef] {
+			w.Containers = append(w.Containers, containerOf(chart))
 		}
 		if plan := plans[w.ObjectRef]; plan != nil {
 			w.addPlan(plan)

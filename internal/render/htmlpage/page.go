@@ -20,11 +20,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/audit"
 )
 
-// Page is everything that the page shows. Only Report and Sketch are required.
+// Page is everything that the page shows. Only Report and Charts are required.
 type Page struct {
 	Report *v1alpha1.Report
-	// Sketch has each container's size today, and its use over time.
-	Sketch *audit.Charts
+	// Charts has each container's size today, and its use over time.
+	Charts *audit.Charts
 	Plan   *v1alpha1.Plan
 	// PlanRehearsal is the rehearsal that was run as part of making the plan.
 	PlanRehearsal *v1alpha1.Rehearsal

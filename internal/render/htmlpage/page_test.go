@@ -15,7 +15,7 @@ import (
 
 func TestThePolicyAllowsExactlyThePagesOwnScriptAndStyle(t *testing.T) {
 	var out strings.Builder
-	if err := (&Page{Report: &v1alpha1.Report{}, Sketch: &audit.Charts{}}).Write(&out); err != nil {
+	if err := (&Page{Report: &v1alpha1.Report{}, Charts: &audit.Charts{}}).Write(&out); err != nil {
 		t.Fatal(err)
 	}
 	policy := html.UnescapeString(regexp.MustCompile(`content="(default-src [^"]*)"`).FindStringSubmatch(out.String())[1])

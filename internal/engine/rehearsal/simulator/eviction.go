@@ -137,10 +137,10 @@ func (k *nodeKubelet) updatePressureTaint(signal kubelet.Signal, cause string) {
 		if added {
 			s.log.nodeEvent(v1alpha1.EventTainted, n, "%s", cause)
 		}
-	case state.tainted && s.now-state.lastMet >= k.thresholds.Linger:
+	case state.tainted && s.now-state.lastMet >= k.thresholds.TransitionPeriod:
 		state.tainted = false
 		n.setTaint(pressureTaint(signal), false)
-		s.log.nodeEvent(v1alpha1.EventUntainted, n, "no %s threshold has been met for %s", signal, v1alpha1.Duration(k.thresholds.Linger))
+		s.log.nodeEvent(v1alpha1.EventUntainted, n, "no %s threshold has been met for %s", signal, v1alpha1.Duration(k.thresholds.TransitionPeriod))
 	}
 }
 
