@@ -40,8 +40,8 @@ func annotatedAllocatable(node *corev1.Node) cluster.Amounts {
 	return amounts
 }
 
-// holdingsOf sums up a node and its pods for the engine. report may be nil.
-func holdingsOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.NodeResources {
+// resourcesOf sums up a node and its pods for the engine. report may be nil.
+func resourcesOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.NodeResources {
 	h := online.NodeResources{Real: cluster.RealAllocatable(node), Advertised: annotatedAllocatable(node), Incoming: incoming}
 	for _, pod := range pods {
 		h.Add(pod)
@@ -73,7 +73,7 @@ func (a *advertiser) advertise(
 ) (online.NodeResources, online.Offer, error) {
 	stored, _ := a.advertisers.LoadOrStore(node.Name, &online.Advertiser{})
 	nodeAdvertiser := stored.(*online.Advertiser)
-	h := holdingsOf(node, pods, incoming, report)
+	h := resourcesOf(node, pods, incoming, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
 		a.policyLapses.Add(1)
 	}
@@ -83,7 +83,7 @@ func (a *advertiser) advertise(
 		if err != nil {
 			return h, offer, err
 		}
-		h = holdingsOf(node, pods, incoming, report)
+		h = resourcesOf(node, pods, incoming, report)
 		offer = nodeAdvertiser.Advertise(time.Now(), a.settle, h, ratios)
 	}
 	patch, err := patchFor(node, h.Real, offer.Allocatable)

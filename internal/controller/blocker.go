@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,6 +70,16 @@ func (r *nodeReconciler) incomingTo(ctx context.Context, node string) (incoming,
 	return in, nil
 }
 
+// daemonRequests sums the requests of the pods that belong to DaemonSets.
+func daemonRequests(pods []*colocation.Pod) (sum cluster.Amounts) {
+	for _, pod := range pods {
+		if pod.Daemon {
+			sum = sum.Plus(pod.Requests)
+		}
+	}
+	return sum
+}
+
 // setBlocker creates or deletes a node's blocker, which is a pod that keeps new pods off the node while its
 // allocatable is being lowered. It returns how soon to look again, or zero.
 func (r *nodeReconciler) setBlocker(ctx context.Context, node *v1alpha1.ColocationNode, wanted bool) (time.Duration, error) {
@@ -96,6 +107,10 @@ func (r *nodeReconciler) createBlocker(ctx context.Context, node *v1alpha1.Coloc
 	blocker := online.Blocker(node, r.namespace)
 	makeIdle(blocker, r.image)
 	if err := r.Create(ctx, blocker); err != nil {
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			r.evictor.Events.Eventf(eviction.Node(node.Name), corev1.EventTypeWarning, "BlockerRefused",
+				"New pods can keep it over its ratio, because its blocker was refused: %v", err)
+		}
 		return fmt.Errorf("creating the blocker: %w", err)
 	}
 	r.evictor.Events.Event(eviction.Node(node.Name), corev1.EventTypeWarning, "NodeLowering",

@@ -125,6 +125,12 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	inventoryErr := r.writeInventory(ctx, &node, &colocationNode.Spec, pods)
 	now := time.Now()
 	ratios := online.RatiosFor(now, colocationNode, online.InForce(pool))
+	// A cordoned node takes no pods anyway, and a blocker would only get in the way of its drain.
+	mayBlock := !node.Spec.Unschedulable && !metav1.HasAnnotation(colocationNode.ObjectMeta, uninstallingAnnotation)
+	if mayBlock {
+		// Each DaemonSet keeps room for a second or a larger pod. Otherwise its update would stall, or preempt online pods.
+		incoming.requests = incoming.requests.Max(daemonRequests(pods))
+	}
 	// Running pods may depend on the advertised allocatable, so it is kept up even if the writes above have failed.
 	holdings, offer, err := r.advertise(ctx, &node, pods, incoming.requests, colocationNode.Status.Agent, ratios)
 	if err := errors.Join(specErr, inventoryErr, err); err != nil {
@@ -151,10 +157,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 		decision.Recheck = cmp.Or(decision.Recheck, colocation.StaleAfter(&colocationNode.Spec.ColocationSettings))
 	}
 	// A nominated pod has preempted others, or owns a reservation, so it is let in.
-	// A cordoned node takes no pods anyway, and a blocker would only get in the way of its drain.
-	blocked := offer.Blocked && !incoming.nominated && !node.Spec.Unschedulable &&
-		!metav1.HasAnnotation(colocationNode.ObjectMeta, uninstallingAnnotation)
-	retry, err := r.setBlocker(ctx, colocationNode, blocked)
+	retry, err := r.setBlocker(ctx, colocationNode, offer.Blocked && mayBlock && !incoming.nominated)
 	if err != nil {
 		return 0, err
 	}

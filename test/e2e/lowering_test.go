@@ -7,8 +7,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
@@ -47,17 +49,32 @@ func loweringGivesRelief(c *colocation) {
 	if report, _ := plimsoll(c.TB, 0, "report", "--kubeconfig", c.cp.Kubeconfig, "--prometheus", "none", "-o", "json"); lab.Lacks(report, "blocker") == nil {
 		c.Error("the report counts the blocker as a workload")
 	}
-	c.removeAtOnce(names[0])
+
+	// A critical pod preempts only as much as it needs.
+	critical := lab.Pod("critical", "1/1Mi", "-/-")
+	critical.Spec.PriorityClassName = "system-cluster-critical"
+	c.submit("full", critical)
+	c.awaitRunning(critical.Name)
+	c.AwaitBlocked("full", true)
+	var running []string
+	for _, pod := range c.runningOn("full") {
+		running = append(running, pod.Name)
+	}
+	if len(running) != 15 {
+		c.Fatalf("%d pods run after a preemption, want 15", len(running))
+	}
+
+	c.removeAtOnce(running[0])
 	c.AwaitAdvertised("full", "14")
-	c.removeAtOnce(names[1:4]...)
+	c.removeAtOnce(running[1:4]...)
 	c.AwaitAdvertised("full", "11")
 
 	// These two free more than the node needs, and one of the pods that wait gets the rest.
-	c.removeAtOnce(names[4:6]...)
+	c.removeAtOnce(running[4:6]...)
 	c.AwaitAdvertised("full", "10")
 	c.AwaitBlocked("full", false)
 	c.Await(func() error { return lab.Lacks(fmt.Sprintf("[%d]", len(c.runningOn("full"))), "[10]") })
-	c.removeAtOnce(names...)
+	c.removeAtOnce(append(names, critical.Name)...)
 	c.Check(c.API.Delete(c.Context(), c.Node("full")))
 	c.Check(c.API.Delete(c.Context(), small))
 }
@@ -121,12 +138,16 @@ func loweringSparesDaemons(c *colocation, whileDown func(func())) {
 	c.SetOnlinePool(node, `{"overcommit": {"cpu": 1}}`)
 	c.AwaitBlocked(node, true)
 
-	// A replacement gets the room, although older pods wait for it. It needs no controller for that.
+	c.Reserve("waiting", `{"requests": {"cpu": "1"}, "node": "daemons", "owners": {"namespace": "nobody"}}`)
+	c.AwaitReservation("waiting", v1alpha1.ReservationPending)
+
+	// A replacement gets the room, although older pods and a reservation wait for it. It needs no controller for that.
 	c.removeAtOnce(first)
 	second := c.awaitDaemon(logs, first)
+	var third string
 	whileDown(func() {
 		c.removeAtOnce(second)
-		c.awaitDaemon(logs, second)
+		third = c.awaitDaemon(logs, second)
 	})
 
 	// A new DaemonSet gets the first room that there is.
@@ -134,21 +155,23 @@ func loweringSparesDaemons(c *colocation, whileDown func(func())) {
 	c.awaitPendingDaemon(metrics)
 	c.removeAtOnce(names[:2]...)
 	c.awaitDaemon(metrics, "")
-	c.AwaitAdvertised(node, "14")
 
-	// A critical pod preempts only as much as it needs.
-	critical := lab.Pod("critical", "1/1Mi", "-/-")
-	critical.Spec.PriorityClassName = "system-cluster-critical"
-	c.submit(node, critical)
-	c.awaitRunning(critical.Name)
-	c.AwaitBlocked(node, true)
-	if running := len(c.runningOn(node)); running != 14 {
-		c.Errorf("%d pods run after a preemption, want 14", running)
+	// The node keeps room for a second pod of each DaemonSet, so an update with a surge and a larger request goes through.
+	c.removeAtOnce(names[2:5]...)
+	c.AwaitAdvertised(node, "13")
+	c.Check(c.API.Patch(c.Context(), logs, client.RawPatch(types.StrategicMergePatchType, []byte(`{"spec": {
+		"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+		"template": {"spec": {"priorityClassName": "system-node-critical",
+			"containers": [{"name": "app", "resources": {"requests": {"cpu": "1500m"}}}]}}}}`))))
+	c.awaitDaemon(logs, third)
+	if running := len(c.runningOn(node)); running != 11 {
+		c.Errorf("%d pods run after the update, want 11", running)
 	}
 
+	c.Check(c.API.Delete(c.Context(), &v1alpha1.Reservation{ObjectMeta: metav1.ObjectMeta{Name: "waiting"}}))
 	c.Check(c.API.Delete(c.Context(), logs))
 	c.Check(c.API.Delete(c.Context(), metrics))
-	c.removeAtOnce(append(names, critical.Name)...)
+	c.removeAtOnce(names...)
 	c.AwaitBlocked(node, false)
 	c.Check(c.API.Delete(c.Context(), c.Node(node)))
 }

@@ -44,7 +44,7 @@ func TestOnlinePoolsAndReservations(t *testing.T) {
 	c.run("88 cores at 1.5 take 132 pods", takes132)
 	c.run("lowering waits for requests", loweringWaits)
 	c.run("new pods do not refill a node that is being lowered", loweringGivesRelief)
-	c.run("DaemonSets and critical pods still reach it", func(c *colocation) { loweringSparesDaemons(c, whileDown) })
+	c.run("DaemonSets still reach it", func(c *colocation) { loweringSparesDaemons(c, whileDown) })
 	c.run("exclusive CPUs are not multiplied", exclusiveCPUs)
 	c.run("Karpenter's pool is refused", karpenterRefused)
 	c.run("a ratio steps up in quiet and down in trouble", func(c *colocation) { ratioSteps(c, store) })

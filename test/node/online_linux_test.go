@@ -113,7 +113,7 @@ func monitored(s *site) {
 	}
 }
 
-// needed is what the node's pods request, which is more than it has.
+// needed is what the node's pods request, which is more than it has, and the room for a second pod of the agent's DaemonSet.
 func (s *site) needed() string {
 	s.Helper()
 	var pods corev1.PodList
@@ -121,7 +121,11 @@ func (s *site) needed() string {
 	var millicores int64
 	for _, pod := range pods.Items {
 		if pod.Status.Phase == corev1.PodRunning {
-			millicores += pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+			request := pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+			millicores += request
+			if strings.HasPrefix(pod.Name, "plimsoll-agent") {
+				millicores += request
+			}
 		}
 	}
 	if millicores <= 2*cluster.Core {

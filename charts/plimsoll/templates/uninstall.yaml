@@ -40,6 +40,8 @@ metadata:
 spec:
   backoffLimit: 0
   template:
+    metadata:
+      labels: {{- include "plimsoll.labels" "uninstall" | nindent 8 }}
     spec:
       serviceAccountName: plimsoll-uninstall
       restartPolicy: Never

@@ -21,8 +21,8 @@ type NodeResources struct {
 	Exclusive int64
 	// PinsCPUs is whether the node has a static CPU manager. It is nil if that is unknown.
 	PinsCPUs *bool
-	// Incoming is the sum of the requests of Pending pods that are meant for this node: those of DaemonSets, and those
-	// nominated to it.
+	// Incoming is the room that a node keeps, while it is being lowered, for the pods that it still takes: those of
+	// DaemonSets, and those nominated to it.
 	Incoming cluster.Amounts
 }
 
@@ -52,57 +52,60 @@ type Offer struct {
 
 // Advertiser decides one node's offer. The zero value is ready for use.
 type Advertiser struct {
-	// blocked and requested are the result and the node's requests at the last call.
-	blocked   bool
-	requested cluster.Amounts
-	// departures records each fall in a blocked node's requests within the settle time, oldest first.
+	// blocked is the result of the last call, and needed is the room that the node's pods and its incoming pods then needed.
+	blocked bool
+	needed  cluster.Amounts
+	// departures records each fall in a blocked node's needed room within the settle time, oldest first.
 	departures []departure
 	// over is when each resource was last seen to be overcommitted.
 	over [cluster.Resources]time.Time
 }
 
-// departure records that a node's requests fell at some time, and what they were before.
+// departure records that a node's needed room fell at some time, and what it was before.
 type departure struct {
-	at        time.Time
-	requested cluster.Amounts
+	at     time.Time
+	needed cluster.Amounts
 }
 
 // Advertise returns a node's offer. It never offers less than an overcommitted node's pods request, since a kubelet
 // that restarted would fail them. While they request more than the ratios allow, the node is blocked, and the offer
 // falls with each pod that leaves.
 func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h NodeResources, ratios Ratios) (offer Offer) {
-	a.trackDepartures(now, settle, h.Requested)
+	var allowed cluster.Amounts
 	needed := h.Requested
+	for r := range cluster.Resources {
+		allowed[r] = h.Real[r] + h.surplus(r, ratios[r])
+		if h.Requested[r] > allowed[r] { // Otherwise a pod that can never be placed would keep an empty node blocked.
+			needed[r] += h.Incoming[r]
+		}
+	}
+	a.trackDepartures(now, settle, needed)
 	for _, d := range a.departures {
-		needed = needed.Max(d.requested)
+		needed = needed.Max(d.needed)
 	}
 	for r := range cluster.Resources {
 		if h.Advertised[r] > h.Real[r] {
 			a.over[r] = now
 		}
-		allowed := h.Real[r] + h.surplus(r, ratios[r])
-		if h.Requested[r] > allowed { // Otherwise a pod that can never be placed would keep an empty node blocked.
-			needed[r] = max(needed[r], h.Requested[r]+h.Incoming[r])
-		}
-		offer.Allocatable[r] = max(allowed, min(needed[r], h.Advertised[r]))
+		offer.Allocatable[r] = max(allowed[r], min(needed[r], h.Advertised[r]))
 		// Only what the kubelet has admitted raises the offer. Otherwise a resize that waits for room would create that room.
 		if now.Sub(a.over[r]) < lateArrival {
 			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
-		offer.Blocked = offer.Blocked || offer.Allocatable[r] > allowed
+		offer.Blocked = offer.Blocked || offer.Allocatable[r] > allowed[r]
 	}
 	if offer.Blocked && len(a.departures) > 0 {
 		offer.Recheck = settle - now.Sub(a.departures[0].at)
 	}
 	a.blocked = offer.Blocked
-	a.requested = h.Requested
 	return offer
 }
 
-func (a *Advertiser) trackDepartures(now time.Time, settle time.Duration, requested cluster.Amounts) {
-	if a.blocked && !a.requested.Within(requested) {
-		a.departures = append(a.departures, departure{at: now, requested: a.requested})
+func (a *Advertiser) trackDepartures(now time.Time, settle time.Duration, needed cluster.Amounts) {
+	if a.blocked && !a.needed.Within(needed) {
+		a.departures = append(a.departures, departure{at: now, needed: a.needed})
 	}
+	a.needed = needed
 	a.departures = slices.DeleteFunc(a.departures, func(d departure) bool { return now.Sub(d.at) >= settle })
 }
 

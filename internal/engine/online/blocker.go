@@ -1,6 +1,8 @@
 package online
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,14 +18,19 @@ const (
 	blockerLifetime = time.Hour
 	// daemonLabel is on every pod that the DaemonSet controller creates, and on no other.
 	daemonLabel = "pod-template-generation"
+	// appLabel has the value "plimsoll" on the pods of the controller and of the uninstall Job, which must be able to run anywhere.
+	appLabel = "app.kubernetes.io/name"
 )
 
-// BlockerName returns the name of a node's blocker. It uses the UID, since the node's name could be too long.
-func BlockerName(node *v1alpha1.ColocationNode) string { return "blocker-" + string(node.UID) }
+// BlockerName returns the name of a node's blocker. It has a hash of the node's name, which could itself be too long.
+func BlockerName(node *v1alpha1.ColocationNode) string {
+	hash := sha256.Sum256([]byte(node.Name))
+	return fmt.Sprintf("blocker-%x", hash[:10])
+}
 
 // Blocker returns a pod that keeps new pods off a node, so that none takes the room of one that leaves. It has no image yet.
 //
-// It does so by anti-affinity, which spares the pods of DaemonSets and those in Plimsoll's own namespace.
+// It does so by anti-affinity, which spares the pods of DaemonSets and Plimsoll's own.
 // A taint could not: no DaemonSet creates a pod for a node whose taint it does not tolerate,
 // and Cluster Autoscaler would expect the taint on the nodes that it adds.
 func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
@@ -31,12 +38,11 @@ func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
 		TopologyKey: corev1.LabelHostname,
 		LabelSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: daemonLabel, Operator: metav1.LabelSelectorOpDoesNotExist},
+			{Key: appLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"plimsoll"}},
 		}},
-		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{namespace}},
-		}},
+		NamespaceSelector: &metav1.LabelSelector{}, // An empty selector matches every namespace.
 	}
-	// The node has no room left. The zeros are explicit, so that no LimitRange fills them in.
+	// The node has no room left. The zeros are explicit, so that no LimitRange fills them in and no ResourceQuota asks for them.
 	nothing := corev1.ResourceList{corev1.ResourceCPU: resource.Quantity{}, corev1.ResourceMemory: resource.Quantity{}}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -49,7 +55,7 @@ func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {
 		},
 		Spec: corev1.PodSpec{
 			NodeName:   node.Name,
-			Containers: []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing}}},
+			Containers: []corev1.Container{{Name: "blocker", Resources: corev1.ResourceRequirements{Requests: nothing, Limits: nothing}}},
 			Affinity: &corev1.Affinity{
 				PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{newPods}},
 			},

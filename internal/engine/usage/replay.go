@@ -58,17 +58,17 @@ type ReplayVisitor struct {
 // Replay gives each block of the window to one of the visitors. Different visitors may run concurrently.
 func (u *Usage) Replay(fill Fill, visitors ...ReplayVisitor) error {
 	slots := u.slots(fill)
-	var visitors []func(*groupedBlock)
+	var onBlock []func(*groupedBlock)
 	for _, visitor := range visitors {
 		r := u.newReader(fill, slots)
 		r.wanted = visitor.Wanted
 		r.emitUnassigned = func(podSeries []PodSeries) { visitor.Add(r.block.First, podSeries) }
-		visitors = append(visitors, func(block *groupedBlock) {
+		onBlock = append(onBlock, func(block *groupedBlock) {
 			r.block = block
 			visitor.play(r)
 		})
 	}
-	return u.replay(u.From, visitors...)
+	return u.replay(u.From, onBlock...)
 }
 
 // play gives the visitor all the pod series of the reader's block.
