@@ -59,7 +59,8 @@ type ColocationMode string
 
 // The modes.
 const (
-	// ModeObserve reports what Enforce would do. Batch that is already running finishes under guard.
+	// ModeObserve reports what Enforce would do. Batch pods that are already running may finish,
+	// and until they do, the agent still protects online pods from them.
 	ModeObserve ColocationMode = "Observe"
 	// ModeEnforce offers capacity to batch, and guards online pods against it.
 	ModeEnforce ColocationMode = "Enforce"

@@ -51,6 +51,6 @@ const (
 	PurposeInPlace  Purpose = "in-place" // It resizes a running pod, before its workload's template gets the sizes.
 	PurposeRevision Purpose = "revision" // It relabels the resized pods, so that their controller keeps them under the new template.
 	PurposeSurge    Purpose = "surge"    // It adds a second replica while the only one moves.
-	PurposeSpare    Purpose = "spare"    // It cordons a node that is emptied to stand by.
+	PurposeSpare    Purpose = "spare"    // It cordons a node that stays in the cluster, to keep its room free during the drain.
 	PurposeRoom     Purpose = "room"     // It cordons a node while room is made there for a large pod.
 )

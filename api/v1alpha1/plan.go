@@ -313,7 +313,7 @@ const (
 	MoveDrain   MoveCause = "drain"   // Its node is retired.
 	MoveGrown   MoveCause = "grown"   // Raised requests, or a kubelet's reservations, leave it no room on its node.
 	MoveRoom    MoveCause = "room"    // A larger pod needs its place.
-	MoveSpare   MoveCause = "spare"   // Its node is emptied to stand by.
+	MoveSpare   MoveCause = "spare"   // Its node is drained and then uncordoned, to keep its room free.
 	MovePool    MoveCause = "pool"    // The split puts it in another pool.
 )
 

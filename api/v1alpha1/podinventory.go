@@ -31,6 +31,9 @@ type PodInventoryList struct {
 	Items []PodInventory `json:"items"`
 }
 
+// A converted pod is one that the webhook has made a batch pod. Its CPU and memory requests have been moved to
+// ResourceBatchCPU and ResourceBatchMemory, which are the batch resources. What it declared is what its spec said before that.
+
 // InventoryPod is what an agent needs to know of a pod that has not ended.
 //
 // +kubebuilder:object:generate=true

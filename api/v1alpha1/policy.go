@@ -36,7 +36,8 @@ type Method string
 
 // The sizing methods.
 const (
-	// MethodBacktest picks the leanest margins that held on the cluster's own history.
+	// MethodBacktest replays the cluster's own history with many margins over usage. Of the margins that overload nodes
+	// no more often than the preset allows, it picks one that needs the fewest nodes, or nearly so.
 	MethodBacktest Method = "backtest"
 	// MethodPercentile uses a fixed percentile and fixed margins.
 	MethodPercentile Method = "percentile"

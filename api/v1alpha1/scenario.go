@@ -43,7 +43,8 @@ type ScenarioEvent struct {
 	Reserve *ReservationSpec `json:"reserve,omitempty"`
 }
 
-// FullestNode can stand for a node's name in a ScenarioEvent.
+// FullestNode can stand for a node's name in a ScenarioEvent. It means the running node whose pods request
+// the largest share of the cluster's CPU or memory when the event begins.
 const FullestNode = "fullest"
 
 // Traffic multiplies the load on workloads.

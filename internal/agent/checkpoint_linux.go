@@ -48,7 +48,8 @@ func (a *agent) saveInputs() {
 	a.save(inputsFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(&a.known) })
 }
 
-// loadGuard returns the saved guard, or nil if there is none that can be read.
+// loadGuard returns the saved Guard, or nil if there is none that can be read. A Guard is the state that the agent
+// keeps to protect online pods from batch pods, such as their usage history and the recent evictions.
 func (a *agent) loadGuard() *colocation.Guard {
 	guard := &colocation.Guard{}
 	if !a.load(guardFile, func(r io.Reader) error { return gob.NewDecoder(r).Decode(guard) }) {
@@ -84,8 +85,8 @@ func (a *agent) save(name string, encode func(io.Writer) error) {
 }
 
 // replaceFile replaces a file in one step, so that no reader sees half of it. It does not sync, as atomic.WriteFile
-// would: the heartbeat is written every second, and the agent must not wait for the disk of a node that is under
-// pressure.
+// would: the watchdog's heartbeat file is written through it every second, and the agent must not wait for the disk
+// of a node that is under pressure.
 func replaceFile(path string, write func(io.Writer) error) error {
 	file, err := os.Create(path + ".new")
 	if err != nil {

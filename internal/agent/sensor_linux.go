@@ -27,7 +27,6 @@ type counter struct {
 // rate records a total, and returns its growth per second since the last one. ok is false for the first total, and for
 // one that has been reset.
 func (c *counter) rate(now time.Time, total time.Duration) (perSecond float64, ok bool) {
-	// last is the time of the last reading, and lastOnlineSample that of the last one that sampled the online pods.
 	last := *c
 	*c = counter{total, now}
 	if last.at.IsZero() || total < last.total || !now.After(last.at) {
@@ -89,6 +88,7 @@ type sensor struct {
 	// classes are known.
 	found []*colocation.Pod
 
+	// last is the time of the last reading, and lastOnlineSample that of the last one that sampled the online pods.
 	last, lastOnlineSample time.Time
 	// onlineSampleDue is when the online pods are to be sampled next. It is zero before the first sample.
 	onlineSampleDue time.Time

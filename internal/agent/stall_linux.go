@@ -10,17 +10,21 @@ import (
 // cpuPeriod is the kubelet's default period for CPU limits.
 const cpuPeriod = 100 * time.Millisecond
 
-// limitCounts are the counters that tell how much of a stall a pod's own limits explain.
+// limitCounts are the counters that tell how much of a stall a pod's own limits explain. A stall is the share
+// of time, from 0 to 1, in which a pod waited for CPU or memory, as the kernel's pressure stall information (PSI) gives it.
 type limitCounts struct {
-	at             time.Time
-	periods        cgroup.Periods
+	at time.Time
+	// periods is read for CPU. It counts the CFS periods in which the pod was throttled.
+	periods cgroup.Periods
+	// reclaims and machineScanned are read for memory. machineScanned counts the pages that the kernel
+	// scanned for reclaim because the whole node was short of memory.
 	reclaims       cgroup.Reclaims
 	machineScanned int64
 }
 
 // measureStall updates a pod's stall on a resource, and the part of it that the pod's own limits explain. It reads the
-// counters for that part only while the stall is over the threshold. The first such stall counts as the pod's own,
-// because the counters show nothing until they have been read twice.
+// counters for that part only while the stall is over the threshold. At the first reading over the threshold, the whole
+// stall is put down to the pod's own limits, because the counters show nothing until they have been read twice.
 func (g *groupSampler) measureStall(now time.Time, r cluster.Resource, thresholdPercent int32, proc *cgroup.Meter) error {
 	total, err := g.Meter.Stall(string(r.Name()))
 	if err != nil {

@@ -15,11 +15,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// drain evicts pods in steps until the retiring nodes are empty. It decides each step on a fresh reading, once the
-// last step's pods have been replaced.
+// drain evicts pods in steps until the retiring nodes are empty. It reads the cluster again before it decides each step,
+// once the last step's pods have been replaced. closed names the cordoned nodes: those that retire, and the spares,
+// which stay in the cluster and are cordoned only to keep their room free.
 func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 	retiring := closed.Retiring
 	for len(retiring) > 0 {
+		// This uncordons the nodes that move cordoned for the previous step.
 		if err := r.revert(ctx, purpose(v1alpha1.PurposeRoom)); err != nil {
 			return err
 		}
@@ -28,6 +30,7 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 			closed.Spares = append(closed.Spares, edit.Object.Name)
 		}
 		var step rollout.Step
+		// The function returns what the run is still waiting for, or "" when the wait is over.
 		err := r.await(ctx, r.Timeout, func() (string, error) {
 			for _, name := range retiring {
 				if node := r.cluster.Node(name); node != nil && !node.Cordoned {
@@ -62,6 +65,7 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 }
 
 // move carries out one step of a drain: it evicts the step's pods, and waits for their replacements.
+// It first cordons the nodes that the replacements must not be scheduled to.
 func (r *run) move(ctx context.Context, step rollout.Step) error {
 	if step.Hold != nil {
 		if err := r.cordon(ctx, v1alpha1.PurposeRoom, step.Hold.Name); err != nil {
@@ -141,7 +145,7 @@ func (r *run) evict(ctx context.Context, pods []*cluster.Pod) (evicted []*cluste
 			evicted = append(evicted, pod)
 			printLine(r.Out, "Evicted %s from %s", pod, pod.NodeName)
 		case eviction.Gone(err):
-		case apierrors.IsTooManyRequests(err): // The pod's disruption budget has been spent since the reading.
+		case apierrors.IsTooManyRequests(err): // The pod's disruption budget has been spent since the cluster was read.
 		default:
 			return nil, fmt.Errorf("evicting %s: %w", pod, err)
 		}

@@ -16,8 +16,9 @@ import (
 // The API server makes a writer the owner of each field that it changes. A tool that uses
 // server-side apply, as Helm 4 does, then fails with a conflict when it next sets that field.
 func (e *editor) returnOwnership(ctx context.Context, ref v1alpha1.ObjectRef, earlier []metav1.ManagedFieldsEntry) error {
+	// No such tool sets the fields that plimsoll apply writes in these kinds.
 	if e.dryRun || slices.Contains([]string{"Pod", "ReplicaSet", "Node"},
-		ref.Kind) { // No such tool sets the fields that apply writes in these kinds.
+		ref.Kind) {
 		return nil
 	}
 	return retryConflicts(func() error {

@@ -28,7 +28,7 @@ const (
 
 // certificate keeps the webhook's certificate in a Secret that all replicas
 // share, and keeps the API server trusting it. It is served from memory, so
-// that the controller needs rights to only one Secret, and no mount to catch up.
+// that the controller needs rights to only one Secret, and does not wait for a kubelet to update a Secret volume.
 type certificate struct {
 	namespace string
 	reader    client.Reader

@@ -48,7 +48,8 @@ func (r *nodeReconciler) syncColocationNode(
 }
 
 // record updates a ColocationNode's status if the admission or the heat has changed, and records Events for those
-// changes.
+// changes. The admission is the controller's decision on whether the node takes batch pods. The heat says why the node
+// is hot, which means that its use has gone over its OnlinePool's threshold. It is nil unless the node is known to be hot.
 func (r *nodeReconciler) record(
 	ctx context.Context, colocationNode *v1alpha1.ColocationNode, admission *v1alpha1.Admission, heat *v1alpha1.Heat,
 ) error {

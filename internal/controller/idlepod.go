@@ -13,7 +13,9 @@ import (
 // nonRootUser is the UID that idle pods run as. Distroless images call it "nonroot".
 const nonRootUser = 65532
 
-// makeIdle makes a pod run a program that only waits, with no rights. The chart's policy admits no other kind of pod from the controller.
+// makeIdle makes a pod run a program that only waits, with no rights. The controller creates two kinds of such pods:
+// a placeholder holds room on a node for a Reservation, and a blocker keeps new pods off a node while its allocatable is lowered.
+// The chart's policy admits no other kind of pod from the controller.
 func makeIdle(pod *corev1.Pod, image string) {
 	spec, container := &pod.Spec, &pod.Spec.Containers[0]
 	spec.ServiceAccountName = "plimsoll-placeholder"

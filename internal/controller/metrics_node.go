@@ -103,6 +103,7 @@ func (m *nodeMetrics) collect(to chan<- prometheus.Metric, now time.Time) {
 		}
 		if recent, known := online.Recent(now, m.colocationNode); known {
 			p99 := cluster.AmountsIn(report.Online.P99)
+			// padded is the sum of the online pods' P99 use, multiplied by a safety factor.
 			padded := cluster.AmountsIn(report.Online.PodsP99)
 			padded[r] = int64(float64(padded[r]) * usage.HeadroomMargin(r))
 			amount(nodeUsage, recent)

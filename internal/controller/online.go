@@ -22,17 +22,23 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// recheckInterval is how often the controller looks again at what no watch reports: a pool's signal, a missing
-// admission policy, and a waiting owner.
+// recheckInterval is how often the controller looks again at what no watch reports: the result of a pool's Prometheus
+// query, a missing MutatingAdmissionPolicy, and a pod that waits to take a Reservation's room.
 const recheckInterval = 30 * time.Second
 
-// onlineReconciler steers the ratios of all OnlinePools, and moves pods off their hot nodes.
+// onlineReconciler adjusts the overcommit ratios of all OnlinePools, and evicts pods from their hot nodes, which are
+// those whose use has gone over the pool's threshold. A ratio is the allocatable that a node advertises over the one that it has.
+//
+// In this file, the admission policy is the MutatingAdmissionPolicy that keeps a kubelet from resetting the advertised allocatable.
 type onlineReconciler struct {
 	client.Client
 	snapshots *snapshotReader
 	evictor   *eviction.Evictor
-	signal    func(ctx context.Context, query string) (float64, error)
-	// policyLapses is the advertiser's count of signs that the admission policy is not in force.
+	// signal runs a PromQL query. A pool's signal is a figure, such as a latency, that lowers its ratios when it is too high.
+	// The function is nil if the controller has no Prometheus.
+	signal func(ctx context.Context, query string) (float64, error)
+	// policyLapses counts the times that a kubelet has reset a node's allocatable, which suggests that the admission policy
+	// is not in force. The advertiser increments it.
 	policyLapses *atomic.Int64
 	// states has what is remembered of each pool, by its UID.
 	states map[types.UID]*poolState
@@ -55,7 +61,7 @@ type poolState struct {
 	signalProblem string
 	signalled     time.Time
 
-	// tried has the nodes for which moves were last sought, each with the time at which it turned hot.
+	// tried has the hot nodes on which the last search looked for pods to move, each with the time at which it turned hot.
 	tried map[string]time.Time
 	// moveBackoff spaces out the searches for moves, each of which builds a model of the cluster.
 	moveBackoff backoff
@@ -139,7 +145,7 @@ func (r *onlineReconciler) reconcile(
 }
 
 // refreshPolicy probes the admission policy once for each spec. It probes again only while the policy is missing, or
-// after a node has shown a sign of that.
+// after policyLapses has risen.
 func (r *onlineReconciler) refreshPolicy(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, state *poolState) error {
 	policyLapses := r.policyLapses.Load()
 	sized := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })

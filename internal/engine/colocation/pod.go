@@ -25,7 +25,8 @@ type Pod struct {
 	// CgroupUID is the UID in the name of the pod's cgroup. For a static pod it differs from UID.
 	CgroupUID types.UID
 	QoS       corev1.PodQOSClass
-	// Batch is true for a converted pod. A label alone makes no pod batch.
+	// Batch is true for a converted pod, which is one whose requests Convert has moved to the batch resources.
+	// A label alone makes no pod batch.
 	Batch bool
 	// Daemon is true for a DaemonSet's pod.
 	Daemon bool

@@ -9,7 +9,8 @@ func feasibleNodesToFind(nodeCount int) int {
 	return max(leastNodes, nodeCount*percent/100)
 }
 
-// findFeasible fills c.feasible. It goes round the open nodes from nextStart until it has enough.
+// findFeasible fills c.feasible with nodes that pass every filter. It tries the nodes whose status is Open, starting at
+// nextStart and wrapping around, and stops when it has found as many as feasibleNodesToFind returns.
 func (c *cycle) findFeasible() {
 	const leastBatch = 64
 	c.feasible = c.feasible[:0]
@@ -53,6 +54,8 @@ func (c *cycle) keepFeasible(nodes []NodeID) []NodeID {
 	for _, s := range c.hardSpreads {
 		nodes = s.peers.keepAtMost(nodes, s.maxPeers, false)
 	}
+	// The steps above do not check host ports, attach limits or extended resources, none of which a plain pod uses.
+	// Nor do they check pod affinity, or the policy's caps on a node's pod count and requests. keepWithRoom has checked Caps.Load.
 	capsBesidesLoad := c.Caps != Caps{Load: c.Caps.Load}
 	if !c.pod.plain || len(c.affinity) > 0 || capsBesidesLoad {
 		nodes = slices.DeleteFunc(nodes, func(n NodeID) bool { return c.filter(n) != 0 })
@@ -60,7 +63,8 @@ func (c *cycle) keepFeasible(nodes []NodeID) []NodeID {
 	return nodes
 }
 
-// keepPassing keeps, in place, the nodes that fail no static filter.
+// keepPassing keeps, in place, the nodes that fail no static filter. A static filter is one whose result
+// does not depend on other pods, such as a node selector or a taint.
 func (s *static) keepPassing(nodes []NodeID) []NodeID {
 	kept := 0
 	for _, n := range nodes {

@@ -39,7 +39,8 @@ type Pod struct {
 type Status uint8
 
 const (
-	// Open nodes are as they were read, which may be cordoned.
+	// Open nodes are tried when a pod is scheduled. A node that is cordoned in the input is Open too,
+	// and the Unschedulable filter rejects it unless the pod tolerates the cordon.
 	Open Status = iota
 	// Closed nodes take no pods but still count in topologies, as during a drain.
 	Closed

@@ -25,7 +25,7 @@ type softSpread struct {
 	weight, base float64
 }
 
-// scoreSpread is the PodTopologySpread plugin.
+// scoreSpread is the PodTopologySpread plugin. It returns false if the pod has no ScheduleAnyway constraint.
 func (c *cycle) scoreSpread() bool {
 	scorer := &c.spreadScorer
 	scorer.begin(c)

@@ -39,7 +39,7 @@ func (p *Plan) poolsInput() *pools.Input {
 	return &pools.Input{Cluster: p.cluster, Usage: p.usage, Policy: p.policy, Sizes: p.sizes, Pods: p.pods}
 }
 
-// requestedProposals returns those that the policy asks the plan to count on.
+// requestedProposals returns the proposals that the policy asks the plan to treat as already applied.
 func (p *Plan) requestedProposals() proposalChoice {
 	return proposalChoice{split: p.policy.Pools.AdoptSplit && p.poolsInput().Splittable(), kubelets: p.policy.Pools.AdoptKubelets}
 }

@@ -21,6 +21,8 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if len(p.cluster.Nodes) == 0 {
 		warn("The input has no nodes, so none can be retired, and sizes are not checked against any.")
 	}
+	// The policy can ask the plan to assume that dedicated pools or new kubelet settings are in place.
+	// The plan leaves out any of these that today's nodes have no room for.
 	if asked := p.requestedProposals(); asked != p.adopted {
 		warn("The plan does not count on all that the policy adopts, as %s. Add nodes first.", p.arrange(asked).obstacles[0])
 	}
@@ -29,6 +31,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 		warn("The history spans only %s, so it may have missed a weekly peak.", sizing.FormatDuration(u.Window()))
 	}
 	changed := slices.ContainsFunc(doc.Workloads, func(w v1alpha1.WorkloadPlan) bool { return w.Changed })
+	// Advertised is set only if nodes are overcommitted, that is, they show the scheduler more allocatable than they have.
 	if doc.Before.Advertised.CPU != nil {
 		warn("Some nodes advertise more than they have. The plan counts only on what they have. " +
 			"Lower their ratio to 1 before you lower requests: together, the two would spend the same slack twice.")
@@ -41,6 +44,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	}
 	if b := doc.Backtest; b != nil && changed {
 		for r, m := range []*v1alpha1.Margin{b.CPU, b.Memory} {
+			// A margin turns usage into a request. Held is false if every margin overloaded nodes more often than the preset allows.
 			if m != nil && !m.Held {
 				warn("No %s margin held in the backtest, so the widest was used. "+
 					"Usage is changing faster than its history foretells.", cluster.Resource(r))
@@ -91,7 +95,8 @@ func (p *Plan) daemonWarnings() []string {
 		strings.Join(names, ", ") + "."}
 }
 
-// platformWarnings names a moved pod that the scheduler, left to itself, might send to another platform.
+// platformWarnings names a moved pod that the scheduler, left to itself, might send to a node with another OS,
+// architecture or capacity type. These three make up a node's platform.
 func (p *Plan) platformWarnings() []string {
 	// examples has one kept node of each platform.
 	var examples []*cluster.Node

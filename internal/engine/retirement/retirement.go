@@ -55,7 +55,7 @@ type Verdict struct {
 	Reason string
 	// Pins lists everything that forbids retiring the node, without repeats.
 	Pins []cluster.Pin
-	// Emptied marks a spare whose pods move to other nodes, so that all its room stands by.
+	// Emptied marks a spare whose pods move to other nodes, so that its room is free when it is uncordoned.
 	Emptied bool
 	// Held marks a spare that keeps its pods. It is closed during the drain, so that it takes no more.
 	Held bool

@@ -10,10 +10,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// growEffort bounds the attempts to place a pod while a set that works is being extended.
+// growEffort bounds the attempts to place a pod in one call of grow.
 const growEffort = 600_000
 
 // setSearch finds a set of nodes to retire along one order of the candidates.
+//
+// A set works if the pods of its nodes can all be placed on other nodes. A spare is a node that is cordoned with the set
+// and then uncordoned, because the cluster still needs its room, for example for Pending pods or to survive a node failure.
+// A spare is either emptied, which means drained, or held, which means that it keeps its pods.
 type setSearch struct {
 	*Search
 	// order lists the candidates, best to retire first.
@@ -39,8 +43,8 @@ func (s *setSearch) keepZones() {
 	}
 }
 
-// shrink finds a first set that works. It starts from all the nodes that the totals
-// allow, and takes out those whose pods get stuck, until the rest drain.
+// shrink finds a first set that works. It starts from as many candidates as can go while the other nodes' total room
+// still covers the pods' total requests. It then takes out the nodes whose pods get stuck, until the rest drain.
 func (s *setSearch) shrink() {
 	var set []nodeID
 	room := s.totals.room
@@ -61,7 +65,7 @@ func (s *setSearch) shrink() {
 }
 
 // withoutCauses takes out of a set, from its end, nodes that caused a failure.
-// It takes at least some number of them, and enough to give the stuck pods their room back.
+// It stops once it has taken atLeast nodes and their room covers the requests of the stuck pods.
 func (s *setSearch) withoutCauses(set []nodeID, f *failure, atLeast int) []nodeID {
 	lacking, removed := f.unplacedRequests, 0
 	for i := len(set) - 1; i >= 0 && (removed < atLeast || !lacking.Within(cluster.Amounts{})); i-- {
@@ -109,7 +113,7 @@ func memberOf(nodes []nodeID) func(nodeID) bool {
 	return func(n nodeID) bool { return members[n] }
 }
 
-// screen drains the candidates one after another on top of the best outcome, without making room,
+// screen drains the candidates one after another on top of the best outcome, without moving other pods to make room,
 // and returns those for which that works. It is far cheaper than a whole attempt for each.
 func (s *setSearch) screen(candidates []nodeID) (passed []nodeID) {
 	defer s.model.Undo(s.model.Mark())
@@ -131,7 +135,7 @@ func (s *setSearch) screen(candidates []nodeID) (passed []nodeID) {
 }
 
 // tryAdding tries to retire more nodes beside the best set. If that saves no more, it returns the verdict that keeps them.
-// It first lets the best set's spares take pods like any kept node, and then tries again with them standing by.
+// It first lets the best set's spares take pods like any kept node, and if that saves no more, tries again with them cordoned.
 func (s *setSearch) tryAdding(nodes []nodeID) (verdict Verdict, added bool) {
 	set := slices.Concat(s.best.retired, nodes)
 	room := s.totals.room

@@ -13,6 +13,7 @@ import (
 // there: no node is overfilled by raised requests, and each Pending pod that fits has a place.
 // It returns the workloads whose raised requests found no room.
 func (s *Search) Settle() (withoutRoom []*cluster.Workload) {
+	// blame adds to withoutRoom the workload of each of the pods whose requests the plan raises.
 	blame := func(pods ...podID) {
 		for _, p := range pods {
 			if w := s.pods[p].Workload; s.grown(p) && !slices.Contains(withoutRoom, w) {
@@ -34,6 +35,8 @@ func (s *Search) Settle() (withoutRoom []*cluster.Workload) {
 		}
 	}
 	s.pending = stillPending
+	// The extras are replicas that do not exist today. They and the Pending pods count as without room only if
+	// their raised requests would not fit even on an empty node.
 	for _, p := range slices.Concat(s.pending, s.extras) {
 		if s.grown(p) && !s.fitsAnEmptyNode(p) {
 			blame(p)
@@ -52,8 +55,8 @@ func (s *Search) fitsAnEmptyNode(p podID) bool {
 	return false
 }
 
-// overfilled reports whether a node is past its allocatable, or past the cap on its commitment, because of
-// the plan: in a resource of which the plan raises a request on the node, or lowers the node's allocatable.
+// overfilled reports whether the plan has made a node's requests exceed its allocatable, or the share of it that
+// caps.Commitment allows. A resource counts only if the plan raises a request for it on the node, or lowers the node's allocatable.
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free, allocatable := s.model.Free(n), s.cluster.Nodes[n].Allocatable
 	for r := range cluster.Resources {
@@ -72,7 +75,8 @@ func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	return false
 }
 
-// placer places pods under one set of caps, and makes room for them where it must.
+// placer places pods under one set of caps, which are limits on how full a node may get.
+// If a pod fits nowhere, the placer may move smaller pods to make room for it.
 type placer struct {
 	search *Search
 	drain  *whatif.Drain

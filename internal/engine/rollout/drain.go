@@ -20,7 +20,8 @@ type Step struct {
 	// Forbidden lists the nodes that the scheduler might choose for them, although they have another
 	// OS, architecture or capacity type. These must be cordoned until the pods have been replaced.
 	Forbidden []*cluster.Node
-	// Release is a spare that has to take pods again before the drain can go on.
+	// Release is a spare that must be uncordoned before the drain can go on.
+	// A spare is a node that stays in the cluster, and is cordoned during the drain to keep its room free.
 	Release *cluster.Node
 	// Wait describes an obstacle that may pass by itself, and Stuck describes one that will not.
 	Wait, Stuck string
@@ -41,7 +42,8 @@ func newDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) *drain {
 	return d
 }
 
-// NextStep takes up to size pods off the nodes, which must be cordoned, largest first.
+// NextStep chooses up to size pods to evict, largest first, from the nodes that closed.Drained returns.
+// Those nodes must already be cordoned.
 func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
 	d := newDrain(c, p, closed)
 	step := d.nextStep(size)
@@ -63,6 +65,7 @@ func (d *drain) nextStep(size int) (step Step) {
 			return step
 		}
 		pod := d.model.Pod(id).Pod
+		// A pin is a reason, other than a disruption budget, why a pod may not be evicted.
 		if pin := pinOf(pod, d.policy); pin != "" {
 			return Step{Stuck: fmt.Sprintf("pod %s holds node %s: %s", pod, pod.NodeName, pin)}
 		}

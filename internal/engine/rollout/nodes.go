@@ -13,7 +13,8 @@ import (
 // Closed names the nodes that are cordoned for a drain.
 type Closed struct {
 	Retiring []string
-	// Spares are uncordoned afterwards, to stand by. All but the Held ones are drained too.
+	// Spares stay in the cluster, and are uncordoned after the drain so that their free room can be used.
+	// Held lists the spares that keep their pods. The other spares are drained.
 	Spares, Held []string
 }
 

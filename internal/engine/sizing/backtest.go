@@ -14,6 +14,7 @@ import (
 const shiftFactor = 1.3
 
 // backtest is a simulated cluster on which margins are tested against the usage history.
+// A margin turns a container's usage into a request: it picks a level of usage, and multiplies it by a factor.
 //
 // The scheduler may fill any node completely, with any mix of pods. So pods are placed on simulated nodes without
 // regard to when they peak, and a node is overloaded at a step if its pods together use more than they request.
@@ -30,7 +31,8 @@ type backtest struct {
 	byProfile  map[*usage.Profile]*testContainer
 
 	nodes []*testNode
-	// nodesNeeded is how many nodes one copy of the pods fills, when each uses its high level.
+	// nodesNeeded is how many nodes the pods fill if each is placed once, at its testPod.size.
+	// The backtest may place the pods several times in different random orders, so nodes can be longer than that.
 	nodesNeeded int
 	// nodesOfPod lists, by Pod.Index, the simulated nodes that hold a copy of the pod.
 	nodesOfPod [][]*testNode
@@ -63,7 +65,7 @@ func (c *testContainer) request(allowed marginRange, r cluster.Resource, m Margi
 type testPod struct {
 	// index is the real pod's position in Cluster.Pods.
 	index int
-	// size is what the pod is placed by: the high use of the containers that take part, plus the requests of the others.
+	// size is what the pod is placed by: the Levels.High of the containers that take part, plus the requests of the others.
 	size       cluster.Amounts
 	containers []*testContainer
 }
@@ -133,7 +135,8 @@ func (b *backtest) addWorkload(w *cluster.Workload, class v1alpha1.Class) testPo
 
 // takesPart reports whether a container helps to choose a resource's margin.
 //
-// The scope and exclusions are ignored here, so that they do not change the sizes of other workloads.
+// A workload takes part even if the policy excludes it, or the plan is limited to other namespaces or labels.
+// Otherwise those choices would change the sizes of other workloads.
 // A container whose usage is not steady, or whose replicas are unequal, gets the margin but does not help to choose it.
 // Its request does not match its history, so it would lend the others room that they will not have.
 func (b *backtest) takesPart(w *cluster.Workload, class v1alpha1.Class, c *Container, r cluster.Resource) bool {

@@ -26,11 +26,13 @@ const (
 )
 
 // proposeMemory sets the memory request and limit by the container's class, and then raises them to cover its JVM
-// heap, its program's settings and its OOM kills.
+// heap, its program's settings and its OOM kills. In this file, to cover an amount means to be large enough for it.
 func (p *proposal) proposeMemory() {
+	// p.levels.Peak is the peak of the usage that the container is sized on. PeakEver also includes older usage.
 	peak := max(p.c.Profile.PeakEver, p.levels.Peak)
 	limited := p.todayLimit > 0 || p.class == v1alpha1.ClassCritical || p.Policy.Sizing.MemoryLimits == v1alpha1.LimitsAdd
 	p.leastLimit = int64(math.Ceil(p.c.Profile.PeakEver))
+	// covered is the reason why the request must be above the peak, or "" if it need not be.
 	covered := p.whyCovered()
 	switch {
 	case covered != "" && limited && p.limitFollowsRequest():
@@ -57,6 +59,7 @@ func (p *proposal) proposeMemory() {
 
 // coverPeakMemory requests more than the container has used, and leaves its limit to proposeMemoryLimit.
 func (p *proposal) coverPeakMemory(peak float64, why string) {
+	// If memory use has dropped for good, as after a release, the peak from before the drop is ignored.
 	if shift := p.c.Profile.Shifts[cluster.Memory]; shift != nil && shift.Factor < 1 {
 		peak = p.levels.Peak
 	}
@@ -76,9 +79,11 @@ func (p *proposal) limitFollowsRequest() bool {
 }
 
 // proposeMemoryAfterKill raises the memory of a container that is being killed, and has too little history to be sized.
+// lack says what history is missing.
 func (p *proposal) proposeMemoryAfterKill(lack string) {
 	p.note("%s, so it can only grow", lack)
 	p.request, p.limit = p.todayRequest, p.todayLimit
+	// held records that the usage did not decide the request, which may therefore be too low.
 	p.held = true
 	p.equalsLimit = p.todayLimit > 0 && p.w.Shape.QoS == corev1.PodQOSGuaranteed
 	peak := p.todayRequest
@@ -112,6 +117,7 @@ func (p *proposal) proposeMemoryLimit(peak float64) {
 	margin := p.Policy.Sizing.LimitMargin
 	least := max(peak*margin, float64(minRequest(cluster.Memory)))
 	roomy, formula := roomyLimit(peak, p.levels.Median, p.Margins.MemoryLimit)
+	// why is a reason to lower the limit, or "". confined is set if a lower limit protects other pods on the node.
 	why := cmp.Or(p.w.confined, p.whyLimitHoldsRequest())
 	switch {
 	case p.byPercentile() || (p.todayLimit > 0 && p.todayLimit < least):

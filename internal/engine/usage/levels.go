@@ -1,6 +1,7 @@
 package usage
 
 // Levels summarises a container's use of one resource over a stretch of history.
+// A step is one sampling interval of that history.
 //
 // CPU is pooled over the replicas. Memory is that of the fullest replica at
 // each step, since one size has to hold every one of them.
@@ -27,6 +28,7 @@ type levelStats struct {
 	bestHour float64
 }
 
+// levels returns the Levels so far, with Busy set to the overall mean. Levels.setBusy later gives Busy and High their final values.
 func (m *levelStats) levels() Levels {
 	if m.steps == 0 {
 		return Levels{}
@@ -50,8 +52,8 @@ type movingMean struct {
 	sum         float64
 }
 
-// addAll adds a column that starts at the step first. It returns the highest mean of a full ring in that column, or
-// zero if the ring was never full.
+// addAll adds the values of consecutive steps, starting at the step first. It returns the highest mean that a full ring
+// had while they were added, or zero if the ring was never full.
 func (m *movingMean) addAll(first int, values []float32) float64 {
 	// The fields are copied so that they stay in registers.
 	ring := m.ring

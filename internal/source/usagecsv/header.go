@@ -21,7 +21,8 @@ type layout struct {
 	index [columnCount]int
 	// scale is the size of each column's unit, in cores or bytes.
 	scale [columnCount]float64
-	// A row must have at least required fields, and every field after the first width must be empty.
+	// width is the number of fields in the header. Any further field of a row must be empty.
+	// required is the number of fields that a row needs in order to reach every required column.
 	width, required int
 	// wholePods is whether there is no column for the container, as in kubectl top without --containers.
 	wholePods bool
@@ -60,6 +61,7 @@ func (l *layout) assign(fields []string, aliases bool) (repeated error) {
 		if h.column == columnCount || h.alias != aliases || placed[h.column] >= 0 {
 			continue
 		}
+		// The columns after oomKills, which are date and name, may be repeated. The last such field is used.
 		if first := l.index[h.column]; first >= 0 && h.column <= oomKills {
 			repeated = fmt.Errorf("the header has the column %s twice, as %s and %s",
 				h.column, quote(fields[first]), quote(field))
@@ -81,6 +83,8 @@ func (l *layout) fillIn(fields []string) {
 		l.index[pod] = l.index[name]
 		l.wholePods = true
 	}
+	// If there is no timestamp column, the date column is used as the timestamp. The date stays a separate column
+	// only beside a timestamp that is named by an alias, such as "time", which may hold only the time of day.
 	switch at := l.index[timestamp]; {
 	case at < 0:
 		l.index[timestamp] = l.index[date]

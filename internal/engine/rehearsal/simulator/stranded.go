@@ -87,7 +87,7 @@ func hardTaints(n *cluster.Node) (count int) {
 	return count
 }
 
-// deficit returns the room that the nodes lack, in sum, for one pod like this on each of them.
+// deficit returns a pod's requests minus a node's free room, summed over the nodes whose status is Open.
 func (d strandedDetector) deficit(p *pod) (deficit cluster.Amounts) {
 	model := d.sim.model
 	for _, n := range d.sim.nodes {

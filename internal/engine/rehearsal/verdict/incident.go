@@ -15,7 +15,7 @@ type Incident struct {
 	Resource cluster.Resource
 	// Count is how often an incident of this kind hit the workload on this node.
 	Count int
-	// Deficit is set for a Pending pod. It is the most room that the nodes lacked, in sum, for one such pod on each of them.
+	// Deficit is set for a Pending pod. It is the largest Record.Deficit of the merged records, in each resource.
 	Deficit cluster.Amounts
 }
 

@@ -1,8 +1,10 @@
 // Package verdict decides whether a simulated cluster is safe.
 //
+// An incident is an event that does harm, such as an OOM kill or an eviction. A step is one interval of the usage history.
+//
 // Every cluster is compared with a baseline, which is today's cluster under the history with no scenario. An incident
-// is new unless the baseline has one like it within a step either way. Only a new incident makes a verdict unsafe,
-// and a verdict of safe also needs enough history.
+// is new unless the baseline has one like it within a step either way, which is then said to excuse it.
+// Only a new incident makes a verdict unsafe, and a verdict of safe also needs enough history.
 package verdict
 
 import (
@@ -30,7 +32,8 @@ type Record struct {
 	v1alpha1.Event
 	// Workload is nil for an event of a node or of the scenario.
 	Workload *cluster.Workload
-	// Excused marks an incident that is never new: the input itself shows it, or the scenario is meant to cause it.
+	// Excused marks an incident that is never new, even if the baseline has none like it:
+	// the input itself shows it, or the scenario is meant to cause it.
 	Excused bool
 	// Leaking is set if the scenario makes the workload leak at the time.
 	Leaking bool
@@ -40,7 +43,7 @@ type Record struct {
 	CPUShare float64
 	// NodeOutOfCPU is set if a pod is starved by its neighbours, and not only by its own limit.
 	NodeOutOfCPU bool
-	// Deficit is set for a Pending pod. It is the room that the nodes lack, in sum, for one such pod on each of them.
+	// Deficit is set for a Pending pod. It is the pod's requests minus a node's free room, summed over the nodes whose status is Open.
 	Deficit cluster.Amounts
 }
 
@@ -72,7 +75,7 @@ type Journal struct {
 	// Timeline lists the judged events in order. Omitted counts the events that it had no room for.
 	Timeline []v1alpha1.Event
 	Omitted  int
-	// Casualties counts all judged events, including the omitted ones.
+	// Casualties counts the judged incidents by kind, including the omitted ones.
 	Casualties v1alpha1.Casualties
 	// Incidents has the first new incident of each kind, workload and node.
 	Incidents []Incident
@@ -104,7 +107,7 @@ func NewJournal() *Journal {
 // Add adds a record to the current step. The caller may go on filling it in until the step ends.
 func (j *Journal) Add(r *Record) { j.current = append(j.current, r) }
 
-// Full reports whether the timeline takes no more events of a kind. The cause of such an event is never read.
+// Full reports whether the timeline takes no more events of a kind. The caller can then skip formatting the event's cause.
 func (j *Journal) Full(kind v1alpha1.EventKind) bool {
 	return j.listed[category{kind, false}] == MaxListedPerKind && (!kind.Incident() || j.listed[category{kind, true}] == MaxListedPerKind)
 }
