@@ -250,7 +250,7 @@ const (
 // Admits reports whether a node in this state takes batch.
 func (s AdmissionState) Admits() bool { return s == StateOpen || s == StateHolding }
 
-// Admission is the controller's decision for a node. In Observe mode it is what would be.
+// Admission is the controller's decision for a node. In Observe mode it shows what Enforce mode would do.
 //
 // +kubebuilder:object:generate=true
 type Admission struct {

@@ -142,7 +142,7 @@ type CPUSettings struct {
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	TargetPercent int32 `json:"targetPercent,omitempty"`
-	// PressurePercent is the share of time that an online pod may wait for CPU before the agent answers.
+	// PressurePercent is the share of time that an online pod may wait for CPU before the agent acts against batch.
 	// +kubebuilder:default=25
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -181,7 +181,7 @@ type MemorySettings struct {
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	EmergencyPercent int32 `json:"emergencyPercent,omitempty"`
-	// PressurePercent is the share of time that an online pod may wait for memory before the agent answers.
+	// PressurePercent is the share of time that an online pod may wait for memory before the agent acts against batch.
 	// +kubebuilder:default=10
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -225,7 +225,7 @@ type Prediction struct {
 
 // SoftLimit makes the kernel reclaim from an online pod that is far over its request.
 type SoftLimit struct {
-	// PercentOfRequest places the limit.
+	// PercentOfRequest is the soft limit, as a percentage of the pod's memory request.
 	// +kubebuilder:default=150
 	// +kubebuilder:validation:Minimum=100
 	// +kubebuilder:validation:Maximum=1000
@@ -243,7 +243,7 @@ const (
 	ConditionBatchWaiting = "BatchWaiting"
 )
 
-// ColocationPoolStatus sums up a pool's nodes. In Observe mode it is what would be.
+// ColocationPoolStatus sums up a pool's nodes. In Observe mode it shows what Enforce mode would do.
 //
 // +kubebuilder:object:generate=true
 type ColocationPoolStatus struct {

@@ -285,7 +285,7 @@ type NodePlan struct {
 	Zone         string     `json:"zone,omitempty"`
 	InstanceType string     `json:"instanceType,omitempty"`
 	MonthlyCost  float64    `json:"monthlyCost"`
-	// Emptied marks a kept node that is drained too, and then uncordoned to stand by.
+	// Emptied marks a kept node that is drained too, and then uncordoned as an empty spare.
 	Emptied bool `json:"emptied,omitempty"`
 	// Held marks a kept node that is cordoned during the drain but not drained, and so stands by with the room that it has.
 	Held bool `json:"held,omitempty"`

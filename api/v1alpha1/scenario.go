@@ -22,7 +22,7 @@ type ScenarioEvent struct {
 	// traffic with no For, and otherwise its busiest moment.
 	At *Duration `json:"at,omitempty"`
 	// For is how long it lasts: by default 1d for a leak, 6h for batch, to the
-	// end for traffic, and otherwise 1h. Upgrades and rollouts take what they take.
+	// end for traffic, and otherwise 1h. An upgrade or a rollout lasts until it is complete.
 	For Duration `json:"for,omitzero"`
 	// DeleteAfter is when lost nodes are deleted, as a cloud does once their
 	// machines are gone. By default they stay, and come back.
@@ -110,7 +110,7 @@ type Assumptions struct {
 	Kubelets []KubeletRule `json:"kubelets,omitempty"`
 	// Colocation is the pool that batch runs in. The default is every node, in Enforce mode.
 	Colocation *ColocationPoolSpec `json:"colocation,omitempty"`
-	// Online, if present, is run from the start on both clusters, in Enforce mode.
+	// Online, if present, is run from the start on today's cluster and on the planned one, in Enforce mode.
 	Online *OnlinePoolSpec `json:"online,omitempty"`
 }
 

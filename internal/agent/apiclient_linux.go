@@ -64,8 +64,8 @@ func watch(client rest.Interface, resource, name string, example runtime.Object)
 	return w
 }
 
-// changed reports whether the object has changed since the last call. It is false until the first list has been read.
-func (w *objectWatch) changed() bool { return w.informer.HasSynced() && !w.read.Swap(true) }
+// takeChange reports whether the object has takeChange since the last call. It is false until the first list has been read.
+func (w *objectWatch) takeChange() bool { return w.informer.HasSynced() && !w.read.Swap(true) }
 
 func newAPIClient(ctx context.Context, o Options) (*apiClient, error) {
 	config, err := o.Connect()
@@ -108,7 +108,7 @@ func (c *apiClient) start(ctx context.Context, workers *sync.WaitGroup) {
 // changedPods returns the node's pods if the inventory has changed. A missing inventory counts as no change, so that
 // batch pods are never mistaken for online ones.
 func (c *apiClient) changedPods() (pods []*colocation.Pod, changed bool) {
-	if !c.inventory.changed() {
+	if !c.inventory.takeChange() {
 		return nil, false
 	}
 	for _, object := range c.inventory.store.List() {
@@ -120,7 +120,7 @@ func (c *apiClient) changedPods() (pods []*colocation.Pod, changed bool) {
 
 // changedNode returns the ColocationNode if it has changed. It returns nil and true if the object does not exist.
 func (c *apiClient) changedNode() (node *v1alpha1.ColocationNode, changed bool) {
-	if !c.node.changed() {
+	if !c.node.takeChange() {
 		return nil, false
 	}
 	for _, object := range c.node.store.List() {

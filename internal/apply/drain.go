@@ -18,7 +18,7 @@ import (
 // drain evicts pods in steps until the retiring nodes are empty. It reads the cluster again before it decides each step,
 // once the last step's pods have been replaced. closed names the cordoned nodes: those that retire, and the spares,
 // which stay in the cluster and are cordoned only to keep their room free.
-func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
+func (r *run) drain(ctx context.Context, closed rollout.CordonedNodes) error {
 	retiring := closed.Retiring
 	for len(retiring) > 0 {
 		// This uncordons the nodes that move cordoned for the previous step.
@@ -41,7 +41,7 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 				return moving, nil
 			}
 			step = rollout.NextStep(r.cluster, r.policy, closed, r.EvictAtOnce)
-			if len(step.Evict) == 0 && step.Release == nil && step.Stuck+step.Wait == "" && r.podsToDrain(retiring) > 0 {
+			if len(step.Evict) == 0 && step.Uncordon == nil && step.Stuck+step.Wait == "" && r.podsToDrain(retiring) > 0 {
 				return "pods on the retiring nodes have yet to end", nil
 			}
 			return step.Wait, nil
@@ -50,8 +50,8 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 		case err != nil:
 		case step.Stuck != "":
 			err = &StoppedError{step.Stuck}
-		case step.Release != nil:
-			err = r.revert(ctx, samePurposeAndObject(v1alpha1.Edit{Purpose: v1alpha1.PurposeSpare, Object: step.Release.Ref()}))
+		case step.Uncordon != nil:
+			err = r.revert(ctx, samePurposeAndObject(v1alpha1.Edit{Purpose: v1alpha1.PurposeSpare, Object: step.Uncordon.Ref()}))
 		case len(step.Evict) == 0:
 			return nil
 		default:
@@ -67,8 +67,8 @@ func (r *run) drain(ctx context.Context, closed rollout.Closed) error {
 // move carries out one step of a drain: it evicts the step's pods, and waits for their replacements.
 // It first cordons the nodes that the replacements must not be scheduled to.
 func (r *run) move(ctx context.Context, step rollout.Step) error {
-	if step.Hold != nil {
-		if err := r.cordon(ctx, v1alpha1.PurposeRoom, step.Hold.Name); err != nil {
+	if step.CordonForRoom != nil {
+		if err := r.cordon(ctx, v1alpha1.PurposeRoom, step.CordonForRoom.Name); err != nil {
 			return err
 		}
 	}

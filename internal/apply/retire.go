@@ -61,7 +61,7 @@ func (r *run) drainWasCutShort() bool {
 }
 
 // cordonAndDrain cordons all of the nodes first, so that no pod moves twice, and then drains them.
-func (r *run) cordonAndDrain(ctx context.Context, closed rollout.Closed) error {
+func (r *run) cordonAndDrain(ctx context.Context, closed rollout.CordonedNodes) error {
 	open := func(name string) bool { return !r.cluster.Node(name).Cordoned }
 	if r.podsToDrain(closed.Retiring) == 0 && !slices.ContainsFunc(closed.Retiring, open) {
 		return nil
@@ -82,7 +82,7 @@ func (r *run) cordonAndDrain(ctx context.Context, closed rollout.Closed) error {
 }
 
 // checkRoom returns an error unless the pods that are there now would fit on the nodes that stay.
-func (r *run) checkRoom(closed rollout.Closed) error {
+func (r *run) checkRoom(closed rollout.CordonedNodes) error {
 	if missing := pools.Lacking(r.cluster, r.plan.Proposals); missing != "" {
 		return &StoppedError{"the plan's nodes count on its pool split, and " + missing + "; take the runbook's steps for it first"}
 	}
@@ -111,7 +111,7 @@ func (r *run) checkRoom(closed rollout.Closed) error {
 
 // foreignCordons returns a clause for a message. It names the nodes to drain that someone else has cordoned, which
 // Plimsoll does not uncordon.
-func (r *run) foreignCordons(closed rollout.Closed) string {
+func (r *run) foreignCordons(closed rollout.CordonedNodes) string {
 	nodes := slices.DeleteFunc(closed.Drained(), func(name string) bool {
 		node := r.cluster.Node(name)
 		return !node.Cordoned || r.journal.has(func(e v1alpha1.Edit) bool { return e.Object == node.Ref() })
@@ -123,7 +123,7 @@ func (r *run) foreignCordons(closed rollout.Closed) string {
 }
 
 // plannedMoves counts the moves off the drained nodes that the plan lists.
-func plannedMoves(plan *v1alpha1.Plan, closed rollout.Closed) int {
+func plannedMoves(plan *v1alpha1.Plan, closed rollout.CordonedNodes) int {
 	drained := closed.Drained()
 	return len(slices.DeleteFunc(slices.Clone(plan.Moves), func(move v1alpha1.Move) bool { return !slices.Contains(drained, move.From) }))
 }

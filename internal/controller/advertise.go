@@ -61,9 +61,9 @@ type advertiser struct {
 	settle time.Duration
 	// advertisers has an *online.Advertiser by node name. Only that node's reconciliation uses it.
 	advertisers sync.Map
-	// policyLapses counts the times that a kubelet has reset a node's allocatable, which the admission policy should
+	// allocatableResets counts the times that a kubelet has reset a node's allocatable, which the admission policy should
 	// prevent.
-	policyLapses atomic.Int64
+	allocatableResets atomic.Int64
 }
 
 // advertise sets a node's allocatable from its ratios and its pods. It returns the node's holdings after that write,
@@ -75,7 +75,7 @@ func (a *advertiser) advertise(
 	nodeAdvertiser := stored.(*online.Advertiser)
 	h := resourcesOf(node, pods, incoming, report)
 	if h.Advertised != cluster.AmountsOf(node.Status.Allocatable) {
-		a.policyLapses.Add(1)
+		a.allocatableResets.Add(1)
 	}
 	offer := nodeAdvertiser.Advertise(time.Now(), a.settle, h, ratios)
 	if !h.Advertised.Within(offer.Allocatable) { // The cache may lack a pod that has just been placed.

@@ -122,7 +122,7 @@ func addComponents(ctx context.Context, manager ctrl.Manager, certificate *certi
 	manager.GetWebhookServer().Register("/convert", &admission.Webhook{Handler: &converter{cache: manager.GetCache(), live: live}})
 
 	advertiser := &advertiser{writer: cached.Status(), live: live, settle: online.Settle}
-	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), policyLapses: &advertiser.policyLapses}
+	collector := &collector{cache: manager.GetCache(), elected: manager.Elected(), policyLapses: &advertiser.allocatableResets}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector, evictor.Removed)
 	serveMetrics, err := metrics.Listen(o.MetricsAddress, prometheus.Gatherers{registry, ctrlmetrics.Registry})
@@ -138,7 +138,7 @@ func addComponents(ctx context.Context, manager ctrl.Manager, certificate *certi
 		},
 		&poolReconciler{Client: cached, events: evictor.Events},
 		&strandedReconciler{Client: cached, evictor: evictor},
-		&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, policyLapses: &advertiser.policyLapses},
+		&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, policyLapses: &advertiser.allocatableResets},
 		&reservationReconciler{
 			Client: cached, live: live, snapshots: snapshots, events: evictor.Events,
 			namespace: o.Namespace, image: o.PlaceholderImage,

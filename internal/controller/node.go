@@ -132,7 +132,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 		incoming.requests = incoming.requests.Max(daemonRequests(pods))
 	}
 	// Running pods may depend on the advertised allocatable, so it is kept up even if the writes above have failed.
-	holdings, offer, err := r.advertise(ctx, &node, pods, incoming.requests, colocationNode.Status.Agent, ratios)
+	resources, offer, err := r.advertise(ctx, &node, pods, incoming.requests, colocationNode.Status.Agent, ratios)
 	if err := errors.Join(specErr, inventoryErr, err); err != nil {
 		return 0, err
 	}
@@ -141,7 +141,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	if err := r.record(ctx, colocationNode, &decision.Admission, heat); err != nil {
 		return 0, err
 	}
-	r.metrics.set(colocationNode, holdings, pods)
+	r.metrics.set(colocationNode, resources, pods)
 	taints := onlineTaints{
 		hot: heat != nil && pool.Spec.Mode == v1alpha1.ModeEnforce,
 		handingOver: slices.ContainsFunc(reservations.Items, func(res v1alpha1.Reservation) bool {

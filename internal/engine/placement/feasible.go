@@ -57,7 +57,7 @@ func (c *cycle) keepFeasible(nodes []NodeID) []NodeID {
 	// The steps above do not check host ports, attach limits or extended resources, none of which a plain pod uses.
 	// Nor do they check pod affinity, or the policy's caps on a node's pod count and requests. keepWithRoom has checked Caps.Load.
 	capsBesidesLoad := c.Caps != Caps{Load: c.Caps.Load}
-	if !c.pod.plain || len(c.affinity) > 0 || capsBesidesLoad {
+	if !c.pod.onlyCPUAndMemory || len(c.affinity) > 0 || capsBesidesLoad {
 		nodes = slices.DeleteFunc(nodes, func(n NodeID) bool { return c.filter(n) != 0 })
 	}
 	return nodes

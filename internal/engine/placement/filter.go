@@ -69,7 +69,7 @@ func (c *cycle) passesGivenRoom(id NodeID) bool {
 	switch {
 	case c.static.nodes[id].failed != 0 || (c.hasCaps && c.filterCaps(id) != 0):
 		return false
-	case !c.pod.plain:
+	case !c.pod.onlyCPUAndMemory:
 		return c.filter(id) == 0
 	default:
 		return !c.hasPodRules || c.filterPodRules(id) == 0
@@ -119,7 +119,7 @@ func (n *node) hasPortConflict(p *pod) bool {
 
 // lacksOtherResources reports whether a node has too little of any resource other than CPU and memory.
 func (n *node) lacksOtherResources(p *pod) bool {
-	if p.plain {
+	if p.onlyCPUAndMemory {
 		return false
 	}
 	for name, amount := range p.Shape.Other {

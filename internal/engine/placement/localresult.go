@@ -67,15 +67,15 @@ type localResults struct {
 
 // localResultsKey is all that a localResult depends on in a pod.
 type localResultsKey struct {
-	static   *static
-	requests cluster.Amounts
-	plain    bool
+	static           *static
+	requests         cluster.Amounts
+	onlyCPUAndMemory bool
 }
 
 // updateLocalResults brings the model's cache up to date for the cycle's pod, and returns it.
 func (c *cycle) updateLocalResults() *localResults {
 	results := &c.localResults
-	key := localResultsKey{c.static, c.pod.Shape.Requests, c.pod.plain}
+	key := localResultsKey{c.static, c.pod.Shape.Requests, c.pod.onlyCPUAndMemory}
 	changed, complete := c.changedNodes.readSince(&results.position)
 	if complete && key == results.key {
 		for _, n := range changed {
@@ -100,7 +100,7 @@ func (c *cycle) localResult(n NodeID) localResult {
 	switch {
 	case requested.status != Open:
 		return notOpen
-	case failed == 0 && c.pod.plain:
+	case failed == 0 && c.pod.onlyCPUAndMemory:
 		return c.roomResult(requested)
 	case failed.Has(NotNamed):
 		return failsName

@@ -113,8 +113,8 @@ type pod struct {
 	// static is nil until the pod is first tried on a node.
 	static      *static
 	terminating bool
-	// plain is true if the pod takes only CPU, memory and a pod slot: no host port, volume or extended resource.
-	plain bool
+	// onlyCPUAndMemory is true if the pod takes only CPU, memory and a pod slot: no host port, volume or extended resource.
+	onlyCPUAndMemory bool
 }
 
 // New binds each pod to the node that it is on today, whether or not it fits there.
@@ -145,7 +145,7 @@ func New(c *cluster.Cluster, pods []Pod) *Model {
 func newPod(p Pod) pod {
 	p.Load = p.Load.Max(p.Shape.Requests)
 	plain := len(p.Shape.Other) == 0 && len(p.Constraints.HostPorts) == 0 && len(p.Volumes) == 0
-	return pod{Pod: p, node: Nowhere, terminating: p.Terminating, plain: plain}
+	return pod{Pod: p, node: Nowhere, terminating: p.Terminating, onlyCPUAndMemory: plain}
 }
 
 // KeepPlatforms makes the model refuse the nodes whose OS, architecture or capacity type the policy does not

@@ -109,7 +109,7 @@ func (m *Model) account(p *pod, sign int) {
 	m.updateRoom(p.node)
 	m.antiAffinity.addPods(p.class, p.node, int32(sign))
 	p.class.addPods(p.node, int32(sign), p.terminating)
-	if !p.plain {
+	if !p.onlyCPUAndMemory {
 		n.accountOthers(p, sign)
 	}
 }

@@ -85,9 +85,9 @@ type Search struct {
 	podPins [][]cluster.Pin
 	// pending lists the pods that have no node, in the order of the scheduler's queue.
 	pending []podID
-	// extras lists the replicas that do not exist today, largest first.
-	extras   []podID
-	overTime demandOverTime
+	// futureReplicas lists the replicas that do not exist today, largest first.
+	futureReplicas []podID
+	overTime       demandOverTime
 	// withAffinity lists the pods whose required pod affinity holds before any drain.
 	withAffinity []podID
 	// displaced holds the pods that Settle has moved off overfilled nodes.
@@ -123,7 +123,7 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 		s.podPins[i] = disruption.EvictionBlockers(p, pod.Pod)
 		switch {
 		case pod.Extra:
-			s.extras = append(s.extras, podID(i))
+			s.futureReplicas = append(s.futureReplicas, podID(i))
 		case pod.Waiting():
 			s.pending = append(s.pending, podID(i))
 		case pod.PerNode && pod.Node != nil:
@@ -131,7 +131,7 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 		}
 	}
 	s.roomRules = s.newRoomRules()
-	s.model.SortLargestFirst(s.extras)
+	s.model.SortLargestFirst(s.futureReplicas)
 	s.model.SortLargestFirst(s.pending)
 	slices.SortStableFunc(s.pending, func(a, b podID) int { return cmp.Compare(pods[b].Priority, pods[a].Priority) })
 	return s

@@ -37,7 +37,7 @@ func (s *Search) Settle() (withoutRoom []*cluster.Workload) {
 	s.pending = stillPending
 	// The extras are replicas that do not exist today. They and the Pending pods count as without room only if
 	// their raised requests would not fit even on an empty node.
-	for _, p := range slices.Concat(s.pending, s.extras) {
+	for _, p := range slices.Concat(s.pending, s.futureReplicas) {
 		if s.grown(p) && !s.fitsAnEmptyNode(p) {
 			blame(p)
 		}

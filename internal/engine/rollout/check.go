@@ -12,7 +12,7 @@ import (
 
 // CheckDrain plays a whole drain on the pods that are there now, before any of its nodes is cordoned.
 // It makes the choices that NextStep would, and says which pod would be stuck, or returns "".
-func CheckDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) string {
+func CheckDrain(c *cluster.Cluster, p *policy.Policy, closed CordonedNodes) string {
 	d := newDrain(c, p, closed)
 	for _, name := range slices.Concat(closed.Retiring, closed.Spares) {
 		d.model.SetStatus(d.nodeID(name), placement.Closed)

@@ -15,14 +15,14 @@ import (
 type Step struct {
 	// Evict lists pods that each have somewhere to go.
 	Evict []*cluster.Pod
-	// Hold is set if those pods are leaving a kept node to make room there. That node must be cordoned until they have gone.
-	Hold *cluster.Node
+	// CordonForRoom is set if those pods are leaving a kept node to make room there. That node must be cordoned until they have gone.
+	CordonForRoom *cluster.Node
 	// Forbidden lists the nodes that the scheduler might choose for them, although they have another
 	// OS, architecture or capacity type. These must be cordoned until the pods have been replaced.
 	Forbidden []*cluster.Node
-	// Release is a spare that must be uncordoned before the drain can go on.
+	// Uncordon is a spare that must be uncordoned before the drain can go on.
 	// A spare is a node that stays in the cluster, and is cordoned during the drain to keep its room free.
-	Release *cluster.Node
+	Uncordon *cluster.Node
 	// Wait describes an obstacle that may pass by itself, and Stuck describes one that will not.
 	Wait, Stuck string
 }
@@ -32,11 +32,11 @@ type drain struct {
 	model   *clusterModel
 	cluster *cluster.Cluster
 	policy  *policy.Policy
-	closed  Closed
+	closed  CordonedNodes
 	budgets evictionBudgets
 }
 
-func newDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) *drain {
+func newDrain(c *cluster.Cluster, p *policy.Policy, closed CordonedNodes) *drain {
 	d := &drain{model: newClusterModel(c, nil), cluster: c, policy: p, closed: closed, budgets: newEvictionBudgets()}
 	d.model.KeepPlatforms(p)
 	return d
@@ -44,7 +44,7 @@ func newDrain(c *cluster.Cluster, p *policy.Policy, closed Closed) *drain {
 
 // NextStep chooses up to size pods to evict, largest first, from the nodes that closed.Drained returns.
 // Those nodes must already be cordoned.
-func NextStep(c *cluster.Cluster, p *policy.Policy, closed Closed, size int) Step {
+func NextStep(c *cluster.Cluster, p *policy.Policy, closed CordonedNodes, size int) Step {
 	d := newDrain(c, p, closed)
 	step := d.nextStep(size)
 	// A node that is cordoned for one pod may be where another has to go, so only pods with the same forbidden nodes go together.
@@ -66,12 +66,15 @@ func (d *drain) nextStep(size int) (step Step) {
 		}
 		pod := d.model.Pod(id).Pod
 		// A pin is a reason, other than a disruption budget, why a pod may not be evicted.
-		if pin := pinOf(pod, d.policy); pin != "" {
+		if pin := whyNotEvictable(pod, d.policy); pin != "" {
 			return Step{Stuck: fmt.Sprintf("pod %s holds node %s: %s", pod, pod.NodeName, pin)}
 		}
 		mark := d.model.Mark()
 		// A batch pod needs no place to go to, because it may always wait for room.
-		hasPlace := pod.Shape.Colocated() || d.model.Evict(id)
+		hasPlace := pod.Shape.Colocated()
+		if !hasPlace {
+			hasPlace = d.model.Evict(id)
+		}
 		switch {
 		case hasPlace && d.budgets.spend(pod):
 			step.Evict = append(step.Evict, pod)
@@ -111,7 +114,7 @@ func (d *drain) podsToMove() []placement.PodID {
 	}
 	return slices.DeleteFunc(d.model.PodsToDrain(nodes...), func(id placement.PodID) bool {
 		pod := d.model.Pod(id).Pod
-		return d.isSpare(pod.NodeName) && pinOf(pod, d.policy) != ""
+		return d.isSpare(pod.NodeName) && whyNotEvictable(pod, d.policy) != ""
 	})
 }
 
@@ -131,7 +134,7 @@ func (d *drain) forbiddenNodes(pod *cluster.Pod) (nodes []*cluster.Node) {
 func (d *drain) roomRules() whatif.RoomRules {
 	mayMove := func(id placement.PodID) bool {
 		pod := d.model.Pod(id).Pod
-		return d.model.Replaced(id) && pod.Ready && pod.Workload.Replicas() >= 2 && pinOf(pod, d.policy) == ""
+		return d.model.Replaced(id) && pod.Ready && pod.Workload.Replicas() >= 2 && whyNotEvictable(pod, d.policy) == ""
 	}
 	return whatif.RoomRules{MayMove: mayMove, FewestVictims: true}
 }
@@ -142,7 +145,7 @@ func (d *drain) makeRoom(id placement.PodID) (step Step, found bool) {
 	maker := whatif.RoomMaker{Model: d.model.Model, Rules: d.roomRules()}
 	maker.Rules.NewBudget = func() func(*cluster.Pod) bool { return d.budgets.clone().spend }
 	if room, placed := maker.Place(id); placed {
-		step.Hold = d.cluster.Nodes[room.Node]
+		step.CordonForRoom = d.cluster.Nodes[room.Node]
 		for _, victim := range room.Victims {
 			step.Evict = append(step.Evict, d.model.Pod(victim).Pod)
 		}
@@ -153,7 +156,7 @@ func (d *drain) makeRoom(id placement.PodID) (step Step, found bool) {
 	for _, name := range d.closed.Spares {
 		spare := d.cluster.Node(name)
 		if spare != nil && !d.isSpare(pod.NodeName) && d.model.Check(id, d.nodeID(name))&^cordoned == 0 {
-			return Step{Release: spare}, true
+			return Step{Uncordon: spare}, true
 		}
 	}
 	return Step{Stuck: fmt.Sprintf("pod %s would have nowhere to go: %s", pod, d.model.Explain(id))}, false

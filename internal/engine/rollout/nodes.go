@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// Closed names the nodes that are cordoned for a drain.
-type Closed struct {
+// CordonedNodes names the nodes that are cordoned for a drain.
+type CordonedNodes struct {
 	Retiring []string
 	// Spares stay in the cluster, and are uncordoned after the drain so that their free room can be used.
 	// Held lists the spares that keep their pods. The other spares are drained.
@@ -19,7 +19,7 @@ type Closed struct {
 }
 
 // Drained returns the nodes whose pods are to move.
-func (closed *Closed) Drained() []string {
+func (closed *CordonedNodes) Drained() []string {
 	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
 }
 
@@ -33,7 +33,7 @@ type NodeSkip struct {
 func (s NodeSkip) String() string { return "Node " + s.Node + ": " + s.Why }
 
 // Nodes returns the nodes of a plan that can be closed, and says why it skips each of the others.
-func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Closed, skipped []NodeSkip) {
+func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed CordonedNodes, skipped []NodeSkip) {
 	for _, verdict := range plan.Nodes {
 		node := c.Node(verdict.Name)
 		if node == nil || (verdict.Action != v1alpha1.ActionRetire && !verdict.Emptied && !verdict.Held) {
@@ -55,7 +55,7 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Cl
 	}
 	skipped = append(skipped, closed.keepZones(c, p)...)
 	if len(closed.Retiring) == 0 {
-		return Closed{}, skipped
+		return CordonedNodes{}, skipped
 	}
 	return closed, skipped
 }
@@ -66,15 +66,15 @@ func blocker(node *cluster.Node, p *policy.Policy) string {
 		return pins[0].Message
 	}
 	for _, pod := range node.Pods {
-		if pin := pinOf(pod, p); pin != "" {
+		if pin := whyNotEvictable(pod, p); pin != "" {
 			return fmt.Sprintf("pod %s holds it: %s", pod, pin)
 		}
 	}
 	return ""
 }
 
-// pinOf says what forbids evicting a pod, apart from budgets, or returns "".
-func pinOf(pod *cluster.Pod, p *policy.Policy) string {
+// whyNotEvictable says what forbids evicting a pod, apart from budgets, or returns "".
+func whyNotEvictable(pod *cluster.Pod, p *policy.Policy) string {
 	if pins := disruption.WithoutBudgets(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
 		return pins[0].Message
 	}
@@ -82,7 +82,7 @@ func pinOf(pod *cluster.Pod, p *policy.Policy) string {
 }
 
 // keepZones takes out of a drain the nodes without which a zone would have no pods, and says so for each.
-func (closed *Closed) keepZones(c *cluster.Cluster, p *policy.Policy) (skipped []NodeSkip) {
+func (closed *CordonedNodes) keepZones(c *cluster.Cluster, p *policy.Policy) (skipped []NodeSkip) {
 	var drained []*cluster.Node
 	for _, name := range closed.Drained() {
 		drained = append(drained, c.Node(name))

@@ -104,8 +104,8 @@ func TestNextStep(t *testing.T) {
 			b.AddNodes(3, "4/8Gi")[0].Spec.Unschedulable = true
 			tt.setUp(b)
 			c, _, p := b.Build(t)
-			step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10)
-			if got := fmt.Sprintf("evict %v hold %t %s%s", step.Evict, step.Hold != nil, step.Wait, step.Stuck); !strings.Contains(got, tt.want) {
+			step := NextStep(c, p, CordonedNodes{Retiring: []string{"n1"}}, 10)
+			if got := fmt.Sprintf("evict %v hold %t %s%s", step.Evict, step.CordonForRoom != nil, step.Wait, step.Stuck); !strings.Contains(got, tt.want) {
 				t.Errorf("got %q, want %q", got, tt.want)
 			}
 		})
@@ -119,12 +119,12 @@ func TestADrainKeepsPodsOnTheirPlatform(t *testing.T) {
 	nodes[1].Labels["karpenter.sh/capacity-type"] = "spot"
 	b.Deploy("web", fx.Spec("3/1Gi", "-/-"), "n1")
 	c, _, p := b.Build(t)
-	if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10); len(step.Evict) != 1 || len(step.Forbidden) != 1 || step.Forbidden[0].Name != "n2" {
+	if step := NextStep(c, p, CordonedNodes{Retiring: []string{"n1"}}, 10); len(step.Evict) != 1 || len(step.Forbidden) != 1 || step.Forbidden[0].Name != "n2" {
 		t.Errorf("the step is %+v, and it should evict the pod with the spot node cordoned", step)
 	}
 	b.Deploy("db", fx.Spec("3/1Gi", "-/-"), "n3")
 	c, _, p = b.Build(t)
-	if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 10); len(step.Evict) > 0 || step.Stuck == "" {
+	if step := NextStep(c, p, CordonedNodes{Retiring: []string{"n1"}}, 10); len(step.Evict) > 0 || step.Stuck == "" {
 		t.Errorf("only the spot node has room, and the step is %+v", step)
 	}
 }
@@ -215,7 +215,7 @@ func TestALoneReplicaPassesItsBudgetOnlyIfASecondWouldSatisfyIt(t *testing.T) {
 		b.AddNodes(2, "4/8Gi")[0].Spec.Unschedulable = true
 		b.Deploy("sso", fx.Spec("1/1Gi", "-/-"), "n1").Budget(minAvailable)
 		c, _, p := b.Build(t)
-		if step := NextStep(c, p, Closed{Retiring: []string{"n1"}}, 5); len(step.Evict) != evicted {
+		if step := NextStep(c, p, CordonedNodes{Retiring: []string{"n1"}}, 5); len(step.Evict) != evicted {
 			t.Errorf("with minAvailable %s the step is %+v", minAvailable, step)
 		}
 	}

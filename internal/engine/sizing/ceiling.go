@@ -61,6 +61,6 @@ func (c *Container) applyCeiling(r cluster.Resource, ceiling ceiling) {
 		return
 	}
 	v.Request, v.Limit = request, limit
-	v.held = true
+	v.setByConstraint = true
 	v.note("raise held back: %s", ceiling.why)
 }

@@ -46,7 +46,7 @@ func (c *Container) clamp(r cluster.Resource, lr *cluster.LimitRange) {
 	case (limit > 0 && limit < v.leastLimit) || (v.wholeCPUs && request%cluster.Core != 0):
 		c.hold(r, "LimitRange %q does not allow the size that it needs", lr.Name)
 	default:
-		v.held = v.held || request < v.Request
+		v.setByConstraint = v.setByConstraint || request < v.Request
 		v.Request, v.Limit = request, limit
 		v.note("moved within LimitRange %q", lr.Name)
 	}

@@ -84,7 +84,7 @@ func (p *proposal) proposeMemoryAfterKill(lack string) {
 	p.note("%s, so it can only grow", lack)
 	p.request, p.limit = p.todayRequest, p.todayLimit
 	// held records that the usage did not decide the request, which may therefore be too low.
-	p.held = true
+	p.setByConstraint = true
 	p.equalsLimit = p.todayLimit > 0 && p.w.Shape.QoS == corev1.PodQOSGuaranteed
 	peak := p.todayRequest
 	if profile := p.c.Profile; profile != nil && p.Usage.Implausible(profile, cluster.Memory) == "" {

@@ -35,7 +35,7 @@ type proposal struct {
 // propose returns the values that the container's own history calls for.
 func (rec *Recommender) propose(w *Workload, c *Container, r cluster.Resource, class v1alpha1.Class) Value {
 	unchanged := func(why string) Value {
-		return Value{Request: c.Requests[r], Limit: c.Limits[r], held: true, Steps: []string{"unchanged: " + why}}
+		return Value{Request: c.Requests[r], Limit: c.Limits[r], setByConstraint: true, Steps: []string{"unchanged: " + why}}
 	}
 	if why := rec.whyExempt(w); why != "" {
 		return unchanged(why)
@@ -142,11 +142,11 @@ func (p *proposal) applyPolicyBounds() {
 	case most == 0 || p.Request <= most:
 	case p.equalsLimit && p.Limit > 0 && p.guaranteed() && most < p.leastLimit:
 		p.Request, p.Limit = p.c.Requests[p.r], p.c.Limits[p.r]
-		p.held = true
+		p.setByConstraint = true
 		p.note("unchanged: the policy's maxAllowed of %s would put a Guaranteed pod's limit under what it needs", p.r.Format(float64(most)))
 	default:
 		p.Request = most
-		p.held = true
+		p.setByConstraint = true
 		p.equalsLimit = p.equalsLimit && p.guaranteed()
 		if p.equalsLimit && p.Limit > 0 {
 			p.Limit = most

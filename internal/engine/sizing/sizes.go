@@ -70,7 +70,7 @@ func (s *Sizes) Load(workload *cluster.Workload, shape *cluster.Shape) cluster.A
 		}
 		sized := slices.IndexFunc(w.Containers, func(other *Container) bool { return other.Name == c.Name })
 		for r := range cluster.Resources {
-			if sized >= 0 && !w.Containers[sized].Values[r].held {
+			if sized >= 0 && !w.Containers[sized].Values[r].setByConstraint {
 				continue
 			}
 			// Memory counts at its peak: no backtest has shown that other pods leave room for it, and a shortage

@@ -142,7 +142,7 @@ func (c *Container) changed(r cluster.Resource) bool {
 func (c *Container) hold(r cluster.Resource, format string, args ...any) {
 	v := &c.Values[r]
 	v.Request, v.Limit = c.Requests[r], c.Limits[r]
-	v.held = true
+	v.setByConstraint = true
 	v.note("unchanged: "+format, args...)
 }
 
@@ -159,8 +159,8 @@ type Value struct {
 	wholeCPUs bool
 	// leastLimit is the lowest limit that the container can live with. No constraint may go under it.
 	leastLimit int64
-	// held is set if a constraint, and not the usage, decided the request. The request may then be too low.
-	held bool
+	// setByConstraint is set if a constraint, and not the usage, decided the request. The request may then be too low.
+	setByConstraint bool
 	// Quota names the ResourceQuota that holds a raise back, if one does.
 	Quota string
 }

@@ -137,7 +137,7 @@ spec:
                   pressurePercent:
                     default: 25
                     description: PressurePercent is the share of time that an online
-                      pod may wait for CPU before the agent answers.
+                      pod may wait for CPU before the agent acts against batch.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -306,7 +306,7 @@ spec:
                   pressurePercent:
                     default: 10
                     description: PressurePercent is the share of time that an online
-                      pod may wait for memory before the agent answers.
+                      pod may wait for memory before the agent acts against batch.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -396,7 +396,8 @@ spec:
                 properties:
                   percentOfRequest:
                     default: 150
-                    description: PercentOfRequest places the limit.
+                    description: PercentOfRequest is the soft limit, as a percentage
+                      of the pod's memory request.
                     format: int32
                     maximum: 1000
                     minimum: 100
@@ -410,7 +411,7 @@ spec:
             properties:
               admission:
                 description: Admission is the controller's decision for a node. In
-                  Observe mode it is what would be.
+                  Observe mode it shows what Enforce mode would do.
                 properties:
                   allocated:
                     description: Allocated is what the node's batch pods request.

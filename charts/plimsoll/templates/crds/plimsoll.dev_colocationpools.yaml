@@ -120,7 +120,7 @@ spec:
                   pressurePercent:
                     default: 25
                     description: PressurePercent is the share of time that an online
-                      pod may wait for CPU before the agent answers.
+                      pod may wait for CPU before the agent acts against batch.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -216,7 +216,7 @@ spec:
                   pressurePercent:
                     default: 10
                     description: PressurePercent is the share of time that an online
-                      pod may wait for memory before the agent answers.
+                      pod may wait for memory before the agent acts against batch.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -347,7 +347,8 @@ spec:
                 properties:
                   percentOfRequest:
                     default: 150
-                    description: PercentOfRequest places the limit.
+                    description: PercentOfRequest is the soft limit, as a percentage
+                      of the pod's memory request.
                     format: int32
                     maximum: 1000
                     minimum: 100
@@ -358,7 +359,7 @@ spec:
             type: object
           status:
             description: ColocationPoolStatus sums up a pool's nodes. In Observe mode
-              it is what would be.
+              it shows what Enforce mode would do.
             properties:
               allocated:
                 description: Allocated is what batch pods request of it.

@@ -11,7 +11,7 @@ import (
 // eventLog writes what happens in a simulation to a journal, which later decides which incidents are new.
 type eventLog struct {
 	sim     *simulation
-	journal *verdict.Journal
+	journal *verdict.EventLog
 }
 
 // add records an event at the current moment. The workload is nil for an event that concerns none.

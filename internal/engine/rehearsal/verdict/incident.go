@@ -27,7 +27,7 @@ type incidentKey struct {
 }
 
 // addIncident adds a new incident to j.Incidents, or merges it into an earlier one with the same key.
-func (j *Journal) addIncident(r *Record) {
+func (j *EventLog) addIncident(r *Record) {
 	key := incidentKey{r.Kind, r.Workload, r.Node}
 	if i, ok := j.incidentIndex[key]; ok {
 		j.Incidents[i].Count++

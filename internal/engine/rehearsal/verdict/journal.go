@@ -69,9 +69,9 @@ type category struct {
 	new  bool
 }
 
-// Journal collects one cluster's events and judges them. An event is judged a step late,
+// EventLog collects one cluster's events and judges them. An event is judged a step late,
 // when the baseline's incidents of the following step are known too.
-type Journal struct {
+type EventLog struct {
 	// Timeline lists the judged events in order. Omitted counts the events that it had no room for.
 	Timeline []v1alpha1.Event
 	Omitted  int
@@ -96,8 +96,8 @@ type Journal struct {
 }
 
 // NewJournal returns an empty journal.
-func NewJournal() *Journal {
-	return &Journal{
+func NewJournal() *EventLog {
+	return &EventLog{
 		listed:        map[category]int{},
 		byWorkload:    map[*cluster.Workload]*v1alpha1.Casualties{},
 		incidentIndex: map[incidentKey]int{},
@@ -105,15 +105,15 @@ func NewJournal() *Journal {
 }
 
 // Add adds a record to the current step. The caller may go on filling it in until the step ends.
-func (j *Journal) Add(r *Record) { j.current = append(j.current, r) }
+func (j *EventLog) Add(r *Record) { j.current = append(j.current, r) }
 
 // Full reports whether the timeline takes no more events of a kind. The caller can then skip formatting the event's cause.
-func (j *Journal) Full(kind v1alpha1.EventKind) bool {
+func (j *EventLog) Full(kind v1alpha1.EventKind) bool {
 	return j.listed[category{kind, false}] == MaxListedPerKind && (!kind.Incident() || j.listed[category{kind, true}] == MaxListedPerKind)
 }
 
 // CasualtiesOf counts the judged events of one workload.
-func (j *Journal) CasualtiesOf(w *cluster.Workload) v1alpha1.Casualties {
+func (j *EventLog) CasualtiesOf(w *cluster.Workload) v1alpha1.Casualties {
 	if c := j.byWorkload[w]; c != nil {
 		return *c
 	}
@@ -121,7 +121,7 @@ func (j *Journal) CasualtiesOf(w *cluster.Workload) v1alpha1.Casualties {
 }
 
 // Tally counts the incidents of the current step. Starvation also counts in every milder grade.
-func (j *Journal) Tally() (tally Tally) {
+func (j *EventLog) Tally() (tally Tally) {
 	for _, r := range j.current {
 		if !r.needsExcuse() {
 			continue
@@ -137,7 +137,7 @@ func (j *Journal) Tally() (tally Tally) {
 }
 
 // EndStep takes the baseline's tally of the current step, and judges and lists the events of the step before.
-func (j *Journal) EndStep(baseline Tally) {
+func (j *EventLog) EndStep(baseline Tally) {
 	j.excuses = [...]Tally{j.excuses[1], j.excuses[2], maps.Clone(baseline)}
 	for _, r := range j.previous {
 		if r.needsExcuse() {
@@ -168,7 +168,7 @@ func (r *Record) similarity(slack float64) similarity {
 }
 
 // spendExcuse uses up the baseline's oldest similar incident, and reports whether there was one.
-func (j *Journal) spendExcuse(key similarity) bool {
+func (j *EventLog) spendExcuse(key similarity) bool {
 	for _, tally := range j.excuses {
 		if tally[key] > 0 {
 			tally[key]--
@@ -179,7 +179,7 @@ func (j *Journal) spendExcuse(key similarity) bool {
 }
 
 // list counts a judged event, and adds it to the timeline if there is room.
-func (j *Journal) list(r *Record) {
+func (j *EventLog) list(r *Record) {
 	Count(&j.Casualties, &r.Event)
 	if r.Workload != nil && r.Kind.Incident() {
 		if j.byWorkload[r.Workload] == nil {

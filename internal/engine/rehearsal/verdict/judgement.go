@@ -32,7 +32,7 @@ type Evidence struct {
 }
 
 // Judgement gives the verdict on the events that have been judged. A new incident is unsafe however little data there is.
-func (j *Journal) Judgement(e Evidence) v1alpha1.Judgement {
+func (j *EventLog) Judgement(e Evidence) v1alpha1.Judgement {
 	if j.firstNew != nil {
 		reason := scenario.Plural(j.Casualties.NewIncidents, "new incident")
 		if hit := j.workloadsWithNewIncidents(); hit > 0 {
@@ -53,7 +53,7 @@ func (j *Journal) Judgement(e Evidence) v1alpha1.Judgement {
 	return v1alpha1.Judgement{Verdict: v1alpha1.VerdictSafe, Reason: strings.Join(reasons, "; ")}
 }
 
-func (j *Journal) workloadsWithNewIncidents() (workloads int) {
+func (j *EventLog) workloadsWithNewIncidents() (workloads int) {
 	for _, casualties := range j.byWorkload {
 		if casualties.NewIncidents > 0 {
 			workloads++
