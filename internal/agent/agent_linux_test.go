@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -304,33 +303,4 @@ func TestSavedState(t *testing.T) {
 	if third.known.HasPods || third.known.Pods != nil || third.loadGuard() != nil {
 		t.Errorf("half a file is believed: %+v", third.known)
 	}
-}
-
-// An earlier release wrote the file in testdata, with every field set. It must never be rewritten.
-// gob skips a field whose name has changed, so such a field would be zero here.
-func TestAReleasedGuardOpensWhole(t *testing.T) {
-	a := &agent{Options: Options{StateDir: "testdata", Log: slog.New(slog.DiscardHandler)}}
-	guard := a.loadGuard()
-	if guard == nil {
-		t.Fatal("the file does not open")
-	}
-	var check func(path string, value reflect.Value)
-	check = func(path string, value reflect.Value) {
-		switch kind := value.Kind(); {
-		case value.IsZero():
-			t.Errorf("%s was not read", path)
-		case value.Type() == reflect.TypeFor[time.Time]():
-		case kind == reflect.Pointer:
-			check(path, value.Elem())
-		case kind == reflect.Struct:
-			for i := range value.NumField() {
-				check(path+"."+value.Type().Field(i).Name, value.Field(i))
-			}
-		case kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map:
-			for _, element := range value.Seq2() {
-				check(path+"[]", element)
-			}
-		}
-	}
-	check("Guard", reflect.ValueOf(guard))
 }

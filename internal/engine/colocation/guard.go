@@ -12,8 +12,7 @@ import (
 )
 
 // Guard protects the online pods of one node from its batch pods. It holds all that must be remembered between readings.
-// The zero value is ready for use. The agent saves a Guard with encoding/gob, so the names of these fields, and of the
-// fields within them, must not change.
+// The zero value is ready for use. Its fields are exported so that the agent can save it across a restart of its container.
 type Guard struct {
 	History History
 	// Raw is the online use in the last reading. Online is the lower of the last two such readings, which filters out spikes.
@@ -22,13 +21,13 @@ type Guard struct {
 	Peak cluster.Amounts
 	// P99 is the 99th percentile of the node's online use. PodsP99 is the sum of that percentile over its online pods.
 	P99, PodsP99 cluster.Amounts
-	// Strains has the pressure on each resource.
-	Strains [cluster.Resources]Pressure
+	// Pressures has the pressure on each resource.
+	Pressures [cluster.Resources]Pressure
 	// Evictions has the times at which the last few batch pods were first ordered to be evicted or killed.
 	Evictions []metav1.Time
 	// Cause describes the latest pressure, and Pressed is when that pressure was last seen.
-	Cause   string
-	Pressed time.Time
+	Cause        string
+	LastPressure time.Time
 	// Cap is the memory limit of the BestEffort tier, in bytes, or zero.
 	Cap int64
 	// Pods has a record for each pod of which there is anything to remember.

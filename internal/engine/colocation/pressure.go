@@ -59,7 +59,7 @@ type Baseline struct {
 func (t *guardTick) respondToPressure(excess int64) {
 	var causes [cluster.Resources]string
 	for r := range cluster.Resources {
-		pressure := &t.Strains[r]
+		pressure := &t.Pressures[r]
 		causes[r] = t.stallCause(r)
 		pressure.Stalled = t.advanceTimer(pressure.Stalled, causes[r] != "")
 		if r == cluster.Memory && excess > 0 {
@@ -69,16 +69,16 @@ func (t *guardTick) respondToPressure(excess int64) {
 		pressure.Lasted = t.advanceTimer(pressure.Lasted, causes[r] != "")
 		if causes[r] != "" {
 			t.Cause = causes[r]
-			t.Pressed = t.Time
+			t.LastPressure = t.Time
 		}
 	}
 
-	if !t.Pressed.IsZero() && t.Time.Sub(t.Pressed) < t.settings.CoolDown.Duration {
+	if !t.LastPressure.IsZero() && t.Time.Sub(t.LastPressure) < t.settings.CoolDown.Duration {
 		t.orders.Step = v1alpha1.StepStopAdmission
 	}
 	// Only a stall throttles batch. A pod that is merely over the cap must be able to finish, in case it cannot be evicted.
-	t.throttle(max(t.Strains[cluster.CPU].Stalled, t.Strains[cluster.Memory].Stalled))
-	if causes[cluster.Memory] != "" && t.Strains[cluster.Memory].Lasted > 2*escalationInterval {
+	t.throttle(max(t.Pressures[cluster.CPU].Stalled, t.Pressures[cluster.Memory].Stalled))
+	if causes[cluster.Memory] != "" && t.Pressures[cluster.Memory].Lasted > 2*escalationInterval {
 		t.reclaim()
 	}
 	if !t.kill() {
@@ -121,10 +121,10 @@ func (t *guardTick) stallCause(r cluster.Resource) (cause string) {
 			worstStall = stall
 		}
 	}
-	if 100*min(worstStall, t.Strains[r].Stall) > float64(threshold) {
+	if 100*min(worstStall, t.Pressures[r].Stall) > float64(threshold) {
 		cause = fmt.Sprintf("%s waits for %s %.0f%% of the time, over %d%%", worst.NamespacedName, r, 100*worstStall, threshold)
 	}
-	t.Strains[r].Stall = worstStall
+	t.Pressures[r].Stall = worstStall
 	return cause
 }
 
@@ -183,7 +183,7 @@ func (t *guardTick) kill() bool {
 	}
 	t.Cause = fmt.Sprintf("the node uses %s of its memory, over %d%%",
 		Share(m, t.Node[m], t.allocatable), t.settings.Memory.EmergencyPercent)
-	t.Pressed = t.Time
+	t.LastPressure = t.Time
 	t.orders.Step = cmp.Or(t.orders.Step, v1alpha1.StepStopAdmission)
 
 	need := t.Node[m] - PercentOf(t.allocatable[m], t.settings.Memory.CapPercent)
@@ -216,7 +216,7 @@ func (t *guardTick) kill() bool {
 // evict asks for evictions once the pressure on a resource has lasted long enough. It picks pods that free need, or
 // one pod if need is zero.
 func (t *guardTick) evict(r cluster.Resource, cause string, need int64) {
-	pressure := &t.Strains[r]
+	pressure := &t.Pressures[r]
 	after := rulesFor(t.settings, r).evictAfter
 	if cause == "" || pressure.Lasted < after || t.Time.Sub(pressure.Evicted) < after {
 		return

@@ -125,7 +125,7 @@ func (a *nodeAgent) scheduleReadingUnderPressure(orders *colocation.Orders) {
 	acting := orders.Step != "" && orders.Step != v1alpha1.StepStopAdmission
 	memoryAtNextReport := k.use[kubelet.Memory].levelAfter(colocation.ReportInterval(settings)) + k.thresholds.System
 	emergencyAhead := 100*memoryAtNextReport > float64(settings.Memory.EmergencyPercent)*float64(a.node.allocatable[memory])
-	if acting || emergencyAhead || a.guard.Pressed.Equal(s.date()) {
+	if acting || emergencyAhead || a.guard.LastPressure.Equal(s.date()) {
 		a.nextPressureReading = s.now + pressureInterval
 		s.at(a.nextPressureReading, func() {
 			a.decide()
