@@ -46,7 +46,7 @@ func newUntidyCluster(tb testing.TB, seed int) *untidyCluster {
 	w := &untidyCluster{TB: tb, leastLimit: map[string]int64{}, leastCPU: map[string]int64{}}
 	w.randomCluster = &randomCluster{Builder: fx.New(), Rand: rand.New(rand.NewPCG(uint64(seed), 2))}
 	w.Grid.Step = time.Hour
-	w.Grid.Steps = untidyDays*24
+	w.Grid.Steps = untidyDays * 24
 	w.Policy.Preset = pick(w.randomCluster, v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense)
 	w.Policy.Nodes.Survive = pick(w.randomCluster, v1alpha1.SurviveNone, v1alpha1.SurviveNode)
 	w.addNodes()
