@@ -1,5 +1,5 @@
-// Package change describes a set of changes to a cluster: new sizes, new HPA targets,
-// nodes to remove, nodes to add and pods to move. A planner builds a Set, and a rehearsal plays it.
+// Package change describes a set of changes to a cluster: new sizes, new HPA targets, nodes to remove, nodes to add and
+// pods to move. A planner builds a Set, and a rehearsal simulates the cluster with those changes.
 package change
 
 import (
@@ -10,7 +10,7 @@ import (
 // Set is a set of changes to one cluster. It points to that cluster's workloads, nodes and pods.
 // The zero value changes nothing.
 type Set struct {
-	// Sizes has the new size of each container, by workload and container name.
+	// Sizes has the new requests and limits of each container, by workload and container name.
 	Sizes map[*cluster.Workload]map[string]cluster.Size
 	// HPATargets has the new target utilization of HPA metrics, in percent.
 	HPATargets map[HPAMetric]int32
@@ -20,7 +20,7 @@ type Set struct {
 	AddedNodes []NewNode
 	// Moves has the name of the node that each pod moves to. The node may be one of AddedNodes.
 	Moves map[*cluster.Pod]string
-	// Layout has the dedicated pools and the kubelet settings that the nodes get. It is nil if they get none.
+	// Layout has the pool labels, taints and kubelet settings that the nodes get. It is nil if they get none.
 	Layout *pools.Layout
 
 	// Incomplete is set if the source of the set, a saved plan, has changes that no longer apply to the cluster.
@@ -111,8 +111,8 @@ func (s *Set) Move(pod *cluster.Pod, node string) {
 	s.Moves[pod] = node
 }
 
-// Shapes works out the requests and limits that pods have after a set of changes.
-// Pods that share a Shape today share one afterwards too. It is not safe for concurrent use.
+// Shapes works out the requests and limits that pods have after a set of changes. A Shape is a pod's containers with their
+// requests and limits. Pods that share one today share one afterwards too. It is not safe for concurrent use.
 type Shapes struct {
 	set *Set
 	// resized maps a shape of today to the new shape.

@@ -15,7 +15,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// After returns the layout of a cluster once a plan is carried out.
+// After returns where a cluster's pods are, and which of its nodes are gone, once a plan is carried out.
 func After(p *plan.Plan) whatif.Layout {
 	pods, result := p.Placement()
 	layout := whatif.Layout{Pods: pods}
@@ -43,13 +43,14 @@ func Count(c *cluster.Cluster, p *policy.Policy, planned whatif.Layout, candidat
 	}
 }
 
-// question asks how many pods like a candidate fit in one layout of a cluster.
+// question asks how many pods like a candidate fit in one layout of a cluster: today's pods and nodes, or those after a plan.
 type question struct {
 	cluster   *cluster.Cluster
 	policy    *policy.Policy
 	candidate *cluster.Pod
 	layout    whatif.Layout
-	// placePending is true if the layout's Pending pods still need a node. They get one first, since they are ahead in the scheduler's queue.
+	// placePending is true if the layout's Pending pods still need a node. They get one first, since they are ahead in the
+	// scheduler's queue.
 	placePending bool
 }
 
@@ -64,7 +65,7 @@ func (q question) room(wanted int) v1alpha1.Room {
 	return room
 }
 
-// filler adds replicas of a candidate to a model.
+// filler adds replicas of a candidate to a model of the scheduler, to count how many fit.
 type filler struct {
 	model *whatif.Model
 	// replicas holds the candidate and its copies.
@@ -119,7 +120,8 @@ func (f *filler) fillNode(n placement.NodeID, enough int) {
 	}
 }
 
-// quotaReplicas returns how many more pods like the candidate the ResourceQuotas of its namespace admit, or nil if none bounds it.
+// quotaReplicas returns how many more pods like the candidate the ResourceQuotas of its namespace admit, or nil if none
+// bounds it.
 func quotaReplicas(c *cluster.Cluster, candidate *cluster.Pod) (replicas *int) {
 	for _, quota := range c.Namespaces[candidate.Namespace].Quotas {
 		if !quota.Charges(candidate) {

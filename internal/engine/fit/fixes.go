@@ -14,7 +14,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// The size of a change ranks the remedies. Lowering a request has the size of the share that is cut, which is under 1.
+// This file suggests what a user could change so that a Pending pod gets a node.
+
+// Each kind of change has a size, which is a rough measure of its effort and ranks the remedies. The size of lowering a
+// request is the share that is cut, which is under 1.
 const (
 	// smallChange is an edit to the pod's spec, or to one node's labels, taints or cordon.
 	smallChange = 1
@@ -28,7 +31,7 @@ const (
 	newNodeChange = 4
 )
 
-// remedy is the changes after which one node would take a pod.
+// remedy lists the changes after which one node would take a pod.
 type remedy struct {
 	v1alpha1.Fix
 	// failed holds the filters that the node fails now.
@@ -43,6 +46,7 @@ func (r *remedy) change(size float64, format string, args ...any) {
 }
 
 // fixes returns up to three remedies, smallest first, each for a different set of failed filters.
+// The judgements say which of the scheduler's filters each node fails for the pod.
 func fixes(c *cluster.Cluster, m *placement.Model, p placement.PodID, judgements []placement.Judgement) []v1alpha1.Fix {
 	const most = 3
 	var remedies []remedy

@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
+// This file works out which nodes to add when more replicas of a pod are wanted than fit. A filler places those
+// replicas in a model of the scheduler.
+
 // maxNewNodes bounds the nodes that one group may add.
 const maxNewNodes = 1000
 
@@ -34,6 +37,7 @@ type scaleUp struct {
 
 // nodesToAdd returns the nodes with which the wanted number of replicas fit, and how many replicas
 // would not fit even then. Lacking is the number of replicas that do not fit without new nodes.
+// The receiver names the pod, and the cluster's pods and nodes to start from.
 func (q question) nodesToAdd(wanted, lacking int) (add []v1alpha1.NodeAddition, unmet int) {
 	s := &scaleUp{policy: q.policy, groups: nodeGroups(q.cluster, q.policy), poolSizes: map[string]int{}}
 	for i, node := range q.cluster.Nodes {
@@ -68,7 +72,8 @@ func (q question) nodesToAdd(wanted, lacking int) (add []v1alpha1.NodeAddition, 
 	return add, wanted - s.placed
 }
 
-// nodeGroups returns the groups that could grow. A node that is special in itself, such as one of the control plane, is no example for new ones.
+// nodeGroups returns the groups that could grow. A node that may not be retired because of what it is, such as one of the
+// control plane, does not serve as the example for new ones.
 func nodeGroups(c *cluster.Cluster, p *policy.Policy) []*nodeGroup {
 	type key struct {
 		pool, instanceType, zone string
@@ -89,7 +94,7 @@ func nodeGroups(c *cluster.Cluster, p *policy.Policy) []*nodeGroup {
 	return groups
 }
 
-// openNodes opens a group's new nodes one by one, and fills each with replicas.
+// openNodes makes a group's new nodes schedulable one by one, and fills each with replicas.
 // It stops at the first node that takes none, and returns how many it has opened.
 func (s *scaleUp) openNodes(group *nodeGroup, wanted int) (nodes int) {
 	most := len(group.unused)

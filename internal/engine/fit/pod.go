@@ -11,7 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// ExplainPod judges every node for a pod. If the pod is Pending, it adds why and what would place it.
+// ExplainPod runs the scheduler's filters and scores on every node for a pod. If the pod is Pending and fits nowhere, it
+// adds why, and which changes or which preemption would let it fit.
 func ExplainPod(c *cluster.Cluster, pod *cluster.Pod) *v1alpha1.PodExplanation {
 	layout, p := whatif.Today(c).Without(pod).WithReplica(pod, pod.Shape)
 	m := layout.Build(c).Model

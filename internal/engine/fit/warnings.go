@@ -8,7 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// inputWarnings describes the gaps in the input that make a cluster look roomier than it is.
+// inputWarnings describes what in the input can make a cluster seem to have more or less free room than it has.
 func inputWarnings(c *cluster.Cluster) (warnings []string) {
 	if c.Info.Incomplete != "" {
 		warnings = append(warnings, "The pod list is incomplete, so nodes look emptier than they are: "+c.Info.Incomplete+".")
@@ -23,7 +23,8 @@ func inputWarnings(c *cluster.Cluster) (warnings []string) {
 	return warnings
 }
 
-// unknownConstraints warns of what decides a pod's placement and is not in the model.
+// unknownConstraints returns a warning for each of a pod's scheduling constraints that Plimsoll does not model. Those are
+// listed among the pod's pins, which are the reasons not to move it.
 func unknownConstraints(pod *cluster.Pod) (warnings []string) {
 	for _, pin := range pod.Pins {
 		if pin.Rule == cluster.RuleUnknownConstraint {

@@ -1,9 +1,11 @@
 package placement
 
-// antiAffinityIndex finds the pods that may not share a node with the pods of one class, by the required
-// anti-affinity of either side. It covers only topologies in which each node is its own domain, such as the hostname.
+// antiAffinityIndex finds the pods that may not share a node with the pods of one class, by the required anti-affinity of
+// either side. A class is a set of pods with the same namespace, labels and constraints. The index covers only topologies
+// in which each node is its own domain, such as the hostname.
 //
-// It is kept from one cycle to the next, because the next pod is often a replica of the last, and a selector may match thousands of pods.
+// It is kept from one scheduling cycle to the next, because the next pod is often a replica of the last, and a selector may
+// match thousands of pods.
 type antiAffinityIndex struct {
 	// class is the class of the pod that is being placed, or nil.
 	class *class

@@ -6,19 +6,22 @@ import "slices"
 // once, so that each node is then cheap to test. A model has only one cycle open at a time.
 type cycle struct {
 	*Model
-	pod    *pod
+	pod *pod
+	// static has each node's results for the rules that do not depend on other pods, such as node selectors and taints.
 	static *static
 
-	// ownAntiAffinity counts, by domain, the pods that this pod's required anti-affinity selects.
+	// ownAntiAffinity counts, by topology domain, the pods that this pod's required anti-affinity selects.
 	// existingAntiAffinity counts the pods whose required anti-affinity selects this pod.
-	// Both leave out the topologies that the model's antiAffinityIndex covers.
+	// Both leave out the topologies in which each node is its own domain, which the model's antiAffinityIndex covers.
 	ownAntiAffinity, existingAntiAffinity topologySums
 	// affinity counts, by domain, the pods that match all of this pod's required affinity terms.
 	affinity topologySums
 	// firstOfGroup is true if the pod matches its own affinity terms and no other pod does. The scheduler then ignores the terms.
 	firstOfGroup bool
-	hardSpreads  []hardSpread
-	// hasPodRules is true if affinity, anti-affinity or topology spread can reject a node. hasCaps is true if the model's Caps can.
+	// hardSpreads has the pod's DoNotSchedule topology spread constraints.
+	hardSpreads []hardSpread
+	// hasPodRules is true if affinity, anti-affinity or topology spread can reject a node. hasCaps is true if the model has
+	// Caps, which are the policy's limits on how full a node may get.
 	hasPodRules, hasCaps bool
 
 	// feasible lists the nodes that have passed the filters. totals and scores run
@@ -26,7 +29,7 @@ type cycle struct {
 	feasible       []NodeID
 	totals, scores []int64
 	spreadScorer   spreadScorer
-	// finalists and domainBest are buffers for findFinalists.
+	// finalists and domainBest are buffers for findFinalists, which picks the nodes that can still get the highest score.
 	finalists, domainBest []nodeRank
 }
 
@@ -91,7 +94,7 @@ func (c *cycle) countAffinity() {
 	}
 }
 
-// end releases what the cycle has borrowed.
+// end gives the cycle's per-domain counters back to their topologies, for the next cycle to use.
 func (c *cycle) end() {
 	c.ownAntiAffinity.release()
 	c.existingAntiAffinity.release()

@@ -11,6 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file says why a pod does not fit, in kube-scheduler's own words.
+
 // Rejection says why no node takes a pod.
 type Rejection struct {
 	// Nodes counts the nodes that rejected it.
@@ -42,11 +44,12 @@ func (r Rejection) String() string {
 	return fmt.Sprintf("0/%d nodes are available: %s", r.Nodes, strings.Join(parts, ", "))
 }
 
-// Explain counts the open nodes by the first filter that rejects an unbound pod.
+// Explain counts the nodes by the first filter that rejects an unbound pod. It leaves out those that are Closed or Gone.
 func (m *Model) Explain(p PodID) Rejection {
 	c := m.begin(p, allNodes)
 	defer c.end()
 	var rejection Rejection
+	// Most nodes fail a filter that looks at the node alone, and those results are cached.
 	results := c.updateLocalResults()
 	for result, nodes := range results.counts {
 		if messages := localResult(result).messages(); nodes > 0 && messages != nil {

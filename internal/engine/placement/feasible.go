@@ -2,6 +2,8 @@ package placement
 
 import "slices"
 
+// This file finds the nodes that pass every filter. The receiver cycle is one attempt to place one pod.
+
 // feasibleNodesToFind is the number of feasible nodes after which the scheduler stops looking, by its own formula.
 func feasibleNodesToFind(nodeCount int) int {
 	const leastNodes, leastPercent = 100, 5
@@ -54,8 +56,9 @@ func (c *cycle) keepFeasible(nodes []NodeID) []NodeID {
 	for _, s := range c.hardSpreads {
 		nodes = s.peers.keepAtMost(nodes, s.maxPeers, false)
 	}
-	// The steps above do not check host ports, attach limits or extended resources, none of which a plain pod uses.
-	// Nor do they check pod affinity, or the policy's caps on a node's pod count and requests. keepWithRoom has checked Caps.Load.
+	// The steps above do not check host ports, attach limits or extended resources, none of which a plain pod uses. Nor do
+	// they check pod affinity, or the policy's limits on a node's pod count and requests. keepWithRoom has checked the
+	// limit on expected use, Caps.Load.
 	capsBesidesLoad := c.Caps != Caps{Load: c.Caps.Load}
 	if !c.pod.onlyCPUAndMemory || len(c.affinity) > 0 || capsBesidesLoad {
 		nodes = slices.DeleteFunc(nodes, func(n NodeID) bool { return c.filter(n) != 0 })
@@ -74,7 +77,8 @@ func (s *static) keepPassing(nodes []NodeID) []NodeID {
 	return nodes[:kept]
 }
 
-// keepAtMost keeps, in place, the nodes whose domain's sum is at most limit. KeepUnlabelled decides for the nodes in no domain.
+// keepAtMost keeps, in place, the nodes whose topology domain has a count of at most limit. It keeps the nodes that lack
+// the topology's label only if keepUnlabelled is true.
 func (s *domainSums) keepAtMost(nodes []NodeID, limit int64, keepUnlabelled bool) []NodeID {
 	domainOf, sums, kept := s.topology.domainOf, s.sums, 0
 	for _, n := range nodes {

@@ -6,6 +6,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file runs the scheduler's filters on one node at a time. The receiver cycle is one attempt to place one pod. A node
+// is open if the model's status for it lets the scheduler try it.
+
 // Check returns the filters that a node would fail for an unbound pod if the node were open.
 func (m *Model) Check(p PodID, n NodeID) Reasons {
 	c := m.begin(p, fewNodes)
@@ -32,7 +35,8 @@ func (m *Model) Eligible(p PodID, n NodeID) bool {
 	return m.staticOf(&m.pods[p]).nodes[n].failed == 0
 }
 
-// OnlyPlatformDiffers reports whether KeepPlatforms is the only reason that a node is not Eligible for the pod.
+// OnlyPlatformDiffers reports whether a node's OS, architecture or capacity type is the only reason that it is not Eligible
+// for the pod. That can be so only after a call of KeepPlatforms.
 func (m *Model) OnlyPlatformDiffers(p PodID, n NodeID) bool {
 	return m.staticOf(&m.pods[p]).nodes[n].failed == OtherPlatform.when(true)
 }
@@ -64,7 +68,7 @@ func (c *cycle) filter(id NodeID) Reasons {
 		c.filterCaps(id)
 }
 
-// passesGivenRoom reports whether a node that has CPU, memory and a slot for the pod passes every other filter.
+// passesGivenRoom reports whether a node that has CPU, memory and a free pod slot passes every other filter.
 func (c *cycle) passesGivenRoom(id NodeID) bool {
 	switch {
 	case c.static.nodes[id].failed != 0 || (c.hasCaps && c.filterCaps(id) != 0):
@@ -99,6 +103,8 @@ func (c *cycle) satisfiesAffinity(n NodeID) bool {
 	return true
 }
 
+// filterCaps checks the policy's own limits on a node: its number of pods, the share of its allocatable that is requested
+// (the commitment), and its pods' expected use (the load).
 func (c *cycle) filterCaps(id NodeID) Reasons {
 	n := &c.nodes[id]
 	failed := PodCap.when(c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods)

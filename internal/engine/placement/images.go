@@ -12,8 +12,9 @@ const (
 	maxImageBytes = 1000 * cluster.MiB
 )
 
-// scoreImages favours nodes that have the pod's images. An image counts for
-// less the rarer it is, so that its pods do not all pile onto one node.
+// scoreImages is the ImageLocality plugin. It fills c.scores for the feasible nodes of one scheduling cycle, and returns
+// false if no node lists any image. It favours nodes that have the pod's images. An image counts for less the rarer it is,
+// so that its pods do not all pile onto one node.
 func (c *cycle) scoreImages() bool {
 	if c.imageNodes == nil {
 		c.imageNodes = map[string]int{}

@@ -11,10 +11,11 @@ import (
 type localResult uint8
 
 const (
+	// notOpen is for a node that the scheduler does not try, because its status is Closed or Gone.
 	notOpen localResult = iota
 	// passesLocally leaves the decision to the filters that look at other pods, and to the policy's.
 	passesLocally
-	// needsFilter is for a node whose message cannot be told from a localResult.
+	// needsFilter is for a node on which all the filters must be run to get its message.
 	needsFilter
 	failsName
 	failsCordon
@@ -67,12 +68,13 @@ type localResults struct {
 
 // localResultsKey is all that a localResult depends on in a pod.
 type localResultsKey struct {
+	// static has the pod's results for node selectors, node affinity and taints. Pods that ask the same of nodes share one.
 	static           *static
 	requests         cluster.Amounts
 	onlyCPUAndMemory bool
 }
 
-// updateLocalResults brings the model's cache up to date for the cycle's pod, and returns it.
+// updateLocalResults brings the model's cache up to date for the pod that is being placed, and returns it.
 func (c *cycle) updateLocalResults() *localResults {
 	results := &c.localResults
 	key := localResultsKey{c.static, c.pod.Shape.Requests, c.pod.onlyCPUAndMemory}

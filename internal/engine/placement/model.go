@@ -48,8 +48,8 @@ const (
 	Gone
 )
 
-// Caps are filters that a policy adds to the scheduler's own. They compare with a node's
-// real allocatable, not with what it advertises. The zero value adds none.
+// Caps are filters that a policy adds to the scheduler's own. They compare with a node's real allocatable, not with the
+// larger one that an overcommitted node advertises to the scheduler. The zero value adds none.
 type Caps struct {
 	// Pods is the most pods on one node.
 	Pods int
@@ -63,7 +63,7 @@ type Caps struct {
 type Model struct {
 	// Caps applies to every later query.
 	Caps Caps
-	// Allowed, if set, gives the disruptions that a budget allows now, instead of those that it was read with.
+	// Allowed, if set, gives the disruptions that a PodDisruptionBudget allows now, instead of those that it was read with.
 	Allowed func(*cluster.Budget) int
 
 	cluster *cluster.Cluster
@@ -87,11 +87,13 @@ type Model struct {
 	// undoLog records every change that Undo can reverse, oldest first.
 	undoLog []undoEntry
 
-	// classes has the class of each set of constraints. Only pods with equal labels share constraints.
+	// classes has the class of each set of constraints. A class is the pods that no selector can tell apart. Only pods with
+	// equal labels share constraints.
 	classes map[*cluster.Constraints]*class
 	// topologies is keyed by node label.
 	topologies map[string]*topology
-	statics    map[staticKey]*static
+	// statics has the results of the filters and scores that do not depend on other pods, such as those for taints.
+	statics map[staticKey]*static
 	// imageNodes counts the nodes that have each image. It is nil until first needed.
 	imageNodes map[string]int
 

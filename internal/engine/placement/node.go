@@ -12,7 +12,7 @@ import (
 // node is a node with the pods that are bound to it, and what those hold besides CPU and memory.
 type node struct {
 	*cluster.Node
-	// allocatable is the node's as the model last read it, and load is the sum of its pods' Load.
+	// allocatable is the node's real allocatable as the model last read it. load sums what its pods are expected to use.
 	allocatable, load cluster.Amounts
 	// pods is in no order.
 	pods []PodID
@@ -34,8 +34,9 @@ type nodeRequested struct {
 	requests   cluster.Amounts
 	// scoredRequests is requests as least-allocated scoring counts them, with defaults for containers that have none.
 	scoredRequests cluster.Amounts
-	freeSlots      int32
-	status         Status
+	// freeSlots is how many more pods the node may run.
+	freeSlots int32
+	status    Status
 }
 
 // lacks reports whether a node has too little of a resource for a pod. A zero request always fits, even on an over-full node.

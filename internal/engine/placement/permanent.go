@@ -46,7 +46,7 @@ func (m *Model) Remove(p PodID) {
 	m.freeIDs = append(m.freeIDs, p)
 }
 
-// AddNode adds a node, with the status Gone.
+// AddNode adds a node, with the status Gone, so that it counts for nothing until the caller opens it.
 func (m *Model) AddNode(n *cluster.Node) NodeID {
 	id := m.addNode(n)
 	m.setStatus(id, Gone)
@@ -71,7 +71,8 @@ func (m *Model) UpdateNode(n NodeID) {
 	m.changedNodes.add(n, len(m.nodes))
 }
 
-// UpdateNodeSize updates the model after the caller has changed a node's allocatable, surplus or pod slots.
+// UpdateNodeSize updates the model after the caller has changed a node's allocatable, its maximum of pods, or its surplus,
+// which is what it advertises beyond its allocatable.
 func (m *Model) UpdateNodeSize(id NodeID) {
 	n, requested := &m.nodes[id], &m.requested[id]
 	n.allocatable = n.Allocatable

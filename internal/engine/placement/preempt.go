@@ -103,7 +103,7 @@ func (m *Model) preemptOn(p PodID, n NodeID) (Preemption, []string) {
 	return option, nil
 }
 
-// resolvable reports whether deleting pods could lift the first filter that a node fails.
+// resolvable reports whether deleting pods could make a node pass the first filter that it fails.
 func (m *Model) resolvable(p PodID, n NodeID, first Reason) bool {
 	switch first {
 	case Resources:

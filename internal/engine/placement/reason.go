@@ -10,6 +10,7 @@ type Reason uint8
 
 // The reasons, in the order in which the scheduler's filters run.
 const (
+	// NotNamed means that the pod's node affinity asks for other nodes by name, as that of a DaemonSet's pod does.
 	NotNamed Reason = iota
 	Unschedulable
 	UntoleratedTaint
@@ -24,7 +25,7 @@ const (
 	PodAffinity
 	PodAntiAffinity
 	ExistingAntiAffinity
-	// The rest are not the scheduler's. OtherPlatform needs Model.KeepPlatforms, and the others need Caps.
+	// The rest are filters of Plimsoll's policy. OtherPlatform needs Model.KeepPlatforms, and the others need Model.Caps.
 	OtherPlatform
 	PodCap
 	CommitmentCap

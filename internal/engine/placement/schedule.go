@@ -2,7 +2,7 @@ package placement
 
 import "math"
 
-// Schedule returns the open node that the scheduler would choose for an
+// Schedule returns the node that the scheduler would choose for an
 // unbound pod, or Nowhere. It does not bind the pod. The scheduler breaks ties
 // at random; the model takes the first node by name.
 func (m *Model) Schedule(p PodID) NodeID {
@@ -41,8 +41,9 @@ func (r nodeRank) node() NodeID { return math.MaxInt32 - NodeID(r) }
 
 // findFinalists fills c.finalists with the feasible nodes that can win, ranked by every score but spread.
 //
-// The nodes of one zone that have no peer of the pod all get the same spread score, so only the best of them can win.
-// A node that has peers gets a lower spread score than those, so it can win only if it outranks the best of them.
+// A peer is a pod that one of this pod's topology spread constraints selects. The nodes of one zone that have no peer all
+// get the same spread score, so only the best of them can win. A node that has peers gets a lower spread score than those,
+// so it can win only if it outranks the best of them.
 func (c *cycle) findFinalists() {
 	c.finalists = c.finalists[:0]
 	exactRank := func(i int) nodeRank { return rankOf(c.totals[i]+c.resourceScore(c.feasible[i]), c.feasible[i]) }
@@ -63,6 +64,7 @@ func (c *cycle) findFinalists() {
 	}
 	c.domainBest = resized(c.domainBest, entries)
 	clear(c.domainBest)
+	// bounds has a cheap upper bound on each node's resource score, which saves computing most of the exact ones.
 	totals, bounds, domainBest := c.totals, c.scoreBounds.byNode, c.domainBest
 	for i, n := range c.feasible {
 		best := &domainBest[0]

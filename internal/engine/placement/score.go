@@ -7,6 +7,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file has the scheduler's scoring plugins. The receiver cycle is one attempt to place one pod, and nodeRequested is
+// one node's allocatable and the sum of its pods' requests.
+
 // plugin is one of the scheduler's scoring plugins.
 type plugin struct {
 	name   string
@@ -17,7 +20,7 @@ type plugin struct {
 	flatScore int64
 }
 
-// plugins returns those of the scheduler's default profile.
+// plugins returns the scoring plugins of kube-scheduler's default configuration, with their weights.
 func plugins() [7]plugin {
 	return [...]plugin{
 		{"TaintToleration", 3, (*cycle).scoreTaints, maxScore},
@@ -39,7 +42,7 @@ const (
 	balanceByChangeSince = 36
 )
 
-// Favourites returns, in order, the open nodes that share the highest score for an unbound
+// Favourites returns, in order, the nodes that share the highest score for an unbound
 // pod. The scheduler takes any of them, unless the cluster is so large that it looks at only a part.
 func (m *Model) Favourites(p PodID) (favourites []NodeID) {
 	c := m.begin(p, allNodes)
@@ -83,7 +86,7 @@ type Judgement struct {
 	Total  int64
 }
 
-// Judge filters and scores every open node for an unbound pod.
+// Judge filters and scores every node whose status is Open for an unbound pod.
 func (m *Model) Judge(p PodID) []Judgement {
 	c := m.begin(p, allNodes)
 	defer c.end()
@@ -161,7 +164,7 @@ func (c *cycle) scoreLeastAllocated() bool {
 	return true
 }
 
-// leastAllocatedScore is the mean over the resources that the node has.
+// leastAllocatedScore is the percentage that would be left with more requests, as a mean over the resources that the node has.
 func (n *nodeRequested) leastAllocatedScore(requests *cluster.Amounts) int64 {
 	sum := n.percentLeft(cluster.CPU, requests[cluster.CPU]) + n.percentLeft(cluster.Memory, requests[cluster.Memory])
 	if n.hasCPUAndMemory() {

@@ -23,14 +23,15 @@ type scoreBounds struct {
 	byNode []uint8
 }
 
-// podSize is all that a bound depends on in a pod. Load is zero unless Caps.Load is set.
+// podSize is all that a bound depends on in a pod. load is the pod's expected use, and is zero unless Caps.Load makes the
+// model check that.
 type podSize struct{ requests, scoredRequests, load cluster.Amounts }
 
 // nodeRoom is all that a bound depends on in a node. It is derived from nodeRequested.
 type nodeRoom struct {
 	// free is the largest request that fits. It is negative if the node has no pod slot, so that not even a zero request fits.
 	free cluster.Amounts
-	// freeOfLoad is the allocatable that the pods' Load leaves, and at least zero.
+	// freeOfLoad is the allocatable that the pods' expected use leaves, and at least zero.
 	freeOfLoad cluster.Amounts
 	// requestedShare is the share of the node that is requested, and unitShare is the share of one millicore or byte.
 	requestedShare, unitShare [cluster.Resources]float32
@@ -38,7 +39,7 @@ type nodeRoom struct {
 	highestBound float32
 }
 
-// setUnitShares leaves them zero for a node that lacks CPU or memory.
+// setUnitShares computes unitShare. It leaves that zero for a node that lacks CPU or memory.
 // Such a node is scored another way, so it always keeps the highest bound.
 func (r *nodeRoom) setUnitShares(n *nodeRequested) {
 	r.unitShare = [cluster.Resources]float32{}

@@ -2,9 +2,11 @@ package placement
 
 import "math"
 
-// spreadCounter keeps the counts of one hard spread constraint from cycle to cycle, and updates only the nodes that
-// have changed. Without it, a workload that has pods on most nodes would cost a pass over the cluster for each of its pods.
+// spreadCounter counts the pods that one DoNotSchedule topology spread constraint selects, which are called its peers. It
+// keeps the counts from one scheduling cycle to the next, and updates only the nodes that have changed. Without it, a
+// workload that has pods on most nodes would cost a pass over the cluster for each of its pods.
 type spreadCounter struct {
+	// position is how far the counter has read the model's log of changed nodes.
 	position logPosition
 	// nodes has what each node adds to the counts below.
 	nodes []spreadNode
@@ -14,7 +16,8 @@ type spreadCounter struct {
 	countedDomains, usableDomains domainSet
 }
 
-// spreadCounterKey has the static too, because the nodes that a constraint counts depend on it.
+// spreadCounterKey identifies a counter. Which nodes a constraint counts depends on the pod's node affinity and
+// tolerations, so the key includes static, which has the results for those.
 type spreadCounterKey struct {
 	spread *spread
 	static *static
@@ -26,8 +29,9 @@ type spreadNode struct {
 	counted, usable bool
 }
 
-// A constraint gets a counter once its peers are on this many nodes, and on this share of all nodes. With fewer,
-// counting afresh is as cheap. It gets none if its peers have many classes, since each class would need its own counter.
+// A constraint gets a counter once its peers are on this many nodes, and on this share of all nodes. With fewer, counting
+// afresh is as cheap. It gets none if its peers fall into many classes (sets of pods with the same labels and constraints),
+// since each class would need its own counter.
 const (
 	counterLeastNodes  = 64
 	counterLeastShare  = 0.125

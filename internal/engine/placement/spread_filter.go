@@ -5,11 +5,12 @@ import (
 	"slices"
 )
 
-// A pod's peers are the pods that one of its topology spread constraints selects.
+// This file is the PodTopologySpread filter. The receiver cycle is one attempt to place one pod. A pod's peers are the pods
+// that one of its topology spread constraints selects.
 
 // hardSpread is a DoNotSchedule constraint as it stands in one cycle.
 type hardSpread struct {
-	// peers counts them by domain.
+	// peers counts the constraint's peers by topology domain.
 	peers *domainSums
 	// maxPeers is the most peers that a domain may have before the pod joins it.
 	maxPeers int64
@@ -83,7 +84,8 @@ func (c *cycle) spreadCounts(s *spread, n NodeID) bool {
 	}
 }
 
-// hasSpreadLabels reports whether a node has the topology label of every hard constraint or, if hard is false, of every soft one.
+// hasSpreadLabels reports whether a node has the topology label of every hard constraint or, if hard is false, of every
+// soft one.
 func (c *cycle) hasSpreadLabels(n NodeID, hard bool) bool {
 	for i := range c.pod.class.spreads {
 		if s := &c.pod.class.spreads[i]; s.Hard == hard && s.topology.domainOf[n] == noDomain {

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// spreadScorer scores nodes by a pod's ScheduleAnyway spread constraints, which favour the domains with the fewest of its peers.
-// As in the scheduler, each node first gets a raw score, which is higher with more peers. That is then scaled to the range
-// of the feasible nodes' raw scores, and reversed.
+// spreadScorer scores nodes by a pod's ScheduleAnyway spread constraints, which favour the domains with the fewest peers.
+// The peers are the pods that a constraint selects. As in the scheduler, each node first gets a raw score, which is higher
+// with more peers. That is then scaled to the range of the feasible nodes' raw scores, and reversed.
 type spreadScorer struct {
 	constraints []softSpread
 	// needsLabels is true if a node scores zero for lacking a constraint's label, and some node does lack one.
@@ -39,7 +39,7 @@ func (c *cycle) scoreSpread() bool {
 	return len(scorer.constraints) > 0
 }
 
-// begin counts the peers of a cycle's pod. The caller must call end.
+// begin counts the peers of the pod that a scheduling cycle is placing. The caller must call end.
 func (x *spreadScorer) begin(c *cycle) {
 	spreads := c.pod.class.spreads
 	x.constraints = x.constraints[:0]
@@ -105,8 +105,9 @@ func (x *spreadScorer) rawScore(n NodeID) int64 {
 	return int64(math.Round(sum))
 }
 
-// split divides the constraints into one whose domains are single nodes, such as the hostname, and one whose domains
-// are wider, such as the zone. Either is nil if there is none. Ok is false if there are more constraints than that, which is rare.
+// split divides the constraints into one whose domains are single nodes, such as the hostname, and one whose domains are
+// wider, such as the zone. Either is nil if there is none. Ok is false if there are more constraints than that, which is
+// rare.
 func (x *spreadScorer) split(nodeCount int) (perNode, wide *domainSums, ok bool) {
 	for _, s := range x.constraints {
 		switch {

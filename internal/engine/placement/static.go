@@ -26,7 +26,8 @@ type static struct {
 	constraints *cluster.Constraints
 	volumes     []cluster.Volume
 	platform    cluster.Platform
-	required    nodeaffinity.RequiredNodeAffinity
+	// required is the pod's node selector and required node affinity.
+	required nodeaffinity.RequiredNodeAffinity
 	// preferred is nil if the pod has no node affinity.
 	preferred *nodeaffinity.PreferredSchedulingTerms
 	// volumeSelectors runs parallel to volumes. An entry is nil if any node can reach the volume.
@@ -52,7 +53,8 @@ func (r *staticResult) failedBeforeResources() Reasons {
 	return r.failed & (1<<NotNamed | 1<<Unschedulable | 1<<UntoleratedTaint | 1<<NodeAffinity)
 }
 
-// staticOf returns a pod's static, and finds it on first use.
+// staticOf returns a pod's static results, and finds them on first use. If the model has a platform policy, they also
+// reject the nodes of another platform, which is the OS, architecture and capacity type that the pod must keep.
 func (m *Model) staticOf(p *pod) *static {
 	if p.static != nil {
 		return p.static
@@ -159,14 +161,15 @@ func namesOthers(affinity *corev1.NodeAffinity, name string) bool {
 	return true
 }
 
-// UntoleratedTaints returns the hard taints of a node that a pod does not tolerate.
+// UntoleratedTaints returns the NoSchedule and NoExecute taints of a node that a pod does not tolerate.
 func (m *Model) UntoleratedTaints(p PodID, n NodeID) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(m.nodes[n].Taints), func(t corev1.Taint) bool {
 		return t.Effect == corev1.TaintEffectPreferNoSchedule || m.pods[p].Constraints.Tolerating(t) != nil
 	})
 }
 
-// checkTaints reports whether every hard taint is tolerated, and counts the soft ones that are not.
+// checkTaints reports whether every NoSchedule and NoExecute taint is tolerated, and counts the PreferNoSchedule ones that
+// are not.
 func checkTaints(taints []corev1.Taint, c *cluster.Constraints) (tolerated bool, soft int32) {
 	tolerated = true
 	for _, taint := range taints {

@@ -143,7 +143,8 @@ func (all *topologySums) release() {
 	*all = (*all)[:0]
 }
 
-// sumPods adds a weight to the sums for each pod of the classes. It leaves out the pods on nodes that are Gone.
+// sumPods adds a weight to the sums for each pod of the classes, which are sets of pods with the same labels and
+// constraints. It leaves out the pods on nodes that are Gone.
 func (m *Model) sumPods(sums *domainSums, classes []*class, weight int64) {
 	for _, c := range classes {
 		for _, count := range c.counts {

@@ -6,7 +6,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// changes returns what the plan would change in the cluster, as it stands.
+// changes returns what the plan would change in the cluster, as it stands: sizes, HPA targets, retired nodes and moved
+// pods, and any new pools or kubelet settings. It resizes only the workloads in the namespace and selector that the user
+// chose.
 func (p *Plan) changes() *change.Set {
 	set := &change.Set{Layout: p.adoptedLayout()}
 	for _, w := range p.sizes.Workloads {

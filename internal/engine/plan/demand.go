@@ -11,13 +11,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file lists the pods that a plan must keep room for: today's, and extra ones that run only at other times, such as an
+// HPA's further replicas and the runs of CronJobs. A step is one sampling interval of the usage history.
+
 // demand is the room that the cluster needs at other times than now.
 type demand struct {
 	// overTime says, for each workload whose pods come and go, how many of them ran at each step of the history.
 	overTime []retirement.Demand
 	// unseen groups the runs of the CronJobs that have no history by when they start.
 	unseen [][]placement.PodID
-	// pins holds the dedicated nodes that pods with unknown needs may have used.
+	// pins has, by node index, a reason to keep each dedicated node that pods with unknown needs may have used. A dedicated
+	// node is one with a GPU or a taint.
 	pins map[int]cluster.Pin
 }
 

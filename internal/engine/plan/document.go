@@ -17,9 +17,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file turns a Plan's intermediate results into the v1alpha1.Plan that is shown and saved.
+
 // writeDocument sets p.Document. PackedOnly is the result of a search for nodes with today's sizes.
 func (p *Plan) writeDocument(packedOnly *retirement.Result) error {
-	// Drafting and replaying both only read the plan, so they run in parallel.
+	// The replay adds up the recorded use of the pods on their planned nodes. It and the draft only read the plan, so they
+	// run in parallel.
 	var doc *v1alpha1.Plan
 	var background sync.WaitGroup
 	background.Go(func() { doc = p.draft() })
@@ -75,7 +78,7 @@ func (p *Plan) complete(doc *v1alpha1.Plan, replayed replayResult, packedOnly *r
 	doc.Warnings = p.warnings(doc)
 }
 
-// workloadPlans lists the workloads in the policy's scope.
+// workloadPlans lists the workloads in the policy's scope, which is the namespace and selector that the user chose.
 func (p *Plan) workloadPlans() []v1alpha1.WorkloadPlan {
 	plans := []v1alpha1.WorkloadPlan{}
 	for _, w := range p.sizes.Workloads {
@@ -153,7 +156,8 @@ func (p *Plan) totals() (before, after []nodeTotal) {
 	return before, after
 }
 
-// footprint sums the included nodes of a cluster. It has no ratios if a node that runs pods has an unknown size.
+// footprint sums the cost, allocatable, requests and limits of the included nodes of a cluster. Its commitment is requests
+// divided by allocatable. It has no ratios if a node that runs pods has an unknown size.
 func (p *Plan) footprint(c *cluster.Cluster, totals []nodeTotal, includes func(node int) bool) v1alpha1.Footprint {
 	var footprint v1alpha1.Footprint
 	var allocatable, advertised cluster.Amounts
@@ -183,7 +187,8 @@ func (p *Plan) footprint(c *cluster.Cluster, totals []nodeTotal, includes func(n
 	return footprint
 }
 
-// nodePlans takes each node's planned pods and its replayed peak, indexed like the nodes.
+// nodePlans returns the decision on each node. After has the totals of its planned pods, and peaks its highest use as a
+// share of allocatable. Both are indexed like the nodes.
 func (p *Plan) nodePlans(after []nodeTotal, peaks []v1alpha1.Ratios) []v1alpha1.NodePlan {
 	plans := make([]v1alpha1.NodePlan, len(p.cluster.Nodes))
 	for i, node := range p.cluster.Nodes {

@@ -14,6 +14,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file explains what a finished Plan decides for one workload or one node.
+
 // ExplainWorkload shows the samples, formulas and constraints behind a
 // workload's sizes. With a saved plan, it also says where the saved plan differs.
 func (p *Plan) ExplainWorkload(workload *cluster.Workload, saved *v1alpha1.Plan) *v1alpha1.WorkloadExplanation {
@@ -31,7 +33,7 @@ func (p *Plan) ExplainWorkload(workload *cluster.Workload, saved *v1alpha1.Plan)
 	return e
 }
 
-// Differences says whether a saved plan, which may be nil, has other sizes or verdicts than this one.
+// Differences says whether a saved plan, which may be nil, has other sizes or retires other nodes than this one.
 func (p *Plan) Differences(saved *v1alpha1.Plan) []string {
 	if saved == nil {
 		return nil
@@ -73,6 +75,7 @@ func (p *Plan) explainContainer(w *sizing.Workload, c *sizing.Container) v1alpha
 		Memory: explainResource(c, cluster.Memory),
 	}
 	e.OOMKills, _ = p.usage.OOMKills(w.Workload, c.Name)
+	// The profile summarises the container's usage history over all of its pods. It is nil if there is none.
 	profile := c.Profile
 	if profile == nil {
 		return e
@@ -116,7 +119,7 @@ func explainDay(d *usage.Day) v1alpha1.Day {
 	return day
 }
 
-// ExplainNode shows a node's load, its verdict, and what becomes of each of its
+// ExplainNode shows a node's load, whether it is kept or retired and why, and what becomes of each of its
 // pods. With a saved plan, it also says whether the saved plan decided otherwise.
 func (p *Plan) ExplainNode(node *cluster.Node, saved *v1alpha1.Plan) (*v1alpha1.NodeExplanation, error) {
 	report, err := audit.Report(p.cluster, p.usage, p.policy)
@@ -127,6 +130,7 @@ func (p *Plan) ExplainNode(node *cluster.Node, saved *v1alpha1.Plan) (*v1alpha1.
 	e := &v1alpha1.NodeExplanation{
 		TypeMeta: v1alpha1.NewTypeMeta(v1alpha1.KindNodeExplanation),
 		Cluster:  p.info, Verdict: p.Document.Nodes[node.Index], Today: today,
+		// Book is allocatable divided by requests, and Real is allocatable divided by P99 use.
 		Book: v1alpha1.Ratios{CPU: inverse(today.CPU.Commitment), Memory: inverse(today.Memory.Commitment)},
 		Real: v1alpha1.Ratios{CPU: inverse(today.CPU.Utilization), Memory: inverse(today.Memory.Utilization)},
 		Pods: p.podsOf(node),
@@ -183,6 +187,7 @@ func (p *Plan) podOutcome(pod *cluster.Pod, to placement.NodeID) string {
 	case p.cluster.Nodes[to] != pod.Node:
 		return "moves to " + p.cluster.Nodes[to].Name
 	}
+	// A pin is a reason not to evict a pod. The node's verdict lists those that keep it from being retired.
 	for _, pin := range pod.Pins {
 		if slices.Contains(p.nodes.Nodes[to].Pins, pin) {
 			return fmt.Sprintf("holds the node (%s)", pin.Rule)

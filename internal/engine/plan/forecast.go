@@ -14,11 +14,12 @@ import (
 // heldOutParts makes the last quarter of the history the part that is held out.
 const heldOutParts = 4
 
-// forecast tests the planning method on history that the method has not seen. It makes a second plan, with margins
-// of its own, from all but the last quarter of the history. Then it plays that quarter on the second plan, without repairs.
+// forecast tests the planning method on history that the method has not seen. It makes a second plan from all but the last
+// quarter of the history, and even chooses its safety margins from that part alone. Then it simulates the last quarter on
+// the second plan, and does not correct the plan for any harm that this shows.
 type forecast struct {
 	inputs
-	// fittedSteps is the number of steps that the second plan is made from.
+	// fittedSteps is the number of sampling intervals that the second plan is made from.
 	fittedSteps int
 	// fittedUsage is that part of the history, and sizes is what sizing makes of it. Both are nil once chooseNodes has run.
 	fittedUsage *usage.Usage
@@ -65,7 +66,7 @@ func (f *forecast) chooseNodes() {
 	f.sizes = nil
 }
 
-// play rehearses the held-out steps on the second plan.
+// play simulates the last quarter of the history on today's cluster and on the second plan, and compares the two.
 func (f *forecast) play() (*v1alpha1.HeldOut, error) {
 	result := f.result
 	if f.changes == nil {

@@ -13,7 +13,8 @@ import (
 
 // leakRisk describes a workload whose memory leak would get a neighbour evicted before the leaking pod.
 type leakRisk struct {
-	// safeLimit is the highest memory limit at which each of the workload's pods would be killed before its node runs short.
+	// safeLimit is the highest memory limit, in bytes, at which each of the workload's pods would be killed before its node
+	// runs short.
 	safeLimit float64
 	// neighbour would be evicted first on the node that has the lowest safe limit.
 	neighbour *cluster.Workload
@@ -61,8 +62,11 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 	}
 	// Colocated batch pods are left out, because they are evicted before any other pod is harmed.
 	pods = slices.DeleteFunc(pods, func(id placement.PodID) bool { return p.pods[id].Terminating || p.pods[id].Shape.Colocated() })
+	// Each threshold is the pods' summed memory use, in bytes, at which the kubelet evicts or the kernel kills.
 	line := thresholds.Lines[kubelet.Memory]
 	free := min(line.Hard, line.Soft, thresholds.Ceiling)
+	// busy is each pod's use when the cluster is busiest. standings is its eviction rank at its high use, which is at least
+	// its P99.
 	busy, standings := make([]float64, len(pods)), make([]kubelet.EvictionRank, len(pods))
 	for i, id := range pods {
 		pod := p.pods[id]

@@ -1,4 +1,6 @@
-// Package plan joins sizing and retirement into a plan, rehearses and repairs that plan, and explains it.
+// Package plan makes a plan: new requests and limits for workloads, and the nodes to retire. It rehearses the plan, which
+// means that it simulates the usage history on the planned cluster. It repairs the plan if that shows incidents, such as
+// OOM kills or evictions, that today's cluster does not have. It also explains the plan.
 package plan
 
 import (
@@ -31,12 +33,15 @@ type Plan struct {
 	// nodes has the verdict on each node, and the node of each of pods.
 	nodes *retirement.Result
 
-	// adopted says which proposals the plan counts on, and plannedCluster is the cluster with those applied.
+	// There are two proposals: a split of the nodes into pools, and new kubelet settings. adopted says which of them the
+	// plan counts on, and plannedCluster is the cluster with those applied.
 	adopted        proposalChoice
 	plannedCluster *cluster.Cluster
 	// arrangements caches the result of each choice of proposals that has been tried with the current sizes.
 	arrangements map[proposalChoice]*arrangement
 
+	// leaks lists the workloads in which a memory leak would harm a neighbour, and those whose limits were lowered to
+	// prevent that. repairs lists the corrections that were made after rehearsals.
 	leaks   *v1alpha1.Leaks
 	repairs []v1alpha1.Repair
 	// withdrawn is why the plan changes nothing at all, or "".
@@ -85,6 +90,7 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, options Options)
 	}
 	plan := &Plan{inputs: in, sizes: sizes}
 	search := plan.settleSizes()
+	// packedOnly is the result of a search with today's sizes, which shows what packing alone would save.
 	var packedOnly *retirement.Result
 	if plan.resizesAnything() {
 		today := plan.searchInput().withTodaysSizes()
@@ -117,8 +123,8 @@ func (p *Plan) resizesAnything() bool {
 	return slices.ContainsFunc(p.sizes.Workloads, (*sizing.Workload).Changed)
 }
 
-// settleSizes rolls the new sizes out in a placement model, and takes back
-// the raises that no node has room for. It returns a search for nodes that starts from the result.
+// settleSizes rolls the new sizes out in a placement model, and takes back the raised requests that no node has room for.
+// It returns a search for nodes that starts from the result.
 func (p *Plan) settleSizes() *retirement.Search {
 	for {
 		p.listPods()

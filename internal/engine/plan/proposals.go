@@ -12,14 +12,20 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// maxSpareNodes is how many spare nodes a dedicated pool starts with: one for each of three zones.
+// This file handles a Plan's two proposals, which are optional changes to nodes. One is the split, which gives the
+// workloads that tolerate little overcommit dedicated, tainted pools. The other is new reservations and eviction thresholds
+// for the kubelets. A proposal is adopted if the plan counts on it being applied. Otherwise it is only described and
+// priced.
+
+// maxSpareNodes is how many nodes a dedicated pool starts with beyond those that its pods need: one for each of three zones.
 const maxSpareNodes = 3
 
 // proposalChoice says which of the two proposals are applied: the split into dedicated pools, and the kubelets' settings.
 type proposalChoice struct{ split, kubelets bool }
 
-// arrangement is the result of a search for nodes with one choice of proposals applied.
+// arrangement is the result of a search for nodes to retire, with one choice of proposals applied.
 type arrangement struct {
+	// layout has the pool of each node and workload, and the kubelet settings.
 	layout *pools.Layout
 	// cluster is today's with the layout applied.
 	cluster *cluster.Cluster
@@ -63,7 +69,8 @@ func (p *Plan) arrange(choice proposalChoice) *arrangement {
 	if p.arrangements[choice] != nil {
 		return p.arrangements[choice]
 	}
-	// An obstacle weighs more than any number of shortfalls.
+	// A shortfall is room that a workload needs at its peak or after a failure, and does not get. An obstacle weighs more
+	// than any number of those.
 	flaws := func(a *arrangement) int { return len(a.nodes.Shortfalls) + len(p.pods)*len(a.obstacles) }
 	flawsWithoutProposals := flaws(p.arrangements[proposalChoice{}])
 	best := p.searchWith(choice, maxSpareNodes)
@@ -93,6 +100,8 @@ func (p *Plan) searchWith(choice proposalChoice, spares int) *arrangement {
 	in := p.searchInput()
 	search := in.newSearch(a.cluster, p.podsWithLayout(a.layout))
 	if choice.split {
+		// A pod's exposure is the most that it could use. A pool's ceiling bounds their sum, as a multiple of its
+		// allocatable.
 		exposure := func(pod placement.Pod) cluster.Amounts { return p.usage.Exposure(pod.Workload, pod.Shape) }
 		search.Bounds = append(search.Bounds, in.bound("ceiling", p.poolsInput().Ceilings, exposure))
 	}
@@ -114,7 +123,8 @@ func (p *Plan) podsWithLayout(layout *pools.Layout) []placement.Pod {
 	return pods
 }
 
-// outcomeOf returns the nodes and the placement for a choice. For the adopted choice, they include the nodes that repairs have kept.
+// outcomeOf returns the nodes and the placement for a choice. For the adopted choice, they include the nodes that were kept
+// because a rehearsal showed harm without them.
 func (p *Plan) outcomeOf(choice proposalChoice) pools.Outcome {
 	a := p.arrange(choice)
 	nodes := a.nodes

@@ -14,16 +14,21 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file rehearses a plan, which means that it simulates the usage history on the planned cluster, and corrects the
+// plan. An incident is an event that does harm, such as an OOM kill or an eviction, and its victim is the workload that it
+// hits. It is new if today's cluster does not have it. To withdraw new sizes is to go back to today's.
+
 const (
 	// maxRepairRounds bounds the rounds of repair. A plan that is still unsafe after them is withdrawn as a whole.
 	maxRepairRounds = 12
-	// fewNodesShare is the share of the kept nodes up to which crowding is repaired by keeping more nodes, and not by changing sizes.
-	// New sizes need a new placement, and in a large cluster that almost certainly puts other pods' peaks together on some node.
+	// fewNodesShare is a share of the kept nodes. If no more than that run short of CPU or memory, the repair keeps more
+	// nodes instead of changing sizes. New sizes need a new placement, and in a large cluster that almost certainly puts
+	// other pods' peaks together on some node.
 	fewNodesShare = 0.02
 )
 
-// rehearseAndRepair plays the whole history on the plan, and repairs it until it has no new incident.
-// The plan can still be unsafe in the end, if a proposal that the policy adopts causes an incident by itself.
+// rehearseAndRepair plays the whole history on the plan, and repairs it until it has no new incident. The plan can still be
+// unsafe in the end, if the new pools or kubelet settings that the policy asks for cause an incident by themselves.
 func (p *Plan) rehearseAndRepair() error {
 	r := &repairer{Plan: p}
 	for round := 0; ; round++ {
@@ -48,7 +53,8 @@ func (p *Plan) rehearseAndRepair() error {
 // repairer corrects a plan, round after round.
 type repairer struct {
 	*Plan
-	// nodesForPending is how many nodes the last round kept for pods that found no room. It doubles in each round that has such pods.
+	// nodesForPending is how many nodes the last round kept for pods that found no room. It doubles in each round that has
+	// such pods.
 	nodesForPending int
 }
 
@@ -141,7 +147,8 @@ func hasOwnSizes(incident verdict.Incident) bool {
 	return incident.Victim != nil && !incident.Victim.Past
 }
 
-// coverPeaks raises the victims' requests to their peaks, because the kernel and the kubelet take only from pods that use more than they request.
+// coverPeaks raises the victims' requests to their peaks, because the kernel and the kubelet take only from pods that use
+// more than they request.
 func (r *repairer) coverPeaks(incidents []verdict.Incident) (changed bool) {
 	for _, incident := range incidents {
 		if !hasOwnSizes(incident) {
@@ -272,7 +279,8 @@ func (r *repairer) keepRoom(
 	}
 }
 
-// largestSource considers those of the pods that come from a drained node. It returns the node of the one with the highest peak, or Nowhere.
+// largestSource considers those of the pods that come from a drained node. It returns the node of the one with the highest
+// peak, or Nowhere.
 func (r *repairer) largestSource(pods []placement.PodID, resource cluster.Resource) placement.NodeID {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(id placement.PodID) bool {
 		from := r.pods[id].Node

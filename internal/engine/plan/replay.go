@@ -9,7 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// replayResult is what the pods' recorded use adds up to on their planned nodes. Unlike in a rehearsal, nothing reacts to that use.
+// replayResult is what the pods' recorded use adds up to on their planned nodes. Unlike in a rehearsal, nothing reacts to
+// that use.
 type replayResult struct {
 	// summary is nil if no kept node has any sample.
 	summary *v1alpha1.Replay
@@ -20,10 +21,12 @@ type replayResult struct {
 // nodeReplay sums the use of the pods that the plan puts on one node.
 type nodeReplay struct {
 	sum usage.Sum
-	// unmeasured is the requests of the containers with no history, which count as used.
+	// unmeasured is the requests of the containers with no history, which count as used. It and peak are in millicores and
+	// bytes.
 	unmeasured cluster.Amounts
 	peak       [cluster.Resources]float64
-	// steps counts the steps that have a sample, and overloadedSteps those in which use is over allocatable.
+	// steps counts the history's sampling intervals that have a sample, and overloadedSteps those in which use is over
+	// allocatable.
 	steps, overloadedSteps [cluster.Resources]int
 }
 
@@ -41,7 +44,7 @@ func (p *Plan) replay() (replayResult, error) {
 			nodeOf[pod.Index] = n
 		}
 	}
-	// Two players share the blocks of the history, each with sums of its own.
+	// The history is read in blocks of time. Two visitors share the blocks, each with sums of its own.
 	second := slices.Clone(nodes)
 	if err := p.usage.Replay(usage.FromSiblings, p.player(nodes, nodeOf), p.player(second, nodeOf)); err != nil {
 		return replayResult{}, err
@@ -52,7 +55,7 @@ func (p *Plan) replay() (replayResult, error) {
 	return p.summariseReplay(nodes), nil
 }
 
-// player returns a player that adds each pod's samples to its node. NodeOf is indexed like Cluster.Pods.
+// player returns a visitor of the history that adds each pod's samples to its node. NodeOf is indexed like Cluster.Pods.
 func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.ReplayVisitor {
 	add := func(_ int, series []usage.PodSeries) {
 		for i := range series {

@@ -12,7 +12,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// saving sums the retired nodes. The part that packedOnly retires too is due to packing, and the rest to the new sizes.
+// saving sums the number and the monthly cost of the nodes that the plan retires. PackedOnly is the result of a search with
+// today's sizes. What that saves is due to packing, and the rest is due to the new sizes.
 func (p *Plan) saving(packedOnly *retirement.Result) v1alpha1.Saving {
 	saving := v1alpha1.Saving{Prices: p.policy.PriceBasis(p.cluster)}
 	byType := map[string]v1alpha1.Share{}
@@ -48,6 +49,7 @@ func typeOf(node *cluster.Node) string {
 }
 
 // blockers lists each thing that keeps nodes from being retired, with those nodes. The one that keeps the most comes first.
+// Each such thing is a cluster.Pin, for example a pod with no controller.
 func (p *Plan) blockers() []v1alpha1.Blocker {
 	var blockers []v1alpha1.Blocker
 	index := map[cluster.Pin]int{}

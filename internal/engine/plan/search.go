@@ -13,7 +13,8 @@ import (
 // searchInput is everything that a search for nodes to retire has to keep room for.
 type searchInput struct {
 	inputs
-	pods   []placement.Pod
+	pods []placement.Pod
+	// demand has the pods that run only at other times than now.
 	demand demand
 	// keepAll is why no node may be retired, or "".
 	keepAll string
@@ -34,14 +35,14 @@ func (in searchInput) withTodaysSizes() searchInput {
 	return in
 }
 
-// run searches today's cluster, with no proposal applied.
+// run searches today's cluster, with its pools and kubelet settings as they are.
 func (in searchInput) run() *retirement.Result {
 	search := in.newSearch(in.cluster, in.pods)
 	search.Settle()
 	return search.Run(in.info.Incomplete)
 }
 
-// newSearch returns a search on today's cluster and the input's pods, or on copies of them with proposals applied.
+// newSearch returns a search on today's cluster and the input's pods, or on copies of them with new pools or kubelet settings.
 func (in searchInput) newSearch(c *cluster.Cluster, pods []placement.Pod) *retirement.Search {
 	search := retirement.New(c, in.policy, pods)
 	search.Bounds = in.headroomBounds()
@@ -52,6 +53,7 @@ func (in searchInput) newSearch(c *cluster.Cluster, pods []placement.Pod) *retir
 }
 
 // headroomBounds returns the bound that keeps the policy's headroom over the pods' use, if the policy asks for any.
+// Headroom is a pool's allocatable divided by the sum of its pods' P99 use, each with a safety margin.
 func (in searchInput) headroomBounds() []retirement.Bound {
 	headroom := in.policy.Pools.Headroom
 	if headroom == (v1alpha1.Ratios{}) {
@@ -69,8 +71,8 @@ func (in searchInput) headroomBounds() []retirement.Bound {
 	return []retirement.Bound{in.bound("headroom floor", inEveryPool, paddedUse)}
 }
 
-// bound returns a bound that keeps the sum of the pods' claims within a multiple of each pool's allocatable.
-// Colocated batch pods claim nothing, since they give way to the others.
+// bound returns a bound that keeps the sum of claim(pod) over each pool within a multiple of the pool's allocatable.
+// Colocated batch pods count for nothing, since they run on what the other pods leave idle and give way to them.
 func (in searchInput) bound(
 	name string, multiple func(pool string) [cluster.Resources]float64, claim func(placement.Pod) cluster.Amounts,
 ) retirement.Bound {

@@ -78,7 +78,7 @@ func (p *Plan) quotaWarnings() (warnings []string) {
 	return warnings
 }
 
-// daemonWarnings names the per-node workloads that may lose data when a node is deleted.
+// daemonWarnings names the DaemonSets and static pods that may lose data when a node is deleted.
 func (p *Plan) daemonWarnings() []string {
 	var names []string
 	for _, w := range p.cluster.Workloads {

@@ -14,7 +14,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Outcome is a layout together with the nodes that the search for nodes to retire has kept under it.
+// This file describes a split of the nodes into pools, and lists the changes to objects that carry it out. The dedicated
+// pools, isolated and mem-heavy, are tainted, and the workloads that are to run in one are its members. The other workloads
+// run in the pools general and mixed. In mixed, batch pods also run on what the online (not batch) pods leave idle.
+
+// Outcome is a layout, which gives nodes and workloads their pools, together with the nodes that the search for nodes to
+// retire has kept under it.
 type Outcome struct {
 	*Input
 	*Layout
@@ -24,7 +29,8 @@ type Outcome struct {
 	Placement []placement.NodeID
 }
 
-// DescribeSplit returns the split of the kept nodes.
+// DescribeSplit returns the split of the kept nodes. A pool's exposure is the most that its pods could use, normally the
+// sum of their limits. Its ceilings are the highest ratios of that to allocatable which the policy allows.
 func (o Outcome) DescribeSplit() *v1alpha1.Split {
 	exposure, allocatable := map[string]cluster.Amounts{}, map[string]cluster.Amounts{}
 	for i, n := range o.Placement {
@@ -113,11 +119,12 @@ func (o Outcome) chooseMixed(nodes []*cluster.Node) (general, mixed []*cluster.N
 	return general, mixed
 }
 
-// idlestForBatch returns the idlest nodes, until they have room for all batch pods at once. It returns at most half of the nodes.
+// idlestForBatch returns the idlest nodes, until they have room for all batch pods at once. It returns at most half of the
+// nodes.
 func (o Outcome) idlestForBatch(nodes []*cluster.Node) (picked []*cluster.Node) {
 	defaults := colocation.Defaults()
 	targets := [...]float64{float64(defaults.CPU.TargetPercent) / 100, float64(defaults.Memory.TargetPercent) / 100}
-	// idle is what online pods leave of each node's target, by node index.
+	// idle is what online pods leave of each node's target utilization, by node index.
 	idle := map[int]cluster.Amounts{}
 	for _, node := range nodes {
 		idle[node.Index] = node.Scaled(targets).Allocatable

@@ -17,12 +17,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file proposes reservations and eviction thresholds for kubelets. The receiver Outcome is the planned cluster: the
+// nodes that are kept, and the node of each pod.
+
 const memoryAvailable = "memory.available"
 
 // settings is the proposed configuration of a node's kubelet: its eviction thresholds, and what it reserves.
 type settings struct {
 	v1alpha1.Kubelet
-	// system is systemReserved and kube is kubeReserved. Kube is zero on Karpenter's nodes, since Karpenter works it out for each instance type.
+	// system is systemReserved and kube is kubeReserved. Kube is zero on Karpenter's nodes, since Karpenter works it out
+	// for each instance type.
 	system, kube cluster.Amounts
 }
 
@@ -77,13 +81,15 @@ func settingsFor(node *cluster.Node) settings {
 	return s
 }
 
-// memoryThresholds returns the proposed hard threshold on available memory, in bytes and as text, and the soft one, which is twice as high.
+// memoryThresholds returns the proposed hard threshold on available memory, in bytes and as text, and the soft one. That is
+// twice the proposed hard one or, except on Karpenter's nodes, twice today's if today's is higher.
 func memoryThresholds(node *cluster.Node, today *v1alpha1.Kubelet) (hardBytes int64, hard, soft string) {
 	capacity := node.Capacity[cluster.Memory]
 	if node.FromKarpenter() { // One setting has to serve nodes of every size.
 		return capacity / 50, "2%", "4%"
 	}
-	// It is 1% of the node, within bounds. The kubelet checks every ten seconds, and a larger node's pods can take more in that time.
+	// It is 1% of the node, within bounds. The kubelet checks every ten seconds, and a larger node's pods can take more in
+	// that time.
 	hardBytes = min(max(capacity/100/memoryStep*memoryStep, 3*memoryStep), 2*cluster.GiB)
 	softBytes := 2 * max(hardBytes, kubelet.HardMemory(node, today))
 	return hardBytes, cluster.Memory.Quantity(hardBytes).String(), cluster.Memory.Quantity(softBytes).String()
@@ -161,7 +167,8 @@ func (o Outcome) DescribeKubelets() *v1alpha1.Kubelets {
 	return &v1alpha1.Kubelets{Allocatable: lost.Total(), Pools: pools}
 }
 
-// describeKubelet returns a node's configuration, with notes. Exclusive is its pool's entry in exclusiveShares.
+// describeKubelet returns a node's configuration, with notes. Exclusive is the share of its pool's CPU requests that the
+// static CPU manager would give CPUs of their own.
 func describeKubelet(node *cluster.Node, s *settings, exclusive float64) v1alpha1.KubeletPool {
 	const manyCores = 32 * cluster.Core
 	pool := v1alpha1.KubeletPool{Configuration: s.fields()}

@@ -17,7 +17,8 @@ import (
 type Layout struct {
 	// poolOf gives the pool of each node, by name.
 	poolOf map[string]string
-	// memberOf gives the pool of each workload that is in a dedicated pool. Those workloads are the pool's members.
+	// memberOf gives the pool of each workload that is in a dedicated pool, which is a tainted one. Those workloads are the
+	// pool's members.
 	memberOf map[cluster.Ref]string
 	// setsKubelets is true if kubelets get the proposed reservations and eviction thresholds.
 	setsKubelets bool
@@ -33,7 +34,8 @@ func NewLayout(setsKubelets bool) *Layout {
 	}
 }
 
-// Adopted returns the layout that a plan counts on.
+// Adopted returns the layout of those of a plan's proposals that are adopted, which means that the plan counts on them
+// being applied. The proposals are the split of the nodes into pools, and the kubelet settings.
 func Adopted(p v1alpha1.Proposals) *Layout {
 	l := NewLayout(p.Kubelets != nil && p.Kubelets.Adopted)
 	if p.Split == nil || !p.Split.Adopted {
@@ -50,7 +52,7 @@ func Adopted(p v1alpha1.Proposals) *Layout {
 	return l
 }
 
-// Reserving returns the same split with the proposed kubelet settings.
+// Reserving returns a layout with the same pools, and with the proposed kubelet settings.
 func (l *Layout) Reserving() *Layout {
 	with := *l
 	with.setsKubelets = true

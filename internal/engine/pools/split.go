@@ -17,6 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file splits a cluster's nodes into pools. The critical workloads share one dedicated, tainted pool, and the
+// memory-heavy ones another. They are called the pool's members. The other workloads stay in the pool general. Some of its
+// nodes later become the pool mixed, where batch pods run beside the online (not batch) ones.
+
 // Input is a cluster at its planned sizes.
 type Input struct {
 	Cluster *cluster.Cluster
@@ -53,6 +57,7 @@ func ordinaryWorker(node *cluster.Node) bool {
 
 // dedicatedPoolFor returns the dedicated pool that a workload belongs in, or "" if it stays in the pool general.
 // If its class calls for a dedicated pool but it cannot be moved there, stays says why.
+// A workload's class says which rules size it.
 func (in *Input) dedicatedPoolFor(w *sizing.Workload) (pool, stays string) {
 	switch selected := w.Replica.Constraints.NodeSelector[v1alpha1.PoolKey]; {
 	case dedicated(selected):
@@ -85,7 +90,8 @@ func (in *Input) dedicatedPoolFor(w *sizing.Workload) (pool, stays string) {
 }
 
 // Split gives each node and workload its pool in a layout. A dedicated pool gets the nodes that its pods and its ceilings
-// need, and some spares. The search for nodes to retire later takes back what is too much. A node that has a pool keeps it.
+// need, and at most the given number of spare nodes beyond those. The search for nodes to retire later takes back what is
+// too much. A node that has a pool keeps it.
 func (in *Input) Split(l *Layout, spares int) {
 	for _, w := range in.Sizes.Workloads {
 		if pool, _ := in.dedicatedPoolFor(w); pool != "" {
@@ -119,7 +125,8 @@ type nodeChoice struct {
 	membersOn map[placement.NodeID]int
 }
 
-// dedicate gives a pool enough nodes for its pods and its ceilings. If that takes any new node, it adds some spares too.
+// dedicate gives a pool enough nodes for its pods and its ceilings. If that takes any new node, it also adds at most the
+// given number of spare nodes.
 func (in *Input) dedicate(l *Layout, pool string, spares int) {
 	choice := in.newNodeChoice(l, pool)
 	// In the model every available node is in the pool, so that a spread over zones counts them all.
@@ -163,7 +170,8 @@ func (in *Input) dedicate(l *Layout, pool string, spares int) {
 	}
 }
 
-// newNodeChoice starts from the nodes that a pool has already. The others are available if they have no pool, and could be emptied.
+// newNodeChoice starts from the nodes that a pool has already. The others are available if they have no pool, and could be
+// emptied.
 func (in *Input) newNodeChoice(l *Layout, pool string) *nodeChoice {
 	pinned := func(pod *cluster.Pod) bool {
 		return !pod.PerNode && len(disruption.EvictionBlockers(in.Policy, pod)) > 0

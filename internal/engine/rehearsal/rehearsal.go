@@ -1,5 +1,6 @@
-// Package rehearsal plays a usage history, and a scenario on top of it, on clusters in virtual time.
-// It reports whether a set of changes causes incidents that today's cluster does not have.
+// Package rehearsal plays a usage history, and a scenario on top of it, on clusters in virtual time. A scenario is a list
+// of events, such as the loss of a node. The package reports whether a set of changes causes incidents, such as OOM kills
+// or evictions, that today's cluster does not have.
 //
 // This package has the entry points and assembles the documents. The work is done by four packages below it:
 //
@@ -30,7 +31,7 @@ type Input struct {
 	Usage    *usage.Usage
 	Policy   *policy.Policy
 	Scenario v1alpha1.Scenario
-	// Skip is how many steps at the start of the usage's window are not played.
+	// Skip is how many steps (sampling intervals) at the start of the usage's window are not played.
 	Skip int
 }
 
@@ -52,7 +53,8 @@ func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
 		return nil, err
 	}
 	doc.Warnings = append(doc.Warnings, warnings...)
-	// A plan tends to do well on the history that it was made from, so its result on held-out history is shown too.
+	// A plan tends to do well on the history that it was made from, so its forecast is shown too. That is the result of
+	// planning without the last part of the history, and playing that part.
 	planSawHistory := plan.Coverage != nil && doc.Coverage != nil && !doc.Coverage.To.After(plan.Coverage.To)
 	if planSawHistory && len(in.Scenario.Events) == 0 {
 		doc.HeldOut = plan.Forecast

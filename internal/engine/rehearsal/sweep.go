@@ -15,9 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// Sweep finds how far a cluster can be overcommitted. For each pair of a CPU ratio and a memory ratio,
-// the nodes advertise that multiple of their allocatable. The nodes that this frees are retired as a plan
-// would retire them, and the input is played on the rest. Sizes are the plan's, or today's if the plan is nil.
+// Sweep finds how far a cluster can be overcommitted. For each pair of a CPU ratio and a memory ratio, the nodes advertise
+// that multiple of their allocatable. The nodes that this frees are retired as a plan would retire them, and the input's
+// history and scenario are simulated on the rest. Sizes are the plan's, or today's if the plan is nil.
 func Sweep(in Input, plan *v1alpha1.Plan, ratios [cluster.Resources][]float64) (*v1alpha1.Sweep, error) {
 	s, err := resolve(in)
 	if err != nil {

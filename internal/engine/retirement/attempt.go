@@ -9,6 +9,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file has one attempt of a Search: it drains a set of nodes in the scheduler's model, and checks the room that is
+// left. A spare is a node that is cordoned with the set and then stays, because the cluster still needs its room. A spare
+// is held if it is not drained.
+
 // outcome is the result of one attempt to retire a set of nodes.
 type outcome struct {
 	// failure is nil if the attempt worked. Otherwise no other field is set.
@@ -45,7 +49,7 @@ type need struct {
 	afterFailure bool
 }
 
-// shortfall is a need that no retired node could meet.
+// shortfall is a need that is unmet, and that keeping a retired node would not meet.
 type shortfall struct {
 	need
 	// pod is one that found no place.
@@ -62,7 +66,8 @@ func (s *Search) attempt(nodes []nodeID, held ...nodeID) *outcome {
 	}
 	if s.unmetToday == nil {
 		s.unmetToday = map[need]bool{}
-		// With no node to retire, leastSaving cannot stop this early.
+		// This finds the needs that are unmet even with every node kept. With no node to retire, leastSaving cannot stop it
+		// early.
 		for _, short := range s.drainAndReserve(nil).shortfalls {
 			s.unmetToday[short.need] = true
 		}
@@ -97,12 +102,12 @@ func (s *Search) drainAndReserve(nodes []nodeID, held ...nodeID) (result *outcom
 	s.model.SetStatuses(nodes, placement.Gone)
 	s.model.SetStatuses(held, placement.Open)
 
-	// The pods that are placed from here on have to run, whatever the policy would prefer.
+	// The pods that are placed from here on have to run, so the policy's caps on how full a node may get are lifted.
 	s.withCaps(placement.Caps{}, func() { result = s.reserveRoom(nodes) })
 	return result
 }
 
-// failureOf must be called before the drain is undone.
+// failureOf describes a drain in which some pods found no place. It must be called before the drain is undone.
 func (s *Search) failureOf(stuck []whatif.Stuck) *failure {
 	f := &failure{message: s.describeStuck(stuck[0]), nodes: map[nodeID]bool{}}
 	for _, one := range stuck {

@@ -12,6 +12,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file keeps room for the pods that run at other times than now. A step is one sampling interval of the usage history.
+// The receiver reserver checks one set of nodes to retire. Where the other nodes lack room, it reopens a retired node,
+// which then stays as a spare.
+
 // Demand is the pods of one workload whose number changes over time, as under an HPA or a CronJob.
 type Demand struct {
 	// Pods lists first the pods that run today, and then the extra ones.
@@ -27,7 +31,7 @@ type demandOverTime struct {
 	changes []demandChange
 	// peaks are the steps of the history at which the most CPU and the most memory are requested.
 	peaks []int
-	// servicePeak is the step at which services request the most.
+	// servicePeak is the step at which services, the workloads whose pods do not end by themselves, request the most.
 	servicePeak int
 	// unseen lists groups of pods that start together, and of which the history has no run.
 	unseen [][]podID
@@ -100,7 +104,7 @@ func (d *demandOverTime) byStep() iter.Seq[[]demandChange] {
 }
 
 // placePeaks keeps room for the steps with the most demand. It leaves the
-// services' pods in place as they were at their peak, for a failure to be tried on.
+// services' pods in place as they were at their peak, so that the failure of a node or a zone is tested at that load.
 func (r *reserver) placePeaks() {
 	for _, step := range r.overTime.peaks {
 		r.tryAndUndo(func() { r.placeStep(step, true) })
@@ -141,7 +145,8 @@ func (r *reserver) unbind(pods []podID) {
 	}
 }
 
-// placeAll finds a node for each of the pods that has none, and records a shortfall where even a retired node would not do.
+// placeAll finds a node for each of the pods that has none, and records a shortfall for a pod that would not fit even on a
+// retired node.
 func (r *reserver) placeAll(pods []podID) {
 	r.model.SortLargestFirst(pods)
 	short := map[*cluster.Workload]bool{}

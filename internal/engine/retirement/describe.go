@@ -7,6 +7,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file words the reasons why a node is kept or retired.
+
 // describeStuck says why a pod keeps its node from being drained. It must be called before the drain is undone.
 func (s *Search) describeStuck(stuck whatif.Stuck) string {
 	if stuck.BreaksAffinityOf != nil {
@@ -15,6 +17,7 @@ func (s *Search) describeStuck(stuck whatif.Stuck) string {
 	return fmt.Sprintf("pod %s would have nowhere to go (%s)", s.model.Pod(stuck.Pod), s.model.Explain(stuck.Pod))
 }
 
+// describePins words the first of the pins, which are the things that forbid retiring a node, and counts the others.
 func describePins(pins []cluster.Pin) string {
 	text := pins[0].Message
 	if object := pins[0].Object; object.Name != "" {

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file checks that the kept nodes survive the failure of a node or a zone. The receiver reserver checks one set of
+// nodes to retire. Where the other nodes lack room, it reopens a retired node, which then stays as a spare.
+
 // failureDomain is a set of kept nodes that fail together: one node, or one zone.
 type failureDomain struct {
 	// name is for messages, such as "zone a".
@@ -54,7 +57,7 @@ func (r *reserver) failureDomains() []failureDomain {
 }
 
 // surviveFailure reopens retired nodes until the pods of a failed domain fit on the other nodes.
-// It records a shortfall for each pod that no retired node would help.
+// It records a shortfall, or unmet need, for each pod that no retired node would help.
 func (r *reserver) surviveFailure(d failureDomain) {
 	describe := func(p podID) string {
 		return fmt.Sprintf("pod %s would have nowhere to go if %s failed", r.model.Pod(p), d.name)

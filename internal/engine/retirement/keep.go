@@ -7,9 +7,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file corrects a search's Result afterwards, when a simulation of the plan has shown that more nodes must stay. An
+// emptied node is one that the result drains but does not retire.
+
 // Keep returns a copy of a result in which some of the retired or emptied nodes stay with their pods, each for
 // the given reason. Nothing else changes, so the other nodes only lose pods. A pod that can no longer
-// run on its old node stays where the result moved it. The search must not have been settled or run.
+// run on its old node stays where the result moved it. Neither Settle nor Run may have been called on the search.
 func (s *Search) Keep(result *Result, reasons map[placement.NodeID]string) *Result {
 	kept := *result
 	kept.Nodes, kept.Placement = slices.Clone(result.Nodes), slices.Clone(result.Placement)

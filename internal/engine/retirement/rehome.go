@@ -8,10 +8,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// MoveToPools takes the place of Settle when nodes and pods have been given other pools, or nodes less allocatable.
-// It moves every pod off a node on which it does not belong, settles the cluster, and says what could not be done.
-// As the runbook does, it first moves other pods out of the dedicated pools, and then moves those pools' members in.
+// MoveToPools prepares a search, in place of Settle, when nodes and pods have been given other pools, or nodes less
+// allocatable. It moves every pod off a node on which it does not belong. Then it calls Settle, which moves pods off
+// overfilled nodes and places the Pending ones. It returns what could not be done.
+//
+// It keeps the order that the plan's runbook gives an operator: it first moves other pods out of the dedicated (tainted)
+// pools, and then moves in the pods that select those pools.
 func (s *Search) MoveToPools(belongs func(*cluster.Pod, *cluster.Node) bool) (obstacles []string) {
+	// capped keeps to the policy's limits on how full a node may get, and uncapped is the fallback that ignores them.
 	capped, uncapped := s.newPlacers()
 	for _, members := range []bool{false, true} {
 		misplaced := s.misplacedPods(belongs, members)

@@ -8,8 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// reserver checks that the nodes which an outcome keeps have room for more than today's running pods.
-// Where they do not, it reopens retired nodes as spares, and changes the outcome to say so.
+// reserver works on the outcome of one attempt to retire a set of nodes. It checks that the kept nodes have room for more
+// than today's running pods. Where they do not, it reopens retired nodes, which then stay in the cluster as spares, and
+// changes the outcome to say so.
 type reserver struct {
 	*Search
 	*outcome
@@ -37,7 +38,7 @@ func (r *reserver) spareFor(p podID, room cluster.Amounts, skip func(nodeID) boo
 	return r.model.FirstFit(p, r.retired, skip)
 }
 
-// reopen makes a retired node a spare. Otherwise says what would happen without it.
+// reopen makes a retired node a spare. The argument otherwise says what would happen without it.
 func (r *reserver) reopen(n nodeID, otherwise string) {
 	r.model.SetStatus(n, placement.Open)
 	r.retired = slices.DeleteFunc(r.retired, func(other nodeID) bool { return other == n })
@@ -97,7 +98,8 @@ func (r *reserver) placePending() {
 		if !r.model.Place(p) && !r.placeOnSpare(p, fmt.Sprintf("Pending pod %s would have nowhere to go", pod)) {
 			r.unplaced[p] = r.model.Explain(p).String()
 		}
-		// Room is kept for a pod with an unknown constraint, but the plan cannot promise that it will be placed there.
+		// Room is kept for a pod with a scheduling constraint that is not modelled, but the plan cannot promise that it
+		// will be placed there.
 		if i := slices.IndexFunc(r.podPins[p], func(pin cluster.Pin) bool { return pin.Rule == cluster.RuleUnknownConstraint }); i >= 0 {
 			r.unplaced[p] = r.podPins[p][i].Message
 		}
@@ -109,7 +111,8 @@ type Bound struct {
 	// Name completes the sentence "pool x would be past its ...".
 	Name string
 	// Claims gives what each pod adds to the sum. It is indexed like the pods given to New.
-	Claims   []cluster.Amounts
+	Claims []cluster.Amounts
+	// Multiple gives the highest ratio of the sum to a pool's allocatable, for each resource.
 	Multiple func(pool string) [cluster.Resources]float64
 }
 

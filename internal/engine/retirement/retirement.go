@@ -1,10 +1,9 @@
 // Package retirement decides which nodes a cluster can do without.
 //
-// A set of nodes is retired only if the placement model drains it the way an
-// operator would: close them all, then evict the largest pods first and let the
-// scheduler's scoring place each one. The kept nodes must then still have room
-// for Pending pods, for the pods of every step of the history, and for the failure
-// that the policy names. Any drained node that is needed for that stays as a spare.
+// A set of nodes is retired only if the placement model drains it the way an operator would: close them all, then evict the
+// largest pods first and let the scheduler's scoring place each one. The kept nodes must then still have room for Pending
+// pods, for the pods that ran at any time in the usage history, and for the failure of a node or a zone if the policy asks
+// for that. Any drained node that is needed for that stays in the cluster, and is called a spare.
 package retirement
 
 import (
@@ -39,7 +38,7 @@ type Result struct {
 	// Nodes is indexed like Cluster.Nodes.
 	Nodes []Verdict
 	// Placement gives each pod's node, indexed like the pods given to New. The
-	// pods that end with a retired node are Nowhere, and so are extra pods.
+	// pods that end with a retired node are Nowhere, and so are the extra pods, which do not exist today.
 	Placement []placement.NodeID
 	// Unplaced gives the reason for each Pending pod that no node can take.
 	Unplaced map[placement.PodID]string
@@ -68,7 +67,7 @@ func (v Verdict) Retired() bool { return v.Cause == v1alpha1.CauseDrained }
 type Search struct {
 	// Bounds, which may be set before Run, are limits on how full a pool may get.
 	Bounds []Bound
-	// KeepAll, which may be set before Run, describes an incident in the rehearsal because of which every node stays.
+	// KeepAll, which may be set before Run, is why every node stays: a simulation of the plan has shown harm.
 	KeepAll string
 	// Pins, which may be set before Run, holds more reasons to keep nodes, by node index.
 	Pins map[int]cluster.Pin
@@ -76,7 +75,7 @@ type Search struct {
 	cluster *cluster.Cluster
 	policy  *policy.Policy
 	model   *whatif.Model
-	// caps are the policy's limits on where a pod may be moved.
+	// caps are the policy's limits on how full a node may get when pods are moved to it.
 	caps      placement.Caps
 	roomRules whatif.RoomRules
 
@@ -93,11 +92,12 @@ type Search struct {
 	// displaced holds the pods that Settle has moved off overfilled nodes.
 	displaced map[podID]bool
 
-	// cost and room are indexed by node. Room is allocatable less the requests of the node's DaemonSet and static pods.
+	// cost and room are indexed by node. cost is monthly, and room is allocatable less the requests of the node's DaemonSet
+	// and static pods.
 	cost []float64
 	room []cluster.Amounts
 
-	// unmetToday holds the needs that are unmet even with every node kept. It is nil until first needed.
+	// unmetToday holds the workloads' needs for room that are unmet even with every node kept. It is nil until first needed.
 	unmetToday map[need]bool
 	// leastSaving, if not zero, lets an attempt stop with no saving as soon as it is sure to fail or to save less.
 	leastSaving float64
@@ -148,7 +148,7 @@ func capsOf(p *policy.Policy) placement.Caps {
 }
 
 // newRoomRules lets only the pods that the plan resizes be moved to make room.
-// A rollout replaces those anyway, so where they run today binds nothing.
+// A rollout replaces those anyway, so it does not matter where they run today.
 func (s *Search) newRoomRules() whatif.RoomRules {
 	mayMove := make([]bool, len(s.pods))
 	for i, pod := range s.pods {

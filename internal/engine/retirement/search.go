@@ -11,6 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file has the outer loop of a Search for nodes to retire. The candidates are the nodes that may be retired.
+
 // A search is thorough if it has at most this many candidates. It then tries several orders of
 // them, and a whole drain for each node that it keeps. With more, a cheaper test comes first.
 const thoroughUpTo = 150
@@ -19,7 +21,8 @@ const thoroughUpTo = 150
 const epsilon = 1e-6
 
 // search finds the set of candidates to retire. Choosing it exactly is bin packing, so for each of a few orders of the
-// candidates it starts from as many nodes as the totals allow, shrinks the set until it drains, and then grows it again.
+// candidates it starts from as many nodes as the total room and requests allow, shrinks the set until it drains, and then
+// grows it again.
 func (s *Search) search(candidates []nodeID) *outcome {
 	thorough := len(candidates) <= thoroughUpTo
 	// A node that does not drain by itself drains in no set.
@@ -88,12 +91,14 @@ func (s *Search) fitsOnNextNodes(n nodeID) bool {
 type candidateTraits struct {
 	// priceLevel rises with the node's cost for each unit of the scarcer resource. It is infinite for a cordoned node.
 	priceLevel float64
-	// largestPod and allPods are the sizes of the pods that a drain would move.
+	// largestPod and allPods are the largest and the summed size of the pods that a drain would move. A pod's size is its
+	// requests as a share of the cluster's allocatable.
 	largestPod, allPods float64
 }
 
 func (s *Search) traitsOf(n nodeID, scarce cluster.Resource) candidateTraits {
-	// Levels are 2% apart, so that small differences between like nodes do not outrank their pods. tiny keeps a free node's level finite.
+	// Levels are 2% apart, so that small differences between like nodes do not outrank their pods. tiny keeps the level
+	// finite for a node that costs nothing.
 	const levelsPerLog, tiny = 50, 1e-300
 	node := s.cluster.Nodes[n]
 	unitCost := s.cost[n] / float64(max(1, node.Allocatable[scarce]))

@@ -9,6 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file prepares a Search for nodes to retire, by applying the planned requests to today's placement of the pods.
+
 // Settle brings the cluster to where it would be once the new sizes are rolled out, with every node still
 // there: no node is overfilled by raised requests, and each Pending pod that fits has a place.
 // It returns the workloads whose raised requests found no room.
@@ -29,13 +31,13 @@ func (s *Search) Settle() (withoutRoom []*cluster.Workload) {
 	}
 	var stillPending []podID
 	for _, p := range s.pending {
-		// The model cannot tell where a pod with an unknown constraint would go.
+		// The model cannot tell where a pod would go if one of its scheduling constraints is not modelled.
 		if s.pinnedBy(p, cluster.RuleUnknownConstraint) || (!capped.place(p) && !uncapped.place(p)) {
 			stillPending = append(stillPending, p)
 		}
 	}
 	s.pending = stillPending
-	// The extras are replicas that do not exist today. They and the Pending pods count as without room only if
+	// The future replicas do not exist today. They and the Pending pods count as without room only if
 	// their raised requests would not fit even on an empty node.
 	for _, p := range slices.Concat(s.pending, s.futureReplicas) {
 		if s.grown(p) && !s.fitsAnEmptyNode(p) {
@@ -55,8 +57,9 @@ func (s *Search) fitsAnEmptyNode(p podID) bool {
 	return false
 }
 
-// overfilled reports whether the plan has made a node's requests exceed its allocatable, or the share of it that
-// caps.Commitment allows. A resource counts only if the plan raises a request for it on the node, or lowers the node's allocatable.
+// overfilled reports whether the plan has made a node's requests exceed its allocatable, or the share of it that the policy
+// lets be requested (caps.Commitment). A resource counts only if the plan raises a request for it on the node, or lowers
+// the node's allocatable.
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free, allocatable := s.model.Free(n), s.cluster.Nodes[n].Allocatable
 	for r := range cluster.Resources {
@@ -83,7 +86,8 @@ type placer struct {
 	caps   placement.Caps
 }
 
-// newPlacers returns one placer with the policy's caps, and one with none. Pods that have to run get the second if the first fails.
+// newPlacers returns one placer with the policy's caps, and one with none. Pods that have to run get the second if the
+// first fails.
 func (s *Search) newPlacers() (capped, uncapped placer) {
 	return placer{s, s.newDrain(), s.caps}, placer{s, s.newDrain(), placement.Caps{}}
 }

@@ -8,7 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
-// evictionBudgets tracks the evictions of one step, to tell which other pods may be evicted at the same time.
+// evictionBudgets tracks the evictions of one round of a drain, to tell which other pods may be evicted at the same time.
 type evictionBudgets struct {
 	// spent counts the evictions under each PodDisruptionBudget.
 	spent map[*cluster.Budget]int
@@ -43,7 +43,8 @@ func (e evictionBudgets) spend(pod *cluster.Pod) bool {
 	return true
 }
 
-// spendWithoutBudget lets a workload lose one pod at a time, and no ready pod while another is starting. Batch pods may always go.
+// spendWithoutBudget lets a workload lose one pod at a time, and no ready pod while another is starting. Colocated batch
+// pods, which run on idle capacity, may always go.
 func (e evictionBudgets) spendWithoutBudget(pod *cluster.Pod) bool {
 	w := pod.Workload
 	starting := func(other *cluster.Pod) bool { return other.Bound() && !other.Ready }

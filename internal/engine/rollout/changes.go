@@ -19,7 +19,7 @@ import (
 type Change struct {
 	*cluster.Workload
 	Plan *v1alpha1.WorkloadPlan
-	// After is the shape of its new pods.
+	// After has the containers, requests and limits of its new pods.
 	After *cluster.Shape
 	// Started is true if the workload's template has the planned sizes already.
 	Started bool
@@ -32,7 +32,7 @@ func (c Change) ReplacesPods() bool {
 	return !c.Started && c.KeepsPods == "" && c.ManualRollout() == ""
 }
 
-// Skip is a workload that a plan changes, and that apply leaves as it is.
+// Skip is a workload that a plan changes, and that plimsoll apply leaves as it is.
 type Skip struct {
 	Plan *v1alpha1.WorkloadPlan
 	Why  string
@@ -94,7 +94,7 @@ func exceeds(a, b cluster.Amounts) bool {
 	return a[cluster.CPU] > b[cluster.CPU] || a[cluster.Memory] > b[cluster.Memory]
 }
 
-// obstacle says why a change that is not stale cannot be made, or returns "".
+// obstacle says why a change cannot be made although its workload still matches the plan, or returns "".
 func obstacle(c *cluster.Cluster, change Change) string {
 	movesTarget := slices.ContainsFunc(change.Plan.HPAs, func(t v1alpha1.HPATarget) bool { return t.TargetPercent != t.PreviousTargetPercent })
 	switch {

@@ -10,8 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// CheckDrain plays a whole drain on the pods that are there now, before any of its nodes is cordoned.
+// CheckDrain simulates a whole drain with the pods that are there now, before any of its nodes is cordoned.
 // It makes the choices that NextStep would, and says which pod would be stuck, or returns "".
+// A spare is a node that is cordoned for the drain but stays in the cluster, so it can be uncordoned to take a pod.
 func CheckDrain(c *cluster.Cluster, p *policy.Policy, closed CordonedNodes) string {
 	d := newDrain(c, p, closed)
 	for _, name := range slices.Concat(closed.Retiring, closed.Spares) {

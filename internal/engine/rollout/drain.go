@@ -15,7 +15,8 @@ import (
 type Step struct {
 	// Evict lists pods that each have somewhere to go.
 	Evict []*cluster.Pod
-	// CordonForRoom is set if those pods are leaving a kept node to make room there. That node must be cordoned until they have gone.
+	// CordonForRoom is set if those pods are leaving a kept node to make room there. That node must be cordoned until they
+	// have gone.
 	CordonForRoom *cluster.Node
 	// Forbidden lists the nodes that the scheduler might choose for them, although they have another
 	// OS, architecture or capacity type. These must be cordoned until the pods have been replaced.
@@ -70,7 +71,7 @@ func (d *drain) nextStep(size int) (step Step) {
 			return Step{Stuck: fmt.Sprintf("pod %s holds node %s: %s", pod, pod.NodeName, pin)}
 		}
 		mark := d.model.Mark()
-		// A batch pod needs no place to go to, because it may always wait for room.
+		// A colocated batch pod runs on idle capacity. It needs no place to go to, because it may always wait for room.
 		hasPlace := pod.Shape.Colocated()
 		if !hasPlace {
 			hasPlace = d.model.Evict(id)
@@ -104,7 +105,8 @@ func (d *drain) nodeID(name string) placement.NodeID {
 	return placement.NodeID(d.cluster.Node(name).Index)
 }
 
-// podsToMove returns the pods that have to leave the drained nodes, largest first. A spare keeps the pods that may not be evicted.
+// podsToMove returns the pods that have to leave the drained nodes, largest first. A spare keeps the pods that may not be
+// evicted.
 func (d *drain) podsToMove() []placement.PodID {
 	var nodes []placement.NodeID
 	for _, name := range d.closed.Drained() {
@@ -139,8 +141,9 @@ func (d *drain) roomRules() whatif.RoomRules {
 	return whatif.RoomRules{MayMove: mayMove, FewestVictims: true}
 }
 
-// makeRoom returns a step for an unbound pod that fits nowhere. The step moves the fewest smaller pods off one node,
-// or else uncordons a spare on which the pod fits. If neither would do, found is false and the step says that the drain is stuck.
+// makeRoom returns a step for an unbound pod that fits nowhere. The step moves the fewest smaller pods off one node, or
+// else uncordons a spare on which the pod fits. If neither would do, found is false and the step says that the drain is
+// stuck.
 func (d *drain) makeRoom(id placement.PodID) (step Step, found bool) {
 	maker := whatif.RoomMaker{Model: d.model.Model, Rules: d.roomRules()}
 	maker.Rules.NewBudget = func() func(*cluster.Pod) bool { return d.budgets.clone().spend }

@@ -6,7 +6,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// clusterModel is a what-if model of the pods that hold room in the cluster now.
+// clusterModel is a model of the scheduler with the pods that are bound to nodes now. Rollouts and drains are tried on it
+// first.
 type clusterModel struct {
 	*whatif.Model
 	// podsOf lists each workload's pods.

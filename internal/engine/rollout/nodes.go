@@ -23,7 +23,7 @@ func (closed *CordonedNodes) Drained() []string {
 	return slices.DeleteFunc(slices.Concat(closed.Retiring, closed.Spares), func(name string) bool { return slices.Contains(closed.Held, name) })
 }
 
-// NodeSkip is a node that a plan closes, and that apply leaves as it is.
+// NodeSkip is a node that a plan cordons, and that plimsoll apply leaves as it is.
 type NodeSkip struct {
 	Node, Why string
 	// Blocked is whether the node therefore stays, although the plan retires it. One that is left to an autoscaler is not blocked.
@@ -32,7 +32,7 @@ type NodeSkip struct {
 
 func (s NodeSkip) String() string { return "Node " + s.Node + ": " + s.Why }
 
-// Nodes returns the nodes of a plan that can be closed, and says why it skips each of the others.
+// Nodes returns the nodes of a plan that can be cordoned for its drain, and says why it skips each of the others.
 func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed CordonedNodes, skipped []NodeSkip) {
 	for _, verdict := range plan.Nodes {
 		node := c.Node(verdict.Name)
@@ -60,7 +60,7 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Co
 	return closed, skipped
 }
 
-// blocker says what forbids draining a node, apart from budgets, which come and go.
+// blocker says what forbids draining a node, or returns "". It ignores PodDisruptionBudgets, which block only for a time.
 func blocker(node *cluster.Node, p *policy.Policy) string {
 	if pins := disruption.NodeBlockers(p, node); len(pins) > 0 {
 		return pins[0].Message
@@ -73,7 +73,7 @@ func blocker(node *cluster.Node, p *policy.Policy) string {
 	return ""
 }
 
-// whyNotEvictable says what forbids evicting a pod, apart from budgets, or returns "".
+// whyNotEvictable says what forbids evicting a pod, apart from PodDisruptionBudgets, or returns "".
 func whyNotEvictable(pod *cluster.Pod, p *policy.Policy) string {
 	if pins := disruption.WithoutBudgets(disruption.EvictionBlockers(p, pod)); len(pins) > 0 {
 		return pins[0].Message

@@ -8,8 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// TemplateHas reports whether a workload's template has the sizes that a plan was made against, and whether it has the planned ones.
-// A value that the template leaves out may come from admission, so it counts as unchanged.
+// TemplateHas reports whether a workload's template has the sizes that a plan was made against, and whether it has the
+// planned ones. A value that the template leaves out may be set when the pod is created, as by a LimitRange, so it counts
+// as unchanged.
 func TemplateHas(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (previous, planned bool) {
 	previous, planned = true, true
 	compare := func(now, before, after cluster.Amounts) {
@@ -32,7 +33,8 @@ func TemplateHas(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) (previous, pl
 	return previous, planned
 }
 
-// staleness says what has changed about a workload since a plan was made, or returns "". What carrying the plan out changes does not count.
+// staleness says what has changed about a workload since a plan was made, or returns "". Changes that come from applying
+// the plan do not count.
 func staleness(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	const stale = "the plan is stale for it, as "
 	previous, planned := TemplateHas(w, plan)
@@ -94,7 +96,7 @@ func newRelease(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	return ""
 }
 
-// conflictWithSettings is for a plan that did not record a container's settings.
+// conflictWithSettings is for a plan that did not record a container's runtime settings, such as its heap size.
 // It says why its sizes do not suit the settings of today, or returns "".
 func conflictWithSettings(plan v1alpha1.ContainerPlan, now *cluster.Container) string {
 	before, after := cluster.SizeIn(plan.Previous), cluster.SizeIn(plan.Size)

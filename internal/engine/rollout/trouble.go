@@ -13,7 +13,7 @@ import (
 )
 
 // Watch finds trouble in a cluster that was not there at the start: OOM kills, crash loops and pods that stay Pending.
-// A workload that already had one kind of trouble is excused that kind, until apply changes the workload.
+// A workload that already had one kind of trouble is excused that kind, until plimsoll apply changes the workload.
 type Watch struct {
 	// patience is how long a pod may be Pending before that is trouble.
 	patience time.Duration
@@ -69,12 +69,14 @@ func (w *Watch) MarkChanged(workload cluster.Ref) {
 	}
 }
 
-// NewPlacementWatch returns a watch that reports only the Pending pods of some workloads. Their rollouts would otherwise wait for ever.
+// NewPlacementWatch returns a watch that reports only the Pending pods of some workloads. Their rollouts would otherwise
+// wait for ever.
 func NewPlacementWatch(workloads []cluster.Ref, patience time.Duration) *Watch {
 	return &Watch{patience: patience, only: workloads, kills: map[oomKill]bool{}}
 }
 
-// isPending reports whether a pod is Pending and should not be. A batch pod and a pod with a scheduling gate may wait.
+// isPending reports whether a pod is Pending and should not be. A colocated batch pod, which runs on idle capacity, and a
+// pod with a scheduling gate may wait.
 func isPending(pod *cluster.Pod) bool {
 	return pod.Live() && pod.Phase == corev1.PodPending && !pod.Shape.Colocated() && (pod.Obstacle == nil || !pod.Obstacle.Gated)
 }
@@ -143,7 +145,8 @@ func wanted(w *cluster.Workload) int {
 	return w.SpecReplicas
 }
 
-// UnplacedPod names a pod that is still on its way to a node, unless its workload is excused. The room that it will take is not yet known.
+// UnplacedPod names a pod that is still on its way to a node, unless its workload is excused. The room that it will take is
+// not yet known.
 func UnplacedPod(c *cluster.Cluster, w *Watch) string {
 	for _, pod := range c.Pods {
 		if pod.Waiting() && isPending(pod) && !pod.Workload.RunsToCompletion && !w.excused[excuse{pod.Workload.Ref, waiting}] {

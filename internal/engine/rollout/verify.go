@@ -29,7 +29,8 @@ func NotLive(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) string {
 	return ""
 }
 
-// Resized reports whether every pod of a workload has a plan's sizes. A Job's running pods do not count, since they finish as they are.
+// Resized reports whether every pod of a workload has a plan's sizes. A Job's running pods do not count, since they finish
+// as they are.
 func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	return w.RunsToCompletion || !slices.ContainsFunc(w.LivePods(), func(pod *cluster.Pod) bool {
 		return slices.ContainsFunc(plan.Containers, func(c v1alpha1.ContainerPlan) bool {
@@ -39,7 +40,8 @@ func Resized(w *cluster.Workload, plan *v1alpha1.WorkloadPlan) bool {
 	})
 }
 
-// hasPlannedSize ignores a value that is absent both before and after the plan, because a LimitRange may give it to a new pod.
+// hasPlannedSize reports whether a container has the planned requests and limits. It ignores a value that is absent both
+// before and after the plan, because a LimitRange may give it to a new pod.
 func hasPlannedSize(now *cluster.Container, plan v1alpha1.ContainerPlan) bool {
 	before, want := cluster.SizeIn(plan.Previous), cluster.SizeIn(plan.Size)
 	for r := range cluster.Resources {
@@ -77,7 +79,8 @@ func HasOtherReadyReplica(c *cluster.Cluster, pod *cluster.Pod) bool {
 	return w == nil || slices.ContainsFunc(w.LivePods(), func(other *cluster.Pod) bool { return other.Ready && other.UID != pod.UID })
 }
 
-// Problem says why a workload is not live with its planned sizes and healthy, or returns "". The workload may be nil.
+// Problem says why a workload does not run with its planned sizes, or is not healthy, or returns "". Own is the workload's
+// entry in the plan. The workload may be nil.
 func Problem(w *cluster.Workload, plan *v1alpha1.Plan, own *v1alpha1.WorkloadPlan) string {
 	if w == nil {
 		return "not live: it does not exist"

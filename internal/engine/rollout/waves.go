@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
+// This file orders a plan's changes into waves. A Change is one workload's new requests and limits, and a wave is a group
+// of them that is rolled out at the same time. The receiver clusterModel is a model of the scheduler with today's pods.
+
 // NextWave returns up to size changes whose rollouts can run together. Those that free the
 // most come first, to make room for the rest. It is empty if no rollout could start at all.
 func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
@@ -18,8 +21,9 @@ func NextWave(c *cluster.Cluster, changes []Change, size int) []Change {
 	return m.nextWave(m.mostFreedFirst(changes), size)
 }
 
-// NumberWaves sets the wave of each changed workload in a plan. It makes about twenty waves, as NextWave would if each went as planned.
-// The workloads that apply would skip get the next wave, and the deferred ones the last.
+// NumberWaves sets the wave of each changed workload in a plan. It makes about twenty waves, as NextWave would if each went
+// as planned. The workloads that plimsoll apply would skip get the next wave. The deferred ones, whose sizes wait for their
+// next release, get the last.
 func NumberWaves(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) {
 	changes, _, _ := Changes(c, p, plan, func(cluster.Ref) bool { return false }) // A plan that was just made has no invalid sizes.
 	changes = slices.DeleteFunc(changes, func(change Change) bool { return change.Plan.Deferred != "" })
@@ -124,7 +128,8 @@ func exceedsBudget(w *cluster.Workload, pace cluster.Pace) bool {
 	})
 }
 
-// roomToGrow reports whether each new pod of a change that raises a request would find a place once the pod that it replaces has gone.
+// roomToGrow reports whether each new pod of a change that raises a request would find a place once the pod that it
+// replaces has gone.
 func (m *clusterModel) roomToGrow(change Change) bool {
 	if !exceeds(change.After.Requests, change.Shape.Requests) {
 		return true

@@ -10,10 +10,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// maxRoomFailures is the number of pods for which a drain fails to make room before it stops trying. Each try is a search of its own.
+// maxRoomFailures is the number of pods for which a drain fails to make room before it stops trying. Each try is a search
+// of its own.
 const maxRoomFailures = 16
 
-// Drain is one run of evictions, made as an operator would: close all the nodes,
+// Drain is one run of evictions in a model of the scheduler, made as an operator would: close (cordon) all the nodes,
 // and then evict the largest pods first and let the scheduler place each one.
 type Drain struct {
 	// FailFast ends the drain at the first stuck pod, unless the moves of other pods could still let it in.
@@ -41,7 +42,8 @@ type Stuck struct {
 	BreaksAffinityOf *placement.PodID
 }
 
-// Run closes the nodes and evicts their pods. It goes on past the pods that find no place, leaves those unbound, and returns them.
+// Run closes the nodes and evicts their pods. It goes on past the pods that find no place, leaves those unbound, and
+// returns them.
 func (d *Drain) Run(nodes ...placement.NodeID) []Stuck {
 	m := d.model
 	m.SetStatuses(nodes, placement.Closed)
@@ -68,7 +70,8 @@ func (d *Drain) Run(nodes ...placement.NodeID) []Stuck {
 	return d.brokenAffinities(nodes, origins)
 }
 
-// Place binds an unbound pod where the scheduler would, and makes room for it if no node has any. It reports whether that worked.
+// Place binds an unbound pod where the scheduler would, and makes room for it if no node has any. It reports whether that
+// worked.
 func (d *Drain) Place(p placement.PodID) bool {
 	if d.model.Place(p) {
 		return true

@@ -1,7 +1,7 @@
-// Package whatif asks what-if questions of the placement model: where the pods would go if nodes were
-// drained, which pods must move to make room for a large one, and what a new node would hold.
+// Package whatif asks what-if questions of the placement model, which models kube-scheduler: where the pods would go if
+// nodes were drained, which pods must move to make room for a large one, and what a new node would hold.
 //
-// The planner, the rehearsal, apply and the controller all ask them here, so that they get the same answers.
+// The planner, the simulator, plimsoll apply and the controller all ask them here, so that they get the same answers.
 package whatif
 
 import (
@@ -20,7 +20,7 @@ type Layout struct {
 	Moves []Move
 	// NewNodes get the IDs that follow those of the cluster's own nodes.
 	NewNodes []*cluster.Node
-	// Gone lists the nodes that start with the status Gone.
+	// Gone lists the nodes that start with the status Gone, so that they count for nothing.
 	Gone []placement.NodeID
 }
 
@@ -52,7 +52,8 @@ func Bound(c *cluster.Cluster) Layout {
 	return l
 }
 
-// WithReplica adds an unbound replica of a pod, with a shape of the caller's choice. It returns the replica's ID too.
+// WithReplica adds an unbound replica of a pod, with the requests and limits of the given shape. It returns the replica's
+// ID too.
 func (l Layout) WithReplica(pod *cluster.Pod, shape *cluster.Shape) (Layout, placement.PodID) {
 	id := placement.PodID(len(l.Pods))
 	l.Pods = append(slices.Clip(l.Pods), placement.Pod{Pod: pod, Shape: shape, Extra: true})

@@ -8,8 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// Model is a placement model with the steps that every what-if is made of.
-// The methods that go by a pod's size take only the pods of the Layout, not those that were added later.
+// Model is a model of the scheduler, with the operations that drains and searches share, such as placing and evicting a
+// pod. The methods that go by a pod's size take only the pods of the Layout that it was built from, not those that were
+// added later.
 type Model struct {
 	*placement.Model
 	// Effort counts the attempts to place a pod. A search can use it to bound its work without a clock.
@@ -31,7 +32,8 @@ type sizeIndex struct {
 	largestFirst []placement.PodID
 }
 
-// Share returns the size of some requests: their share of the whole cluster's allocatable.
+// Share returns the size of some requests: their share of the whole cluster's allocatable, in CPU or in memory, whichever
+// is larger.
 func (m *Model) Share(requests cluster.Amounts) float64 { return requests.Share(m.allocatable) }
 
 // Size returns the Share of a pod's requests.

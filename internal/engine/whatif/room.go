@@ -10,8 +10,8 @@ import (
 )
 
 // RoomRules say how to make room for a pod that fits nowhere, by moving smaller pods off one node. The scheduler's
-// scoring spreads free room thinly, so without that a few large pods would hold many half-empty nodes.
-// The pods that are moved are the victims. Each is placed by the scheduler while its node is closed.
+// scoring spreads free room thinly, so without that a few large pods would keep many half-empty nodes from being retired.
+// The pods that are moved are the victims. Each is placed by the scheduler while its node is closed to new pods.
 type RoomRules struct {
 	// MayMove reports whether a pod may be a victim. If it is nil, none may.
 	MayMove func(placement.PodID) bool
@@ -100,7 +100,8 @@ func (r *RoomMaker) options(p placement.PodID) []Room {
 	return options[:min(len(options), cmp.Or(r.Rules.Attempts, math.MaxInt))]
 }
 
-// roomOn chooses the victims on one node. The result has none if no choice would let the pod fit. It changes nothing in the model.
+// roomOn chooses the victims on one node. The result has none if no choice would let the pod fit. It changes nothing in the
+// model.
 func (r *RoomMaker) roomOn(n placement.NodeID, p placement.PodID) Room {
 	m := r.Model
 	smaller := slices.DeleteFunc(m.PodsOn(n), func(other placement.PodID) bool {
@@ -116,7 +117,7 @@ func (r *RoomMaker) roomOn(n placement.NodeID, p placement.PodID) Room {
 	return r.smallestVictims(n, p, smaller)
 }
 
-// smallestVictims starts from all the smaller pods, and spares each one, largest first, whose room is not needed.
+// smallestVictims starts from all the smaller pods, and leaves in place each one, largest first, whose room is not needed.
 func (r *RoomMaker) smallestVictims(n placement.NodeID, p placement.PodID, smaller []placement.PodID) Room {
 	m := r.Model
 	needed, free := m.Pod(p).Shape.Requests, m.Free(n)

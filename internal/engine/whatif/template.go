@@ -18,7 +18,8 @@ type NodeTemplate struct {
 	Daemons []placement.Pod
 }
 
-// TemplateOf returns the template for nodes like an existing one. The daemons have the sizes that they have in the layout.
+// TemplateOf returns the template for nodes like an existing one. The daemons have the sizes that they have in the layout,
+// which lists the pods and nodes that a model is to be built with.
 func (l Layout) TemplateOf(node *cluster.Node) NodeTemplate {
 	template := NodeTemplate{Example: node}
 	for _, pod := range l.Pods {
@@ -35,8 +36,9 @@ func (t NodeTemplate) NewNode(name string) *cluster.Node { return t.Example.Sibl
 // nodePoolLabel is the label in which Karpenter names a node's pool.
 const nodePoolLabel = "karpenter.sh/nodepool"
 
-// WithInstanceType returns the template for another instance type, in the same zone and with the same system reservations and
-// overcommit. It labels the nodes with their pool, because a node with no such label counts in a pool named after its instance type.
+// WithInstanceType returns the template for another instance type, in the same zone and with the same system reservations
+// and overcommit. It labels the nodes with their pool, because a node with no such label counts in a pool named after its
+// instance type.
 func (t NodeTemplate) WithInstanceType(instanceType, pool string, allocatable cluster.Amounts) NodeTemplate {
 	like := t.Example
 	node := t.NewNode(like.Name)
@@ -51,8 +53,8 @@ func (t NodeTemplate) WithInstanceType(instanceType, pool string, allocatable cl
 	return NodeTemplate{Example: node, Daemons: t.Daemons}
 }
 
-// WithNewNodes adds nodes from a template to the layout of a cluster, with their daemons. They start
-// with the status Gone, so that the caller can open as many as it needs. It returns their IDs too.
+// WithNewNodes adds nodes from a template to the layout of a cluster, with their daemons. They start with the status Gone,
+// in which they count for nothing, so that the caller can open as many as it needs. It returns their IDs too.
 func (l Layout) WithNewNodes(c *cluster.Cluster, template NodeTemplate, count int) (Layout, []placement.NodeID) {
 	l.Pods = slices.Clip(l.Pods)
 	l.Moves = slices.Clip(l.Moves)

@@ -1,4 +1,5 @@
-// Package replay turns a usage history into the demand of each container, one step at a time.
+// Package replay turns a usage history into the demand of each container, one step at a time. A step is one sampling
+// interval of the history.
 //
 // The history was recorded on today's pods, but a simulation deletes pods and creates others. So demand belongs
 // to a Slot, which stands for one of today's pods, and every simulated pod takes its demand from a slot.
@@ -36,7 +37,7 @@ type Feed struct {
 type Demand struct {
 	*cluster.Workload
 	Slots []*Slot
-	// PodCounts has how many pods the workload had at each step. It is nil if today's pods are all that it had.
+	// PodCounts says how many pods the workload had at each step. It is nil if today's pods are all that it had.
 	PodCounts *usage.Demand
 	// Autoscaled is set if the workload has an HPA.
 	Autoscaled bool

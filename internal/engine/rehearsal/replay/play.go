@@ -6,7 +6,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// maxBufferedSamples bounds a frameBuffer, unless a single step has more. A block that collect has written fits in one buffer.
+// This file moves a Feed through a usage history. The Feed holds every container's sample at the current step, which is one
+// sampling interval.
+
+// maxBufferedSamples bounds a frameBuffer, unless a single step has more. A history is stored in blocks of time, and a
+// block that plimsoll collect has written fits in one buffer.
 const maxBufferedSamples = 6_000_000
 
 // frameBuffer holds the feed's values at consecutive steps. A frame is the values of one step.
@@ -14,7 +18,8 @@ type frameBuffer struct {
 	steps int
 	// samples has a frame of Feed.Samples for each step, one after another.
 	samples []Sample
-	// totals has a frame for each step too, with one entry for each of Feed.withTotals.
+	// totals has a frame for each step too, with one entry for each workload whose pod count and total CPU are replayed
+	// (Feed.withTotals).
 	totals []workloadTotals
 }
 

@@ -5,10 +5,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Sample is one container's use during one step.
+// Sample is one container's use during one step, which is one sampling interval of the history.
 type Sample struct {
 	// Use is in millicores and bytes. Where the history has a gap, the last value holds.
-	// A resource of which the container has no usable history at all is a usage.Gap.
+	// A resource of which the container has no usable history at all is a usage.Gap, which is NaN.
 	Use [cluster.Resources]float32
 	// PreviousMemory is the memory use at the step before.
 	PreviousMemory float32
@@ -48,7 +48,8 @@ func (s *Sample) set(r cluster.Resource, value float32) {
 	}
 }
 
-// advance moves the sample on to a step of the container's series, which is nil if the block has none.
+// advance moves the sample on to a step of the container's series, which is nil if the part of the history that is being
+// read has none.
 func (s *Sample) advance(series *usage.PodSeries, step int) {
 	s.PreviousMemory = s.Use[memory]
 	if series == nil {

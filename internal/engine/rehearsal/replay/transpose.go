@@ -9,8 +9,11 @@ import (
 // none is the index of something that is absent.
 const none = -1
 
-// transposer fills frame buffers. A history stores many steps of one container together,
-// and a simulation needs all containers of one step together.
+// transposer reorders a history for a simulation. A history stores many steps (sampling intervals) of one container
+// together, in blocks of time. A simulation needs frames, each of which has all the containers of one step.
+//
+// A frame has a sample for each container of each slot. A slot stands for one of today's pods, and for any pod that
+// replaces it.
 type transposer struct {
 	// workloads is indexed like Feed.Demands.
 	workloads []workloadCursor
@@ -31,7 +34,8 @@ type transposer struct {
 
 // workloadCursor is the transposer's state for one workload.
 type workloadCursor struct {
-	demand   *Demand
+	demand *Demand
+	// profiles has the history of each of the workload's containers.
 	profiles []*usage.Profile
 	// firstSample and endSample repeat the demand's, so that the usual workload is read without following the pointer.
 	firstSample, endSample int
@@ -148,8 +152,9 @@ func (t *transposer) fillStepByStep(buffer *frameBuffer, w *workloadCursor, firs
 	}
 }
 
-// applyAggregates updates the workload's totals at a step, and brings the pods that no longer exist into its samples.
-// The one slot of an intermittent workload gets the mean CPU and the highest memory of the pods that ran.
+// applyAggregates updates the workload's totals at a step, and brings the pods that no longer exist into its samples. An
+// intermittent workload, such as a CronJob, has no permanent pods and only one slot. That gets the mean CPU and the highest
+// memory of the pods that ran.
 func (w *workloadCursor) applyAggregates(aggregates []aggregate, step int) {
 	var totals workloadTotals
 	for _, a := range aggregates {

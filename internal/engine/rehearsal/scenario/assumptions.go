@@ -15,10 +15,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
+// This file handles a scenario's assume section, which says how the simulated cluster behaves: its delays, its node
+// autoscaler, its kubelets' settings, and any of Plimsoll's own pools.
+
 const (
-	defaultPodStart        = 30 * time.Second
-	defaultPodStop         = 10 * time.Second
-	defaultNodeBoot        = 3 * time.Minute
+	defaultPodStart = 30 * time.Second
+	defaultPodStop  = 10 * time.Second
+	defaultNodeBoot = 3 * time.Minute
+	// defaultPatience is how long a pod may be Pending, unreachable or short of CPU before that counts as harm.
 	defaultPatience        = 10 * time.Minute
 	defaultKarpenterBudget = "10%"
 )

@@ -15,6 +15,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file validates the events of a Scenario, such as a leak or the loss of a node, and fills in their defaults.
+
 // An event that does not say how long it lasts gets one of these durations.
 const (
 	// defaultDisruptionDuration is for the loss of a node or a zone, a drain and a taint.
@@ -122,7 +124,8 @@ func defaultDuration(e *v1alpha1.ScenarioEvent) time.Duration {
 	}
 }
 
-// defaultStart is the busiest step of the history. Traffic that has no end applies from the start.
+// defaultStart returns the time from the start of the simulation to the history's busiest sample. A traffic event that has
+// no end applies from the start.
 func (s *Scenario) defaultStart(e *v1alpha1.ScenarioEvent) time.Duration {
 	if s.Usage == nil || (e.Traffic != nil && e.For <= 0) {
 		return 0

@@ -15,8 +15,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/online"
 )
 
-// This file does for a scenario's pools what the API server does for custom resources: it applies the defaults,
-// and checks the ranges that the CRDs declare. TestController, in test/e2e, compares the two.
+// A scenario can assume two of Plimsoll's custom resources. A ColocationPool runs batch pods on what other pods leave idle.
+// An OnlinePool overcommits its nodes, and keeps pods away from the hot ones, whose measured use is too high. This file
+// does for those two what the API server does for custom resources: it applies the defaults, and checks the ranges that the
+// CRDs declare. TestController, in test/e2e, compares this with a real API server.
 
 const defaultSoftLimitPercent = 150
 

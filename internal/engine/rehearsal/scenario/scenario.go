@@ -1,4 +1,5 @@
-// Package scenario validates a user's scenario against a cluster and its history, and fills in the defaults.
+// Package scenario validates a user's scenario against a cluster and its history, and fills in the defaults. A scenario
+// lists events, such as the loss of a node, that a simulation plays on top of the usage history.
 package scenario
 
 import (
@@ -19,7 +20,7 @@ import (
 const (
 	// MaxOvertime is the longest that a scenario is played after the history has ended. The last sample holds meanwhile.
 	MaxOvertime = 24 * time.Hour
-	// stepWithoutHistory is the length of a step when there is no history to take it from.
+	// stepWithoutHistory is the time between two samples when there is no history to take it from.
 	stepWithoutHistory = 5 * time.Minute
 )
 
@@ -47,14 +48,15 @@ type Scenario struct {
 	PodStart, PodStop time.Duration
 	// NodeBoot is the time from ordering or restarting a node until it is ready.
 	NodeBoot time.Duration
-	// Patience is how long a pod may be Pending, unreachable or short of CPU before that is an incident.
+	// Patience is how long a pod may be Pending, unreachable or short of CPU before that is an incident, which is an event
+	// that counts as harm.
 	Patience time.Duration
 
 	// Added lists the workloads that the scenario's events add, in the order of their Index.
 	Added []AddedWorkload
 	// Batch is the workload of the batch event, or nil if there is none.
 	Batch *cluster.Workload
-	// Placeholders has the workload of the placeholder pod of each reserve event.
+	// Placeholders has the workload of the placeholder pod of each reserve event. Such a pod only holds room on a node.
 	Placeholders map[*v1alpha1.ReservationSpec]*cluster.Workload
 
 	// kubeletSelectors has the parsed node selector of each of Spec.Assume.Kubelets.

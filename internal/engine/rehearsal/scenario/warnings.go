@@ -60,8 +60,10 @@ func (s *Scenario) diskUnknown(node *cluster.Node) bool {
 	return node.Disk == 0 || settings == nil || settings.DiskUsed == nil
 }
 
+// isPlaceholder reports whether a pod only holds room on a node for a Reservation.
 func isPlaceholder(pod *cluster.Pod) bool { return pod.Bound() && pod.Workload.Placeholder() }
 
+// hasUnknownConstraint reports whether a bound pod has a scheduling constraint that Plimsoll does not model.
 func hasUnknownConstraint(pod *cluster.Pod) bool {
 	return pod.Bound() && cluster.Pinned(pod.Pins, cluster.RuleUnknownConstraint)
 }

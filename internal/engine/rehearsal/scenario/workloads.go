@@ -15,7 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/reservation"
 )
 
-// This file resolves the two kinds of event that add a workload: batch and reserve.
+// This file resolves the two kinds of event that add a workload: batch and reserve. A batch event queues jobs that run on
+// what other pods leave idle. A reserve event makes a Reservation, whose placeholder pod holds room on a node until one of
+// the pods that it is meant for, its owners, needs that room.
 
 const (
 	defaultJobCPU         = cluster.Core
@@ -48,7 +50,8 @@ func (s *Scenario) resolveBatch(p *problems, batch *v1alpha1.BatchFlood) {
 	}
 }
 
-// batchPod returns a Job's pod of the given size, converted to batch resources as the webhook converts one.
+// batchPod returns a Job's pod of the given size, with its CPU and memory turned into Plimsoll's extended resources for
+// batch, as Plimsoll's admission webhook does.
 func batchPod(size cluster.Size) (*cluster.Pod, error) {
 	if err := size.Check(); err != nil {
 		return nil, err
@@ -68,7 +71,8 @@ func buildPod(object *corev1.Pod) *cluster.Pod {
 	return cluster.Build(&cluster.Objects{Pods: []*corev1.Pod{object}}).Pods[0]
 }
 
-// resolveReservation checks a reserve event. If the event is valid, it adds the workload of the placeholder pod, which uses nothing.
+// resolveReservation checks a reserve event. If the event is valid, it adds the workload of the placeholder pod, which uses
+// nothing.
 func (s *Scenario) resolveReservation(p *problems, spec *v1alpha1.ReservationSpec) {
 	earlierProblems := len(*p)
 	spec.TTL.Duration = p.resolveDuration("reserve.ttl", new(v1alpha1.Duration(spec.TTL.Duration)), defaultReservationTTL)

@@ -14,9 +14,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
+// This file simulates Plimsoll's node agent, which protects a node's online (not batch) pods from the batch pods that run
+// on their idle capacity. A reading is one measurement of the node. Pressure means that online pods are short of CPU or
+// memory, and a node is hot if its use is over an OnlinePool's threshold.
+
 const (
 	// A real agent reads its node every second. A simulated one reads it once for each report. Under
-	// pressure it also reads it every pressureInterval, which is as fast as the agent's steps can follow each other.
+	// pressure it also reads it every pressureInterval, which is as fast as the agent can escalate its response.
 	pressureInterval = 2 * time.Second
 	// podSampleInterval is how often each online pod's use is measured. A prediction keeps no finer detail.
 	podSampleInterval = 5 * time.Minute
@@ -29,8 +33,9 @@ const (
 
 // nodeAgent is Plimsoll's agent on one node. It makes its decisions with the code that the real agent runs.
 type nodeAgent struct {
-	sim   *simulation
-	node  *node
+	sim  *simulation
+	node *node
+	// guard decides from each reading which batch pods to throttle, evict or kill.
 	guard colocation.Guard
 	// object is the node's ColocationNode, through which the agent and the controllers talk to each other.
 	object v1alpha1.ColocationNode
@@ -42,7 +47,7 @@ type nodeAgent struct {
 	nextPressureReading time.Duration
 	// heaviestPods is from the last reading that measured each pod. The reports in between repeat it.
 	heaviestPods []v1alpha1.PodUse
-	// podReadings is the memory of the last reading's pods, kept for reuse.
+	// podReadings is the last reading's slice of pods, kept to reuse its memory.
 	podReadings []colocation.PodReading
 	// orders has what decide has chosen, until act has carried it out.
 	orders *colocation.Orders
@@ -61,8 +66,9 @@ func (n *node) ensureAgent(interval time.Duration) *nodeAgent {
 
 func (n *node) inColocationPool() bool { return n.agent != nil && n.agent.object.Spec.Pool != "" }
 
-// runAgents runs the agents of some nodes once, unless they have already run at this moment. After each, it calls then, which may be nil.
-// The decisions take most of the time and are independent, so they are made in parallel. They are carried out in the order of the nodes.
+// runAgents runs the agents of some nodes once, unless they have already run at this moment. After each, it calls then,
+// which may be nil. The decisions take most of the time and are independent, so they are made in parallel. They are carried
+// out in the order of the nodes.
 func runAgents(nodes []*node, then func(*node)) {
 	var workers sync.WaitGroup
 	for first := range min(agentWorkers, len(nodes)) {
@@ -134,8 +140,8 @@ func (a *nodeAgent) scheduleReadingUnderPressure(orders *colocation.Orders) {
 	}
 }
 
-// read returns what the agent would read from the node's cgroups now. It has no memory
-// stalls and no page cache, because a history has neither. The result is valid until the next call.
+// read returns what the agent would read from the node's cgroups now. It has no memory stalls (time that pods wait for
+// memory) and no page cache, because a history has neither. The result is valid until the next call.
 func (a *nodeAgent) read() *colocation.Reading {
 	s, n := a.sim, a.node
 	system := cluster.Amounts{memory: int64(n.kubelet.thresholds.System)}

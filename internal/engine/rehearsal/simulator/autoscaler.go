@@ -35,7 +35,8 @@ type autoscalerStrategy interface {
 	scaleDown()
 }
 
-// nodeAutoscaler has what Cluster Autoscaler and Karpenter share: the node groups, scaling up, and the what-ifs for scaling down.
+// nodeAutoscaler has what Cluster Autoscaler and Karpenter share: the node groups, scaling up, and the trial removals for
+// scaling down. Trials, or what-ifs, run on the scheduler's model and are then undone.
 type nodeAutoscaler struct {
 	sim *simulation
 	// strategy is nil if the scenario has no autoscaler. Name is its name in package cluster.
@@ -58,8 +59,10 @@ type nodeAutoscaler struct {
 type nodeGroup struct {
 	key      nodeGroupKey
 	template whatif.NodeTemplate
-	daemons  []*replay.Slot
-	// next is the absent node that the next order boots, or nil if none has been needed yet. Pods are tried on it in what-ifs.
+	// daemons has a template for each DaemonSet pod and static pod that a new node runs.
+	daemons []*replay.Slot
+	// next is the node, not yet part of the cluster, that the next order boots, or nil if none has been needed yet. Pods
+	// are tried on it in what-ifs.
 	next *node
 	// ordered counts the nodes that have been ordered from the group.
 	ordered int
@@ -85,7 +88,8 @@ func (a *nodeAutoscaler) start() {
 	a.scheduleScaleDown()
 }
 
-// addGroup adds a group of nodes like the template, with the pool and the DaemonSets of an existing node, unless there is such a group.
+// addGroup adds a group of nodes like the template, with the pool and the DaemonSets of an existing node, unless there is
+// such a group.
 func (a *nodeAutoscaler) addGroup(existing *node, template whatif.NodeTemplate) {
 	key := nodeGroupKey{pool: existing.pool, zone: template.Example.Zone, instanceType: template.Example.InstanceType}
 	if key.instanceType == "" {
@@ -98,6 +102,7 @@ func (a *nodeAutoscaler) addGroup(existing *node, template whatif.NodeTemplate) 
 }
 
 // needsNode reports whether the autoscaler makes sure that a pod has a node.
+// It does not do so for a pod that the scheduler tries on no node, nor for a batch pod that runs only on idle capacity.
 func (a *nodeAutoscaler) needsNode(p *pod) bool {
 	return p.Obstacle == nil && !p.workload.colocated && a.strategy.provisionsFor(p)
 }
@@ -235,7 +240,8 @@ func (a *nodeAutoscaler) scaleDownCandidates(eligible func(*node) bool) []*node 
 	return nodes[:min(len(nodes), maxScaleDownCandidates)]
 }
 
-// hasBlockingPod reports whether one of a node's pods forbids a drain. If the pod does so only for a time, another scan is scheduled.
+// hasBlockingPod reports whether one of a node's pods forbids a drain. If the pod does so only for a time, another scan is
+// scheduled.
 func (a *nodeAutoscaler) hasBlockingPod(n *node) bool {
 	s := a.sim
 	for _, p := range n.pods {

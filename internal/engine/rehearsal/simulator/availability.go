@@ -18,13 +18,14 @@ type availability struct {
 	// outageRecorded is whether the current degradation has been recorded as an outage.
 	outageRecorded bool
 
-	// longestRecovery is the longest degradation that has ended.
+	// longestRecovery is the duration of the longest degradation that has ended.
 	longestRecovery time.Duration
 	// lowest is the lowest share of ready pods in any degradation. It is nil if there has been none.
 	lowest *v1alpha1.Readiness
 }
 
 // updateAvailability records an outage when a workload has no ready pod left, and a recovery when it has all again.
+// It ignores a workload whose replicas do not serve one load together, such as a DaemonSet or a Job.
 func (w *workload) updateAvailability(s *simulation) {
 	if !w.sharesLoad {
 		return

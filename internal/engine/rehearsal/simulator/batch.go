@@ -16,8 +16,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
 )
 
+// This file simulates batch jobs in a ColocationPool. They run on the capacity that the online (not batch) pods leave idle.
+// Each node's agent reports its use, and the pool's controller then decides the node's admission: how much the node offers
+// to batch, and which jobs must leave.
+
 const (
-	// coreHour is in millicore-seconds.
+	// coreHour is one core for one hour, in millicore-seconds.
 	coreHour = cluster.Core * 3600
 	// maxPendingJobs bounds the queue's Pending pods. All jobs are alike, so only those at the head of the queue need a pod.
 	maxPendingJobs = 16
@@ -35,7 +39,7 @@ type batchQueue struct {
 	jobLimits cluster.Amounts
 
 	opensAt time.Duration
-	// open is set while jobs are started, and closed from then on.
+	// open is set while the queue starts jobs. closed is set once it has ended.
 	open, closed bool
 
 	outcome v1alpha1.BatchOutcome
@@ -95,7 +99,8 @@ func (q *batchQueue) syncPool() {
 	s.after(interval, q.syncPool)
 }
 
-// admit does what the controller does with an agent's report: it sets the node's batch capacity, and evicts the jobs that must go.
+// admit does what the controller does with an agent's report: it sets the node's batch capacity, and evicts the jobs that
+// must go.
 func (q *batchQueue) admit(n *node) {
 	a := n.agent
 	pods := make([]*colocation.Pod, len(n.pods))

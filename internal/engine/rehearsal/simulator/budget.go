@@ -39,7 +39,8 @@ func (b *budget) health() cluster.Health {
 	return b.Health(b.healthy, expected)
 }
 
-// tolerateLossOf reports whether a pod that is not ready has budgets, and all of them have the healthy pods that they require.
+// tolerateLossOf reports whether a pod that is not ready can be done without: it has budgets, all of them have the healthy
+// pods that they require, and its workload has a ready pod.
 func (all budgets) tolerateLossOf(p *pod) bool {
 	violated := func(spec *cluster.Budget) bool {
 		h := all[spec].health()

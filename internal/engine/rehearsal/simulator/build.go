@@ -16,6 +16,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file builds the state in which a simulation starts. A variant is today's cluster with a set of changes and
+// overcommit ratios. The feed supplies the recorded use by slot, and a slot stands for one of today's pods and for any pod
+// that replaces it. An incident is an event that counts as harm.
+
 // newSimulation returns a cluster as it is once a variant's changes have been made.
 func newSimulation(sc *scenario.Scenario, feed *replay.Feed, variant Variant, o options) *simulation {
 	s := &simulation{
@@ -108,7 +112,7 @@ func (b *builder) addNodes() {
 	}
 }
 
-// createModel creates a model with no pods. A model accepts only pods whose
+// createModel creates the scheduler's model, with no pods. A model accepts only pods whose
 // constraints it saw at its creation, so it is given one pod for each slot, and those are removed again.
 func (b *builder) createModel(advertised *cluster.Cluster) {
 	s := b.sim

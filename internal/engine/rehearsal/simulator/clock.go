@@ -15,7 +15,8 @@ const never = time.Duration(math.MaxInt64 / 2)
 // clock is virtual time. A moment is a time.Duration, counted from the start of the simulation.
 type clock struct {
 	now time.Duration
-	// stepEnd is when the feed's current samples end, and stepLength is how long each step lasts.
+	// A step is one sampling interval of the usage history. stepEnd is when the current one ends, and stepLength is how
+	// long each lasts.
 	stepEnd, stepLength time.Duration
 	// start is the date and time of moment 0.
 	start time.Time

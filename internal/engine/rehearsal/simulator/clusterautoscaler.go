@@ -17,14 +17,14 @@ const (
 	scaleDownDelay = 10 * time.Minute
 )
 
-// clusterAutoscaler is the strategy of Cluster Autoscaler, with the least-waste expander.
+// clusterAutoscaler makes the simulated decisions of Cluster Autoscaler, with the least-waste expander.
 type clusterAutoscaler struct {
 	shared *nodeAutoscaler
 	// unneededSince has the nodes whose pods have fitted elsewhere in every scan since the given moment.
 	unneededSince map[*node]time.Duration
 }
 
-// newClusterAutoscaler manages all worker nodes.
+// newClusterAutoscaler returns an autoscaler that manages all worker nodes. Shared orders and drains the nodes for it.
 func newClusterAutoscaler(shared *nodeAutoscaler, workers []*node) *clusterAutoscaler {
 	for _, n := range workers {
 		shared.addGroup(n, n.template())

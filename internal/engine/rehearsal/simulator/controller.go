@@ -12,9 +12,10 @@ import (
 // workload at its desired number of pods, runs rollouts, and divides each workload's load among its ready pods.
 type workloadController struct {
 	sim *simulation
-	// queue lists the workloads to sync. SpareQueue is the memory of the previous queue, kept for reuse.
+	// queue lists the workloads to sync. spareQueue is the previous queue's slice, kept to reuse its memory.
 	queue, spareQueue []*workload
-	// steady is indexed like the workloads. It marks those that need no sync when a step begins.
+	// steady is indexed like the workloads. It marks those that need no sync when a step begins. A step is one sampling
+	// interval of the usage history.
 	steady []bool
 	// rollouts counts the rollouts that are under way.
 	rollouts int
@@ -79,7 +80,8 @@ func (c *workloadController) reconcile(w *workload) {
 	}
 }
 
-// createPods puts each new pod in the slot that has the fewest.
+// createPods creates pods and queues them for the scheduler. Each gets the slot that has the fewest pods. A slot stands for
+// one of today's pods, and supplies that pod's recorded use.
 func (c *workloadController) createPods(w *workload, count int) {
 	for range count {
 		slot := slices.MinFunc(w.Slots, func(a, b *replay.Slot) int { return cmp.Compare(w.podsInSlot[a], w.podsInSlot[b]) })
@@ -90,7 +92,8 @@ func (c *workloadController) createPods(w *workload, count int) {
 
 func (c *workloadController) deleteSurplusPods(w *workload) {
 	s := c.sim
-	// A run that has found no node is not over when the recorded run was. It stays long enough to count as stranded.
+	// A run that has found no node is not over when the recorded run was. It stays long enough to be reported as stuck in
+	// Pending.
 	stillWaits := func(p *pod) bool {
 		return w.Intermittent && p.phase == pending && s.now-p.createdAt <= s.scenario.Patience
 	}
@@ -156,7 +159,8 @@ func (w *workload) rolloutProgress() (outdated, updatedUnready int) {
 	return outdated, updatedUnready
 }
 
-// balanceLoad sets a workload's load factor, so that its serving pods together use all of its load.
+// balanceLoad sets a workload's load factor, which multiplies each ready pod's recorded CPU. It is chosen so that the
+// serving pods together use all of the workload's load.
 func (c *workloadController) balanceLoad(w *workload) {
 	recorded, load := c.recordedCPU(w), w.Load()
 	if w.PodCounts != nil && !w.Autoscaled { // The pods that the workload had beyond today's brought their own load.

@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file simulates the CPU that pods get from their node's kubelet and kernel. A sample is a container's recorded use in
+// one step, which is one sampling interval of the history.
+
 // recoveryFactor is how many seconds with enough CPU cancel one second of shortage.
 // Recovery is slower than starvation, so that a shortage which comes and goes adds up too.
 const recoveryFactor = 4
@@ -20,7 +23,8 @@ type podCPU struct {
 	// and granted is the part of that which the node gives it. All are in millicores.
 	demand, wanted, granted float64
 	throttled               bool
-	// shortage is how long the pod has been short of CPU, less its recovery since. It is at most the scenario's Patience.
+	// shortage is how long the pod has been short of CPU, less its recovery since. It is at most the scenario's Patience,
+	// at which the shortage becomes an incident, an event that counts as harm.
 	shortage time.Duration
 	// starvation is set from when the shortage becomes an incident until the pod has fully recovered.
 	starvation *starvation
@@ -70,8 +74,8 @@ func (p *pod) updateCPU() {
 	p.cpu.throttled = throttled || p.cpu.wanted < podDemand
 }
 
-// roundedCPU returns the CPU that the pod wants, with each container rounded to the precision of a sample.
-// A node's sum of such values is exact, so it does not depend on their order, or on which pods are on the fast path.
+// roundedCPU returns the CPU that the pod wants, with each container rounded to the precision of a sample. A node's sum of
+// such values is exact, so it does not depend on their order, or on which pods fastPath sums instead of the kubelet.
 func (p *pod) roundedCPU() (millicores float64) {
 	for i := range p.containers {
 		millicores += float64(float32(p.containers[i].cpu))

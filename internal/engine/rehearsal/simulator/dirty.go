@@ -21,8 +21,9 @@ func (d *dirtyNodes) mark(n *node) {
 	}
 }
 
-// markUsageChanged queues a node whose pods on the fast path have new samples.
-// Unlike mark it leaves an idle node idle, and sync wakes that node only if its new totals cross a threshold.
+// markUsageChanged queues a node whose pods on the fast path have new samples. Those are the pods whose use is only added
+// to the node's totals. A node that has no other pods can be idle, which means that its kubelet does not run. Unlike mark,
+// this leaves an idle node idle, and sync wakes that node only if its new totals cross a threshold.
 func (d *dirtyNodes) markUsageChanged(id placement.NodeID) {
 	if d.queued[id] {
 		return

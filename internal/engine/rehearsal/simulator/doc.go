@@ -1,7 +1,8 @@
-// Package simulator runs a cluster in virtual time under a history and a scenario.
+// Package simulator runs a cluster in virtual time under a recorded usage history and a scenario, which is a list of events
+// such as the loss of a node.
 //
-// Time advances in the steps of the history. Within a step, CPU demand is constant and memory moves in a straight
-// line. So the moment at which a limit or a threshold is crossed can be computed, and gets a timer.
+// Time advances in steps, which are the history's sampling intervals. Within a step, CPU demand is constant and memory
+// moves in a straight line. So the moment at which a limit or a threshold is crossed can be computed, and gets a timer.
 //
 // A simulation holds the pods and the nodes, as the API server does. Each program that acts on them has a type:
 //

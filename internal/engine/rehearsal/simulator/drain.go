@@ -90,7 +90,7 @@ func (d *drainer) run() {
 	}
 }
 
-// recordBlocked records the incident of a drain that has timed out.
+// recordBlocked records that a drain has timed out, which counts as harm in the verdict.
 func (d *drainer) recordBlocked(n *node, blocker string) {
 	d.sim.log.nodeEvent(v1alpha1.EventDrainBlocked, n, "after %s, %s", v1alpha1.Duration(drainTimeout), blocker)
 }

@@ -13,10 +13,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/scenario"
 )
 
-// eventRunner begins and ends the scenario's events.
+// eventRunner begins and ends the events that the user's scenario lists, such as a leak or the loss of a node.
 type eventRunner struct {
 	sim *simulation
-	// standIns lists the nodes that were chosen for a name that is not a node of this cluster.
+	// standIns lists the nodes that were chosen in place of a name that is not a node of this simulated cluster.
 	standIns []v1alpha1.StandIn
 	// upgrades counts the upgrades that are under way.
 	upgrades int
@@ -140,6 +140,7 @@ func (r *eventRunner) beginLeak(spec *v1alpha1.Leak) (end func()) {
 	bytesPerSecond := spec.PerHour.AsApproximateFloat64() / time.Hour.Seconds()
 	for _, w := range workloads {
 		l := &leak{beganAt: s.now, bytesPerSecond: bytesPerSecond, disk: spec.Disk, slots: map[*replay.Slot]bool{}}
+		// A slot stands for one replica, so a pod that replaces a leaking one leaks too.
 		for i, slot := range w.Slots {
 			if spec.Pods == 0 || i < spec.Pods {
 				l.slots[slot] = true

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
+// This file simulates the kubelet's node-pressure eviction. The receiver nodeKubelet is one simulated node's kubelet. A
+// signal is memory or disk, and its thresholds are expressed as the bytes that the node's pods use together.
+
 // evictionState is what a kubelet's eviction manager remembers between its passes.
 type evictionState struct {
 	lastPass time.Duration
@@ -126,7 +129,8 @@ func (k *nodeKubelet) observe(signal kubelet.Signal) (cause string, grace time.D
 	return cause, grace
 }
 
-// updatePressureTaint taints the node if there is a cause. It removes the taint once there has been none for the transition period.
+// updatePressureTaint taints the node if there is a cause. It removes the taint once there has been none for the transition
+// period.
 func (k *nodeKubelet) updatePressureTaint(signal kubelet.Signal, cause string) {
 	s, n, state := k.sim, k.node, &k.eviction.signals[signal]
 	switch {

@@ -11,14 +11,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
 )
 
-// memoryTolerance is how many bytes a ramp may have drifted from its target by rounding.
+// memoryTolerance is how many bytes a container's memory may have drifted from its target by rounding.
 const memoryTolerance = 1
 
 // fastPath skips the work for pods and nodes on which nothing happens. It changes no result.
 //
-// At most steps, most pods use exactly what the history says, within their limits. Such a pod is on the fast path:
-// its samples are added straight to its node's totals, and its own cpu and memory fields are not updated.
-// Code that reads or changes those fields must call leave first. A pod can enter again at the end of a step.
+// A step is one sampling interval of the history, and the feed has each container's sample for it. At most steps, most pods
+// use exactly what the history says, within their limits. Such a pod is on the fast path: its samples are added straight to
+// its node's totals, and its own cpu and memory fields are not updated. Code that reads or changes those fields must call
+// leave first. A pod can enter again at the end of a step.
 //
 // A node whose pods are all on the fast path is idle. Its kubelet does not run until the totals cross a threshold.
 //
@@ -159,7 +160,8 @@ func isQuiet(p *pod) bool {
 	return p.phase == started && p.running && p.cpu.satisfied() && p.disk == (ramp{}) && math.IsInf(min(p.limits[cpu], p.limits[memory]), 1)
 }
 
-// tryEnter moves a pod that is not autoscaled to the fast path, if each container uses exactly its sample and no other pod has the slot's entries.
+// tryEnter moves a pod that is not autoscaled to the fast path, if each container uses exactly its sample and no other pod
+// on the fast path uses the same samples.
 func (f *fastPath) tryEnter(p *pod) {
 	for i := range p.containers {
 		c := &p.containers[i]
@@ -230,7 +232,7 @@ func (f *fastPath) restoreContainers(p *pod) {
 	}
 }
 
-// tryIdle makes a node idle if it is absent, or if its kubelet has no pod to track and no pressure to watch.
+// tryIdle makes a node idle if it is absent, or if all its pods are on the fast path and its kubelet has no pressure to watch.
 func (f *fastPath) tryIdle(n *node) {
 	k := &n.kubelet
 	memoryLine, diskLine := &k.thresholds.Lines[kubelet.Memory], &k.thresholds.Lines[kubelet.Disk]
@@ -261,7 +263,8 @@ func (f *fastPath) wakeNode(n *node) {
 	n.kubelet.advance()
 }
 
-// isSteady reports whether no step of the history can give a workload's controller work, or change its load factor.
+// isSteady reports whether no step of the history can give a workload's controller work, or change its load factor, which
+// multiplies its pods' recorded CPU.
 func (f *fastPath) isSteady(w *workload) bool {
 	s := f.sim
 	if s.options.noFastPath || w.Autoscaled || w.PodCounts != nil || w.Workload == s.scenario.Batch {

@@ -10,9 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// This file has the fast path for the pods of workloads with an HPA. Such a pod uses its samples multiplied by the
-// workload's load factor, which changes at every step and whenever a replica comes or goes.
-// So each workload keeps its containers in one compact list, and a change of the factor reads only that list.
+// The fast path adds the use of a pod that is within its limits straight to its node's totals, so that the kubelet need not
+// track the pod. This file has the fast path for workloads with an HPA. Such a pod uses its recorded CPU multiplied by the
+// workload's load factor, which changes at every step (sampling interval) and whenever a replica comes or goes. So each
+// workload keeps its containers in one compact list, and a change of the factor reads only that list.
 
 // scaledWorkload is the fast path's state for one workload with an HPA.
 type scaledWorkload struct {
@@ -37,7 +38,8 @@ type scaledContainer struct {
 
 	// The other fields replace the container's own while onFastPath is set.
 	fastPathEntry
-	onFastPath        bool
+	onFastPath bool
+	// cpu is in millicores, and memoryPerCPU is the bytes needed for each millicore beyond the recorded use.
 	memoryPerCPU, cpu float64
 	// Memory changes by memoryRate bytes a second, and is at targetMemory at targetTime.
 	targetMemory, memoryRate float64
@@ -60,7 +62,8 @@ func (w *scaledWorkload) containersOf(p *pod) []scaledContainer {
 	return w.containers[first:][:len(p.containers)]
 }
 
-// addPod must be called for each pod that is created, removePod for each that is removed, and requestsChanged for each that is resized.
+// addPod must be called for each pod that is created, removePod for each that is removed, and requestsChanged for each that
+// is resized.
 func (f *fastPath) addPod(p *pod) {
 	if p.workload.hpa == nil {
 		return

@@ -22,7 +22,8 @@ const (
 	maxPolicyPeriod = 30 * time.Minute
 )
 
-// hpaController runs the HorizontalPodAutoscalers. Those whose workloads have changed sync together, hpaLag after the first change.
+// hpaController runs the HorizontalPodAutoscalers. Those whose workloads have changed sync together, hpaLag after the first
+// change.
 type hpaController struct {
 	sim   *simulation
 	queue []*workload
@@ -75,7 +76,7 @@ func newHPA(w *cluster.Workload, changes *change.Set) *hpa {
 	return h
 }
 
-// enqueue does nothing for a workload with no HPA.
+// enqueue queues a workload for the next sync. It does nothing for a workload with no HPA.
 func (c *hpaController) enqueue(w *workload) {
 	if w.hpa == nil || w.hpa.queued {
 		return
@@ -87,7 +88,7 @@ func (c *hpaController) enqueue(w *workload) {
 	}
 }
 
-// run syncs the queued HPAs if they are due. It reads the pods' use, so no node may be dirty.
+// run syncs the queued HPAs if they are due. It reads the pods' use, so every kubelet must have brought that up to date.
 func (c *hpaController) run() {
 	if !c.due {
 		return
@@ -129,7 +130,8 @@ type scaleReason struct {
 	// metric is set if a resource metric decides, and utilization is then its use as a share of the requests.
 	metric      *hpaMetric
 	utilization float64
-	// recordedPods is set if a metric decides that the history lacks. Traffic is the scenario's multiplier of the load.
+	// recordedPods is set if a custom or external metric decides. It is the number of pods that the history shows at this
+	// time. traffic is the scenario's multiplier of the load.
 	recordedPods int
 	traffic      float64
 }
@@ -173,7 +175,8 @@ func (c *hpaController) recommend(w *workload) (replicas int, reason scaleReason
 	}
 }
 
-// replicasFor returns the replicas that one metric asks for, and the ready pods' use as a share of their requests, or 0 if that is unknown.
+// replicasFor returns the replicas that one metric asks for, and the ready pods' use as a share of their requests, or 0 if
+// that is unknown.
 func (c *hpaController) replicasFor(w *workload, metric *hpaMetric) (replicas int, utilization float64) {
 	used, requested := c.sim.fastPath.measure(w, metric)
 	if requested == 0 {

@@ -10,7 +10,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// karpenter is the strategy of Karpenter, with consolidation of empty and underused nodes.
+// karpenter makes the simulated decisions of Karpenter, with consolidation of empty and underused nodes.
 type karpenter struct {
 	shared *nodeAutoscaler
 	// budget is the number or the percentage of a pool's nodes that may be disrupted at once.
@@ -19,8 +19,9 @@ type karpenter struct {
 	consolidateAfter time.Duration
 }
 
-// newKarpenter manages the worker nodes that Karpenter owns, or all of them if it owns none.
+// newKarpenter returns an autoscaler that manages the worker nodes that Karpenter owns, or all of them if it owns none.
 // Each of their pools can also order the scenario's other instance types, in each of its zones.
+// Shared orders and drains the nodes for it.
 func newKarpenter(shared *nodeAutoscaler, workers []*node) *karpenter {
 	settings := &shared.sim.scenario.Spec.Assume.Karpenter
 	managed := slices.DeleteFunc(slices.Clone(workers), func(n *node) bool { return !n.spec.FromKarpenter() })
@@ -68,7 +69,8 @@ func (k *karpenter) scaleDown() {
 	}
 }
 
-// findDeletable returns candidates that can all be deleted together, within the budgets, with their pods fitting on the other nodes.
+// findDeletable returns candidates that can all be deleted together, within the budgets, with their pods fitting on the
+// other nodes.
 func (k *karpenter) findDeletable(candidates []*node) (deletable []*node) {
 	a, model := k.shared, k.shared.sim.model
 	chosen := map[string]int{}
@@ -101,7 +103,8 @@ func (k *karpenter) disruptionsAllowed(pool string) int {
 	return allowed
 }
 
-// replaceByCheaper orders a cheaper node, if one holds all of a node's pods that fit nowhere else. The old node is drained once the new one is up.
+// replaceByCheaper orders a cheaper node, if one holds all of a node's pods that fit nowhere else. The old node is drained
+// once the new one is up.
 func (k *karpenter) replaceByCheaper(old *node) {
 	a, model := k.shared, k.shared.sim.model
 	mark := model.Mark()

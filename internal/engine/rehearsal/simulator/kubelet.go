@@ -11,10 +11,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 )
 
-// nodeKubelet is one node's kubelet, together with its kernel. It starts the node's pods, follows what they use,
+// nodeKubelet is one simulated node's kubelet, together with its kernel. It starts the node's pods, follows what they use,
 // and enforces limits and eviction thresholds.
 //
 // Use is not updated continuously. Sync computes the rates of change, and advance applies them to the time that has passed.
+// A ramp is an amount of use with its rate of change. The kubelet does this only for its tracked pods. The others are on
+// the fast path, which sums their recorded use for it.
 type nodeKubelet struct {
 	sim        *simulation
 	node       *node
@@ -24,9 +26,11 @@ type nodeKubelet struct {
 	updatedAt time.Duration
 	// use is the bytes of memory and of disk that all pods use.
 	use [kubelet.Signals]ramp
-	// bestEffortMemory is the bytes that the BestEffort pods use. It is followed only if the node has an agent, which caps it.
+	// bestEffortMemory is the bytes that the BestEffort pods use. It is followed only if the node runs Plimsoll's agent,
+	// which limits it.
 	bestEffortMemory ramp
-	// nextCheck is when a limit or a threshold is crossed or a batch job ends, if nothing changes first. It is never if not in this step.
+	// nextCheck is when a limit or a threshold is crossed or a batch job ends, if nothing changes first. It is the constant
+	// never if that is not in the current step, which is one sampling interval of the history.
 	nextCheck time.Duration
 
 	eviction evictionState

@@ -8,7 +8,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/verdict"
 )
 
-// eventLog writes what happens in a simulation to a journal, which later decides which incidents are new.
+// eventLog writes what happens in a simulation to a verdict.EventLog. That later decides which incidents, or harmful
+// events, are new compared with today's cluster.
 type eventLog struct {
 	sim     *simulation
 	journal *verdict.EventLog
@@ -31,7 +32,8 @@ func (l *eventLog) add(w *workload, event v1alpha1.Event) *verdict.Record {
 	return r
 }
 
-// podEvent records an event of a pod. Whatever happens to a colocated batch pod is recorded as BatchLost, which is no incident.
+// podEvent records an event of a pod. A colocated batch pod runs on idle capacity and is expected to give way, so whatever
+// happens to it is recorded as BatchLost, which is no incident.
 func (l *eventLog) podEvent(kind v1alpha1.EventKind, p *pod, format string, args ...any) *verdict.Record {
 	if p.workload.colocated {
 		kind = v1alpha1.EventBatchLost

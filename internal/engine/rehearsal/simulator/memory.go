@@ -9,6 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file simulates the memory and disk that containers use. The history has one sample for each step, or sampling
+// interval, and memory moves towards it in a straight line. All amounts are in bytes.
+
 const (
 	// minFillTime is the least time that memory takes to follow a start or a change of load, unless a step is shorter.
 	minFillTime = time.Minute
@@ -101,7 +104,7 @@ type leak struct {
 	beganAt        time.Duration
 	bytesPerSecond float64
 	disk           bool
-	// slots has the slots whose pods leak.
+	// slots has the replicas that leak. A slot stands for one of today's pods, and for any pod that replaces it.
 	slots map[*replay.Slot]bool
 }
 

@@ -20,7 +20,7 @@ type meter struct {
 	billedUntil              time.Duration
 }
 
-// billUntil must be called before the set of nodes changes.
+// billUntil adds the current nodes' cost up to a moment. It must be called before the set of nodes changes.
 func (m *meter) billUntil(now time.Duration) {
 	m.costSeconds += m.monthlyCost * (now - m.billedUntil).Seconds()
 	m.billedUntil = now

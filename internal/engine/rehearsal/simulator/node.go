@@ -36,17 +36,19 @@ type node struct {
 	// spec is the real machine. View is the simulation's own copy that the scheduler sees:
 	// it has the current taints and cordon, and the advertised allocatable.
 	spec, view *cluster.Node
-	// allocatable repeats spec.Allocatable, which every step reads.
+	// allocatable repeats spec.Allocatable, so that the many reads of it follow no pointer.
 	allocatable cluster.Amounts
 	pool        string
 	monthlyCost float64
-	// daemons has the slots of the DaemonSet pods and the static pods, which begin and end with the node.
+	// daemons has the slots of the DaemonSet pods and the static pods, which begin and end with the node. A slot has a
+	// pod's template and its recorded use.
 	daemons []*replay.Slot
 
 	state nodeState
 	// generation counts the changes of state, so that a timer can tell that it is out of date.
 	generation int
-	// pods is in the order of binding. TrackedPods has those that are not on the fast path, in the same order.
+	// pods is in the order of binding. trackedPods has, in the same order, those that the kubelet follows one by one. The
+	// others are only summed, by fastPath.
 	pods, trackedPods []*pod
 	// lastPodChange is when a pod was last bound to the node or removed from it.
 	lastPodChange time.Duration
@@ -54,7 +56,8 @@ type node struct {
 	lastReplacement *pod
 
 	kubelet nodeKubelet
-	// agent is nil until a batch event's pool selects the node, or an OnlinePool first syncs.
+	// agent is Plimsoll's node agent. It is nil until a batch event's ColocationPool selects the node, or an OnlinePool
+	// first syncs.
 	agent *nodeAgent
 }
 
@@ -110,7 +113,7 @@ func (n *node) evictablePods() []*pod {
 	return slices.DeleteFunc(slices.Clone(n.pods), func(p *pod) bool { return p.PerNode })
 }
 
-// setState also updates the model and the bill.
+// setState changes the node's state, and updates the scheduler's model and the cluster's cost.
 func (n *node) setState(state nodeState) {
 	s := n.sim
 	s.meter.billUntil(s.now)
@@ -155,7 +158,7 @@ func (n *node) setTaint(taint corev1.Taint, on bool) (changed bool) {
 	return true
 }
 
-// setCordon never uncordons a node that is cordoned in the input.
+// setCordon cordons or uncordons the node. It never uncordons a node that is cordoned in the input.
 func (n *node) setCordon(on bool) {
 	n.view.Cordoned = on || n.spec.Cordoned
 	n.setTaint(corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}, n.view.Cordoned)

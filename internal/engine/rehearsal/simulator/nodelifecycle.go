@@ -32,7 +32,7 @@ const (
 	orphanedPodDelay = time.Minute
 )
 
-// nodeLifecycle is the node lifecycle controller with its taint manager, and the cloud's view of zones and machines.
+// nodeLifecycle simulates the node lifecycle controller with its taint manager, and the cloud's view of zones and machines.
 type nodeLifecycle struct {
 	sim *simulation
 	// taintQueues has the unreachable nodes that wait for their NoExecute taint, by zone. A zone has an entry while its timer runs.
@@ -118,7 +118,8 @@ func (l *nodeLifecycle) taintNext(zone string) {
 	l.sim.after(wait, func() { l.taintNext(zone) })
 }
 
-// taintIntervalIn returns never if so many nodes are lost that the controller suspects its own network, and evicts nothing.
+// taintIntervalIn returns the time between two NoExecute taints in a zone. It returns never if so many nodes are lost that
+// the controller suspects its own network, and evicts nothing.
 func (l *nodeLifecycle) taintIntervalIn(zone string) time.Duration {
 	var nodes, lost int
 	anyUp := false

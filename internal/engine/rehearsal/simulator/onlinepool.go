@@ -18,8 +18,10 @@ import (
 // minOnlineSyncInterval bounds how often an OnlinePool syncs, however short its window is.
 const minOnlineSyncInterval = 30 * time.Second
 
-// onlinePoolController is the controller of the scenario's OnlinePool. It sets the overcommit
-// ratios, taints hot nodes and moves pods off them, with the code that the real controller runs.
+// onlinePoolController is the controller of the scenario's OnlinePool. It sets the overcommit ratios, taints hot nodes and
+// moves pods off them, with the code that the real controller runs. An overcommit ratio is the allocatable that a node
+// advertises to the scheduler, divided by its real one. A node is hot if its measured use is over the pool's threshold, and
+// the node's heat says why.
 type onlinePoolController struct {
 	sim  *simulation
 	pool v1alpha1.OnlinePool
@@ -34,6 +36,7 @@ type onlinePoolController struct {
 
 // onlinePoolMember is the controller's state for one node of the pool.
 type onlinePoolMember struct {
+	// advertiser decides how much allocatable the node shows the scheduler.
 	advertiser online.Advertiser
 	// pinsCPUs is whether the kubelet's CPU manager gives pods CPUs of their own. It is nil if that is unknown.
 	pinsCPUs *bool
@@ -43,7 +46,7 @@ func newOnlinePoolController(s *simulation, spec *v1alpha1.OnlinePoolSpec) *onli
 	return &onlinePoolController{sim: s, pool: v1alpha1.OnlinePool{ObjectMeta: metav1.ObjectMeta{Name: "online"}, Spec: *spec}}
 }
 
-// sync runs the agent of every node and then the controller. It sets a timer to do so twice in each of the pool's windows.
+// sync runs the agent of every node and then the controller. It sets a timer to do so twice in each HotNodes.Window.
 func (c *onlinePoolController) sync() {
 	s := c.sim
 	interval := max(c.pool.Spec.HotNodes.Window.Duration/2, minOnlineSyncInterval)
@@ -125,7 +128,8 @@ func (c *onlinePoolController) updateHeat(n *node) {
 	}
 }
 
-// advertise sets the allocatable that the scheduler sees on a registered node. It must be called whenever the node's pods or the ratios change.
+// advertise sets the allocatable that the scheduler sees on a registered node. It must be called whenever the node's pods
+// or the ratios change.
 func (c *onlinePoolController) advertise(n *node) {
 	m := c.member(n)
 	if m == nil {

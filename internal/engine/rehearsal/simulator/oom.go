@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file simulates the kernel's OOM killer and the restarts that follow. The receiver nodeKubelet is one simulated
+// node's kubelet and kernel. A container's sample is its recorded use at this time, and memory is in bytes.
+
 // The kubelet's back-off between restarts of a container doubles each time, and is reset after a long enough run.
 const (
 	firstBackoff      = 10 * time.Second
@@ -114,6 +117,7 @@ func (k *nodeKubelet) kill(p *pod, c *container, kind v1alpha1.EventKind, cause 
 	recorded := kind == v1alpha1.EventOOMKilled && c.awaitsRecordedKill(&s.clock)
 	r := s.log.podEvent(kind, p, "%s", cause)
 	r.Container = c.Name
+	// A kill that the history records, or that the scenario's leak is meant to cause, is not held against the plan.
 	r.Excused = recorded || p.onlyLeakExceedsLimit(c)
 	c.killedInStep = s.stepEnd
 	if p.NeverRestarts || p.job != nil || p.phase == terminating {

@@ -30,7 +30,7 @@ func (v Variant) isToday() bool { return v.Changes.Empty() && v == Changed(v.Cha
 // Result is what became of one variant.
 type Result struct {
 	Outcome v1alpha1.Outcome
-	// Incidents lists the incidents that the baseline does not have.
+	// Incidents lists the harmful events, such as OOM kills, that today's cluster does not have under the history alone.
 	Incidents []verdict.Incident
 }
 
@@ -75,7 +75,8 @@ func play(s *scenario.Scenario, variants []Variant, o options) ([]Result, time.D
 	return results, group.baseline.now, nil
 }
 
-// lockstep advances simulations together, because they share a feed and are all judged against one baseline.
+// lockstep advances simulations together, because they share a feed, which has the history's current samples, and are all
+// judged against one baseline.
 type lockstep struct {
 	// all has a simulation of each variant, followed by the baseline unless the first variant serves as that.
 	all      []*simulation
@@ -97,7 +98,7 @@ func newLockstep(s *scenario.Scenario, feed *replay.Feed, variants []Variant, o 
 	return l
 }
 
-// step plays the feed's current step on all simulations in parallel.
+// step plays one sampling interval of the history on all simulations in parallel.
 func (l *lockstep) step() {
 	var others sync.WaitGroup
 	for _, sim := range l.all[1:] {
@@ -129,7 +130,7 @@ func (l *lockstep) finish() {
 	for _, sim := range l.all {
 		sim.finish()
 	}
-	// A journal judges its events a step late, so the last of them take two more steps.
+	// A verdict.EventLog judges its events a step late, so the last of them take two more steps.
 	l.judge()
 	l.judge()
 }

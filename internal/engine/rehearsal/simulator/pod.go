@@ -25,16 +25,18 @@ const (
 	removed
 )
 
-// pod is a simulated pod. The fields that every step reads come first, so that they share cache lines.
+// pod is a simulated pod. The fields that every step (sampling interval of the history) reads come first, so that they
+// share cache lines.
 type pod struct {
 	// running is whether the pod has processes. It is false on a node that is down.
 	running, ready bool
-	// onFastPath is set while fastPath accounts for the pod's use. The pod's own cpu and memory are then out of date.
+	// onFastPath is set while the pod's use is only added to its node's totals, by fastPath. The pod's own cpu and memory
+	// are then out of date.
 	onFastPath bool
 	// inRecordedRestart is set while the pod restarts after an OOM kill that the history records.
 	// The samples of the other replicas already include the load that they took over.
 	inRecordedRestart bool
-	// slot supplies the pod's demand.
+	// slot supplies the pod's recorded use. It stands for one of today's pods, and for any pod that replaces it.
 	slot     *replay.Slot
 	workload *workload
 	// node is nil while the pod is pending.
@@ -65,7 +67,8 @@ type pod struct {
 	outdated bool
 	// unschedulable is set once the scheduler has found no node for the pod.
 	unschedulable bool
-	// unreadySince is when the pod was queued for the scheduler, or last stopped being ready.
+	// The two times count from the start of the simulation. unreadySince is when the pod was queued for the scheduler, or
+	// last stopped being ready.
 	createdAt, unreadySince time.Duration
 	// tolerationExpiry is when a NoExecute taint will have the pod deleted, or 0.
 	tolerationExpiry time.Duration
@@ -73,7 +76,8 @@ type pod struct {
 	replaces string
 	// job is nil unless the pod belongs to the batch queue.
 	job *batchJob
-	// agentView is the pod as its node's agent sees it. It is nil until an agent has read the pod at its current size.
+	// agentView is the pod as Plimsoll's agent on its node sees it. It is nil until an agent has read the pod at its
+	// current size.
 	agentView *colocation.Pod
 }
 
@@ -82,7 +86,8 @@ type container struct {
 	running bool
 	// alreadyWarm marks a container that ran before the simulation began, until its memory is first computed.
 	alreadyWarm bool
-	sample      replay.SampleRef
+	// sample refers to the container's recorded use in the current step.
+	sample replay.SampleRef
 	// limits are as cgroupLimits returns them.
 	limits [cluster.Resources]float64
 	// cpu is the container's demand in millicores, capped at its limit.

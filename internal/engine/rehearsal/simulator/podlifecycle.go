@@ -10,7 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
 )
 
-// This file has the writes to Pod objects. Each one keeps the counts right, and queues the programs that watch pods.
+// This file has a simulation's writes to Pod objects. Each one keeps the counts right, and queues work for the simulated
+// controllers and kubelets. Every pod has a slot, which stands for one of today's pods and supplies its template and its
+// recorded use.
 
 // addPod adds a pod that has no node and is in no queue. The identity supplies its name and its constraints.
 func (s *simulation) addPod(slot *replay.Slot, identity *cluster.Pod) *pod {
@@ -38,7 +40,7 @@ func (s *simulation) addPod(slot *replay.Slot, identity *cluster.Pod) *pod {
 	return p
 }
 
-// addToModel adds a pod at its current size to the model, unbound, and sets the pod's ID.
+// addToModel adds a pod at its current size to the scheduler's model, unbound, and sets the pod's ID.
 func (s *simulation) addToModel(p *pod) {
 	p.id = s.model.Add(placement.Pod{Pod: s.layout.Pod(p.Pod), Shape: p.shape})
 	if int(p.id) == len(s.pods) {

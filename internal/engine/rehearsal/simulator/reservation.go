@@ -12,8 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/reservation"
 )
 
-// reservationController runs the Reservations that the scenario makes, with the code that the real controller runs.
-// It runs after each pass of the scheduler, so it asks for a later run by making a retry of the scheduler due.
+// reservationController runs the Reservations that the scenario makes, with the code that the real controller runs. A
+// Reservation holds room on a node with a placeholder pod, and hands that room to a Pending pod that it selects, its owner.
+// The controller runs after each pass of the scheduler, so it asks for a later run by making a retry of the scheduler due.
 type reservationController struct {
 	sim          *simulation
 	reservations []*reservationState
@@ -22,7 +23,7 @@ type reservationController struct {
 // reservationState is a Reservation and its pods.
 type reservationState struct {
 	v1alpha1.Reservation
-	// slot is the one that placeholders are created for.
+	// slot has the template from which the placeholder is created.
 	slot *replay.Slot
 	// placeholder holds the room, and owner is the Pending pod that has claimed it. Either may be nil.
 	placeholder, owner *pod
@@ -41,7 +42,7 @@ func (c *reservationController) create(spec *v1alpha1.ReservationSpec) {
 
 func (c *reservationController) requestRun() { c.sim.scheduler.retry = true }
 
-// run takes each reservation's steps until one changes nothing.
+// run decides and carries out each reservation's next step, which is a new status and an action, until one changes nothing.
 func (c *reservationController) run() {
 	for _, r := range c.reservations {
 		for {

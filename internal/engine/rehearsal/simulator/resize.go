@@ -7,9 +7,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// resizePod gives the named containers of a running pod new requests and limits, without restarting them.
-// It changes nothing and returns the reason if the API server or the kubelet would not carry the resize out now.
-// A pod that replaces this one later is created at its slot's size, as a real one is created from its template.
+// resizePod gives the named containers of a running pod new requests and limits, without restarting them. It changes
+// nothing and returns the reason if the API server or the kubelet would not carry the resize out now. A pod that replaces
+// this one later is created at the size that the simulation began with, as a real one is created from its template.
 func (s *simulation) resizePod(p *pod, sizes map[string]cluster.Size) error {
 	if p.phase != started || !p.running {
 		return errors.New("the pod is not running")
@@ -45,7 +45,8 @@ func (s *simulation) resizePod(p *pod, sizes map[string]cluster.Size) error {
 	return nil
 }
 
-// admitResize returns why a running pod cannot take a new shape. The pod must not be on the fast path.
+// admitResize returns why a running pod cannot take new requests and limits. It reads the containers' memory, which is up
+// to date only after fastPath.leave.
 func (k *nodeKubelet) admitResize(p *pod, shape *cluster.Shape) error {
 	for i := range p.containers {
 		c := &p.containers[i]

@@ -7,7 +7,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/verdict"
 )
 
-// finish closes the accounts that are still open when the simulation ends.
+// finish ends a simulation. It closes the batch queue, and adds the Pending time and the node cost that have not been
+// counted yet.
 func (s *simulation) finish() {
 	if s.batch != nil {
 		s.batch.close()
@@ -29,7 +30,7 @@ func (s *simulation) finish() {
 	s.meter.billUntil(s.now)
 }
 
-// result sums up a simulation that has finished, and whose events have all been judged.
+// result sums up a simulation that has finished, and whose events have all been compared with those of today's cluster.
 // The argument is how much of the cluster had samples, from 0 to 1.
 func (s *simulation) result(measuredShare float64) Result {
 	journal := s.log.journal
@@ -56,7 +57,8 @@ func (s *simulation) result(measuredShare float64) Result {
 	return Result{Outcome: o, Incidents: journal.Incidents}
 }
 
-// addWorkloadOutcome adds a workload to an outcome, if it has ever lacked a ready pod or had an incident.
+// addWorkloadOutcome adds a workload to an outcome, if it has ever lacked a ready pod or had an incident, which is a
+// harmful event such as an OOM kill. Casualties counts its incidents.
 func addWorkloadOutcome(o *v1alpha1.Outcome, w *workload, casualties v1alpha1.Casualties) {
 	a := &w.availability
 	if a.lowest == nil && casualties.Incidents == 0 {

@@ -10,14 +10,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
 )
 
-// scheduler is kube-scheduler's queue of Pending pods. The placement model chooses their nodes and their victims.
+// scheduler simulates kube-scheduler's queue of Pending pods. The placement model chooses their nodes, and the pods that
+// they preempt.
 type scheduler struct {
 	sim *simulation
 	// queue has the Pending pods, by falling priority and then by age.
 	queue []*pod
 	// retry is set by any change that may let a Pending pod be placed.
 	retry bool
-	// lowestPriority is that of any pod that the simulation can have, and at most 0. A pod with no higher priority can preempt nothing.
+	// lowestPriority is the lowest of any pod that the simulation can have, and at most 0. A pod with no higher priority
+	// can preempt nothing.
 	lowestPriority int32
 }
 
@@ -25,7 +27,7 @@ type scheduler struct {
 type equivalenceClass struct {
 	constraints *cluster.Constraints
 	shape       *cluster.Shape
-	// slot is set only for a pod with volumes.
+	// slot identifies the replica. It is set only for a pod with volumes, since those decide where it can run.
 	slot *replay.Slot
 }
 
@@ -62,7 +64,8 @@ func (q *scheduler) endWait(p *pod) {
 	}
 }
 
-// run tries each Pending pod once, if a retry is due. A placed pod may satisfy another's affinity, so it makes a retry due again.
+// run tries each Pending pod once, if a retry is due. A placed pod may satisfy another's affinity, so it makes a retry due
+// again.
 func (q *scheduler) run() {
 	if !q.retry {
 		return
@@ -131,7 +134,8 @@ func (q *scheduler) assign(p *pod, n *node) {
 	n.kubelet.startPod(p)
 }
 
-// markUnschedulable records why each Pending pod has no node, once for each pod. Colocated batch pods are expected to wait.
+// markUnschedulable records why each Pending pod has no node, once for each pod. It skips colocated batch pods, which run
+// on idle capacity and are expected to wait.
 func (q *scheduler) markUnschedulable() {
 	reasons := map[equivalenceClass]string{}
 	for _, p := range q.queue {

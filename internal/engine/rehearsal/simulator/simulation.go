@@ -28,9 +28,10 @@ type simulation struct {
 	scenario *scenario.Scenario
 	variant  Variant
 	options  options
-	// playsScenario is false for a baseline that runs under the history alone.
+	// playsScenario is false for the baseline if that runs under the history alone. The baseline is today's cluster, with
+	// which the other simulations are compared.
 	playsScenario bool
-	// shapes gives the requests and limits that a slot's pods are created with, and layout their pool's selector and toleration.
+	// shapes gives the requests and limits that pods are created with, and layout their pool's selector and toleration.
 	shapes *change.Shapes
 	layout *pools.Layout
 
@@ -73,7 +74,7 @@ func (s *simulation) startScenario() {
 	s.events.schedule()
 }
 
-// step plays the feed's current step.
+// step simulates one sampling interval of the usage history.
 func (s *simulation) step() {
 	s.stepEnd = s.now + s.stepLength
 	s.fastPath.beginStep()

@@ -12,7 +12,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// strandedDetector records an incident for a pod that stays Pending, or on a node that is down, for the scenario's Patience.
+// strandedDetector finds the pods that stay Pending, or on a node that is down, for as long as the scenario's Patience. It
+// records an incident for each, which is an event that counts as harm in the verdict.
 type strandedDetector struct{ sim *simulation }
 
 // watch must be called when a pod is queued for the scheduler, and when it stops being ready.
@@ -34,8 +35,8 @@ func (d strandedDetector) checkLater(p *pod, unreadySince time.Duration) {
 	d.sim.after(d.sim.scenario.Patience, func() { d.check(p, unreadySince) })
 }
 
-// check records the incident if the pod has been stuck since the given moment. A pod may go
-// on waiting while nodes are away for a while, if its disruption budgets allow that and it lacks more than room.
+// check records the incident if the pod has been stuck since the given moment. It lets the pod go on waiting if nodes are
+// temporarily away, its disruption budgets are still met, and free room alone would not place it.
 func (d strandedDetector) check(p *pod, unreadySince time.Duration) {
 	s := d.sim
 	if p.unreadySince != unreadySince || p.ready || p.replaceable() || (p.node != nil && p.node.state == up) {

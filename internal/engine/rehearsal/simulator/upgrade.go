@@ -6,14 +6,15 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// upgrade drains and restarts the worker nodes, a few at a time. It skips a node whose drain is blocked.
+// upgrade simulates a rolling upgrade. It drains and restarts the worker nodes, a few at a time. It skips a node whose
+// drain is blocked.
 type upgrade struct {
 	sim *simulation
 	// surge boots a new node before each old one is drained, and removes the old one instead of restarting it.
 	surge bool
 	// queue has the nodes that have yet to be upgraded.
 	queue []*node
-	// workers counts the nodes that are being upgraded at the moment.
+	// workers counts the nodes that are being upgraded at the moment. Each worker takes one node after another from the queue.
 	workers int
 	// done is called when the upgrade has finished.
 	done func()

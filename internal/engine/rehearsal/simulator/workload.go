@@ -10,16 +10,18 @@ import (
 
 // workload is a simulated Deployment, StatefulSet, DaemonSet, Job or bare pod, with its pods.
 type workload struct {
+	// Demand has the workload's recorded use, by slot. A slot stands for one of today's pods, and for any pod that replaces
+	// it.
 	*replay.Demand
-	// index repeats Workload.Index, which every step reads.
+	// index repeats Workload.Index, so that the many reads of it follow no pointer.
 	index int
 	// A stateful workload replaces a pod only once that is removed, and a bare one never replaces it.
 	stateful, bare bool
 	// perNode marks a DaemonSet or a static pod, whose pods the kubelets create.
 	perNode bool
-	// colocated marks batch pods that run on spare capacity. Harm to them is no incident.
+	// colocated marks batch pods that run on spare capacity. Harm to them does not count in the verdict.
 	colocated bool
-	// scenarioPlaceholder marks the placeholder of a reservation that the scenario makes.
+	// scenarioPlaceholder marks the pod that only holds room for a Reservation that the scenario makes.
 	scenarioPlaceholder bool
 	// sharesLoad is whether the replicas serve one load together, so that the loss of one adds to the load of the others.
 	sharesLoad bool
@@ -43,7 +45,7 @@ type workload struct {
 	leak    *leak
 	rollout *cluster.Pace
 	hpa     *hpa
-	// scaled belongs to the fast path, and is used only if the workload has an HPA.
+	// scaled is fastPath's compact copy of the containers' use, and is used only if the workload has an HPA.
 	scaled       scaledWorkload
 	availability availability
 }

@@ -5,17 +5,19 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Incident is a new incident, with what a planner needs to repair it.
+// Incident is a harmful event, such as an OOM kill, that today's cluster does not have. It has what a planner needs to
+// correct the plan.
 type Incident struct {
 	v1alpha1.Event
-	// Victim is nil if the incident happened to a node.
+	// Victim is the workload that was harmed. It is nil if the incident happened to a node.
 	Victim *cluster.Workload
 	// Crowded is set if the victim's node ran short of Resource.
 	Crowded  bool
 	Resource cluster.Resource
 	// Count is how often an incident of this kind hit the workload on this node.
 	Count int
-	// Deficit is set for a Pending pod. It is the largest Record.Deficit of the merged records, in each resource.
+	// Deficit is set for a Pending pod. It is the pod's requests minus a node's free room, summed over the nodes. Of merged
+	// incidents it is the largest, in each resource.
 	Deficit cluster.Amounts
 }
 

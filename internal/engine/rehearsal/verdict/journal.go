@@ -18,7 +18,7 @@ const (
 	// MaxListedPerKind bounds the events of one kind in a timeline, so that routine events cannot crowd out rare ones.
 	// New incidents are counted apart from the others of their kind.
 	MaxListedPerKind = 500
-	// StarvedBelow is the share of its CPU demand under which a pod is short of CPU.
+	// StarvedBelow is the share of its CPU demand under which a pod is short of CPU. A lasting shortage is starvation.
 	StarvedBelow = 0.9
 	// starvationGrades is the number of grades of severity that starvation is divided into.
 	starvationGrades = 3
@@ -43,7 +43,8 @@ type Record struct {
 	CPUShare float64
 	// NodeOutOfCPU is set if a pod is starved by its neighbours, and not only by its own limit.
 	NodeOutOfCPU bool
-	// Deficit is set for a Pending pod. It is the pod's requests minus a node's free room, summed over the nodes whose status is Open.
+	// Deficit is set for a Pending pod. It is the pod's requests minus a node's free room, summed over the nodes whose
+	// status is Open.
 	Deficit cluster.Amounts
 }
 
@@ -95,7 +96,7 @@ type EventLog struct {
 	leakIncidents int
 }
 
-// NewJournal returns an empty journal.
+// NewJournal returns an empty EventLog.
 func NewJournal() *EventLog {
 	return &EventLog{
 		listed:        map[category]int{},
@@ -204,7 +205,7 @@ func (j *EventLog) list(r *Record) {
 	}
 }
 
-// Count adds a judged event to the casualties.
+// Count adds a judged event to the casualties, which are the counts of incidents by kind.
 func Count(c *v1alpha1.Casualties, e *v1alpha1.Event) {
 	switch e.Kind {
 	case v1alpha1.EventOOMKilled:

@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file gives the verdict on one simulation, whose events are in an EventLog. An incident is an event that does harm,
+// such as an OOM kill. It is new if today's cluster has none like it under the same history.
+
 // A verdict of safe needs a history that meets these bounds.
 const (
 	minHistory = 24 * time.Hour
@@ -27,7 +30,7 @@ const (
 type Evidence struct {
 	Scenario *scenario.Scenario
 	Changes  *change.Set
-	// MeasuredShare is how much of the cluster had samples in the steps that were played, from 0 to 1.
+	// MeasuredShare is how much of the cluster had samples in the simulated part of the history, from 0 to 1.
 	MeasuredShare float64
 }
 
