@@ -11,6 +11,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
+// This file has the checks on whether a workload survives a drain, or the loss of a node or a zone. The auditor
+// collects their findings. A workload's Replica is the pod that stands for its next pod.
+
+// checkBudgets reports PodDisruptionBudgets that would block every drain: two on the same pods, or one that never
+// allows a disruption.
 func (a *auditor) checkBudgets(w *cluster.Workload) {
 	if w.Replica.PerNode || w.Kind == "DaemonSet" { // No drain evicts these pods.
 		return
@@ -28,6 +33,8 @@ func (a *auditor) checkBudgets(w *cluster.Workload) {
 	}
 }
 
+// checkReplicas reports a replicated workload that has no PodDisruptionBudget, or whose pods are all on one node or in
+// one zone although the cluster has others.
 func (a *auditor) checkReplicas(w *cluster.Workload) {
 	if !w.Replicated() {
 		return
@@ -84,7 +91,8 @@ func (d domains) of(workload int) func(key string) int {
 	}
 }
 
-// checkAntiAffinity finds a workload whose replicas must all be in different domains, and that has too few domains for that.
+// checkAntiAffinity finds a workload whose replicas must all be in different topology domains, and that has too few of
+// them. count returns how many values of a topology key the workload's eligible nodes have.
 func (a *auditor) checkAntiAffinity(w *cluster.Workload, count func(key string) int) {
 	if !w.Replicated() {
 		return

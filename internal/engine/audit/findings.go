@@ -104,10 +104,13 @@ func (a *auditor) sortedFindings() []v1alpha1.Finding {
 	return a.findings
 }
 
-// addFindings runs every check, and puts the findings in a report whose node figures are filled in already.
+// addFindings runs every check, and puts the findings in a report whose node figures are filled in already. The
+// receiver holds the cluster and the sums that the report was made from. Only workloads in scope, which match the
+// namespace and selector that the user gave, get findings.
 func (t *totals) addFindings(report *v1alpha1.Report) {
 	a := &auditor{cluster: t.cluster, usage: t.usage, policy: t.policy, findings: []v1alpha1.Finding{}}
-	// Advice is given only about current workloads, and most of it only about those that users write themselves.
+	// Advice is given only about current workloads, which have pods or will start some. Most of it is only about those
+	// that users write themselves.
 	var current, userOwned []*cluster.Workload
 	for _, w := range t.cluster.Workloads {
 		if t.inScope[w.Index] {

@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Findings lists the problems that affect the sizing of the workloads in scope, worst first. A Report has these and
-// more.
+// Findings lists the problems that affect the sizing of the workloads that match the user's namespace and selector,
+// worst first. Report returns these findings and those of every other check.
 func Findings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []v1alpha1.Finding {
 	a := &auditor{cluster: c, usage: u, policy: p}
 	for _, w := range c.Workloads {
@@ -22,7 +22,8 @@ func Findings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []v1alpha1.F
 	return a.sortedFindings()
 }
 
-// checkHealth looks for an invalid class, memory leaks, OOM kills and CPU throttling.
+// checkHealth looks for memory leaks, OOM kills and CPU throttling in a workload's usage history. It also reports a
+// plimsoll.dev/class label or annotation, which selects the sizing rules, that has an unknown value.
 func (a *auditor) checkHealth(w *cluster.Workload) {
 	s := a.aboutWorkload(w)
 	if class := sizing.Classify(a.cluster, a.policy, w); class.Invalid {

@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file has the checks on nodes, node pools and kubelet settings. The auditor collects their findings. A node is
+// hot when its use of CPU or memory reaches the share hotUtilization of its allocatable.
+
 const (
 	// underusedCommitment is the ratio of requests to allocatable under which the scheduler and the autoscalers take
 	// a node to be underused.
@@ -21,7 +24,8 @@ const (
 	saturatedFor = time.Hour
 )
 
-// checkLoad reports a node that is hot, that is hot although little is requested on it, or whose CPU is saturated.
+// checkLoad reports a node that is hot, that is hot although little is requested on it, or whose CPU is saturated. Hot
+// is judged by P99 use. group holds the summed usage of the node's pods.
 func (a *auditor) checkLoad(node *cluster.Node, report *v1alpha1.NodeReport, group *podGroup) {
 	s := a.about(node.Ref(), node.Ignores)
 	for r, load := range []v1alpha1.ResourceLoad{report.CPU, report.Memory} {
@@ -46,7 +50,9 @@ func (a *auditor) checkLoad(node *cluster.Node, report *v1alpha1.NodeReport, gro
 
 func poolRef(name string) cluster.Ref { return cluster.Ref{Kind: "Pool", Name: name} }
 
-// checkPools reports each pool whose pods' limits add up to more than the policy's ceiling.
+// checkPools reports each pool whose pods' limits add up to a higher multiple of its allocatable than the policy
+// allows. A container with no limit counts at its peak use, or at its request if it has no history. Batch pods that
+// request Plimsoll's batch resources instead of CPU and memory do not count.
 func (a *auditor) checkPools() {
 	type sums struct{ exposure, allocatable cluster.Amounts }
 	pools := map[string]sums{}

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file has the checks on pod priorities. The auditor collects their findings. A workload's Replica is the pod that
+// stands for its next pod.
+
 // minWorkloadsForPriorities is the number of workloads from which a cluster is advised to use more than one priority.
 const minWorkloadsForPriorities = 5
 
@@ -23,6 +26,8 @@ type prioritySummary struct {
 	lowest *cluster.Workload
 }
 
+// isBatch reports whether a workload has the class batch. One that runs to completion has it by default, and a label,
+// an annotation or the policy can set the class of any workload.
 func (a *auditor) isBatch(w *cluster.Workload) bool {
 	return sizing.Classify(a.cluster, a.policy, w).Class == v1alpha1.ClassBatch
 }

@@ -21,10 +21,12 @@ const (
 	outgrownLimit = 0.9
 )
 
-// progressCheck fills in a Progress, by comparing a cluster with a plan that was made earlier.
+// progressCheck compares a cluster with a plan that was made earlier. The Progress that it fills in says how much of
+// the plan is applied, which workloads have drifted from it, and which incidents, such as OOM kills, have happened
+// since.
 type progressCheck struct {
 	*v1alpha1.Progress
-	// recent is the history since the plan, and may be nil.
+	// recent is the usage history since the plan, and may be nil.
 	recent *usage.Usage
 }
 

@@ -16,7 +16,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// hotUtilization is the share of its allocatable CPU or memory from which a node counts as hot.
+// hotUtilization is the share of its allocatable CPU or memory from which a node counts as hot. It is compared with the
+// node's P99 use.
 const hotUtilization = 0.85
 
 // Report measures and audits the cluster. Usage may be nil, and then the figures that depend on it are absent.
@@ -59,7 +60,8 @@ func Info(c *cluster.Cluster, u *usage.Usage) v1alpha1.ClusterInfo {
 	return info
 }
 
-// groupReports returns a report for each group that is not empty, sorted by name.
+// groupReports returns a report for each group that is not empty, sorted by name. A group is the pods of one pool,
+// namespace or QoS class, and t holds the summed requests and usage of every group.
 func groupReports[K ~string](t *totals, groups map[K]*podGroup) []v1alpha1.GroupReport {
 	reports := []v1alpha1.GroupReport{}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {

@@ -8,18 +8,22 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file has the checks on containers' requests and limits, and on the LimitRanges and ResourceQuotas that bound
+// them. The auditor collects their findings.
+
 // A request is too high if it is overFactor times the use, and too low if the use is underFactor times the request.
 const (
 	overFactor  = 3
 	underFactor = 1.5
 )
 
-// minGap returns the smallest difference between request and use that is worth a finding, and so a rollout.
+// minGap returns the smallest difference between request and use that is worth a finding, and so a rollout. It is in
+// millicores and bytes.
 func minGap() cluster.Amounts { return cluster.Amounts{250, 256 * cluster.MiB} }
 
 // checkSizes looks for requests and limits that are invalid, missing or far from the usage.
 func (a *auditor) checkSizes(w *cluster.Workload) {
-	if w.Shape.Colocated() { // Colocated batch requests batch resources instead, and the agent enforces them.
+	if w.Shape.Colocated() { // Such a pod requests Plimsoll's batch resources instead of CPU and memory.
 		return
 	}
 	s := a.aboutWorkload(w)
@@ -53,8 +57,9 @@ func (a *auditor) checkSizes(w *cluster.Workload) {
 	}
 }
 
-// checkRequest compares a request with the container's high use. A memory request counts as too high only if it is
-// far above the peak, because a shortage of memory kills where a shortage of CPU only delays.
+// checkRequest compares a request with the container's high use, which is about its P99 or its highest hourly mean. A
+// memory request counts as too high only if it is far above the peak, because a shortage of memory kills where a
+// shortage of CPU only delays.
 func (a *auditor) checkRequest(s subject, w *cluster.Workload, c *cluster.Container, r cluster.Resource) {
 	p := a.usage.Profile(w, c.Name)
 	if p == nil || p.All[r].Steps == 0 || a.usage.Implausible(p, r) != "" {

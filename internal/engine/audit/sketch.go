@@ -9,7 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Charts holds the data for the usage charts of the HTML page, for each workload in scope.
+// Charts holds the data for the usage charts of the HTML page, for each workload that matches the user's namespace and
+// selector.
 type Charts struct {
 	// From is when the traces begin, and Each is the time that one of their points covers.
 	From       time.Time
@@ -22,7 +23,7 @@ type ContainerChart struct {
 	Name     string
 	Size     v1alpha1.Size
 	OOMKills int
-	// Trace is nil without a history.
+	// Trace is the container's usage, reduced to the points of the chart. It is nil if the container has no history.
 	*usage.Trace
 }
 

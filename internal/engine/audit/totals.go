@@ -13,7 +13,8 @@ import (
 // reported as unknown.
 const maxUnmeasured = 0.2
 
-// totals adds up requests and usage for every group of pods that a report shows.
+// totals adds up requests and usage for every group of pods that a report shows: the whole cluster, and each node,
+// pool, namespace, QoS class and workload.
 type totals struct {
 	cluster *cluster.Cluster
 	usage   *usage.Usage
@@ -24,7 +25,7 @@ type totals struct {
 	namespaces map[string]*podGroup
 	qos        map[corev1.PodQOSClass]*podGroup
 	// nodes and poolOf are indexed like Cluster.Nodes, pods like Cluster.Pods, and the other slices like
-	// Cluster.Workloads.
+	// Cluster.Workloads. inScope marks the workloads that match the namespace and selector that the user gave.
 	nodes, workloads []podGroup
 	poolOf           []*podGroup
 	pods             []usageMeter
@@ -91,7 +92,8 @@ func (t *totals) groupsOfPod(pod *cluster.Pod) []*podGroup {
 	return groups
 }
 
-// replay reads the usage history into the groups' meters.
+// replay reads the usage history, and records the distribution of each group's and each pod's summed usage in its
+// usageMeter.
 func (t *totals) replay() error {
 	if t.usage == nil {
 		return nil
@@ -183,6 +185,7 @@ func (t *totals) addPod(g *podGroup, pod *cluster.Pod, hasPastHistory bool) {
 	}
 }
 
+// onUnsizedNode reports whether a pod is on a node that does not say how much CPU and memory it has.
 func onUnsizedNode(pod *cluster.Pod) bool {
 	return pod.Bound() && pod.Node != nil && !pod.Node.Sized()
 }
@@ -207,7 +210,9 @@ func (t *totals) load(g *podGroup) v1alpha1.Load {
 }
 
 // resourceLoad returns a group's figures for one resource, and its P99 use. Ratios are relative to the group's own
-// nodes, or to the whole cluster if it has none. The usage figures are absent if too many of its pods lack history.
+// nodes, or to the whole cluster if it has none. Commitment is requests / allocatable, Inflation is requests / P99, and
+// Headroom is allocatable over the pods' summed P99 with a safety factor. The usage figures are absent if too many of
+// its pods lack history.
 func (t *totals) resourceLoad(g *podGroup, r cluster.Resource) (load v1alpha1.ResourceLoad, p99 float64) {
 	room := t.total
 	if g.nodes > 0 {

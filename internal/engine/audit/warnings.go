@@ -77,7 +77,8 @@ func historyWarnings(c *cluster.Cluster, u *usage.Usage) (warnings []string) {
 	return warnings
 }
 
-// SetAsideWarnings names the first few objects that could not be read.
+// SetAsideWarnings names the first few objects that were set aside, which means left out because they could not be
+// read.
 func SetAsideWarnings(c *cluster.Cluster) (warnings []string) {
 	const most = 10
 	for _, aside := range c.SetAside[:min(len(c.SetAside), most)] {

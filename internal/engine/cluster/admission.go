@@ -9,6 +9,9 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
+// This file repeats the API server's defaulting, and its LimitRanger and Priority admission plugins, for pods and
+// templates that never went through an API server.
+
 // LimitRange is one Container or Pod item of a LimitRange object. Zero means not set.
 type LimitRange struct {
 	Name string

@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// Plimsoll overcommits a node by making its status advertise more allocatable than the kubelet reports. In the model,
+// Node.Allocatable is always the real amount, and Node.Surplus is the extra. This file converts between the two.
+
 // plainQuantity matches the quantities that are safe to parse: they have no exponent, which can be slow, and cannot
 // overflow.
 var plainQuantity = regexp.MustCompile(`^(\d{1,15}m?|\d{1,12}(k|Ki)|\d{1,9}Mi?|\d{1,6}(\.\d{1,3})?(Gi?)?|\d{1,3}Ti?)$`)
@@ -19,7 +22,7 @@ var plainQuantity = regexp.MustCompile(`^(\d{1,15}m?|\d{1,12}(k|Ki)|\d{1,9}Mi?|\
 func (r Resource) RealAnnotation() string { return v1alpha1.RealAnnotationPrefix + string(r.Name()) }
 
 // AdvertisedAnnotation returns the key of the annotation that holds the larger amount which an overcommitted node
-// advertises. An admission policy copies that amount into the node's allocatable.
+// advertises. A Kubernetes admission policy copies that amount into the node's allocatable.
 func (r Resource) AdvertisedAnnotation() string {
 	return v1alpha1.AdvertisedAnnotationPrefix + string(r.Name())
 }

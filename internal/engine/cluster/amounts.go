@@ -39,7 +39,7 @@ func (r Resource) Name() corev1.ResourceName {
 	return corev1.ResourceMemory
 }
 
-// String returns the resource's name in a sentence.
+// String returns the resource's name as it is written in a sentence.
 func (r Resource) String() string {
 	if r == CPU {
 		return "CPU"

@@ -29,8 +29,8 @@ type Budget struct {
 // Health holds a budget's currentHealthy, desiredHealthy and disruptionsAllowed, in pods.
 type Health struct{ Healthy, Desired, Allowed int }
 
-// Health computes a budget's status as the disruption controller does. expected is the summed scale of the pods'
-// owners.
+// Health computes a budget's status as the disruption controller does. healthy counts the ready pods, and expected sums
+// the replicas that the pods' owners ask for.
 func (b *Budget) Health(healthy, expected int) Health {
 	h := Health{Healthy: healthy}
 	countable := b.scalable
@@ -61,7 +61,8 @@ func (b *Budget) AllowsEviction(h Health, ready bool) bool {
 }
 
 // attachBudgets links each budget to its pods and workloads, and pins the pods that the Eviction API would refuse to
-// evict. A budget that allows one disruption pins no pod, because a drain can evict the pods one at a time.
+// evict. A pin is a recorded reason not to move a pod. A budget that allows one disruption pins no pod, because a drain
+// can evict the pods one at a time.
 func (b *builder) attachBudgets(budgets []*policyv1.PodDisruptionBudget) {
 	livePods := NewLabelIndex[*Pod]()
 	for _, pod := range b.Pods {
@@ -132,6 +133,7 @@ func (b *Budget) attachTo(workloads []*Workload) {
 	}
 }
 
+// allowsEvicting is AllowsEviction for a pod that may still be waiting for a node.
 func (b *Budget) allowsEvicting(h Health, pod *Pod) bool {
 	if pod.Waiting() { // The pod is judged as it will be once it runs, when the budget has one more healthy pod.
 		return h.Allowed > 0 || h.Healthy+1 > h.Desired

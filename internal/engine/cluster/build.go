@@ -14,14 +14,16 @@ type builder struct {
 	// services lists the Services of each namespace.
 	services map[string][]*corev1.Service
 	// latest holds the pod that was built last for each direct owner. The next replica is usually identical, and then
-	// shares that pod's Shape and Constraints.
+	// shares that pod's Shape (its containers and resources) and Constraints (its scheduling rules).
 	latest map[owner]builtPod
-	// settingsUnrecorded is set for an old snapshot that stored neither containers' Settings nor Jobs' retries.
+	// settingsUnrecorded is set for an old snapshot that stored neither containers' Settings, such as their programs'
+	// memory options, nor Jobs' retries.
 	settingsUnrecorded bool
 }
 
-// Build derives the model. It applies the API server's defaults to objects
-// that never went through one, and does not change its argument.
+// Build derives the model of a cluster from its Kubernetes objects. That includes the pins, which are the reasons not
+// to evict a pod or remove a node. It applies the API server's defaults to objects that never went through one, and
+// does not change its argument.
 func Build(objects *Objects) *Cluster {
 	b := newBuilder(objects)
 	b.addNamespaces(objects)

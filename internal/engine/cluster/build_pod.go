@@ -11,6 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// This file converts Kubernetes pods to the model's Pods. The builder holds the Cluster that is being built.
+
 // builtPod pairs a pod with the object that it was built from.
 type builtPod struct {
 	object *corev1.Pod
@@ -75,7 +77,8 @@ func (b *builder) addPod(object *corev1.Pod) {
 	b.pods[name{pod.Namespace, pod.Name}] = pod
 }
 
-// addPinsAndVolumes records what restricts moving a live pod. A per-node pod never moves, so only its annotations matter.
+// addPinsAndVolumes records what restricts moving a live pod: its persistent volumes, and its pins, which are reasons
+// not to evict it. A DaemonSet's pod or a static pod never moves, so only its annotations matter.
 func (b *builder) addPinsAndVolumes(pod *Pod, object *corev1.Pod) {
 	pod.pinByAnnotations(object.Annotations)
 	if pod.PerNode {
@@ -96,8 +99,8 @@ func (p *Pod) readSpec(spec *corev1.PodSpec) {
 	}
 }
 
-// setShapeAndConstraints gives a pod its Shape and Constraints. Where the previous replica has equal ones, the two
-// pods share them.
+// setShapeAndConstraints gives a pod its Shape (its containers and resources) and its Constraints (its scheduling
+// rules). Where the previous replica has equal ones, the two pods share them.
 func (b *builder) setShapeAndConstraints(pod *Pod, object *corev1.Pod) {
 	key := ownerKeyOf(pod.Controller)
 	sibling, known := b.latest[key]

@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// This file groups pods into workloads, and fills in each Workload. A workload is a top-level owner of pods, such as a
+// Deployment. The builder holds the Cluster that is being built.
+
 // workloadOf returns the workload that a pod belongs to. A pod with no owner is a workload by itself.
 func (b *builder) workloadOf(pod *Pod, c ownerChain) *Workload {
 	if len(c.links) == 0 {
@@ -129,8 +132,8 @@ func (b *builder) podFrom(w *Workload, template *corev1.PodTemplateSpec) *Pod {
 	return pod
 }
 
-// describeFrom makes the newest of the pods the workload's Replica, and fills in the fields that follow from that
-// pod.
+// describeFrom makes the newest of the pods the workload's Replica, which stands for its next pod, and fills in the
+// fields that follow from that pod.
 func (w *Workload) describeFrom(pods []*Pod) {
 	newest := slices.MaxFunc(pods, func(x, y *Pod) int {
 		return cmp.Or(x.Created.Compare(y.Created), cmp.Compare(x.containersMatchingTemplate(), y.containersMatchingTemplate()))

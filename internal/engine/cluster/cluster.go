@@ -26,20 +26,21 @@ type Cluster struct {
 	// ReadAfter is the latest time at which a pod was created or a node reported its status, so the objects were read
 	// after it. It is zero if no object has such a time.
 	ReadAfter time.Time
-	// Notes are the source's sentences about gaps in the input.
+	// Notes are sentences about gaps in the input. They come from the source, which is the code that read the objects.
 	Notes []string
 	// SetAside lists the objects that could not be read.
 	SetAside []SetAside
 	// MayLackBudgets and MayLackHPAs are set when files hold none of the kind.
 	// The cluster may have none, or they may not have been saved.
 	MayLackBudgets, MayLackHPAs bool
-	// Candidates holds one pod for each workload in Objects.Candidates, which are not in the cluster yet.
+	// Candidates holds one pod for each workload that is not in the cluster, and that the user wants to test for fit.
 	Candidates []*Pod
 
 	// KubeletConfigs lists the KubeletConfiguration objects that were read from files.
 	KubeletConfigs []*KubeletConfig
 
-	// UsualPlatform is the platform that most Linux worker nodes have.
+	// UsualPlatform is the OS, CPU architecture and capacity type (spot or on-demand) that most Linux worker nodes
+	// have.
 	UsualPlatform Platform
 
 	// absentKinds marks the kinds of which the input has no object.
@@ -58,7 +59,7 @@ type Cluster struct {
 type Namespace struct {
 	Name   string
 	Labels map[string]string
-	// Class is the value of the class label or annotation.
+	// Class is the value of the plimsoll.dev/class label or annotation, which selects the rules that size a workload.
 	Class v1alpha1.Class
 	// Ignores holds the globs of the audit rules that the namespace's ignore annotation hides.
 	Ignores     []string
@@ -105,7 +106,7 @@ func (c *Cluster) Workload(ref Ref) *Workload { return c.workloads[ownerKeyOf(re
 // Pod returns the pod of that name, or nil.
 func (c *Cluster) Pod(namespace, pod string) *Pod { return c.pods[name{namespace, pod}] }
 
-// ClassOf returns the class that an object is marked with, or "". The annotation wins over the label.
+// ClassOf returns an object's plimsoll.dev/class, such as batch or critical, or "". The annotation wins over the label.
 func ClassOf(meta *metav1.ObjectMeta) v1alpha1.Class {
 	return v1alpha1.Class(cmp.Or(meta.Annotations[v1alpha1.ClassKey], meta.Labels[v1alpha1.ClassKey]))
 }

@@ -9,6 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// This file looks for evidence that the input lacks some of the cluster's pods, as a dump of one namespace does. Nodes
+// would then look emptier than they are. The builder holds the Cluster that is being built.
+
 // raceAllowance is the share of pods that may be missing because lists are
 // read one after another while the cluster changes.
 const raceAllowance = 0.05

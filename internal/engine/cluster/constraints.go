@@ -98,6 +98,8 @@ func sameConstraints(a, b *corev1.Pod) bool {
 		reflect.DeepEqual(a.Spec.TopologySpreadConstraints, b.Spec.TopologySpreadConstraints)
 }
 
+// newConstraints parses the scheduling rules in a pod's spec. A pod with no topology spread constraints gets the
+// scheduler's default ones.
 func (b *builder) newConstraints(pod *Pod, object *corev1.Pod) *Constraints {
 	spec := &object.Spec
 	c := &Constraints{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, HostPorts: hostPorts(spec)}

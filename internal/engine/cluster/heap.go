@@ -15,7 +15,7 @@ import (
 type Heap struct {
 	// Bytes is a fixed bound, as from -Xmx.
 	Bytes int64
-	// Fraction is a bound derived from the container's memory limit.
+	// Fraction is the bound as a share of the container's memory limit, from 0 to 1.
 	Fraction float64
 }
 

@@ -23,7 +23,7 @@ type Target struct {
 	Owner Ref
 }
 
-// Scaling is how an HPA moves between its bounds.
+// Scaling holds an HPA's minimum number of replicas, and its rules for how fast it adds and removes them.
 type Scaling struct {
 	MinReplicas int
 	// HasOtherMetrics is whether the HPA also has a metric that is not a utilization Target, so that its decisions cannot be

@@ -54,7 +54,9 @@ func (r *JobRetries) actionOnEviction() batchv1.PodFailurePolicyAction {
 	return batchv1.PodFailurePolicyActionCount
 }
 
-// pinJobsWithoutRetries pins the pods of each Job that would fail if all of its running pods were evicted.
+// pinJobsWithoutRetries pins the pods of each Job that would fail if all of its running pods were evicted. A pin is a
+// recorded reason not to evict a pod. Colocated pods, which request Plimsoll's batch resources instead of CPU and
+// memory, are not pinned.
 func (b *builder) pinJobsWithoutRetries() {
 	running := map[owner][]*Pod{}
 	for _, pod := range b.Pods {

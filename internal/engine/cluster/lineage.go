@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Lineage finds the workloads of pods that appear in a usage history, most of
-// which no longer exist.
+// Lineage finds the workload that a pod in a usage history belongs to. Most such pods no longer exist, so it goes by
+// the name of the pod's owner, or by the pod's own name.
 type Lineage struct {
 	cluster *Cluster
 	// owners maps every known controller, direct or top, to its workload.

@@ -10,6 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// This file finds data that lives on a node's own disk, and that would be lost with the node. To pin a node or a pod is
+// to record a reason not to remove or evict it. The builder holds the Cluster that is being built.
+
 // pinNodesWithVolumes pins each node whose disk has a bound volume that no running pod uses. Where a pod does use the
 // volume, that pod is pinned instead.
 func (b *builder) pinNodesWithVolumes(objects *Objects) {

@@ -24,7 +24,8 @@ type Node struct {
 	Labels       map[string]string
 	Zone         string
 	InstanceType string
-	Platform     Platform
+	// Platform is the node's OS, CPU architecture and capacity type (spot or on-demand).
+	Platform Platform
 
 	Capacity Amounts
 	// Allocatable is what the node really has for pods. Surplus is what an overcommitted node advertises beyond that.
@@ -49,7 +50,7 @@ type Node struct {
 	Taints   []corev1.Taint
 	Cordoned bool
 	Ready    bool
-	// Pins lists the reasons not to retire the node, other than the pins of its pods.
+	// Pins lists the reasons not to remove the node from the cluster, apart from the pods on it that cannot be evicted.
 	Pins []Pin
 	// Pods lists the pods that are bound to the node and have not finished.
 	Pods []*Pod
@@ -157,7 +158,7 @@ func (n *Node) Sized() bool {
 	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
 }
 
-// Sibling returns a new, empty node with another name, as this node's group would supply it.
+// Sibling returns a new, empty node with another name, as this node's node group would supply it.
 func (n *Node) Sibling(name string) *Node {
 	node := *n
 	node.Name = name

@@ -15,8 +15,8 @@ const (
 	ClusterAutoscaler = "Cluster Autoscaler"
 )
 
-// findAutoscalers detects Karpenter and Cluster Autoscaler from nodes and workloads. seen names an autoscaler that
-// the source detected, or is "". A cluster can run both, each for its own nodes.
+// findAutoscalers detects Karpenter and Cluster Autoscaler from nodes and workloads. seen names an autoscaler that was
+// detected while the objects were read, or is "". A cluster can run both, each for its own nodes.
 func (b *builder) findAutoscalers(seen string) {
 	tainted := func(node *Node) bool {
 		return slices.ContainsFunc(node.Taints, func(t corev1.Taint) bool { return strings.HasSuffix(t.Key, "ClusterAutoscaler") })
@@ -35,8 +35,8 @@ func (b *builder) findAutoscalers(seen string) {
 
 var clusterAutoscalerImage = regexp.MustCompile(`^(.+-)?cluster-autoscaler(-(amd64|arm64|s390x))?$`)
 
-// isClusterAutoscaler reports whether a workload runs Cluster Autoscaler. It goes mainly by the image, because
-// placeholders, dashboards and helpers often have the autoscaler in their names.
+// isClusterAutoscaler reports whether a workload runs Cluster Autoscaler. It goes mainly by the image, because the pods
+// that overprovision for it, dashboards and helpers often have the autoscaler in their names.
 func isClusterAutoscaler(w *Workload) bool {
 	usualName := w.Namespace == metav1.NamespaceSystem && w.Name == "cluster-autoscaler"
 	return w.Replicas() > 0 && (usualName || slices.ContainsFunc(w.Shape.Containers, func(c Container) bool {

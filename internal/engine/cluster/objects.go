@@ -16,8 +16,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
-// Objects is what a source hands to Build. Order does not matter, but each
-// object must appear once, and a namespaced one must have its namespace set.
+// Objects holds the Kubernetes objects that Build makes a Cluster from. They come from a source, such as a live
+// cluster, files or a snapshot. Order does not matter, but each object must appear once, and a namespaced one must have
+// its namespace set.
 type Objects struct {
 	Nodes           []*corev1.Node
 	Pods            []*corev1.Pod
@@ -109,12 +110,13 @@ type Provenance struct {
 	Notes []string `json:"notes,omitempty"`
 	// Kubelets holds the kubelet settings that could be read, by node name.
 	Kubelets map[string]*v1alpha1.Kubelet `json:"kubelets,omitempty"`
-	// SettingsUnrecorded is set if the containers come from a snapshot that stored neither their Settings nor Jobs' retries.
+	// SettingsUnrecorded is set if the containers come from a snapshot that stored neither their Settings, such as
+	// their programs' memory options, nor Jobs' retries.
 	SettingsUnrecorded bool `json:"settingsUnrecorded,omitempty"`
 	// HistorySource is a digest of the cluster and the series that a snapshot's history was read from.
 	// It is set only if a later read from Prometheus can continue that history.
 	HistorySource string `json:"historySource,omitempty"`
-	// Synthetic marks generated objects.
+	// Synthetic is whether the objects were generated, and describe no real cluster.
 	Synthetic bool `json:"synthetic,omitempty"`
 	// SkippedKinds and SkippedFiles count the objects and files that the source ignored.
 	SkippedKinds map[string]int `json:"skippedKinds,omitempty"`

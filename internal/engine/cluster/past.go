@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// PastPod is what a history says of a pod that is gone, and whose workload was not read.
+// PastPod is what a usage history says of a pod that is gone, and whose workload was not read.
 type PastPod struct {
 	Namespace, Name string
 	Requests        Amounts
@@ -19,10 +19,11 @@ type PastPod struct {
 	Node *Node
 }
 
-// PastWorkload returns a workload whose Replica stands for pods like a past one. It is not part of the cluster.
+// PastWorkload returns a workload whose Replica, or model pod, stands for pods like a past one, so that a plan can keep
+// room for them. It is not part of the cluster. index becomes its Index.
 //
-// The pod's spec is unknown. If it ran on a dedicated node it can run only there,
-// unless it is known to have needed a GPU: then any node with a GPU will do.
+// The pod's spec is unknown. If it ran on a dedicated node, which has a GPU or its node group's taint, it can run only
+// there, unless it is known to have needed a GPU: then any node with a GPU will do.
 func (c *Cluster) PastWorkload(past PastPod, index int) *Workload {
 	requests := past.Requests.List()
 	spec := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, PreemptionPolicy: new(corev1.PreemptNever)}

@@ -8,10 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Pin is a reason not to disturb a pod or a node.
+// Pin is a reason not to evict a pod, or not to remove a node. To pin one is to record such a reason on it.
 type Pin struct {
+	// Rule is the kind of reason, and is one of the Rule constants.
 	Rule string
-	// Object is what to change to lift the pin. It is zero if no one object is.
+	// Object is what the user has to change to remove the pin. It is zero if there is no single such object. Message
+	// gives the reason to users, and Fix tells them what to do.
 	Object  Ref
 	Message string
 	Fix     string
@@ -51,6 +53,7 @@ func Pinned(pins []Pin, rules ...string) bool {
 	return slices.ContainsFunc(pins, func(pin Pin) bool { return slices.Contains(rules, pin.Rule) })
 }
 
+// nodePins returns the reasons not to remove a node that its own object shows.
 func nodePins(object *corev1.Node, node *Node) []Pin {
 	var pins []Pin
 	if isControlPlane(node) {

@@ -8,6 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// This file compares today's requests and limits with those in a saved plan. A size is one container's requests and
+// limits.
+
 // SizeIn converts a size in a Plimsoll document, such as a plan. An absent value becomes zero.
 func SizeIn(size v1alpha1.Size) Size {
 	return Size{Requests: AmountsIn(size.Requests), Limits: AmountsIn(size.Limits)}

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Platform holds the properties of a node that a pod may depend on without saying so in its spec. An empty field is
-// unknown.
+// Platform holds the properties of a node that a pod may depend on without saying so in its spec. CapacityType is
+// OnDemand or Spot. An empty field is unknown.
 type Platform struct{ OS, Arch, CapacityType string }
 
 // The capacity types.
@@ -57,8 +57,8 @@ func (p Platform) Common(other Platform) Platform {
 	return Platform{same(p.OS, other.OS), same(p.Arch, other.Arch), same(p.CapacityType, other.CapacityType)}
 }
 
-// assignPlatforms gives each pod its node's platform. A pod with no node gets what
-// the other pods of its workload have in common, or else the cluster's usual platform.
+// assignPlatforms gives each pod its node's platform. A pod with no node gets what the other pods of its workload have
+// in common, or else the platform that most Linux worker nodes have.
 func (b *builder) assignPlatforms() {
 	counts := map[Platform]int{}
 	for _, node := range b.Nodes {

@@ -43,13 +43,15 @@ type Pod struct {
 	Finite bool
 	// WritesToHost is whether the pod can write to a hostPath outside the system's folders, where it may keep data.
 	WritesToHost bool
-	// Platform is the platform of the pod's node. For a pod with no node, it is the most likely platform.
+	// Platform is the OS, CPU architecture and capacity type (spot or on-demand) of the pod's node. For a pod with no
+	// node, it holds the most likely ones.
 	Platform Platform
 	Created  time.Time
 	// Started is zero until a kubelet has started the pod.
 	Started time.Time
 
-	QoS         corev1.PodQOSClass
+	QoS corev1.PodQOSClass
+	// Shape holds the containers and their resources, and Constraints holds the scheduling rules.
 	Shape       *Shape
 	Constraints *Constraints
 	// Volumes lists the persistent volumes. It is filled in only for pods that are live and not PerNode.
@@ -72,7 +74,8 @@ type Pod struct {
 
 	// safeToEvict is whether the pod has Cluster Autoscaler's annotation safe-to-evict=true.
 	safeToEvict bool
-	// class and ignores hold the pod's class and ignore annotations, which its workload inherits.
+	// class and ignores come from the pod's metadata, and its workload inherits them. class selects the sizing rules,
+	// and ignores holds the globs of the audit rules to hide.
 	class   v1alpha1.Class
 	ignores []string
 	// template is the pod template of the workload. It is set only while the cluster is built.

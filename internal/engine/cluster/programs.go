@@ -21,7 +21,8 @@ type memoryOption struct {
 	ambiguous bool
 	// option finds the value, as its first group, in the arguments and in the environment written as NAME=VALUE.
 	option *regexp.Regexp
-	// amount reads a value. It returns the zero MemorySetting if it cannot.
+	// amount parses a value into bytes, or into a share of the memory limit. It returns the zero MemorySetting if it
+	// cannot.
 	amount func(value string) MemorySetting
 	// fills is whether the program normally grows until it uses the whole amount.
 	fills bool
@@ -161,7 +162,8 @@ func (o *memoryOption) find(programs []string, text string) (setting MemorySetti
 	return setting, setting != unread
 }
 
-// largestSetting is far above any machine's memory, and keeps sums of settings from overflowing.
+// largestSetting is the most bytes that a setting counts for. It is far above any machine's memory, and keeps sums of
+// settings from overflowing.
 const largestSetting = 1 << 50
 
 var sizeWithUnit = regexp.MustCompile(`^(\d{1,19}(?:\.\d+)?)([kmgt]?)(i?b?)$`)
@@ -185,6 +187,7 @@ func sizeIn(unit float64) func(string) MemorySetting {
 	}
 }
 
+// hexBytes parses a number of bytes that is written in hexadecimal.
 func hexBytes(value string) MemorySetting {
 	bytes, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(value), "0x"), 16, 64)
 	if err != nil {

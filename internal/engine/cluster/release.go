@@ -6,6 +6,9 @@ import (
 	"fmt"
 )
 
+// This file describes the containers that a workload's next pod will have, so that a new release of the workload can be
+// noticed.
+
 // NextContainer returns a container as the workload's next pod will have it. That comes from the template, or from
 // the newest pod if no template was read. A limit without a request counts as the request too. It returns nil if
 // there is no such container.

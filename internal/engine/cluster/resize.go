@@ -25,7 +25,7 @@ func isResizing(pod *corev1.Pod) bool {
 }
 
 // statusAsCounted returns a status from which resourcehelper.PodRequests computes the requests that the cluster's own
-// scheduler counts during a resize.
+// scheduler counts during a resize. minor is the cluster's Kubernetes minor version.
 //
 // That helper sums the desired, allocated and actual requests separately, and takes the largest sum. Schedulers
 // before 1.37 take the largest of the three for each container first, so for those each container's status is

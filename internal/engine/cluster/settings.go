@@ -102,7 +102,8 @@ func commandChecksum(c *corev1.Container) string {
 // storedSettings returns the environment from which settingsOf reads the same settings.
 func storedSettings(spec *corev1.PodSpec, c *corev1.Container) []corev1.EnvVar {
 	text, _ := json.Marshal(settingsOf(spec, c)) // Settings has only plain fields, so this cannot fail.
-	// Without the variable, the option that stands for a heap would be read as the container's own argument.
+	// A snapshot stores a JVM's heap as a made-up argument, such as -Xmx. Without the variable, that argument would be
+	// read back as the container's own command line.
 	if string(text) == "{}" && heapOf(c) == nil && !slices.ContainsFunc(spec.Volumes, isInMemory) {
 		return nil
 	}

@@ -41,7 +41,8 @@ type Container struct {
 	Image string
 	Size
 	// Heap is set for a container that runs a JVM.
-	Heap     *Heap
+	Heap *Heap
+	// Settings is what the spec tells the container's program about resources, such as the size of a cache.
 	Settings Settings
 }
 
@@ -63,8 +64,8 @@ func (s *Shape) PodLevelSize() Size {
 	return Size{Requests: AmountsOf(s.spec.Resources.Requests), Limits: AmountsOf(s.spec.Resources.Limits)}
 }
 
-// Colocated reports whether the pod has been converted to colocated batch, which requests Plimsoll's batch resources
-// instead of CPU and memory.
+// Colocated reports whether the pod is colocated batch, which requests Plimsoll's extended resources, such as
+// plimsoll.dev/batch-cpu, instead of CPU and memory.
 func (s *Shape) Colocated() bool { return s.Other[v1alpha1.ResourceBatchCPU] > 0 }
 
 // ExclusiveCPU returns the CPU that the kubelet's static CPU manager policy would reserve for this pod alone.

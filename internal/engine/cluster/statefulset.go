@@ -11,8 +11,8 @@ import (
 // memberClaim matches the name of a claim that a StatefulSet has made, which is TEMPLATE-SET-ORDINAL.
 var memberClaim = regexp.MustCompile(`^(.+)-(\d{1,6})$`)
 
-// findAbsentMembers fills in each StatefulSet's AbsentVolumes, from the claims that its pods left behind when it was
-// scaled down.
+// findAbsentMembers finds the StatefulSet ordinals that have a bound claim but no live pod, as after a scale-down. It
+// records their volumes in the workload's AbsentVolumes, because a pod that comes back must run where they are.
 func (b *builder) findAbsentMembers(claims []*corev1.PersistentVolumeClaim) {
 	for _, claim := range sortedByName(claims) {
 		match := memberClaim.FindStringSubmatch(claim.Name)

@@ -70,7 +70,8 @@ func newStorage(objects *Objects) *storage {
 	}
 }
 
-// attach fills in a pod's Volumes. It pins the pod if a volume's nodes cannot be determined.
+// attach fills in a pod's Volumes. It pins the pod, which means that it records a reason not to move it, if a volume is
+// on the node's own disk or its nodes cannot be determined.
 func (s *storage) attach(pod *Pod, object *corev1.Pod) {
 	for i := range object.Spec.Volumes {
 		v := &object.Spec.Volumes[i]

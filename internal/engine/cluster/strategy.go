@@ -59,7 +59,8 @@ func (w *Workload) ManualRollout() string {
 	}
 }
 
-// PartlyRollsOut reports whether a new template would replace some of a workload's pods and leave the others, because of a partition.
+// PartlyRollsOut reports whether a new template would replace some of a workload's pods and leave the others, because
+// of a partition.
 func (w *Workload) PartlyRollsOut() bool {
 	partition := w.rollingUpdate().Partition
 	return partition != nil && *partition > 0 && int(*partition) < w.SpecReplicas

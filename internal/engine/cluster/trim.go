@@ -174,8 +174,9 @@ func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
 	}
 }
 
-// trimContainer replaces the environment, the arguments and the probes with one
-// variable that gives the same Settings, and one option that gives the same Heap.
+// trimContainer drops the environment, the arguments and the probes, which may hold secrets. In their place it puts one
+// variable and one JVM option, from which Build reads the same memory and start-up settings (Settings) and the same
+// heap bound (Heap).
 func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
 	trimmed.Env = storedSettings(spec, &c)

@@ -6,6 +6,9 @@ import (
 	"slices"
 )
 
+// This file handles gaps in the input: kinds that the user is forbidden to list, and single objects that could not be
+// read. The builder holds the Cluster that is being built.
+
 // SetAside is an object that could not be read. Whatever depends on it is treated as unknown.
 type SetAside struct {
 	Object Ref    `json:"object"`
@@ -64,7 +67,8 @@ func (b *builder) applySetAside() {
 	}
 }
 
-// pinIfInputUnread pins the pods whose moves depend on objects that could not be read.
+// pinIfInputUnread pins the pods whose moves depend on objects that could not be read. A pin is a recorded reason not
+// to evict a pod.
 func (b *builder) pinIfInputUnread() {
 	if len(b.Info.Forbidden)+len(b.SetAside) == 0 {
 		return

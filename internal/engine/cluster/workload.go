@@ -18,7 +18,8 @@ type Workload struct {
 	Index int
 	// Labels holds the pods' labels, overlaid with the workload's own.
 	Labels map[string]string
-	// LabelledClass is the value of the class label or annotation, on the workload or its pods.
+	// LabelledClass is the value of the plimsoll.dev/class label or annotation, on the workload, its operator's object
+	// or its pods. A class, such as batch or critical, selects the rules that size the workload.
 	LabelledClass v1alpha1.Class
 	// Ignores holds the globs of the audit rules that an annotation on the workload or its pods hides.
 	Ignores []string
@@ -28,15 +29,15 @@ type Workload struct {
 	// none.
 	Template *corev1.PodTemplateSpec
 	Selector *metav1.LabelSelector
-	// Budgets lists the PodDisruptionBudgets that select the Replica.
+	// Budgets lists the PodDisruptionBudgets that select the workload's next pod, which is Replica.
 	Budgets []*Budget
 	// Pods lists the workload's pods in every phase, finished ones included.
 	Pods []*Pod
 	// Replica stands for the workload's next pod. It is the newest live pod, or else a pod made from the template.
-	// Shape is the Replica's shape.
+	// Shape holds the Replica's containers and their resources.
 	Replica *Pod
 	Shape   *Shape
-	// Injected names the containers that admission adds to the template's.
+	// Injected names the containers that an admission webhook adds to the template's.
 	Injected []string
 	// Mixed is whether a custom owner runs pods of several sizes.
 	Mixed bool
@@ -109,7 +110,8 @@ func (w *Workload) Transient() bool { return w.RunsToCompletion || w.Replica.Fin
 // PerNode reports whether the workload runs one pod on each of its nodes, as a DaemonSet does.
 func (w *Workload) PerNode() bool { return w.Replica.PerNode || w.Kind == "DaemonSet" }
 
-// Placeholder reports whether the workload is a Reservation, whose pod only holds room.
+// Placeholder reports whether the workload is a Reservation, which is Plimsoll's custom resource for keeping room free.
+// Its pod does no work, and only holds that room.
 func (w *Workload) Placeholder() bool {
 	return w.Kind == v1alpha1.KindReservation && w.APIVersion == v1alpha1.APIVersion
 }

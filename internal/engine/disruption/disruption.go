@@ -1,6 +1,6 @@
 // Package disruption decides whether a pod may be evicted or restarted, where it may go, and whether a node may be
-// retired. The planner, the rehearsal, apply and the controller all use these functions, so a plan counts only on
-// moves that can be carried out.
+// retired, which means drained and removed. The planner, the simulation that rehearses a plan, the apply command and
+// the controller all use these functions, so a plan counts only on moves that can be carried out.
 package disruption
 
 import (
@@ -13,7 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// EvictionBlockers returns what forbids evicting a pod from the node that it runs on.
+// EvictionBlockers returns what forbids evicting a pod from the node that it runs on. Each cluster.Pin is one such
+// reason. The result is empty if the pod may be evicted.
 func EvictionBlockers(p *policy.Policy, pod *cluster.Pod) []cluster.Pin {
 	if pod.Node != nil && pod.Node.FromKarpenter() {
 		return EvictionBlockersUnder(cluster.Karpenter, p, pod)
@@ -67,8 +68,8 @@ func NodeBlockers(p *policy.Policy, node *cluster.Node) []cluster.Pin {
 }
 
 // ZoneKeepers returns the nodes of drained that must stay after all, so that no zone loses all of its pods. drained
-// lists the best candidates for retirement first, so a zone keeps its last node in that list. A dedicated or cordoned
-// node counts for its zone only if no other node of the zone has pods.
+// lists the best candidates for retirement first, so a zone keeps its last node in that list. A node that is closed to
+// ordinary pods, such as a tainted or cordoned one, counts for its zone only if no other node of the zone has pods.
 func ZoneKeepers(c *cluster.Cluster, p *policy.Policy, drained []*cluster.Node) (keepers []*cluster.Node) {
 	if p.Nodes.EmptyZones {
 		return nil

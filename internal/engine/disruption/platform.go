@@ -12,8 +12,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// RequiredPlatform returns the OS, architecture and capacity type that a pod must keep when it moves. A field is
-// empty if the policy lets it change, or if it is not known.
+// RequiredPlatform returns the platform, which is the OS, CPU architecture and capacity type (spot or on-demand), that
+// a pod must keep when it moves. A field is empty if the policy lets it change, or if it is not known.
 func RequiredPlatform(p *policy.Policy, pod *cluster.Pod) cluster.Platform {
 	if pod.PerNode {
 		return cluster.Platform{}

@@ -32,8 +32,9 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 	}
 }
 
-// PaceWithinBudgets returns a workload's rollout pace, narrowed to what its disruption budgets allow. Workload controllers ignore
-// budgets, so the strategy itself has to keep them. possible is false if the strategy cannot be narrowed that far.
+// PaceWithinBudgets returns a workload's rollout pace, which is its maxSurge and maxUnavailable in pods, narrowed to
+// what its disruption budgets allow. Workload controllers ignore budgets, so the strategy itself has to keep them.
+// possible is false if the strategy cannot be narrowed that far.
 func PaceWithinBudgets(w *cluster.Workload) (pace cluster.Pace, possible bool) {
 	own := w.Pace(w.SpecReplicas)
 	if w.Kind == "DaemonSet" || w.Kind == "CronJob" || w.SpecReplicas == 0 {

@@ -10,13 +10,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
-// manyReplicas is the size from which a Deployment's budget is 10% and not one pod.
+// manyReplicas is the number of replicas from which a Deployment's proposed maxUnavailable is 10% and not one pod.
 const manyReplicas = 10
 
 // unhealthyEvictionMinor is the first Kubernetes minor version that enables unhealthyPodEvictionPolicy by default.
 const unhealthyEvictionMinor = 27
 
-// proposeBudgets proposes a PodDisruptionBudget for each replicated workload that has none.
+// proposeBudgets proposes a PodDisruptionBudget for each replicated workload that has none. The proposer collects the
+// changes of one plan. It considers only the workloads that the policy lets a plan patch.
 func (p *proposer) proposeBudgets() {
 	const topic = v1alpha1.TopicBudget
 	index := cluster.NewLabelIndex[*cluster.Workload]()
@@ -52,6 +53,7 @@ func (p *proposer) proposeBudgets() {
 	}
 }
 
+// createBudget adds a PodDisruptionBudget for one workload to the proposed changes.
 func (p *proposer) createBudget(ref cluster.Ref, w *cluster.Workload) {
 	spec := manifest.Object{"selector": manifest.ToObject(w.Selector), "maxUnavailable": 1}
 	share := "one"

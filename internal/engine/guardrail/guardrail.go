@@ -21,6 +21,7 @@ const objectName = "plimsoll"
 
 // proposer collects the changes of one call to Propose.
 type proposer struct {
+	// Input is the cluster at its planned sizes, with its usage history and the policy.
 	*pools.Input
 	// patchable lists the workloads whose templates may be patched.
 	patchable []*sizing.Workload
@@ -29,8 +30,9 @@ type proposer struct {
 	allowedDisruptions map[*cluster.Workload]int
 }
 
-// Propose returns the guardrails for a planned cluster. placed gives the planned node of each of in.Pods.
-// It also returns the rollout strategies that keep each workload within its disruption budgets, existing or proposed.
+// Propose returns the objects and patches to add to a planned cluster. placed gives the planned node of each of
+// in.Pods. It also returns the rollout strategies that keep each workload within its disruption budgets, existing or
+// proposed.
 func Propose(in *pools.Input, placed []placement.NodeID) ([]v1alpha1.Change, []v1alpha1.Pace) {
 	p := &proposer{Input: in, allowedDisruptions: map[*cluster.Workload]int{}}
 	for _, w := range in.Sizes.Workloads {
@@ -77,8 +79,8 @@ func (p *proposer) proposeForNamespaces() {
 
 func (p *proposer) add(changes ...v1alpha1.Change) { p.changes = append(p.changes, changes...) }
 
-// patch returns a change to a workload's pod template, which rollback undoes.
-// If rolling the change out would itself do harm, patch returns a skipped change that says why.
+// patch returns a change to a workload's pod template, which rollback undoes. If rolling the change out would itself do
+// harm, patch returns a skipped change that says why. topic names the kind of guardrail that the change is for.
 func patch(topic v1alpha1.Topic, w *sizing.Workload, template, rollback manifest.Object, reason string) v1alpha1.Change {
 	if w.RolloutBlocker != "" {
 		return manifest.NoChange(topic, v1alpha1.ChangeSkip, w.Ref, "%s, but a patch cannot be rolled out, because %s", reason, w.RolloutBlocker)

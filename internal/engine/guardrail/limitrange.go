@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file proposes a LimitRange for a namespace. The proposer collects the changes of one plan. Colocated batch means
+// the pods that request Plimsoll's batch resources instead of CPU and memory.
+
 // proposeLimitRange proposes default requests and limits for containers that set none. It returns the default
 // requests, or zero if it proposes no LimitRange. The LimitRange has no min, max or ratio, because those would refuse
 // colocated batch.
@@ -56,6 +59,7 @@ func (p *proposer) proposeLimitRange(ns *cluster.Namespace, workloads []*sizing.
 	return defaults.Requests
 }
 
+// todayShape and plannedShape return a workload's containers and their resources, before and after the plan.
 func todayShape(w *sizing.Workload) *cluster.Shape   { return w.Shape }
 func plannedShape(w *sizing.Workload) *cluster.Shape { return w.After }
 

@@ -11,6 +11,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
+// This file finds the rollout strategies that keep workloads within their PodDisruptionBudgets while a plan is applied.
+// A pace is a maxSurge and a maxUnavailable, in pods. The runbook is the steps that a plan writes for applying it by
+// hand, and the proposer collects the changes of one plan.
+
 // runbookPace returns the pace at which a runbook can roll a workload out within its disruption budgets, and whether
 // that is possible. A runbook can narrow the strategy of a Deployment, but not of any other kind.
 func runbookPace(w *cluster.Workload) (pace cluster.Pace, possible bool) {

@@ -8,6 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
+// This file proposes PriorityClasses, and the patches that make workloads use them. The proposer collects the changes
+// of one plan. A workload's own class, such as critical or batch, is Plimsoll's classification and not a PriorityClass.
+
 // The PriorityClasses that may be proposed.
 const (
 	criticalClassName = "plimsoll-critical"
@@ -57,7 +60,8 @@ func hasCustomPriority(pod *cluster.Pod) bool {
 	}
 }
 
-// proposePriorityClass patches the workloads that should use a class, and creates the class if they need it.
+// proposePriorityClass patches the workloads that should use a PriorityClass, and creates that PriorityClass if the
+// cluster lacks it.
 func (p *proposer) proposePriorityClass(class priorityClass) {
 	const topic, field = v1alpha1.TopicPriority, "priorityClassName"
 	var patches []v1alpha1.Change

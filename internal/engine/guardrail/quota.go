@@ -14,6 +14,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file proposes a ResourceQuota for a namespace. The proposer collects the changes of one plan.
+
 // proposeQuota proposes a ResourceQuota with room for every HPA's maximum and every rollout's surge at once, plus a
 // tenth for pods that are terminating. defaultRequests are those of the proposed LimitRange, or zero.
 func (p *proposer) proposeQuota(ns *cluster.Namespace, workloads []*sizing.Workload, defaultRequests cluster.Amounts) {
@@ -54,9 +56,10 @@ func (p *proposer) proposeQuota(ns *cluster.Namespace, workloads []*sizing.Workl
 	p.add(change)
 }
 
-// addBatchResources adds Plimsoll's batch resources to the quota of a namespace that has batch workloads. Without
-// them, its pods would no longer be converted to colocated batch. There is room for every ordinary pod to be
-// converted, plus twice today's converted pods, because a run may overlap the one before it.
+// addBatchResources adds plimsoll.dev/batch-cpu and batch-memory to the quota of a namespace that has batch workloads.
+// Plimsoll's webhook converts a batch pod to request those extended resources instead of CPU and memory, and would stop
+// doing so under a quota that lacks them. There is room for every ordinary pod to be converted, plus twice today's
+// converted pods, because a run may overlap the one before it.
 func (p *proposer) addBatchResources(limits manifest.Object, ns *cluster.Namespace, workloads []*sizing.Workload, hard cluster.Amounts) {
 	var converted cluster.Amounts
 	for _, pod := range p.Cluster.Pods {
@@ -78,7 +81,8 @@ func (p *proposer) addBatchResources(limits manifest.Object, ns *cluster.Namespa
 	}
 }
 
-// peakRequests sums the workloads' requests with every HPA at its maximum and every rollout under way.
+// peakRequests sums the workloads' requests with every HPA at its maximum and every rollout under way. shape selects
+// today's sizes or the planned ones.
 func (p *proposer) peakRequests(workloads []*sizing.Workload, shape func(*sizing.Workload) *cluster.Shape) (need cluster.Amounts) {
 	for _, w := range workloads {
 		pods := max(w.Replicas()+w.ExtraReplicas(), w.SpecReplicas, w.MaxReplicas, 1)

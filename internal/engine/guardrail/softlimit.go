@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
 )
 
+// This file proposes a soft memory limit, which is the cgroup setting memory.high on Burstable pods. A ColocationPool
+// is the custom resource that configures it for a set of nodes. The proposer collects the changes of one plan.
+
 // A proposed soft limit is a percentage of each pod's memory request, within these bounds. It is at least
 // softLimitMargin times every pod's peak.
 const (

@@ -13,7 +13,8 @@ import (
 )
 
 // proposeSpreads proposes topology spread constraints. Each costs a rollout, so a workload gets them only if most of
-// its replicas are on one node or in one zone, today or as planned. They are soft, so they leave no pod Pending.
+// its replicas are on one node or in one zone, today or as planned. They are soft, so they leave no pod Pending. The
+// proposer collects the changes of one plan, and placed gives the planned node of each of its Pods.
 func (p *proposer) proposeSpreads(placed []placement.NodeID) {
 	plannedNodes := map[*cluster.Workload][]*cluster.Node{}
 	zones := map[string]bool{}

@@ -35,8 +35,9 @@ func newConfigParser(settings *v1alpha1.Kubelet) *configParser {
 	return p
 }
 
-// line parses one signal's thresholds. Percentages refer to capacity. hardRoom and softRoom are the bytes that pods
-// could use if that threshold were zero.
+// line parses the hard and soft thresholds of one eviction signal, and returns them as the bytes of pods' use at which
+// each is met. Percentages refer to capacity, in bytes. hardRoom and softRoom are the bytes that pods could use if that
+// threshold were zero.
 func (p *configParser) line(s Signal, capacity, hardRoom, softRoom float64) Threshold {
 	under := func(room, threshold float64) float64 {
 		if threshold == 0 {

@@ -15,7 +15,7 @@ type CPUDemand struct {
 	Want, Got float64
 }
 
-// weight is the cpu.weight that the kubelet gives a pod or a QoS class for its request.
+// weight returns the cpu.weight that the kubelet gives a pod or a QoS class for a request in millicores.
 func weight(request int64) float64 {
 	const least, most = 2, 262144 // These bound cgroup v1's cpu.shares, which maps linearly to weights from 1 to 10000.
 	shares := min(max(request*1024/1000, least), most)
@@ -31,8 +31,8 @@ type cgroup struct {
 	children []cgroup
 }
 
-// ShareCPU divides a node's millicores as the kernel would, and sets each claim's Got. A Guaranteed pod competes with
-// the Burstable class as a whole, and with the BestEffort class as a whole.
+// ShareCPU divides a node's millicores as the kernel would, and sets Got in each pod's CPUDemand. A Guaranteed pod
+// competes with the Burstable class as a whole, and with the BestEffort class as a whole.
 func ShareCPU(capacity float64, claims []CPUDemand) {
 	var top []cgroup
 	var burstableRequests int64

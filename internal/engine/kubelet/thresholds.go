@@ -59,6 +59,7 @@ type Threshold struct {
 
 // Thresholds says at which use one node evicts pods, and at which its kernel kills them.
 type Thresholds struct {
+	// Lines holds the eviction thresholds of each signal.
 	Lines [Signals]Threshold
 	// Ceiling is the pods' summed memory use, in bytes, at which the kernel kills. It is +Inf if the node's size is
 	// unknown.

@@ -26,12 +26,11 @@ type EvictionRank struct {
 	Use, Request float64
 }
 
-// StandingOf returns a pod's standing under memory or disk pressure, given the bytes of that resource which the pod
-// uses.
+// StandingOf returns what the kubelet ranks a pod by under memory or disk pressure. shape gives the pod's requests, and
+// use is the bytes of that resource which the pod uses.
 func StandingOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) EvictionRank {
 	request := shape.Other[corev1.ResourceEphemeralStorage]
 	if s == Memory {
-		// Overhead is added only to a request that is there.
 		request = shape.Requests[cluster.Memory]
 		// The kubelet adds the pod's overhead only if the containers request some memory.
 		if request == shape.Overhead()[cluster.Memory] {

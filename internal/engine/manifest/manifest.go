@@ -83,7 +83,7 @@ func Template(workload v1alpha1.ObjectRef, template Object) Object {
 	return New(workload, template, TemplatePath(workload.Kind)...)
 }
 
-// Create proposes a new object.
+// Create proposes a new object. topic says what the change is for, and format and args give the reason that users see.
 func Create(topic v1alpha1.Topic, ref v1alpha1.ObjectRef, spec any, format string, args ...any) v1alpha1.Change {
 	change := NoChange(topic, v1alpha1.ChangeCreate, ref, format, args...)
 	change.Manifest = New(ref, spec, "spec")

@@ -79,7 +79,7 @@ func Resize(plan *v1alpha1.WorkloadPlan) (patch, rollback Object) {
 	return build(func(s Setting) int64 { return s.New }), build(func(s Setting) int64 { return s.Old })
 }
 
-// HPA returns a reference to the HorizontalPodAutoscaler that holds one of a workload's targets.
+// HPA returns a reference to the HorizontalPodAutoscaler that holds one of a workload's utilization targets.
 func HPA(workload v1alpha1.ObjectRef, t v1alpha1.HPATarget) v1alpha1.ObjectRef {
 	return v1alpha1.ObjectRef{APIVersion: "autoscaling/v2", Kind: "HorizontalPodAutoscaler", Namespace: workload.Namespace, Name: t.Name}
 }

@@ -1,5 +1,5 @@
-// Package policy checks a Policy once, fills in its defaults, and answers the
-// engine's questions about it.
+// Package policy validates the user's settings for audits and plans, fills in their defaults, and answers the engine's
+// questions about them.
 package policy
 
 import (
@@ -16,8 +16,9 @@ import (
 
 const day = v1alpha1.Duration(24 * time.Hour)
 
-// Policy is a valid policy with its defaults filled in, and the scope that it is applied to. Prices that were not
-// given stay unset, so that output can say which prices are defaults.
+// Policy is a valid policy with its defaults filled in, and the scope that it is applied to, which is a namespace and a
+// label selector for workloads. Prices that were not given stay unset, so that output can say which prices are
+// defaults.
 type Policy struct {
 	v1alpha1.Policy
 	Scope v1alpha1.Scope
@@ -29,7 +30,7 @@ type Policy struct {
 	keptNodes     []labels.Selector
 }
 
-// Presets lists the valid presets.
+// Presets lists the valid presets. A preset says how much risk the user accepts.
 func Presets() []v1alpha1.Preset {
 	return []v1alpha1.Preset{v1alpha1.PresetSafe, v1alpha1.PresetBalanced, v1alpha1.PresetDense}
 }

@@ -9,6 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// defaultCeilings returns the default ratios of limits to allocatable, for three of the node pools that a plan can
+// propose.
 func defaultCeilings() map[string][cluster.Resources]float64 {
 	return map[string][cluster.Resources]float64{
 		v1alpha1.PoolGeneral:     {cluster.CPU: 4, cluster.Memory: 1.8},

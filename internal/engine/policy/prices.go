@@ -11,7 +11,7 @@ import (
 const (
 	hoursPerMonth = 730
 
-	// OpenCost's default on-demand prices, in US dollars.
+	// OpenCost's default on-demand prices, in US dollars an hour.
 	defaultCoreHour = 0.031611
 	defaultGiBHour  = 0.004237
 	defaultGPUHour  = 0.95

@@ -11,8 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Unused returns a warning for each part of the policy or the scope that matches nothing in the cluster. Without the
-// warning, a typo could leave a workload unprotected and nobody would notice.
+// Unused returns a warning for each part of the policy, or of the user's namespace and selector, that matches nothing
+// in the cluster. Without the warning, a typo could leave a workload unprotected and nobody would notice.
 func (p *Policy) Unused(c *cluster.Cluster) []string {
 	var unused []string
 	if p.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, p.InScope) {

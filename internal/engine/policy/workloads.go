@@ -10,7 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// InScope reports whether a workload is in scope.
+// This file answers questions about one workload. The rules are the entries of the policy's workloads section.
+
+// InScope reports whether a workload matches the namespace and the label selector that the user gave.
 func (p *Policy) InScope(w *cluster.Workload) bool {
 	return (p.Scope.Namespace == "" || p.Scope.Namespace == w.Namespace) && p.scope.Matches(labels.Set(w.Labels))
 }
@@ -20,8 +22,8 @@ func (p *Policy) IsSystem(namespace string) bool {
 	return slices.ContainsFunc(p.Sizing.SystemNamespaces, func(glob string) bool { return matches(glob, namespace) })
 }
 
-// Override returns the class that the policy's rules give a workload, or "", and whether they exclude it. Later rules
-// win.
+// Override returns the sizing class, such as batch or critical, that the policy's rules give a workload, or "". It also
+// returns whether they exclude the workload from changes. Later rules win.
 func (p *Policy) Override(w *cluster.Workload) (class v1alpha1.Class, excluded bool) {
 	for i, rule := range p.Workloads {
 		if !p.applies(i, w) {
@@ -57,7 +59,8 @@ func (p *Policy) Bounds(w *cluster.Workload) (least, most cluster.Amounts) {
 	return least, most
 }
 
-// PlatformChanges returns the platform fields that may differ when one of a workload's pods moves to another node.
+// PlatformChanges returns which of the OS, the CPU architecture and the capacity type (spot or on-demand) may differ
+// when one of a workload's pods moves to another node.
 func (p *Policy) PlatformChanges(w *cluster.Workload) (allowed []v1alpha1.PlatformField) {
 	for i, rule := range p.Workloads {
 		if rule.MayChange != nil && p.applies(i, w) {

@@ -17,8 +17,9 @@ const shiftFactor = 1.3
 // A margin turns a container's usage into a request: it picks a level of usage, and multiplies it by a factor.
 //
 // The scheduler may fill any node completely, with any mix of pods. So pods are placed on simulated nodes without
-// regard to when they peak, and a node is overloaded at a step if its pods together use more than they request.
-// That test does not depend on how full the node is, so one replay of the history serves every margin.
+// regard to when they peak, and a node is overloaded at a step, or sampling interval, if its pods together use more
+// than they request. That test does not depend on how full the node is, so one replay of the history serves every
+// margin.
 //
 // Only containers whose requests depend on the margin take part. Their requests have to be enough by themselves,
 // without the room that a database on the same node leaves unused.
@@ -26,7 +27,8 @@ type backtest struct {
 	usage  *usage.Usage
 	policy *policy.Policy
 
-	// containers lists the containers that take part, in the order of the workloads. byProfile indexes them.
+	// containers lists the containers that take part, in the order of the workloads. byProfile indexes them by their
+	// profile, which is the summary of a container's usage history.
 	containers []*testContainer
 	byProfile  map[*usage.Profile]*testContainer
 
@@ -51,7 +53,8 @@ type testContainer struct {
 	todayRequests cluster.Amounts
 	// smallestNode is the allocatable of the smallest real node that the workload runs on.
 	smallestNode cluster.Amounts
-	// earlyRequest and fullRequest are the requests under the margin that is being tried, from early and from all.
+	// earlyRequest and fullRequest are the requests under the margin that is being tried, from early and from all. They
+	// are in millicores or bytes.
 	earlyRequest, fullRequest float64
 }
 
@@ -65,7 +68,8 @@ func (c *testContainer) request(allowed marginRange, r cluster.Resource, m Margi
 type testPod struct {
 	// index is the real pod's position in Cluster.Pods.
 	index int
-	// size is what the pod is placed by: the Levels.High of the containers that take part, plus the requests of the others.
+	// size is what the pod is placed by: the high use (about P99) of the containers that take part, plus the requests
+	// of the others.
 	size       cluster.Amounts
 	containers []*testContainer
 }
@@ -135,10 +139,10 @@ func (b *backtest) addWorkload(w *cluster.Workload, class v1alpha1.Class) testPo
 
 // takesPart reports whether a container helps to choose a resource's margin.
 //
-// A workload takes part even if the policy excludes it, or the plan is limited to other namespaces or labels.
-// Otherwise those choices would change the sizes of other workloads.
-// A container whose usage is not steady, or whose replicas are unequal, gets the margin but does not help to choose it.
-// Its request does not match its history, so it would lend the others room that they will not have.
+// A workload takes part even if the policy excludes it, or the plan is limited to other namespaces or labels. Otherwise
+// those choices would change the sizes of other workloads. A container whose usage has changed level, or whose replicas
+// are unequal, gets the margin but does not help to choose it. Its request does not match its history, so it would lend
+// the others room that they will not have.
 func (b *backtest) takesPart(w *cluster.Workload, class v1alpha1.Class, c *Container, r cluster.Resource) bool {
 	sizedByMargin := class == v1alpha1.ClassService || (class == v1alpha1.ClassMemoryHeavy && r == cluster.CPU)
 	if !sizedByMargin || w.Shape.QoS == corev1.PodQOSGuaranteed {

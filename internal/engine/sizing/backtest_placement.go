@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file places pods on the simulated nodes of a backtest. A backtest replays the usage history on those nodes, to
+// find how far above its usage a container's request has to be.
+
 // A backtest simulates about maxTestNodes nodes. A small cluster is placed several times, up to
 // maxPlacements, in different orders. A large cluster is placed once, and a sample of its nodes is kept.
 const (

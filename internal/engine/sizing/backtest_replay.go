@@ -8,7 +8,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// replay reads the history once, and records each simulated node's load.
+// This file sums the usage history on the simulated nodes of a backtest, which tests how far above its usage a
+// container's request has to be. The history is read in blocks of consecutive steps, and a step is one sampling
+// interval.
+
+// replay reads the history once, and records each simulated node's load, which is its containers' summed use at each
+// step. lateLoad gets only the later part of the history, on which sizes from the earlier part are tested.
 func (b *backtest) replay() error {
 	u := b.usage
 	for _, node := range b.nodes {
@@ -20,7 +25,7 @@ func (b *backtest) replay() error {
 	for pod, nodes := range b.nodesOfPod {
 		player.Wanted[pod] = len(nodes) > 0
 	}
-	// Two players read blocks of the history at once. They need no lock, because no two blocks share a step.
+	// Two visitors read blocks of the history at once. They need no lock, because no two blocks share a step.
 	if err := u.Replay(usage.FromSiblings, player, player); err != nil {
 		return err
 	}

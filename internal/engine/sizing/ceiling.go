@@ -6,7 +6,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// ceiling limits how far a workload's values for one resource may rise above today's. The zero value sets no limit.
+// ceiling limits how far a workload's requests and limits for one resource may rise above today's, as when a
+// ResourceQuota or a node has no room for more. A raise is the amount by which a new value exceeds today's. The zero
+// value sets no limit.
 type ceiling struct {
 	// why is the reason that users see. A ceiling applies only if it has one.
 	why string
@@ -20,6 +22,7 @@ type ceiling struct {
 	quota string
 }
 
+// applyCeilings cuts the raises in all of the workload's containers, and recomputes the pod's planned totals.
 func (w *Workload) applyCeilings(ceilings [cluster.Resources]ceiling) {
 	for r := range cluster.Resources {
 		if ceiling := ceilings[r]; ceiling.why != "" {

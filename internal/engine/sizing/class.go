@@ -10,7 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// Classification is a workload's class and where it came from.
+// Classification is a workload's class and where it came from. The class selects the rules that size the workload, and
+// is one of service, gateway, memory-heavy, batch and critical.
 type Classification struct {
 	Class v1alpha1.Class
 	// Reason tells users why the workload has the class, or why its class label is invalid.

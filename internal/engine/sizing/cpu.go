@@ -11,9 +11,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file computes a container's CPU request and limit, in millicores. The receiver, a proposal, holds the values so
+// far for one container, and the sentences that explain them. Its levels summarise the container's usage history.
+
 const (
-	// burstMargin multiplies CPU use to allow for short bursts, which the mean over a step hides. It applies where a
-	// burst would be throttled, or would delay other services' traffic.
+	// burstMargin multiplies CPU use to allow for short bursts, which the mean over a sampling interval hides. It
+	// applies where a burst would be throttled, or would delay other services' traffic.
 	burstMargin = 1.5
 	// batchQuantile is the quantile of its CPU use, while it runs, that a batch container requests.
 	batchQuantile = 0.9
@@ -22,8 +25,8 @@ const (
 	startupShare = 0.5
 )
 
-// proposeCPU sets the CPU request and limit by the container's class, and then allows for throttling and for
-// start-up.
+// proposeCPU sets the CPU request and limit by the workload's class, such as gateway or batch, and then allows for
+// throttling and for start-up.
 func (p *proposal) proposeCPU() {
 	throttled := p.c.Profile.Throttled(p.c.Limits[cluster.CPU])
 	p.limit = p.todayLimit

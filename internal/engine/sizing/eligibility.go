@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file decides which workloads and containers keep today's requests and limits: those that must be left alone, and
+// those that have too little usage history. The Recommender sizes one workload at a time.
+
 // A container is sized only on at least minSamples samples. minBriefSamples applies to Jobs and init containers.
 const (
 	minSamples      = 12

@@ -9,10 +9,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file chooses the margins. A margin turns a container's usage into a request or a limit: it picks a level of
+// usage, and multiplies it by a factor. A backtest tests margins by replaying the usage history on simulated nodes. The
+// policy's preset (safe, balanced or dense) gives the range of margins to try.
+
 // FitMargins backtests margins on the whole cluster's history. It returns the chosen ones, and a report on the choice.
 //
-// It returns DefaultMargins and a nil report if usage is nil, if the policy's method is not the backtest,
-// or if no container can take part.
+// It returns DefaultMargins and a nil report if usage is nil, if the policy's method is not the backtest, or if no
+// container is suitable for the test.
 func FitMargins(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (Margins, *v1alpha1.Backtest, error) {
 	if u == nil || p.Sizing.Method != v1alpha1.MethodBacktest {
 		return DefaultMargins(p), nil, nil
@@ -73,8 +77,9 @@ func (b *backtest) fitRequests(p preset) ([cluster.Resources]Margin, *v1alpha1.B
 
 // cpuSlack returns the multiple of their CPU requests that a node's pods can count on.
 //
-// A plan keeps a spare node, and the scheduler spreads pods over it, so no node of a small cluster stays full.
-// Without slack, such a cluster would pay for its peaks twice: in the spare node and in the margin.
+// A plan keeps a spare node's worth of room to survive a node failure, and the scheduler spreads pods over it, so no
+// node of a small cluster stays full. Without slack, such a cluster would pay for its peaks twice: in the spare node
+// and in the margin.
 func (b *backtest) cpuSlack(p preset) float64 {
 	const shareOfSpare, maxSlack = 1.0 / 3, 0.2
 	if !p.countsOnSpare || b.policy.Nodes.Survive == v1alpha1.SurviveNone {
@@ -83,8 +88,8 @@ func (b *backtest) cpuSlack(p preset) float64 {
 	return 1 + min(maxSlack, shareOfSpare/float64(max(1, b.nodesNeeded)))
 }
 
-// cpuShares returns, for each node, the share of its CPU that is requested under a CPU margin.
-// It counts only the containers that take part for both resources.
+// cpuShares returns, for each node, the share of its CPU that is requested under a CPU margin. It counts only the
+// containers that the backtest tests for both resources.
 func (b *backtest) cpuShares(allowed marginRange, margin Margin) []float64 {
 	shares := make([]float64, len(b.nodes))
 	for i, node := range b.nodes {

@@ -8,6 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// An HPA measures utilization against requests, so a new request would change when it scales. This file keeps the HPA
+// scaling at the same load. A proposal holds the request and limit so far for one resource of one container, and a
+// Workload holds the new sizes of all of a pod's containers.
+
 const (
 	// highestTarget is the highest utilization, in percent, that an HPA target is moved to. Pods need the rest while
 	// new replicas start. A target that is higher today may stay higher.

@@ -6,8 +6,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// fitLimitRanges moves values into the bounds of the namespace's LimitRanges. Where that is not safe, today's values
-// stay.
+// fitLimitRanges moves a workload's new requests and limits into the bounds of the namespace's LimitRanges. Where that
+// is not safe, the container is held, which means that it keeps today's values.
 func (rec *Recommender) fitLimitRanges(w *Workload) {
 	ranges := rec.Cluster.Namespaces[w.Namespace].LimitRanges
 	if len(ranges) == 0 {
@@ -28,7 +28,8 @@ func (rec *Recommender) fitLimitRanges(w *Workload) {
 	}
 }
 
-// clamp moves a container's request and limit into the bounds of one LimitRange.
+// clamp moves a container's request and limit into the bounds of one LimitRange. It keeps today's values if the limit
+// would fall under what the container needs, or if CPUs that must be whole would not be.
 func (c *Container) clamp(r cluster.Resource, lr *cluster.LimitRange) {
 	v := &c.Values[r]
 	request, limit := max(v.Request, lr.Min[r]), v.Limit

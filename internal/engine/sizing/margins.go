@@ -8,15 +8,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Margins says how far above its usage a service is sized. It is all that recommending needs from the backtest.
-// It refers to no cluster or history, so it can be kept and used again under the same policy.
+// Margins says how far above its usage a service is sized. It is all that recommending needs from the backtest, which
+// replays the usage history on simulated nodes to choose them. It refers to no cluster or history, so it can be kept
+// and used again under the same policy.
 type Margins struct {
 	Request [cluster.Resources]Margin
 	// MemoryLimit is the least factor between a container's memory peak and a limit that is lowered or added.
 	MemoryLimit float64
 }
 
-// DefaultMargins returns the margins that apply without a backtest. They are the widest that the policy's preset allows.
+// DefaultMargins returns the margins that apply without a backtest. They are the widest that the policy's preset, its
+// level of accepted risk, allows.
 func DefaultMargins(p *policy.Policy) Margins {
 	margins := Margins{MemoryLimit: p.Sizing.LimitMargin}
 	for r, allowed := range presetOf(p.Preset).ranges {
@@ -27,7 +29,8 @@ func DefaultMargins(p *policy.Policy) Margins {
 
 // Margin turns a container's usage into a request: it picks a level of usage, and multiplies that level by a factor.
 type Margin struct {
-	// Reach picks the level: 0 is busy-time use, 1 is the high and 2 is the peak. Values between them interpolate.
+	// Reach picks the level: 0 is the mean use while the cluster is busiest, 1 is the high use (about P99, or the
+	// highest hourly mean) and 2 is the peak. Values between them interpolate.
 	Reach  float64
 	Factor float64
 }

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file computes a container's memory request and limit, in bytes. The receiver, a proposal, holds the values so
+// far for one container, and the sentences that explain them. A margin is a factor by which usage is multiplied.
+
 const (
 	// gatewayMargin multiplies a gateway's memory peak, which grows with its connections.
 	gatewayMargin = 1.2
@@ -25,8 +28,9 @@ const (
 	nonHeapBytes = 192 * cluster.MiB
 )
 
-// proposeMemory sets the memory request and limit by the container's class, and then raises them to cover its JVM
-// heap, its program's settings and its OOM kills. In this file, to cover an amount means to be large enough for it.
+// proposeMemory sets the memory request and limit by the workload's class, such as gateway or batch, and then raises
+// them to cover its JVM heap, its program's settings and its OOM kills. In this file, to cover an amount means to be
+// large enough for it.
 func (p *proposal) proposeMemory() {
 	// p.levels.Peak is the peak of the usage that the container is sized on. PeakEver also includes older usage.
 	peak := max(p.c.Profile.PeakEver, p.levels.Peak)
@@ -83,7 +87,7 @@ func (p *proposal) limitFollowsRequest() bool {
 func (p *proposal) proposeMemoryAfterKill(lack string) {
 	p.note("%s, so it can only grow", lack)
 	p.request, p.limit = p.todayRequest, p.todayLimit
-	// held records that the usage did not decide the request, which may therefore be too low.
+	// The usage did not decide the request, which may therefore be too low.
 	p.setByConstraint = true
 	p.equalsLimit = p.todayLimit > 0 && p.w.Shape.QoS == corev1.PodQOSGuaranteed
 	peak := p.todayRequest

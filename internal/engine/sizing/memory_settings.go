@@ -9,6 +9,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file keeps a container's memory large enough for what its program is configured to use, such as a JVM's heap or
+// a database's cache. The receiver, a proposal, holds the container's request and limit so far. All amounts are in
+// bytes, and peak is the highest memory use in the history.
+
 // coverHeap keeps room for a JVM's whole heap, however little of it has been used.
 func (p *proposal) coverHeap(peak float64) {
 	heap := *p.c.Heap
@@ -60,8 +64,8 @@ func (p *proposal) heapBytes() float64 {
 	return float64(p.c.Heap.Bytes) + p.c.Heap.Fraction*p.todayLimit
 }
 
-// coverSettings keeps the limit above the memory that the program is configured to use. If covered is set, the
-// request has to cover the peak, and then it also covers the amounts that the program will grow into.
+// coverSettings keeps the limit above the memory that the program is configured to use. If covered is set, the request
+// has to be above the peak, and then it is also kept above the amounts that the program will grow into.
 func (p *proposal) coverSettings(peak float64, covered bool) {
 	settings := &p.c.Settings
 	if settings.Unrecorded {

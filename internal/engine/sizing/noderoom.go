@@ -9,8 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// NodeRoom lists, for each pool, the distinct amounts that its nodes have left once their per-node pods are running.
-// The key "" has the amounts of the whole cluster.
+// NodeRoom lists, for each node pool, the distinct amounts of CPU and memory that its nodes have left once their
+// DaemonSet and static pods are running. The key "" has the amounts of the whole cluster.
 type NodeRoom map[string][]cluster.Amounts
 
 // NewNodeRoom measures the cluster's nodes. The result stays valid until the nodes or the DaemonSets change.
@@ -32,8 +32,8 @@ func NewNodeRoom(c *cluster.Cluster, p *policy.Policy) NodeRoom {
 	return rooms
 }
 
-// fitNode cuts raises back until the pod fits on a node of its pool. It aims at the node that the pod would fill the
-// least.
+// fitNode cuts back the increases in a workload's requests until its pod fits on a node of its pool. It aims at the
+// node that the pod would fill the least.
 func (rec *Recommender) fitNode(w *Workload) {
 	pool := ""
 	if node := w.Replica.Node; node != nil {

@@ -9,8 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// deferToOwners replaces each change that an operator, a VPA, KEDA or a webhook would undo with a suggestion. A
-// suggestion names the object to change, and counts for no saving.
+// deferToOwners replaces each new request or limit that an operator, a VPA, KEDA or a webhook would undo with a
+// suggestion. The container then keeps today's values. A suggestion tells the user which object to change, and does not
+// count in the plan's saving.
 func (w *Workload) deferToOwners() {
 	for _, c := range w.Containers {
 		wanted := c.After()

@@ -6,7 +6,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// preset holds the parameters behind a policy's preset, which says how much risk the user accepts.
+// preset holds the parameters behind a policy's preset, which says how much risk the user accepts. They bound the
+// margins. A margin turns a container's usage into a request: its Reach picks a level of usage, from busy-time use up
+// to the peak, and its Factor multiplies that level. A backtest replays the usage history to choose one margin for each
+// resource.
 type preset struct {
 	name   v1alpha1.Preset
 	ranges [cluster.Resources]marginRange
@@ -69,15 +72,16 @@ func (p *preset) boundBy(balanced [cluster.Resources]Margin) {
 
 // marginRange is the set of margins that a backtest may choose from for one resource, and the risk that it may accept.
 type marginRange struct {
+	// leanest gives the smallest requests, and widest gives the largest.
 	leanest, widest Margin
-	// tolerance is the share of samples, over all nodes and steps, in which a full node may run short.
+	// tolerance is the share of samples, over all nodes and times, in which a full node may run short.
 	tolerance float64
 	// maxBurst is the most that one container may use above its request, as a share of its node.
 	// The other pods on a node leave room for small peaks, but not for large ones.
 	maxBurst float64
 }
 
-// The distances between neighbouring candidates.
+// These are the distances between neighbouring candidate margins, in Reach and in Factor.
 const (
 	reachStep  = 0.25
 	factorStep = 0.01

@@ -17,14 +17,15 @@ type proposal struct {
 	w *Workload
 	c *Container
 	r cluster.Resource
-	// class selects the formula. It differs from the workload's while a critical workload is sized for comparison.
+	// class, such as service or batch, selects the formula. It is the workload's own, except while a critical workload
+	// is also sized in its inferred class, to measure what being Guaranteed costs.
 	class v1alpha1.Class
-	// levels is the usage that the container is sized on.
+	// levels summarises the usage that the container is sized on: its median, busy-time, high and peak use.
 	levels usage.Levels
 
 	// Value is the result.
 	Value
-	// request and limit are the values so far, before rounding. A limit of zero means no limit.
+	// request and limit are the values so far, in millicores or bytes, before rounding. A limit of zero means no limit.
 	request, limit float64
 	// todayRequest and todayLimit are zero if not set.
 	todayRequest, todayLimit float64
@@ -169,7 +170,8 @@ func (p *proposal) requestFrom(name string, level, factor float64, why string) {
 	p.note("request = %s %s x %g%s", name, p.r.Format(level), factor, why)
 }
 
-// requestByMethod applies the policy's method, for the classes that have no rule of their own.
+// requestByMethod sets the request for the classes that have no rule of their own. The policy's sizing.method chooses
+// between a percentile of usage and the margin, a usage level times a factor, that was fitted to the cluster's history.
 func (p *proposal) requestByMethod() {
 	if sizing := p.Policy.Sizing; p.byPercentile() {
 		level := p.c.Profile.Quantile(p.r, sizing.Percentile/100)

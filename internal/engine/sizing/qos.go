@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file makes a workload's new requests and limits add up to the right QoS class. A workload of Plimsoll's class
+// critical must become Guaranteed. Each container's Values hold its new request and limit, and to hold a resource is to
+// put it back to today's values.
+
 // makeGuaranteed sets the request equal to the limit in each container that could not be sized, because the Guaranteed
 // class demands that of every container. It uses today's limit, so no container gets less than it has. An init
 // container with no limit takes the pod's largest, which adds nothing to what the pod requests.

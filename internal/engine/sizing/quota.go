@@ -9,6 +9,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 )
 
+// This file keeps the new sizes of a cluster's workloads, which Sizes holds, within the ResourceQuotas. A raise is the
+// amount by which a new request or limit exceeds today's. A workload's ceiling is the share of its raises that it may
+// keep.
+
 // fitQuotas takes back raises, largest first, until every namespace is within
 // its quotas or at least no further over them than it is today.
 func (s *Sizes) fitQuotas() {

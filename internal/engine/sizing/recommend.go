@@ -8,21 +8,22 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Recommender sizes one workload at a time, with margins that were fitted earlier.
-// It keeps no state of its own, so a caller may combine old Margins with new Usage.
+// Recommender sizes one workload at a time, with margins that were fitted earlier. Margins say how far above its usage
+// a container's request and limit are set. It keeps no state of its own, so a caller may combine old Margins with new
+// Usage.
 type Recommender struct {
 	Cluster *cluster.Cluster
 	// Usage may be nil, and then no size changes.
 	Usage  *usage.Usage
 	Policy *policy.Policy
-	// Margins must be set. They come from FitMargins, or from DefaultMargins where there has been no backtest.
+	// Margins must be set. They come from FitMargins, or from DefaultMargins if none have been fitted.
 	Margins Margins
 	// NodeRoom keeps a pod from growing larger than every node of its pool. If it is nil, that check is left out.
 	NodeRoom NodeRoom
 }
 
-// Recommend returns the sizes that a workload should have. It reads only that workload, its usage profiles and its
-// namespace. It replays no history, and visits no other workload.
+// Recommend returns the sizes that a workload should have. It reads only that workload, its containers' summarised
+// usage and its namespace. It replays no history, and visits no other workload.
 //
 // The sizes respect the policy, LimitRanges, HPAs and the pod's QoS class. They are not checked against
 // ResourceQuotas, because a quota bounds the sum of a namespace's workloads. Choose adds that check.
@@ -64,8 +65,8 @@ func smallestNodeOf(w *cluster.Workload) (smallest cluster.Amounts) {
 	return smallest
 }
 
-// size computes all of a workload's values from today's. It runs again whenever the workload gets a new constraint.
-// A critical workload is sized twice, to measure what making it Guaranteed costs.
+// size computes all of a workload's values from today's. It runs again whenever the workload gets a new constraint. A
+// workload of the class critical is sized twice, to measure what making it Guaranteed costs.
 func (rec *Recommender) size(w *Workload) {
 	if w.Class != v1alpha1.ClassCritical {
 		rec.sizeAs(w, w.Class)

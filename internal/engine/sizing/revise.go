@@ -4,7 +4,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// The methods in this file change a workload's sizes after the plan has found a fault in them.
+// The methods in this file change a workload's sizes after the plan has found a fault in them. Sizes holds the new
+// requests and limits of every workload. Each of its methods here records a constraint on a workload and sizes it
+// again, and why is the reason that users see.
 
 // CoverPeak raises a workload's requests for a resource to its peak use, so that the workload does not depend on what
 // other pods leave unused. It reports whether the pod's request rose.
@@ -33,9 +35,9 @@ func (s *Sizes) Withdraw(why string, workloads ...*cluster.Workload) (withdrawn 
 	return withdrawn
 }
 
-// LowerMemoryLimit lowers a workload's memory limits towards its usage, to protect the other pods on its nodes. The change is
-// kept only if no request changes and enough accepts the pod's new limit, in bytes. LowerMemoryLimit reports whether it was
-// kept.
+// LowerMemoryLimit lowers a workload's memory limits towards its usage, to protect the other pods on its nodes. The
+// change is kept only if no request changes, and if the function enough returns true for the pod's new limit in bytes.
+// LowerMemoryLimit reports whether it was kept.
 func (s *Sizes) LowerMemoryLimit(workload *cluster.Workload, why string, enough func(limit int64) bool) bool {
 	w := s.Workloads[workload.Index]
 	before := w.After

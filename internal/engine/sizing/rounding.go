@@ -6,6 +6,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file rounds requests and limits, which are in millicores or bytes. The receiver, a proposal, is the working
+// state for one resource of one container: request and limit are its unrounded values, and Request and Limit are the
+// result.
+
 // finalize sets Request and Limit by rounding. It keeps today's values where a change is too small to be worth a rollout.
 func (p *proposal) finalize() {
 	p.request = max(p.request, float64(minRequest(p.r)))

@@ -8,7 +8,7 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// longestPeriod returns the longest wait between a schedule's coming runs.
+// longestPeriod returns the longest wait between two runs of a CronJob's schedule, over the coming year.
 func longestPeriod(spec string, now time.Time) (time.Duration, error) {
 	schedule, err := parseSchedule(spec)
 	if err != nil {
@@ -19,7 +19,7 @@ func longestPeriod(spec string, now time.Time) (time.Duration, error) {
 	if run.IsZero() {
 		return 0, fmt.Errorf("schedule %q never runs", spec)
 	}
-	// After each run, skip to the next hour's: waits within an hour never matter.
+	// Runs that come within an hour of the last one are skipped, because waits that short never matter.
 	for end := run.AddDate(1, 0, 0); run.Before(end); {
 		from := run.Add(time.Hour - time.Second)
 		next := schedule.Next(from)

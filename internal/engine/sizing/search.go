@@ -10,7 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
-// marginSearch tries every allowed request margin for one resource against a backtest's replayed load, and picks one.
+// marginSearch tries every allowed request margin for one resource against a backtest's replayed load, and picks one. A
+// margin turns a container's usage into a request. It picks a level of usage, and multiplies it by a factor. The
+// backtest holds simulated nodes, each with its pods' summed use at every step, or sampling interval, of the history.
 type marginSearch struct {
 	*backtest
 	resource cluster.Resource
@@ -35,8 +37,9 @@ type trial struct {
 	clusterTotal float64
 }
 
-// run returns the widest margin that passes and is within the caution of the cheapest one that passes.
-// If none passes, it returns the widest allowed. The report is nil if no container takes part for the resource.
+// run returns the widest margin that passes, and that needs at most the share caution more nodes than the cheapest one
+// that passes. A margin passes if it overloads nodes no more often than is tolerated. If none passes, it returns the
+// widest allowed. The report is nil if no container takes part for the resource.
 func (s *marginSearch) run() (Margin, *v1alpha1.Margin) {
 	chosen := s.try(s.allowed.widest)
 	if chosen.requested == 0 {

@@ -10,11 +10,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Sizes holds the recommendation for every workload of a cluster.
+// Sizes holds the recommended requests and limits for every workload of a cluster.
 type Sizes struct {
 	// Workloads is indexed like Cluster.Workloads.
 	Workloads []*Workload
-	// Backtest reports how the margins were fitted. It is nil if no backtest ran.
+	// Backtest reports how the margins, which say how far above its usage a container is sized, were fitted to the
+	// usage history. It is nil if they were not fitted.
 	Backtest *v1alpha1.Backtest
 
 	// recommender sizes a workload again when a quota or the plan adds a constraint.
@@ -39,8 +40,9 @@ func Choose(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sizes, error
 	return s, nil
 }
 
-// ReservedFor returns the shape that the plan keeps room for, for one pod. It is normally the pod's new shape. A pod
-// that may not be restarted also keeps room for today's requests, where those are larger.
+// ReservedFor returns the shape, meaning the containers and their resources, that the plan keeps room for, for one pod.
+// It is normally the pod's new shape. A pod that may not be restarted also keeps room for today's requests, where those
+// are larger.
 func (s *Sizes) ReservedFor(pod *cluster.Pod) *cluster.Shape {
 	w := s.Workloads[pod.Workload.Index]
 	if !w.Changed() || (w.RolloutBlocker == "" && disruption.RestartBlocker(s.recommender.Policy, pod) == "") {
@@ -58,8 +60,8 @@ func (s *Sizes) ReservedFor(pod *cluster.Pod) *cluster.Shape {
 	return pod.Shape.Resized(larger)
 }
 
-// Load returns a shape's requests, plus the expected use above them of each container whose size was held at today's
-// values. Such a container may be requesting too little.
+// Load returns a shape's requests, plus the expected use above them of each container whose request was decided by a
+// constraint and not by its usage. Such a container may be requesting too little.
 func (s *Sizes) Load(workload *cluster.Workload, shape *cluster.Shape) cluster.Amounts {
 	w := s.Workloads[workload.Index]
 	load := shape.Requests
@@ -73,8 +75,8 @@ func (s *Sizes) Load(workload *cluster.Workload, shape *cluster.Shape) cluster.A
 			if sized >= 0 && !w.Containers[sized].Values[r].setByConstraint {
 				continue
 			}
-			// Memory counts at its peak: no backtest has shown that other pods leave room for it, and a shortage
-			// kills.
+			// Memory counts at its peak: no replay of the history has shown that other pods leave room for it, and a
+			// shortage kills.
 			level := profile.Current[r].High
 			if r == cluster.Memory {
 				level = profile.Current[r].Peak

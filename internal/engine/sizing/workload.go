@@ -16,12 +16,12 @@ type Workload struct {
 	Classification
 	// Containers is in the order of the workload's Shape.
 	Containers []*Container
-	// After is the shape of a pod made after the plan.
+	// After holds the containers and resources of a pod made after the plan. Shape holds today's.
 	After *cluster.Shape
 	// HPAPercents holds the new utilization of each of the workload's HPA Targets, in the same order.
 	HPAPercents []int32
-	// GuaranteeCost is how much more a critical workload's pod requests than it would in its inferred class. It is
-	// nil for the other classes.
+	// GuaranteeCost is how much more the pod of a workload of the class critical, which is made Guaranteed, requests
+	// than it would without that class. It is nil for the other classes.
 	GuaranteeCost *cluster.Amounts
 
 	// RolloutBlocker is why the pods must not be replaced, or "". New sizes then wait for the workload's next
@@ -38,7 +38,8 @@ type Workload struct {
 	confined string
 	// smallestNode is the allocatable of the smallest node that the workload runs on.
 	smallestNode cluster.Amounts
-	// ceilings holds back the raises that a quota or the cluster has no room for.
+	// ceilings limits how far requests and limits may rise above today's, where a quota or the cluster has no room for
+	// more.
 	ceilings [cluster.Resources]ceiling
 	// frozen is why the workload must keep today's sizes, or "".
 	frozen string
@@ -108,7 +109,7 @@ func (w *Workload) resized(today *cluster.Shape) *cluster.Shape {
 // Container is the recommendation for one container. The embedded Container has today's size.
 type Container struct {
 	*cluster.Container
-	// Profile is nil if the container has no history.
+	// Profile summarises the container's usage history. It is nil if the container has none.
 	Profile *usage.Profile
 	// Values holds the new request and limit of each resource.
 	Values [cluster.Resources]Value
@@ -125,7 +126,7 @@ func (c *Container) After() cluster.Size {
 	return size
 }
 
-// Reason returns the container's steps as one line.
+// Reason returns the explanation of the container's new values as one line.
 func (c *Container) Reason() string {
 	cpu, memory := c.Values[cluster.CPU].Steps, c.Values[cluster.Memory].Steps
 	if slices.Equal(cpu, memory) {
@@ -161,7 +162,7 @@ type Value struct {
 	leastLimit int64
 	// setByConstraint is set if a constraint, and not the usage, decided the request. The request may then be too low.
 	setByConstraint bool
-	// Quota names the ResourceQuota that holds a raise back, if one does.
+	// Quota names the ResourceQuota that keeps the values from rising further, if one does.
 	Quota string
 }
 

@@ -6,6 +6,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file finds what each container uses while the whole cluster is at its busiest. The receiver, a survey, reads the
+// usage history into one profile, or summary, for each container of a workload. A step is one sampling interval, and a
+// block is a run of steps. The window is the part of the history that is summarised, and its early part is the first
+// two thirds.
+
 // busiestShare is the share of steps in which the cluster counts as at its busiest.
 const busiestShare = 0.05
 
@@ -51,7 +56,8 @@ func (b *busySteps) resourcesIn(first, steps int) (resources []cluster.Resource)
 	return resources
 }
 
-// findBusyUse is the second pass. It sets Levels.Busy of every profile, and reads only the blocks that have a busy step.
+// findBusyUse is the survey's second pass over the history. It sets Levels.Busy of every profile, and reads only the
+// blocks that have a busy step.
 func (s *survey) findBusyUse(busy busySteps) error {
 	early := make([][cluster.Resources]busyMean, len(s.profiles))
 	all := make([][cluster.Resources]busyMean, len(s.profiles))

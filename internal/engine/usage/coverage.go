@@ -5,6 +5,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file works out how much of the cluster the usage history describes. Usage is that history, matched to today's
+// workloads, and a survey holds what was counted while it was read. A series is the samples of one container of one
+// pod, and the window is the part of the history that is summarised.
+
 // Unmeasured returns the summed requests of a pod's long-running containers that have no history. It also reports, for
 // each resource, whether any of them has a history. If none has, the request is the whole pod's.
 func (u *Usage) Unmeasured(pod *cluster.Pod, shape *cluster.Shape) (requests cluster.Amounts, measured [cluster.Resources]bool) {
@@ -86,7 +90,8 @@ func (u *Usage) findCoverage(s *survey) {
 	u.findUnread(s)
 }
 
-// findUnread sets Unread.
+// findUnread sets UnlistedPod to the first pod that still runs at the end of the history, in a namespace of which no
+// object was read.
 func (u *Usage) findUnread(s *survey) {
 	hasPods := map[string]bool{}
 	for _, pod := range u.cluster.Pods {

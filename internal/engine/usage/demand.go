@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file counts how many pods each workload had over the usage history, so that a plan keeps room for the pods that
+// do not run now. A step is one sampling interval. A Profile summarises one container of a workload, and a survey reads
+// the history to fill in the profiles.
+
 // longestOverlap is how long a pod may run beside its replacement before the two count as separate demand.
 const longestOverlap = 15 * time.Minute
 
@@ -22,9 +26,11 @@ type Demand struct {
 	Base int
 	// Extra is the number of pods beyond Base.
 	Extra Timeline
-	// Replica is a model of the extra pods. If none of the workload's pods has a node now, it has the platform that the history shows.
+	// Replica is a model of the extra pods. If none of the workload's pods has a node now, it has the OS, architecture
+	// and capacity type of the nodes that its earlier pods ran on.
 	Replica *cluster.Pod
-	// Use is what each pod of a Past workload uses.
+	// Use is the mean CPU and the peak memory of each pod. It is set only for a workload that stands for pods which
+	// only the history has.
 	Use cluster.Amounts
 }
 
@@ -36,7 +42,7 @@ func (u *Usage) DemandOf(w *cluster.Workload) *Demand {
 	return u.demands[w]
 }
 
-// basePods returns Demand.Base.
+// basePods returns the number of a workload's pods that are taken to run at all times, which is Demand.Base.
 func basePods(w *cluster.Workload) int {
 	if w.Transient() {
 		return 0

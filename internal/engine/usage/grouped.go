@@ -7,6 +7,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file groups the rows of a usage history by profile, which is the summary of one container of a workload. A pass
+// is one reading of a range of steps, or sampling intervals. It receives pages, and a page has one row of samples for
+// each container of each pod, over a run of steps.
+
 // groupedBlock is the part of a page that lies within a pass, with the page's rows grouped by profile.
 type groupedBlock struct {
 	// The block covers the steps in [First, First+Len).

@@ -5,6 +5,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file computes what a pod counts for in two ratios of a node pool. The headroom ratio is allocatable over the
+// pods' summed P99 use, with a safety factor. The other is summed limits over allocatable. Usage is the summarised
+// usage history, and a shape is a pod's containers and their resources.
+
 // HeadroomMargin returns the factor by which each pod's P99 use is multiplied in the headroom ratio.
 func HeadroomMargin(r cluster.Resource) float64 {
 	if r == cluster.CPU {

@@ -47,7 +47,8 @@ func (h *Histogram) Add(v float32) {
 	h.counts[bucket-h.first]++
 }
 
-// addAll is Add for each sample of a column. It counts the samples of existing buckets in local variables, which is faster.
+// addAll is Add for each value of a slice, except the NaNs that stand for missing samples. It counts the samples of
+// existing buckets in local variables, which is faster.
 func (h *Histogram) addAll(column []float32) {
 	first := h.first
 	counts := h.counts
@@ -72,7 +73,7 @@ func (h *Histogram) addAll(column []float32) {
 
 // extend grows counts so that it includes a bucket.
 func (h *Histogram) extend(bucket uint32) {
-	const slack = 16 // extra buckets at the low end, where growing has to copy
+	const slack = 16 // This many extra buckets are added at the low end, where growing has to copy.
 	switch {
 	case len(h.counts) == 0:
 		h.first = bucket

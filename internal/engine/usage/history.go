@@ -24,7 +24,7 @@ type History interface {
 	Scan(from, to int, visit func(Block)) error
 }
 
-// Grid is a run of equal steps. A sample covers the step that ends at its time.
+// Grid is a run of equal steps. A step is one sampling interval. A sample covers the step that ends at its time.
 type Grid struct {
 	// Start is the time of step 0.
 	Start time.Time
@@ -57,7 +57,8 @@ type Series struct {
 	// Requests and GPUs are the most that the container requested. They are zero if that is unknown.
 	Requests cluster.Amounts
 	GPUs     int64
-	// Kills is empty if the source does not say whether it records OOM kills.
+	// Kills says whether the source of the metrics records the container's OOM kills. It is empty if the source does
+	// not say.
 	Kills KillRecord
 }
 
@@ -81,7 +82,8 @@ func (k KillRecord) With(other KillRecord) KillRecord {
 	return order[max(0, slices.Index(order, k), slices.Index(order, other))]
 }
 
-// MaxSeries is the most that a history may have: as many as 300,000 containers that are replaced every day for a month.
+// MaxSeries is the most series that a history may have: as many as 300,000 containers that are replaced every day for a
+// month.
 const MaxSeries = 10_000_000
 
 // CompareSeries orders series by name.
@@ -98,7 +100,8 @@ type Block struct {
 	Rows []Row
 }
 
-// Row is one series' part of a block. Each column has a value for every step, or a Gap.
+// Row is one series' part of a block. Each of its slices is a column, which has a value for every step. A step with no
+// sample has NaN, which is called a gap.
 type Row struct {
 	// Series is a position in History.Series.
 	Series int
@@ -120,7 +123,7 @@ func (r *Row) crop(first, steps int) {
 	}
 }
 
-// Batch is a stretch of history with its own list of series, as a source delivers it.
+// Batch is a stretch of history with its own list of series, as a source of metrics delivers it.
 type Batch struct {
 	Grid Grid
 	// Rows refers to Series by position, and spans the whole grid.

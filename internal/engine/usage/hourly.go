@@ -6,6 +6,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file reduces a container's usage history to one mean for each hour, in which lasting changes of level are later
+// looked for. A step is one sampling interval, and a series is the samples of one container of one pod. A column is a
+// slice with a sample for each step, and a Gap is the NaN that stands for no sample.
+
 const (
 	hoursPerDay  = 24
 	hoursPerWeek = 7 * hoursPerDay

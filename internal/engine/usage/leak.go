@@ -6,6 +6,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file detects memory leaks in a usage history. A Profile summarises one container of a workload, over all its
+// pods. A step is one sampling interval, and a column is a slice with a sample for each step, or NaN for a gap.
+
 // Leak describes memory that grows steadily and does not level off.
 type Leak struct {
 	BytesPerDay float64
@@ -26,7 +29,8 @@ const (
 	// stillRising is the share of a ramp that must have passed at its last new high. It rules out memory that levels off.
 	stillRising = 0.75
 
-	// minRamp is the least length of a ramp that counts. A shorter one may be a morning's traffic or a garbage collector's cycle.
+	// minRamp is the least length of a ramp that counts. A shorter one may be a morning's traffic or a garbage
+	// collector's cycle.
 	minRamp = 12 * time.Hour
 	// minKilledRamp replaces minRamp for a container that has had OOM kills.
 	minKilledRamp = 30 * time.Minute
@@ -152,7 +156,7 @@ func (s *memoryTrend) rise() (slope float64, rising bool) {
 // findLeak returns the profile's leak, or nil. It first looks for ramps that fill most of the pods' lives. It then
 // looks for a daily minimum that keeps rising, which shows a leak under a daily cycle, or a leak that a recent release brought.
 func (p *Profile) findLeak(grid Grid) *Leak {
-	const most = 0.6 // the share of the samples that must be in ramps
+	const most = 0.6 // This share of the samples must be in ramps.
 	r := &p.growth
 	perDay := grid.StepsIn(day)
 	if r.ongoing || r.long > most*r.samples || (p.OOMKills > 0 && r.short > most*r.samples) {

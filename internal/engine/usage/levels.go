@@ -1,7 +1,7 @@
 package usage
 
-// Levels summarises a container's use of one resource over a stretch of history.
-// A step is one sampling interval of that history.
+// Levels summarises a container's use of one resource over a stretch of history, in millicores or bytes. A step is one
+// sampling interval of that history.
 //
 // CPU is pooled over the replicas. Memory is that of the fullest replica at
 // each step, since one size has to hold every one of them.
@@ -20,7 +20,8 @@ type Levels struct {
 // levelStats accumulates the Levels of one resource.
 type levelStats struct {
 	histogram Histogram
-	// steps counts the steps that have a sample, and sum adds up their levels.
+	// steps counts the steps that have a sample, and sum adds up their levels. A step's level is the replicas' mean
+	// CPU, or their highest memory.
 	steps int
 	sum   float64
 	// hour is the mean of the last hour, and bestHour is the highest that mean has been.
@@ -28,7 +29,8 @@ type levelStats struct {
 	bestHour float64
 }
 
-// levels returns the Levels so far, with Busy set to the overall mean. Levels.setBusy later gives Busy and High their final values.
+// levels returns the Levels so far, with Busy set to the overall mean. Levels.setBusy later gives Busy and High their
+// final values.
 func (m *levelStats) levels() Levels {
 	if m.steps == 0 {
 		return Levels{}

@@ -8,6 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file matches each series of a usage history, which is the samples of one container of one pod, to a container of
+// one of today's workloads. All the series of that container share one Profile, which summarises them. Usage holds the
+// history and the profiles.
+
 // origin is where a series belongs in today's cluster.
 type origin struct {
 	// profile indexes Usage.profiles, and is -1 if the series matches no container.
@@ -18,9 +22,10 @@ type origin struct {
 	runs bool
 	// current is whether runs is true, and the pod is live and on a known node.
 	current bool
-	// podIndex is pod.Index. It is copied here because it is read for every block.
+	// podIndex is pod.Index. It is copied here because it is read for every block of the history.
 	podIndex int32
-	// node is the node that a former pod ran on. It is nil if that was not recorded, or if the node is gone.
+	// node is the node that the pod ran on, and matters only once the pod is gone or has finished. It is nil if that
+	// was not recorded, or if the node is gone.
 	node *cluster.Node
 }
 

@@ -1,7 +1,9 @@
 package usage
 
-// A block of a large cluster is far larger than a CPU's cache, and one workload's part of it is not.
-// So a pass receives each block as a Page, and unpacks each row only when it is about to read that row.
+// A usage history is read in blocks. A block covers a run of steps, or sampling intervals, and has a row for each
+// series, which is one container of one pod. A row has a column of samples for each metric, with NaN for a gap. A block
+// of a large cluster is far larger than a CPU's cache, and one workload's part of it is not. So a pass receives each
+// block as a Page, and unpacks each row only when it is about to read that row.
 
 // Page is a block whose rows may still be in their stored form. It is valid only while it is being visited.
 type Page struct {

@@ -10,7 +10,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Past is the usage that matches no workload. Most of it is from pods that had no owner, such as CI builds, and from deleted Jobs.
+// This file turns the usage of pods that belong to none of today's workloads into made-up workloads, so that a plan
+// keeps room for such pods. The survey reads the usage history. A series is the samples of one container of one pod,
+// and a step is one sampling interval.
+
+// Past is the usage that matches no workload. Most of it is from pods that had no owner, such as CI builds, and from
+// deleted Jobs.
 type Past struct {
 	// Demands has one workload for each group of similar pods. Their indexes follow those of the cluster's workloads.
 	Demands []*Demand
@@ -18,7 +23,8 @@ type Past struct {
 	Pods, Unsized int
 	// Unexplained is the highest summed use of the series that have neither a workload nor known requests.
 	Unexplained [cluster.Resources]float64
-	// Dedicated gives, for each dedicated node on which such a pod ran, the name of the first one.
+	// Dedicated gives, for each node with a GPU or its node group's taint, the name of the first such pod that ran on
+	// it and requested no GPU.
 	Dedicated map[*cluster.Node]string
 	// Unlocated names the first pod whose requests and node are both unknown, or is "".
 	Unlocated string
@@ -53,7 +59,8 @@ func (u *Usage) noteUnmatched(index int, s Series, w *cluster.Workload, podRuns 
 	}
 }
 
-// observeUnmatched records a row of a series that matches no profile. The row starts at the step first.
+// observeUnmatched records a row of a series that matches no container of a workload. A row is the series' samples for
+// a run of steps. It starts at the step first.
 func (s *survey) observeUnmatched(row *Row, first int) {
 	series := s.unmatched[row.Series]
 	if series == nil {

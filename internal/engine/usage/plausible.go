@@ -9,11 +9,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// staleAfter is how long before the objects were read a history may end, and still describe them.
+// This file finds usage that must not be used for sizing, because it is too old or in the wrong unit. Usage is the
+// summarised usage history, and a Profile is its summary of one container of a workload.
+
+// staleAfter is the longest time between the end of a history and the reading of the cluster's objects. An older
+// history does not describe them.
 const staleAfter = 14 * day
 
-// Implausible returns why a container's use of a resource cannot be what it uses today, or "".
-// A column in the wrong unit is the usual cause.
+// Implausible returns why a container's use of a resource cannot be what it uses today, or "". A metric in the wrong
+// unit is the usual cause.
 func (u *Usage) Implausible(p *Profile, r cluster.Resource) string {
 	const (
 		leastWorkingSet = 64 << 10 // bytes

@@ -16,16 +16,19 @@ const (
 	HeavyThrottling = 0.25
 )
 
-// Profile is the history of one container of a workload, over all the pods that ran it.
+// Profile summarises the usage history of one container of a workload, over all the pods that ran it. CPU is in
+// millicores and memory in bytes. The window is the part of the history that is summarised, and a step is one sampling
+// interval.
 type Profile struct {
 	Workload  *cluster.Workload
 	Container string
 
-	// All covers the window, and Early covers only the part of the window that a backtest fits on.
+	// All covers the window. Early covers only its first two thirds, so that sizes which are fitted on those can be
+	// tested on the rest.
 	All, Early [cluster.Resources]Levels
 	// Current is what the container is sized on. It is All, unless the level has shifted or the replicas are unequal.
 	Current [cluster.Resources]Levels
-	// Shifts holds the change of level that is in force, if there is one.
+	// Shifts holds the lasting rise or fall in use that is in force, if there is one.
 	Shifts [cluster.Resources]*Shift
 	// Uneven is whether the busiest replica uses far more CPU than the others, as a leader does.
 	Uneven bool
@@ -39,7 +42,8 @@ type Profile struct {
 	PeakRSS int64
 	// StartupCPU is the highest use in any pod's first minutes.
 	StartupCPU float64
-	// StartupWork is the most CPU that a pod used in its first minutes, in millicore-seconds. It is 0 if no pod was seen to start.
+	// StartupWork is the most CPU that a pod used in its first minutes, in millicore-seconds. It is 0 if no pod was
+	// seen to start.
 	StartupWork float64
 	// KillsUnknown is whether a pod that is gone ran the container while OOM kills were not recorded.
 	KillsUnknown bool
@@ -59,7 +63,8 @@ type Profile struct {
 	// Days divides the window into 24-hour periods, oldest first. The last one ends with the window.
 	Days []Day
 
-	// wrongUnit is whether this container's memory, like most other containers', seems to be given in KiB or MiB instead of bytes.
+	// wrongUnit is whether this container's memory, like most other containers', seems to be given in KiB or MiB
+	// instead of bytes.
 	wrongUnit bool
 	// stale says why the container's samples are too old to use, or is "".
 	stale string
@@ -67,16 +72,17 @@ type Profile struct {
 	// index is the profile's position in Usage.profiles.
 	index      int
 	levelStats [cluster.Resources]levelStats
-	// hourly is freed when the survey ends.
+	// hourly holds the busiest replica's mean use in each hour. It is freed once the history has been read.
 	hourly [cluster.Resources]hourly
 	// memoryHour is the fullest replica's memory in the hour that is being read.
 	memoryHour partialHour
-	// basePods is Demand.Base, and extraPods counts the pods beyond that number at each step.
+	// basePods is the number of pods that are taken to run at all times, and extraPods counts the pods beyond that
+	// number at each step.
 	basePods  int32
 	extraPods timelineBuilder
 	// growth summarises the trends of the pods' memory.
 	growth growth
-	// coupling sums the moments of each pod's memory against its own CPU.
+	// coupling holds the sums for a regression of each pod's memory on its own CPU use.
 	coupling moments
 }
 
@@ -107,7 +113,8 @@ type Day struct {
 	Steps [cluster.Resources]int
 	Peak  [cluster.Resources]float64
 
-	// sum adds up the level of each step, and floor is the lowest level of memory.
+	// sum adds up the level of each step, and floor is the lowest level of memory. A step's level is the replicas' mean
+	// CPU, or their highest memory.
 	sum   [cluster.Resources]float64
 	floor float64
 }

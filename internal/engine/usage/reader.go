@@ -6,11 +6,18 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file maps a usage history, in which pods come and go, onto the pods that exist today. The history is read in
+// blocks of consecutive steps, or sampling intervals. A row is the samples of one container of one recorded pod in a
+// block. It has a column for each metric, with NaN for a gap. A pod series is such samples once they are assigned to
+// one of today's pods, and a profile stands for one container of a workload.
+
 // Reader assigns the rows of one block to today's pods, and returns them as pod series. It is for one goroutine.
 type Reader struct {
 	usage *Usage
 	block *groupedBlock
-	fill  Fill
+	// fill says how a pod's gaps are filled. AsRecorded uses each recorded sample once, so that sums are what really
+	// happened. FromSiblings copies samples from other pods of the workload.
+	fill Fill
 	// slots lists, for each profile, the pods of today that run its container.
 	slots [][]ReplicaSlot
 	// wanted marks, by pod index, the pods whose pod series are needed. If it is nil, all are.
@@ -55,8 +62,9 @@ func (r *Reader) reset() {
 	r.columns.Reset()
 }
 
-// Read returns the pod series of some profiles. It also returns ContainerTotals for each profile that has samples from a pod
-// which no longer runs on a known node, or for every profile if allCrowds is set. Both are valid until the next call.
+// Read returns the pod series of some profiles. It also returns ContainerTotals for each profile that has samples from
+// a pod which no longer runs on a known node, or for every profile if allCrowds is set. ContainerTotals add up all the
+// pods that ran the container. Both are valid until the next call.
 func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]PodSeries, []ContainerTotals) {
 	r.reset()
 	for len(r.totals) < len(profiles) {
@@ -76,7 +84,7 @@ func (r *Reader) Read(profiles []*Profile, allCrowds bool) ([]PodSeries, []Conta
 	return r.podSeries, r.containerTotals
 }
 
-// originAt returns the origin of the row at a position in the block's page.
+// originAt returns the pod, node and profile that the row at a position in the block belongs to.
 func (r *Reader) originAt(position int32) *origin {
 	return &r.usage.origins[r.block.page.Series[position]]
 }
@@ -86,7 +94,8 @@ func (r *Reader) hasFormerPod(profile int) bool {
 	return slices.ContainsFunc(r.block.positionsOf(profile), func(position int32) bool { return !r.originAt(position).current })
 }
 
-// appendPodSeries appends the pod series of a profile's pods to the results. If totals is not nil, it adds the profile's rows to them.
+// appendPodSeries appends the pod series of a profile's pods to the results. If totals is not nil, it adds the
+// profile's rows to them.
 func (r *Reader) appendPodSeries(profile int, totals *[cluster.Resources]stepTotals) {
 	r.ownRows = r.ownRows[:0]
 	if r.rowsMatchSlots(profile) {

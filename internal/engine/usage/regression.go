@@ -12,7 +12,8 @@ func (r *regression) add(x, y float64) {
 	r.yy += y * y
 }
 
-// addPairs adds the steps at which both columns have a sample. The sums are copied so that they stay in registers.
+// addPairs adds a point for each position at which neither slice has NaN, which stands for a missing sample. The sums
+// are copied so that they stay in registers.
 func (r *regression) addPairs(xs, ys []float32) {
 	n := r.n
 	sx := r.x

@@ -7,7 +7,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// renames finds the containers that a release has renamed.
+// renames finds the containers that a release has renamed. Their usage history is then kept under the new name. A
+// Series names one container of one pod in that history.
 type renames struct {
 	series []Series
 	// containers lists the container names of each pod in the history. It is built when it is first needed.

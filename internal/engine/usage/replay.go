@@ -8,20 +8,26 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// PodSeries is one container's use during a block, assigned to one of today's pods. Pods come and go, so a pod series may combine
-// the samples of several pods of one workload.
+// This file replays a usage history on today's pods. The history is read in blocks of consecutive steps, and a step is
+// one sampling interval. The window is the part of the history that is summarised, and a Profile is the summary of one
+// container of a workload.
+
+// PodSeries is one container's use during a block, assigned to one of today's pods. Pods come and go, so a pod series
+// may combine the samples of several pods of one workload.
 type PodSeries struct {
 	ReplicaSlot
 	// Profile is nil for use that belongs to no container of today's workloads.
 	Profile *Profile
-	Use     [cluster.Resources][]float32
+	// Use holds millicores and bytes for each step of the block, with NaN where there is no sample.
+	Use [cluster.Resources][]float32
 	// Throttled and OOMKills are the pod's own, or nil. They are never taken from other pods, which may have had other limits.
 	Throttled, OOMKills []float32
 }
 
 // ReplicaSlot says which container of which pod a pod series is assigned to.
 type ReplicaSlot struct {
-	// Pod is nil for use that none of today's pods can stand for. Node is then where the use happened, or nil if that is unknown.
+	// Pod is nil for use that none of today's pods can stand for. Node is then where the use happened, or nil if that
+	// is unknown.
 	Pod  *cluster.Pod
 	Node *cluster.Node
 	// PodIndex is Pod.Index, and Container is the container's position in Pod.Shape.Containers.
@@ -45,11 +51,11 @@ const (
 
 // ReplayVisitor receives blocks of a replay, in order of time.
 type ReplayVisitor struct {
-	// Add receives pod series that start at the step first, and that are valid only during the call. All the pod series of one call
-	// have the same Profile. For each block, one call has all of a profile's pod series that have a Pod.
+	// Add receives pod series that start at the step first, and that are valid only during the call. All the pod series
+	// of one call have the same Profile. For each block, one call has all of a profile's pod series that have a Pod.
 	Add func(first int, podSeries []PodSeries)
-	// Wanted marks, by pod index, the pods whose pod series Add needs. Add may receive other pods' pod series too. If Wanted is nil,
-	// all are needed.
+	// Wanted marks, by pod index, the pods whose pod series Add needs. Add may receive other pods' pod series too. If
+	// Wanted is nil, all are needed.
 	Wanted []bool
 	// Flush is called at the end of each block. It may be nil.
 	Flush func()
@@ -89,7 +95,8 @@ func (p ReplayVisitor) play(r *Reader) {
 	}
 }
 
-// ContainerTotals is the total use, during a block, of all the pods that ran one container of a workload, including pods that are gone.
+// ContainerTotals is the total use, during a block, of all the pods that ran one container of a workload, including
+// pods that are gone.
 type ContainerTotals struct {
 	Profile *Profile
 	// These are indexed by step. Pods counts the pods with a sample, CPU is their sum in millicores, and Memory is their

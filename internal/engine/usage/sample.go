@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// A column is a slice of samples of one metric, with one value for each step, or sampling interval, of a usage history.
+// A step with no sample is a gap, and holds NaN.
+
 // Gaps returns a column with no samples.
 func Gaps(steps int) []float32 { return slices.Repeat([]float32{Gap()}, steps) }
 

@@ -7,6 +7,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file has the first pass of a survey, which reads a usage history into one profile, or summary, for each
+// container of a workload. The history comes in blocks of consecutive steps, or sampling intervals. A series is the
+// samples of one container of one pod, and a row is its part of a block. The window is the part of the history that is
+// summarised.
+
 // shard is one goroutine's part of a survey: a range of the profiles. No two shards write to the same profile or series.
 type shard struct {
 	*survey
@@ -68,7 +73,8 @@ func (s *shard) observeAll(block *groupedBlock) {
 	}
 }
 
-// observePresence records the steps at which a series has any sample, and its latest memory use. The row starts at the step first.
+// observePresence records the steps at which a series has any sample, and its latest memory use. The row starts at the
+// step first.
 func (s *shard) observePresence(row *Row, first int) {
 	stats := &s.stats[row.Series]
 	memory := row.Use[cluster.Memory]
@@ -191,7 +197,7 @@ func (s *shard) observeDay(p *Profile, d *Day, r cluster.Resource, first, from, 
 		p.hourly[r].addAll(&p.memoryHour, s.calendar.hourOf[first+from:], levels)
 		stats.histogram.addAll(levels)
 		d.lowerFloor(levels)
-		if steps > 0 && first+from >= s.Split { // No block crosses Split.
+		if steps > 0 && first+from >= s.Split { // No block crosses Split, where the window's early part ends.
 			raise(&p.LatePeak, float64(peak))
 		}
 	}

@@ -8,6 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file finds lasting changes in a container's use, from its hourly means, so that the container is sized for the
+// level that it has now. A Profile summarises one container of a workload. A step is one sampling interval, and a Gap
+// is the NaN that stands for an hour with no sample.
+
 // Shift is a lasting change in a container's level of use, as after a release.
 type Shift struct {
 	Time time.Time
@@ -45,6 +49,7 @@ func leastChange(r cluster.Resource) float64 {
 // levelSeries is one resource of one container, hour by hour.
 type levelSeries struct {
 	*calendar
+	// means holds the mean use of the busiest replica in each hour, in millicores or bytes.
 	means []float32
 	// busy counts, for each hour, the steps in which the whole cluster was at its busiest.
 	busy []float64
@@ -52,7 +57,9 @@ type levelSeries struct {
 	least float64
 }
 
-// findCurrentLevels sets Current for a resource. If that differs from All, it also sets Shifts or Uneven.
+// findCurrentLevels sets Current, the usage that the container is sized on, for a resource. It starts from All, the
+// usage over the whole summarised history. It sets Shifts if the level has changed, and Uneven if one replica uses far
+// more CPU than the mean.
 func (p *Profile) findCurrentLevels(r cluster.Resource, series levelSeries) {
 	all := p.All[r]
 	p.Current[r] = all

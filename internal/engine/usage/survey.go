@@ -8,10 +8,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// In this file a profile is the summary of one container of a workload, and a series is the samples of one container of
+// one pod. A step is one sampling interval, and a block is a run of steps. The window is the part of the history that
+// is summarised, and its early part is the first two thirds.
+
 // survey makes the two passes over a history that fill in the profiles. The first pass finds each container's own
 // levels, and the cluster's total at every step. The second finds what each container uses while that total is highest.
 type survey struct {
 	*Usage
+	// shards divide the profiles among goroutines.
 	shards []*shard
 	// stats is indexed by series.
 	stats []seriesStats
@@ -19,7 +24,7 @@ type survey struct {
 	startupSteps int
 	// totals is the summed use of all profiles at each step.
 	totals [cluster.Resources][]float64
-	// unexplained is the summed use, at each step, of the series that count in Past.Unexplained.
+	// unexplained is the summed use, at each step, of the series that have neither a workload nor known requests.
 	unexplained [cluster.Resources][]float64
 	calendar    *calendar
 }
@@ -37,7 +42,7 @@ type seriesStats struct {
 	cpuHour partialHour
 	// startupCPU is the sum of the CPU samples of the first startupSteps steps, in millicores.
 	startupCPU float64
-	// hasKills is whether the series has a column of OOM kills.
+	// hasKills is whether the history has counts of OOM kills for the series.
 	hasKills bool
 }
 
@@ -204,7 +209,8 @@ func (s *survey) showsStart(stats *seriesStats, pod *cluster.Pod) bool {
 	return pod == nil || pod.Started.IsZero() || pod.Started.After(s.Grid.Time(stats.first-1).Add(-startupDuration))
 }
 
-// findCurrentLevels sets Current of every profile from its hourly means, and then frees the means.
+// findCurrentLevels sets the usage that each profile's container is sized on, from its hourly means, and then frees the
+// means.
 func (s *survey) findCurrentLevels(busySteps [cluster.Resources][]bool) {
 	for r := range cluster.Resources {
 		busy := make([]float64, max(0, s.calendar.hours))
@@ -223,8 +229,8 @@ func (s *survey) findCurrentLevels(busySteps [cluster.Resources][]bool) {
 	}
 }
 
-// findKillRecords works out for which containers an OOM kill would have gone unseen. If the source does not say
-// whether it records kills, a column of kills for any container is taken to mean that it records them for all.
+// findKillRecords works out for which containers an OOM kill would have gone unseen. If the source does not say whether
+// it records kills, a count of kills for any container is taken to mean that it records them for all.
 func (s *survey) findKillRecords() {
 	anyColumn := slices.ContainsFunc(s.stats, func(stats seriesStats) bool { return stats.hasKills })
 	for i, series := range s.history.Series() {

@@ -1,6 +1,6 @@
 package usage
 
-// Table is a History that is held whole in memory.
+// Table is a History, which is the usage samples of many containers on one grid of time, that is held whole in memory.
 type Table struct {
 	grid   Grid
 	series []Series
@@ -10,7 +10,8 @@ type Table struct {
 // NewTable returns a table with no series.
 func NewTable(grid Grid) *Table { return &Table{grid: grid} }
 
-// Add appends a series whose columns span the whole grid.
+// Add appends one container of one pod. Each slice in columns must have a value for every step of the grid, unless it
+// is nil.
 func (t *Table) Add(series Series, columns Row) {
 	columns.Series = len(t.series)
 	t.series = append(t.series, series)

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Timeline is a number of pods at each step of a history. It lists the steps at
-// which the number changes, in order. Before the first of them the number is zero.
+// Timeline is a number of pods at each step, or sampling interval, of a usage history. It lists the steps at which the
+// number changes, in order. Before the first of them the number is zero.
 type Timeline []Count
 
 // Count is the number of pods from one step on.

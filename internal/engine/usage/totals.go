@@ -7,7 +7,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// stepTotals adds up one resource over the replicas of a container. Each slice is indexed by the step within a block.
+// stepTotals adds up one resource over the replicas of a container. It covers one block of the usage history, and each
+// slice is indexed by the step, or sampling interval, within that block.
 type stepTotals struct {
 	// pods counts the replicas that have a sample.
 	pods []int32
@@ -23,7 +24,8 @@ func (t *stepTotals) reset(steps int) {
 	t.peak = zeroed(t.peak, steps)
 }
 
-// addRows adds one resource of the rows. The sums are exactly those of adding the rows one by one, in order.
+// addRows adds one resource of the rows. A row is one replica's samples: a column of values for each resource, with NaN
+// for a gap. The sums are exactly those of adding the rows one by one, in order.
 func (t *stepTotals) addRows(rows []Row, r cluster.Resource) {
 	// Gaps are rare, so every row is counted at every step, and addFrom subtracts the gaps.
 	for i := range t.pods {

@@ -8,9 +8,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Trace is a container's use over the window, reduced to few enough points to draw. A point with no sample is a Gap.
+// Trace is a container's use in millicores and bytes, reduced to few enough points to draw. It covers the window, which
+// is the summarised part of the usage history. A point with no sample is NaN.
 type Trace struct {
-	// Mean is the mean over a point's steps and over the replicas. Peak is the highest sample of any replica.
+	// Mean is the mean over a point's steps, or sampling intervals, and over the replicas. Peak is the highest sample
+	// of any replica.
 	Mean, Peak [cluster.Resources][]float32
 	// Kills gives the number of OOM kills at each point that has any.
 	Kills map[int]int
@@ -19,8 +21,8 @@ type Trace struct {
 	samples [cluster.Resources][]int32
 }
 
-// Traces returns a trace of at most maxPoints points for each of the profiles, and the time that one point covers.
-// The first point begins with the window.
+// Traces returns a trace of at most maxPoints points for each of the profiles, which each stand for one container of a
+// workload, and the time that one point covers. The first point begins with the window.
 func (u *Usage) Traces(profiles []*Profile, maxPoints int) (map[*Profile]*Trace, time.Duration, error) {
 	steps := u.Grid.Steps - u.From
 	stepsPerPoint := max(1, (steps+maxPoints-1)/maxPoints)

@@ -8,23 +8,26 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Usage is a history that has been matched to a cluster and summarised. A nil
+// Usage is a history of CPU and memory use that has been matched to a cluster and summarised. The history has a series
+// of samples for each container of each pod, and the summary has a Profile for each container of each workload. A nil
 // *Usage stands for no history, and has no profiles.
 type Usage struct {
+	// Grid gives the time of each step, which is one sampling interval.
 	Grid Grid
-	// The window, which is the part of the history that is summarised, is the steps in [From, Grid.Steps).
-	// Its early part, on which a backtest fits, is the steps in [From, Split).
+	// The window, which is the part of the history that is summarised, is the steps in [From, Grid.Steps). Its early
+	// part, is the steps in [From, Split). Sizes that are fitted on that part can be tested on the rest.
 	From, Split int
 	// Busiest is the step at which the cluster's summed CPU use is highest.
 	Busiest  int
 	Coverage v1alpha1.Coverage
-	// UnlistedPod names a pod that has a sample in the last step, but from whose namespace no pod was read.
-	// It shows that the list of pods is incomplete. It is "" if there is no such pod.
+	// UnlistedPod names a pod that has a sample in the last step, but from whose namespace no object was read. It shows
+	// that the list of pods is incomplete. It is "" if there is no such pod.
 	UnlistedPod string
 	// FirstUnmatched is the first series that matches no container, if there is one.
 	FirstUnmatched Series
 	// Stale says why the history is too old to describe today's pods, or is "".
 	Stale string
+	// Past is the usage that matches none of today's workloads.
 	Past  Past
 	Kills KillCoverage
 
@@ -40,13 +43,13 @@ type Usage struct {
 	byKey   map[profileKey]int
 	demands map[*cluster.Workload]*Demand
 
-	// origins is indexed by series.
+	// origins gives, by series, the profile, pod and node that it belongs to.
 	origins []origin
 	// profileOf is a compact copy of each origin's profile. It has len(profiles) for a series that matches none.
 	profileOf []int32
 	// latestMemory holds each series' last sample of memory, or a Gap if the series ended over an hour before the history.
 	latestMemory []float32
-	// unmatched holds, by series, those that match no profile. It is freed when the survey ends.
+	// unmatched holds, by series, those that match no profile. It is freed once the history has been read.
 	unmatched map[int]*unmatchedSeries
 	// covered holds the result of Covers, by pod index.
 	covered []bool
@@ -133,9 +136,9 @@ func (u *Usage) Window() time.Duration { return u.Grid.Span(u.Grid.Steps - u.Fro
 // Began returns when the window starts, which is a step before its first sample.
 func (u *Usage) Began() time.Time { return u.Grid.Time(u.From - 1) }
 
-// OOMKills returns the number of a container's OOM kills, and how many of them hit pods that still run with a limit no
-// lower than the workload's. Each number is the larger of the history's and that of the pods' statuses, which show
-// only a pod's last kill. It works on a nil *Usage.
+// OOMKills returns the number of a container's OOM kills, and how many of them hit pods that still exist. A kill in a
+// pod's status is in the second number only if that pod's limit is no lower than the workload's. Each number is the
+// larger of the history's and that of the pods' statuses, which show only a pod's last kill. It works on a nil *Usage.
 func (u *Usage) OOMKills(w *cluster.Workload, container string) (all, live int) {
 	for _, pod := range w.Pods {
 		at, killed := pod.OOMKilled[container]
