@@ -4,27 +4,27 @@ package v1alpha1
 // It is read from a workload, its pods, a node, and a namespace for all that is in it.
 const IgnoreKey = "plimsoll.dev/ignore"
 
-// AuditPolicy steers findings.
+// AuditPolicy configures findings, which are the risks that Plimsoll reports about single objects.
 type AuditPolicy struct {
-	// Strict lowers every pool's ceilings to at most 1.5 for CPU and 1.1 for memory.
+	// Strict lowers every pool's ceilings on summed limits over allocatable to at most 1.5 for CPU and 1.1 for memory.
 	Strict bool `json:"strict,omitempty"`
 	// Ignore hides the findings that match all the globs of any entry.
 	Ignore []IgnoreRule `json:"ignore,omitempty"`
 }
 
-// IgnoreRule hides the findings that match all of its globs. An empty one matches everything.
+// IgnoreRule hides the findings that match all of its globs. An empty glob matches everything.
 type IgnoreRule struct {
-	// Rule is a glob of the finding's.
+	// Rule is a glob for the name of the finding's rule.
 	Rule string `json:"rule,omitempty"`
-	// Namespace is a glob of its object's.
+	// Namespace is a glob for the namespace of the finding's object.
 	Namespace string `json:"namespace,omitempty"`
-	// Kind is a glob of its object's.
+	// Kind is a glob for the kind of the finding's object.
 	Kind string `json:"kind,omitempty"`
-	// Name is a glob of its object's.
+	// Name is a glob for the name of the finding's object.
 	Name string `json:"name,omitempty"`
 }
 
-// The rules of findings.
+// The names of the rules that produce findings. Rules describes each one.
 const (
 	RuleMissingRequests         = "missing-requests"
 	RuleMissingMemoryLimit      = "missing-memory-limit"

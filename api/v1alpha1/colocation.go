@@ -4,16 +4,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// Colocation runs batch pods on the CPU and memory that a node's other pods, called online, leave unused. A webhook
+// converts each batch pod: it moves the pod's CPU and memory requests to the extended resources below.
+
 // The extended resources that a node offers to batch.
 const (
 	// ResourceBatchCPU counts millicores.
 	ResourceBatchCPU corev1.ResourceName = "plimsoll.dev/batch-cpu"
 	// ResourceBatchMemory counts bytes.
 	ResourceBatchMemory corev1.ResourceName = "plimsoll.dev/batch-memory"
-	// ResourceBatchPods is the gate. Each batch pod requests one, and a node has
-	// the resource only while it admits batch. The scheduler reads a missing
-	// resource as zero and the kubelet ignores it, so closing the gate keeps out
-	// new batch and no other pod, and never fails a pod that is running.
+	// ResourceBatchPods switches a node on and off for batch. Each batch pod requests one, and a node has the resource only
+	// while it takes new batch pods. The scheduler reads a missing resource as zero and the kubelet ignores it, so removing
+	// it keeps out new batch and no other pod, and never fails a pod that is running.
 	ResourceBatchPods corev1.ResourceName = "plimsoll.dev/batch-pods"
 )
 
@@ -25,10 +27,10 @@ const (
 	DeclaredAnnotation = "plimsoll.dev/declared"
 	// NotConvertedAnnotation says why a pod that is labelled batch runs as an ordinary one.
 	NotConvertedAnnotation = "plimsoll.dev/not-converted"
-	// SoftLimitAnnotation exempts a pod from its pool's soft limit, if it is "off".
+	// SoftLimitAnnotation exempts a pod from the memory.high that its pool would set, if its value is "off".
 	SoftLimitAnnotation = "plimsoll.dev/soft-limit"
 
-	// BatchPriorityClass is the class of converted pods. It never preempts.
+	// BatchPriorityClass is the PriorityClass of converted pods. It never preempts.
 	BatchPriorityClass = "plimsoll-batch"
 	// BatchPriority is its value, which Cluster Autoscaler counts as expendable.
 	BatchPriority int32 = -1000
@@ -36,7 +38,7 @@ const (
 	HighPriority int32 = 1000
 )
 
-// The variables that tell a converted container its limits, if it declared them.
+// The environment variables that tell a converted container its limits, if it declared them.
 const (
 	// CPULimitVariable is in whole cores, rounded up.
 	CPULimitVariable = "PLIMSOLL_CPU_LIMIT"
@@ -48,7 +50,7 @@ const (
 type Declaration struct {
 	// Priority orders batch pods for eviction, lowest first.
 	Priority int32 `json:"priority"`
-	// Containers has the init containers too.
+	// Containers has each container's requests and limits by its name, including those of init containers.
 	Containers map[string]Size `json:"containers"`
 	// Pod is the pod's own requests and limits, if it had any.
 	Pod *Size `json:"pod,omitempty"`

@@ -6,8 +6,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// ColocationNode is where the controller and one node's agent meet, so that the
-// agent needs no right to any Node. It has its node's name. Users only read it.
+// Batch pods run on what a node's other pods, called online, leave unused. Online use is the use of everything but batch.
+// Admission here is the decision on how much batch a node takes, and not the API server's admission control.
+
+// ColocationNode carries the controller's settings to one node's agent, and the agent's reports back, so that the agent
+// needs no right to any Node. It has its node's name. Users only read it.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=plimsoll
@@ -41,30 +44,33 @@ type ColocationNodeList struct {
 //
 // +kubebuilder:object:generate=true
 type ColocationNodeSpec struct {
-	// Pool is absent if no pool selects the node.
+	// Pool is the name of the node's ColocationPool. It is absent if none selects the node.
 	// +optional
 	Pool string `json:"pool,omitempty"`
-	// Allocatable is what the node really has.
+	// Allocatable is what the node really has, without any overcommit.
 	Allocatable Resources `json:"allocatable"`
 
 	ColocationSettings `json:",inline"`
 
-	// OnlinePool is absent if none selects the node, and so is HotNodes, which is that pool's.
+	// OnlinePool is the name of the node's OnlinePool. It is absent if none selects the node.
 	// +optional
 	OnlinePool string `json:"onlinePool,omitempty"`
+	// HotNodes is a copy of that OnlinePool's settings for nodes whose use is too high.
 	// +optional
 	HotNodes *HotNodes `json:"hotNodes,omitempty"`
 }
 
-// ColocationNodeStatus has one part for each writer.
+// ColocationNodeStatus has the agent's report, and the controller's decisions.
 //
 // +kubebuilder:object:generate=true
 type ColocationNodeStatus struct {
+	// Agent is what the node's agent last measured and did.
 	// +optional
 	Agent *AgentReport `json:"agent,omitempty"`
 	// +optional
 	Admission *Admission `json:"admission,omitempty"`
-	// Heat is the controller's too. It is present while a node of an OnlinePool is hot.
+	// Heat is written by the controller. It is present while the node is hot, which means that its use has gone over its
+	// OnlinePool's upper threshold and has not yet fallen under the lower one.
 	// +optional
 	Heat *Heat `json:"heat,omitempty"`
 }
@@ -74,11 +80,13 @@ type ColocationNodeStatus struct {
 // +kubebuilder:object:generate=true
 type Heat struct {
 	Since metav1.Time `json:"since"`
+	// CPU is true if the node's CPU use makes it hot.
 	// +optional
 	CPU bool `json:"cpu,omitempty"`
+	// Memory is true if the node's memory use makes it hot.
 	// +optional
 	Memory bool `json:"memory,omitempty"`
-	// Message has the figures of when that last changed.
+	// Message gives the node's use at the time when CPU or Memory last changed.
 	Message string `json:"message"`
 }
 
@@ -89,7 +97,7 @@ type AgentReport struct {
 	// Time is when the node was last measured, by its own clock.
 	Time   metav1.Time `json:"time"`
 	Kernel Kernel      `json:"kernel"`
-	// Problem says why the agent cannot guard the node. No batch is admitted meanwhile.
+	// Problem says why the agent cannot protect the node's other pods from batch. The node takes no new batch meanwhile.
 	// +optional
 	Problem string `json:"problem,omitempty"`
 	// +optional
@@ -112,22 +120,25 @@ type AgentReport struct {
 	// Enforcing is true from before the agent's first change to a cgroup until it has undone them all.
 	// +optional
 	Enforcing bool `json:"enforcing,omitempty"`
-	// Step is how far the answer to pressure has gone.
+	// Step is the strongest action in effect against batch because CPU or memory is short: StopAdmission, Throttle,
+	// Reclaim, Evict or Kill. It is absent if there is none.
 	// +optional
 	Step Step `json:"step,omitempty"`
 	// Cause says what led to Step.
 	// +optional
 	Cause string `json:"cause,omitempty"`
-	// MemoryCap is the cap on the BestEffort tier; in Observe mode, what it would be.
+	// MemoryCap is the memory limit of the cgroup of all BestEffort pods, in which batch runs. In Observe mode it is what
+	// the limit would be.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Pattern=`^[^eE]*([eE][+-]?[0-9]{1,2}|Ei?)?$`
 	MemoryCap *resource.Quantity `json:"memoryCap,omitempty"`
-	// Bystanders are the first few BestEffort pods that are not batch. They share MemoryCap with it.
+	// Bystanders are the first few BestEffort pods that are not batch. They share MemoryCap with batch.
 	// +optional
 	// +listType=atomic
 	Bystanders []string `json:"bystanders,omitempty"`
-	// SoftLimited counts the pods under a soft limit; in Observe mode, those that would be.
+	// SoftLimited counts the pods that have a soft limit (memory.high). In Observe mode it counts those that
+	// would have one.
 	// +optional
 	SoftLimited int32 `json:"softLimited,omitempty"`
 	// SoftLimitProblem says why soft limits were asked for and are not set.
@@ -147,15 +158,15 @@ type EvictionRequest struct {
 	Message string `json:"message"`
 }
 
-// Kernel says what a node can do.
+// Kernel says which features of Linux and systemd a node has.
 type Kernel struct {
-	// Release is as uname gives it.
+	// Release is the kernel's release, as uname -r prints it.
 	// +optional
 	Release string `json:"release,omitempty"`
 	// CgroupDriver is systemd or cgroupfs. It is absent without cgroup v2.
 	// +optional
 	CgroupDriver string `json:"cgroupDriver,omitempty"`
-	// Pressure is true if cgroups report stalls (PSI).
+	// Pressure is true if cgroups report how long their tasks wait for CPU and memory (PSI).
 	Pressure bool `json:"pressure"`
 	// Idle is true if a whole cgroup can yield the CPU (cpu.idle).
 	Idle bool `json:"idle"`
@@ -173,9 +184,9 @@ type Kernel struct {
 type OnlineUse struct {
 	// Since is when the history begins.
 	Since metav1.Time `json:"since"`
-	// Mean is taken over each resource's window.
+	// Mean is the mean use over the window that the ColocationPool sets for each resource.
 	Mean Resources `json:"mean"`
-	// Peak is predicted from the history.
+	// Peak is the highest use that is predicted from the history.
 	Peak Resources `json:"peak"`
 	// HighestMemory is the most memory that has been in use.
 	// +optional
@@ -185,22 +196,24 @@ type OnlineUse struct {
 	// New is the part of Peak that new pods use within their requests. The
 	// controller puts their whole requests in its place.
 	New Resources `json:"new"`
-	// P99 is taken of the whole over the history.
+	// P99 is the 99th percentile of the node's whole online use over the history.
 	// +optional
 	P99 Resources `json:"p99,omitzero"`
 	// PodsP99 is the sum of each online pod's P99.
 	// +optional
 	PodsP99 Resources `json:"podsP99,omitzero"`
-	// Recent is the mean over the window for hot nodes. It is absent until the history is that long.
+	// Recent is the mean use over hotNodes.window, or over 5 minutes without one. It is absent until the
+	// history is that long.
 	// +optional
 	Recent *Resources `json:"recent,omitempty"`
-	// Pods has the online pods that use the most, while the node is not cool and its pool allows moves.
+	// Pods lists the online pods that use the most. It is present while the node's use is over its OnlinePool's lower
+	// threshold, if that pool may evict pods.
 	// +optional
 	// +listType=atomic
 	Pods []PodUse `json:"pods,omitempty"`
 }
 
-// PodUse is a pod's mean over the window for hot nodes.
+// PodUse is a pod's mean use over hotNodes.window.
 //
 // +kubebuilder:object:generate=true
 type PodUse struct {
@@ -209,10 +222,10 @@ type PodUse struct {
 	Use       Resources `json:"use"`
 }
 
-// Step is one of the agent's answers to pressure. Each includes those before it.
+// Step is an action that the agent takes against batch when CPU or memory is short. Each includes those before it.
 type Step string
 
-// The steps, in order. A calm node has none.
+// The steps, in order. A node without a shortage has none.
 const (
 	StepStopAdmission Step = "StopAdmission"
 	StepThrottle      Step = "Throttle"
@@ -227,15 +240,15 @@ type AdmissionState string
 
 // The states. A node takes batch in the first two.
 const (
-	// StateOpen is a quiet node, whose capacity grows to its target.
+	// StateOpen is a node whose online use is under AdmitBelowPercent. Its batch capacity grows at full speed.
 	StateOpen AdmissionState = "Open"
-	// StateHolding is a node between the thresholds, whose capacity grows slowly.
+	// StateHolding is a node whose online use is between AdmitBelowPercent and EvictAbovePercent. Its capacity grows slowly.
 	StateHolding AdmissionState = "Holding"
-	// StateFull is a node whose online peak and batch leave nothing of its target.
+	// StateFull is a node whose predicted online peak and batch requests add up to TargetPercent.
 	StateFull AdmissionState = "Full"
-	// StateHot is a tainted node that batch is moved away from.
+	// StateHot is a node whose online use has gone over EvictAbovePercent. It is tainted, and its batch is evicted.
 	StateHot AdmissionState = "Hot"
-	// StatePressure is a node whose agent has stopped admission.
+	// StatePressure is a node whose agent is acting against batch, because CPU or memory is short.
 	StatePressure AdmissionState = "Pressure"
 	// StateLearning is a node that has not been watched for long enough.
 	StateLearning AdmissionState = "Learning"
@@ -250,7 +263,8 @@ const (
 // Admits reports whether a node in this state takes batch.
 func (s AdmissionState) Admits() bool { return s == StateOpen || s == StateHolding }
 
-// Admission is the controller's decision for a node. In Observe mode it shows what Enforce mode would do.
+// Admission is the controller's decision on how much batch a node takes. In Observe mode it shows what Enforce
+// mode would do.
 //
 // +kubebuilder:object:generate=true
 type Admission struct {
@@ -261,10 +275,10 @@ type Admission struct {
 	Capacity Resources `json:"capacity"`
 	// Allocated is what the node's batch pods request.
 	Allocated Resources `json:"allocated"`
-	// BatchPods counts them.
+	// BatchPods counts the node's batch pods.
 	BatchPods int32 `json:"batchPods"`
 
-	// CPU is what the next decision needs to know of this one.
+	// CPU is what the next decision needs to know of this one about CPU.
 	// +optional
 	CPU BandState `json:"cpu,omitzero"`
 	// Memory is the same for memory.
@@ -273,20 +287,20 @@ type Admission struct {
 	// Evicted is the time of the last round of evictions.
 	// +optional
 	Evicted metav1.Time `json:"evicted,omitzero"`
-	// Evictions has the time of each of the last few that a hot node called for.
+	// Evictions has the times of the last few evictions of batch that the controller ordered because the node was Hot.
 	// +optional
 	// +listType=atomic
 	Evictions []metav1.Time `json:"evictions,omitempty"`
 }
 
-// BandState is where one resource of a node stands.
+// BandState is what the controller remembers about one resource of a node between decisions.
 //
 // +kubebuilder:object:generate=true
 type BandState struct {
-	// Hot is set over the upper threshold, and cleared under the lower one.
+	// Hot is set when mean online use goes over evictAbovePercent, and cleared when it falls under admitBelowPercent.
 	// +optional
 	Hot bool `json:"hot,omitempty"`
-	// Grew is when capacity last grew.
+	// Grew is when the capacity for batch last grew.
 	// +optional
 	Grew metav1.Time `json:"grew,omitzero"`
 }

@@ -4,7 +4,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ColocationPool selects nodes on which batch may run on what online pods leave unused.
+// ColocationPool selects nodes on which batch pods may use the CPU and memory that the other pods leave unused. Those other
+// pods are called online, and online use is the use of everything on a node but batch.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=plimsoll
@@ -62,13 +63,13 @@ const (
 	// ModeObserve reports what Enforce would do. Batch pods that are already running may finish,
 	// and until they do, the agent still protects online pods from them.
 	ModeObserve ColocationMode = "Observe"
-	// ModeEnforce offers capacity to batch, and guards online pods against it.
+	// ModeEnforce offers capacity to batch, and protects online pods against it.
 	ModeEnforce ColocationMode = "Enforce"
-	// ModeEvacuate stops admission, and evicts the pool's batch.
+	// ModeEvacuate takes no new batch pods, and evicts those that run in the pool.
 	ModeEvacuate ColocationMode = "Evacuate"
 )
 
-// ColocationSettings steer the controller and the agent. Percentages are of a
+// ColocationSettings configure the controller and each node's agent. Percentages are of a
 // node's allocatable unless they say otherwise.
 //
 // +kubebuilder:object:generate=true
@@ -86,7 +87,7 @@ type ColocationSettings struct {
 	// +kubebuilder:default={}
 	// +optional
 	Prediction Prediction `json:"prediction,omitzero"`
-	// CoolDown is how long admission stays stopped once pressure has ended.
+	// CoolDown is how long a node takes no new batch pods after a shortage of CPU or memory has ended.
 	// +kubebuilder:default="1m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
@@ -98,7 +99,8 @@ type ColocationSettings struct {
 
 // Band says when a node takes more batch and when it gives batch up, by the mean of its online use.
 type Band struct {
-	// AdmitBelowPercent is the online use under which capacity grows at full speed, and under which a hot node is cool again.
+	// AdmitBelowPercent is the online use under which a node's capacity for batch grows at full speed, and under which a
+	// hot node is cool again.
 	// +kubebuilder:default=60
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -110,17 +112,17 @@ type Band struct {
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	EvictAbovePercent int32 `json:"evictAbovePercent,omitempty"`
-	// Window is the time that the mean is taken over.
+	// Window is the time over which online use is averaged for those two thresholds.
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
 	Window metav1.Duration `json:"window,omitzero"`
-	// Period is the time between two steps of growth, and between two rounds of evictions from a hot node.
+	// Period is the time between two increases of batch capacity, and between two rounds of evictions from a hot node.
 	// +kubebuilder:default="30s"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
 	Period metav1.Duration `json:"period,omitzero"`
-	// GrowthPercent is the most that capacity grows in one period.
+	// GrowthPercent is the most that a node's capacity for batch grows in one period.
 	// +kubebuilder:default=5
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -128,7 +130,7 @@ type Band struct {
 	GrowthPercent int32 `json:"growthPercent,omitempty"`
 }
 
-// The API server checks the default {} before it fills that in, so each rule below begins with has.
+// The API server validates the default {} before it fills in the fields' own defaults, so each rule below begins with !has.
 
 // CPUSettings are a pool's settings for CPU.
 //
@@ -136,7 +138,7 @@ type Band struct {
 type CPUSettings struct {
 	Band `json:",inline"`
 
-	// TargetPercent is what the online peak and batch's requests may add up to.
+	// TargetPercent is what the predicted peak of online use and batch's requests may add up to.
 	// +kubebuilder:default=90
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -148,7 +150,7 @@ type CPUSettings struct {
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	PressurePercent int32 `json:"pressurePercent,omitempty"`
-	// EvictAfter is how long pressure must last for each eviction.
+	// EvictAfter is how long a shortage must last before batch is evicted, and the least time between two such evictions.
 	// +kubebuilder:default="2m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('5s')",message="must be a duration of at least 5s"
 	// +optional
@@ -163,13 +165,14 @@ type CPUSettings struct {
 type MemorySettings struct {
 	Band `json:",inline"`
 
-	// TargetPercent is what the online peak and batch's requests may add up to.
+	// TargetPercent is what the predicted peak of online use and batch's requests may add up to.
 	// +kubebuilder:default=80
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	TargetPercent int32 `json:"targetPercent,omitempty"`
-	// CapPercent is what the online peak and batch's use may add up to. The kernel enforces it.
+	// CapPercent is what the predicted peak of online use and batch's use may add up to. The kernel enforces it, as a
+	// memory limit on all BestEffort pods together.
 	// +kubebuilder:default=90
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -187,14 +190,14 @@ type MemorySettings struct {
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	PressurePercent int32 `json:"pressurePercent,omitempty"`
-	// EvictAfter is how long pressure must last for each eviction.
+	// EvictAfter is how long a shortage must last before batch is evicted, and the least time between two such evictions.
 	// +kubebuilder:default="15s"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('5s')",message="must be a duration of at least 5s"
 	// +optional
 	EvictAfter metav1.Duration `json:"evictAfter,omitzero"`
 }
 
-// Prediction says how the online peak is predicted. It is the larger of the sum
+// Prediction says how the peak of a node's online use is predicted. It is the larger of the sum
 // of each pod's percentile, and the node's mean plus some standard deviations.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.warmUp) || duration(self.warmUp) <= duration(self.history)",message="warmUp must not be longer than history"
@@ -204,12 +207,12 @@ type Prediction struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
 	History metav1.Duration `json:"history,omitzero"`
-	// WarmUp is how long a new online pod counts at its request, and how long a node is watched before it admits batch.
+	// WarmUp is how long a new online pod counts at its request, and how long a node is watched before it takes batch.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
 	WarmUp metav1.Duration `json:"warmUp,omitzero"`
-	// Percentile is taken of each pod's use.
+	// Percentile is the percentile of each online pod's use that goes into the sum.
 	// +kubebuilder:default=95
 	// +kubebuilder:validation:Minimum=50
 	// +kubebuilder:validation:Maximum=100
@@ -249,7 +252,7 @@ const (
 type ColocationPoolStatus struct {
 	// Nodes counts the pool's nodes.
 	Nodes int32 `json:"nodes"`
-	// Open counts those that admit batch.
+	// Open counts the nodes that take new batch pods.
 	Open int32 `json:"open"`
 	// BatchPods counts the batch pods on them.
 	BatchPods int32 `json:"batchPods"`

@@ -27,19 +27,19 @@ const (
 	KindColocationNode      = "ColocationNode"
 )
 
-// ClassKey is the label or annotation that sets a workload's Class. It is read
-// from the workload, then from its pods, then from its namespace. Colocation
-// converts a pod of the class batch only if the pod or its namespace has the label.
+// ClassKey is the label or annotation that sets a workload's Class. It is read from the workload, then from its pods, then
+// from its namespace. A pod of the class batch runs on other pods' unused capacity only if the pod or its namespace has the
+// label, and not just the annotation.
 const ClassKey = "plimsoll.dev/class"
 
-// Class says which rules size a workload.
+// Class says by which rules a workload's requests and limits are chosen.
 type Class string
 
 // The classes of workload.
 const (
-	// ClassService is the default: requests count on peaks not coinciding.
+	// ClassService is the default. Its requests assume that workloads do not all peak at the same time.
 	ClassService Class = "service"
-	// ClassGateway carries other services' traffic, and keeps CPU in hand for bursts.
+	// ClassGateway carries other services' traffic, and requests extra CPU for bursts.
 	ClassGateway Class = "gateway"
 	// ClassMemoryHeavy is a database, cache or JVM. Its memory is not overcommitted.
 	ClassMemoryHeavy Class = "memory-heavy"
@@ -126,7 +126,7 @@ type ClusterInfo struct {
 	Version string `json:"version,omitempty"`
 	// Synthetic marks generated data.
 	Synthetic bool `json:"synthetic,omitempty"`
-	// Autoscaler is what adds and removes nodes, if anything was found to.
+	// Autoscaler is what adds and removes nodes, if one was found.
 	Autoscaler string `json:"autoscaler,omitempty"`
 
 	Nodes     int `json:"nodes"`
@@ -150,23 +150,23 @@ type Coverage struct {
 	// From and To bound the history. To is "now" for everything derived from it.
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
-	Step Duration  `json:"step"`
+	// Step is the time between two samples.
+	Step Duration `json:"step"`
 	// Sampled is the share of steps that hold any sample.
 	Sampled float64 `json:"sampled"`
 	// Pods is the share of running pods that have history.
 	Pods float64 `json:"pods"`
 	// Requests is the share of running pods' requests that has history.
 	Requests Ratios `json:"requests"`
-	// Series counts the containers in the history. Gone of them belong to pods
-	// that no longer run, Guessed were matched to a workload by name alone, and
-	// Unmatched belong to no container of any workload that was read.
+	// Series counts the containers in the history. Of those, Gone counts the ones whose pods no longer run, Guessed the
+	// ones that were matched to a workload by name alone, and Unmatched the ones that belong to no workload that was read.
 	Series    int `json:"series"`
 	Gone      int `json:"gone"`
 	Guessed   int `json:"guessed"`
 	Unmatched int `json:"unmatched"`
 }
 
-// PriceBasis says where a document's money comes from.
+// PriceBasis says which prices a document's costs are based on.
 type PriceBasis struct {
 	Currency string `json:"currency"`
 	// Default is true if OpenCost's default prices were used for any node.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// WorkloadExplanation shows how a workload's sizes came about.
+// WorkloadExplanation shows how a plan chose a workload's requests and limits (its sizes).
 type WorkloadExplanation struct {
 	TypeMeta
 
@@ -22,7 +22,7 @@ type WorkloadExplanation struct {
 // ContainerExplanation is the evidence behind one container's size.
 type ContainerExplanation struct {
 	Name string `json:"name"`
-	// Samples were taken from Pods pods, and cover History.
+	// Samples counts the usage samples, Pods counts the pods that they came from, and History is the time that they cover.
 	Samples  int      `json:"samples"`
 	Pods     int      `json:"pods"`
 	History  Duration `json:"history"`
@@ -37,7 +37,7 @@ type ContainerExplanation struct {
 	Days   []Day               `json:"days,omitempty"`
 }
 
-// ResourceExplanation leads from one resource's usage to its request and limit.
+// ResourceExplanation shows how one resource's request and limit follow from its usage.
 type ResourceExplanation struct {
 	Levels *Levels `json:"levels,omitempty"`
 	// Steps holds the formula, then each constraint that changed its result.
@@ -63,16 +63,17 @@ type Day struct {
 	Peak Resources `json:"peak"`
 }
 
-// NodeExplanation shows why a node stays or goes.
+// NodeExplanation shows why a plan keeps or removes a node.
 type NodeExplanation struct {
 	TypeMeta
 
 	Cluster ClusterInfo `json:"cluster"`
 	Verdict NodePlan    `json:"verdict"`
 	Today   NodeReport  `json:"today"`
-	// Book is allocatable / requests, and Real is allocatable / P99.
-	Book     Ratios    `json:"book"`
-	Real     Ratios    `json:"real"`
+	// Book is allocatable / requests, and Real is allocatable / P99 use.
+	Book Ratios `json:"book"`
+	Real Ratios `json:"real"`
+	// Blockers lists what keeps the node from being drained.
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Pods lists those on the node today, then those that move to it.
 	Pods []NodePod `json:"pods"`

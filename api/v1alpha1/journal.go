@@ -1,6 +1,6 @@
 package v1alpha1
 
-// Journal is apply's record of what it has changed. Each edit is in it before it is made.
+// Journal is the file in which plimsoll apply records what it changes in a cluster. Each edit is in it before it is made.
 type Journal struct {
 	TypeMeta
 
@@ -11,11 +11,11 @@ type Journal struct {
 	Edits []Edit `json:"edits"`
 	// Done lists the workloads whose rollouts have finished.
 	Done []ObjectRef `json:"done,omitempty"`
-	// Policy is the plan's, and Workloads has the plan of each workload that was resized.
-	// An undo needs them for pods that may not be restarted.
+	// Policy is the plan's policy, and Workloads has the plan of each workload that was resized. An undo needs them for
+	// pods that may not be restarted.
 	Policy    Policy         `json:"policy,omitzero"`
 	Workloads []WorkloadPlan `json:"workloads,omitempty"`
-	// Moved lists those of which a pod has been evicted.
+	// Moved lists the workloads whose pods a drain has begun to evict.
 	Moved []ObjectRef `json:"moved,omitempty"`
 }
 
@@ -23,16 +23,16 @@ type Journal struct {
 type Edit struct {
 	Purpose Purpose   `json:"purpose"`
 	Object  ObjectRef `json:"object"`
-	// Workload is the one that it is made for. It is absent for a node.
+	// Workload is the workload for whose sake the edit is made. It is absent for an edit of a node.
 	Workload ObjectRef `json:"workload,omitzero"`
 	Fields   []Field   `json:"fields"`
-	// Template is set for a hold. It is a digest of the template from which the running pods were made.
+	// Template is set only for PurposeHold. It is a digest of the pod template from which the running pods were made.
 	Template string `json:"template,omitempty"`
 }
 
 // Field is a part of an object, with its values before and after. A null value is an absent field.
 type Field struct {
-	// Path leads to it. A list's item is picked by its name.
+	// Path has the keys that lead to the field. A list's item is picked by its name.
 	Path []string `json:"path"`
 	Old  any      `json:"old"`
 	New  any      `json:"new"`
@@ -41,9 +41,9 @@ type Field struct {
 // Purpose says why an edit is made.
 type Purpose string
 
-// The purposes. The first three last, and apply takes the others back by itself.
+// The purposes. Edits of the first three are permanent. The others are temporary, and apply clears them by itself.
 const (
-	PurposeResize   Purpose = "resize"   // It changes a pod template's sizes.
+	PurposeResize   Purpose = "resize"   // It changes a pod template's requests and limits.
 	PurposeRetarget Purpose = "retarget" // It changes an HPA's targets.
 	PurposeRetire   Purpose = "retire"   // It cordons a node that is to go.
 	PurposePace     Purpose = "pace"     // It narrows a rollout's strategy to what its disruption budget allows.

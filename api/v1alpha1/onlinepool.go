@@ -4,6 +4,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// Online use is the use of everything on a node but batch pods, and a node is hot while that use is too high. A ratio is
+// the allocatable that a node advertises to the scheduler, divided by its real allocatable. A move is the eviction of a pod
+// from a hot node.
+
 // HotTaint is on a node whose online use is high. Its effect is PreferNoSchedule,
 // so a pod that fits nowhere else is still placed.
 const HotTaint = "plimsoll.dev/hot"
@@ -11,16 +15,16 @@ const HotTaint = "plimsoll.dev/hot"
 // BlockerLabel is on the pod that keeps new pods off a node whose pods request more than its ratio allows.
 const BlockerLabel = "plimsoll.dev/blocker"
 
-// An overcommitted node has both of these annotations for a resource, each followed by "cpu" or "memory".
+// An overcommitted node has both of these annotations for a resource. Each prefix is followed by "cpu" or "memory".
 const (
-	// AdvertisedAnnotationPrefix holds what the admission policy puts in the node's allocatable.
+	// AdvertisedAnnotationPrefix holds what Plimsoll's MutatingAdmissionPolicy puts in the node's allocatable.
 	AdvertisedAnnotationPrefix = "plimsoll.dev/advertised-"
 	// RealAnnotationPrefix holds what the kubelet reports.
 	RealAnnotationPrefix = "plimsoll.dev/real-"
 )
 
-// OnlinePool selects nodes that may advertise more than they have, and that are
-// kept from running hot. A node can be in a ColocationPool too.
+// OnlinePool selects nodes that may advertise more allocatable than they have, and that are tainted or relieved of pods
+// when their use is too high. A node can be in a ColocationPool too.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=plimsoll
@@ -71,24 +75,24 @@ type OnlinePoolSpec struct {
 	HotNodes HotNodes `json:"hotNodes,omitzero"`
 }
 
-// Overcommit gives the ratios of advertised to real allocatable that a pool
-// starts from, and says how they move. Changing one starts it from there again.
+// Overcommit gives the ratios of advertised to real allocatable that a pool starts from, and says how the controller raises
+// and lowers them. Changing a ratio here resets it to the new value.
 //
 // +kubebuilder:object:generate=true
 type Overcommit struct {
-	// CPU is its ratio. Exclusive CPUs are not multiplied.
+	// CPU is the starting ratio for CPU. CPUs that the static CPU manager gives to one container are not multiplied.
 	// +kubebuilder:default=1.2
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4
 	// +optional
 	CPU float64 `json:"cpu,omitempty"`
-	// Memory is its ratio, which no step goes over.
+	// Memory is the starting ratio for memory, and also the highest that it is raised to.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:XValidation:rule="self <= 1.5",message="must not be over 1.5"
 	// +optional
 	Memory float64 `json:"memory,omitempty"`
-	// MaxCPU is as far as steps take the CPU ratio.
+	// MaxCPU is the highest that the CPU ratio is raised to.
 	// +kubebuilder:default=2
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4
@@ -99,34 +103,36 @@ type Overcommit struct {
 	// +kubebuilder:validation:XValidation:rule="self >= 0.01 && self <= 0.5",message="must be between 0.01 and 0.5"
 	// +optional
 	Step float64 `json:"step,omitempty"`
-	// QuietPeriod is how long a pool must go without trouble before a step up is recommended.
+	// QuietPeriod is how long a pool must go without trouble before a step up is recommended. Trouble is anything that
+	// steps a ratio down: busy nodes, evictions of batch pods, or the signal.
 	// +kubebuilder:default="168h"
 	// +kubebuilder:validation:XValidation:rule="!self.contains('d') && duration(self) >= duration('1s')",message="must be a duration of at least 1s, in hours and not days"
 	// +optional
 	QuietPeriod metav1.Duration `json:"quietPeriod,omitzero"`
-	// AutoRaise takes each step that is recommended.
+	// AutoRaise raises the ratios whenever a step up would be recommended.
 	// +optional
 	AutoRaise bool `json:"autoRaise,omitempty"`
 
-	// BusyPercent is the online use of real allocatable over which a node is busy.
-	// A resource steps down while a tenth of the nodes are.
+	// BusyPercent is the percentage of real allocatable over which a node's online use makes it busy. A resource's ratio
+	// steps down while a tenth of the nodes are busy in that resource.
 	// +kubebuilder:default=85
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	BusyPercent int32 `json:"busyPercent,omitempty"`
-	// BusyFor is how long they must stay so, and the least time between two steps down.
+	// BusyFor is how long those nodes must stay busy, and the least time between two steps down.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
 	BusyFor metav1.Duration `json:"busyFor,omitzero"`
-	// BatchEvictionsPerHour is the mean for a colocated node at which both ratios step down.
+	// BatchEvictionsPerHour is the rate of evictions of batch pods at which both ratios step down. It is a mean over the
+	// pool's nodes that are also in a ColocationPool.
 	// +kubebuilder:default=3
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=20
 	// +optional
 	BatchEvictionsPerHour int32 `json:"batchEvictionsPerHour,omitempty"`
-	// Signal steps both ratios down too.
+	// Signal, if present, is a PromQL query that steps both ratios down while its result is too high.
 	// +optional
 	Signal *Signal `json:"signal,omitempty"`
 }
@@ -137,7 +143,7 @@ type Signal struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	Query string `json:"query"`
-	// Above is the value over which there is trouble.
+	// Above is the value over which the ratios step down.
 	Above float64 `json:"above"`
 }
 
@@ -153,6 +159,7 @@ type HotNodes struct {
 	// +kubebuilder:default={}
 	// +optional
 	Memory HeatBand `json:"memory,omitzero"`
+	// Window is the time over which a node's online use is averaged.
 	// +kubebuilder:default="5m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s') && duration(self) <= duration('1h')",message="must be a duration between 1s and 1h"
 	// +optional
@@ -162,15 +169,16 @@ type HotNodes struct {
 	Moves *Moves `json:"moves,omitempty"`
 }
 
-// HeatBand is in percent of real allocatable.
+// HeatBand has one resource's two thresholds, in percent of real allocatable.
 type HeatBand struct {
-	// HotAbovePercent is the use over which a node is tainted.
+	// HotAbovePercent is the use over which a node is hot, and is tainted.
 	// +kubebuilder:default=85
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	HotAbovePercent int32 `json:"hotAbovePercent,omitempty"`
-	// CoolBelowPercent is the use under which it is cool again. Moves aim for it on both nodes.
+	// CoolBelowPercent is the use under which a node is cool again. Pods are moved only if both the node that they leave
+	// and the nodes that they go to end up under it.
 	// +kubebuilder:default=75
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
@@ -178,9 +186,9 @@ type HeatBand struct {
 	CoolBelowPercent int32 `json:"coolBelowPercent,omitempty"`
 }
 
-// Moves is a pool's disruption budget.
+// Moves limits the evictions of pods from a pool's hot nodes.
 type Moves struct {
-	// After is how long a node must have been hot.
+	// After is how long a node must have been hot before pods are evicted from it.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s"
 	// +optional
@@ -196,7 +204,7 @@ type Moves struct {
 // ConditionOvercommitting is true if an OnlinePool's ratios are in force. The pool has ConditionReady too.
 const ConditionOvercommitting = "Overcommitting"
 
-// OnlinePoolStatus sums up a pool, and is all that its decisions remember.
+// OnlinePoolStatus sums up a pool, and holds the state from which the controller makes its next decision.
 //
 // +kubebuilder:object:generate=true
 type OnlinePoolStatus struct {
@@ -219,7 +227,7 @@ type OnlinePoolStatus struct {
 	// +optional
 	// +listType=atomic
 	Stuck []StuckNode `json:"stuck,omitempty"`
-	// Moves lists those of the last week, oldest first.
+	// Moves lists the evictions from hot nodes in the last week, oldest first.
 	// +optional
 	// +listType=atomic
 	Moves []HotMove `json:"moves,omitempty"`
@@ -229,35 +237,36 @@ type OnlinePoolStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// OvercommitRatios are advertised over real allocatable.
+// OvercommitRatios are advertised allocatable divided by real allocatable.
 type OvercommitRatios struct {
 	CPU    float64 `json:"cpu"`
 	Memory float64 `json:"memory"`
 }
 
-// OvercommitStatus is where a pool's ratios stand.
+// OvercommitStatus has a pool's present ratios, and the timers that decide their next step.
 //
 // +kubebuilder:object:generate=true
 type OvercommitStatus struct {
-	// Ratios are where the steps have led.
+	// Ratios are the present ratios, after all steps up and down.
 	Ratios OvercommitRatios `json:"ratios"`
-	// From is what the spec said when they began.
+	// From has the ratios in the spec from which those steps began.
 	From OvercommitRatios `json:"from"`
 	// Recommended is the next step up, once the pool has been quiet for long enough.
 	// +optional
 	Recommended *OvercommitRatios `json:"recommended,omitempty"`
-	// Message gives the reason for the last step, or for the one that is recommended.
+	// Message gives the reason for the last change of the ratios.
 	Message string `json:"message"`
 	// Lowered is the time of the last step down.
 	// +optional
 	Lowered metav1.Time `json:"lowered,omitzero"`
-	// QuietSince is absent during trouble. Time without data is left out, by moving it forward.
+	// QuietSince is when the pool's time without trouble began, and is absent during trouble. It is moved forward by any
+	// time without data, so that such time does not count.
 	// +optional
 	QuietSince metav1.Time `json:"quietSince,omitzero"`
-	// BusySince is present while a tenth of the nodes are busy.
+	// BusySince is when a tenth of the nodes became busy. It is absent while fewer are.
 	// +optional
 	BusySince metav1.Time `json:"busySince,omitzero"`
-	// BlindSince is present while the signal is unknown, or the use of a tenth of the nodes.
+	// BlindSince is when the signal, or the use of a tenth of the nodes, became unknown. It is absent while both are known.
 	// +optional
 	BlindSince metav1.Time `json:"blindSince,omitzero"`
 }
@@ -276,6 +285,6 @@ type HotMove struct {
 	Workload ObjectRef   `json:"workload"`
 	Pod      string      `json:"pod"`
 	From     string      `json:"from"`
-	// To is where the model expects the scheduler to put its replacement.
+	// To is the node on which the scheduler is expected to put the pod's replacement.
 	To string `json:"to"`
 }

@@ -2,6 +2,10 @@ package v1alpha1
 
 import corev1 "k8s.io/api/core/v1"
 
+// Sizes are a container's requests and limits. A plan retires a node by draining it, and keeps the others. A rehearsal
+// simulates the cluster over its usage history, and an incident is harm in that simulation, such as an OOM kill or an
+// eviction. A margin is the rule that turns usage into a request. A node-step is one node during one step of the history.
+
 // Plan is a set of new sizes, and the nodes that they free.
 type Plan struct {
 	TypeMeta
@@ -15,7 +19,7 @@ type Plan struct {
 	Before Footprint `json:"before"`
 	After  Footprint `json:"after"`
 	Saving Saving    `json:"saving"`
-	// Backtest is absent when no margins were chosen by one.
+	// Backtest says how the margins were chosen from the history. It is absent when they were not chosen that way.
 	Backtest *Backtest `json:"backtest,omitempty"`
 	// Replay is absent when there is no usage history.
 	Replay *Replay `json:"replay,omitempty"`
@@ -29,17 +33,18 @@ type Plan struct {
 	// Workloads lists every workload in scope, changed or not.
 	Workloads []WorkloadPlan `json:"workloads"`
 	Nodes     []NodePlan     `json:"nodes"`
-	// Moves shows that the pods fit on the kept nodes. It is a witness: the
-	// scheduler will make its own choices.
+	// Moves is one placement that shows that the pods fit on the kept nodes. The scheduler may place them differently.
 	Moves []Move `json:"moves"`
 	// Unplaced lists the Pending pods that no node can take.
 	Unplaced []UnplacedPod `json:"unplaced,omitempty"`
 	// Shortfalls describes the room for failures and peaks that is lacking
 	// and that keeping more nodes would not supply.
 	Shortfalls []string `json:"shortfalls,omitempty"`
-	// Blockers is ranked by the nodes that each holds.
+	// Blockers lists what keeps nodes from being drained, starting with the one that affects the most nodes.
 	Blockers []Blocker `json:"blockers,omitempty"`
-	// Proposals, Guardrails and Paces are set by plan --out. Proposals also are if the policy adopts one.
+	// Proposals are optional changes to node pools and kubelets. Guardrails are protective objects, such as disruption
+	// budgets and quotas. Paces are rollout strategies that stay within disruption budgets. All three are set by plan
+	// --out, and Proposals also if the policy tells the plan to count on one.
 	Proposals  Proposals `json:"proposals,omitzero"`
 	Guardrails []Change  `json:"guardrails,omitempty"`
 	Paces      []Pace    `json:"paces,omitempty"`
@@ -98,8 +103,9 @@ type Footprint struct {
 	// Advertised is present if the nodes offer the scheduler more than they have. The plan does not count on that.
 	Advertised Resources `json:"advertised,omitzero"`
 	Requests   Resources `json:"requests"`
-	Commitment Ratios    `json:"commitment"`
-	// Limits sums those that are declared. Containers without one can use more.
+	// Commitment is requests / allocatable.
+	Commitment Ratios `json:"commitment"`
+	// Limits sums the limits that are declared. Containers without one can use more.
 	Limits Resources `json:"limits"`
 	// LimitOvercommit is Limits over Allocatable.
 	LimitOvercommit Ratios `json:"limitOvercommit,omitzero"`
@@ -115,11 +121,11 @@ type Share struct {
 type Saving struct {
 	Share
 	Prices PriceBasis `json:"prices"`
-	// FromPacking is what today's requests would free. FromSizes is the rest,
-	// and is negative when raised requests need some of those nodes.
+	// FromPacking is what packing the pods more tightly would free at today's requests. FromSizes is the rest, and is
+	// negative when raised requests need some of those nodes.
 	FromPacking Share `json:"fromPacking"`
 	FromSizes   Share `json:"fromSizes"`
-	// ByInstanceType outlives node names where an autoscaler replaces nodes.
+	// ByInstanceType splits the saving by instance type, which stays meaningful when an autoscaler replaces nodes.
 	ByInstanceType []InstanceTypeSaving `json:"byInstanceType,omitempty"`
 }
 
@@ -129,7 +135,8 @@ type InstanceTypeSaving struct {
 	Share
 }
 
-// Backtest records how the margins were chosen.
+// Backtest records how the margins were chosen: sizes were fitted on the earlier part of the history, and the later part
+// was replayed on simulated nodes with those sizes.
 type Backtest struct {
 	// Fitted is the length of the earlier history, and Replayed of the later.
 	Fitted   Duration `json:"fitted"`
@@ -141,8 +148,8 @@ type Backtest struct {
 	Memory *Margin `json:"memory,omitempty"`
 	// LimitMargin is the least factor between a memory peak and a new limit.
 	LimitMargin float64 `json:"limitMargin"`
-	// Outgrown of the Limits that were fitted on the earlier history were
-	// passed in the later. Both are zero unless the policy tightens limits.
+	// Limits counts the memory limits that were fitted on the earlier history, and Outgrown those of them that usage
+	// exceeded in the later. Both are zero unless the policy tightens limits.
 	Outgrown int `json:"outgrown"`
 	Limits   int `json:"limits"`
 	// Shifted counts the containers whose later usage no margin could have
@@ -161,10 +168,10 @@ type Margin struct {
 	// Tolerated the most that the preset allows.
 	Overloaded float64 `json:"overloaded"`
 	Tolerated  float64 `json:"tolerated"`
-	// Held is false when no margin was within tolerance, and the widest was taken.
+	// Held is true if the margin was within tolerance. It is false when none was, and the widest was taken.
 	Held bool `json:"held"`
 	// Curve has the chosen margin and those that no other beats on both cost and risk, cheapest first.
-	// If all have the same risk, it ends with the dearest.
+	// If all have the same risk, it ends with the most expensive.
 	Curve []MarginTrial `json:"curve,omitempty"`
 }
 
@@ -177,7 +184,7 @@ type MarginTrial struct {
 	MonthlyCost float64 `json:"monthlyCost"`
 }
 
-// Replay is the usage history laid over the placement that Moves arrives at.
+// Replay is the load that the usage history would put on the kept nodes, with the pods placed as Moves says.
 type Replay struct {
 	// Peak is the highest usage / allocatable that any kept node reaches.
 	Peak Ratios `json:"peak"`
@@ -185,7 +192,7 @@ type Replay struct {
 	Overloaded Ratios `json:"overloaded"`
 }
 
-// WorkloadPlan gives a workload's whole values after the plan.
+// WorkloadPlan gives all of a workload's values after the plan, whether or not they change.
 type WorkloadPlan struct {
 	ObjectRef
 	Class       Class  `json:"class"`
@@ -208,15 +215,15 @@ type WorkloadPlan struct {
 	MonthlyGuaranteeCost *float64 `json:"monthlyGuaranteeCost,omitempty"`
 
 	Containers []ContainerPlan `json:"containers"`
-	// HPAs lists the utilization targets on the workload, moved or not.
+	// HPAs lists the utilization targets on the workload, whether or not the plan changes them.
 	HPAs []HPATarget `json:"hpas,omitempty"`
 }
 
-// ContainerPlan gives a container's whole size after the plan.
+// ContainerPlan gives all of a container's requests and limits after the plan, whether or not they change.
 type ContainerPlan struct {
 	Name string        `json:"name"`
 	Type ContainerType `json:"type"`
-	// Injected marks one that admission adds, and that is not in the workload's template.
+	// Injected marks a container that an admission webhook adds, and that is not in the workload's template.
 	Injected bool `json:"injected,omitempty"`
 	Size
 	Reason string `json:"reason"`
@@ -233,7 +240,7 @@ type ContainerPlan struct {
 // Suggestion is a size that has to be set somewhere other than on the workload.
 type Suggestion struct {
 	Size
-	// Object is where to set it, and Hint how.
+	// Object is the object on which to set the size, and Hint says how.
 	Object ObjectRef `json:"object"`
 	Hint   string    `json:"hint"`
 }
@@ -285,7 +292,7 @@ type NodePlan struct {
 	Zone         string     `json:"zone,omitempty"`
 	InstanceType string     `json:"instanceType,omitempty"`
 	MonthlyCost  float64    `json:"monthlyCost"`
-	// Emptied marks a kept node that is drained too, and then uncordoned as an empty spare.
+	// Emptied marks a kept node that is drained too, and then uncordoned, so that it stands empty as spare room.
 	Emptied bool `json:"emptied,omitempty"`
 	// Held marks a kept node that is cordoned during the drain but not drained, and so stands by with the room that it has.
 	Held bool `json:"held,omitempty"`
@@ -295,10 +302,11 @@ type NodePlan struct {
 
 // NodeAfter is a kept node once the moves are made.
 type NodeAfter struct {
-	Pods       int       `json:"pods"`
-	Requests   Resources `json:"requests"`
-	Commitment Ratios    `json:"commitment"`
-	// Limits sums those that are declared. Containers without one can use more.
+	Pods     int       `json:"pods"`
+	Requests Resources `json:"requests"`
+	// Commitment is requests / allocatable.
+	Commitment Ratios `json:"commitment"`
+	// Limits sums the limits that are declared. Containers without one can use more.
 	Limits Resources `json:"limits,omitzero"`
 	// Peak is the highest usage / allocatable in the replay.
 	Peak Ratios `json:"peak,omitzero"`
@@ -314,7 +322,7 @@ const (
 	MoveGrown   MoveCause = "grown"   // Raised requests, or a kubelet's reservations, leave it no room on its node.
 	MoveRoom    MoveCause = "room"    // A larger pod needs its place.
 	MoveSpare   MoveCause = "spare"   // Its node is drained and then uncordoned, to keep its room free.
-	MovePool    MoveCause = "pool"    // The split puts it in another pool.
+	MovePool    MoveCause = "pool"    // The proposed split into node pools puts it in another pool.
 )
 
 // Move takes one pod to a kept node. A Pending pod has no From.

@@ -45,22 +45,22 @@ type InventoryPod struct {
 	// +optional
 	CgroupUID types.UID          `json:"cgroupUID,omitempty"`
 	QoS       corev1.PodQOSClass `json:"qos"`
-	// Batch is true for a converted pod.
+	// Batch is true for a pod that the webhook has converted, so that it requests the batch resources.
 	// +optional
 	Batch bool `json:"batch,omitempty"`
-	// Priority is the one that the pod declared.
+	// Priority is the priority that the pod had before any conversion to batch.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
-	// Requests are of the batch resources for a converted pod.
+	// Requests are the pod's requests of CPU and memory, or of the batch resources for a converted pod.
 	// +optional
 	Requests Resources `json:"requests,omitzero"`
-	// Limits are those that the pod declared.
+	// Limits are the pod's limits before any conversion to batch.
 	// +optional
 	Limits Resources `json:"limits,omitzero"`
-	// ContainerLimits are a converted pod's, by the runtime's container ID.
+	// ContainerLimits has the limits of a converted pod's running containers, by the runtime's container ID.
 	// +optional
 	ContainerLimits map[string]Resources `json:"containerLimits,omitempty"`
-	// TakesSoftLimit is whether a pool's soft limit applies to the pod.
+	// TakesSoftLimit is whether a pool's soft limit (memory.high) applies to the pod.
 	// +optional
 	TakesSoftLimit bool `json:"takesSoftLimit,omitempty"`
 	// Started is when its newest running container started.

@@ -1,11 +1,11 @@
 package v1alpha1
 
-// Policy steers sizing, node retirement and pricing. Every field is optional.
-// A Plan records its policy with the defaults filled in.
+// Policy configures how Plimsoll chooses requests and limits, which nodes it removes (retires), and what they cost. Every
+// field is optional. A Plan records its policy with the defaults filled in.
 type Policy struct {
 	TypeMeta
 
-	// Preset is the appetite for risk. The default is balanced.
+	// Preset is how much risk of overloading a node the plan accepts. The default is balanced.
 	Preset Preset       `json:"preset,omitempty"`
 	Sizing SizingPolicy `json:"sizing,omitzero"`
 	// Workloads overrides what is inferred. A rule applies to the workloads that match
@@ -18,7 +18,7 @@ type Policy struct {
 	Prices     Prices          `json:"prices,omitzero"`
 }
 
-// Preset names an appetite for risk.
+// Preset names how much risk of overloading a node a plan accepts.
 type Preset string
 
 // The presets.
@@ -31,7 +31,7 @@ const (
 	PresetDense Preset = "dense"
 )
 
-// Method names a way to choose margins.
+// Method names a way to choose margins, which say how far above its usage a container's request is set.
 type Method string
 
 // The sizing methods.
@@ -58,9 +58,9 @@ const (
 
 // SizingPolicy steers the choice of requests and limits.
 type SizingPolicy struct {
-	// Method chooses the margins. The default is backtest.
+	// Method chooses how far above usage requests are set. The default is backtest.
 	Method Method `json:"method,omitempty"`
-	// Percentile is where the percentile method starts from. The default is 95.
+	// Percentile is the percentile of usage that the percentile method starts from. The default is 95.
 	Percentile float64 `json:"percentile,omitempty"`
 	// RequestMargin multiplies that percentile. The default is 1.15, or 1.2 from P99 up.
 	RequestMargin float64 `json:"requestMargin,omitempty"`
@@ -74,7 +74,7 @@ type SizingPolicy struct {
 	History Duration `json:"history,omitzero"`
 	// MinHistory is the least history on which a container is resized. The default is 3d.
 	MinHistory Duration `json:"minHistory,omitzero"`
-	// MinChange is the least relative change worth a rollout. The default is 0.1.
+	// MinChange is the least change worth a rollout, as a fraction of the present value. The default is 0.1.
 	MinChange *float64 `json:"minChange,omitempty"`
 	// MemoryLimits says which limits change. The default is keep, which lowers one only where that frees room or protects a neighbour.
 	// With add, containers that have no limit also get one. With tighten, every limit is lowered towards usage.
@@ -87,19 +87,19 @@ type SizingPolicy struct {
 // WorkloadRule applies to the workloads that match all of its Namespace, Kind,
 // Name and Selector.
 type WorkloadRule struct {
-	// Namespace is a glob.
+	// Namespace is a glob for the workload's namespace.
 	Namespace string `json:"namespace,omitempty"`
-	// Kind is a glob.
+	// Kind is a glob for the workload's kind.
 	Kind string `json:"kind,omitempty"`
-	// Name is a glob.
+	// Name is a glob for the workload's name.
 	Name string `json:"name,omitempty"`
 	// Selector is a label selector as kubectl takes it, matched against the
 	// workload's labels and its pods'.
 	Selector string `json:"selector,omitempty"`
 
-	// Class replaces the inferred or labelled class.
+	// Class replaces the inferred or labelled class, which picks the rules for the workload's requests and limits.
 	Class Class `json:"class,omitempty"`
-	// Exclude leaves the workload's sizes as they are. Its pods can still move.
+	// Exclude leaves the workload's requests and limits as they are. Its pods can still move.
 	Exclude *bool `json:"exclude,omitempty"`
 	// MinAllowed is the least request that the plan gives each container.
 	MinAllowed Resources `json:"minAllowed,omitzero"`
@@ -132,7 +132,7 @@ const (
 
 // NodePolicy steers the retirement of nodes.
 type NodePolicy struct {
-	// Survive is the loss that the kept nodes must absorb. The default is node.
+	// Survive is the failure, of one node or one zone, for which the kept nodes must have room. The default is node.
 	Survive Failure `json:"survive,omitempty"`
 	// MaxPods stops moves onto a node that has this many pods.
 	MaxPods int `json:"maxPods,omitempty"`
@@ -148,7 +148,7 @@ type NodePolicy struct {
 	// the usual clouds and of Karpenter are tried.
 	PoolLabel string `json:"poolLabel,omitempty"`
 	// Groups bounds the number of nodes in pools, by name, as an autoscaler's node groups do.
-	// A plan keeps the minimum, and fit adds no more than the maximum.
+	// A plan keeps the minimum, and `plimsoll fit` adds no more than the maximum.
 	Groups map[string]GroupBounds `json:"groups,omitempty"`
 }
 

@@ -2,20 +2,23 @@ package v1alpha1
 
 import "time"
 
-// Progress is what has become of a saved plan.
+// Progress says how far a saved plan has been carried out, and what has happened to its workloads since.
 type Progress struct {
 	// Since is the end of the plan's history. It is absent if the plan had none, and then any incident counts.
 	Since time.Time `json:"since,omitzero"`
-	// Planned is the plan's saving, and Realised the nodes that the cluster has fewer than it had, with their price.
+	// Planned is the nodes that the plan removes, and Realised is how many fewer nodes the cluster has now.
+	// Each has their monthly price.
 	Planned  Share `json:"planned"`
 	Realised Share `json:"realised"`
-	// Cordoned is the retired nodes that take no pods, and are still paid for.
+	// Cordoned is the nodes that the plan removes and that are cordoned, but still exist and are paid for.
 	Cordoned Share `json:"cordoned"`
-	// Of the workloads that the plan changes, Applied have their new sizes, Waiting their old ones, and Gone no longer exist.
+	// Of the workloads that the plan changes, Applied counts those with their new requests and limits, Waiting those with
+	// their old ones, and Gone those that no longer exist.
 	Applied int `json:"applied"`
 	Waiting int `json:"waiting"`
 	Gone    int `json:"gone"`
-	// Incidents is of every workload in scope, and Drift of those that the plan lists.
+	// Incidents lists harm, such as OOM kills, to any workload that the report covers. Drift lists the plan's workloads
+	// whose sizes or usage no longer match the plan.
 	Incidents []Observation `json:"incidents"`
 	Drift     []Observation `json:"drift"`
 }
@@ -24,7 +27,7 @@ type Progress struct {
 type Observation struct {
 	Kind     ObservationKind `json:"kind"`
 	Workload ObjectRef       `json:"workload"`
-	// Resized is whether it has the sizes that the plan changed it to.
+	// Resized is whether the workload has the new requests and limits that the plan gave it.
 	Resized bool   `json:"resized"`
 	Message string `json:"message"`
 }

@@ -5,6 +5,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// This file has what a plan suggests besides requests and limits. The split divides nodes into pools by how much overcommit
+// their workloads tolerate. Guardrails are protective objects, such as disruption budgets, LimitRanges and quotas. A policy
+// adopts a proposal by telling the plan to count on it.
+
 // PoolKey is the node label that names a pool of the split. The dedicated pools also have it as a NoSchedule taint.
 const PoolKey = "plimsoll.dev/pool"
 
@@ -23,8 +27,8 @@ type PoolPolicy struct {
 	// The defaults for CPU and memory are 4 and 1.8 in general, 3 and 1.2 in mem-heavy, and 1 and 1
 	// in isolated. More is a finding, and with an adopted split no node is retired past them.
 	Ceilings map[string]Ratios `json:"ceilings,omitempty"`
-	// Headroom is the least that retiring nodes may leave in any pool. It is a ratio:
-	// 1 holds every pod's P99 at once, with its margin.
+	// Headroom is the least ratio of allocatable to need that retiring nodes may leave in any pool. The need is the sum of
+	// each pod's P99 use, times 1.5 for CPU and 1.2 for memory.
 	Headroom Ratios `json:"headroom,omitzero"`
 	// AdoptSplit puts the proposed pool split into the plan's own figures.
 	AdoptSplit bool `json:"adoptSplit,omitempty"`
@@ -32,7 +36,7 @@ type PoolPolicy struct {
 	AdoptKubelets bool `json:"adoptKubelets,omitempty"`
 }
 
-// GuardrailPolicy steers guardrails.
+// GuardrailPolicy configures the protective objects that a plan proposes, such as LimitRanges.
 type GuardrailPolicy struct {
 	// CPULimits makes LimitRanges give a default CPU limit too.
 	CPULimits bool `json:"cpuLimits,omitempty"`
@@ -40,19 +44,20 @@ type GuardrailPolicy struct {
 
 // Proposals are changes to nodes, which a plan counts on only if its policy adopts them.
 type Proposals struct {
-	// Split is absent if no node can be part of one.
+	// Split is absent if no node can be part of a split.
 	Split    *Split    `json:"split,omitempty"`
 	Kubelets *Kubelets `json:"kubelets,omitempty"`
 }
 
-// Proposal is what every one says of itself.
+// Proposal has the fields that all proposals share.
 type Proposal struct {
 	Adopted bool `json:"adopted"`
-	// Cost is the nodes that are kept with it, less those that are kept without. It is absent with Obstacles.
+	// Cost is how many more nodes the plan keeps with the proposal than without it. It is absent if there are Obstacles.
 	Cost *Share `json:"cost,omitempty"`
 	// Obstacles says why today's nodes are too few for it.
 	Obstacles []string `json:"obstacles,omitempty"`
-	// Shortfalls describes the room for failures and peaks that is lacking with it, if more is than without.
+	// Shortfalls describes the room for failures and peaks that is lacking with the proposal. It is set only if more is
+	// lacking than without it.
 	Shortfalls []string `json:"shortfalls,omitempty"`
 }
 
@@ -67,24 +72,26 @@ type Split struct {
 // SplitPool is one pool of a split.
 type SplitPool struct {
 	Name string `json:"name"`
-	// Nodes get the label, and the taints. Those that Karpenter owns are listed apart: it replaces them instead.
+	// Nodes lists the nodes that get the label and the taints. Replaced lists those that Karpenter owns, and
+	// replaces instead.
 	Nodes    []string `json:"nodes"`
 	Replaced []string `json:"replaced,omitempty"`
-	// Unchanged lists those of Nodes that are in the pool as they are.
+	// Unchanged lists those of Nodes that are in the pool already, and need no change.
 	Unchanged []string          `json:"unchanged,omitempty"`
 	Labels    map[string]string `json:"labels"`
 	Taints    []corev1.Taint    `json:"taints,omitempty"`
 	// Workloads lists those that select the pool. All others run in general and mixed.
 	Workloads []ObjectRef `json:"workloads,omitempty"`
-	Ceilings  Ratios      `json:"ceilings"`
+	// Ceilings is the most that the pool's summed limits may be, as a multiple of its allocatable.
+	Ceilings Ratios `json:"ceilings"`
 	// LimitOvercommit is what the ceilings bound, after the plan. General and mixed share their pods, and so this figure.
 	LimitOvercommit Ratios `json:"limitOvercommit"`
 }
 
-// Kubelets gives each pool's kubelets reservations and eviction thresholds.
+// Kubelets proposes reserved resources and eviction thresholds for the kubelets of each pool.
 type Kubelets struct {
 	Proposal
-	// Allocatable is what the kept nodes lose in all.
+	// Allocatable is the allocatable that the kept nodes lose in total.
 	Allocatable Resources     `json:"allocatable"`
 	Pools       []KubeletPool `json:"pools"`
 }
@@ -97,7 +104,8 @@ type KubeletPool struct {
 	Notes []string `json:"notes"`
 	// Configuration is a KubeletConfiguration with only the fields to set.
 	Configuration map[string]any `json:"configuration"`
-	// Karpenter is the same as a merge patch, if Karpenter owns the nodes. It then replaces every node that the patched object made.
+	// Karpenter is the same configuration as a merge patch, if Karpenter owns the nodes. Karpenter then replaces every node
+	// that the patched object made, and Replaces counts those nodes.
 	Karpenter map[string]any `json:"karpenter,omitempty"`
 	Replaces  int            `json:"replaces,omitempty"`
 }
@@ -108,17 +116,19 @@ type Change struct {
 	Action ChangeAction `json:"action"`
 	Object ObjectRef    `json:"object"`
 	Reason string       `json:"reason"`
-	// AfterSizes marks one that holds only once the new sizes are live.
+	// AfterSizes marks a change that must wait until the plan's new requests and limits are live.
 	AfterSizes bool `json:"afterSizes,omitempty"`
 	// Manifest is the object to create, or a strategic merge patch. Rollback is the patch that undoes a patch.
 	Manifest map[string]any `json:"manifest,omitempty"`
 	Rollback map[string]any `json:"rollback,omitempty"`
 }
 
-// Pace is for a workload whose own strategy would break its disruption budget, since controllers do not ask those.
+// Pace is a slower rollout strategy for a workload whose own would break its disruption budget. Controllers do not check
+// those budgets during a rollout.
 type Pace struct {
 	Workload ObjectRef `json:"workload"`
-	// During is the strategy for the time of a rollout, and Usual its own. Both are absent if none would do.
+	// During is the strategy to use during the rollout, and Usual is the workload's own. Both are absent if no strategy
+	// would keep the budget.
 	During *appsv1.RollingUpdateDeployment `json:"during,omitempty"`
 	Usual  *appsv1.RollingUpdateDeployment `json:"usual,omitempty"`
 }

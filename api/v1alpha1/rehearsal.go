@@ -2,6 +2,11 @@ package v1alpha1
 
 import "time"
 
+// A rehearsal simulates a cluster over its usage history, with a scenario's events added, such as a lost node.
+// An incident is harm in that simulation, such as an OOM kill. A flood is a scenario's queue of batch jobs,
+// which run on what other pods leave unused. The patience is how long the scenario lets a pod be missing or
+// short of CPU before that is an incident.
+
 // Rehearsal is a scenario played on today's cluster and on the planned one.
 type Rehearsal struct {
 	TypeMeta
@@ -12,17 +17,17 @@ type Rehearsal struct {
 	Coverage *Coverage  `json:"coverage,omitempty"`
 	Scenario Scenario   `json:"scenario"`
 	Prices   PriceBasis `json:"prices"`
-	// Played is the virtual time. It passes the history's length if the scenario does.
+	// Played is the simulated time. It is longer than the history if the scenario is.
 	Played Duration `json:"played"`
 
-	// Judgement is the planned cluster's.
+	// Judgement is the verdict on the planned cluster.
 	Judgement
 	// HeldOut is the plan's forecast, which plays no part in the verdict. It is set
 	// for a scenario with no events, on a history that the plan was made from.
 	HeldOut *HeldOut `json:"heldOut,omitempty"`
 	Today   Outcome  `json:"today"`
 	Planned Outcome  `json:"planned"`
-	// Unseen says what no replay can show.
+	// Unseen lists the risks that a simulation cannot show.
 	Unseen   []string `json:"unseen"`
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -53,11 +58,12 @@ type Outcome struct {
 	Totals Totals `json:"totals"`
 	// Batch is set if the scenario has a flood.
 	Batch *BatchOutcome `json:"batch,omitempty"`
-	// Online is set if it has an OnlinePool.
+	// Online is set if the scenario has an OnlinePool.
 	Online *OnlineOutcome `json:"online,omitempty"`
 	// Workloads lists those that had an incident or lost a replica.
 	Workloads []WorkloadOutcome `json:"workloads,omitempty"`
-	// StandIns lists the nodes that the scenario did not name, and hit: the fullest, also for one that this cluster lacks.
+	// StandIns lists the nodes that were picked in place of a name in the scenario. The fullest node stands in for the name
+	// "fullest", and for a node that this cluster lacks.
 	StandIns []StandIn `json:"standIns,omitempty"`
 	// Timeline has the first 500 events of each kind, and as many new incidents. Omitted counts the rest.
 	Timeline []Event `json:"timeline"`
@@ -72,7 +78,7 @@ type StandIn struct {
 
 // Totals sum up an Outcome. Colocated batch is left out of all but the nodes' figures.
 type Totals struct {
-	// Nodes counts them at the start, MostNodes at their peak and FinalNodes at the end.
+	// Nodes counts the nodes at the start, MostNodes at their peak and FinalNodes at the end.
 	Nodes      int `json:"nodes"`
 	MostNodes  int `json:"mostNodes"`
 	FinalNodes int `json:"finalNodes"`
@@ -101,7 +107,7 @@ type Casualties struct {
 	// Evictions are the kubelet's, under pressure.
 	Evictions   int `json:"evictions"`
 	Preemptions int `json:"preemptions"`
-	// The next four count the incidents of those kinds.
+	// The next four count the events EventStarved, EventStranded, EventOutage and EventDrainBlocked.
 	Starved       int `json:"starved"`
 	Stranded      int `json:"stranded"`
 	Outages       int `json:"outages"`
@@ -152,11 +158,12 @@ type BatchOutcome struct {
 
 // OnlineOutcome is what an OnlinePool did.
 type OnlineOutcome struct {
-	// Ratios are those in force at the end.
+	// Ratios are the ratios of advertised to real allocatable that are in force at the end.
 	Ratios OvercommitRatios `json:"ratios"`
-	// Refusal says why the ratios that it asks for are not.
+	// Refusal says why the ratios that the pool asks for are not in force.
 	Refusal string `json:"refusal,omitempty"`
-	// Heated counts the times that a node turned hot, and Moves the pods that were evicted from one.
+	// Heated counts the times that a node's use went over the pool's threshold (it turned hot), and Moves the pods that
+	// were evicted from such nodes.
 	Heated int `json:"heated"`
 	Moves  int `json:"moves"`
 }
@@ -227,6 +234,7 @@ func (k EventKind) Incident() bool {
 // HeldOut is a forecast of risk. It plays the last quarter of the history on today's cluster,
 // and on another plan that was made without that quarter. Its Judgement is of that other plan.
 type HeldOut struct {
+	// Fitted is the length of the history that the other plan was made from, and Replayed that of the part that was played.
 	Fitted   Duration `json:"fitted"`
 	Replayed Duration `json:"replayed"`
 	Judgement
@@ -245,8 +253,8 @@ type Sweep struct {
 	Prices   PriceBasis  `json:"prices"`
 	// Points is ordered by memory ratio, and then by CPU ratio.
 	Points []SweepPoint `json:"points"`
-	// Highest is the cheapest point that was safe, with every point under it in
-	// both ratios. Among equals it has the lowest ratios. It is absent if none was safe.
+	// Highest is the cheapest point that was safe, and for which every point with no higher ratios was safe too. Among
+	// equals it has the lowest ratios. It is absent if none was safe.
 	Highest  *SweepPoint `json:"highest,omitempty"`
 	Unseen   []string    `json:"unseen"`
 	Warnings []string    `json:"warnings,omitempty"`

@@ -15,10 +15,10 @@ type Report struct {
 	Coverage *Coverage  `json:"coverage,omitempty"`
 	Prices   PriceBasis `json:"prices"`
 
-	// Progress is set by --plan.
+	// Progress says how far a saved plan has been carried out. It is set by --plan.
 	Progress *Progress `json:"progress,omitempty"`
 
-	// Total, Pools and Nodes count every pod, whatever the scope.
+	// Total, Pools and Nodes count every pod, even if Scope limits the report to a namespace or a selector.
 	Total      GroupReport      `json:"total"`
 	Pools      []GroupReport    `json:"pools"`
 	Nodes      []NodeReport     `json:"nodes"`

@@ -6,6 +6,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// A Reservation holds room on a node with a placeholder, which is an idle pod that has the Reservation's
+// requests. Its owners are the pods that may take that room, and have nothing to do with ownerReferences. A
+// hand-over gives the room to one of them.
+
 const (
 	// KindReservation is also the kind that owns a placeholder pod.
 	KindReservation = "Reservation"
@@ -19,7 +23,8 @@ const (
 	ReservationPriority int32 = 1_000_000_000
 )
 
-// Reservation holds room for one pod, until an owner that fits nowhere else takes it, or it expires.
+// Reservation holds room on a node for one pod. It lasts until it expires, or until one of the pods that it selects (its
+// owners) fits nowhere else and takes the room.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=plimsoll
@@ -58,10 +63,10 @@ type ReservationSpec struct {
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=16
 	Requests corev1.ResourceList `json:"requests"`
-	// Node is the name of the one node that will do.
+	// Node, if present, is the name of the only node on which the room may be held.
 	// +optional
 	Node string `json:"node,omitempty"`
-	// NodeSelector picks the nodes that will do, as a pool's does.
+	// NodeSelector, if present, picks the nodes on which the room may be held.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 	// Tolerations are needed where those nodes have taints.
@@ -69,7 +74,7 @@ type ReservationSpec struct {
 	// +listType=atomic
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	Owners      ReservationOwners   `json:"owners"`
-	// TTL is how long after its creation it expires.
+	// TTL is how long after its creation the reservation expires.
 	// +kubebuilder:default="24h"
 	// +kubebuilder:validation:XValidation:rule="!self.contains('d') && duration(self) >= duration('1s') && duration(self) <= duration('8760h')",message="must be a duration between 1s and 8760h, in hours and not days"
 	// +optional
@@ -82,7 +87,7 @@ type ReservationSpec struct {
 type ReservationOwners struct {
 	// +kubebuilder:validation:MinLength=1
 	Namespace string `json:"namespace"`
-	// Selector picks among the namespace's pods. Without one, any will do.
+	// Selector picks among the namespace's pods. Without one, any of them may take the room.
 	// +optional
 	Selector metav1.LabelSelector `json:"selector,omitzero"`
 }
@@ -102,7 +107,7 @@ const (
 	ReservationExpired ReservationPhase = "Expired"
 )
 
-// ReservationStatus is all that a reservation's decisions remember.
+// ReservationStatus holds the state from which the controller makes its next decision for a reservation.
 //
 // +kubebuilder:object:generate=true
 type ReservationStatus struct {
@@ -113,7 +118,7 @@ type ReservationStatus struct {
 	// Node is where the room is held, or was used.
 	// +optional
 	Node string `json:"node,omitempty"`
-	// Owner is the pod that has last claimed it.
+	// Owner is the pod that was last chosen to take the room.
 	// +optional
 	Owner *ReservationOwner `json:"owner,omitempty"`
 }
@@ -126,10 +131,10 @@ type ReservationOwner struct {
 	UID  types.UID `json:"uid"`
 	// Node is where it claimed the room.
 	Node string `json:"node"`
-	// Fenced is when that node was seen to have its taint.
+	// Fenced is when that node was seen to have the taint that keeps other pods off it during the hand-over.
 	// +optional
 	Fenced metav1.Time `json:"fenced,omitzero"`
-	// Opened is when the placeholder was to go.
+	// Opened is when the controller decided to delete the pod that held the room.
 	// +optional
 	Opened metav1.Time `json:"opened,omitzero"`
 }

@@ -6,8 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Scenario is what a rehearsal adds to the history. With no events, it is the
-// history as it was. A Rehearsal records its scenario with the defaults filled in.
+// Scenario lists the events, such as a lost node, that a rehearsal adds to the usage history. A rehearsal is a simulation
+// of the cluster over that history. With no events, it plays the history as it was. A Rehearsal records its scenario with
+// the defaults filled in.
 type Scenario struct {
 	TypeMeta
 
@@ -18,8 +19,8 @@ type Scenario struct {
 // ScenarioEvent is one thing that happens. It has exactly one of the fields after DeleteAfter.
 // A workload is named by a glob on NAMESPACE/NAME.
 type ScenarioEvent struct {
-	// At is the time since the history began. The default is its start for
-	// traffic with no For, and otherwise its busiest moment.
+	// At is the time of the event, counted from the beginning of the history. The default is its start for traffic with no
+	// For, and otherwise its busiest moment.
 	At *Duration `json:"at,omitempty"`
 	// For is how long it lasts: by default 1d for a leak, 6h for batch, to the
 	// end for traffic, and otherwise 1h. An upgrade or a rollout lasts until it is complete.
@@ -82,7 +83,7 @@ type Upgrade struct {
 	Surge bool `json:"surge,omitempty"`
 }
 
-// BatchFlood is a queue of equal jobs that run under colocation.
+// BatchFlood is a queue of equal jobs that run as batch pods, on what other pods leave unused.
 type BatchFlood struct {
 	Pods int `json:"pods"`
 	// Requests defaults to one CPU and 2Gi, and Use to Requests.
@@ -101,7 +102,8 @@ type Assumptions struct {
 	PodStop Duration `json:"podStop,omitzero"`
 	// NodeBoot is the time from ordering a node until it takes pods. The default is 3m.
 	NodeBoot Duration `json:"nodeBoot,omitzero"`
-	// Patience is how long a pod may be missing, or short of CPU, before that is an incident. The default is 10m.
+	// Patience is how long a pod may be missing, or short of CPU, before that counts as harm (an incident). The
+	// default is 10m.
 	Patience Duration `json:"patience,omitzero"`
 	// Autoscaler defaults to the one that the cluster shows signs of.
 	Autoscaler Autoscaler        `json:"autoscaler,omitempty"`
@@ -110,7 +112,7 @@ type Assumptions struct {
 	Kubelets []KubeletRule `json:"kubelets,omitempty"`
 	// Colocation is the pool that batch runs in. The default is every node, in Enforce mode.
 	Colocation *ColocationPoolSpec `json:"colocation,omitempty"`
-	// Online, if present, is run from the start on today's cluster and on the planned one, in Enforce mode.
+	// Online, if present, is an OnlinePool that runs from the start on today's cluster and on the planned one, in Enforce mode.
 	Online *OnlinePoolSpec `json:"online,omitempty"`
 }
 
@@ -139,14 +141,14 @@ type KarpenterSettings struct {
 	Shapes map[string]Resources `json:"shapes,omitempty"`
 }
 
-// KubeletRule gives some nodes' settings.
+// KubeletRule gives the kubelet settings of the nodes that it selects.
 type KubeletRule struct {
 	// Nodes is a label selector. An empty one matches all.
 	Nodes string `json:"nodes,omitempty"`
 	Kubelet
 }
 
-// Kubelet is what decides when a node evicts. The eviction fields are those of a KubeletConfiguration.
+// Kubelet has the settings that decide when a node evicts. The eviction fields are those of a KubeletConfiguration.
 type Kubelet struct {
 	// EvictionHard has the defaults only if it is absent, or with MergeDefaultEvictionSettings.
 	EvictionHard                     map[string]string `json:"evictionHard,omitzero"`

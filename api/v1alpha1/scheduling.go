@@ -60,12 +60,12 @@ type Fit struct {
 
 	Cluster  ClusterInfo `json:"cluster"`
 	Workload ObjectRef   `json:"workload"`
-	// Requests is one pod's.
+	// Requests is what one pod requests.
 	Requests Resources `json:"requests"`
 	// Wanted is the number of replicas that was asked about, if any.
 	Wanted int        `json:"wanted,omitempty"`
 	Prices PriceBasis `json:"prices"`
-	// Room is today's.
+	// Room is for today's cluster, and AfterPlan for the cluster once the plan has been carried out.
 	Room
 	AfterPlan Room `json:"afterPlan"`
 	// QuotaReplicas is how many the namespace's quotas admit today, if it has any on pods, CPU or memory.
@@ -77,10 +77,10 @@ type Fit struct {
 type Room struct {
 	// Replicas is how many more fit, once Pending pods have their places.
 	Replicas int `json:"replicas"`
-	// Limit says why the next does not, in kube-scheduler's words.
+	// Limit says why one more replica does not fit, in kube-scheduler's words.
 	Limit string `json:"limit"`
 	// Add lists the nodes that the wanted replicas need, and Unmet counts those
-	// that no node within the groups' bounds would take.
+	// that no node within the policy's bounds on node groups would take.
 	Add   []NodeAddition `json:"add,omitempty"`
 	Unmet int            `json:"unmet,omitempty"`
 }
@@ -107,9 +107,9 @@ type CheckStatus string
 // The outcomes.
 const (
 	CheckOK CheckStatus = "ok"
-	// CheckWarning is something missing without which plans are less good.
+	// CheckWarning means that something is missing, and that plans are less good without it.
 	CheckWarning CheckStatus = "warning"
-	// CheckFailed is something missing without which nothing is resized or retired.
+	// CheckFailed means that something is missing, and that no workload is resized and no node removed without it.
 	CheckFailed CheckStatus = "failed"
 )
 

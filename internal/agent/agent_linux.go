@@ -19,10 +19,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/metrics"
 )
 
+// This file has the agent's main loop, which protects a node's online (non-batch) pods from its batch pods. In each tick
+// the sensor measures the cgroups, the guard turns that reading into orders, and the enforcer writes the ordered limits.
+// The memory cap is the memory.max of the cgroup of all BestEffort pods, in which batch runs.
+
 const (
 	tickInterval = time.Second
 	saveInterval = time.Minute
-	// urgentPeakRise is the rise in the predicted peak, as a share of the node, that is reported at once.
+	// urgentPeakRise is the rise in the predicted peak of online use, as a share of the node, that is reported at once.
 	urgentPeakRise = 0.02
 )
 
@@ -39,6 +43,7 @@ type agent struct {
 	// removed counts the batch pods that were killed or evicted, by cause.
 	removed *prometheus.CounterVec
 
+	// known has the node's settings and pods, as last read from the API server or from the agent's saved file.
 	known savedInputs
 	// guard is nil until the node's settings and pods are known.
 	guard *colocation.Guard
@@ -51,7 +56,7 @@ type agent struct {
 	reported v1alpha1.AgentReport
 }
 
-// Run guards the node until the context ends. It then leaves batch's limits and the memory cap in place.
+// Run protects the node until the context ends. It then leaves batch's limits and the memory cap in place.
 func Run(ctx context.Context, o Options) error {
 	tree, unsupported := cgroup.Discover(o.CgroupRoot)
 	if unsupported != nil && !o.IdleIfUnsupported {
@@ -227,7 +232,7 @@ func (a *agent) countEvicted(pods []*colocation.Pod) {
 	}
 }
 
-// resume sets up the guard from what an earlier agent left: its saved file, or else its last report. It also adopts
+// resume sets up the guard from what an earlier agent left: its saved file, or else its last report. It also takes over
 // that agent's memory cap.
 func (a *agent) resume() {
 	a.guard = a.loadGuard()
@@ -267,6 +272,7 @@ func (a *agent) act(orders *colocation.Orders) {
 	}
 }
 
+// reclaim asks the kernel to take the given bytes of memory from each pod.
 func (a *agent) reclaim(holds []colocation.PodAmounts) {
 	for _, hold := range holds {
 		// Reclaim fails if the kernel frees less than was asked for. The next reading shows how much it freed.

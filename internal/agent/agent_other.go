@@ -7,5 +7,5 @@ import (
 	"errors"
 )
 
-// Run refuses: there are no cgroups here.
+// Run returns an error, because the agent needs Linux cgroups.
 func Run(context.Context, Options) error { return errors.New("the agent runs only on Linux") }

@@ -36,7 +36,9 @@ type apiClient struct {
 	name string
 	log  *slog.Logger
 	// plimsoll is the client for Plimsoll's custom resources.
-	plimsoll        *rest.RESTClient
+	plimsoll *rest.RESTClient
+	// inventory watches the PodInventory, in which the controller lists the node's pods. node watches the ColocationNode,
+	// which has the node's settings.
 	inventory, node *objectWatch
 	// reports has the report that is to be sent next.
 	reports mailbox[*v1alpha1.AgentReport]
@@ -64,7 +66,7 @@ func watch(client rest.Interface, resource, name string, example runtime.Object)
 	return w
 }
 
-// takeChange reports whether the object has takeChange since the last call. It is false until the first list has been read.
+// takeChange reports whether the object has changed since the last call. It is false until the first list has been read.
 func (w *objectWatch) takeChange() bool { return w.informer.HasSynced() && !w.read.Swap(true) }
 
 func newAPIClient(ctx context.Context, o Options) (*apiClient, error) {
@@ -106,7 +108,7 @@ func (c *apiClient) start(ctx context.Context, workers *sync.WaitGroup) {
 }
 
 // changedPods returns the node's pods if the inventory has changed. A missing inventory counts as no change, so that
-// batch pods are never mistaken for online ones.
+// batch pods are never mistaken for ordinary ones.
 func (c *apiClient) changedPods() (pods []*colocation.Pod, changed bool) {
 	if !c.inventory.takeChange() {
 		return nil, false

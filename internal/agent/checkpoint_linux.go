@@ -17,6 +17,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file saves the node agent's state in its state folder, and loads it after a restart of its container.
+
 // These files last as long as the agent's pod, so only the version that wrote them reads them.
 const (
 	inputsFile = "knowledge.json"
@@ -30,7 +32,7 @@ type savedInputs struct {
 	// Report is the report in the ColocationNode's status, which may be an earlier agent's.
 	Report *v1alpha1.AgentReport `json:"-"`
 	Pods   []*colocation.Pod
-	// HasPods is set once an inventory has been read, even an empty one.
+	// HasPods is set once the node's PodInventory has been read, even an empty one.
 	HasPods bool
 	// Enforcing is set while the node may have limits that the agent must undo.
 	Enforcing bool

@@ -14,6 +14,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file writes the cgroup limits that the agent has decided on (its orders). They are each batch pod's CPU and memory
+// limits, the memory cap, and the soft limits. The memory cap is the memory.max of the tier, which is the cgroup of all
+// BestEffort pods. A soft limit is the memory.high of a Burstable pod. An audit reads the limits back, and rewrites those
+// that have changed.
+
 // auditInterval is how often the enforcer checks that what it has set still holds.
 const auditInterval = 20 * time.Second
 
@@ -39,8 +44,9 @@ type State struct {
 type Enforcer struct {
 	tree *cgroup.Tree
 	// tier is the memory.max of the BestEffort tier.
-	tier     limitFile
-	systemd  *cgroup.Manager
+	tier    limitFile
+	systemd *cgroup.Manager
+	// watchdog runs a service on the host that removes the soft limits if the agent dies.
 	watchdog *watchdog
 	// set has the value of each limit that the enforcer has set, or unknown.
 	set  map[limitFile]int64
@@ -152,7 +158,7 @@ func (e *Enforcer) limitBatch(holds []colocation.PodAmounts, wanted map[limitFil
 		}
 		// The pod's limits apply even before its containers' IDs are known. The containers get limits too, since a runtime reads those.
 		want(g, hold.Amounts)
-		wanted[limitFile{g, cgroup.CPUIdle}] = 1 // The pod then also yields the CPU to online BestEffort pods.
+		wanted[limitFile{g, cgroup.CPUIdle}] = 1 // The pod then also yields the CPU to BestEffort pods that are not batch.
 		maps.DeleteFunc(pod.containers, func(id string, _ cgroup.Group) bool { _, runs := hold.Pod.ContainerLimits[id]; return !runs })
 		for id, limits := range hold.Pod.ContainerLimits {
 			if pod.containers[id] == "" {

@@ -16,7 +16,7 @@ import (
 
 var (
 	readingAge = metrics.Gauge("agent_reading_age_seconds", "Time since the agent last measured its node.")
-	// stalled is the total seconds for which the worst online pod has waited for each resource.
+	// stalled is the total seconds for which the worst-off online (non-batch) pod has waited for each resource.
 	stalled = metrics.Counter("agent_pressure_seconds_total",
 		"Time that the worst online pod has waited, other than at a limit of its own.", "resource")
 	stepTaken = metrics.Gauge("agent_step", "1 for the step that the answer to pressure has reached.", "step")
@@ -44,10 +44,12 @@ type collector struct {
 
 // observation is what the agent's last tick left for the next scrape.
 type observation struct {
+	// reading is the last measurement of the node, and step is the strongest action in effect against batch pods, or "".
 	reading *colocation.Reading
 	step    v1alpha1.Step
-	// cap is the tier's memory limit in bytes, or zero if none is enforced.
-	cap     int64
+	// cap is the memory limit of the cgroup of all BestEffort pods in bytes, or zero if none is enforced.
+	cap int64
+	// stalled is the running total of the metric of that name, in seconds.
 	stalled [cluster.Resources]float64
 }
 

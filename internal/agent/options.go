@@ -1,4 +1,4 @@
-// Package agent protects the online pods of one node from its batch pods.
+// Package agent protects the ordinary (online) pods of one node from its batch pods, which run on what those leave unused.
 //
 // Once a second it measures the node's cgroups, asks a colocation.Guard what to do, and does that. The loop itself only
 // kills pods. Setting limits, reclaiming memory and reporting can wait for systemd, the kernel or the network,

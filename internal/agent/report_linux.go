@@ -14,7 +14,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// buildReport adds the problems of the enforcer and of the kernel to the guard's report.
+// This file builds the report that the node's agent writes into its ColocationNode's status, and decides when to send it. A
+// report's Step is the strongest action in effect against batch pods, such as throttling or evicting them.
+
+// buildReport returns the report for one measurement of the node and the orders that were decided for it. It adds the
+// problems in setting cgroup limits, which state has, and those of a kernel without PSI.
 func (a *agent) buildReport(reading *colocation.Reading, orders *colocation.Orders, state State) *v1alpha1.AgentReport {
 	report := a.guard.Report(a.known.Spec, reading, orders)
 	report.Enforcing = state.Enforcing

@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file measures a node's cgroups. One measurement is a reading. An online pod is any pod that is not batch. A pod's
+// stall is the share of time that it waits for CPU or memory, as the kernel's pressure files (PSI) report it.
+
 // onlineSampleInterval is the longest time between two samples of each online pod's use. Reading a cgroup's memory is
 // the agent's largest cost, and only the prediction needs it.
 const onlineSampleInterval = 10 * time.Second
@@ -42,8 +45,8 @@ type groupSampler struct {
 	group  cgroup.Group
 	cpu    counter
 	stalls [cluster.Resources]counter
-	// limits has, for each resource, the counters from the last reading in which the pod stalled. It is zero after a
-	// reading without a stall.
+	// limits has, for each resource, the counters that show how much of a stall the pod's own limits explain. They are from
+	// the last reading, and are zero if the pod's stall was not over the threshold then.
 	limits [cluster.Resources]limitCounts
 }
 
@@ -176,7 +179,8 @@ func (s *sensor) findGroups() {
 	}
 }
 
-// withUnlisted adds the pods that the inventory lacks, as it does while the controller is down. They are guarded as online pods.
+// withUnlisted adds the pods that have a cgroup but are not in the controller's list of the node's pods, as happens while
+// the controller is down. They are protected as online pods.
 func (s *sensor) withUnlisted(listed []*colocation.Pod) []*colocation.Pod {
 	all := slices.Clone(listed)
 	known := make(map[types.UID]bool, len(listed))

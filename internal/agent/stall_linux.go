@@ -7,6 +7,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file tells apart the waiting that a pod's own limits cause from the waiting that its neighbours may cause. The
+// receiver, groupSampler, reads one pod's cgroup and keeps its latest measurements.
+
 // cpuPeriod is the kubelet's default period for CPU limits.
 const cpuPeriod = 100 * time.Millisecond
 

@@ -24,9 +24,9 @@ const (
 //go:embed watchdog.sh
 var watchdogScript string
 
-// watchdog keeps a systemd service running on the host, which removes every soft limit when the agent's heartbeat
-// stops. Without the agent, a pod that leaks memory would hang under its soft limit for ever. So no soft limit is set
-// unless this service runs.
+// watchdog keeps a systemd service running on the host, which removes every soft limit when the agent's heartbeat stops. A
+// soft limit is the memory.high that the agent sets on a Burstable pod. Without the agent, a pod that leaks memory would
+// hang under its soft limit for ever. So no soft limit is set unless this service runs.
 type watchdog struct {
 	systemd *cgroup.Manager
 	service cgroup.Service
@@ -35,7 +35,8 @@ type watchdog struct {
 	lastBeat  time.Time
 	// started is whether the service is believed to be running.
 	started bool
-	// failure is why the service could not be started. Starting it is tried again at each audit.
+	// failure is why the service could not be started. Starting it is tried again at each audit, which is the agent's
+	// periodic check of the limits that it has set.
 	failure error
 }
 

@@ -24,6 +24,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
+// A plan gives workloads new requests and limits (sizes), and names the nodes to retire, which are cordoned and drained. A
+// wave is a group of workloads that roll out together. A reading is a snapshot of the cluster's objects.
+
 // Options configure Apply, Undo and Verify.
 type Options struct {
 	Config *rest.Config

@@ -8,6 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file has the polling of a run, which is one call of Apply or Undo. A reading is a snapshot of the cluster's objects,
+// and the run keeps the last one in r.cluster.
+
 const (
 	// minPollInterval is the shortest pause between two readings.
 	minPollInterval = 200 * time.Millisecond
@@ -78,7 +81,8 @@ func (r *run) await(ctx context.Context, timeout time.Duration, waitingFor func(
 	}
 }
 
-// healthy returns a StoppedError if the last reading shows trouble, or if the user's own check fails.
+// healthy returns a StoppedError if the last reading shows trouble that the run may have caused, such as an OOM kill or a
+// crash loop, or if the user's own check fails.
 func (r *run) healthy(ctx context.Context) error {
 	if trouble := r.watch.Trouble(r.cluster, time.Now()); trouble != "" {
 		return &StoppedError{trouble}
@@ -96,7 +100,7 @@ func (r *run) healthy(ctx context.Context) error {
 	return nil
 }
 
-// soak watches the cluster for the soak time, and returns an error if it turns unhealthy.
+// soak watches the cluster for Options.Soak after a group of rollouts, and returns an error if it turns unhealthy.
 func (r *run) soak(ctx context.Context) error {
 	if r.Soak == 0 {
 		return nil

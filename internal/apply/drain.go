@@ -15,6 +15,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// This file evicts the pods of the nodes that a plan removes (retires). The receiver, run, is the state of one
+// call of Apply. It records each cordon and each extra replica in its journal, as an edit with a purpose, so
+// that r.revert can take it back.
+
 // drain evicts pods in steps until the retiring nodes are empty. It reads the cluster again before it decides each step,
 // once the last step's pods have been replaced. closed names the cordoned nodes: those that retire, and the spares,
 // which stay in the cluster and are cordoned only to keep their room free.

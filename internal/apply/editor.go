@@ -21,7 +21,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
-// editor makes every write to the cluster except evictions. It records its edits in the journal, and can revert them.
+// editor makes every write to the cluster except evictions. An edit is one write to one object, with the old and the new
+// value of each field. The editor records its edits in the journal, which is a local file, and can revert them.
 type editor struct {
 	client  dynamic.Interface
 	journal *journal

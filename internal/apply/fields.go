@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/manifest"
 )
 
+// This file builds proposals. A proposal is a function that takes a live object, and returns the fields to change in it
+// with their old and new values. Sizes are a container's requests and limits, and targets are an HPA's utilization targets.
+
 // proposeValue proposes one value for one field.
 func proposeValue(path string, value any) proposal {
 	return func(live object) []v1alpha1.Field {
@@ -107,8 +110,8 @@ func metricsWith(live object, plan *v1alpha1.WorkloadPlan, hpa string) []any {
 	return metrics
 }
 
-// lowerTargets is the targetValue of an HPA's metrics while old and new pods run together. Each metric gets the lower
-// of its old and new targets, which errs towards more replicas.
+// lowerTargets returns the value to write to an HPA's metrics while old and new pods run together. Each metric gets the
+// lower of its old and new targets, which errs towards more replicas.
 func lowerTargets(field v1alpha1.Field) any {
 	percent := func(metric any) (value float64) {
 		for _, source := range []string{"resource", "containerResource"} {

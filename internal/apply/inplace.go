@@ -17,6 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
+// This file gives running pods new requests and limits (sizes) through the resize subresource. The receiver, run, is the
+// state of one call of Apply or Undo, and records its writes in a journal so that they can be reverted. The workload's
+// controller is paused while its template changes, so that it replaces no pod. The journal calls that pause a hold.
+
 // errInfeasible is wrapped by the error for a resize that a kubelet will never make.
 var errInfeasible = errors.New("its kubelet finds the resize infeasible")
 
@@ -83,6 +87,7 @@ func (r *run) livePods(ref cluster.Ref) []*cluster.Pod {
 	return cmp.Or(r.cluster.Workload(ref), &cluster.Workload{}).LivePods()
 }
 
+// podEdit returns the journal's entry for a resize of one pod, with no fields yet.
 func podEdit(pod *cluster.Pod) v1alpha1.Edit {
 	ref := cluster.Ref{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
 	return v1alpha1.Edit{Purpose: v1alpha1.PurposeInPlace, Object: ref, Workload: pod.Workload.Ref}
@@ -112,8 +117,8 @@ func (r *run) checkInPlace(ctx context.Context, plan *v1alpha1.WorkloadPlan) (wh
 	return r.earlierRevision(ctx, plan)
 }
 
-// resizePods gives a workload's pods a plan's sizes, and waits for their kubelets to apply them. edit is editor.ensure
-// or editor.set.
+// resizePods gives a workload's pods a plan's sizes, and waits for their kubelets to apply them. edit makes each write: it
+// is editor.ensure, which records the write in the journal, or editor.set, which does not.
 func (r *run) resizePods(
 	ctx context.Context, plan *v1alpha1.WorkloadPlan, edit func(context.Context, v1alpha1.Edit, proposal) error,
 ) error {

@@ -20,8 +20,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
-// journal is the file that records each edit before it is made, so that a run can be resumed or undone. In a dry run
-// it changes only in memory.
+// journal is the file that records each edit (one write to one object) before it is made, so that a run of apply can be
+// resumed or undone. In a dry run it changes only in memory.
 type journal struct {
 	v1alpha1.Journal
 	path string
@@ -159,7 +159,7 @@ func (j *journal) edits(match func(v1alpha1.Edit) bool) []v1alpha1.Edit {
 	return slices.DeleteFunc(slices.Clone(j.Edits), func(e v1alpha1.Edit) bool { return !match(e) })
 }
 
-// purpose matches the edits that have one of the purposes.
+// purpose matches the edits that have one of the purposes. A purpose says why an edit was made, such as to resize.
 func purpose(purposes ...v1alpha1.Purpose) func(v1alpha1.Edit) bool {
 	return func(e v1alpha1.Edit) bool { return slices.Contains(purposes, e.Purpose) }
 }

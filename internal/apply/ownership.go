@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// This file keeps Plimsoll out of an object's managedFields. The receiver, editor, is what makes apply's writes
+// to the cluster.
+
 // returnOwnership gives the fields that a write took over back to their earlier owners.
 //
 // The API server makes a writer the owner of each field that it changes. A tool that uses

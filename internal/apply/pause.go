@@ -18,6 +18,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file updates a workload's pod template after its pods have been resized in place, without causing a rollout. The
+// receiver, run, is the state of one call of Apply or Undo. Its journal is the file that records each write as an edit with
+// a purpose, so that a later run can finish or revert it. The edit that pauses a workload's controller is called a hold.
+
 // errTemplateChanged is wrapped by the error for a pod template that someone else changed while its pods were being
 // resized in place.
 var errTemplateChanged = errors.New("got a new template during the resize")
@@ -45,10 +49,9 @@ func (r *run) templateChangedWhilePaused(ref cluster.Ref, live object) bool {
 	})
 }
 
-// swapTemplate writes the wanted sizes into a workload's pod template without replacing its pods, which have those
-// sizes already. It pauses the controller, changes the template, marks the pods as made from the new template, and
-// resumes the controller. The journal calls that pause a hold. digest is the templateDigest of the template from which
-// the pods were made.
+// swapTemplate writes the wanted sizes into a workload's pod template without replacing its pods, which have those sizes
+// already. It pauses the controller, changes the template, marks the pods as made from the new template, and resumes the
+// controller. digest is the templateDigest of the template from which the pods were made.
 func (r *run) swapTemplate(ctx context.Context, plan *v1alpha1.WorkloadPlan, digest string, want targetValue) error {
 	// The swap takes only moments, and Ctrl-C must not leave the controller paused.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*r.Timeout)

@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
+// This file decides which workloads get their planned requests and limits (sizes) next. A wave is a group of workloads that
+// roll out together. The receiver, run, is the state of one call of Apply. Its journal is the file that records each write
+// as an edit with a purpose, so that a later run can finish or revert it.
+
 // resize rolls out the plan's sizes, one wave of workloads at a time. What is left to do is read from the cluster. The
 // journal only says what an earlier run left half done.
 func (r *run) resize(ctx context.Context) error {
@@ -53,7 +57,7 @@ func (r *run) changes() ([]rollout.Change, []rollout.Skip, error) {
 	}), skipped, err
 }
 
-// nextWave picks the changes to make together. Changes that need no spare room come first: those already under way,
+// nextWave picks the changes to make together. Changes that need no free room come first: those already under way,
 // and those that replace no pod.
 func (r *run) nextWave(changes []rollout.Change) []rollout.Change {
 	wave := slices.DeleteFunc(slices.Clone(changes), rollout.Change.ReplacesPods)
@@ -110,7 +114,7 @@ func (r *run) skip(ctx context.Context, skip rollout.Skip) error {
 	return r.revert(ctx, forWorkload(ref, v1alpha1.PurposeResize, v1alpha1.PurposeRetarget, v1alpha1.PurposePace, v1alpha1.PurposeInPlace))
 }
 
-// decideAgain takes a fresh reading, and decides whether a workload is still to be changed. Exactly one of its results
+// decideAgain reads the cluster again, and decides whether a workload is still to be changed. Exactly one of its results
 // is not nil.
 func (r *run) decideAgain(ctx context.Context, ref cluster.Ref) (*rollout.Change, *rollout.Skip, error) {
 	if r.Confirm {
@@ -164,7 +168,7 @@ func (r *run) skipReverted(ctx context.Context) error {
 	return nil
 }
 
-// rollOut starts every change of a wave, waits for the rollouts, and then watches the cluster for the soak time.
+// rollOut starts every change of a wave, waits for the rollouts, and then watches the cluster for Options.Soak.
 func (r *run) rollOut(ctx context.Context, wave []rollout.Change) error {
 	var started []*v1alpha1.WorkloadPlan
 	var refs []cluster.Ref

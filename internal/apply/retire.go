@@ -14,6 +14,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
+// This file cordons and drains the nodes that a plan removes (retires). Spares are nodes that stay, and are cordoned during
+// the drain only to keep their room free. The receiver, run, is the state of one call of Apply. Its journal is the file
+// that records each write as an edit with a purpose, so that it can be reverted.
+
 // retire drains the plan's nodes, and leaves them cordoned. It deletes none of them. If it cannot finish, it uncordons
 // every node again.
 func (r *run) retire(ctx context.Context) (emptied []string, err error) {
@@ -24,7 +28,7 @@ func (r *run) retire(ctx context.Context) (emptied []string, err error) {
 			r.unfinished = append(r.unfinished, "Node "+skip.Node)
 		}
 	}
-	// An earlier run may have cordoned a node that is now passed over.
+	// An earlier run may have cordoned a node that is now skipped.
 	err = r.revert(ctx, func(e v1alpha1.Edit) bool {
 		return e.Purpose == v1alpha1.PurposeRetire && !slices.Contains(closed.Retiring, e.Object.Name)
 	})
@@ -40,8 +44,8 @@ func (r *run) retire(ctx context.Context) (emptied []string, err error) {
 	return closed.Retiring, r.revert(ctx, duringDrain)
 }
 
-// duringDrain matches the edits that last only while pods are being moved: the cordons of nodes that stay, and surge
-// replicas.
+// duringDrain matches the edits that last only while pods are being moved: the cordons of nodes that stay, and the second
+// replicas that are added while a workload's only pod moves.
 func duringDrain(e v1alpha1.Edit) bool {
 	return purpose(v1alpha1.PurposeSpare, v1alpha1.PurposeSurge, v1alpha1.PurposeRoom)(e)
 }
@@ -87,7 +91,7 @@ func (r *run) checkRoom(closed rollout.CordonedNodes) error {
 		return &StoppedError{"the plan's nodes count on its pool split, and " + missing + "; take the runbook's steps for it first"}
 	}
 	holders := rollout.WorkloadsHoldingRoom(r.cluster, r.plan)
-	// A dry run has resized nothing, so only the workloads that it passed over would still hold their room.
+	// A dry run has resized nothing, so only the workloads that it skipped would still hold their room.
 	resizing := !r.Confirm && len(holders) > 0
 	if !r.Confirm {
 		holders = slices.DeleteFunc(holders, func(name string) bool { return !slices.Contains(r.unfinished, name) })

@@ -17,6 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
+// This file takes back what Apply did. The journal is the file in which Apply recorded each write as an edit, with its
+// purpose and the old values. Sizes are requests and limits, and a wave is a group of workloads that roll out together. The
+// receiver, run, is the state of one call of Undo.
+
 // Undo reverts every edit in the journal. It uncordons the nodes first, since the old sizes need the room. It waits
 // for each wave, but OOM kills and crashes do not stop it, because that is when an undo is needed.
 func Undo(ctx context.Context, o Options) (err error) {

@@ -9,8 +9,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
-// Verify reports whether the given workloads of a plan have their new sizes and are healthy. It needs only the right
-// to list.
+// Verify reports whether the given workloads have the requests and limits that a plan gives them, are healthy, and pass the
+// user's own check. It prints each problem. It needs only the right to list.
 func Verify(ctx context.Context, o Options, plan *v1alpha1.Plan, workloads []*v1alpha1.WorkloadPlan) (bool, error) {
 	objects, err := o.Read(ctx)
 	if err != nil {

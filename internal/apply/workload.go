@@ -15,6 +15,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/rollout"
 )
 
+// This file takes one workload through its change of requests and limits (sizes), together with its HPAs' utilization
+// targets. The receiver, run, is the state of one call of Apply or Undo. Its journal is the file that records each write as
+// an edit with a purpose, before the write is made.
+
 // proposedEdit is an edit whose fields have yet to be computed from the live object.
 type proposedEdit struct {
 	edit    v1alpha1.Edit

@@ -21,6 +21,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/online"
 )
 
+// An overcommitted node advertises more allocatable to the scheduler than it really has, by its OnlinePool's ratios. The
+// amount (the offer) is written to the Node's status and to its annotations. The admission policy is a
+// MutatingAdmissionPolicy that copies it from the annotations into each status update, so that the kubelet cannot reset it.
+
 // policyName is the name of the chart's MutatingAdmissionPolicy, and of its binding.
 const policyName = "plimsoll-overcommit"
 
@@ -40,7 +44,7 @@ func annotatedAllocatable(node *corev1.Node) cluster.Amounts {
 	return amounts
 }
 
-// resourcesOf sums up a node and its pods for the engine. report may be nil.
+// resourcesOf sums up a node and its pods for package online. incoming is the room kept for pods to come. report may be nil.
 func resourcesOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport) online.NodeResources {
 	h := online.NodeResources{Real: cluster.RealAllocatable(node), Advertised: annotatedAllocatable(node), Incoming: incoming}
 	for _, pod := range pods {
@@ -57,7 +61,7 @@ func resourcesOf(node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amo
 type advertiser struct {
 	writer client.StatusWriter
 	live   client.Reader
-	// settle is how long a node that is being lowered keeps the room of a pod that has left.
+	// settle is how long a node whose allocatable is being lowered keeps the room of a pod that has left.
 	settle time.Duration
 	// advertisers has an *online.Advertiser by node name. Only that node's reconciliation uses it.
 	advertisers sync.Map
@@ -66,8 +70,8 @@ type advertiser struct {
 	allocatableResets atomic.Int64
 }
 
-// advertise sets a node's allocatable from its ratios and its pods. It returns the node's holdings after that write,
-// and the offer.
+// advertise sets a node's allocatable from its ratios and its pods. It returns the node's resources after that
+// write, and the offer.
 func (a *advertiser) advertise(
 	ctx context.Context, node *corev1.Node, pods []*colocation.Pod, incoming cluster.Amounts, report *v1alpha1.AgentReport, ratios online.Ratios,
 ) (online.NodeResources, online.Offer, error) {

@@ -14,7 +14,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// An agent may neither read nor evict pods, because RBAC cannot narrow those rights to one node. The controller does both for it.
+// The agent on each node protects its other pods from its batch pods. It may neither read nor evict pods, because RBAC
+// cannot narrow those rights to one node. In this file the controller's reconciler of nodes does both for it.
 
 // writeInventory writes the PodInventory from which a node's agent learns of its pods. The inventory is empty for a
 // node that is in no pool and has no batch pod, so that the pods of such nodes cause no writes.

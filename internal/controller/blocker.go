@@ -17,6 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// A blocker is an idle pod whose anti-affinity keeps new pods, other than those of DaemonSets, off a node. It
+// is needed while an overcommitted node's pods request more than its pool now allows, so that its advertised
+// allocatable can fall as pods leave.
+
 const (
 	// byTargetNode indexes the Pending pods that are meant for one node.
 	byTargetNode = "targetNode"
@@ -80,8 +84,8 @@ func daemonRequests(pods []*colocation.Pod) (sum cluster.Amounts) {
 	return sum
 }
 
-// setBlocker creates or deletes a node's blocker, which is a pod that keeps new pods off the node while its
-// allocatable is being lowered. It returns how soon to look again, or zero.
+// setBlocker creates or deletes a node's blocker, and replaces one that has ended. It returns how soon to look
+// again, or zero.
 func (r *nodeReconciler) setBlocker(ctx context.Context, node *v1alpha1.ColocationNode, wanted bool) (time.Duration, error) {
 	blocker := &corev1.Pod{}
 	err := r.Get(ctx, client.ObjectKey{Namespace: r.namespace, Name: online.BlockerName(node)}, blocker)

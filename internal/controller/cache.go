@@ -35,8 +35,8 @@ func trim(object any) (any, error) {
 	return cache.TransformStripManagedFields()(object)
 }
 
-// trimPod keeps what colocation needs of every pod. Of a placeholder, and of a pod that has no node, it also keeps
-// what a hand-over needs.
+// trimPod keeps the fields that package colocation reads of every pod. Of a pod that holds room for a Reservation, and of a
+// pod that has no node, it also keeps those needed to hand that room from the first to the second.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := colocation.TrimPod(pod)
 	if pod.Spec.NodeName == "" || pod.Labels[v1alpha1.ReservationLabel] != "" {
@@ -44,7 +44,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		trimmed.OwnerReferences = pod.OwnerReferences
 		trimmed.Spec.Tolerations = pod.Spec.Tolerations
 		trimmed.Finalizers = pod.Finalizers
-		if colocation.IsDaemon(pod) { // Its affinity names its node.
+		if colocation.IsDaemon(pod) { // A DaemonSet's pod names its node in its affinity.
 			trimmed.Spec.Affinity = pod.Spec.Affinity
 		}
 		trimmed.Status.Conditions = pod.Status.Conditions

@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// A ColocationNode is the custom resource through which the controller and one node's agent talk. This file has the methods
+// by which the reconciler of nodes writes the controller's parts of it.
+
 // syncColocationNode writes the settings of a node's pools into the spec of its ColocationNode, where its agent reads
 // them. The result is never nil, even with an error.
 func (r *nodeReconciler) syncColocationNode(

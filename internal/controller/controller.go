@@ -1,4 +1,5 @@
-// Package controller runs ColocationPools, OnlinePools and Reservations, and converts batch pods.
+// Package controller runs ColocationPools, OnlinePools and Reservations. It also serves the webhook that converts pods to
+// batch, so that they run on what other pods leave unused.
 //
 // It decides nothing itself: it reads the cluster, calls the engine, and writes what has changed.
 package controller
@@ -53,9 +54,10 @@ type Options struct {
 	WebhookAddress, HealthAddress string
 	// MetricsAddress is where metrics are served. With "" they are not.
 	MetricsAddress string
-	// PlaceholderImage is the image for placeholders and blockers. It must contain this program.
+	// PlaceholderImage is the image of the idle pods that the controller creates, to hold room for a Reservation or to keep
+	// new pods off a node. It must contain this program.
 	PlaceholderImage string
-	// Signal returns the highest value of a PromQL query. It is nil without a Prometheus.
+	// Signal runs an OnlinePool's PromQL query, and returns the highest value. It is nil without a Prometheus.
 	Signal func(ctx context.Context, query string) (float64, error)
 	Log    *slog.Logger
 }

@@ -18,6 +18,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// A Reservation holds room on a node with an idle placeholder pod. Its owners are the pods that may take that
+// room. This file picks an owner (an offer), records it in the status (a claim), and gives it the room while a
+// taint keeps other pods off the node (the hand-over). A snapshot is a copy of the cluster with a model of the
+// scheduler, on which a placement can be tried.
+
 const (
 	// An owner that did not get a reservation is tried again after a wait that doubles, since each try builds a model of the cluster.
 	minOfferRetry = time.Minute

@@ -21,7 +21,8 @@ func perResource(name, help string) metrics.Family {
 	return metrics.Gauge("node_"+name, help, "node", "pool", "resource")
 }
 
-// No label holds the name of a pod, a workload or a reservation.
+// In these metrics, online pods are those that are not batch. No label holds the name of a pod, a workload or a
+// reservation.
 var (
 	leading = metrics.Gauge("controller_leader",
 		"1 for the replica that leads. Only that one has the metrics of nodes, pools and reservations.")
@@ -64,8 +65,10 @@ var (
 type collector struct {
 	cache client.Reader
 	// elected is closed once this replica leads.
-	elected      <-chan struct{}
-	nodes        nodeMetricsStore
+	elected <-chan struct{}
+	nodes   nodeMetricsStore
+	// policyLapses counts the times that a kubelet has reset an overcommitted node's allocatable, which Plimsoll's
+	// MutatingAdmissionPolicy should prevent.
 	policyLapses *atomic.Int64
 }
 

@@ -21,7 +21,8 @@ import (
 type nodeMetrics struct {
 	online.NodeResources
 	colocationNode *v1alpha1.ColocationNode
-	// limits is the sum of the online pods' limits, and unbounded counts the online pods that have no limit.
+	// limits is the sum of the limits of the online (non-batch) pods, and unbounded counts those of them that
+	// have no limit.
 	limits, unbounded cluster.Amounts
 }
 
@@ -66,6 +67,7 @@ func (s *nodeMetricsStore) all() []*nodeMetrics {
 	return slices.Collect(maps.Values(s.nodes))
 }
 
+// collect sends a node's series. Those that need its use are left out unless its agent has reported that lately.
 func (m *nodeMetrics) collect(to chan<- prometheus.Metric, now time.Time) {
 	spec := &m.colocationNode.Spec
 	status := &m.colocationNode.Status

@@ -18,11 +18,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file has the part of the OnlinePools' reconciler that evicts pods from hot nodes, which are those whose use has gone
+// over the pool's threshold. Each such eviction is a move, and a round is the result of one search for moves. A hot node is
+// due once it has been hot for long enough, and stuck if no moves can bring its use down far enough (cool it).
+
 // maxMoveBackoff is the longest wait between two searches for moves off nodes that stay stuck.
 const maxMoveBackoff = time.Hour
 
 // makeMoves evicts pods from a pool's hot nodes, if a round of moves is due. It records the moves in the pool's status
-// first, so that no leader can repeat one or exceed the budget.
+// first, so that no leader can repeat one or exceed the pool's moves per hour.
 func (r *onlineReconciler) makeMoves(
 	ctx context.Context, pool *v1alpha1.OnlinePool, members []*v1alpha1.ColocationNode,
 	colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState,

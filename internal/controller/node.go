@@ -31,8 +31,10 @@ import (
 // nodeWorkers is how many nodes are reconciled at once.
 const nodeWorkers = 8
 
-// nodeReconciler manages everything that Plimsoll keeps for a node: its ColocationNode and PodInventory, its batch
-// resources, its advertised allocatable, its taints and its blocker.
+// nodeReconciler manages everything that Plimsoll keeps for a node. That is the ColocationNode and the
+// PodInventory that its agent reads, the extended resources that it offers to batch pods, the allocatable that
+// it advertises when it is overcommitted, its taints, and its blocker. A blocker is a pod that keeps new pods
+// off the node while that allocatable is being lowered.
 type nodeReconciler struct {
 	client.Client
 	*advertiser
@@ -100,9 +102,9 @@ func (r *nodeReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 	return ctrl.Result{RequeueAfter: recheck}, err
 }
 
-// reconcile brings one node up to date, and returns how soon to look at it again. It records a decision before it acts
-// on it, so that a stale cache cannot make it act twice. It closes a node before it evicts, so that no evicted pod
-// comes straight back.
+// reconcile brings one node up to date, and returns how soon to look at it again. It records a decision before it acts on
+// it, so that a stale cache cannot make it act twice. It stops offering room to batch before it evicts, so that no evicted
+// pod comes straight back.
 func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck time.Duration, err error) {
 	var node corev1.Node
 	if err := r.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
@@ -137,6 +139,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 		return 0, err
 	}
 	decision := colocation.Admit(now, colocationNode, pods)
+	// heat is nil unless the node's use is too high for its OnlinePool.
 	heat := online.Heat(now, colocationNode)
 	if err := r.record(ctx, colocationNode, &decision.Admission, heat); err != nil {
 		return 0, err
@@ -153,10 +156,10 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (recheck ti
 	}
 	r.evict(ctx, decision)
 	r.evictForAgent(ctx, now, colocationNode, pods)
-	if pool != nil && colocationNode.Status.Agent != nil { // The node's heat and its ratios end when the report goes stale.
+	if pool != nil && colocationNode.Status.Agent != nil { // A stale report ends the node's heat and its overcommit.
 		decision.Recheck = cmp.Or(decision.Recheck, colocation.StaleAfter(&colocationNode.Spec.ColocationSettings))
 	}
-	// A nominated pod has preempted others, or owns a reservation, so it is let in.
+	// A nominated pod has preempted others, or is taking a Reservation's room, so it is let in.
 	retry, err := r.setBlocker(ctx, colocationNode, offer.Blocked && mayBlock && !incoming.nominated)
 	if err != nil {
 		return 0, err
@@ -174,7 +177,7 @@ func soonest(waits ...time.Duration) (shortest time.Duration) {
 	return shortest
 }
 
-// evict evicts the batch pods of a decision in order, until its quota is met.
+// evict evicts the batch pods of a decision in order, until decision.Quota of them have been evicted.
 func (r *nodeReconciler) evict(ctx context.Context, decision *colocation.Decision) {
 	kind, evicted := colocation.HotNode, 0
 	if decision.State == v1alpha1.StateEvacuating {

@@ -63,7 +63,7 @@ type poolState struct {
 
 	// tried has the hot nodes on which the last search looked for pods to move, each with the time at which it turned hot.
 	tried map[string]time.Time
-	// moveBackoff spaces out the searches for moves, each of which builds a model of the cluster.
+	// moveBackoff spaces out the searches for pods to move, each of which builds a model of the cluster.
 	moveBackoff backoff
 }
 
@@ -117,7 +117,7 @@ func (r *onlineReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.
 	return ctrl.Result{RequeueAfter: recheckInterval}, nil
 }
 
-// reconcile updates one pool's status, and then makes its moves. nodes are the pool's, and colocationNodes are the
+// reconcile updates one pool's status, and then evicts from its hot nodes. nodes are the pool's, and colocationNodes are the
 // whole cluster's.
 func (r *onlineReconciler) reconcile(
 	ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, colocationNodes map[string]*v1alpha1.ColocationNode, state *poolState,

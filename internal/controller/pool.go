@@ -25,7 +25,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// poolReconciler keeps the status of all ColocationPools.
+// poolReconciler keeps the status of all ColocationPools, which select the nodes that run batch pods. It also records an
+// Event for each batch pod that has waited too long for a node.
 type poolReconciler struct {
 	client.Client
 	events record.EventRecorder

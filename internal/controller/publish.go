@@ -13,10 +13,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// onlineTaints says which of the taints for online pods a node needs: that of a hot node, and that of a hand-over.
+// onlineTaints says which of the taints that are aimed at ordinary pods a node needs. hot is for a node whose use is too
+// high, and handingOver for one on which a Reservation's room is being given to a pod.
 type onlineTaints struct{ hot, handingOver bool }
 
-// publish writes a node's batch resources and Plimsoll's taints to the Node.
+// publish writes Plimsoll's taints to a Node, with the extended resources that it offers to batch pods (the batch
+// resources). a is the controller's decision on how much batch the node takes.
 func (r *nodeReconciler) publish(
 	ctx context.Context, node *corev1.Node, mode v1alpha1.ColocationMode, a *v1alpha1.Admission, wanted onlineTaints,
 ) error {

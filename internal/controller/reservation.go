@@ -23,8 +23,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// reservationReconciler keeps a placeholder pod for each Reservation, and hands its room to an owner. It reconciles
-// one reservation at a time, so that no owner gets two.
+// reservationReconciler keeps a placeholder for each Reservation, which is an idle pod whose requests hold the room. It
+// hands that room to an owner, which is a pod that the Reservation selects. It reconciles one reservation at a time, so
+// that no owner gets two.
 type reservationReconciler struct {
 	client.Client
 	// live reads from the API server, and not from the cache.
@@ -33,9 +34,9 @@ type reservationReconciler struct {
 	events    record.EventRecorder
 	// namespace and image are those of the placeholders.
 	namespace, image string
-	// tried spaces out the offers of a reservation to an owner.
+	// tried spaces out the attempts to give a reservation to each owner.
 	tried map[offerKey]*backoff
-	// recent is the last snapshot, for snapshotTTL after it was read, or nil.
+	// recent is the last snapshot of the cluster, for snapshotTTL after it was read, or nil.
 	recent atomic.Pointer[snapshot]
 }
 

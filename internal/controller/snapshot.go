@@ -17,10 +17,11 @@ import (
 )
 
 // cacheIdleTimeout is how long the cache of the whole cluster is kept after its last use.
-// It is longer than the longest wait between two offers of a reservation.
+// It is longer than the longest wait between two attempts to give a Reservation to a pod.
 const cacheIdleTimeout = 20 * time.Minute
 
-// snapshotReader gives the placement model the whole cluster, which is needed only for a move or a hand-over.
+// snapshotReader reads the whole cluster into a model of the scheduler (the placement model). That is needed only to move
+// pods off a node that is too busy, or to hand a Reservation's room to a pod.
 //
 // The manager's cache cannot serve: it lacks most kinds, and its pods lack their scheduling constraints. So this reader
 // has a kube.Cache. That starts at the first read and is freed when idle, so a cluster pays for it only while it is in use.
@@ -87,8 +88,9 @@ func (r *snapshotReader) Start(ctx context.Context) error {
 	return nil
 }
 
-// withoutHandOverTaints removes a taint that lasts only for seconds, and so should not keep a pod off a node in the model.
-// It copies the nodes that it changes, because they belong to the cache.
+// withoutHandOverTaints removes the taint that a node has while a Reservation's room is handed to a pod. It
+// lasts only for seconds, and so should not keep a pod off the node in the model. The nodes that change are
+// copied, because they belong to the cache.
 func withoutHandOverTaints(objects *cluster.Objects) *cluster.Objects {
 	for i, node := range objects.Nodes {
 		if hasTaint(node.Spec.Taints, v1alpha1.HandOverTaint) {

@@ -20,7 +20,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
-// strandedReconciler evicts the converted pods that no pool can place any more, so that their owners make ordinary ones.
+// strandedReconciler evicts stranded pods, so that their owners create ordinary ones. A stranded pod is one
+// that the webhook has converted to request Plimsoll's batch resources, and that is still Pending when no
+// ColocationPool offers those any more.
 type strandedReconciler struct {
 	client.Client
 	evictor *eviction.Evictor

@@ -20,10 +20,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Uninstall undoes what Plimsoll has done, and returns once that is so or the context
-// ends. It sets every ColocationPool to Observe, evicts all converted pods, clears the nodes,
-// waits for each agent to restore its cgroups, and then withdraws what it can of overcommit.
-// It needs no running controller, agrees with one, and can be repeated, also once the chart is gone.
+// Uninstall undoes what Plimsoll has done, and returns once that is so or the context ends. It sets every ColocationPool to
+// Observe mode, evicts all batch pods, removes Plimsoll's extended resources and taints from the nodes, and waits for each
+// node's agent to restore its cgroups. It then lowers each overcommitted node's allocatable as far as its pods allow. It
+// works with or without a running controller, and can be repeated, even after the chart has been removed.
 func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, log *slog.Logger) error {
 	scheme, err := NewScheme()
 	if err != nil {

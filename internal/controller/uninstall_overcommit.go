@@ -16,6 +16,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+// This file has the last stage of Uninstall, whose state is the receiver. An overcommitted node advertises more
+// allocatable than it has, and the admission policy is the MutatingAdmissionPolicy that keeps its kubelet from
+// resetting that. The controller's idle pods are deleted too: a blocker keeps new pods off a node, and a
+// placeholder holds room for a Reservation.
+
 // undoOvercommit ends the reservations, and lowers each node's advertised allocatable as far as its pods' requests
 // allow. It deletes the admission policy only if no node needs it. It returns what is left to do.
 func (u *uninstaller) undoOvercommit(ctx context.Context) (left []string) {

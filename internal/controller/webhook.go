@@ -15,8 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// converter is the mutating webhook that converts pods to batch. The chart's selectors send it only pods that are
-// labelled batch, or whose namespace is.
+// converter is the mutating webhook that converts pods to batch, which moves their CPU and memory requests to Plimsoll's
+// extended resources. The chart's selectors send it only pods that are labelled batch, or whose namespace is. cache is the
+// manager's cache, and live reads from the API server.
 type converter struct{ cache, live client.Reader }
 
 // Handle converts a new pod, or says in an annotation why it stays an ordinary one. After an internal error it lets

@@ -1,4 +1,4 @@
-// Package eviction is the one way in which Plimsoll removes a pod.
+// Package eviction makes all of Plimsoll's calls to the Eviction API, and records Events.
 package eviction
 
 import (
@@ -25,7 +25,7 @@ import (
 // Evictor evicts pods, counts them, and records Events.
 type Evictor struct {
 	Events record.EventRecorder
-	// Removed counts evicted pods by their colocation.Kind.
+	// Removed counts evicted pods by their colocation.Kind, which is the cause of the eviction.
 	Removed *prometheus.CounterVec
 	// counted has the kinds that Removed counts.
 	counted []colocation.Kind
@@ -59,8 +59,8 @@ func NewRecorder(ctx context.Context, core typedcorev1.CoreV1Interface, source c
 	return broadcaster.NewRecorder(scheme.Scheme, source)
 }
 
-// Evict asks the Eviction API once, so every PodDisruptionBudget is honoured.
-// It refuses a pod that is not batch, unless that is a move. A pod that is already gone is no error.
+// Evict asks the Eviction API once, so every PodDisruptionBudget is honoured. It refuses a pod that is not a batch pod,
+// unless the pod is being moved off a node that is too busy. A pod that is already gone is no error.
 func (e *Evictor) Evict(ctx context.Context, victim colocation.PodAction) error {
 	pod, cause, reason := victim.Pod, victim.Cause, "BatchEvicted"
 	if victim.Kind == colocation.Move {

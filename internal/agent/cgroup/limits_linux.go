@@ -14,6 +14,8 @@ import (
 	godbus "github.com/godbus/dbus/v5"
 )
 
+// This file reads and writes the limits of a Group, which is the path of a cgroup. A Manager is a connection to systemd.
+
 // Limit is the name of a cgroup file that limits a group. Wherever a limit has a value, zero means no limit.
 type Limit string
 

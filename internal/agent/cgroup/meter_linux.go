@@ -114,7 +114,7 @@ func (m *Meter) MachineMemory() (int64, error) {
 	return max(0, kib[0]-kib[1]-kib[2]-kib[3]-huge) * 1024, err
 }
 
-// Stall returns the total time for which at least one task of the group has waited for "cpu" or "memory".
+// Stall returns the total time for which at least one task of the group has waited for "cpu" or "memory" (PSI).
 func (m *Meter) Stall(resource string) (time.Duration, error) {
 	name := "memory.pressure"
 	if resource == "cpu" {
@@ -139,7 +139,7 @@ type Reclaims struct {
 func (m *Meter) Reclaims() (Reclaims, error) {
 	var events [2]int64
 	err := m.read("memory.events", events[:], "high", "max")
-	scanned, _ := m.one("memory.stat", "pgscan") // Without it, no stall is put down to a hard limit.
+	scanned, _ := m.one("memory.stat", "pgscan") // Without it, no waiting is blamed on the group's memory.max.
 	return Reclaims{High: events[0], Max: events[1], Scanned: scanned}, err
 }
 

@@ -106,7 +106,7 @@ func (m *Manager) Start(ctx context.Context, s Service) error {
 	})
 }
 
-// Stop ends a service, if there is one, and waits for its last script.
+// Stop ends a service, if there is one, and waits until its script's "finally" stage has run.
 func (m *Manager) Stop(ctx context.Context, name string) error {
 	err := m.job(ctx, func(ctx context.Context, conn *dbus.Conn, result chan<- string) (int, error) {
 		return conn.StopUnitContext(ctx, name, "replace", result)

@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
+// This file acts on the processes and threads of a Group, which is the path of a cgroup. The agent uses it on batch pods,
+// so that they give way to the node's other pods.
+
 var errHidden = errors.New("a pod's processes are hidden from the agent, which needs hostPID")
 
 // tasks returns the IDs in the file "cgroup.procs" or "cgroup.threads" of a group and of all groups under it.
@@ -48,12 +51,11 @@ func Release() string {
 	return unix.ByteSliceToString(name.Release[:])
 }
 
-// idleSlice is the time slice for batch's threads, or zero for the kernel's own.
+// idleSlice returns the scheduler time slice for batch's threads on a kernel release, or zero for the kernel's default.
 //
-// A recent kernel compares an online thread with the whole BestEffort tier,
-// which is not idle, and runs whichever has the earlier deadline. The longest
-// slice puts the tier's last. That is safe only on a kernel that ends a turn
-// by the shortest slice that is waiting.
+// A recent kernel compares another pod's thread with the cgroup of all BestEffort pods, which is not marked idle, and runs
+// whichever has the earlier deadline. The longest slice gives that cgroup the latest deadline. That is safe only on a
+// kernel that limits the running thread's turn to the shortest slice among the waiting threads.
 func idleSlice(release string) time.Duration {
 	if v, err := version.ParseGeneric(release); err == nil && v.AtLeast(version.MajorMinor(6, 18)) {
 		return 100 * time.Millisecond
@@ -82,7 +84,7 @@ func yield(thread int, slice uint64) error {
 	if err != nil || (now.Policy == unix.SCHED_IDLE && now.Runtime >= slice) {
 		return err
 	}
-	if slice > 0 { // SCHED_IDLE keeps a slice, but does not set one
+	if slice > 0 { // A change to SCHED_IDLE keeps the slice but cannot set it, so it is set under SCHED_BATCH first.
 		err = unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: now.Nice, Runtime: slice}, 0)
 	}
 	return errors.Join(err, unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: now.Nice}, 0))

@@ -60,10 +60,11 @@ func Gone(err error) bool {
 type Tree struct {
 	// Root is the cgroup of the whole machine, and Pods is the kubepods cgroup under it.
 	Root, Pods Group
-	Driver     string
+	// Driver is the kubelet's cgroup driver: Systemd or Cgroupfs.
+	Driver string
 }
 
-// Discover finds the kubelet's groups and its driver, under any cgroupRoot.
+// Discover finds the kubelet's cgroups and its driver under the cgroup mount at root, whatever the kubelet's cgroupRoot is.
 func Discover(root string) (*Tree, error) {
 	const deepest = 4
 	controllers, err := os.ReadFile(Group(root).file("cgroup.controllers"))

@@ -11,8 +11,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file decides how much CPU and memory a node offers to batch pods, which run on what other pods leave unused.
+// "Admission" here is that decision, and not the API server's admission control. Online use is the use of everything on the
+// node but batch, as the node's agent reports it.
+
 // Decision is what the controller should do about a node.
 type Decision struct {
+	// Admission is the part of the decision that is stored in the ColocationNode's status.
 	v1alpha1.Admission
 	// Evict lists batch pods in the order in which to try evicting them. The controller stops after Quota evictions.
 	Evict []*Pod
@@ -83,6 +88,7 @@ func (a *admissionDecider) recheckAt(at time.Time) {
 	a.Recheck = min(cmp.Or(a.Recheck, wait), wait)
 }
 
+// band returns what the next decision must know of one resource: whether it is hot, and when its capacity last grew.
 func (a *admissionDecider) band(r cluster.Resource) *v1alpha1.BandState {
 	if r == cluster.CPU {
 		return &a.CPU
@@ -146,12 +152,13 @@ func (a *admissionDecider) mean(r cluster.Resource) string {
 		Share(r, cluster.AmountsIn(a.report.Online.Mean)[r], a.allocatable))
 }
 
-// underPressure reports whether the agent is responding to pressure, and if so sets the state.
+// underPressure reports whether the agent is acting against batch because CPU or memory is short, and if so sets the state.
 func (a *admissionDecider) underPressure() bool {
 	return a.report.Step != "" && a.enter(v1alpha1.StatePressure, "%s", a.report.Cause)
 }
 
-// offer returns the batch capacity of a node that is neither hot nor under pressure, and sets its state.
+// offer returns the batch capacity of a node that is neither hot nor under pressure, and sets its state. The room for batch
+// is the pool's target share of the node, less the predicted peak of online use. A new pod counts at its requests.
 func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 	peak := cluster.AmountsIn(a.report.Online.Peak).Minus(cluster.AmountsIn(a.report.Online.New))
 	for _, p := range pods {
@@ -173,7 +180,8 @@ func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 				"%s, so its capacity grows slowly until that is under %d%%", a.mean(r), rulesFor(a.settings, r).AdmitBelowPercent)
 		}
 	}
-	// Without closing here, the scheduler would refill each place before capacity could shrink.
+	// A full node stops taking batch. Otherwise the scheduler would replace each pod that ends before capacity
+	// could shrink.
 	for r := range cluster.Resources {
 		least := max(1, a.allocated[r])
 		if a.previous.State == v1alpha1.StateFull {
@@ -188,8 +196,8 @@ func (a *admissionDecider) offer(pods []*Pod) (capacity cluster.Amounts) {
 	return capacity
 }
 
-// stepTowards returns the next capacity on the way to room. Capacity shrinks at once, and grows by one step in each
-// period. Between the two thresholds, a step is only a hundredth of the node.
+// stepTowards returns the next capacity on the way to room, in millicores or bytes. Capacity shrinks at once, and grows
+// once in each period: by GrowthPercent of the node while online use is under AdmitBelowPercent, and otherwise by 1%.
 func (a *admissionDecider) stepTowards(r cluster.Resource, room int64) int64 {
 	rules := rulesFor(a.settings, r)
 	band := a.band(r)

@@ -18,8 +18,10 @@ import (
 // assumes in scoring.
 func defaultRequests() cluster.Amounts { return cluster.Amounts{100, 200 * cluster.MiB} }
 
-// Convert makes a pod batch, in place. Converting it again changes only what
-// has been added since. The error says why the pod cannot run as batch.
+// Convert turns a pod into a batch pod, in place. It moves the pod's CPU and memory requests to Plimsoll's extended
+// resources (the batch resources), which makes the pod BestEffort, and gives it a low priority. The sizes that its author
+// declared are saved in an annotation. Converting it again changes only what has been added since. The error says why the
+// pod cannot run as batch.
 func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	earlier := earlierDeclaration(pod)
 	if earlier == nil && BatchAmounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})) != (cluster.Amounts{}) {
@@ -39,7 +41,7 @@ func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	moveRequests(pod, plain)
 	exposeLimits(pod, declared)
 
-	// The API server has resolved the class before a webhook is called, so all three fields are set.
+	// The API server resolves the PriorityClass before it calls a webhook, so all three fields must be set here.
 	if !keepsPriority(pod) {
 		pod.Spec.PriorityClassName = v1alpha1.BatchPriorityClass
 		pod.Spec.Priority = new(v1alpha1.BatchPriority)
@@ -48,7 +50,8 @@ func Convert(pod *corev1.Pod, ranges []corev1.LimitRange) error {
 	return nil
 }
 
-// keepsPriority reports whether a pod's own class never preempts, and is one that Cluster Autoscaler counts as expendable.
+// keepsPriority reports whether a pod keeps its own PriorityClass when it is converted. It does if that class never
+// preempts, and is one that Cluster Autoscaler counts as expendable.
 func keepsPriority(pod *corev1.Pod) bool {
 	const expendableBelow = -10
 	priority := pod.Spec.Priority
@@ -107,7 +110,7 @@ func moveRequests(pod, plain *corev1.Pod) {
 	}
 }
 
-// BatchQuantity returns an amount as its batch resource counts it.
+// BatchQuantity returns an amount as a quantity of its batch resource, which counts whole millicores or bytes.
 func BatchQuantity(r cluster.Resource, amount int64) resource.Quantity {
 	if r == cluster.CPU {
 		return *resource.NewQuantity(amount, resource.DecimalSI)
@@ -134,6 +137,7 @@ func checkSizes(plain *corev1.Pod, ranges []corev1.LimitRange) error {
 	return nil
 }
 
+// checkRange returns an error if a pod's declared limits for a resource are missing or over a LimitRange item's maximum.
 func checkRange(plain *corev1.Pod, item *corev1.LimitRangeItem, r cluster.Resource) error {
 	var limits []corev1.ResourceList
 	switch item.Type {

@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// Converting a pod to batch sets its CPU and memory to zero, and may replace its priority. A Declaration records what the
+// pod's author wrote, and is kept in an annotation. This file builds declarations and reads them back.
+
 // earlierDeclaration returns the sizes and the priority that a conversion saved in the pod's annotation. It returns
 // nil if there is no such annotation, or it cannot be read.
 func earlierDeclaration(pod *corev1.Pod) *v1alpha1.Declaration {

@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// Converting a pod to batch sets the CPU and memory in its spec to zero, and the node's agent later writes the limits to
+// its cgroups. This file lets the containers still learn their declared sizes, which are those that the pod's author wrote.
+
 // exposeLimits puts each container's declared limits into environment variables, so that a runtime can learn them
 // before the agent has set them. It also replaces Downward API references with the declared values, since they would
 // now give the size of the whole node.
@@ -45,6 +48,7 @@ func exposeLimits(pod *corev1.Pod, declared *v1alpha1.Declaration) {
 	}
 }
 
+// downwardFiles returns pointers to the Downward API files in a pod's volumes, including its projected volumes.
 func downwardFiles(pod *corev1.Pod) (files []*corev1.DownwardAPIVolumeFile) {
 	add := func(items []corev1.DownwardAPIVolumeFile) {
 		for i := range items {

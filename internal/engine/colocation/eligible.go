@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file decides whether a pod may be converted to a batch pod, which is a BestEffort pod that requests Plimsoll's
+// extended resources (the batch resources) in place of CPU and memory.
+
 // PodContext has the objects around a new pod that decide whether it may be converted.
 type PodContext struct {
 	// Owners has the pod's owners that could be read, topmost first, such as its CronJob and then its Job.
@@ -40,8 +43,8 @@ func WhyNotBatch(pod *corev1.Pod, s *PodContext) string {
 	}
 }
 
-// classOf returns a pod's class. The topmost owner that has a class decides, and the namespace comes last, as in
-// sizing. But "critical" on the pod or on any owner always wins.
+// classOf returns a pod's workload class, from the label or annotation plimsoll.dev/class. The topmost owner that has a
+// class decides, and the namespace comes last. But "critical" on the pod or on any owner always wins.
 func (s *PodContext) classOf(pod *corev1.Pod) v1alpha1.Class {
 	var classes []v1alpha1.Class
 	for _, meta := range append(slices.Clone(s.Owners), pod.ObjectMeta) {

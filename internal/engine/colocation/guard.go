@@ -11,8 +11,13 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Guard protects the online pods of one node from its batch pods. It holds all that must be remembered between readings.
-// The zero value is ready for use. Its fields are exported so that the agent can save it across a restart of its container.
+// Batch pods run on what a node's other pods leave unused. Those other pods are online pods, and online use is the use of
+// everything but batch. The tier is the cgroup of all BestEffort pods, in which batch runs. A pod stalls while it waits for
+// CPU or memory, as the kernel's pressure files (PSI) report it.
+
+// Guard protects the online pods of one node from its batch pods. It holds all that must be remembered between two
+// readings, which are the agent's measurements of the node. The zero value is ready for use. Its fields are exported so
+// that the agent can save it across a restart of its container.
 type Guard struct {
 	History History
 	// Raw is the online use in the last reading. Online is the lower of the last two such readings, which filters out spikes.
@@ -21,11 +26,11 @@ type Guard struct {
 	Peak cluster.Amounts
 	// P99 is the 99th percentile of the node's online use. PodsP99 is the sum of that percentile over its online pods.
 	P99, PodsP99 cluster.Amounts
-	// Pressures has the pressure on each resource.
+	// Pressures tracks how long online pods have been short of each resource.
 	Pressures [cluster.Resources]Pressure
 	// Evictions has the times at which the last few batch pods were first ordered to be evicted or killed.
 	Evictions []metav1.Time
-	// Cause describes the latest pressure, and Pressed is when that pressure was last seen.
+	// Cause describes the latest pressure, and LastPressure is when that pressure was last seen.
 	Cause        string
 	LastPressure time.Time
 	// Cap is the memory limit of the BestEffort tier, in bytes, or zero.
@@ -43,7 +48,8 @@ type PodRecord struct {
 	Cause string
 	// Baselines has how much an online pod stalls on each resource without batch.
 	Baselines [cluster.Resources]Baseline
-	// Held is a timer that counts up while the pod stalls under its soft limit, and down otherwise.
+	// Held is a timer that counts up while the pod stalls under its soft limit (memory.high) or is over it, and
+	// down otherwise.
 	Held time.Duration
 	// Lifted is set once the pod's soft limit has been removed for good.
 	Lifted bool
@@ -57,7 +63,7 @@ type guardTick struct {
 	*Reading
 	settings    *v1alpha1.ColocationSettings
 	allocatable cluster.Amounts
-	// window is the time over which use is averaged to tell whether the node is hot.
+	// window is the time over which recent use is averaged, to tell whether the node is too busy for its OnlinePool.
 	window time.Duration
 	// records has the records of the pods in the reading. It replaces Guard.Pods at the end.
 	records map[types.UID]PodRecord
@@ -128,6 +134,7 @@ func (t *guardTick) measuredPeak() int64 {
 // tier's use, since the kernel would then kill a pod. Instead it returns the bytes that batch must free first.
 func (t *guardTick) updateMemoryCap() (excess int64) {
 	const m = cluster.Memory
+	// bystanders is the memory of the BestEffort pods that are not batch. They share the cap with batch.
 	bystanders := max(0, t.Tier-t.batchUse[m])
 	// slack is the least room that the cap leaves above what the tier uses.
 	slack := max(32*cluster.MiB, bystanders/4)

@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file records a node's online use, which is the use of everything on it but batch pods, and predicts the
+// peak of that use.
+
 // slots is the number of Slots in a series, whatever time the series covers. Over ten hours, each is five minutes
 // long.
 const slots = 120
@@ -101,14 +104,14 @@ func (s Series) percentiles(r cluster.Resource, percent int32) (asked, p99 int64
 type History struct {
 	// Since is the time of the first reading.
 	Since time.Time
-	// Node is the node's online use over the prediction's history. Window is the same over each resource's admission
-	// window.
+	// Node is the node's online use over the time that the prediction looks back. Window is the same over the time whose
+	// mean decides whether the node takes batch.
 	Node, Window [cluster.Resources]Series
 	// Tasks has the use of each online pod over the prediction's history. The empty UID has the use of the system's
 	// processes.
 	Tasks map[types.UID]*[cluster.Resources]Series
-	// Recent has the use of each online pod over the window for hot nodes. The empty UID has the node's whole online
-	// use.
+	// Recent has the use of each online pod over the window by which an OnlinePool judges whether a node is too busy. The
+	// empty UID has the node's whole online use.
 	Recent map[types.UID]*[cluster.Resources]Series
 	// Floor is the peak that an earlier agent predicted, and InheritedHighest is the most memory that it saw in use.
 	// They are lower bounds until FloorUntil.
@@ -132,6 +135,7 @@ func (h *History) Inherit(report *v1alpha1.AgentReport, s *v1alpha1.ColocationSe
 	h.FloorUntil[cluster.Memory] = report.Time.Add(s.Prediction.History.Duration)
 }
 
+// addNode records the node's online use in Node and Window. After a gap longer than the whole history, Since starts again.
 func (h *History) addNode(reading *Reading, online cluster.Amounts, s *v1alpha1.ColocationSettings) {
 	keep := s.Prediction.History.Duration
 	if node := h.Node[cluster.CPU]; len(node) == 0 || reading.Time.Sub(time.Unix(node[len(node)-1].Start, 0)) > keep+reading.Span {
@@ -165,9 +169,9 @@ func (h *History) addTasks(reading *Reading, s *v1alpha1.ColocationSettings) {
 	h.Tasks = tasks
 }
 
-// predict returns the larger of the sum of each task's percentile and the
-// node's mean plus some deviations, after "Take it to the Limit" (EuroSys 2021).
-// It also returns the node's P99, and the sum of its pods'.
+// predict returns the predicted peak of online use. That is the larger of two estimates, after "Take it to the Limit"
+// (EuroSys 2021): the sum of a percentile of each series in Tasks, and the node's mean plus some standard deviations. It
+// also returns the node's P99, and the sum of its pods' P99s.
 func (h *History) predict(now time.Time, s *v1alpha1.ColocationSettings) (peak, p99, podsP99 cluster.Amounts) {
 	for r := range cluster.Resources {
 		var sum int64
@@ -200,7 +204,7 @@ func (h *History) highest(now time.Time) (most int64) {
 	return most
 }
 
-// mean returns the mean online use over each resource's admission window.
+// mean returns the mean online use over each resource's Window.
 func (h *History) mean() (mean cluster.Amounts) {
 	for r := range cluster.Resources {
 		mean[r] = h.Window[r].mean()

@@ -11,7 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Inventory returns what a Guard needs to know of a node's pods, sorted by name.
+// Inventory returns the entries of a node's PodInventory, sorted by namespace and name. The controller writes that object
+// for the node's agent, which has no right to read pods.
 func Inventory(pods []*Pod) (entries []v1alpha1.InventoryPod) {
 	for _, p := range pods {
 		entry := v1alpha1.InventoryPod{
@@ -45,7 +46,7 @@ func Inventory(pods []*Pod) (entries []v1alpha1.InventoryPod) {
 	return entries
 }
 
-// PodsIn reads an inventory. The pods have only the fields that a Guard uses.
+// PodsIn is the inverse of Inventory. The pods have only the fields that the agent uses.
 func PodsIn(entries []v1alpha1.InventoryPod) (pods []*Pod) {
 	for _, entry := range entries {
 		p := &Pod{

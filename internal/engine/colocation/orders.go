@@ -5,16 +5,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Orders are the limits that a node should have now, and the actions to take. A limit that they do not name is to be
-// as Kubernetes set it.
+// Orders tell a node's agent which cgroup limits the node should have now, and which actions to take, to protect its online
+// (non-batch) pods from its batch pods. A limit that they do not name is to be as Kubernetes set it.
 type Orders struct {
 	// Enforce is false in Observe mode once no batch pod is left. The other fields then only say what would be done.
 	Enforce bool
-	// Step is the strongest response to pressure that is in effect, or "". Cause says why it is.
+	// Step is the strongest action in effect against a shortage of CPU or memory, or "". Cause describes the shortage.
 	Step  v1alpha1.Step
 	Cause string
 
-	// MemoryCap is the memory limit of the BestEffort tier, in bytes. Zero means no limit.
+	// MemoryCap is the memory limit of the cgroup of all BestEffort pods, in bytes. Zero means no limit.
 	MemoryCap int64
 	// Batch has the limits of each batch pod: those it declared, or less CPU while it is throttled.
 	Batch []PodAmounts
@@ -23,7 +23,7 @@ type Orders struct {
 
 	// The remaining fields are actions, which are each ordered once. Reclaim has the page cache to take from batch pods.
 	Reclaim []PodAmounts
-	// Kill and Evict have batch pods.
+	// Kill lists the batch pods whose processes the agent kills, and Evict those that it asks the controller to evict.
 	Kill, Evict []PodAction
 	// Lifted has the online pods whose soft limits have just been removed for good.
 	Lifted []PodAction

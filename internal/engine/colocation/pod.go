@@ -15,7 +15,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// systemPriority is the lowest of Kubernetes' own critical classes.
+// systemPriority is the priority of system-cluster-critical, the lower of Kubernetes' own two PriorityClasses.
 const systemPriority = 2_000_000_000
 
 // Pod is what colocation needs to know of a pod.
@@ -25,8 +25,8 @@ type Pod struct {
 	// CgroupUID is the UID in the name of the pod's cgroup. For a static pod it differs from UID.
 	CgroupUID types.UID
 	QoS       corev1.PodQOSClass
-	// Batch is true for a converted pod, which is one whose requests Convert has moved to the batch resources.
-	// A label alone makes no pod batch.
+	// Batch is true for a converted pod, which is one whose CPU and memory requests Convert has moved to Plimsoll's
+	// extended resources (the batch resources). A label alone makes no pod batch.
 	Batch bool
 	// Daemon is true for a DaemonSet's pod.
 	Daemon bool
@@ -36,8 +36,8 @@ type Pod struct {
 	// Requests is the pod's ordinary CPU and memory, including what a resize has yet to give back. Allocated is its
 	// requests of the batch resources.
 	Requests, Allocated cluster.Amounts
-	// Granted is what the kubelet has admitted. It is zero before the kubelet has seen the pod, and leaves out a
-	// resize that still waits.
+	// Granted is the requests that the kubelet has admitted. It is zero before the kubelet has seen the pod, and leaves out
+	// a resize that still waits.
 	Granted cluster.Amounts
 	// Exclusive is the millicores of Requests that a static CPU manager would give CPUs of their own.
 	Exclusive int64
@@ -45,8 +45,8 @@ type Pod struct {
 	Limits cluster.Amounts
 	// ContainerLimits has the limits of a batch pod's running containers, by the runtime's container ID.
 	ContainerLimits map[string]cluster.Amounts
-	// TakesSoftLimit is true for a Burstable pod that is neither critical nor
-	// exempt, and requests memory for all its containers.
+	// TakesSoftLimit is whether the agent may set the pod's memory.high. It may for a Burstable pod that is under
+	// systemPriority, is not exempted by an annotation, and requests memory for all its containers.
 	TakesSoftLimit bool
 
 	// Created is the pod's creation timestamp.
@@ -62,7 +62,7 @@ func Ended(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// ReadPod picks out what colocation needs. It reads only what TrimPod keeps.
+// ReadPod summarizes a Kubernetes pod as a Pod. It reads only the fields that TrimPod keeps.
 func ReadPod(pod *corev1.Pod) *Pod {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	p := &Pod{

@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file computes the status of a ColocationPool, which selects nodes on which batch pods run on what other pods leave
+// unused. A node admits batch while it takes new batch pods.
+
 // Summary is a pool's next status, with what the controller must do about it. Its conditions have no transition times
 // yet.
 type Summary struct {
@@ -58,7 +61,7 @@ func Summarize(now time.Time, pool *v1alpha1.ColocationPool, nodes []*v1alpha1.C
 	return s
 }
 
-// Waiting describes a batch pod that has no node.
+// Waiting returns the entry of a pool's status for a batch pod that has no node.
 func (p *Pod) Waiting() v1alpha1.WaitingPod {
 	return v1alpha1.WaitingPod{Namespace: p.Namespace, Name: p.Name, Since: metav1.NewTime(p.Created), Requests: p.Allocated.Total()}
 }

@@ -9,6 +9,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file decides how a node's agent acts against batch pods when the other pods, called online, are short of
+// CPU or memory. The receiver, guardTick, holds one measurement of the node (a reading), the state kept from
+// earlier ones, and the orders so far. A stall is the share of time that a pod waits for a resource, as the
+// kernel's pressure files (PSI) report it. The memory cap is the memory.max of the cgroup of all BestEffort
+// pods. Closing a node means that it takes no new batch pods.
+
 const (
 	// escalationInterval is how long pressure must last before each further step is taken: closing the node,
 	// throttling batch, and reclaiming its cache. A throttle is also halved once in each such interval.
@@ -213,8 +219,8 @@ func (t *guardTick) kill() bool {
 	return true
 }
 
-// evict asks for evictions once the pressure on a resource has lasted long enough. It picks pods that free need, or
-// one pod if need is zero.
+// evict asks for evictions once the pressure on a resource has lasted long enough. It picks pods that together free need,
+// which is in bytes or millicores, or one pod if need is zero.
 func (t *guardTick) evict(r cluster.Resource, cause string, need int64) {
 	pressure := &t.Pressures[r]
 	after := rulesFor(t.settings, r).evictAfter

@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Converts reports whether the webhook converts pods that are labelled batch. It does so while any pool is in a mode
-// other than Observe.
+// Converts reports whether the webhook converts pods that are labelled batch, so that they request the batch resources in
+// place of CPU and memory. It does so while any pool is in a mode other than Observe.
 func Converts(pools []v1alpha1.ColocationPool) bool {
 	return slices.ContainsFunc(pools, func(p v1alpha1.ColocationPool) bool { return p.Spec.Mode != v1alpha1.ModeObserve })
 }
@@ -21,8 +21,9 @@ func BatchResources() []corev1.ResourceName {
 	return []corev1.ResourceName{v1alpha1.ResourceBatchCPU, v1alpha1.ResourceBatchMemory, v1alpha1.ResourceBatchPods}
 }
 
-// Publish returns the batch resources that a Node should have for an admission decision, and whether it should have
-// the NoBatchTaint. In Observe mode a node has only what its running batch pods still request.
+// Publish returns the batch resources that a Node should have, and whether it should have the NoBatchTaint. a is the
+// controller's decision on how much batch the node takes, and podSlots is the node's capacity for pods. In Observe mode a
+// node has only what its running batch pods still request.
 func Publish(mode v1alpha1.ColocationMode, a *v1alpha1.Admission, podSlots resource.Quantity) (offer corev1.ResourceList, tainted bool) {
 	acting := mode != v1alpha1.ModeObserve
 	amounts := cluster.AmountsIn(a.Allocated)

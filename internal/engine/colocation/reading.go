@@ -14,12 +14,12 @@ type Reading struct {
 	Span time.Duration
 	// Node is the use of the whole machine.
 	Node cluster.Amounts
-	// Tier is the working set of all BestEffort pods, in bytes.
+	// Tier is the working set of the cgroup of all BestEffort pods, in bytes. Batch pods run in that cgroup.
 	Tier int64
 	Pods []PodReading
 
-	// OnlineSampleSpan is over zero if this reading has a new sample of each online pod's use, and is then the time since the
-	// last such sample. Batch pods are sampled in every reading.
+	// OnlineSampleSpan is over zero if this reading has a new sample of the use of each online (non-batch) pod, and is then
+	// the time since the last such sample. Batch pods are sampled in every reading.
 	OnlineSampleSpan time.Duration
 	// System is the use of the processes that are in no pod. It is set only if OnlineSampleSpan is.
 	System cluster.Amounts
@@ -32,7 +32,8 @@ type PodReading struct {
 	// Cache is the pod's page cache in bytes, and Work is the CPU time that it has used since it started.
 	Cache int64
 	Work  time.Duration
-	// Stall is the share of the span that an online pod waited for each resource.
+	// Stall is the share of the span, from 0 to 1, that an online pod waited for each resource, by the kernel's
+	// pressure files (PSI).
 	Stall [cluster.Resources]float64
 	// OwnStall is the part of Stall that the pod's own limits explain.
 	OwnStall [cluster.Resources]float64

@@ -11,7 +11,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// HotWindow is what recent use is averaged over, unless a node's OnlinePool says otherwise.
+// This file keeps the part of a node's History that an OnlinePool needs: the mean over the last few minutes of online use,
+// which is the use of everything but batch pods. A node is hot once that mean is over the pool's upper threshold, and cool
+// while it is under the lower one. A pool that makes moves evicts pods from its hot nodes.
+
+// HotWindow is the time over which recent use is averaged, unless a node's OnlinePool sets another.
 const HotWindow = 5 * time.Minute
 
 func hotWindow(spec *v1alpha1.ColocationNodeSpec) time.Duration {

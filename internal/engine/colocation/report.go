@@ -11,8 +11,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Report returns the agent's report to the controller, for a reading and the orders that Decide gave for it.
+// Report returns the agent's report to the controller, for one measurement of the node and the orders that Decide gave for
+// it. The Guard supplies the history and the predicted peak of online use, which is the use of everything but batch pods.
 func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orders *Orders) *v1alpha1.AgentReport {
+	// A bystander is a BestEffort pod that is not batch, and so shares batch's memory limit.
 	const maxBystanders = 10
 	report := &v1alpha1.AgentReport{
 		Time:        metav1.NewTime(reading.Time.Truncate(time.Second)),
@@ -52,6 +54,7 @@ func (g *Guard) Report(spec *v1alpha1.ColocationNodeSpec, reading *Reading, orde
 	return report
 }
 
+// measured converts measured millicores and bytes to quantities for a report.
 func measured(a cluster.Amounts) v1alpha1.Resources {
 	return v1alpha1.Resources{
 		CPU:    cluster.CPU.Measured(float64(a[cluster.CPU])),

@@ -12,7 +12,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// Defaults returns the settings that the API server gives an empty pool.
+// Defaults returns the settings that the API server's defaulting gives a ColocationPool that sets none.
 func Defaults() v1alpha1.ColocationSettings {
 	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 	band := v1alpha1.Band{
@@ -36,7 +36,7 @@ func Defaults() v1alpha1.ColocationSettings {
 // resourceRules are the settings that CPU and memory both have, for one of them.
 type resourceRules struct {
 	v1alpha1.Band
-	// target and pressure are the settings' TargetPercent and PressurePercent.
+	// target, pressure and evictAfter are the settings' TargetPercent, PressurePercent and EvictAfter.
 	target, pressure int32
 	evictAfter       time.Duration
 }
@@ -86,8 +86,8 @@ func Oldest[P any](pools []P, node labels.Set, parts func(*P) (*metav1.ObjectMet
 // PercentOf returns a percentage of an amount, rounded down.
 func PercentOf(amount int64, percent int32) int64 { return amount * int64(percent) / 100 }
 
-// capacityStep returns the smallest change of batch capacity or of the memory cap that is worth a write: a hundredth
-// of the node.
+// capacityStep returns a hundredth of the node, in millicores or bytes. That is the smallest change worth a write, both in
+// what a node offers to batch pods and in their shared memory limit.
 func capacityStep(allocatable cluster.Amounts, r cluster.Resource) int64 {
 	if r == cluster.Memory {
 		return max(1, allocatable[r]/100/cluster.MiB) * cluster.MiB

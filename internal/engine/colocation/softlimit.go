@@ -8,15 +8,19 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// A pod that cannot get under memory.high is not killed: it hangs. So the limit
-// is lifted from a pod that stalls this much, or stays over it, for this long.
-// Stall is a mean over CPUs, so by itself it would miss one hung thread among many.
+// A soft limit is the memory.high that the agent sets on a Burstable pod, at a percentage of the pod's memory
+// request. This file decides those limits. The receiver, guardTick, holds one measurement of the node, a record
+// for each pod, and the orders so far.
+
+// A pod that cannot get under memory.high is not killed: it hangs. So the limit is removed from a pod that, for hangAfter,
+// waits for memory for more than hangStall of the time or stays over the limit. The waiting time (PSI) is a mean over CPUs,
+// so by itself it would miss one hung thread among many.
 const (
 	hangStall = 0.1
 	hangAfter = 3 * time.Second
 )
 
-// softLimits orders each online pod's memory.high, and lifts it for good from a pod that hangs under it.
+// softLimits orders each pod's memory.high, and removes it for good from a pod that hangs under it.
 func (t *guardTick) softLimits() {
 	const m = cluster.Memory
 	for _, p := range t.Reading.Pods {

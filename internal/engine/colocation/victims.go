@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// PodAction names a pod to evict, to kill, or to free of its soft limit, and says why.
+// PodAction names a pod to evict, to kill, or to free of its soft limit (memory.high), and says why.
 type PodAction struct {
 	Pod *Pod
 	// Cause completes the sentence "Evicted because ..." in an Event.
@@ -18,7 +18,9 @@ type PodAction struct {
 // Kind is the category of an eviction or a kill. Metrics have it as the label "cause".
 type Kind string
 
-// The agent decides on the first three kinds, and the controller on the rest. Only Move applies to an online pod.
+// The node's agent decides on the first three kinds, and the controller on the rest. HotNode is for batch on a node whose
+// other pods use too much. Evacuation is for batch that must leave altogether, as when its pool is in Evacuate mode. Move
+// is the only kind for a pod that is not batch: an OnlinePool evicts it from a node that is too busy.
 const (
 	CPUPressure    Kind = "cpu-pressure"
 	MemoryPressure Kind = "memory-pressure"

@@ -10,7 +10,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// NodeResources are a node's resources, and how much of them its pods hold.
+// An overcommitted node advertises more allocatable to the scheduler than it really has, by its pool's ratio for each
+// resource. This file decides that amount. A node is being lowered while its pods request more than the ratios allow. It is
+// then blocked: a blocker pod keeps new pods off it by anti-affinity, and its allocatable falls as pods leave.
+
+// NodeResources are a node's resources, and how much of them its pods request.
 type NodeResources struct {
 	// Real is the allocatable that the kubelet reports, and Advertised is the allocatable that the scheduler sees.
 	Real, Advertised cluster.Amounts
@@ -101,6 +105,7 @@ func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h NodeResour
 	return offer
 }
 
+// trackDepartures records a fall in a blocked node's needed room, and forgets those that are older than settle.
 func (a *Advertiser) trackDepartures(now time.Time, settle time.Duration, needed cluster.Amounts) {
 	if a.blocked && !a.needed.Within(needed) {
 		a.departures = append(a.departures, departure{at: now, needed: a.needed})

@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// A blocker is a pod that keeps new pods off an overcommitted node whose pods request more than its pool now allows, so
+// that the node's advertised allocatable can fall as pods leave.
+
 const (
 	// blockerLifetime is the deadline of a blocker pod. It bounds how long a node stays blocked if the controller is
 	// down.
@@ -30,7 +33,7 @@ func BlockerName(node *v1alpha1.ColocationNode) string {
 
 // Blocker returns a pod that keeps new pods off a node, so that none takes the room of one that leaves. It has no image yet.
 //
-// It does so by anti-affinity, which spares the pods of DaemonSets and Plimsoll's own.
+// It does so by anti-affinity, which exempts the pods of DaemonSets and Plimsoll's own.
 // A taint could not: no DaemonSet creates a pod for a node whose taint it does not tolerate,
 // and Cluster Autoscaler would expect the taint on the nodes that it adds.
 func Blocker(node *v1alpha1.ColocationNode, namespace string) *corev1.Pod {

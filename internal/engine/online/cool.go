@@ -11,6 +11,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// This file picks pods to evict from nodes that are too busy. Each such eviction is a move. A node turns hot
+// when its recent mean use goes over its pool's upper threshold, and is cool under the lower one. A hot node is
+// due once it has been hot for long enough to need moves, and stuck if none can be found. A pool's budget is
+// the number of moves that it may still make.
+
 // Moves are remembered for a week. A pool that has made maxRememberedMoves in that time makes no more, since it would forget one.
 const (
 	moveHistory        = 7 * 24 * time.Hour
@@ -118,7 +123,7 @@ func recentMoves(now time.Time, moves []v1alpha1.HotMove) []v1alpha1.HotMove {
 
 // movesLeft returns how many moves a pool's budget allows now.
 func movesLeft(now time.Time, pool *v1alpha1.OnlinePool) int {
-	// made has the recent moves of all pools.
+	// made has this pool's recent moves.
 	made := recentMoves(now, pool.Status.Moves)
 	left := int(pool.Spec.HotNodes.Moves.PerHour)
 	for _, move := range made {
@@ -135,7 +140,8 @@ type moveRound struct {
 	Round
 	now      time.Time
 	settings *v1alpha1.HotNodes
-	made     []v1alpha1.HotMove
+	// made has the recent moves of all pools.
+	made []v1alpha1.HotMove
 	// added is the use that the round has sent to each node.
 	added map[placement.NodeID]cluster.Amounts
 }
@@ -185,8 +191,8 @@ func (c *moveRound) coolNode(n placement.NodeID, budget int) (why string) {
 	}
 }
 
-// candidates returns the pods of a node that could each be moved alone. obstacle is the end of a message, which says
-// why the heaviest of the other pods cannot.
+// candidates returns the pods of a node that could each be moved alone. need is the use that the node must shed. obstacle
+// is the end of a message, which says why the heaviest of the other pods cannot move.
 func (c *moveRound) candidates(n placement.NodeID, need cluster.Amounts) (candidates []candidate, obstacle string) {
 	pods := c.Model.PodsOn(n)
 	for _, reported := range c.Nodes[n].Status.Agent.Online.Pods {

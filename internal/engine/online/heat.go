@@ -9,7 +9,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// thresholds returns the use over which a node is hot, and the use under which it is cool again.
+// A node turns hot when the recent mean use of everything on it but batch pods (its online use) goes over its OnlinePool's
+// upper threshold. It is cool again once that use is under the lower threshold.
+
+// thresholds returns the use over which a node is hot, and that under which it is cool again, in millicores and bytes.
 func thresholds(settings *v1alpha1.HotNodes, node *v1alpha1.ColocationNode) (hot, cool cluster.Amounts) {
 	for r, allocatable := range cluster.AmountsIn(node.Spec.Allocatable) {
 		band := bandOf(settings, cluster.Resource(r))
@@ -23,8 +26,8 @@ func bandOf(settings *v1alpha1.HotNodes, r cluster.Resource) v1alpha1.HeatBand {
 	return [...]v1alpha1.HeatBand{settings.CPU, settings.Memory}[r]
 }
 
-// Heat returns why a node is hot, or nil if it is not. A hot node stays hot until it is cool, so that it cannot flap.
-// A node without a fresh report is not hot: online pods are then placed as if Plimsoll were not there.
+// Heat returns why a node is hot, or nil if it is not. A hot node stays hot until it is cool, so that it cannot flap. A
+// node whose agent has not reported lately is not hot: pods are then placed as if Plimsoll were not there.
 func Heat(now time.Time, node *v1alpha1.ColocationNode) *v1alpha1.Heat {
 	settings, previous := node.Spec.HotNodes, node.Status.Heat
 	use, known := Recent(now, node)

@@ -13,6 +13,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
+// This file checks whether pods may be moved, which means evicted from a node whose use is too high (a hot node), and where
+// the scheduler would put their replacements. A node is cool while its use is under the pool's lower threshold. The
+// receiver, moveRound, is the state of one search for moves: a model of the scheduler, the moves chosen so far, and the
+// moves of the last week.
+
 // clockSlack allows for skew between the controller's clock, which dates a move, and the API server's, which dates a
 // pod.
 const clockSlack = time.Minute
@@ -80,7 +85,8 @@ func (c *moveRound) whyTooDisruptive(set []candidate) string {
 }
 
 // destination returns the node that the scheduler would give an unbound pod, or why that node is not acceptable. The
-// scheduler breaks ties at random, so every node with the best score must be acceptable.
+// scheduler breaks ties at random, so every node with the best score must be acceptable. added is the use that earlier
+// moves of this search have sent to each node.
 func (c *moveRound) destination(
 	p candidate, from placement.NodeID, added map[placement.NodeID]cluster.Amounts,
 ) (to placement.NodeID, why string) {

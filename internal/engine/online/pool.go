@@ -14,6 +14,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file computes an OnlinePool's status. The pool's ratios say, for CPU and for memory, how many times its
+// real allocatable each node advertises to the scheduler. They are in force only while the pool's
+// Overcommitting condition is true.
+
 // Policy is the state of the MutatingAdmissionPolicy that keeps a kubelet from resetting an overcommitted node's
 // allocatable.
 type Policy int
@@ -24,7 +28,7 @@ const (
 	// PolicyMissing means that the policy is not installed. PolicyUnsupported means that the cluster lacks the API for it.
 	PolicyMissing
 	PolicyUnsupported
-	// PolicyUntried is for a pool that has no node to try it on.
+	// PolicyUntried means that the policy has not been tested yet, as for a pool that has no node to test it on.
 	PolicyUntried
 )
 
@@ -40,7 +44,8 @@ type Member struct {
 type Facts struct {
 	Members []Member
 	Policy  Policy
-	// Signal is the value of the pool's PromQL signal. If it could not be read, it is nil and SignalProblem says why.
+	// Signal is the result of the pool's PromQL query, such as a latency, which lowers the ratios when it is too high. If
+	// it could not be read, it is nil and SignalProblem says why.
 	Signal        *float64
 	SignalProblem string
 }

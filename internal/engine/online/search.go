@@ -14,7 +14,7 @@ const (
 	maxTrials = 500
 )
 
-// candidate is a pod that could be moved, with its recent use.
+// candidate is a pod that could be evicted from a node that is too busy, with its recent use in millicores and bytes.
 type candidate struct {
 	id  placement.PodID
 	pod *cluster.Pod

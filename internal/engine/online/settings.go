@@ -13,8 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Defaults returns the spec that the API server's defaulting gives a pool whose overcommit and moves are both set and
-// empty.
+// Defaults returns the spec that the API server's defaulting gives an OnlinePool in which overcommit and hotNodes.moves are
+// both present and empty.
 func Defaults() v1alpha1.OnlinePoolSpec {
 	of := func(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 	band := v1alpha1.HeatBand{HotAbovePercent: 85, CoolBelowPercent: 75}
@@ -76,7 +76,7 @@ func hasFreshReport(now time.Time, node *v1alpha1.ColocationNode) bool {
 	return report != nil && report.Online != nil && now.Sub(report.Time.Time).Abs() <= colocation.StaleAfter(&node.Spec.ColocationSettings)
 }
 
-// Recent returns a node's recent online use, if its agent's report is fresh and has it.
+// Recent returns the recent mean use of everything on a node but batch pods, if its agent's report is fresh and has it.
 func Recent(now time.Time, node *v1alpha1.ColocationNode) (use cluster.Amounts, known bool) {
 	if node == nil || !hasFreshReport(now, node) || node.Status.Agent.Online.Recent == nil {
 		return use, false

@@ -13,6 +13,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file raises and lowers an OnlinePool's ratios, which say how many times its real allocatable each node advertises to
+// the scheduler. Trouble is any of three things: the pool's PromQL query (its signal) is over its bound, batch pods are
+// evicted too often, or a tenth of the nodes stay over BusyPercent. A pool is quiet while it has no trouble.
+
 // Observations are the measurements from which Steer decides on a pool's ratios.
 type Observations struct {
 	Nodes []*v1alpha1.ColocationNode

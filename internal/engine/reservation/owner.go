@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
+// A Reservation holds room on a node with a placeholder pod. Its owners are the pods that may take that room, and have
+// nothing to do with ownerReferences.
+
 // Selects reports whether a pod is one of a reservation's owners.
 func Selects(r *v1alpha1.Reservation, namespace string, pod labels.Set) bool {
 	selector, err := metav1.LabelSelectorAsSelector(&r.Spec.Owners.Selector)

@@ -29,8 +29,8 @@ func Check(r *v1alpha1.Reservation) error {
 	return nil
 }
 
-// PlaceholderName returns the name of a reservation's placeholder pod. It includes part of the UID, so it differs for
-// a reservation that is created again under the same name.
+// PlaceholderName returns the name of a reservation's placeholder, which is the idle pod whose requests hold the room. It
+// includes part of the UID, so it differs for a reservation that is created again under the same name.
 func PlaceholderName(r *v1alpha1.Reservation) string {
 	name := strings.ReplaceAll(r.Name, ".", "-")
 	uid := string(r.UID)

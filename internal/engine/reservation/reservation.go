@@ -50,6 +50,7 @@ type Action int
 
 // The actions.
 const (
+	// Wait does nothing.
 	Wait Action = iota
 	// Hold creates the placeholder.
 	Hold
@@ -78,7 +79,7 @@ type Observed struct {
 	// Placeholder is the reservation's placeholder, and Owner is the pod that its status names. Each is nil if it does
 	// not exist.
 	Placeholder, Owner *Pod
-	// Tainted is whether the node that the status names has the HandOverTaint.
+	// Tainted is whether the node that the status names has the HandOverTaint, which keeps other pods out.
 	Tainted bool
 }
 
