@@ -10,6 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
+// newAgentCommand returns the command that runs on each node. The agent sets cgroups so that batch pods, which run on unused
+// capacity, do not harm the node's other pods. The help calls those other pods "online".
 func newAgentCommand() *cobra.Command {
 	var connection kube.Flags
 	o := agent.Options{Connect: connection.Config}

@@ -20,6 +20,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// applyFlags are the flags of apply, which carries out a plan that the plan command saved: new requests and limits, and
+// nodes to drain.
 type applyFlags struct {
 	apply.Options
 	live liveFlags
@@ -126,7 +128,8 @@ func (f *applyFlags) run(cmd *cobra.Command) (err error) {
 	return f.explainStop(ctx, cmd, err)
 }
 
-// readPlan reads the saved plan, and refuses an unsafe one unless that is allowed or nothing is to be changed.
+// readPlan reads the saved plan. It refuses an unsafe one, unless --allow-unsafe or --verify is given. A plan is unsafe if
+// its rehearsal, a simulation on past usage, showed harm to pods that today's cluster does not have.
 func (f *applyFlags) readPlan(cmd *cobra.Command) (*v1alpha1.Plan, error) {
 	plan, err := files.ReadPlan(f.plan, cmd.InOrStdin())
 	if err != nil || f.git.verify {

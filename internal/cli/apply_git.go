@@ -21,7 +21,8 @@ type gitFlags struct {
 	// helm has the values of --helm, not yet parsed.
 	helm   []string
 	verify bool
-	// wave counts from 1. Zero selects every wave.
+	// wave selects one of the plan's waves, which are groups of workloads that can roll out together. It counts from 1, and
+	// zero selects every wave.
 	wave int
 }
 
@@ -62,8 +63,9 @@ func (f *gitFlags) check(cmd *cobra.Command) error {
 	}
 }
 
-// selectWorkloads returns all of the plan's workloads that are in the chosen wave and namespace, and those of them that change.
-// A deferred workload counts as changed only if its wave is asked for, because deploying it restarts its pods.
+// selectWorkloads returns all of the plan's workloads that are in the chosen wave and namespace, and those of them that
+// change. A deferred workload is one that the plan says cannot be rolled out now. It counts as changed only if its wave is
+// asked for, because deploying it restarts its pods.
 func (f *gitFlags) selectWorkloads(plan *v1alpha1.Plan) (changed, all []*v1alpha1.WorkloadPlan, err error) {
 	waves := 0
 	for i, w := range plan.Workloads {

@@ -13,6 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// collectFlags are the flags of collect, which saves a cluster's objects and its usage history in one file, called a
+// snapshot.
 type collectFlags struct {
 	sourceFlags
 	out, namespace string

@@ -12,6 +12,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
 )
 
+// newControllerCommand returns the command that runs the controller of Plimsoll's custom resources. A ColocationPool runs
+// batch pods on what other pods leave unused, and a webhook "converts" those pods to request extended resources in place of
+// CPU and memory. An OnlinePool lets nodes advertise more than they have, and taints those whose use is high ("hot"). A
+// Reservation keeps room for a future pod.
 func newControllerCommand() *cobra.Command {
 	var access liveFlags
 	var o controller.Options
@@ -50,7 +54,7 @@ batch pods. The Helm chart runs it.`,
 	return cmd
 }
 
-// newHoldCommand returns the command that the placeholder pod of a reservation runs.
+// newHoldCommand returns the command of a placeholder: an idle pod whose requests keep a Reservation's room on a node.
 func newHoldCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "hold",
@@ -99,8 +103,9 @@ func registerChartNamespace(cmd *cobra.Command, namespace *string) {
 	cmd.Flags().StringVar(namespace, "namespace", "plimsoll-system", "`NAME` of the namespace that the chart is installed in")
 }
 
-// signalQuerier returns a function that gives the highest value of a PromQL query, for the signals of OnlinePools.
-// It returns nil without a URL. Each query makes a new client, which reads credentials that may have been renewed.
+// signalQuerier returns a function that gives the highest value of a PromQL query, or nil if no Prometheus URL was given. An
+// OnlinePool may have such a query, its signal, and overcommits less while the value is above a bound. Each query makes a
+// new client, which reads credentials that may have been renewed.
 func (f *liveFlags) signalQuerier() (func(context.Context, string) (float64, error), error) {
 	if err := f.checkAccess(); err != nil || !f.HasURL() {
 		return nil, err

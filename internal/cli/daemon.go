@@ -9,7 +9,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 )
 
-// This file has what the controller and the agent share.
+// This file has the flags and the logging that the two long-running commands, controller and agent, share.
 
 func registerMetrics(cmd *cobra.Command, address *string) {
 	cmd.Flags().StringVar(address, "metrics-address", "", "`HOST:PORT` to serve /metrics on; by default they are not served")

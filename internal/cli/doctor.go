@@ -11,6 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/terminal"
 )
 
+// newDoctorCommand returns the command that checks a live cluster for what Plimsoll needs. Colocation, in its help, is
+// running batch pods on the capacity that other pods leave unused.
 func newDoctorCommand() *cobra.Command {
 	var flags liveFlags
 	var output render.Options

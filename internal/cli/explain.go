@@ -47,7 +47,8 @@ func newExplainCommand() *cobra.Command {
 	return cmd
 }
 
-// explainFunc writes the explanation of the object that the user has named.
+// explainFunc writes the explanation of the object that the user has named. in has the loaded cluster, its usage and the
+// policy, and also the saved plan if --plan was given.
 type explainFunc func(cmd *cobra.Command, in *engineInput, name string, output render.Options) error
 
 // newExplainSubcommand gives a command, which has only its help so far, the flags and the single argument of explain.

@@ -45,7 +45,7 @@ and -n gives it a namespace.`,
 			if err != nil {
 				return err
 			}
-			// Here -n gives the manifest a namespace, and does not narrow the plan.
+			// Here -n gives the manifest a namespace. In other commands it limits which workloads are resized.
 			candidate.Namespace = cmp.Or(flags.scope.Namespace, candidate.Namespace)
 			flags.scope.Namespace = ""
 			flags.candidates = []*cluster.Controller{candidate}
@@ -69,7 +69,8 @@ and -n gives it a namespace.`,
 	return cmd
 }
 
-// readCandidate returns the workload or pod that has a name in a manifest. With an empty name, the manifest must have only one.
+// readCandidate returns the candidate, which is the workload or pod whose copies are to be counted, from the manifest at a
+// path. With an empty name, the manifest must have only one.
 func readCandidate(cmd *cobra.Command, path, name string) (*cluster.Controller, error) {
 	objects, err := files.ReadObjects([]string{path}, cmd.InOrStdin())
 	if err != nil {

@@ -7,7 +7,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/htmlpage"
 )
 
-// writeHTML completes a page with the report and the usage charts of today's cluster, and writes it.
+// writeHTML writes the output of -o html. It first completes the page with the report and the usage charts, which it
+// computes from the cluster, the usage history and the policy that the command has loaded into in.
 func (in *engineInput) writeHTML(w io.Writer, page *htmlpage.Page) (err error) {
 	in.progress.SetStage("Drawing the page")
 	limitHeapGrowth(in.cluster, pageHeapGrowth)

@@ -23,8 +23,10 @@ type inputFlags struct {
 	sourceFlags
 	// policy and plan are paths. Only the commands that take a saved plan register the second.
 	policy, plan string
-	preset       v1alpha1.Preset
-	scope        v1alpha1.Scope
+	// preset is how much risk to accept. It overrides the preset in the policy file.
+	preset v1alpha1.Preset
+	// scope is the namespace and the label selector that limit which workloads are shown and resized.
+	scope v1alpha1.Scope
 
 	// The fields below are set by a command, and not by flags.
 
@@ -40,7 +42,7 @@ type inputFlags struct {
 	candidates []*cluster.Controller
 }
 
-// engineInput is what the flags name, loaded and ready for the engine.
+// engineInput is what the flags name, loaded and ready for the engine, which is the code that computes reports and plans.
 type engineInput struct {
 	cluster *cluster.Cluster
 	// usage is nil without a history.

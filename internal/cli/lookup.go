@@ -9,6 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file finds the node, pod or workload that an argument of the explain command names. A workload is a top-level owner
+// of pods, such as a Deployment.
+
 // mostSuggestions is how many names an error offers in place of one that was not found.
 const mostSuggestions = 5
 
@@ -90,8 +93,9 @@ func matchesQualifiers(w *cluster.Workload, qualifiers []string) bool {
 	return true
 }
 
-// notFound returns the error for a query that matches none of the names. The error
-// suggests the names that contain the query's last part, or else the first few names.
+// notFound returns the error for a query that matches none of the names. The error suggests the names that contain the
+// query's last part, or else the first few names. If an object of that name was set aside because it could not be read, the
+// error says that instead.
 func notFound(c *cluster.Cluster, kind, query string, names []string) error {
 	last := query[strings.LastIndexByte(query, '/')+1:]
 	if i := slices.IndexFunc(c.SetAside, func(aside cluster.SetAside) bool { return aside.Object.Name == last }); i >= 0 {

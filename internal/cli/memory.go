@@ -7,12 +7,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// largeClusterPods is the number of pods above which memory matters more than a few percent of the time.
+// largeClusterPods is the number of pods above which the process collects garbage more often, to use less memory at the cost
+// of a few percent more time.
 const largeClusterPods = 50_000
 
 // How far the heap may grow between garbage collections for a large cluster, in percent.
 // Go's default is 100. These keep a cluster of 5,000 nodes within 2 GiB.
 const (
+	// engineHeapGrowth applies once the cluster has been loaded.
 	engineHeapGrowth = 60
 	// pageHeapGrowth is lower because the HTML page's report keeps two histograms for every pod and workload while it
 	// replays the history. The replay makes garbage all along, so the heap reaches this bound again and again.

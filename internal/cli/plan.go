@@ -19,7 +19,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// allowUnsafeFlag is the flag without which an unsafe plan is not carried out.
+// allowUnsafeFlag is the flag without which an unsafe plan is not carried out. A plan is unsafe if its rehearsal, which
+// simulates the planned cluster under the recorded usage, shows harm to pods that today's cluster does not have.
 const allowUnsafeFlag = "allow-unsafe"
 
 type planFlags struct {
@@ -140,6 +141,7 @@ func (f *planFlags) writeFolder(cmd *cobra.Command, document *v1alpha1.Plan, pag
 	return nil
 }
 
+// makePlan chooses new requests and limits for the loaded cluster, and the nodes that it can then do without.
 func (in *engineInput) makePlan(options plan.Options) (*plan.Plan, error) {
 	if options.Rehearse && in.usage != nil {
 		in.progress.SetStage("Choosing sizes and nodes, and rehearsing")
@@ -149,8 +151,9 @@ func (in *engineInput) makePlan(options plan.Options) (*plan.Plan, error) {
 	return plan.Make(in.cluster, in.usage, in.policy, options)
 }
 
-// remakePlan makes the plan that the plan command would give, without its forecast.
-// With a saved plan, it rehearses only if the saved plan was rehearsed.
+// remakePlan makes the plan that the plan command would give, for the commands that explain a plan or build on it. It leaves
+// out the forecast, which is an estimate of risk that does not affect the plan. With a saved plan, it rehearses only if the
+// saved plan was rehearsed.
 func (in *engineInput) remakePlan() (*plan.Plan, error) {
 	return in.makePlan(plan.Options{Rehearse: in.saved == nil || in.saved.Rehearsal != nil})
 }

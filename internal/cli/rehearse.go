@@ -19,9 +19,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/terminal"
 )
 
-// maxSweepRatio is the highest overcommit ratio that a sweep takes.
+// maxSweepRatio is the highest overcommit ratio that a sweep takes. A sweep repeats the simulation for each pair of a CPU
+// ratio and a memory ratio. A ratio is the allocatable that nodes advertise, divided by what they have.
 const maxSweepRatio = 100
 
+// rehearseFlags are the flags of rehearse, which simulates today's cluster and the planned one under the recorded usage. The
+// verdict is unsafe if the planned cluster has a new incident, which is harm such as an OOM kill or an eviction.
 type rehearseFlags struct {
 	inputFlags
 	scenario scenarioFlags

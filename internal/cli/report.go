@@ -81,7 +81,8 @@ func (f *reportFlags) run(cmd *cobra.Command, in *engineInput) error {
 	return nil
 }
 
-// requireSomethingToCheck keeps --fail-on from passing because of a mistyped scope or an empty input.
+// requireSomethingToCheck keeps --fail-on from passing because the input is empty, or because -n or -l is mistyped and so
+// selects no workload.
 func requireSomethingToCheck(in *engineInput) error {
 	c := in.cluster
 	if in.policy.Scope != (v1alpha1.Scope{}) && !slices.ContainsFunc(c.Workloads, in.policy.InScope) {

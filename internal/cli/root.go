@@ -1,5 +1,5 @@
 // Package cli is the command line: its commands, flags and exit codes.
-// A command opens its input, calls the engine, and passes the result to a renderer.
+// A command opens its input, computes a result with the packages in internal/engine, and passes the result to a renderer.
 package cli
 
 import (

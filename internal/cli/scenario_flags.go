@@ -15,7 +15,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
-// scenarioFlags give a scenario as a file, as events on the command line, or as both.
+// scenarioFlags give the rehearse command a scenario: events, such as the loss of a node, that it adds to its simulation of
+// the recorded usage. The events come from a file, from the command line, or from both.
 type scenarioFlags struct {
 	file string
 	// at and lasts are the start and the length of the events on the command line.

@@ -14,14 +14,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// The defaults and the bound of the history that is asked of Prometheus.
+// These are the defaults and the bound of the usage history that is asked of Prometheus. A step is the time between samples.
 const (
 	defaultHistory  = 14 * 24 * time.Hour
 	defaultStep     = 5 * time.Minute
 	maxHistorySteps = 200_000
 )
 
-// sourceFlags say where a cluster and its history come from.
+// sourceFlags say where a cluster's objects and its usage history come from.
 type sourceFlags struct {
 	// options has everything but Live, which the flags in live fill in.
 	options input.Options

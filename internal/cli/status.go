@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
+// newStatusCommand returns the command that shows Plimsoll's custom resources. A ColocationPool runs batch pods on what
+// other pods leave unused, an OnlinePool lets nodes advertise more than they have, and a Reservation keeps room for a future
+// pod.
 func newStatusCommand() *cobra.Command {
 	var connection kube.Flags
 	var output render.Options
@@ -33,7 +36,7 @@ OnlinePool's ratios, hot nodes and moves, and each Reservation.`,
 			if err != nil {
 				return err
 			}
-			// Leave out the nodes that are in no pool, unless their agent is still guarding batch pods.
+			// Leave out the nodes that are in no pool, unless their node agent still has changes to cgroups in force.
 			status.Nodes = slices.DeleteFunc(status.Nodes, func(n v1alpha1.ColocationNode) bool {
 				return n.Spec.Pool == "" && n.Spec.OnlinePool == "" && (n.Status.Agent == nil || !n.Status.Agent.Enforcing)
 			})

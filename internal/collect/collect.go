@@ -22,8 +22,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/snapshot"
 )
 
-// Save writes the sources to a snapshot at the path out. The file appears only when it is complete.
-// If a download from Prometheus fails, the partial draft is kept, and the same call resumes from it.
+// Save writes the sources to a snapshot at the path out. The file appears only when it is complete. If a download from
+// Prometheus fails, the partial draft is kept, and the same call resumes from it. The draft is the unfinished file, which is
+// kept apart from out until it is published.
 func Save(ctx context.Context, s *input.Sources, out string) error {
 	store, err := openHistory(ctx, s)
 	if err != nil {
@@ -56,7 +57,8 @@ func Save(ctx context.Context, s *input.Sources, out string) error {
 	return nil
 }
 
-// openHistory opens a history in CSV, or else returns the Prometheus to download one from. The store may be nil.
+// openHistory opens a history in CSV, or else returns the store, which is the Prometheus to download a history from. The
+// store may be nil.
 func openHistory(ctx context.Context, s *input.Sources) (*prometheus.Store, error) {
 	if len(s.Usage) == 0 {
 		return s.FindStore(ctx)
@@ -80,8 +82,8 @@ func fillDraft(ctx context.Context, s *input.Sources, store *prometheus.Store, o
 	return draft.WriteObjects(s.Objects)
 }
 
-// download writes the history from Prometheus. If the file at earlierPath is a snapshot
-// of the same cluster, source and step, what that file already has is not fetched again.
+// download writes the history from Prometheus. If the file at earlierPath is a snapshot of the same cluster, source and
+// step, what that file already has is not fetched again. The step is the time between samples.
 func download(ctx context.Context, s *input.Sources, store *prometheus.Store, earlierPath string, into *snapshot.Writer) (err error) {
 	source := fmt.Sprintf("%x", sha256.Sum256([]byte(cmp.Or(s.Objects.ClusterID(), store.Name)+" "+store.Selection())))
 	var earlier *snapshot.Snapshot
@@ -103,7 +105,7 @@ func download(ctx context.Context, s *input.Sources, store *prometheus.Store, ea
 	return err
 }
 
-// sharesPod reports whether any of the series is of one of the pods.
+// sharesPod reports whether any of the series is of one of the pods. A series is the samples of one container.
 func sharesPod(series []usage.Series, pods []*corev1.Pod) bool {
 	today := map[[2]string]bool{}
 	for _, pod := range pods {

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// readingInterval is the time between readings of usage. It is metrics-server's usual resolution.
+	// readingInterval is the time between two readings of every container's current usage. It is metrics-server's usual
+	// resolution. The readings of one step, the snapshot's unit of time, are stored as one sample for each container.
 	readingInterval = 15 * time.Second
 	// objectsReadInterval is how often the objects are read again, to learn the owners of new pods.
 	objectsReadInterval = 30 * time.Minute
@@ -40,7 +41,7 @@ type WatchOptions struct {
 	StepGiven bool
 }
 
-// watcher samples a live cluster into a snapshot.
+// watcher samples a live cluster into a snapshot, which is a file of the cluster's objects and its usage history.
 type watcher struct {
 	*input.Sources
 	writer *snapshot.Writer

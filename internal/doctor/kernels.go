@@ -15,6 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
+// This file has the doctor command's checks of whether each node's kernel supports colocation, which is running batch pods
+// on the capacity that other pods leave unused. Plimsoll's agent, if it is installed, tests the kernel on each node.
+
 // mostNamedNodes is how many nodes a kernel check names without --all.
 const mostNamedNodes = 5
 

@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/prometheus"
 )
 
+// This file has the doctor command's checks that a usage history can be had: from Prometheus, which the code calls the
+// store, or else by sampling the cluster with collect --watch. The receiver collects the result of each check.
+
 // The fixes for a metric that is missing.
 const (
 	scrapeCAdvisor     = "scrape the kubelets' /metrics/cadvisor, and do not drop this metric"

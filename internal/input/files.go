@@ -15,6 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// This file reads the paths that -f gives into a Sources, which is a command's opened input. A path holds Kubernetes
+// objects, or is a snapshot: the file of objects and usage history that the collect command writes.
+
 // readFiles reads every path in Files. At most one of them may be a snapshot.
 func (s *Sources) readFiles() error {
 	reader := files.NewReader()
@@ -71,7 +74,8 @@ func (s *Sources) openIfPipe(path string, stdin *bufio.Reader) (string, *bufio.R
 	return text.Stdin, bufio.NewReader(pipe), nil
 }
 
-// readSnapshot passes a snapshot's objects to the reader, and takes its history if it has one.
+// readSnapshot passes a snapshot's objects to the reader, and takes its history if it has one. It returns the snapshot's
+// provenance, which says how complete its objects are.
 func (s *Sources) readSnapshot(snap *snapshot.Snapshot, reader *files.Reader) (*cluster.Provenance, error) {
 	provenance, err := snap.ReadObjects(reader)
 	if err != nil {

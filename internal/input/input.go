@@ -17,7 +17,8 @@ import (
 
 // Options say where a cluster and its history come from.
 type Options struct {
-	// Files are paths of objects or of one snapshot. With no files and no demo, the live cluster is read.
+	// Files are paths of Kubernetes objects, or of one snapshot, which is the file that the collect command writes. With no
+	// files and no demo, the live cluster is read.
 	Files []string
 	// Usage are paths of usage histories in CSV.
 	Usage []string

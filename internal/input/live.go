@@ -70,6 +70,7 @@ func (l *Live) QueryClient(ctx context.Context, client *kube.Client, services []
 	return store.Client, nil
 }
 
+// readLive connects to the API server, and reads its objects into s, which is a command's opened input.
 func (s *Sources) readLive(ctx context.Context) error {
 	client, err := s.Live.Kube.Connect(ctx)
 	if err != nil {

@@ -16,6 +16,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/snapshot"
 )
 
+// This file downloads a usage history from Prometheus, which the code calls the store, for a Sources, which is a command's
+// opened input. The history goes into a snapshot, Plimsoll's own file format. It has a sample for each container in each
+// step of time, and a grid is a run of such steps.
+
 // rereadSpan is how much of the end of an earlier snapshot is fetched again, because Prometheus may not have had all of it yet.
 const rereadSpan = time.Hour
 

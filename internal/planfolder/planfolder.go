@@ -18,7 +18,8 @@ import (
 )
 
 // ownEntries returns the names of everything at the top of the folder that Write replaces, in the order of replacement.
-// The plan goes last, so that it never describes steps that are not there.
+// FolderMark is the file that shows that plan --out wrote the folder. The plan goes last, so that it never describes files
+// in "steps" that are not there.
 func ownEntries() []string {
 	return []string{manifest.FolderMark, "steps", "proposals", "drill", render.RunbookFile, render.PageFile, render.PlanFile}
 }

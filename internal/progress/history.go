@@ -6,7 +6,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// Track returns a history that shows on the line how far each pass over it has come.
+// Track wraps a usage history, so that the terminal's progress line l shows what percentage of the history has been read. A
+// command reads the history several times, and each such reading is a pass.
 func (l *Line) Track(history usage.History) usage.History {
 	if l == nil {
 		return history
@@ -19,7 +20,8 @@ type trackedHistory struct {
 	line *Line
 }
 
-// Pages implements usage.Pager.
+// Pages implements usage.Pager. It hands each page, which is the samples of one stretch of time, to one of the pass's
+// visitors.
 func (h trackedHistory) Pages(pass usage.Pass) error {
 	defer h.line.historyPercent.Store(-1)
 	// The visitors move through the history side by side, so following the first is close enough.

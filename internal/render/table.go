@@ -8,6 +8,8 @@ import (
 	"github.com/rivo/uniseg"
 )
 
+// This file has the tables of Builder, which builds text for a terminal, Markdown or HTML.
+
 // gutter is the number of spaces before each column in a terminal.
 const gutter = 2
 

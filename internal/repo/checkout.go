@@ -17,10 +17,10 @@ import (
 type checkout struct {
 	// dir is the folder that may be changed.
 	dir string
-	// top is the root of the Git checkout that contains dir, or dir if there is none.
-	// It is searched for overlays, because one outside dir may share a base with one inside.
+	// top is the root of the Git checkout that contains dir, or dir if there is none. It is searched for Kustomize overlays,
+	// because one outside dir may share a base with one inside.
 	top string
-	// files is by path.
+	// files has the files that have been read or are to be created, by path.
 	files    map[string]*file
 	warnings []string
 }

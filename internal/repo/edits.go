@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
+// This file works out which values in a Git checkout must change to give workloads a plan's requests, limits and HPA
+// targets. An object is a Kubernetes object as Kustomize or Helm renders it, and a source is the YAML that it comes from.
+
 // edit is one value that a rendered object must be given.
 type edit struct {
 	*object
@@ -19,7 +22,8 @@ type edit struct {
 	workload *v1alpha1.WorkloadPlan
 	path     yamltext.Path
 	value    any
-	// holder is the start of path that a source must already have to take the edit: the container, or the HPA's target.
+	// holder is a prefix of path, which leads to the container or to the HPA's target. A source can take the edit only if it
+	// already has a value there.
 	holder yamltext.Path
 }
 
@@ -29,7 +33,8 @@ type finder struct {
 	objects map[cluster.Ref][]*object
 	// namesakes counts the plan's workloads by kind and name, across namespaces.
 	namesakes map[cluster.Ref]int
-	planned   map[cluster.Ref]bool
+	// planned has the kind, namespace and name of each of the plan's workloads.
+	planned map[cluster.Ref]bool
 }
 
 func newFinder(objects []*object, plan *v1alpha1.Plan) *finder {
@@ -140,8 +145,9 @@ func sizeEdits(o *object, w *v1alpha1.WorkloadPlan) (edits []*edit, err error) {
 	return edits, nil
 }
 
-// isImplied reports whether a setting gets its planned value without being written. An absent request defaults to its limit, which
-// suffices if that limit changes to the same value. An absent limit that the plan does not change comes from a LimitRange.
+// isImplied reports whether a setting gets its planned value without being written. An absent request defaults to its limit,
+// which suffices if that limit changes to the same value. An absent limit that the plan does not change comes from a
+// LimitRange. A setting is one request or limit of one container.
 func isImplied(s manifest.Setting, settings []manifest.Setting) bool {
 	if s.Key == "limits" {
 		return s.Old == s.New

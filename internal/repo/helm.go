@@ -17,7 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
-// Release maps a Helm release to its sources. Paths are absolute, or relative to the folder.
+// This file writes new requests, limits and HPA targets ("sizes") into a Helm release's values file, in a checkout of the
+// user's repository. An edit gives a field of a rendered object and its new value.
+
+// Release maps a Helm release to its sources. Paths are absolute, or relative to the folder that --repo names.
 type Release struct {
 	Namespace, Name string
 	// Chart is a folder or an archive.
@@ -39,7 +42,8 @@ func ParseRelease(text string) (Release, error) {
 	return Release{Namespace: namespace, Name: name, Chart: paths[0], Values: paths[1:]}, nil
 }
 
-// release is the origin of the objects that a Helm release renders. It edits the release's last values file.
+// release is an opened Release. It implements origin, which writes edits into the files that objects are rendered from, by
+// editing its last values file.
 type release struct {
 	Release
 	// values is the last values file.
@@ -156,7 +160,8 @@ func sizes(object any) map[string]string {
 	return leaves
 }
 
-// write implements origin.
+// write implements origin. It sets the values in memory, and renders the release again to check that every size is as
+// planned. It returns the error of each edit that fails.
 func (r *release) write(ctx context.Context, edits []*edit) map[*edit]error {
 	if failures := r.setValues(edits); len(failures) > 0 {
 		return failures

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
+// This file finds out which of a Helm release's values set which requests, limits and HPA targets ("sizes"). A probe is a
+// unique number that is put into one value. Where that number appears in the rendered objects shows what the value sets.
+
 // firstProbe is a number that no chart is likely to render by itself. The probes count up from it.
 const firstProbe = 71_000
 

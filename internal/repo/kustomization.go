@@ -13,6 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
+// This file finds the kustomizations that are deployed, and the files that each reads. Its methods are those of checkout,
+// which holds the files of the user's repository. "The folder" is the one that --repo names, and only it may be changed.
+
 // kustomizationNames returns the file names that Kustomize looks for in a folder.
 func kustomizationNames() []string { return konfig.RecognizedKustomizationFileNames() }
 

@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// This file finds the Kubernetes objects that a checkout of the user's repository defines. "The folder" is the part of the
+// checkout that --repo names, and an edit is a new value for one field of an object.
+
 // origin is what produces objects: a plain manifest, a Kustomize overlay or a Helm release.
 type origin interface {
 	// write makes the edits in memory, and returns the error of each edit that it could not make.

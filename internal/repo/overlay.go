@@ -13,8 +13,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// overlay is the origin of the objects that a deployed kustomization renders. It edits the file that
-// decides a value if no other overlay reads that file. Otherwise it adds a patch to the kustomization.
+// overlay is a kustomization that is deployed. It implements origin, which writes new values into the files that objects are
+// rendered from. It edits the file that decides a value if no other overlay reads that file. Otherwise it adds a patch to
+// the kustomization.
 type overlay struct {
 	*checkout
 	// path is that of the kustomization file.
@@ -23,13 +24,14 @@ type overlay struct {
 	before map[cluster.Ref]any
 	// sources lists the overlay's resources and patches by kind, in the order in which they take effect.
 	sources map[string][]source
-	// editable marks the files that are inside the folder, and that no other overlay reads.
+	// editable marks the files that are inside the folder that --repo names, and that no other overlay reads.
 	editable map[*file]bool
 	// needsPatch marks the objects for which editing in place has failed.
 	needsPatch map[cluster.Ref]bool
 }
 
-// openOverlay renders a kustomization, and finds the sources of its objects. Readers counts the overlays that read each file.
+// openOverlay renders a kustomization, and finds the sources of its objects: the YAML that defines or patches them. t lists
+// the files that the kustomization reads, and readers counts the overlays that read each file.
 func (c *checkout) openOverlay(path string, t *tree, readers map[string]int) (*overlay, error) {
 	if t.problem != nil {
 		return nil, t.problem

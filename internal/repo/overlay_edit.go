@@ -17,7 +17,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/repo/yamltext"
 )
 
-// write implements origin. The first time that an object fails, its edits fail with errRetry, and the next round adds a patch for it.
+// This file writes edits into an overlay, which is a kustomization that is deployed. An edit is a new value for one field of
+// a rendered object, and a source is a piece of YAML that defines or patches that object.
+
+// write implements origin. It makes the edits in memory, and returns the error of each that fails. The first time that an
+// object fails, its edits fail with errRetry. The caller then starts again from the original files, and in that round the
+// object gets a patch.
 func (o *overlay) write(_ context.Context, edits []*edit) map[*edit]error {
 	byObject := map[cluster.Ref][]*edit{}
 	for _, e := range edits {

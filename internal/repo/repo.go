@@ -1,4 +1,5 @@
-// Package repo writes a plan's sizes into the sources that a cluster is deployed from: plain manifests, Kustomize overlays and Helm values.
+// Package repo writes a plan's sizes, which are requests and limits, into the sources that a cluster is deployed from: plain
+// manifests, Kustomize overlays and Helm values.
 //
 // Every edit is made in memory and checked by rendering before any file is written.
 // A workload is changed completely, together with its HPAs, or not at all.
@@ -39,7 +40,8 @@ type ByHand struct {
 	Why  string
 }
 
-// errRetry says that an edit has failed, and that its origin will try another method in the next round.
+// errRetry says that an edit has failed, and that its origin will try another method in the next round of applyEdits. An
+// edit is a new value for one field of an object, and its origin is the manifest, overlay or release that gives the object.
 var errRetry = errors.New("try again")
 
 // Write gives some of a plan's workloads their planned sizes. A workload that cannot be edited is listed in the result, and is no error.

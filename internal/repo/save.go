@@ -13,6 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// This file writes to disk the edits that a checkout, which is the files of the user's repository, holds in memory.
+
 const (
 	// stagedSuffix is added to the name of a file's new version until that replaces the file.
 	stagedSuffix = ".plimsoll-new"

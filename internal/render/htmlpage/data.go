@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file turns a Page, which holds a report and perhaps a plan or a rehearsal, into the JSON that the HTML page embeds. A
+// rehearsal is a simulation of today's cluster and the planned one under the recorded usage.
+
 // mostRows bounds each of the page's lists, and so its size. A cluster of 150,000 pods usually has half as many workloads as this.
 const mostRows = 25_000
 
@@ -20,15 +23,17 @@ type pageData struct {
 	Currency string `json:"currency"`
 	// Planned is whether the page has a plan.
 	Planned bool `json:"planned"`
-	// From is the start of every usage trace, in milliseconds since 1970. Each is the milliseconds that one point covers.
+	// From is the start of every chart of usage, in milliseconds since 1970. Each is the milliseconds that one point covers.
 	From      int64              `json:"from"`
 	Each      int64              `json:"each"`
 	Nodes     []nodeData         `json:"nodes,omitempty"`
 	Workloads []workloadData     `json:"workloads,omitempty"`
 	Findings  []v1alpha1.Finding `json:"findings,omitempty"`
-	Blockers  []v1alpha1.Blocker `json:"blockers,omitempty"`
-	Backtest  *v1alpha1.Backtest `json:"backtest,omitempty"`
-	Timeline  *timelineData      `json:"timeline,omitempty"`
+	// Blockers are what keeps nodes from being drained.
+	Blockers []v1alpha1.Blocker `json:"blockers,omitempty"`
+	// Backtest says how the safety margins between usage and requests were chosen.
+	Backtest *v1alpha1.Backtest `json:"backtest,omitempty"`
+	Timeline *timelineData      `json:"timeline,omitempty"`
 }
 
 func (p *Page) data() pageData {
@@ -117,7 +122,8 @@ type eventData struct {
 	Subject   string             `json:"subject"`
 	Cause     string             `json:"cause"`
 	// Planned is whether the event is on the planned cluster, and not on today's.
-	Planned  bool `json:"planned"`
+	Planned bool `json:"planned"`
+	// Incident is whether the event is harm, such as an OOM kill or an eviction.
 	Incident bool `json:"incident"`
 	// New is whether the event is an incident that today's cluster does not have.
 	New bool `json:"new"`

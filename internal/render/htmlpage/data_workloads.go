@@ -17,9 +17,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file builds the JSON for the HTML page's list of workloads, from the report and the plan that a Page holds.
+
 // workloadData is a row of the page's list of workloads, with the details that open under it.
 type workloadData struct {
 	v1alpha1.ObjectRef
+	// Class says which rules size the workload, such as those for a service or for batch.
 	Class v1alpha1.Class `json:"class"`
 	Pods  int            `json:"pods"`
 	// Money is the change in the monthly cost of its requests, or without a plan their monthly waste.
@@ -36,7 +39,7 @@ type containerData struct {
 	Old    [2]cluster.Amounts `json:"old"`
 	New    [2]cluster.Amounts `json:"new"`
 	Reason string             `json:"reason,omitempty"`
-	// Kills counts the OOM kills, and Killed counts them by the point of the trace at which they happened.
+	// Kills counts the OOM kills. Killed counts them by the index of the point, in Traces, at which they happened.
 	Kills  int                           `json:"kills,omitempty"`
 	Killed map[int]int                   `json:"killed,omitempty"`
 	Traces [cluster.Resources]*traceData `json:"traces"`

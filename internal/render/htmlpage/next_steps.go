@@ -10,6 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file chooses the suggestions that the HTML page's summary gives, from the report and the plan that a Page holds.
+
 // shownSteps is how many next steps the summary has.
 const shownSteps = 3
 
@@ -20,7 +22,9 @@ type nextStep struct {
 	Link, LinkText string
 }
 
-// victimSteps points to the first victim of an unsafe rehearsal. It offers no remedy, because none has been rehearsed.
+// victimSteps points to the first victim of a rehearsal, if it has one. A rehearsal simulates the planned cluster, and its
+// first victim is the first harm, such as an OOM kill, that today's cluster does not have. No remedy is offered, because
+// none has been simulated.
 func victimSteps(j v1alpha1.Judgement) []nextStep {
 	if j.FirstVictim == nil {
 		return nil
@@ -33,7 +37,8 @@ func victimSteps(j v1alpha1.Judgement) []nextStep {
 	}}
 }
 
-// planSteps returns the steps that carry the plan out. For a plan that changes nothing, it points to the largest blocker.
+// planSteps returns the steps that carry the plan out. For a plan that changes nothing, it points to the largest blocker:
+// the one thing that keeps the most nodes from being drained.
 func (p *Page) planSteps() (steps []nextStep) {
 	plan := p.Plan
 	if resize := wording.Resize(plan); resize != "" {

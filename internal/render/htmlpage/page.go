@@ -1,5 +1,8 @@
 // Package htmlpage writes a report, a plan or a rehearsal as one self-contained HTML file.
 //
+// A report describes today's cluster, a plan gives new requests and limits and the nodes that they free, and a rehearsal
+// simulates both clusters under the recorded usage.
+//
 // The summary and the prose are written here. The lists and charts are drawn in the browser by the scripts
 // in assets, from compressed data and a few rows at a time, which keeps the largest cluster's file small and quick.
 package htmlpage
@@ -28,7 +31,7 @@ type Page struct {
 	Plan   *v1alpha1.Plan
 	// PlanRehearsal is the rehearsal that was run as part of making the plan.
 	PlanRehearsal *v1alpha1.Rehearsal
-	// Rehearsal and Sweep are results of the rehearse command.
+	// Rehearsal and Sweep are results of the rehearse command. A sweep repeats a rehearsal at several overcommit ratios.
 	Rehearsal *v1alpha1.Rehearsal
 	Sweep     *v1alpha1.Sweep
 	// SweepHasPlan is whether the sweep ran with the sizes of a saved plan, and not with today's.

@@ -8,6 +8,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the HTML page's text and plain tables, from the results that a Page holds. A rehearsal is a simulation of
+// today's cluster and the planned one under the recorded usage, and a sweep repeats it at several overcommit ratios.
+
 // prose returns the parts of the page that use the same words as the terminal, by their names in the template.
 func (p *Page) prose() map[string]template.HTML {
 	fragment := func(compose func(*render.Builder)) template.HTML {

@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the top of the HTML page, from the results that a Page holds. A rehearsal is a simulation of today's
+// cluster and the planned one under the recorded usage, and a sweep repeats it at several overcommit ratios.
+
 // summary is the top of the page: a headline, three figures, and what to do next.
 type summary struct {
 	// Kind names the command's result, such as "Plan".
@@ -24,7 +27,7 @@ type figure struct {
 	Label, Value, Note string
 	// Before is today's value, if the plan changes it.
 	Before string
-	// Verdict is set if the value is a verdict, and colours the figure.
+	// Verdict is set if the value is a rehearsal's verdict (safe, unsafe, or not enough data), and colours the figure.
 	Verdict v1alpha1.Verdict
 }
 

@@ -18,8 +18,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// component is the folder of one step. It holds the step's changes twice: as a Kustomize
-// component, and as the scripts apply.sh and rollback.sh for those who do not use Kustomize.
+// component is the folder of one step of the runbook, which is the list of instructions that plan --out writes. It holds the
+// step's changes twice: as a Kustomize component, and as the scripts apply.sh and rollback.sh for those who do not use
+// Kustomize. The embedded folder is the whole output, and dir is the step's path in it.
 type component struct {
 	*folder
 	dir string
@@ -83,6 +84,7 @@ func (c *component) withRollout(ref v1alpha1.ObjectRef, patch string) string {
 	if ref.Kind != "Deployment" && ref != c.retargeted {
 		wait += ` || [ "$(` + kubectl(ref, "get", "--output=jsonpath={.spec.updateStrategy.type}") + `)" = OnDelete ]`
 	}
+	// A pace has the rollingUpdate settings to use during the rollout, and the usual ones to restore afterwards.
 	pace := c.paces[ref]
 	if pace.During == nil {
 		return patch + "\n" + wait

@@ -19,7 +19,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render"
 )
 
-// drillFiles is a drill that tries each guardrail on pods of its own, so it is the same for every cluster.
+// drillFiles has the drill: instructions and manifests that load and drain nodes of a staging cluster, to try its
+// safeguards. The drill brings its own pods, so it is the same for every cluster.
 //
 //go:embed drill
 var drillFiles embed.FS
@@ -27,7 +28,8 @@ var drillFiles embed.FS
 // folder collects the files of one plan.
 type folder struct {
 	plan *v1alpha1.Plan
-	// paces has the workloads whose usual rolling update would break their disruption budget.
+	// paces has the workloads whose usual rolling update would break their disruption budget, each with the rollingUpdate
+	// settings to use instead, if any would do.
 	paces map[v1alpha1.ObjectRef]v1alpha1.Pace
 	// files has the contents, by slash-separated path.
 	files map[string][]byte

@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the steps that change nodes into the runbook, which is the list of instructions that plan --out writes. A
+// pool split divides nodes and workloads into pools by how much overcommit they tolerate. A pool's ceiling is the most that
+// its summed limits may be, as a multiple of allocatable.
+
 // mostNamedNodes is how many of a pool's nodes are named.
 const mostNamedNodes = 3
 

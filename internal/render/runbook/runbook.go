@@ -12,17 +12,20 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// runbook writes the Markdown of the runbook. It writes each step's section and that step's folder together, so that they agree.
+// runbook writes the Markdown instructions for carrying out a plan. It writes each step's section and that step's folder of
+// patches and scripts together, so that they agree.
 type runbook struct {
 	*folder
 	*render.Builder
 	// steps counts the steps so far.
 	steps int
-	// proposing is set once the steps are done. The sections after that are proposals, which the plan does not count on.
+	// proposing is set once the steps are done. The sections after that are proposals: optional changes to nodes, which are
+	// a split into pools and new kubelet settings. The plan counts on a proposal only if the user's policy adopts it.
 	proposing bool
 }
 
-// addRunbook adds the runbook and the folders of its steps and proposals.
+// addRunbook adds the runbook and the folders of its steps and proposals. Unless allowUnsafe is set, it gives no steps for
+// an unsafe plan, which is one whose simulation showed new harm to pods.
 func (f *folder) addRunbook(allowUnsafe bool) {
 	r := &runbook{folder: f, Builder: render.NewBuilder(render.Options{Format: render.Markdown})}
 	plan := f.plan

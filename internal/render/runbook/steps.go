@@ -12,12 +12,17 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// mostNamedInWave is how many workloads the table of waves names for each wave.
+// This file writes steps of the runbook, which is the list of instructions that plan --out writes. Each method adds a
+// section of Markdown, and most add a folder of patches and scripts. A size is a container's requests and limits.
+
+// mostNamedInWave is how many workloads the table of waves names for each wave. A wave is a group of workloads that can roll
+// out together.
 const mostNamedInWave = 5
 
 func isColocation(c v1alpha1.Change) bool { return c.Topic == v1alpha1.TopicColocation }
 
-// guardrails writes the step that adds the guardrails that do not depend on the new sizes.
+// guardrails writes the step that adds the guardrails that do not depend on the new sizes. Guardrails are objects and
+// patches that keep a denser cluster safe, such as PodDisruptionBudgets, PriorityClasses and ResourceQuotas.
 func (r *runbook) guardrails() {
 	r.stepOfChanges("guardrails", "Add guardrails",
 		"A patch restarts its workload's pods. To check, `plimsoll report` should list fewer findings.",
@@ -31,7 +36,8 @@ func (r *runbook) quotas() {
 		applicable(r.plan.Guardrails, func(c v1alpha1.Change) bool { return !isColocation(c) && c.AfterSizes }))
 }
 
-// colocation writes the optional step that adds ColocationPools.
+// colocation writes the optional step that adds ColocationPools, which run batch pods on what other pods leave unused.
+// adoptsSplit is whether the plan includes the proposed split of nodes into pools, whose ColocationPool is then added too.
 func (r *runbook) colocation(adoptsSplit bool) {
 	changes := r.plan.Guardrails
 	if adoptsSplit {

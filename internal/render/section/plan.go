@@ -9,6 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the parts of a plan that several outputs show. A plan gives containers new requests and limits ("sizes"),
+// and retires the nodes that are then not needed.
+
 // How many names a sentence gives before it only counts the rest.
 const (
 	mostNamedNodes     = 3
@@ -68,10 +71,12 @@ func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
 		steps = append(steps, fmt.Sprintf("Cordon %s, and drain the largest pods first. Pods that move: %s.",
 			RetiredNodes(out, plan), wording.Number(moves[v1alpha1.MoveDrain])))
 	}
+	// An emptied node is kept, but is drained and then uncordoned, so that it is an empty spare.
 	if moves[v1alpha1.MoveSpare] > 0 {
 		steps = append(steps, fmt.Sprintf("Drain %s as well, then uncordon, so that large pods have somewhere to go if a node fails.",
 			nodesWhere(out, plan, func(n v1alpha1.NodePlan) bool { return n.Emptied })))
 	}
+	// A held node is kept and not drained. It is cordoned while the others are drained, so that its free room stays free.
 	held := func(n v1alpha1.NodePlan) bool { return n.Held }
 	if plan.Cluster.Autoscaler == "" && slices.ContainsFunc(plan.Nodes, held) {
 		steps = append(steps,
@@ -104,7 +109,8 @@ func nodesWhere(out *render.Builder, plan *v1alpha1.Plan, include func(v1alpha1.
 	return out.JoinFew(names, mostNamedNodes)
 }
 
-// PlanProposals summarises the pool split and the kubelet settings, if the plan proposes them.
+// PlanProposals summarises the pool split and the kubelet settings, if the plan proposes them. A split divides nodes and
+// workloads into pools by how much overcommit they tolerate.
 func PlanProposals(out *render.Builder, plan *v1alpha1.Plan) {
 	if split := plan.Proposals.Split; split != nil {
 		out.Heading("Pool split")
@@ -117,7 +123,8 @@ func PlanProposals(out *render.Builder, plan *v1alpha1.Plan) {
 	}
 }
 
-// SplitTable shows each pool of a split, with its sum of limits against the ceiling for that.
+// SplitTable shows each pool of a split. It gives the pool's summed limits as a multiple of allocatable, beside the ceiling,
+// which is the highest multiple that the policy allows.
 func SplitTable(out *render.Builder, split *v1alpha1.Split) {
 	var rows [][]string
 	for _, pool := range split.Pools {

@@ -27,7 +27,9 @@ func Progress(out *render.Builder, progress *v1alpha1.Progress, currency string)
 	listObservations(out, "Sizes that have drifted", progress.Drift)
 }
 
-// listObservations lists incidents or drifted sizes under a title, or says that there are none.
+// listObservations lists incidents or drifted sizes under a title, or says that there are none. An incident is harm such as
+// an OOM kill. A workload's sizes, its requests and limits, have drifted if someone has edited them or its use has outgrown
+// them.
 func listObservations(out *render.Builder, title string, observations []v1alpha1.Observation) {
 	var items []string
 	for _, o := range observations {

@@ -11,6 +11,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the result of a rehearsal, which simulates today's cluster and the planned one under the recorded usage.
+// Its scenario adds events, such as the loss of a node. An incident is harm, such as an OOM kill or an eviction. It is new
+// if today's cluster does not have it without those events, and the first new one is called the first victim.
+
 // Comparison says which scenario was rehearsed, and how it ended on today's cluster and on the planned one.
 func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
 	Scenario(out, r.Scenario)
@@ -146,6 +150,7 @@ func nodesCell(t *v1alpha1.Totals) string {
 	return text
 }
 
+// lowestReadyCell gives the workload that lost the largest share of its ready replicas, and how few it had.
 func lowestReadyCell(t *v1alpha1.Totals) string {
 	lowest := t.LowestReady
 	if lowest == nil {
@@ -154,6 +159,7 @@ func lowestReadyCell(t *v1alpha1.Totals) string {
 	return fmt.Sprintf("%d of %d, %s", lowest.Ready, lowest.Wanted, wording.Name(lowest.Workload))
 }
 
+// recoveryCell gives the longest time that a workload took to get its replicas back.
 func recoveryCell(t *v1alpha1.Totals) string {
 	switch {
 	case t.Unrecovered > 0:
@@ -165,7 +171,8 @@ func recoveryCell(t *v1alpha1.Totals) string {
 	}
 }
 
-// batchRows returns the rows of a scenario that queues batch jobs.
+// batchRows returns the rows of a scenario that queues batch jobs. The jobs run on what the other pods, which are called
+// online, leave unused.
 func batchRows(today, planned *v1alpha1.BatchOutcome) [][]string {
 	return [][]string{
 		row("CPU use with batch", today, planned, func(b *v1alpha1.BatchOutcome) string {
@@ -181,7 +188,8 @@ func batchRows(today, planned *v1alpha1.BatchOutcome) [][]string {
 	}
 }
 
-// onlinePoolRows returns the rows of a scenario that assumes an OnlinePool.
+// onlinePoolRows returns the rows of a scenario that assumes an OnlinePool. Such a pool lets nodes advertise their
+// allocatable times a ratio, and can move pods off a node that is hot, which means that its use is high.
 func onlinePoolRows(today, planned *v1alpha1.OnlineOutcome) [][]string {
 	return [][]string{
 		row("Ratios at the end, CPU / memory", today, planned, func(o *v1alpha1.OnlineOutcome) string {

@@ -10,7 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// mostListedProblems is how many Pending pods, and how many shortfalls, the risks spell out.
+// mostListedProblems is how many Pending pods, and how many shortfalls, the risks spell out. A shortfall is room for
+// failures or peaks that the cluster lacks, and that keeping more nodes would not supply.
 const mostListedProblems = 2
 
 // PlanRisks lists what could go wrong with a plan, and what it leaves unsolved.
@@ -22,6 +23,8 @@ func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
 			fmt.Sprintf("With the history replayed on the kept nodes, the fullest peaks at %s of its memory and %s of its CPU.",
 				wording.Percent(r.Peak.Memory), wording.Percent(r.Peak.CPU)))
 	}
+	// The forecast and the backtest both fit on the earlier part of the usage history, and test on the later part. The
+	// forecast tests a whole plan, and the backtest the margins between usage and requests.
 	if plan.Forecast != nil {
 		risks = append(risks, wording.Forecast(plan.Forecast))
 	}

@@ -14,7 +14,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Opening says what was read: the size of the cluster, its history, what was skipped, and the scope. Coverage may be nil.
+// Opening says what was read: the size of the cluster, its usage history, and what was skipped. It also gives the scope,
+// which is the namespace and the selector that limit the workloads. coverage is nil if there is no history.
 func Opening(out *render.Builder, info v1alpha1.ClusterInfo, scope v1alpha1.Scope, coverage *v1alpha1.Coverage) {
 	history := "no usage history"
 	if coverage != nil {
@@ -64,6 +65,8 @@ func Coverage(out *render.Builder, c *v1alpha1.Coverage) {
 }
 
 // LoadTable shows the CPU and the memory of a set of pods or nodes: allocatable, requested, used, and their ratios.
+// Commitment is requests / allocatable, utilization is P99 use / allocatable, and inflation is requests / P99 use. Headroom
+// is allocatable / (the sum of each pod's P99 use, times a safety margin).
 func LoadTable(out *render.Builder, load v1alpha1.Load) {
 	row := func(label string, l v1alpha1.ResourceLoad, format func(*resource.Quantity) string) []string {
 		return []string{

@@ -10,7 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// SweepResult gives the highest overcommit ratios that caused no new incident, and a table of every pair that was tried.
+// SweepResult writes the result of a sweep, which simulates the cluster at several pairs of CPU and memory overcommit
+// ratios. It gives the cheapest pair that caused no new incident, such as an OOM kill or an eviction, and a table of every
+// pair.
 func SweepResult(out *render.Builder, s *v1alpha1.Sweep) {
 	Scenario(out, s.Scenario)
 	lowest := s.Points[0]

@@ -9,8 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// PlanVerdict gives the verdict of a plan's own rehearsal, and the repairs that were made to the plan to reach it.
-// It writes nothing for a plan that was not rehearsed.
+// PlanVerdict gives the verdict of a plan's own rehearsal, which simulates the planned cluster under the recorded usage. It
+// also lists the repairs: corrections that were made to the plan because an earlier rehearsal showed a new incident, such as
+// an OOM kill. It writes nothing for a plan that was not rehearsed.
 func PlanVerdict(out *render.Builder, plan *v1alpha1.Plan) {
 	r := plan.Rehearsal
 	if r == nil {

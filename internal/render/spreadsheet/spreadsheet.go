@@ -91,7 +91,9 @@ func reportRecords(r *v1alpha1.Report) [][]string {
 	return records
 }
 
-// loadFields returns the fields of one resource, in the order of the header of reportRecords.
+// loadFields returns the fields of one resource, in the order of the header of reportRecords. Commitment is requests /
+// allocatable, utilization is P99 use / allocatable, and inflation is requests / P99 use. Headroom is allocatable / (the sum
+// of each pod's P99 use, times a safety margin). Unbounded is whether some container has no limit.
 func loadFields(l v1alpha1.ResourceLoad, format func(*resource.Quantity) string) []string {
 	return []string{
 		format(l.Allocatable), format(&l.Requests), format(&l.Limits), format(l.P99), strconv.FormatBool(l.Unbounded),

@@ -8,7 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/render"
 )
 
-// Diagnosis writes the result of each of doctor's checks, with its fix.
+// Diagnosis writes the output of the doctor command: the result of each check of the cluster, with its fix.
 func Diagnosis(w io.Writer, d *v1alpha1.Diagnosis, o render.Options) error {
 	return render.Write(w, d, o, func(out *render.Builder) {
 		for _, check := range d.Checks {

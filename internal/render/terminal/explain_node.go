@@ -11,7 +11,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Node writes why a node stays or is retired, and what becomes of its pods.
+// Node writes the output of explain node: why a plan keeps a node or removes ("retires") it, and what becomes of its pods.
+// The blockers that it lists are what keeps the node from being drained.
 func Node(w io.Writer, e *v1alpha1.NodeExplanation, o render.Options) error {
 	return render.Write(w, e, o, func(out *render.Builder) { writeNode(out, e) })
 }

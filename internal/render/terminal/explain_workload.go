@@ -13,7 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Workload writes the samples, the formula and the constraints behind a workload's sizes.
+// Workload writes the output of explain workload: the samples, the formula and the constraints behind the requests and
+// limits ("sizes") that a plan gives a workload.
 func Workload(w io.Writer, e *v1alpha1.WorkloadExplanation, o render.Options) error {
 	return render.Write(w, e, o, func(out *render.Builder) { writeWorkload(out, e) })
 }
@@ -90,7 +91,8 @@ func explainContainer(out *render.Builder, plan v1alpha1.ContainerPlan, e v1alph
 	}
 }
 
-// levelCells returns P50, P95, P99, busy, high and peak. The levels are nil without a history.
+// levelCells returns a container's levels of use: P50, P95, P99, busy, high and peak. Busy is the mean while the cluster is
+// at its busiest, and high is the larger of P99 and the highest hour. The levels are nil without a history.
 func levelCells(l *v1alpha1.Levels, format func(*resource.Quantity) string) []string {
 	if l == nil {
 		return []string{wording.Unknown, wording.Unknown, wording.Unknown, wording.Unknown, wording.Unknown, wording.Unknown}

@@ -29,7 +29,8 @@ func writeFit(out *render.Builder, fit *v1alpha1.Fit) {
 	section.Warnings(out, fit.Warnings)
 }
 
-// describeRoom says how many more pods fit at one time, what stops the next, and which nodes the wanted number would need.
+// describeRoom says how many more pods fit, what stops the next, and which nodes the wanted number would need. when is
+// "Today" or "After the plan".
 func describeRoom(out *render.Builder, when string, fit *v1alpha1.Fit, room v1alpha1.Room) {
 	out.Heading("%s there is room for %s more.", when, wording.Number(room.Replicas))
 	out.Bullets("Then " + room.Limit + ".")

@@ -14,7 +14,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Plan writes a plan. Its first screen says what to do, what that saves and what it risks, and the details follow.
+// Plan writes a plan, which gives containers new requests and limits ("sizes") and lists the nodes that are then not needed.
+// Its first screen says what to do, what that saves and what it risks, and the details follow.
 func Plan(w io.Writer, plan *v1alpha1.Plan, o render.Options) error {
 	return render.Write(w, plan, o, func(out *render.Builder) { writePlan(out, plan) })
 }
@@ -32,6 +33,7 @@ func writePlan(out *render.Builder, plan *v1alpha1.Plan) {
 	planSizes(out, plan)
 	planLeftAlone(out, plan)
 	planNodes(out, plan)
+	// A blocker is something that keeps nodes from being drained.
 	listBlockers(out, "Blockers, by the nodes that they hold", plan.Blockers)
 	listFindings(out, plan.Findings)
 	more := " For a page to share, patches, guardrails, a pool split and a runbook, add --out DIR."
@@ -53,6 +55,7 @@ func planSteps(out *render.Builder, plan *v1alpha1.Plan) {
 	if resize := wording.Resize(plan); resize != "" {
 		steps = append(steps, resize)
 	}
+	// A proposal is an optional change to nodes. It is a step only if the user's policy has adopted it.
 	if split := plan.Proposals.Split; split != nil && split.Adopted {
 		steps = append(steps, "Split the pools, and move their members into them.")
 	}
@@ -124,7 +127,8 @@ func sizeCells(c v1alpha1.ContainerPlan) []string {
 	}
 }
 
-// planLeftAlone lists the sizes that the plan defers or can only suggest, and then the unchanged workloads, grouped by reason.
+// planLeftAlone lists the sizes that are deferred, because their workloads cannot be rolled out now, and those that are only
+// suggested, because another object sets them. Then it lists the unchanged workloads, grouped by reason.
 func planLeftAlone(out *render.Builder, plan *v1alpha1.Plan) {
 	if plan.Coverage == nil {
 		return

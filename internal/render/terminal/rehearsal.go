@@ -13,7 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Rehearsal writes how a scenario went on today's cluster and on the planned one.
+// Rehearsal writes the result of simulating today's cluster and the planned one under the recorded usage. The scenario is
+// the events, such as the loss of a node, that the simulation adds.
 func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o render.Options) error {
 	return render.Write(w, r, o, func(out *render.Builder) { writeRehearsal(out, r) })
 }
@@ -31,7 +32,7 @@ func writeRehearsal(out *render.Builder, r *v1alpha1.Rehearsal) {
 	blindSpots(out, r.Unseen)
 }
 
-// Sweep writes how each pair of overcommit ratios went.
+// Sweep writes the result of repeating the simulation for each pair of CPU and memory overcommit ratios.
 func Sweep(w io.Writer, s *v1alpha1.Sweep, o render.Options) error {
 	return render.Write(w, s, o, func(out *render.Builder) {
 		section.Opening(out, s.Cluster, v1alpha1.Scope{}, s.Coverage)
@@ -41,7 +42,8 @@ func Sweep(w io.Writer, s *v1alpha1.Sweep, o render.Options) error {
 	})
 }
 
-// incidentTable lists the workloads that had incidents, with the most new incidents first.
+// incidentTable lists the workloads that had incidents, with the most new incidents first. An incident is harm, such as an
+// OOM kill or an eviction. It is new if today's cluster does not have it without the scenario's events.
 func incidentTable(out *render.Builder, title string, o *v1alpha1.Outcome) {
 	affected := slices.DeleteFunc(slices.Clone(o.Workloads), func(w v1alpha1.WorkloadOutcome) bool { return w.Incidents == 0 })
 	if len(affected) == 0 {

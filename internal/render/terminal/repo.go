@@ -13,14 +13,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// RepoEdits is what apply --repo did to a checkout.
+// RepoEdits is what apply --repo did when it wrote a plan's requests and limits ("sizes") into a Git checkout.
 type RepoEdits struct {
 	// Files lists the files that were written.
 	Files []string
 	// Edited and Current count the workloads that were changed, and those that already had their planned sizes.
 	Edited, Current int
 	ByHand          []ManualEdit
-	// Selected lists every workload that was asked for. Their suggestions are shown.
+	// Selected lists every workload that was asked for. The output includes those of their sizes that have to be set in an
+	// object other than the workload.
 	Selected []*v1alpha1.WorkloadPlan
 	Warnings []string
 }

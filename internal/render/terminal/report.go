@@ -72,7 +72,9 @@ func reportTotal(out *render.Builder, r *v1alpha1.Report) {
 	section.LoadTable(out, r.Total.Load)
 }
 
-// reportNodes lists the nodes with the most used first, or without a history the most requested first.
+// reportNodes lists the nodes with the most used first, or without a history the most requested first. Commitment is
+// requests / allocatable, and utilization is P99 use / allocatable. Headroom is allocatable / (the sum of each pod's P99
+// use, times a safety margin). A node is hot if its utilization is high.
 func reportNodes(out *render.Builder, r *v1alpha1.Report) {
 	if len(r.Nodes) == 0 {
 		return
@@ -103,7 +105,8 @@ func reportNodes(out *render.Builder, r *v1alpha1.Report) {
 }
 
 // groupTable lists pools, namespaces, workloads or QoS classes, with the largest waste first, or without a history the largest cost.
-// Column is the header over their names.
+// column is the header over their names. Waste is the price of the requests above P99 use, and inflation is requests / P99
+// use.
 func groupTable(out *render.Builder, title, column string, groups []v1alpha1.GroupReport, currency string) {
 	if len(groups) == 0 {
 		return

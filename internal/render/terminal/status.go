@@ -14,7 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// Status writes what ColocationPools, OnlinePools and Reservations are doing. Ages are measured up to now.
+// Status writes what Plimsoll's custom resources are doing. A ColocationPool runs batch pods on what other pods leave
+// unused, an OnlinePool lets nodes advertise more than they have, and a Reservation keeps room for a future pod. Ages are
+// measured up to now.
 func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o render.Options) error {
 	return render.Write(w, s, o, func(out *render.Builder) {
 		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations) == 0 {
@@ -33,6 +35,7 @@ func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o render.O
 }
 
 // listConditions gives the message of each of a pool's conditions, and warns if they are older than the pool's generation.
+// It leaves out the condition about waiting batch pods, because those are listed separately.
 func listConditions(out *render.Builder, conditions []metav1.Condition, generation int64) {
 	if len(conditions) == 0 || conditions[0].ObservedGeneration != generation {
 		out.Note("The controller has not seen these settings yet. If that lasts, look at the plimsoll-controller pods.")

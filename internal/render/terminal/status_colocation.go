@@ -15,6 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
+// This file writes the status command's output for ColocationPools. On such a pool's nodes, batch pods run on what the other
+// pods, which are called online, leave unused. An agent on each node measures use, and protects the online pods.
+
 // colocationPools writes each ColocationPool with its nodes, and then the batch pods that are not running.
 func colocationPools(out *render.Builder, s *v1alpha1.ColocationStatus, now time.Time) {
 	// A node that has left its pool, and still guards batch pods, is listed under "".
@@ -50,7 +53,8 @@ func poolHeading(out *render.Builder, pool *v1alpha1.ColocationPool) {
 	listConditions(out, pool.Status.Conditions, pool.Generation)
 }
 
-// colocationNodes shows what each node offers to batch. The nodes that are not open to batch come first.
+// colocationNodes shows each node's admission, which is the controller's decision on whether the node takes batch pods and
+// how much it offers them. The nodes whose state is not Open come first.
 func colocationNodes(out *render.Builder, nodes []v1alpha1.ColocationNode, now time.Time) {
 	if len(nodes) == 0 {
 		return
@@ -108,9 +112,11 @@ func nodeNotes(out *render.Builder, node *v1alpha1.ColocationNode, a *v1alpha1.A
 	if age := now.Sub(report.Time.Time); !report.Time.IsZero() && age > colocation.StaleAfter(&node.Spec.ColocationSettings) {
 		return append(notes, "its figures are "+duration.HumanDuration(age)+" old")
 	}
+	// The step is how far the agent has gone against batch pods under pressure: throttle, reclaim, evict or kill.
 	if report.Step != "" && report.Step != v1alpha1.StepStopAdmission {
 		notes = append(notes, fmt.Sprintf("the agent is at step %s, because %s", report.Step, report.Cause))
 	}
+	// The agent caps the memory of all BestEffort pods together. Bystanders are those of them that are not batch pods.
 	if len(report.Bystanders) > 0 {
 		notes = append(notes, "the memory cap also covers "+out.JoinFew(report.Bystanders,
 			mostNamed)+"; a request would take such a pod out of it")
@@ -133,7 +139,8 @@ func waitingTooLong(out *render.Builder, status *v1alpha1.ColocationPoolStatus, 
 	out.Note("Autoscalers add no nodes for batch. Add nodes to a pool, or drop the label to run these as ordinary pods.")
 }
 
-// strandedPods lists the batch pods that no pool can run.
+// strandedPods lists the batch pods that no pool can run. The webhook has converted them to request extended resources in
+// place of CPU and memory, and no node offers those any more.
 func strandedPods(out *render.Builder, pods []v1alpha1.WaitingPod, now time.Time) {
 	out.Heading("Stranded: %s", wording.Count(len(pods), "batch pod"))
 	waitingPods(out, pods, now)

@@ -13,7 +13,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// onlinePool writes an OnlinePool's ratios, its hot nodes and its recent moves. Nodes are those of the whole cluster.
+// This file writes the status command's output for OnlinePools. Such a pool lets its nodes advertise their allocatable times
+// a ratio. A node whose use is high is called hot, and a move is the eviction of a pod from such a node.
+
+// onlinePool writes an OnlinePool's ratios, its hot nodes and its recent moves. nodes may include those of other pools.
 func onlinePool(out *render.Builder, pool *v1alpha1.OnlinePool, nodes []v1alpha1.ColocationNode, now time.Time) {
 	status := &pool.Status
 	out.Heading("Online pool %s: %s mode, %s, %d hot", pool.Name, pool.Spec.Mode, wording.Count(int(status.Nodes), "node"), status.Hot)

@@ -21,7 +21,8 @@ func syntheticNote(out *render.Builder, info v1alpha1.ClusterInfo) {
 	}
 }
 
-// listFindings lists the first few findings of each rule. The findings of a rule must be next to each other.
+// listFindings lists the first few findings of each rule. The findings of a rule must be next to each other. A finding is
+// something risky about one object, and its rule names the check that found it.
 func listFindings(out *render.Builder, findings []v1alpha1.Finding) {
 	if len(findings) == 0 {
 		return
@@ -58,7 +59,7 @@ func listBlockers(out *render.Builder, title string, blockers []v1alpha1.Blocker
 	out.Section(title, items)
 }
 
-// blindSpots lists what a rehearsal cannot see.
+// blindSpots lists what a simulation on the recorded usage cannot show.
 func blindSpots(out *render.Builder, unseen []string) {
 	out.Heading("What a replay cannot see")
 	out.Bullets(unseen...)

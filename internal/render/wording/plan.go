@@ -10,6 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
+// This file has sentences about a plan, which gives containers new requests and limits ("sizes") and retires unneeded nodes.
+
 // Resize says how many workloads a plan resizes, and what goes with that. It returns "" if the plan changes no size.
 func Resize(plan *v1alpha1.Plan) string {
 	changed := 0
@@ -70,7 +72,8 @@ func Suggestions(w *v1alpha1.WorkloadPlan) (lines []string) {
 	return lines
 }
 
-// Backtest says how the chosen margins did on the part of the history that was not used to choose them.
+// Backtest says how the chosen margins, which turn usage into requests, did in a test that sized containers on the earlier
+// part of the usage history and replayed the later part.
 func Backtest(b *v1alpha1.Backtest) string {
 	var outcomes []string
 	for resourceName, m := range map[string]*v1alpha1.Margin{"CPU": b.CPU, "memory": b.Memory} {
@@ -89,7 +92,8 @@ func Backtest(b *v1alpha1.Backtest) string {
 	return text
 }
 
-// SplitCost says what a plan's pool split costs, and whether the plan has adopted it. The plan must propose a split.
+// SplitCost says what it costs to split the nodes into pools by their tolerance for overcommit, and whether the plan has
+// adopted that proposal, which means that its figures count on it. The plan must propose a split.
 func SplitCost(plan *v1alpha1.Plan) string {
 	return proposalCost(plan, plan.Proposals.Split.Proposal, "pools.adoptSplit")
 }
@@ -101,7 +105,7 @@ func KubeletsCost(plan *v1alpha1.Plan) string {
 	return allocatableLoss(k) + " " + proposalCost(plan, k.Proposal, "pools.adoptKubelets")
 }
 
-// proposalCost describes either proposal. The policy's key is the one that adopts it.
+// proposalCost says what the pool split or the kubelet settings cost. policyKey is the field of the policy that adopts them.
 func proposalCost(plan *v1alpha1.Plan, proposal v1alpha1.Proposal, policyKey string) string {
 	if proposal.Cost == nil {
 		return fmt.Sprintf("It needs more nodes than the cluster has: %s.", proposal.Obstacles[0])

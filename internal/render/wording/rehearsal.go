@@ -8,6 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/render"
 )
 
+// This file has sentences about a rehearsal, which simulates the planned cluster under the recorded usage. An incident is
+// harm, such as an OOM kill. One that today's cluster does not have makes the verdict unsafe, and the first such incident is
+// called the first victim.
+
 // Verdict returns a verdict as the opening words of a sentence, such as "Not enough data".
 func Verdict(v v1alpha1.Verdict) string { return Capitalize(strings.ReplaceAll(string(v), "-", " ")) }
 

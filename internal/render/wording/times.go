@@ -55,7 +55,8 @@ func PodTime(seconds float64) string {
 	}
 }
 
-// EventTime returns the date and time of an event, or the time since the start if the rehearsal had no dated history.
+// EventTime returns the date and time of a simulated event, or the time since the start if the simulation had no usage
+// history to take dates from.
 func EventTime(e *v1alpha1.Event) string {
 	if e.Time.IsZero() {
 		return "+" + time.Duration(e.After).String()

@@ -68,7 +68,8 @@ func (e *editor) offset(n *yaml.Node) int {
 // splice returns the document with the bytes in [from, to) replaced.
 func (e *editor) splice(from, to int, text string) string { return e.text[:from] + text + e.text[to:] }
 
-// set returns the document with a value at a path.
+// set returns the document with a value at a path. Each step of a Path is a key, a position in a list, or the name of a
+// list's item.
 func (e *editor) set(path Path, value any) (string, error) {
 	if e.root == nil {
 		return e.insertLines(len(e.starts)-1, e.block(path, value, 0)), nil
@@ -163,7 +164,8 @@ func (e *editor) end(n *yaml.Node) int {
 	}
 }
 
-// fill returns the document with a value for a key, in block style, that has none or only {}, [] or null.
+// fill returns the document with a value put under a key of a block mapping. The key's present value, node, is empty: it is
+// absent, {}, [] or null.
 func (e *editor) fill(key, node *yaml.Node, path Path, value any) string {
 	colon := e.end(key) + strings.IndexByte(e.text[e.end(key):], ':') + 1
 	end := colon

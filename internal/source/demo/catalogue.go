@@ -23,7 +23,8 @@ const (
 	killed // its memory limit is too low for its daily peak
 )
 
-// service describes one workload. CPU is in cores and memory in GiB.
+// service describes one workload of the demo cluster. It is not a Kubernetes Service. cpu and memory are the requests of its
+// main container, in cores and GiB.
 type service struct {
 	namespace, name string
 	kind            string // Deployment if empty
@@ -35,6 +36,7 @@ type service struct {
 	pattern           loadPattern
 	fault             fault
 
+	// class, if it is set, becomes the label that tells Plimsoll which rules size the workload.
 	class      v1alpha1.Class
 	javaOpts   string
 	goMemLimit string

@@ -28,12 +28,13 @@ const (
 	nodeMemoryUse = 52 * cluster.GiB
 )
 
-// grid returns the two weeks of the history. They end at midnight before a Monday.
+// grid returns the times of the history's samples: two weeks in steps of five minutes, which end at midnight before a
+// Monday.
 func grid() usage.Grid {
 	return usage.Grid{Start: time.Date(2026, time.January, 5, 0, 5, 0, 0, time.UTC), Step: step, Steps: steps}
 }
 
-// replica is one of today's pods.
+// replica is one of today's pods. The embedded service describes its workload, and is not a Kubernetes Service.
 type replica struct {
 	*service
 	// ordinal is the pod's position among its service's pods.

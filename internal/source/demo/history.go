@@ -12,6 +12,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file generates the demo cluster's usage history. A service is one of its workloads, and a replica is one of today's
+// pods. Time is counted in steps of five minutes. A row has one container's samples, in one column for each measure, with
+// one value for each step. A gap is a step with no sample.
+
 // activity returns the load at a time, as a share of the usual daily peak.
 func (r loadPattern) activity(t time.Time) float64 {
 	hour := float64(t.Hour()) + float64(t.Minute())/60

@@ -5,9 +5,12 @@ import (
 	"slices"
 )
 
+// This file assigns the demo cluster's pods to nodes. A service is one of its workloads, and a replica is one pod.
+
 // load is CPU requests, memory requests, CPU use and memory use, each as a share of the target for one node.
 type load [4]float64
 
+// load returns what one pod of the workload adds to its node's load.
 func (s *service) load() load {
 	daytimeShare := [...]float64{steady: 1, daytime: 1, friday: 1, evening: 0.8, night: 0.3}[s.pattern]
 	// These are the targets for one node, in cores and GiB.

@@ -17,6 +17,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file turns the demo cluster into Kubernetes objects. A service describes one workload, and is not a Kubernetes
+// Service. A replica is one of its pods, and the generator holds them all.
+
 const (
 	appContainer     = "app"
 	sidecarContainer = "log-tailer"

@@ -9,6 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// This file checks decoded objects for amounts that cannot be right. v is the object's text and its place in its file. An
+// error from v.errorf means that the object is invalid. After one from v.implausiblef, the object is left out and reported,
+// and reading goes on.
+
 // These limits are far above anything real. They keep sums over a whole cluster within an int64.
 const (
 	maxCores       = 1e6

@@ -16,7 +16,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// collection gathers objects from any number of files, each object once.
+// collection gathers objects from any number of files, each object once. A value is the text of one object or list, with its
+// place in its file. A manifest, in this file, is an object that has no resourceVersion.
 type collection struct {
 	// fromFiles is false while all objects are from one API server, and so cannot be of two clusters.
 	fromFiles bool
@@ -126,8 +127,8 @@ func (c *collection) add(v *value) error {
 	return nil
 }
 
-// entry decodes an object. If that fails, it sets the object aside or returns the error. known is whether d is the
-// decoder of the object's own kind.
+// entry decodes an object. If that fails, it either returns the error or sets the object aside, which means that the results
+// name it as unreadable and reading goes on. known is whether d is the decoder of the object's own kind.
 func (v *value) entry(d decoder, known bool) (*entry, error) {
 	predecoded := v.predecoded
 	v.predecoded = nil

@@ -12,6 +12,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file decodes every kind of pod controller into one type, cluster.Controller. A value is the text of one object, and
+// an entry is the decoded object with a function that stores it.
+
 // controller has the fields that the built-in controllers, and most custom ones, have in common.
 type controller struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`

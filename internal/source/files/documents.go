@@ -42,7 +42,8 @@ type document struct {
 	converted bool
 	// head is the document's header if that has already been decoded, and otherwise nil.
 	head *header
-	// unexpanded is whether an unsubstituted variable made the document invalid YAML. json then has only its kind and its name.
+	// unexpanded is whether a variable such as ${NAME}, which was not substituted, made the document invalid YAML. json then
+	// has only its API version, its kind and its name.
 	unexpanded bool
 }
 

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// This file builds the errors about a value, which is the text of one Kubernetes object or list, with its place in its file.
+
 // lineAt returns the line of the byte at an offset within the value. For YAML it returns the line on which the
 // document starts.
 func (v *value) lineAt(offset int) int {
@@ -33,8 +35,8 @@ func (v *value) errorf(format string, args ...any) error {
 	return v.errorAt(0, fmt.Sprintf(format, args...))
 }
 
-// implausiblef is errorf for content that an API server accepts, but that no real cluster has. Such an object is set
-// aside, and does not stop the command.
+// implausiblef is errorf for content that an API server accepts, but that no real cluster has. Such an object is left out
+// and named in the results, and does not stop the command.
 func (v *value) implausiblef(format string, args ...any) error {
 	err := v.errorAt(0, fmt.Sprintf(format, args...))
 	err.acceptedByServer = true

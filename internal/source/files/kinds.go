@@ -21,6 +21,7 @@ type decoder struct {
 	groups        []string
 	clusterScoped bool
 
+	// decode turns the text of one object into an entry, which is the decoded object with a function that stores it.
 	decode func(*value) (*entry, error)
 }
 

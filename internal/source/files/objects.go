@@ -14,6 +14,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file walks a document, which is one top-level JSON or YAML value of a file, through any nested lists down to single
+// Kubernetes objects. Reader, the receiver, gathers the objects from all files.
+
 // header is the part of a JSON object that says which Kubernetes object or list it is.
 type header struct {
 	APIVersion string `json:"apiVersion"`
@@ -61,7 +64,7 @@ type value struct {
 	path string
 	// identified is whether the header has already been decoded.
 	identified bool
-	// predecoded is the object's entry, if predecode has already made it.
+	// predecoded is the decoded object, if another goroutine has decoded it ahead of time.
 	predecoded *entry
 	// pod is set if the value is a pod that was decoded together with its header.
 	pod *corev1.Pod

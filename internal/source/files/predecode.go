@@ -12,6 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// This file speeds up the reading of long lists, by decoding their items in parallel before the Reader reaches them. A value
+// is the text of one item, and a header is its kind, API version and name.
+
 // predecode starts to decode the items of a long list on all cores, and returns a function that waits for that. An
 // item that fails is left as it is, so that the sequential reader reports the first error in the list.
 func predecode(items []*value, list header) (wait func()) {
@@ -69,8 +72,8 @@ type podDecoder struct {
 	Status corev1.PodStatus `json:"status"`
 }
 
-// identify is value.identify, but also decodes the value if it is a pod. If the start of the text suggests a pod, the
-// text is read only once.
+// identify decodes a value's header, as value.identify does, and also the whole value if it is a pod. If the start of the
+// text suggests a pod, the text is read only once.
 func (r *podDecoder) identify(v *value, list header) error {
 	const start = 128 // bytes
 	likely := list.Kind == "Pod" || bytes.Contains(v.text()[:min(start, v.end-v.start)], []byte(`"Pod"`))

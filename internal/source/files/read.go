@@ -67,7 +67,7 @@ type Reader struct {
 	found int
 	// openFolders holds the folder that is being read, and its parents.
 	openFolders []fs.FileInfo
-	// sequential turns off predecode. Tests set it, to compare the results.
+	// sequential turns off the parallel decoding of long lists. Tests set it, to compare the results.
 	sequential bool
 }
 

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// This file detects input files that come from more than one cluster. A key identifies an object by kind, namespace and
+// name, and an entry is one copy of that object, from one file.
+
 // twoClusters returns the error for input that mixes the objects of two clusters.
 func twoClusters(evidence string) error {
 	return fmt.Errorf("the input holds two clusters: %s; give the files of one cluster at a time", evidence)

@@ -15,6 +15,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file decides what happens to an object that cannot be read. Either reading fails, or the object is set aside: the
+// results name it, and whatever depends on it is left alone. A value is the object's text, with its place in its file.
+
 // objectError says why one object cannot be read.
 type objectError struct {
 	// where names the file, the line and the object, and cause says what is wrong.
@@ -42,8 +45,9 @@ func isPolicyWithVariable(v *value) bool {
 	return slices.Contains(kinds, v.Kind) && variable.Match(v.text()) && !bytes.Contains(v.text(), []byte(`"resourceVersion"`))
 }
 
-// setAside returns a placeholder entry for an object that could not be read, so that the results can name it. It
-// returns the error instead if the object is invalid, unless its kind is unknown, or is inessential and has a variable.
+// setAside returns an entry that records an object as unreadable, so that the results can name it. It does so if an API
+// server would accept the object, if known is false because its kind has no decoder, or if it has a variable and its kind is
+// not essential. Otherwise it returns the error.
 func setAside(v *value, known bool, err error) (*entry, error) {
 	failure, ok := errors.AsType[*objectError](err)
 	if !ok {

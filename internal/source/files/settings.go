@@ -14,12 +14,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
-// ReadPolicy reads a policy.
+// ReadPolicy reads a policy, which is the user's settings for sizing, removing nodes and prices.
 func ReadPolicy(path string, stdin io.Reader) (v1alpha1.Policy, error) {
 	return readStrictly[v1alpha1.Policy](path, stdin, v1alpha1.KindPolicy)
 }
 
-// ReadScenario reads a scenario.
+// ReadScenario reads a scenario, which lists events, such as the loss of a node, for the rehearse command to simulate.
 func ReadScenario(path string, stdin io.Reader) (v1alpha1.Scenario, error) {
 	return readStrictly[v1alpha1.Scenario](path, stdin, v1alpha1.KindScenario)
 }
@@ -127,8 +127,8 @@ func readOne(path string, stdin io.Reader, kind string) (*value, error) {
 	return v, err
 }
 
-// ReadJournal reads what apply has recorded. An unknown field is an error, because it may be a change that this
-// release cannot undo.
+// ReadJournal reads the apply command's record of its changes. An unknown field is an error, because it may be a change that
+// this release cannot undo.
 func ReadJournal(path string) (v1alpha1.Journal, error) {
 	return readStrictly[v1alpha1.Journal](path, nil, v1alpha1.KindJournal)
 }

@@ -8,6 +8,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 )
 
+// This file converts objects of older API versions. Each function gets the object as it was decoded into the current
+// version's type, and v, which has its original text and API version.
+
 // upgradeBudget converts from policy/v1beta1, in which an empty selector matched no pod.
 func upgradeBudget(v *value, budget *policyv1.PodDisruptionBudget) error {
 	if v.APIVersion != "policy/v1beta1" {

@@ -16,10 +16,14 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
+// This file reads Plimsoll's custom resources from the API server, for the status and doctor commands. Colocation is running
+// batch pods on the capacity that other pods leave unused.
+
 // ErrNoColocation is returned for a cluster that lacks Plimsoll's CRDs.
 var ErrNoColocation = errors.New("colocation is not installed in this cluster; install the Helm chart")
 
-// Colocation reads all of Plimsoll's custom resources.
+// Colocation reads the ColocationPools, ColocationNodes, OnlinePools and Reservations. It adds the nodes that advertise more
+// than they have, and the batch pods that can never be scheduled.
 func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, error) {
 	const group = "/apis/" + v1alpha1.APIVersion
 	var pools v1alpha1.ColocationPoolList
@@ -54,7 +58,8 @@ func (c *Client) Colocation(ctx context.Context) (*v1alpha1.ColocationStatus, er
 	return state, errors.Join(c.addOnline(ctx, group, state), c.addStranded(ctx, state))
 }
 
-// addStranded adds the converted pods that no pool can place any more.
+// addStranded adds the Pending batch pods that no pool can place any more. The webhook has converted them to request
+// extended resources in place of CPU and memory, and no node offers those while every pool is in Observe mode.
 func (c *Client) addStranded(ctx context.Context, state *v1alpha1.ColocationStatus) error {
 	if colocation.Converts(state.Pools) {
 		return nil

@@ -21,13 +21,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
+// This file decodes list responses and watch events for Cache, which follows a cluster with watches. Objects are trimmed to
+// the fields that Plimsoll uses. cluster.Objects, which a read of the cache returns, has a slice for each type of object.
+
 // cachedObject is one API object as the cache holds it. It is never changed once it has been decoded.
 type cachedObject struct {
 	// TypeMeta has only the kind, and ObjectMeta only the namespace, the name and the resource version.
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	// appends each add one trimmed value to a cluster.Objects. Most objects have one. A VPA that is off has none,
-	// and a controller that could not be read has two: its metadata, and the note that it was set aside.
+	// Each function in appends adds one trimmed value to a cluster.Objects. Most objects have one. A VPA that is off has
+	// none, and a controller that could not be read has two: its metadata, and the note that says why it is unreadable.
 	appends []func(*cluster.Objects)
 }
 

@@ -39,6 +39,7 @@ func (c *Client) Kubelets(ctx context.Context, nodes []*corev1.Node) map[string]
 	return settings
 }
 
+// kubelet reads one kubelet's configuration and disk use, through the API server's proxy.
 func (c *Client) kubelet(ctx context.Context, node string) (*v1alpha1.Kubelet, error) {
 	var config struct{ KubeletConfig *v1alpha1.Kubelet }
 	if err := c.getJSON(ctx, proxyPath(node, "configz"), &config); err != nil || config.KubeletConfig == nil {

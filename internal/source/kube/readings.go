@@ -138,7 +138,7 @@ func (c *Client) readKubelets(ctx context.Context, nodes []*corev1.Node) ([]Read
 }
 
 // StepSamples collects the readings of one step of a history, to turn them into one sample for each container: the mean CPU
-// and the peak memory.
+// and the peak memory. A step is the time between two samples of a usage history, and a usage.Series identifies a container.
 type StepSamples map[usage.Series]readingSum
 
 // readingSum has the number of a container's readings, the sum of their millicores, and the highest of their bytes.

@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file turns the results of Prometheus queries into one row of samples for each container. A row has a column for each
+// measure, such as CPU, and a column has a value for each step of time. A gap is a step with no sample. A usage.Series
+// identifies a container, whereas a series is one result of a query. "The store" is the Prometheus that is asked.
+
 // object identifies a Kubernetes object.
 type object struct{ namespace, kind, name string }
 
@@ -19,7 +23,8 @@ const maxValue = 1 << 50
 // batch gathers the answers for one stretch of time.
 type batch struct {
 	grid usage.Grid
-	// partial lists the parts for which some answer was partial. Their usage becomes gaps.
+	// partial lists the parts, each some steps in some namespaces, for which an answer lacked some of the store's data.
+	// Their usage becomes gaps.
 	partial []part
 	// The keys of rows, rss and states have only a namespace, a pod and a container.
 	rows map[usage.Series]*row

@@ -31,7 +31,7 @@ const (
 	maxAnswerBytes = 256 << 20
 )
 
-// Client sends one query at a time to one store.
+// Client sends one query at a time to one store, which is a Prometheus or another server with its query API.
 type Client struct {
 	// Name is what messages call the store. It holds no credentials.
 	Name string

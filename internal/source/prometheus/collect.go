@@ -13,6 +13,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file reads a usage history from a Store, which is a Prometheus whose labels have been probed. The history has one
+// sample for each container in each step of time, and a grid is a run of steps. It is read in batches, each a stretch of
+// time. Within a batch, each query covers one shard, which is a group of namespaces.
+
 // Queries are bounded before they are sent, and split further only if the store refuses them.
 const (
 	// longestBatch is the most steps in a batch: a day of 5-minute steps.
@@ -80,7 +84,6 @@ type collector struct {
 }
 
 // part is the steps in [first, first+steps) of the batch, for some namespaces. If namespaces is nil, it is for all of them.
-// part is some steps of the batch, in some namespaces or, with none, in all.
 type part struct {
 	first, steps int
 	namespaces   []string

@@ -13,7 +13,8 @@ type Join struct {
 	Measured, Described, Both int
 }
 
-// JoinWith compares the containers of a metric with those whose memory is measured, at the time of the probe.
+// JoinWith asks the Prometheus s which containers a metric describes, and compares them with those whose memory is measured.
+// It looks at the time s.Seen, at which the Prometheus is known to have samples.
 func (s *Store) JoinWith(ctx context.Context, metric string) (Join, error) {
 	list := func(labels containerLabels, selector func(namespaces string) string) (map[usage.Series]bool, error) {
 		result, err := s.queryOrNarrow(ctx, s.Seen, func(namespaces string) string {

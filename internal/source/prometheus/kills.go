@@ -7,6 +7,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file builds the PromQL that finds OOM kills. A collector is one download of a usage history, and its Store is the
+// Prometheus that it asks. Throughout, namespaces is a regular expression or "" for all, step is the time between the points
+// of a range query, and span is the time that an instant query covers.
+
 // metricFamily is the prefix of the metrics in which kube-state-metrics describes one kind of container.
 type metricFamily string
 

@@ -27,7 +27,8 @@ func (l containerLabels) of(s *series) usage.Series {
 	return usage.Series{Namespace: s.Metric[l.namespace], Pod: s.Metric[l.pod], Container: s.Metric[l.container]}
 }
 
-// findStateLabels looks at a few series of kube-state-metrics, to see which of their labels name the container.
+// findStateLabels asks the Prometheus s for a few series of kube-state-metrics, to see which of their labels name the
+// container. It records those in s.stateLabels. The labels of cAdvisor's series are already in s.usageLabels.
 func (s *Store) findStateLabels(ctx context.Context) error {
 	var examples []string
 	for _, selector := range []string{

@@ -30,7 +30,7 @@ const (
 	ownerRule             = "namespace_workload_pod:kube_pod_owner:relabel"
 )
 
-// Store is a client together with what probing found out about its series.
+// Store is a Prometheus, or a server with its query API, together with what Probe found out about its series.
 type Store struct {
 	*Client
 	// Scrape is the usual time between a container's samples.

@@ -9,6 +9,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// This file has the PromQL for a usage history. A collector is one download of that history, and its Store is the Prometheus
+// that it asks. It reads one batch, a stretch of time, after another. A step is the time between two samples.
+
 // The names of the queries whose absence is worth a note.
 const (
 	queryCPU        = "CPU"
@@ -22,7 +25,8 @@ type query struct {
 	name string
 	// text returns the PromQL for some namespaces, in which each point covers a span of time.
 	text func(namespaces string, span time.Duration) string
-	// once is whether the query is an instant query whose span is the whole part. Otherwise it has a point for each step.
+	// once is whether the query is an instant query whose span is all the time that is being read. Otherwise it is a range
+	// query, with a point for each step.
 	once bool
 	// needed reports whether to send the query. If it is nil, the query is always sent.
 	needed func() bool

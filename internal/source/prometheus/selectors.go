@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// This file builds PromQL series selectors for a Store, which is a Prometheus together with the label names that it uses.
+// Store.PodLevel is set if cAdvisor's series name no containers, so that only whole pods can be read.
+
 // cadvisorSelector returns a selector for the containers' series of a cAdvisor metric. It leaves out the series with
 // no container, which are a pod's or a parent's cgroup, and the container "POD", which is the sandbox.
 func (s *Store) cadvisorSelector(metric, namespaces string) string {

@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/sigv4"
 )
 
+// This file builds the HTTP transport to Prometheus from Options, which holds the user's --prometheus-* flags.
+
 // credentials is a bearer token, or a user name and a password, or nothing.
 type credentials struct{ token, username, password string }
 

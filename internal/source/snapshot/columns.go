@@ -9,6 +9,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file packs the usage samples in a snapshot file. A block holds a run of time steps, with a row for each series, which
+// is one container. A row has a column for each measure, such as CPU, with a float32 for each step. A gap is a step with no
+// sample.
+//
 // A history is read several times for one plan, so columns are packed in a way that takes a few instructions per value
 // to undo. A general compressor takes five times as long, and makes noisy samples hardly any smaller.
 //

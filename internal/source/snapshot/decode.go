@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file decodes the usage samples in a snapshot file. A block holds a run of time steps, with a row for each series,
+// which is one container. A row has a column for each measure, such as CPU, with a value for each step. A gap is a step with
+// no sample.
+
 // decodedBlock is a block's payload, with an index of its rows. Its memory is reused from block to block.
 type decodedBlock struct {
 	frameBuffers
@@ -92,7 +96,8 @@ func (p *decodedBlock) locateRows(packed []byte) error {
 	return nil
 }
 
-// unpackRow is usage.Page.Unpack. If the row is damaged, it gives zeros and sets p.damaged.
+// unpackRow fills in the row at a position in the block, and serves as usage.Page.Unpack. If the row is damaged, it gives
+// zeros and sets p.damaged.
 func (p *decodedBlock) unpackRow(position int, row *usage.Row, buffer *usage.ColumnBuffer) {
 	packed := p.packed[p.starts[position]:]
 	values := buffer.Column(p.steps * bits.OnesCount8(p.flags[position]))
@@ -154,7 +159,7 @@ func (p *decodedBlock) decodeV1(planes []byte, n int) error {
 	return nil
 }
 
-// rowV1 is usage.Page.Unpack for a block that decodeV1 has decoded.
+// rowV1 is unpackRow for a block that decodeV1 has decoded.
 func (p *decodedBlock) rowV1(position int, row *usage.Row, _ *usage.ColumnBuffer) {
 	p.splitColumns(position, p.values[p.starts[position]:], row)
 }

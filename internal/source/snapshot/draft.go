@@ -18,7 +18,7 @@ import (
 // draftLife is how long an interrupted draft can be resumed. Older drafts are deleted.
 const draftLife = 24 * time.Hour
 
-// Draft is a snapshot that is not at its destination yet. It lives in the
+// Draft is a snapshot, a file of a cluster's objects and usage history, that is not at its destination yet. It lives in the
 // user's cache folder, so that nothing half-written is ever seen beside the destination.
 type Draft struct {
 	*Writer

@@ -34,9 +34,12 @@ const (
 
 // The types of frame.
 const (
+	// frameObjects holds the cluster's Kubernetes objects.
 	frameObjects = 'O'
-	frameSeries  = 'S'
-	frameBlock   = 'P'
+	// frameSeries describes series. A series is the usage samples of one container.
+	frameSeries = 'S'
+	// frameBlock holds a block: the samples of a run of steps. A step is the time between two samples.
+	frameBlock = 'P'
 	// frameBlockV1 is a block as format version 1 wrote it, with compressed rows.
 	frameBlockV1 = 'B'
 )

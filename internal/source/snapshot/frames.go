@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// This file reads frames from a Snapshot, which is an open snapshot file. Such a file is a header followed by frames, and
+// each frame's payload holds Kubernetes objects, a list of containers, or usage samples.
+
 // frameBuffers is memory that is reused from frame to frame: for a payload as it is stored, and for a decompressed one.
 type frameBuffers struct{ stored, plain []byte }
 

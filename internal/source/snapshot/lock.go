@@ -12,8 +12,8 @@ import (
 // handle. There the lock is taken on a second file beside the snapshot.
 const locksAreMandatory = runtime.GOOS == "windows"
 
-// lockForWriting keeps other writers out of the snapshot at a path, until Close. It does not wait.
-// If the file system has no locks, the snapshot is written without one.
+// lockForWriting keeps other writers out of the open snapshot file s, which is at path, until Close. It does not wait. If
+// the file system has no locks, the snapshot is written without one.
 func (s *Snapshot) lockForWriting(path string) error {
 	if locksAreMandatory {
 		path += ".lock"

@@ -11,6 +11,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
+// This file encodes and decodes the Kubernetes objects in a Snapshot, which is an open snapshot file. They are stored as
+// JSON in one frame, or record, of that file. Their provenance says how complete they are, and what could not be read.
+
 // storedObjects is the JSON of an objects frame. Objects is an ordinary Kubernetes List, which package files reads.
 type storedObjects[List any] struct {
 	Provenance cluster.Provenance `json:"provenance"`

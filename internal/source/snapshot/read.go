@@ -17,6 +17,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/source/text"
 )
 
+// This file opens and indexes a snapshot file, which is a header followed by records that are called frames. A frame holds
+// the cluster's objects, a list of series, or a block. A series is the usage samples of one container, and a block has the
+// samples of a run of steps. A step is the time between two samples.
+
 // These limits are far above any real snapshot's. They keep a damaged file from using up all memory.
 const (
 	maxFrameBytes  = 4 << 30

@@ -10,6 +10,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file reads the usage history of a Snapshot, which is an open snapshot file. The file stores it in blocks, each with
+// the samples of a run of time steps. A pass is one reading of the history, and its visitors are the functions that receive
+// the blocks. They get each as a page, whose rows, one for each container, are unpacked only on demand.
+
 // Scan implements usage.History.
 func (s *Snapshot) Scan(from, to int, visit func(usage.Block)) error {
 	return usage.ScanPages(s, from, to, visit)

@@ -18,6 +18,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file appends to a snapshot file, which is a header followed by records that are called frames. A series is the usage
+// samples of one container, one for each step of time. A batch has the samples of a run of steps, with a row for each series
+// and in it a column for each measure, such as CPU.
+
 // Writer appends to a snapshot. Each call either takes full effect or none.
 type Writer struct {
 	*Snapshot

@@ -7,6 +7,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file is the second stage of reading usage from CSV, which turns the parsed rows into a History. A series is the
+// samples of one container, and the grid divides time into equal steps. A block holds the samples of a run of steps, and a
+// span is the steps of a block from one series' first sample to its last.
+
 const (
 	// blockSamples is about how many samples a block holds.
 	blockSamples = 4 << 20

@@ -35,7 +35,8 @@ type parsedRow struct {
 	at     place
 }
 
-// add stores a row, or holds it back if its date is ambiguous. text is the row's time as it was written.
+// add stores a row, or holds it back if its date is ambiguous. text is the row's time as it was written. r.time has the Unix
+// milliseconds for each order of day and month, or zero for an order in which the date is not valid.
 func (f *dateOrderFinder) add(r parsedRow, text string) error {
 	known := f.evidence.text != ""
 	switch {

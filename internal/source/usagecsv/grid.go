@@ -10,6 +10,9 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
+// This file infers the times at which a CSV's usage samples were meant to be taken. The result is a grid: a run of equal
+// steps of time. A series is the samples of one container, and a rowStore holds all the parsed rows.
+
 const (
 	// finestStep is the shortest step that a grid may have. Samples that are closer together are merged.
 	finestStep = time.Minute

@@ -12,7 +12,8 @@ import (
 	"strings"
 )
 
-// layout is what a file's header says about its rows.
+// layout is what the header of a usage CSV says about its rows. A column is one of the things that Plimsoll looks for, such
+// as the pod or the CPU use, and a field is a position in a line.
 type layout struct {
 	separator rune
 	// line is the header's line number, from 1.

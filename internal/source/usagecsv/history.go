@@ -5,14 +5,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 )
 
-// History is a usage.History that was read from CSV.
+// History is a usage.History that was read from CSV. Its grid divides time into equal steps, and each series is the samples
+// of one container. A series has a column for each measure, such as CPU, with a value for each step.
 type History struct {
 	grid   usage.Grid
 	series []usage.Series
 	// hasColumn says, by series, which of a row's values are stored. CPU and memory always are.
 	hasColumn [][valueCount]bool
 	blocks    []block
-	// spool holds the values of the blocks that did not fit in memory.
+	// spool is a temporary file that holds the values of the blocks that did not fit in memory.
 	spool spool[float32]
 }
 
@@ -50,7 +51,8 @@ func (h *History) Scan(from, to int, visit func(usage.Block)) error {
 	return usage.ScanPages(h, from, to, visit)
 }
 
-// Pages implements usage.Pager. It gives every page to the first visitor.
+// Pages implements usage.Pager. It hands each block that the pass needs to the pass's first visitor, as a page whose rows
+// are built on demand.
 func (h *History) Pages(pass usage.Pass) error {
 	var buffer []float32
 	for _, b := range h.blocks {
@@ -71,7 +73,8 @@ func (h *History) Pages(pass usage.Pass) error {
 	return nil
 }
 
-// row returns the row at a position in a block. Columns that cover only part of the block are padded with gaps in the buffer.
+// row returns the samples of the series at a position in a block. A column that covers only part of the block is copied into
+// the buffer, and padded with gaps, which stand for no sample.
 func (h *History) row(b *block, position int, buffer *usage.ColumnBuffer) usage.Row {
 	series := b.series[position]
 	span := b.spans[position]

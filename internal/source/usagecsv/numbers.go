@@ -21,8 +21,9 @@ const (
 	maxValue          = 1 << 50
 )
 
-// parseValue returns a field as a sample in the history's units, or as a gap. scale is the size of the column's unit
-// in cores or bytes. It applies to a number that has no unit of its own.
+// parseValue reads a field of the CSV column c. It returns millicores, bytes, a share or a count, or usage.Gap() if the
+// field has no value. scale is the size of the column's unit in cores or bytes. It applies to a number that has no unit of
+// its own.
 func parseValue(text string, c column, scale float64) (float32, error) {
 	if text == "" {
 		return usage.Gap(), nil

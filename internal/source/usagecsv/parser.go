@@ -17,11 +17,13 @@ const maxNameBytes = 2048
 // timeOfDay matches a time that has no date.
 var timeOfDay = regexp.MustCompile(`^\d{1,2}:\d{2}`)
 
-// parser turns one file's records into rows, and passes them to its dateOrderFinder, which stores them.
+// parser turns the lines of one usage CSV into rows, by the layout that its header gives. It passes the rows to dates, which
+// works out whether the day or the month comes first, and stores them.
 type parser struct {
 	*layout
 	dates dateOrderFinder
-	// marks is used for the columns whose unit is small, such as millicores.
+	// marks works out whether a point or a comma separates decimals or thousands. It is used for the columns whose unit is
+	// small, such as millicores.
 	marks [columnCount]decimalMarks
 	// at is the line that is being parsed.
 	at place

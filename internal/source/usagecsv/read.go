@@ -1,8 +1,8 @@
 // Package usagecsv reads a usage history from CSV files.
 //
 // Rows may come in any order, so reading has two stages. The first parses the rows and groups them by hour. The second
-// infers the grid of steps, and builds blocks of columns on it. Each stage moves its data to a temporary file once
-// that outgrows a fixed budget of memory.
+// infers the time between samples, and arranges each container's samples in order of time.
+// Each stage moves its data to a temporary file once that outgrows a fixed budget of memory.
 package usagecsv
 
 import (

@@ -21,13 +21,15 @@ const (
 	valueCount
 )
 
-// row is one parsed line of a file. It has no pointers, so that it can be written to a spool.
+// row is one parsed line of a usage CSV. It has no pointers, so that it can be written to a spool, which is a temporary
+// file.
 type row struct {
 	// millis is the Unix time in milliseconds.
 	millis int64
-	// series is a position in rowStore.series.
+	// series is a position in rowStore.series. A series is the samples of one container.
 	series int32
-	// values holds millicores, bytes, the throttled share and the number of OOM kills. Each may be a gap.
+	// values holds millicores, bytes, the throttled share and the number of OOM kills. Each may be a gap (NaN), for no
+	// sample.
 	values [valueCount]float32
 }
 
