@@ -43,7 +43,7 @@ const (
 	ClassGateway Class = "gateway"
 	// ClassMemoryHeavy is a database, cache or JVM. Its memory is not overcommitted.
 	ClassMemoryHeavy Class = "memory-heavy"
-	// ClassBatch runs to completion. Its memory request equals its limit.
+	// ClassBatch runs to completion. Its memory request covers its peak.
 	ClassBatch Class = "batch"
 	// ClassCritical is never inferred. It makes the workload's pods Guaranteed.
 	ClassCritical Class = "critical"

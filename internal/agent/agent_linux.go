@@ -240,9 +240,9 @@ func (a *agent) resume() {
 		a.guard = &colocation.Guard{}
 		a.guard.History.Inherit(a.known.Report, &a.known.Spec.ColocationSettings)
 	}
-	a.guard.Cap = 0
+	a.guard.MemoryCap = 0
 	if a.known.Enforcing || (a.known.Report != nil && a.known.Report.Enforcing) {
-		a.guard.Cap = a.enforcer.Adopt()
+		a.guard.MemoryCap = a.enforcer.Adopt()
 	}
 }
 

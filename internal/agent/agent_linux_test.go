@@ -284,12 +284,12 @@ func TestAMemoryStallIsThePodsOwnAsFarAsItsLimitCausesTheReclaim(t *testing.T) {
 func TestSavedState(t *testing.T) {
 	f := newFakeNode(t)
 	job, _ := f.pod("job", corev1.PodQOSBestEffort)
-	first := &agent{Options: f.Options, known: savedInputs{Pods: []*colocation.Pod{job}, HasPods: true}, guard: &colocation.Guard{Cap: 7}}
+	first := &agent{Options: f.Options, known: savedInputs{Pods: []*colocation.Pod{job}, HasPods: true}, guard: &colocation.Guard{MemoryCap: 7}}
 	first.saveInputs()
 	first.saveGuard()
 	second := &agent{Options: f.Options}
 	second.restore()
-	if len(second.known.Pods) != 1 || !second.known.Pods[0].Batch || second.loadGuard().Cap != 7 {
+	if len(second.known.Pods) != 1 || !second.known.Pods[0].Batch || second.loadGuard().MemoryCap != 7 {
 		t.Errorf("what is restored is %+v", second.known)
 	}
 

@@ -133,7 +133,7 @@ func (s *sensor) read(now time.Time, pods []*colocation.Pod, settings *v1alpha1.
 	if err := errors.Join(cpuErr, memoryErr, tierErr); err != nil {
 		return nil, err
 	}
-	reading := &colocation.Reading{Time: now, Span: now.Sub(s.last), Node: cluster.Amounts{s.machine.Use[cluster.CPU], memory}, Tier: tier}
+	reading := &colocation.Reading{Time: now, Span: now.Sub(s.last), Node: cluster.Amounts{s.machine.Use[cluster.CPU], memory}, BestEffortMemory: tier}
 	s.last = now
 
 	sampleOnline := !now.Before(s.onlineSampleDue)

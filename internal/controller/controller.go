@@ -140,7 +140,7 @@ func addComponents(ctx context.Context, manager ctrl.Manager, certificate *certi
 		},
 		&poolReconciler{Client: cached, events: evictor.Events},
 		&strandedReconciler{Client: cached, evictor: evictor},
-		&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, policyLapses: &advertiser.allocatableResets},
+		&onlineReconciler{Client: cached, snapshots: snapshots, evictor: evictor, signal: o.Signal, allocatableResets: &advertiser.allocatableResets},
 		&reservationReconciler{
 			Client: cached, live: live, snapshots: snapshots, events: evictor.Events,
 			namespace: o.Namespace, image: o.PlaceholderImage,

@@ -69,7 +69,7 @@ func (r *onlineReconciler) makeMoves(
 		}
 	}
 	// The reports are judged as of when they were listed, however long the read took.
-	round := online.Cool(now, pool, due, view)
+	round := online.FindMoves(now, pool, due, view)
 	before := *pool.Status.DeepCopy()
 	if err := r.write(ctx, pool, round.Into(time.Now(), before)); err != nil {
 		state.moveBackoff = backoff{}
@@ -106,7 +106,7 @@ func (r *onlineReconciler) evict(
 	round.Moves = made
 }
 
-// forMoves returns the snapshot in the form that online.Cool takes.
+// forMoves returns the snapshot in the form that online.FindMoves takes.
 func (s *snapshot) forMoves(colocationNodes map[string]*v1alpha1.ColocationNode) *online.Snapshot {
 	ready := map[*cluster.Workload]int{}
 	for pod := range s.ids {

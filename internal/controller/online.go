@@ -37,9 +37,9 @@ type onlineReconciler struct {
 	// signal runs a PromQL query. A pool's signal is a figure, such as a latency, that lowers its ratios when it is too high.
 	// The function is nil if the controller has no Prometheus.
 	signal func(ctx context.Context, query string) (float64, error)
-	// policyLapses counts the times that a kubelet has reset a node's allocatable, which suggests that the admission policy
+	// allocatableResets counts the times that a kubelet has reset a node's allocatable, which suggests that the admission policy
 	// is not in force. The advertiser increments it.
-	policyLapses *atomic.Int64
+	allocatableResets *atomic.Int64
 	// states has what is remembered of each pool, by its UID.
 	states map[types.UID]*poolState
 }
@@ -51,7 +51,7 @@ type poolState struct {
 	generation int64
 
 	// policy is the result of the last probe of the admission policy. probed is when that was,
-	// and policyLapses is the count of lapses at that time.
+	// and allocatableResets is the count of lapses at that time.
 	policy       online.Policy
 	probed       time.Time
 	policyLapses int64
@@ -145,9 +145,9 @@ func (r *onlineReconciler) reconcile(
 }
 
 // refreshPolicy probes the admission policy once for each spec. It probes again only while the policy is missing, or
-// after policyLapses has risen.
+// after allocatableResets has risen.
 func (r *onlineReconciler) refreshPolicy(ctx context.Context, pool *v1alpha1.OnlinePool, nodes []*corev1.Node, state *poolState) error {
-	policyLapses := r.policyLapses.Load()
+	policyLapses := r.allocatableResets.Load()
 	sized := slices.IndexFunc(nodes, func(n *corev1.Node) bool { return !n.Status.Allocatable.Cpu().IsZero() })
 	needsProbe := policyLapses != state.policyLapses
 	if state.policy != online.PolicyInForce {

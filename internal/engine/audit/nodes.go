@@ -57,7 +57,7 @@ func (a *auditor) checkPools() {
 	type sums struct{ exposure, allocatable cluster.Amounts }
 	pools := map[string]sums{}
 	for _, node := range a.cluster.Nodes {
-		if !node.Sized() {
+		if !node.HasAllocatable() {
 			continue
 		}
 		pool := pools[a.policy.Pool(node)]

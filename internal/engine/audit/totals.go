@@ -187,7 +187,7 @@ func (t *totals) addPod(g *podGroup, pod *cluster.Pod, hasPastHistory bool) {
 
 // onUnsizedNode reports whether a pod is on a node that does not say how much CPU and memory it has.
 func onUnsizedNode(pod *cluster.Pod) bool {
-	return pod.Bound() && pod.Node != nil && !pod.Node.Sized()
+	return pod.Bound() && pod.Node != nil && !pod.Node.HasAllocatable()
 }
 
 // load returns a group's figures for the report. A group of nodes costs what its nodes cost, and any other what it

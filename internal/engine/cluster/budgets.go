@@ -47,6 +47,8 @@ func (b *Budget) Health(healthy, expected int) Health {
 		countable = true // A plain minAvailable needs no scale.
 	case least != nil:
 		h.Desired = scaled(least)
+	default: // The controller expects no pods under a budget that sets neither field, and so allows no disruption.
+		countable = false
 	}
 	if countable {
 		h.Allowed = max(0, h.Healthy-h.Desired)

@@ -153,8 +153,8 @@ func (n *Node) Dedicated() bool {
 	})
 }
 
-// Sized reports whether the node says how much CPU and memory it has.
-func (n *Node) Sized() bool {
+// HasAllocatable reports whether the node says how much CPU and memory it has.
+func (n *Node) HasAllocatable() bool {
 	return n.Allocatable[CPU] > 0 && n.Allocatable[Memory] > 0
 }
 

@@ -63,7 +63,7 @@ func nodePins(object *corev1.Node, node *Node) []Pin {
 		pins = append(pins, Pin{Rule: RuleNotReady, Message: "it is not Ready, so a drain would not finish", Fix: "repair or delete the node"})
 	}
 	virtual := node.Labels["type"] == "virtual-kubelet" || node.Labels["eks.amazonaws.com/compute-type"] == "fargate"
-	if virtual || !node.Sized() {
+	if virtual || !node.HasAllocatable() {
 		pins = append(pins, Pin{Rule: RuleNotAMachine, Message: "it is virtual or reports no capacity, so its cost is unknown"})
 	}
 	for _, key := range []string{scaleDownDisabled, doNotDisrupt, doNotConsolidate} {

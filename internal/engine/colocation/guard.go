@@ -33,8 +33,8 @@ type Guard struct {
 	// Cause describes the latest pressure, and LastPressure is when that pressure was last seen.
 	Cause        string
 	LastPressure time.Time
-	// Cap is the memory limit of the BestEffort tier, in bytes, or zero.
-	Cap int64
+	// MemoryCap is the memory limit of the BestEffort tier, in bytes, or zero.
+	MemoryCap int64
 	// Pods has a record for each pod of which there is anything to remember.
 	Pods map[types.UID]PodRecord
 }
@@ -48,9 +48,9 @@ type PodRecord struct {
 	Cause string
 	// Baselines has how much an online pod stalls on each resource without batch.
 	Baselines [cluster.Resources]Baseline
-	// Held is a timer that counts up while the pod stalls under its soft limit (memory.high) or is over it, and
+	// TimeAtSoftLimit is a timer that counts up while the pod stalls under its soft limit (memory.high) or is over it, and
 	// down otherwise.
-	Held time.Duration
+	TimeAtSoftLimit time.Duration
 	// Lifted is set once the pod's soft limit has been removed for good.
 	Lifted bool
 	// SoftLimit is the soft limit that was last ordered, in bytes, or zero.
@@ -135,7 +135,7 @@ func (t *guardTick) measuredPeak() int64 {
 func (t *guardTick) updateMemoryCap() (excess int64) {
 	const m = cluster.Memory
 	// bystanders is the memory of the BestEffort pods that are not batch. They share the cap with batch.
-	bystanders := max(0, t.Tier-t.batchUse[m])
+	bystanders := max(0, t.BestEffortMemory-t.batchUse[m])
 	// slack is the least room that the cap leaves above what the tier uses.
 	slack := max(32*cluster.MiB, bystanders/4)
 	step := capacityStep(t.allocatable, m)
@@ -143,17 +143,17 @@ func (t *guardTick) updateMemoryCap() (excess int64) {
 	wanted := (bystanders + max(room, slack) + cluster.MiB - 1) / cluster.MiB * cluster.MiB
 	closed := t.settings.Mode == v1alpha1.ModeEvacuate || t.Peak[m] >= PercentOf(t.allocatable[m], t.settings.Memory.TargetPercent)
 
-	switch lower := t.Cap == 0 || wanted < t.Cap-step; {
+	switch lower := t.MemoryCap == 0 || wanted < t.MemoryCap-step; {
 	case closed && len(t.batch) == 0:
-		t.Cap = 0 // With no batch, a cap could only hurt bystanders.
-	case lower && t.Tier+slack > wanted:
-		excess = t.Tier + slack - wanted
-		if t.Cap == 0 {
-			t.Cap = (t.Tier+slack)/cluster.MiB*cluster.MiB + cluster.MiB
+		t.MemoryCap = 0 // With no batch, a cap could only hurt bystanders.
+	case lower && t.BestEffortMemory+slack > wanted:
+		excess = t.BestEffortMemory + slack - wanted
+		if t.MemoryCap == 0 {
+			t.MemoryCap = (t.BestEffortMemory+slack)/cluster.MiB*cluster.MiB + cluster.MiB
 		}
-	case lower || wanted > t.Cap+2*step || t.Cap < bystanders+slack:
-		t.Cap = wanted
+	case lower || wanted > t.MemoryCap+2*step || t.MemoryCap < bystanders+slack:
+		t.MemoryCap = wanted
 	}
-	t.orders.MemoryCap = t.Cap
+	t.orders.MemoryCap = t.MemoryCap
 	return excess
 }

@@ -75,7 +75,7 @@ func (r *testNode) tickFor(span time.Duration) *Orders {
 		r.last.Pods = append(r.last.Pods, *p)
 		r.last.Node = r.last.Node.Plus(p.Use)
 		if p.QoS == corev1.PodQOSBestEffort {
-			r.last.Tier += p.Use[memory]
+			r.last.BestEffortMemory += p.Use[memory]
 		}
 	}
 	return r.Decide(&r.spec, r.last)
@@ -203,7 +203,7 @@ func TestReplacingTheAgentKeepsTheCap(t *testing.T) {
 		orders := r.wantTimeline(5, "")
 		r.wantCap(orders, 20)
 		report := r.Report(&r.spec, r.last, orders)
-		r.Guard = Guard{Cap: orders.MemoryCap}
+		r.Guard = Guard{MemoryCap: orders.MemoryCap}
 		r.History.Inherit(report, &r.spec.ColocationSettings)
 	}
 	r.wantCap(r.tickFor(9*time.Hour), 20)

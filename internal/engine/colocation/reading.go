@@ -14,9 +14,9 @@ type Reading struct {
 	Span time.Duration
 	// Node is the use of the whole machine.
 	Node cluster.Amounts
-	// Tier is the working set of the cgroup of all BestEffort pods, in bytes. Batch pods run in that cgroup.
-	Tier int64
-	Pods []PodReading
+	// BestEffortMemory is the working set of the cgroup of all BestEffort pods, in bytes. Batch pods run in that cgroup.
+	BestEffortMemory int64
+	Pods             []PodReading
 
 	// OnlineSampleSpan is over zero if this reading has a new sample of the use of each online (non-batch) pod, and is then
 	// the time since the last such sample. Batch pods are sampled in every reading.

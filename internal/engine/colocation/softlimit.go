@@ -28,11 +28,11 @@ func (t *guardTick) softLimits() {
 		was := record.SoftLimit
 		record.SoftLimit = t.softLimitFor(p, record)
 		if was != 0 && (p.Stall[m] > hangStall || p.Use[m] > was) {
-			record.Held += t.Span
+			record.TimeAtSoftLimit += t.Span
 		} else {
-			record.Held = max(0, record.Held-t.Span)
+			record.TimeAtSoftLimit = max(0, record.TimeAtSoftLimit-t.Span)
 		}
-		if record.SoftLimit != 0 && record.Held >= hangAfter {
+		if record.SoftLimit != 0 && record.TimeAtSoftLimit >= hangAfter {
 			record = PodRecord{Lifted: true}
 			t.orders.Lifted = append(t.orders.Lifted, PodAction{Pod: p.Pod, Cause: fmt.Sprintf(
 				"it cannot get under its soft limit of %s, and waits for memory %.0f%% of the time", m.Format(float64(was)), 100*p.Stall[m])})

@@ -94,7 +94,7 @@ func ThresholdsOf(node *cluster.Node, settings *v1alpha1.Kubelet) (Thresholds, e
 	limit := min(capacity, float64(node.Allocatable[cluster.Memory])+hard)
 	t.System = orElse(p.SystemMemory, capacity-limit)
 	t.Ceiling = min(limit, capacity-t.System)
-	if !node.Sized() || t.Ceiling <= 0 {
+	if !node.HasAllocatable() || t.Ceiling <= 0 {
 		t.Ceiling = math.Inf(1)
 	}
 	t.Lines[Memory] = p.line(Memory, capacity, t.Ceiling, max(t.Ceiling, capacity-t.System))

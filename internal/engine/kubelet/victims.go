@@ -26,9 +26,9 @@ type EvictionRank struct {
 	Use, Request float64
 }
 
-// StandingOf returns what the kubelet ranks a pod by under memory or disk pressure. shape gives the pod's requests, and
+// EvictionRankOf returns what the kubelet ranks a pod by under memory or disk pressure. shape gives the pod's requests, and
 // use is the bytes of that resource which the pod uses.
-func StandingOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) EvictionRank {
+func EvictionRankOf(pod *cluster.Pod, shape *cluster.Shape, s Signal, use float64) EvictionRank {
 	request := shape.Other[corev1.ResourceEphemeralStorage]
 	if s == Memory {
 		request = shape.Requests[cluster.Memory]

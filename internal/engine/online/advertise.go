@@ -61,8 +61,8 @@ type Advertiser struct {
 	needed  cluster.Amounts
 	// departures records each fall in a blocked node's needed room within the settle time, oldest first.
 	departures []departure
-	// over is when each resource was last seen to be overcommitted.
-	over [cluster.Resources]time.Time
+	// lastOvercommitted is when each resource was last seen to be overcommitted.
+	lastOvercommitted [cluster.Resources]time.Time
 }
 
 // departure records that a node's needed room fell at some time, and what it was before.
@@ -89,11 +89,11 @@ func (a *Advertiser) Advertise(now time.Time, settle time.Duration, h NodeResour
 	}
 	for r := range cluster.Resources {
 		if h.Advertised[r] > h.Real[r] {
-			a.over[r] = now
+			a.lastOvercommitted[r] = now
 		}
 		offer.Allocatable[r] = max(allowed[r], min(needed[r], h.Advertised[r]))
 		// Only what the kubelet has admitted raises the offer. Otherwise a resize that waits for room would create that room.
-		if now.Sub(a.over[r]) < lateArrival {
+		if now.Sub(a.lastOvercommitted[r]) < lateArrival {
 			offer.Allocatable[r] = max(offer.Allocatable[r], h.Granted[r])
 		}
 		offer.Blocked = offer.Blocked || offer.Allocatable[r] > allowed[r]

@@ -22,7 +22,7 @@ const (
 	maxRememberedMoves = 500
 )
 
-// Snapshot is the state of the cluster on which Cool tries moves. Its hot nodes must have their taints.
+// Snapshot is the state of the cluster on which FindMoves tries moves. Its hot nodes must have their taints.
 type Snapshot struct {
 	Cluster *cluster.Cluster
 	Model   *placement.Model
@@ -134,7 +134,7 @@ func movesLeft(now time.Time, pool *v1alpha1.OnlinePool) int {
 	return max(0, min(left, maxRememberedMoves-len(made)))
 }
 
-// moveRound is the working state of one call of Cool.
+// moveRound is the working state of one call of FindMoves.
 type moveRound struct {
 	*Snapshot
 	Round
@@ -146,9 +146,9 @@ type moveRound struct {
 	added map[placement.NodeID]cluster.Amounts
 }
 
-// Cool finds, for each node that is due, the fewest pods to evict so that the node becomes cool and the scheduler puts
-// their replacements on nodes that stay cool. A node gets all of those moves or none. Cool leaves the model as it was.
-func Cool(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, snapshot *Snapshot) *Round {
+// FindMoves finds, for each node that is due, the fewest pods to evict so that the node becomes cool and the scheduler puts
+// their replacements on nodes that stay cool. A node gets all of those moves or none. FindMoves leaves the model as it was.
+func FindMoves(now time.Time, pool *v1alpha1.OnlinePool, due []*v1alpha1.ColocationNode, snapshot *Snapshot) *Round {
 	c := &moveRound{Snapshot: snapshot, now: now, settings: &pool.Spec.HotNodes, added: map[placement.NodeID]cluster.Amounts{}}
 	c.made = recentMoves(now, slices.Concat(pool.Status.Moves, snapshot.Others))
 	defer c.Model.Undo(c.Model.Mark())

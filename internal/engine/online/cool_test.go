@@ -85,7 +85,7 @@ func (tc *testCluster) round(t *testing.T) *Round {
 	if why := WhyNoMoves(now, &tc.pool, snapshot.Nodes); why != "" {
 		return Stuck(due, why)
 	}
-	round := Cool(now, &tc.pool, due, snapshot)
+	round := FindMoves(now, &tc.pool, due, snapshot)
 	for id, pod := range pods {
 		if int(snapshot.Model.NodeOf(placement.PodID(id))) != pod.Node.Index {
 			t.Errorf("the model has been left with %s elsewhere", pod)

@@ -109,7 +109,7 @@ func (c *cycle) filterCaps(id NodeID) Reasons {
 	n := &c.nodes[id]
 	failed := PodCap.when(c.Caps.Pods > 0 && len(n.pods) >= c.Caps.Pods)
 	for r := range cluster.Resources {
-		request, share := c.pod.Shape.Requests[r], c.Caps.Commitment[r]
+		request, share := c.pod.Shape.Requests[r], c.Caps.MaxRequestedShare[r]
 		committed := c.requested[id].requests[r] + request
 		failed |= CommitmentCap.when(share > 0 && request > 0 && float64(committed) > share*float64(n.allocatable[r]))
 		failed |= LoadCap.when(c.Caps.Load && c.pod.Load[r] > c.rooms[id].freeOfLoad[r])

@@ -53,8 +53,8 @@ const (
 type Caps struct {
 	// Pods is the most pods on one node.
 	Pods int
-	// Commitment is the highest share of allocatable that may be requested.
-	Commitment [cluster.Resources]float64
+	// MaxRequestedShare is the highest share of allocatable that may be requested.
+	MaxRequestedShare [cluster.Resources]float64
 	// Load keeps the sum of the pods' Load within allocatable.
 	Load bool
 }

@@ -170,7 +170,7 @@ func (p *Plan) footprint(c *cluster.Cluster, totals []nodeTotal, includes func(n
 			allocatable = allocatable.Plus(node.Allocatable)
 			advertised = advertised.Plus(node.Advertised())
 			sum.add(totals[i].Size)
-			roomUnknown = roomUnknown || (totals[i].pods > 0 && !node.Sized())
+			roomUnknown = roomUnknown || (totals[i].pods > 0 && !node.HasAllocatable())
 		}
 	}
 	footprint.MonthlyCost = policy.Cents(footprint.MonthlyCost)

@@ -72,7 +72,7 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 		pod := p.pods[id]
 		busy[i] = p.useOf(pod, cluster.Memory, func(l usage.Levels) float64 { return l.Busy })
 		high := p.useOf(pod, cluster.Memory, func(l usage.Levels) float64 { return l.High })
-		standings[i] = kubelet.StandingOf(pod.Pod, pod.Shape, kubelet.Memory, high)
+		standings[i] = kubelet.EvictionRankOf(pod.Pod, pod.Shape, kubelet.Memory, high)
 		free -= busy[i]
 	}
 	for i, id := range pods {
@@ -82,7 +82,7 @@ func (p *Plan) findLeakRisks(node *cluster.Node, pods []placement.PodID, risks m
 		if !leaker.Shape.Unbounded[cluster.Memory] && float64(leaker.Shape.Limits[cluster.Memory]) <= reach {
 			continue
 		}
-		own := kubelet.StandingOf(leaker.Pod, leaker.Shape, kubelet.Memory, reach)
+		own := kubelet.EvictionRankOf(leaker.Pod, leaker.Shape, kubelet.Memory, reach)
 		for j, other := range pods {
 			neighbour := p.pods[other]
 			evictedFirst := !kubelet.Evictable(leaker.Pod) || standings[j].Compare(own) < 0

@@ -31,7 +31,7 @@ func (p *Plan) explainPressure(node *cluster.Node, e *v1alpha1.NodeExplanation) 
 			continue
 		}
 		use, measured := latest[pod]
-		r := ranked{EvictionRank: kubelet.StandingOf(pod, pod.Shape, kubelet.Memory, use)}
+		r := ranked{EvictionRank: kubelet.EvictionRankOf(pod, pod.Shape, kubelet.Memory, use)}
 		r.EvictionCandidate = v1alpha1.EvictionCandidate{
 			Namespace: pod.Namespace, Name: pod.Name, Priority: pod.Priority, Request: *cluster.Memory.Quantity(int64(r.EvictionRank.Request)),
 		}

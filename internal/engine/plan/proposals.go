@@ -94,7 +94,7 @@ func (p *Plan) searchWith(choice proposalChoice, spares int) *arrangement {
 	if choice.kubelets && slices.EqualFunc(a.cluster.Nodes, p.cluster.Nodes, sameAllocatable) {
 		// The kubelets' settings take no room from any node, so the search without them holds.
 		same := p.arrange(proposalChoice{split: choice.split})
-		layout := same.layout.Reserving()
+		layout := same.layout.WithKubeletSettings()
 		return &arrangement{layout: layout, cluster: layout.Cluster(p.cluster), nodes: same.nodes, obstacles: same.obstacles}
 	}
 	in := p.searchInput()
@@ -148,7 +148,7 @@ func (p *Plan) adoptedLayout() *pools.Layout {
 		layout = pools.Adopted(v1alpha1.Proposals{Split: split})
 	}
 	if p.adopted.kubelets {
-		layout = layout.Reserving()
+		layout = layout.WithKubeletSettings()
 	}
 	return layout
 }

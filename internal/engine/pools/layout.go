@@ -52,8 +52,8 @@ func Adopted(p v1alpha1.Proposals) *Layout {
 	return l
 }
 
-// Reserving returns a layout with the same pools, and with the proposed kubelet settings.
-func (l *Layout) Reserving() *Layout {
+// WithKubeletSettings returns a layout with the same pools, and with the proposed kubelet settings.
+func (l *Layout) WithKubeletSettings() *Layout {
 	with := *l
 	with.setsKubelets = true
 	return &with

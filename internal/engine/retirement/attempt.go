@@ -121,7 +121,7 @@ func (s *Search) failureOf(stuck []whatif.Stuck) *failure {
 func (s *Search) reserveRoom(drained []nodeID) *outcome {
 	result := &outcome{retired: slices.Clone(drained), withoutSpare: map[nodeID]string{}, unplaced: map[podID]string{}}
 	slices.SortFunc(result.retired, func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[a], s.cost[b]), cmp.Compare(a, b)) })
-	r := &reserver{Search: s, outcome: result}
+	r := &spareKeeper{Search: s, outcome: result}
 	r.keepMinimums()
 	r.placePending()
 	r.keepBounds()

@@ -13,7 +13,7 @@ import (
 )
 
 // This file keeps room for the pods that run at other times than now. A step is one sampling interval of the usage history.
-// The receiver reserver checks one set of nodes to retire. Where the other nodes lack room, it reopens a retired node,
+// The receiver spareKeeper checks one set of nodes to retire. Where the other nodes lack room, it reopens a retired node,
 // which then stays as a spare.
 
 // Demand is the pods of one workload whose number changes over time, as under an HPA or a CronJob.
@@ -105,7 +105,7 @@ func (d *demandOverTime) byStep() iter.Seq[[]demandChange] {
 
 // placePeaks keeps room for the steps with the most demand. It leaves the
 // services' pods in place as they were at their peak, so that the failure of a node or a zone is tested at that load.
-func (r *reserver) placePeaks() {
+func (r *spareKeeper) placePeaks() {
 	for _, step := range r.overTime.peaks {
 		r.tryAndUndo(func() { r.placeStep(step, true) })
 	}
@@ -116,7 +116,7 @@ func (r *reserver) placePeaks() {
 }
 
 // tryAndUndo runs a function that places pods, and then puts every pod back. The nodes that the function reopened stay open.
-func (r *reserver) tryAndUndo(whatIf func()) {
+func (r *spareKeeper) tryAndUndo(whatIf func()) {
 	mark, spares := r.model.Mark(), len(r.spares)
 	whatIf()
 	r.model.Undo(mark)
@@ -124,7 +124,7 @@ func (r *reserver) tryAndUndo(whatIf func()) {
 }
 
 // placeStep gives each service the pods that it ran at a step. If transient is true, it does so for Jobs and the like too.
-func (r *reserver) placeStep(step int, transient bool) {
+func (r *spareKeeper) placeStep(step int, transient bool) {
 	var arriving []podID
 	for _, demand := range r.overTime.demands {
 		if transient || !r.pods[demand.Pods[0]].Workload.Transient() {
@@ -137,7 +137,7 @@ func (r *reserver) placeStep(step int, transient bool) {
 }
 
 // unbind takes those of the pods that are bound off their nodes.
-func (r *reserver) unbind(pods []podID) {
+func (r *spareKeeper) unbind(pods []podID) {
 	for _, p := range pods {
 		if r.model.NodeOf(p) != nowhere {
 			r.model.Bind(p, nowhere)
@@ -147,7 +147,7 @@ func (r *reserver) unbind(pods []podID) {
 
 // placeAll finds a node for each of the pods that has none, and records a shortfall for a pod that would not fit even on a
 // retired node.
-func (r *reserver) placeAll(pods []podID) {
+func (r *spareKeeper) placeAll(pods []podID) {
 	r.model.SortLargestFirst(pods)
 	short := map[*cluster.Workload]bool{}
 	for _, p := range pods {
@@ -178,7 +178,7 @@ func (s *Search) placeEveryStep(best *outcome) {
 	defer s.model.Undo(s.model.Mark())
 	s.restore(best.placement, best.retired)
 	sparesBefore := len(best.spares)
-	s.withCaps(placement.Caps{}, (&reserver{Search: s, outcome: best}).playHistory)
+	s.withCaps(placement.Caps{}, (&spareKeeper{Search: s, outcome: best}).playHistory)
 	for _, n := range best.spares[sparesBefore:] {
 		best.verdicts[n] = Verdict{Cause: v1alpha1.CauseSpare, Reason: "without it, " + best.withoutSpare[n], Emptied: s.hasPodsToDrainToday(n)}
 		s.restorePerNodePods(best.placement, n)
@@ -187,7 +187,7 @@ func (s *Search) placeEveryStep(best *outcome) {
 
 // playHistory places the pods that start at each step. A pod that has ended is
 // left on its node until its room is needed, so most steps have nothing to place.
-func (r *reserver) playHistory() {
+func (r *spareKeeper) playHistory() {
 	demands := r.overTime.demands
 	running := make([]int32, len(demands))
 	for changes := range r.overTime.byStep() {
@@ -211,7 +211,7 @@ func (r *reserver) playHistory() {
 }
 
 // placeAllOnKeptNodes places those of the pods that have no node. It stops and returns false at the first that does not fit.
-func (r *reserver) placeAllOnKeptNodes(pods []podID) bool {
+func (r *spareKeeper) placeAllOnKeptNodes(pods []podID) bool {
 	for _, p := range pods {
 		if r.model.NodeOf(p) == nowhere && !r.model.Place(p) {
 			return false
@@ -223,7 +223,7 @@ func (r *reserver) placeAllOnKeptNodes(pods []podID) bool {
 // restore moves every pod to its node in a placement, and removes the retired nodes.
 func (s *Search) restore(to []nodeID, retired []nodeID) {
 	for i, n := range to {
-		if p := podID(i); s.model.Replaced(p) && s.model.NodeOf(p) != n {
+		if p := podID(i); s.model.NeedsAnotherNode(p) && s.model.NodeOf(p) != n {
 			s.model.Bind(p, n)
 		}
 	}
@@ -237,7 +237,7 @@ func (s *Search) hasPodsToDrainToday(n nodeID) bool {
 // restorePerNodePods updates a placement for a node that is no longer retired: its DaemonSet and static pods stay on it.
 func (s *Search) restorePerNodePods(to []nodeID, n nodeID) {
 	for _, p := range s.model.PodsOn(n) {
-		if !s.model.Replaced(p) {
+		if !s.model.NeedsAnotherNode(p) {
 			to[p] = n
 		}
 	}

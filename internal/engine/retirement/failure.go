@@ -11,7 +11,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// This file checks that the kept nodes survive the failure of a node or a zone. The receiver reserver checks one set of
+// This file checks that the kept nodes survive the failure of a node or a zone. The receiver spareKeeper checks one set of
 // nodes to retire. Where the other nodes lack room, it reopens a retired node, which then stays as a spare.
 
 // failureDomain is a set of kept nodes that fail together: one node, or one zone.
@@ -24,7 +24,7 @@ type failureDomain struct {
 }
 
 // listOpenNodes fills r.open with the kept nodes, emptiest first.
-func (r *reserver) listOpenNodes() {
+func (r *spareKeeper) listOpenNodes() {
 	freeShare := func(n nodeID) float64 {
 		free, allocatable := r.model.Free(n), r.cluster.Nodes[n].Allocatable
 		share := func(resource cluster.Resource) float64 {
@@ -37,7 +37,7 @@ func (r *reserver) listOpenNodes() {
 }
 
 // failureDomains returns the failures that the policy says the cluster must survive: zones first, and then nodes.
-func (r *reserver) failureDomains() []failureDomain {
+func (r *spareKeeper) failureDomains() []failureDomain {
 	if r.policy.Nodes.Survive == v1alpha1.SurviveNone {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (r *reserver) failureDomains() []failureDomain {
 
 // surviveFailure reopens retired nodes until the pods of a failed domain fit on the other nodes.
 // It records a shortfall, or unmet need, for each pod that no retired node would help.
-func (r *reserver) surviveFailure(d failureDomain) {
+func (r *spareKeeper) surviveFailure(d failureDomain) {
 	describe := func(p podID) string {
 		return fmt.Sprintf("pod %s would have nowhere to go if %s failed", r.model.Pod(p), d.name)
 	}
@@ -74,7 +74,7 @@ func (r *reserver) surviveFailure(d failureDomain) {
 
 // tryFailure places the pods of a failed domain elsewhere, and leaves the model as it found it. If a retired node would take
 // one of those that find no place, it returns that node and that pod. Otherwise it returns nowhere and all of those pods.
-func (r *reserver) tryFailure(d failureDomain) (spare nodeID, unplaced []podID) {
+func (r *spareKeeper) tryFailure(d failureDomain) (spare nodeID, unplaced []podID) {
 	defer r.model.Undo(r.model.Mark())
 	inFailedZone := func(n nodeID) bool { return d.zone != "" && r.cluster.Nodes[n].Zone == d.zone }
 	r.model.SetStatuses(d.nodes, placement.Gone)
@@ -105,7 +105,7 @@ func (r *reserver) tryFailure(d failureDomain) (spare nodeID, unplaced []podID) 
 }
 
 // placeAnywhere moves each pod to the first kept node that takes it, and returns the pods that none takes.
-func (r *reserver) placeAnywhere(pods []podID) (left []podID) {
+func (r *spareKeeper) placeAnywhere(pods []podID) (left []podID) {
 	gone := func(n nodeID) bool { return r.model.Status(n) == placement.Gone }
 	for _, p := range pods {
 		r.model.Effort++

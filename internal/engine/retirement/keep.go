@@ -31,7 +31,7 @@ func (s *Search) Keep(result *Result, reasons map[placement.NodeID]string) *Resu
 			continue
 		}
 		p, origin := podID(i), nodeID(pod.Node.Index)
-		if !s.model.Replaced(p) || s.moveBack(p, origin) {
+		if !s.model.NeedsAnotherNode(p) || s.moveBack(p, origin) {
 			kept.Placement[i] = origin
 		} else {
 			kept.Nodes[origin].Emptied = true

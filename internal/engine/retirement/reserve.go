@@ -8,10 +8,10 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// reserver works on the outcome of one attempt to retire a set of nodes. It checks that the kept nodes have room for more
+// spareKeeper works on the outcome of one attempt to retire a set of nodes. It checks that the kept nodes have room for more
 // than today's running pods. Where they do not, it reopens retired nodes, which then stay in the cluster as spares, and
 // changes the outcome to say so.
-type reserver struct {
+type spareKeeper struct {
 	*Search
 	*outcome
 	// open lists the kept nodes in the order in which they are tried after a failure.
@@ -19,7 +19,7 @@ type reserver struct {
 }
 
 // keptNodes returns the nodes that are open in the model, sorted by ID.
-func (r *reserver) keptNodes() (nodes []nodeID) {
+func (r *spareKeeper) keptNodes() (nodes []nodeID) {
 	for n := range nodeID(len(r.cluster.Nodes)) {
 		if r.model.Status(n) == placement.Open {
 			nodes = append(nodes, n)
@@ -30,7 +30,7 @@ func (r *reserver) keptNodes() (nodes []nodeID) {
 
 // spareFor returns the cheapest retired node that can take a pod, or nowhere. Skip, which may be nil, leaves nodes out.
 // It prefers a node that has the given room, so that a single spare is enough.
-func (r *reserver) spareFor(p podID, room cluster.Amounts, skip func(nodeID) bool) nodeID {
+func (r *spareKeeper) spareFor(p podID, room cluster.Amounts, skip func(nodeID) bool) nodeID {
 	skipSmall := func(n nodeID) bool { return !room.Within(r.room[n]) || (skip != nil && skip(n)) }
 	if n := r.model.FirstFit(p, r.retired, skipSmall); n != nowhere {
 		return n
@@ -39,7 +39,7 @@ func (r *reserver) spareFor(p podID, room cluster.Amounts, skip func(nodeID) boo
 }
 
 // reopen makes a retired node a spare. The argument otherwise says what would happen without it.
-func (r *reserver) reopen(n nodeID, otherwise string) {
+func (r *spareKeeper) reopen(n nodeID, otherwise string) {
 	r.model.SetStatus(n, placement.Open)
 	r.retired = slices.DeleteFunc(r.retired, func(other nodeID) bool { return other == n })
 	r.spares = append(r.spares, n)
@@ -48,7 +48,7 @@ func (r *reserver) reopen(n nodeID, otherwise string) {
 }
 
 // placeOnSpare reopens a retired node for a pod, and reports whether any would take it.
-func (r *reserver) placeOnSpare(p podID, otherwise string) bool {
+func (r *spareKeeper) placeOnSpare(p podID, otherwise string) bool {
 	n := r.spareFor(p, cluster.Amounts{}, nil)
 	if n == nowhere {
 		return false
@@ -59,7 +59,7 @@ func (r *reserver) placeOnSpare(p podID, otherwise string) bool {
 }
 
 // keepMinimums leaves each node group and pool the minimum that the policy gives it, and the cluster one node.
-func (r *reserver) keepMinimums() {
+func (r *spareKeeper) keepMinimums() {
 	groups := r.policy.Nodes.Groups
 	// The policy can name a node by its group or by its pool.
 	namesOf := func(n nodeID) []string {
@@ -89,7 +89,7 @@ func (r *reserver) keepMinimums() {
 }
 
 // placePending gives each Pending pod a place, on a spare if need be, or records why it has none.
-func (r *reserver) placePending() {
+func (r *spareKeeper) placePending() {
 	for _, p := range r.pending {
 		pod := r.model.Pod(p)
 		if pod.PerNode && slices.ContainsFunc(r.retired, func(n nodeID) bool { return r.model.Eligible(p, n) }) {
@@ -117,7 +117,7 @@ type Bound struct {
 }
 
 // keepBounds reopens the cheapest retired nodes of each pool that is past a bound.
-func (r *reserver) keepBounds() {
+func (r *spareKeeper) keepBounds() {
 	for _, bound := range r.Bounds {
 		claimed, allocatable := map[string]cluster.Amounts{}, map[string]cluster.Amounts{}
 		keep := func(n nodeID) {

@@ -141,7 +141,7 @@ func capsOf(p *policy.Policy) placement.Caps {
 	caps := placement.Caps{Pods: p.Nodes.MaxPods, Load: true}
 	for r, share := range []*float64{p.Nodes.MaxCommitment.CPU, p.Nodes.MaxCommitment.Memory} {
 		if share != nil {
-			caps.Commitment[r] = *share
+			caps.MaxRequestedShare[r] = *share
 		}
 	}
 	return caps
@@ -169,7 +169,9 @@ func (s *Search) newDrain() *whatif.Drain {
 }
 
 // evictable reports whether a pod may be evicted and placed again.
-func (s *Search) evictable(p podID) bool { return s.model.Replaced(p) && len(s.podPins[p]) == 0 }
+func (s *Search) evictable(p podID) bool {
+	return s.model.NeedsAnotherNode(p) && len(s.podPins[p]) == 0
+}
 
 // grown reports whether the plan raises any of a pod's requests.
 func (s *Search) grown(p podID) bool {

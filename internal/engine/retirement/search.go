@@ -154,7 +154,7 @@ func (s *Search) totals() totals {
 		t.room = t.room.Plus(room)
 	}
 	for i, pod := range s.pods {
-		if p := podID(i); s.model.Replaced(p) && s.model.NodeOf(p) != nowhere {
+		if p := podID(i); s.model.NeedsAnotherNode(p) && s.model.NodeOf(p) != nowhere {
 			t.requests = t.requests.Plus(pod.Shape.Requests)
 		}
 	}

@@ -63,7 +63,7 @@ func (s *Search) fitsAnEmptyNode(p podID) bool {
 func (s *Search) overfilled(n nodeID, caps placement.Caps) bool {
 	free, allocatable := s.model.Free(n), s.cluster.Nodes[n].Allocatable
 	for r := range cluster.Resources {
-		mustStayFree := (1 - cmp.Or(caps.Commitment[r], 1)) * float64(allocatable[r])
+		mustStayFree := (1 - cmp.Or(caps.MaxRequestedShare[r], 1)) * float64(allocatable[r])
 		if float64(free[r]) >= mustStayFree {
 			continue
 		}

@@ -136,7 +136,7 @@ func (d *drain) forbiddenNodes(pod *cluster.Pod) (nodes []*cluster.Node) {
 func (d *drain) roomRules() whatif.RoomRules {
 	mayMove := func(id placement.PodID) bool {
 		pod := d.model.Pod(id).Pod
-		return d.model.Replaced(id) && pod.Ready && pod.Workload.Replicas() >= 2 && whyNotEvictable(pod, d.policy) == ""
+		return d.model.NeedsAnotherNode(id) && pod.Ready && pod.Workload.Replicas() >= 2 && whyNotEvictable(pod, d.policy) == ""
 	}
 	return whatif.RoomRules{MayMove: mayMove, FewestVictims: true}
 }

@@ -100,7 +100,7 @@ func newBacktest(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *backtest
 			continue
 		}
 		for _, pod := range w.Pods {
-			if pod.Live() && pod.Node != nil && pod.Node.Sized() {
+			if pod.Live() && pod.Node != nil && pod.Node.HasAllocatable() {
 				replica.index = pod.Index
 				podsByNodeSize[pod.Node.Allocatable] = append(podsByNodeSize[pod.Node.Allocatable], replica)
 			}

@@ -60,7 +60,7 @@ func (c *Container) applyCeiling(r cluster.Resource, ceiling ceiling) {
 		limit = request
 	}
 	if (limit > 0 && (limit < v.leastLimit || limit < min(v.Limit, c.Limits[r]))) || request == 0 {
-		c.hold(r, "%s", ceiling.why)
+		c.keepToday(r, "%s", ceiling.why)
 		return
 	}
 	v.Request, v.Limit = request, limit

@@ -49,7 +49,7 @@ func (w *Workload) moveHPATargets() {
 	w.HPAPercents = make([]int32, len(w.Targets))
 	for _, t := range w.Targets {
 		if _, problem := w.movedTarget(t); problem != "" {
-			w.hold(t.Resource, "HPA %q %s", t.HPA, problem)
+			w.keepToday(t.Resource, "HPA %q %s", t.HPA, problem)
 		}
 	}
 	for i, t := range w.Targets {

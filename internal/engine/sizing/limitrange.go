@@ -23,7 +23,7 @@ func (rec *Recommender) fitLimitRanges(w *Workload) {
 		}
 		w.reshape()
 		if name := rec.violatedLimitRange(w, r); name != "" {
-			w.hold(r, "LimitRange %q would refuse the new size", name)
+			w.keepToday(r, "LimitRange %q would refuse the new size", name)
 		}
 	}
 }
@@ -45,7 +45,7 @@ func (c *Container) clamp(r cluster.Resource, lr *cluster.LimitRange) {
 	switch {
 	case request == v.Request && limit == v.Limit:
 	case (limit > 0 && limit < v.leastLimit) || (v.wholeCPUs && request%cluster.Core != 0):
-		c.hold(r, "LimitRange %q does not allow the size that it needs", lr.Name)
+		c.keepToday(r, "LimitRange %q does not allow the size that it needs", lr.Name)
 	default:
 		v.setByConstraint = v.setByConstraint || request < v.Request
 		v.Request, v.Limit = request, limit

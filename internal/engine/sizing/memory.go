@@ -122,7 +122,7 @@ func (p *proposal) proposeMemoryLimit(peak float64) {
 	least := max(peak*margin, float64(minRequest(cluster.Memory)))
 	roomy, formula := roomyLimit(peak, p.levels.Median, p.Margins.MemoryLimit)
 	// why is a reason to lower the limit, or "". confined is set if a lower limit protects other pods on the node.
-	why := cmp.Or(p.w.confined, p.whyLimitHoldsRequest())
+	why := cmp.Or(p.w.lowerLimitReason, p.whyLimitHoldsRequest())
 	switch {
 	case p.byPercentile() || (p.todayLimit > 0 && p.todayLimit < least):
 		p.limit = least

@@ -65,7 +65,7 @@ func (rec *Recommender) fitNode(w *Workload) {
 	w.applyCeilings(ceilings)
 	for r := range cluster.Resources {
 		if w.After.Requests[r] > max(room[r], w.Shape.Requests[r]) {
-			w.hold(r, "%s", ceilings[r].why)
+			w.keepToday(r, "%s", ceilings[r].why)
 		}
 	}
 }

@@ -20,7 +20,7 @@ func (w *Workload) deferToOwners() {
 			if hint == "" || !c.changed(r) {
 				continue
 			}
-			c.hold(r, "%s", hint)
+			c.keepToday(r, "%s", hint)
 			if c.Suggestion == nil {
 				c.Suggestion = &v1alpha1.Suggestion{Size: wanted.Declared(), Object: owner, Hint: hint}
 			}

@@ -61,7 +61,7 @@ func (rec *Recommender) keepQoS(w *Workload, class v1alpha1.Class) {
 		why = "the pod can only be Guaranteed if every container can be resized, and one cannot"
 	}
 	for r := range cluster.Resources {
-		w.hold(r, "%s", why)
+		w.keepToday(r, "%s", why)
 	}
 	w.moveHPATargets()
 }

@@ -41,23 +41,23 @@ func (s *Sizes) Withdraw(why string, workloads ...*cluster.Workload) (withdrawn 
 func (s *Sizes) LowerMemoryLimit(workload *cluster.Workload, why string, enough func(limit int64) bool) bool {
 	w := s.Workloads[workload.Index]
 	before := w.After
-	if w.confined != "" || before.Unbounded[cluster.Memory] {
+	if w.lowerLimitReason != "" || before.Unbounded[cluster.Memory] {
 		return false
 	}
-	w.confined = why
+	w.lowerLimitReason = why
 	s.recommender.size(w)
 	limit := w.After.Limits[cluster.Memory]
 	if limit < before.Limits[cluster.Memory] && w.After.Requests == before.Requests && enough(limit) {
 		return true
 	}
-	w.confined = ""
+	w.lowerLimitReason = ""
 	s.recommender.size(w)
 	return false
 }
 
 // LimitLowered reports whether LowerMemoryLimit has lowered the workload's memory limit.
 func (w *Workload) LimitLowered() bool {
-	return w.confined != "" && w.After.Limits[cluster.Memory] < w.Shape.Limits[cluster.Memory]
+	return w.lowerLimitReason != "" && w.After.Limits[cluster.Memory] < w.Shape.Limits[cluster.Memory]
 }
 
 // TakeBackRaises takes back a workload's raised requests. If no raise is left, it takes back all of the workload's changes,

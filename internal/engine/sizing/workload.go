@@ -34,8 +34,8 @@ type Workload struct {
 	demand *usage.Demand
 	// coverPeak holds, for each resource, why the request must cover the peak, or "".
 	coverPeak [cluster.Resources]string
-	// confined is why the memory limits are lowered to protect other pods on the node, or "".
-	confined string
+	// lowerLimitReason is why the memory limits are lowered to protect other pods on the node, or "".
+	lowerLimitReason string
 	// smallestNode is the allocatable of the smallest node that the workload runs on.
 	smallestNode cluster.Amounts
 	// ceilings limits how far requests and limits may rise above today's, where a quota or the cluster has no room for
@@ -79,11 +79,11 @@ func (w *Workload) ExtraReplicas() int {
 	return max(0, most-len(w.LivePods()))
 }
 
-// hold puts one resource back to today's values in every container that changed it.
-func (w *Workload) hold(r cluster.Resource, format string, args ...any) {
+// keepToday puts one resource back to today's values in every container that changed it.
+func (w *Workload) keepToday(r cluster.Resource, format string, args ...any) {
 	for _, c := range w.Containers {
 		if c.changed(r) {
-			c.hold(r, format, args...)
+			c.keepToday(r, format, args...)
 		}
 	}
 	w.reshape()
@@ -139,8 +139,8 @@ func (c *Container) changed(r cluster.Resource) bool {
 	return c.Values[r].Request != c.Requests[r] || c.Values[r].Limit != c.Limits[r]
 }
 
-// hold puts one resource back to today's values.
-func (c *Container) hold(r cluster.Resource, format string, args ...any) {
+// keepToday puts one resource back to today's values.
+func (c *Container) keepToday(r cluster.Resource, format string, args ...any) {
 	v := &c.Values[r]
 	v.Request, v.Limit = c.Requests[r], c.Limits[r]
 	v.setByConstraint = true

@@ -87,12 +87,12 @@ func (u *Usage) findCoverage(s *survey) {
 	u.Coverage.Pods = share(measuredPods, pods)
 	u.Coverage.Requests = requests.Minus(unmeasured).Over(requests)
 
-	u.findUnread(s)
+	u.findUnlistedPod(s)
 }
 
-// findUnread sets UnlistedPod to the first pod that still runs at the end of the history, in a namespace of which no
+// findUnlistedPod sets UnlistedPod to the first pod that still runs at the end of the history, in a namespace of which no
 // object was read.
-func (u *Usage) findUnread(s *survey) {
+func (u *Usage) findUnlistedPod(s *survey) {
 	hasPods := map[string]bool{}
 	for _, pod := range u.cluster.Pods {
 		hasPods[pod.Namespace] = true

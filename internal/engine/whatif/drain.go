@@ -139,7 +139,7 @@ func (d *Drain) brokenAffinities(nodes []placement.NodeID, origins map[placement
 func (m *Model) PodsWithAffinity() (pods []placement.PodID) {
 	requiresAffinity := func(t cluster.Term) bool { return !t.Anti && t.Weight == 0 }
 	for p := range placement.PodID(m.builtPods) {
-		if m.NodeOf(p) != placement.Nowhere && m.Replaced(p) && slices.ContainsFunc(m.Pod(p).Constraints.Terms, requiresAffinity) && m.AffinityHolds(p) {
+		if m.NodeOf(p) != placement.Nowhere && m.NeedsAnotherNode(p) && slices.ContainsFunc(m.Pod(p).Constraints.Terms, requiresAffinity) && m.AffinityHolds(p) {
 			pods = append(pods, p)
 		}
 	}

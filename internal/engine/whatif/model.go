@@ -70,9 +70,9 @@ func (m *Model) sizeIndex() *sizeIndex {
 	return index
 }
 
-// Replaced reports whether a pod needs another node when its own goes.
+// NeedsAnotherNode reports whether a pod needs another node when its own goes.
 // That is false for a DaemonSet's pod, a static pod, and one that is terminating already.
-func (m *Model) Replaced(p placement.PodID) bool {
+func (m *Model) NeedsAnotherNode(p placement.PodID) bool {
 	pod := m.Pod(p)
 	return pod.Extra || (!pod.PerNode && !pod.Terminating)
 }
@@ -82,7 +82,7 @@ func (m *Model) PodsToDrain(nodes ...placement.NodeID) []placement.PodID {
 	var pods []placement.PodID
 	for _, n := range nodes {
 		for _, p := range m.PodsOn(n) {
-			if m.Replaced(p) {
+			if m.NeedsAnotherNode(p) {
 				pods = append(pods, p)
 			}
 		}

@@ -122,7 +122,7 @@ func (c *Client) retry(ctx context.Context, endpoint string, params url.Values) 
 		case wait == noRetry:
 			return result, err
 		case attempt == maxAttempts || (attempt == maxPartialAttempts && errors.Is(err, errPartial)):
-			return nil, fmt.Errorf("%w (tried %d times)", err, maxAttempts)
+			return nil, fmt.Errorf("%w (tried %d times)", err, attempt)
 		}
 		c.nextQueryAt = time.Now().Add(min(longestWait, max(wait, firstBackoff<<(attempt-1))))
 	}

@@ -174,7 +174,7 @@ func (a *nodeAgent) read() *colocation.Reading {
 		}
 		r.Pods = append(r.Pods, a.readPod(p, use, elapsed))
 		if p.shape.QoS == corev1.PodQOSBestEffort {
-			r.Tier += use[memory]
+			r.BestEffortMemory += use[memory]
 		}
 	}
 	a.podReadings = r.Pods

@@ -42,7 +42,7 @@ func newSimulation(sc *scenario.Scenario, feed *replay.Feed, variant Variant, o 
 	s.dirtyNodes = dirtyNodes{sim: s}
 	s.fastPath = newFastPath(s, feed)
 	s.stranded = strandedDetector{sim: s}
-	s.log = eventLog{sim: s, journal: verdict.NewJournal()}
+	s.log = eventLog{sim: s, journal: verdict.NewEventLog()}
 
 	b := &builder{sim: s, feed: feed, changes: variant.Changes, addedNodes: map[string]*node{}}
 	b.addWorkloads()

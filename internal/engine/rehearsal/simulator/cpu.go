@@ -89,7 +89,7 @@ func (k *nodeKubelet) shareCPU(wanted float64) {
 	n := k.node
 	k.sim.meter.observeUse(n, cpu, wanted)
 	capacity := float64(n.allocatable[cpu])
-	if wanted <= capacity || !n.spec.Sized() {
+	if wanted <= capacity || !n.spec.HasAllocatable() {
 		return
 	}
 	k.sim.fastPath.leaveAll(n)

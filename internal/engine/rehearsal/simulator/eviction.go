@@ -154,7 +154,9 @@ func (k *nodeKubelet) evictFirstRanked(signal kubelet.Signal, grace time.Duratio
 	if len(candidates) == 0 {
 		return
 	}
-	standing := func(p *pod) kubelet.EvictionRank { return kubelet.StandingOf(p.Pod, p.shape, signal, p.useOf(signal)) }
+	standing := func(p *pod) kubelet.EvictionRank {
+		return kubelet.EvictionRankOf(p.Pod, p.shape, signal, p.useOf(signal))
+	}
 	p := slices.MinFunc(candidates, func(a, b *pod) int { return standing(a).Compare(standing(b)) })
 	k.evict(p, grace, fmt.Sprintf("%s, and it ranks first with %s against a request of %s, at priority %d%s",
 		cause, memory.Format(standing(p).Use), memory.Format(standing(p).Request), p.Priority, k.recentArrival()))

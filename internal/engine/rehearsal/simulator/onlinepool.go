@@ -185,7 +185,7 @@ func (c *onlinePoolController) coolHotNodes(members, all []*v1alpha1.ColocationN
 		round = online.Stuck(due, why)
 	} else {
 		c.lastMoveSearch = s.now
-		round = online.Cool(now, pool, due, &online.Snapshot{Cluster: s.scenario.Cluster, Model: s.model.Model, Nodes: all, Health: c.lifeOf})
+		round = online.FindMoves(now, pool, due, &online.Snapshot{Cluster: s.scenario.Cluster, Model: s.model.Model, Nodes: all, Health: c.lifeOf})
 	}
 	for _, stuck := range round.Stuck {
 		if !slices.Contains(pool.Status.Stuck, stuck) {

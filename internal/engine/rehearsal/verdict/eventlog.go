@@ -96,8 +96,8 @@ type EventLog struct {
 	leakIncidents int
 }
 
-// NewJournal returns an empty EventLog.
-func NewJournal() *EventLog {
+// NewEventLog returns an empty EventLog.
+func NewEventLog() *EventLog {
 	return &EventLog{
 		listed:        map[category]int{},
 		byWorkload:    map[*cluster.Workload]*v1alpha1.Casualties{},
