@@ -63,8 +63,8 @@ func (f *gitFlags) check(cmd *cobra.Command) error {
 	}
 }
 
-// selectWorkloads returns all of the plan's workloads that are in the chosen wave and namespace, and those of them that
-// change. A deferred workload is one that the plan says cannot be rolled out now. It counts as changed only if its wave is
+// selectWorkloads returns the plan's workloads that are in the chosen wave and namespace: first those that change, then all
+// of them. A deferred workload is one that the plan says cannot be rolled out now. It counts as changed only if its wave is
 // asked for, because deploying it restarts its pods.
 func (f *gitFlags) selectWorkloads(plan *v1alpha1.Plan) (changed, all []*v1alpha1.WorkloadPlan, err error) {
 	waves := 0

@@ -48,7 +48,7 @@ const (
 	doNotConsolidate   = "karpenter.sh/do-not-consolidate"
 )
 
-// Pinned reports whether a pin has any of the rules.
+// Pinned reports whether any of the pins has one of the rules.
 func Pinned(pins []Pin, rules ...string) bool {
 	return slices.ContainsFunc(pins, func(pin Pin) bool { return slices.Contains(rules, pin.Rule) })
 }

@@ -33,7 +33,7 @@ type memoryOption struct {
 	defaultValue string
 }
 
-// anyArguments matches any arguments.
+// anyArguments is the configFile of a program that may read a configuration file whatever its arguments are.
 var anyArguments = regexp.MustCompile(``)
 
 // memoryOptions is the table of known programs. To support another one, add a row here and a case to TestMemorySettings.
@@ -131,7 +131,8 @@ func commandsIn(arguments []string) (programs []string) {
 }
 
 // find looks for the option in text, which holds the arguments and the environment of a container that runs the
-// programs. Which of several values wins depends on a start-up script, so the largest counts.
+// programs. Which of several values wins depends on a start-up script, so the largest counts. A setting that is found
+// with neither Bytes nor Fraction has an amount that cannot be read, as when it may be in a configuration file.
 func (o *memoryOption) find(programs []string, text string) (setting MemorySetting, found bool) {
 	runs := o.program != nil && slices.ContainsFunc(programs, o.program.MatchString)
 	var values []string

@@ -44,7 +44,7 @@ func (p *Plan) replay() (replayResult, error) {
 			nodeOf[pod.Index] = n
 		}
 	}
-	// The history is read in blocks of time. Two visitors share the blocks, each with sums of its own.
+	// The history is read in blocks of time. Two visitors share the blocks. They may run concurrently, so each has its own sums.
 	second := slices.Clone(nodes)
 	if err := p.usage.Replay(usage.FromSiblings, p.player(nodes, nodeOf), p.player(second, nodeOf)); err != nil {
 		return replayResult{}, err
@@ -55,11 +55,12 @@ func (p *Plan) replay() (replayResult, error) {
 	return p.summariseReplay(nodes), nil
 }
 
-// player returns a visitor of the history that adds each pod's samples to its node. NodeOf is indexed like Cluster.Pods.
+// player returns a visitor of the history that adds each pod's samples to its node. nodeOf is indexed like Cluster.Pods.
 func (p *Plan) player(nodes []nodeReplay, nodeOf []placement.NodeID) usage.ReplayVisitor {
 	add := func(_ int, series []usage.PodSeries) {
 		for i := range series {
-			// An init container is left out, because its samples would be lent to sibling pods that are long past it.
+			// An init container is left out. FromSiblings would copy its samples to the workload's other pods, in which it
+			// finished long ago.
 			if s := &series[i]; nodeOf[s.PodIndex] != placement.Nowhere && !s.Init {
 				nodes[nodeOf[s.PodIndex]].sum.Add(s)
 			}

@@ -13,12 +13,13 @@ import (
 )
 
 // This file keeps room for the pods that run at other times than now. A step is one sampling interval of the usage history.
-// The receiver spareKeeper checks one set of nodes to retire. Where the other nodes lack room, it reopens a retired node,
-// which then stays as a spare.
+// An outcome is the result of one attempt to retire a set of nodes, and a spareKeeper checks it. Where the kept nodes lack
+// room, the spareKeeper reopens a retired node, which then stays as a spare. A shortfall is a lack of room that no retired
+// node would remedy.
 
 // Demand is the pods of one workload whose number changes over time, as under an HPA or a CronJob.
 type Demand struct {
-	// Pods lists first the pods that run today, and then the extra ones.
+	// Pods lists first the pods that run today, and then the extra ones, which stand for replicas that do not exist today.
 	Pods []placement.PodID
 	// Running is how many of them, from the first, ran at each step of the history.
 	Running usage.Timeline
@@ -33,15 +34,15 @@ type demandOverTime struct {
 	peaks []int
 	// servicePeak is the step at which services, the workloads whose pods do not end by themselves, request the most.
 	servicePeak int
-	// unseen lists groups of pods that start together, and of which the history has no run.
+	// unseen lists the pods of the CronJobs that have no history. The pods of one group start at the same time.
 	unseen [][]podID
 }
 
 // demandChange says that from one step on, a demand has some number of pods running. Demand is an index into demands.
 type demandChange struct{ step, demand, pods int32 }
 
-// SetDemand gives the pods that come and go. It must be called before Run. Each
-// group of unseen pods starts together at a time that the history does not show.
+// SetDemand tells the search which pods run only part of the time. It must be called before Run. unseen lists the pods of
+// the CronJobs that have no history, grouped by when they start. The search keeps room for one group at a time.
 func (s *Search) SetDemand(demands []Demand, unseen [][]placement.PodID) {
 	d := demandOverTime{demands: demands, unseen: unseen}
 	for i, demand := range demands {

@@ -145,7 +145,8 @@ func (c *onlinePoolController) advertise(n *node) {
 		h.Exclusive += p.shape.ExclusiveCPU()
 	}
 	h.Incoming = c.missingDaemonRequests(n)
-	// The simulated controller is never late, so it need not keep the room of a pod that has left for a settling time.
+	// The simulated controller is never late. It therefore passes a settle time of 0, and stops counting a pod's requests as
+	// soon as the pod has left.
 	offer := m.advertiser.Advertise(s.date(), 0, h, ratios).Allocatable
 	if offer == h.Advertised {
 		return
@@ -202,7 +203,8 @@ func (c *onlinePoolController) coolHotNodes(members, all []*v1alpha1.ColocationN
 	}
 }
 
-// lifeOf returns a pod's age and readiness. One of today's pods has the zero time, since it is older than the history.
+// lifeOf returns a pod's creation time, its readiness and the number of ready replicas of its workload. Created is the zero
+// time for a pod that was not created during the simulation, because such a pod counts as older than the history.
 func (c *onlinePoolController) lifeOf(id placement.PodID) online.PodHealth {
 	p := c.sim.pods[id]
 	life := online.PodHealth{Ready: p.ready, ReadyReplicas: p.workload.ready}

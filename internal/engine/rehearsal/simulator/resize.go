@@ -45,8 +45,8 @@ func (s *simulation) resizePod(p *pod, sizes map[string]cluster.Size) error {
 	return nil
 }
 
-// admitResize returns why a running pod cannot take new requests and limits. It reads the containers' memory, which is up
-// to date only after fastPath.leave.
+// admitResize returns why a running pod cannot take new requests and limits. It reads the containers' memory. Call
+// fastPath.leave first, because the simulator does not update that for a pod that only follows its history.
 func (k *nodeKubelet) admitResize(p *pod, shape *cluster.Shape) error {
 	for i := range p.containers {
 		c := &p.containers[i]
