@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"compress/gzip"
 	"context"
 	encoding "encoding/binary"
@@ -22,8 +23,8 @@ const (
 	mostMiB        = 2048
 )
 
-// workings is what each command costs on one snapshot.
-type workings struct{ unrehearsed, plan, rehearse cost }
+// snapshotCosts is what each command costs on one snapshot.
+type snapshotCosts struct{ unrehearsed, plan, rehearse cost }
 
 func (b *bench) snapshot(ctx context.Context) error {
 	if err := b.generate(b.nodes / 10); err != nil {
@@ -55,14 +56,24 @@ func (b *bench) snapshot(ctx context.Context) error {
 		atMost("  s / a tenth of the cluster", w.whole.seconds, w.tenth.seconds, 12)
 		atMost("  MiB / a tenth of the cluster", w.whole.mib, w.tenth.mib, 10)
 	}
-	page, err := b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "html").Output()
-	if err == nil {
-		atMost("plan -o html, MB / 20", float64(len(page))/1e6, 20, 1)
-	}
-	return err
+	return b.page(ctx)
 }
 
-func (b *bench) work(ctx context.Context) (w workings, err error) {
+// page measures the size of the HTML page, and the memory that it takes to make.
+func (b *bench) page(ctx context.Context) error {
+	var page bytes.Buffer
+	plan := b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "html")
+	plan.Stdout = &page
+	c, err := measure(plan)
+	if err != nil {
+		return err
+	}
+	atMost("plan -o html, MB / 20", float64(page.Len())/1e6, 20, 1)
+	atMost("  MiB / 2 GiB", c.mib, mostMiB, 1)
+	return nil
+}
+
+func (b *bench) work(ctx context.Context) (w snapshotCosts, err error) {
 	plan := b.command(ctx, binary(), "plan", "-f", "snapshot", "-o", "json", "--rehearse=false")
 	err = b.write("plan.json", func(file io.Writer) (err error) {
 		plan.Stdout = file

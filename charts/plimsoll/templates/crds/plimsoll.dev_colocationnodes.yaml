@@ -39,8 +39,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ColocationNode is where the controller and one node's agent meet, so that the
-          agent needs no right to any Node. It has its node's name. Users only read it.
+          ColocationNode carries the controller's settings to one node's agent, and the agent's reports back, so that the agent
+          needs no right to any Node. It has its node's name. Users only read it.
         properties:
           apiVersion:
             description: |-
@@ -63,7 +63,8 @@ spec:
             description: ColocationNodeSpec is what the controller tells an agent.
             properties:
               allocatable:
-                description: Allocatable is what the node really has.
+                description: Allocatable is what the node really has, without any
+                  overcommit.
                 properties:
                   cpu:
                     allOf:
@@ -84,8 +85,8 @@ spec:
                 type: object
               coolDown:
                 default: 1m
-                description: CoolDown is how long admission stays stopped once pressure
-                  has ended.
+                description: CoolDown is how long a node takes no new batch pods after
+                  a shortage of CPU or memory has ended.
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration of at least 1s
@@ -96,8 +97,9 @@ spec:
                 properties:
                   admitBelowPercent:
                     default: 60
-                    description: AdmitBelowPercent is the online use under which capacity
-                      grows at full speed, and under which a hot node is cool again.
+                    description: |-
+                      AdmitBelowPercent is the online use under which a node's capacity for batch grows at full speed, and under which a
+                      hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -112,24 +114,24 @@ spec:
                     type: integer
                   evictAfter:
                     default: 2m
-                    description: EvictAfter is how long pressure must last for each
-                      eviction.
+                    description: EvictAfter is how long a shortage must last before
+                      batch is evicted, and the least time between two such evictions.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 5s
                       rule: duration(self) >= duration('5s')
                   growthPercent:
                     default: 5
-                    description: GrowthPercent is the most that capacity grows in
-                      one period.
+                    description: GrowthPercent is the most that a node's capacity
+                      for batch grows in one period.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   period:
                     default: 30s
-                    description: Period is the time between two steps of growth, and
-                      between two rounds of evictions from a hot node.
+                    description: Period is the time between two increases of batch
+                      capacity, and between two rounds of evictions from a hot node.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -144,15 +146,16 @@ spec:
                     type: integer
                   targetPercent:
                     default: 90
-                    description: TargetPercent is what the online peak and batch's
-                      requests may add up to.
+                    description: TargetPercent is what the predicted peak of online
+                      use and batch's requests may add up to.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   window:
                     default: 1h
-                    description: Window is the time that the mean is taken over.
+                    description: Window is the time over which online use is averaged
+                      for those two thresholds.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -163,17 +166,19 @@ spec:
                   rule: '!has(self.admitBelowPercent) || self.admitBelowPercent <
                     self.evictAbovePercent'
               hotNodes:
-                description: HotNodes says when a node is hot, by the mean of its
-                  online use over Window.
+                description: HotNodes is a copy of that OnlinePool's settings for
+                  nodes whose use is too high.
                 properties:
                   cpu:
                     default: {}
-                    description: HeatBand is in percent of real allocatable.
+                    description: HeatBand has one resource's two thresholds, in percent
+                      of real allocatable.
                     properties:
                       coolBelowPercent:
                         default: 75
-                        description: CoolBelowPercent is the use under which it is
-                          cool again. Moves aim for it on both nodes.
+                        description: |-
+                          CoolBelowPercent is the use under which a node is cool again. Pods are moved only if both the node that they leave
+                          and the nodes that they go to end up under it.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -181,7 +186,7 @@ spec:
                       hotAbovePercent:
                         default: 85
                         description: HotAbovePercent is the use over which a node
-                          is tainted.
+                          is hot, and is tainted.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -189,12 +194,14 @@ spec:
                     type: object
                   memory:
                     default: {}
-                    description: HeatBand is in percent of real allocatable.
+                    description: HeatBand has one resource's two thresholds, in percent
+                      of real allocatable.
                     properties:
                       coolBelowPercent:
                         default: 75
-                        description: CoolBelowPercent is the use under which it is
-                          cool again. Moves aim for it on both nodes.
+                        description: |-
+                          CoolBelowPercent is the use under which a node is cool again. Pods are moved only if both the node that they leave
+                          and the nodes that they go to end up under it.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -202,7 +209,7 @@ spec:
                       hotAbovePercent:
                         default: 85
                         description: HotAbovePercent is the use over which a node
-                          is tainted.
+                          is hot, and is tainted.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -214,7 +221,8 @@ spec:
                     properties:
                       after:
                         default: 10m
-                        description: After is how long a node must have been hot.
+                        description: After is how long a node must have been hot before
+                          pods are evicted from it.
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration of at least 1s
@@ -230,6 +238,8 @@ spec:
                     type: object
                   window:
                     default: 5m
+                    description: Window is the time over which a node's online use
+                      is averaged.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration between 1s and 1h
@@ -249,16 +259,18 @@ spec:
                 properties:
                   admitBelowPercent:
                     default: 60
-                    description: AdmitBelowPercent is the online use under which capacity
-                      grows at full speed, and under which a hot node is cool again.
+                    description: |-
+                      AdmitBelowPercent is the online use under which a node's capacity for batch grows at full speed, and under which a
+                      hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   capPercent:
                     default: 90
-                    description: CapPercent is what the online peak and batch's use
-                      may add up to. The kernel enforces it.
+                    description: |-
+                      CapPercent is what the predicted peak of online use and batch's use may add up to. The kernel enforces it, as a
+                      memory limit on all BestEffort pods together.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -281,24 +293,24 @@ spec:
                     type: integer
                   evictAfter:
                     default: 15s
-                    description: EvictAfter is how long pressure must last for each
-                      eviction.
+                    description: EvictAfter is how long a shortage must last before
+                      batch is evicted, and the least time between two such evictions.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 5s
                       rule: duration(self) >= duration('5s')
                   growthPercent:
                     default: 5
-                    description: GrowthPercent is the most that capacity grows in
-                      one period.
+                    description: GrowthPercent is the most that a node's capacity
+                      for batch grows in one period.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   period:
                     default: 30s
-                    description: Period is the time between two steps of growth, and
-                      between two rounds of evictions from a hot node.
+                    description: Period is the time between two increases of batch
+                      capacity, and between two rounds of evictions from a hot node.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -313,15 +325,16 @@ spec:
                     type: integer
                   targetPercent:
                     default: 80
-                    description: TargetPercent is what the online peak and batch's
-                      requests may add up to.
+                    description: TargetPercent is what the predicted peak of online
+                      use and batch's requests may add up to.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   window:
                     default: 1h
-                    description: Window is the time that the mean is taken over.
+                    description: Window is the time over which online use is averaged
+                      for those two thresholds.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -344,16 +357,17 @@ spec:
                 - Evacuate
                 type: string
               onlinePool:
-                description: OnlinePool is absent if none selects the node, and so
-                  is HotNodes, which is that pool's.
+                description: OnlinePool is the name of the node's OnlinePool. It is
+                  absent if none selects the node.
                 type: string
               pool:
-                description: Pool is absent if no pool selects the node.
+                description: Pool is the name of the node's ColocationPool. It is
+                  absent if none selects the node.
                 type: string
               prediction:
                 default: {}
                 description: |-
-                  Prediction says how the online peak is predicted. It is the larger of the sum
+                  Prediction says how the peak of a node's online use is predicted. It is the larger of the sum
                   of each pod's percentile, and the node's mean plus some standard deviations.
                 properties:
                   deviations:
@@ -373,7 +387,8 @@ spec:
                       rule: duration(self) >= duration('1s')
                   percentile:
                     default: 95
-                    description: Percentile is taken of each pod's use.
+                    description: Percentile is the percentile of each online pod's
+                      use that goes into the sum.
                     format: int32
                     maximum: 100
                     minimum: 50
@@ -381,7 +396,7 @@ spec:
                   warmUp:
                     default: 10m
                     description: WarmUp is how long a new online pod counts at its
-                      request, and how long a node is watched before it admits batch.
+                      request, and how long a node is watched before it takes batch.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -407,11 +422,13 @@ spec:
             - allocatable
             type: object
           status:
-            description: ColocationNodeStatus has one part for each writer.
+            description: ColocationNodeStatus has the agent's report, and the controller's
+              decisions.
             properties:
               admission:
-                description: Admission is the controller's decision for a node. In
-                  Observe mode it shows what Enforce mode would do.
+                description: |-
+                  Admission is the controller's decision on how much batch a node takes. In Observe mode it shows what Enforce
+                  mode would do.
                 properties:
                   allocated:
                     description: Allocated is what the node's batch pods request.
@@ -434,7 +451,7 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   batchPods:
-                    description: BatchPods counts them.
+                    description: BatchPods counts the node's batch pods.
                     format: int32
                     type: integer
                   capacity:
@@ -460,15 +477,15 @@ spec:
                     type: object
                   cpu:
                     description: CPU is what the next decision needs to know of this
-                      one.
+                      one about CPU.
                     properties:
                       grew:
-                        description: Grew is when capacity last grew.
+                        description: Grew is when the capacity for batch last grew.
                         format: date-time
                         type: string
                       hot:
-                        description: Hot is set over the upper threshold, and cleared
-                          under the lower one.
+                        description: Hot is set when mean online use goes over evictAbovePercent,
+                          and cleared when it falls under admitBelowPercent.
                         type: boolean
                     type: object
                   evicted:
@@ -476,8 +493,8 @@ spec:
                     format: date-time
                     type: string
                   evictions:
-                    description: Evictions has the time of each of the last few that
-                      a hot node called for.
+                    description: Evictions has the times of the last few evictions
+                      of batch that the controller ordered because the node was Hot.
                     items:
                       format: date-time
                       type: string
@@ -487,12 +504,12 @@ spec:
                     description: Memory is the same for memory.
                     properties:
                       grew:
-                        description: Grew is when capacity last grew.
+                        description: Grew is when the capacity for batch last grew.
                         format: date-time
                         type: string
                       hot:
-                        description: Hot is set over the upper threshold, and cleared
-                          under the lower one.
+                        description: Hot is set when mean online use goes over evictAbovePercent,
+                          and cleared when it falls under admitBelowPercent.
                         type: boolean
                     type: object
                   message:
@@ -511,7 +528,7 @@ spec:
                 - state
                 type: object
               agent:
-                description: AgentReport is what an agent measured and did.
+                description: Agent is what the node's agent last measured and did.
                 properties:
                   batch:
                     description: Batch is what batch pods use now.
@@ -535,7 +552,7 @@ spec:
                     type: object
                   bystanders:
                     description: Bystanders are the first few BestEffort pods that
-                      are not batch. They share MemoryCap with it.
+                      are not batch. They share MemoryCap with batch.
                     items:
                       type: string
                     type: array
@@ -588,7 +605,8 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   kernel:
-                    description: Kernel says what a node can do.
+                    description: Kernel says which features of Linux and systemd a
+                      node has.
                     properties:
                       cgroupDriver:
                         description: CgroupDriver is systemd or cgroupfs. It is absent
@@ -603,14 +621,16 @@ spec:
                           step (cgroup.kill).
                         type: boolean
                       pressure:
-                        description: Pressure is true if cgroups report stalls (PSI).
+                        description: Pressure is true if cgroups report how long their
+                          tasks wait for CPU and memory (PSI).
                         type: boolean
                       reclaim:
                         description: Reclaim is true if a cgroup can be made to drop
                           its cache (memory.reclaim).
                         type: boolean
                       release:
-                        description: Release is as uname gives it.
+                        description: Release is the kernel's release, as uname -r
+                          prints it.
                         type: string
                       systemd:
                         description: Systemd is true if the agent can reach systemd,
@@ -630,8 +650,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: MemoryCap is the cap on the BestEffort tier; in Observe
-                      mode, what it would be.
+                    description: |-
+                      MemoryCap is the memory limit of the cgroup of all BestEffort pods, in which batch runs. In Observe mode it is what
+                      the limit would be.
                     x-kubernetes-int-or-string: true
                   online:
                     description: 'OnlineUse is the use of everything on a node but
@@ -648,7 +669,8 @@ spec:
                           in use.
                         x-kubernetes-int-or-string: true
                       mean:
-                        description: Mean is taken over each resource's window.
+                        description: Mean is the mean use over the window that the
+                          ColocationPool sets for each resource.
                         properties:
                           cpu:
                             allOf:
@@ -690,7 +712,8 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       p99:
-                        description: P99 is taken of the whole over the history.
+                        description: P99 is the 99th percentile of the node's whole
+                          online use over the history.
                         properties:
                           cpu:
                             allOf:
@@ -710,7 +733,8 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       peak:
-                        description: Peak is predicted from the history.
+                        description: Peak is the highest use that is predicted from
+                          the history.
                         properties:
                           cpu:
                             allOf:
@@ -730,11 +754,11 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       pods:
-                        description: Pods has the online pods that use the most, while
-                          the node is not cool and its pool allows moves.
+                        description: |-
+                          Pods lists the online pods that use the most. It is present while the node's use is over its OnlinePool's lower
+                          threshold, if that pool may evict pods.
                         items:
-                          description: PodUse is a pod's mean over the window for
-                            hot nodes.
+                          description: PodUse is a pod's mean use over hotNodes.window.
                           properties:
                             name:
                               type: string
@@ -789,8 +813,9 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       recent:
-                        description: Recent is the mean over the window for hot nodes.
-                          It is absent until the history is that long.
+                        description: |-
+                          Recent is the mean use over hotNodes.window, or over 5 minutes without one. It is absent until the
+                          history is that long.
                         properties:
                           cpu:
                             allOf:
@@ -824,20 +849,23 @@ spec:
                       as under the kubelet's static CPU manager. It is absent if unknown.
                     type: boolean
                   problem:
-                    description: Problem says why the agent cannot guard the node.
-                      No batch is admitted meanwhile.
+                    description: Problem says why the agent cannot protect the node's
+                      other pods from batch. The node takes no new batch meanwhile.
                     type: string
                   softLimitProblem:
                     description: SoftLimitProblem says why soft limits were asked
                       for and are not set.
                     type: string
                   softLimited:
-                    description: SoftLimited counts the pods under a soft limit; in
-                      Observe mode, those that would be.
+                    description: |-
+                      SoftLimited counts the pods that have a soft limit (memory.high). In Observe mode it counts those that
+                      would have one.
                     format: int32
                     type: integer
                   step:
-                    description: Step is how far the answer to pressure has gone.
+                    description: |-
+                      Step is the strongest action in effect against batch because CPU or memory is short: StopAdmission, Throttle,
+                      Reclaim, Evict or Kill. It is absent if there is none.
                     type: string
                   time:
                     description: Time is when the node was last measured, by its own
@@ -849,15 +877,20 @@ spec:
                 - time
                 type: object
               heat:
-                description: Heat is the controller's too. It is present while a node
-                  of an OnlinePool is hot.
+                description: |-
+                  Heat is written by the controller. It is present while the node is hot, which means that its use has gone over its
+                  OnlinePool's upper threshold and has not yet fallen under the lower one.
                 properties:
                   cpu:
+                    description: CPU is true if the node's CPU use makes it hot.
                     type: boolean
                   memory:
+                    description: Memory is true if the node's memory use makes it
+                      hot.
                     type: boolean
                   message:
-                    description: Message has the figures of when that last changed.
+                    description: Message gives the node's use at the time when CPU
+                      or Memory last changed.
                     type: string
                   since:
                     format: date-time

@@ -41,8 +41,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ColocationPool selects nodes on which batch may run on what online
-          pods leave unused.
+        description: |-
+          ColocationPool selects nodes on which batch pods may use the CPU and memory that the other pods leave unused. Those other
+          pods are called online, and online use is the use of everything on a node but batch.
         properties:
           apiVersion:
             description: |-
@@ -67,8 +68,8 @@ spec:
             properties:
               coolDown:
                 default: 1m
-                description: CoolDown is how long admission stays stopped once pressure
-                  has ended.
+                description: CoolDown is how long a node takes no new batch pods after
+                  a shortage of CPU or memory has ended.
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration of at least 1s
@@ -79,8 +80,9 @@ spec:
                 properties:
                   admitBelowPercent:
                     default: 60
-                    description: AdmitBelowPercent is the online use under which capacity
-                      grows at full speed, and under which a hot node is cool again.
+                    description: |-
+                      AdmitBelowPercent is the online use under which a node's capacity for batch grows at full speed, and under which a
+                      hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -95,24 +97,24 @@ spec:
                     type: integer
                   evictAfter:
                     default: 2m
-                    description: EvictAfter is how long pressure must last for each
-                      eviction.
+                    description: EvictAfter is how long a shortage must last before
+                      batch is evicted, and the least time between two such evictions.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 5s
                       rule: duration(self) >= duration('5s')
                   growthPercent:
                     default: 5
-                    description: GrowthPercent is the most that capacity grows in
-                      one period.
+                    description: GrowthPercent is the most that a node's capacity
+                      for batch grows in one period.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   period:
                     default: 30s
-                    description: Period is the time between two steps of growth, and
-                      between two rounds of evictions from a hot node.
+                    description: Period is the time between two increases of batch
+                      capacity, and between two rounds of evictions from a hot node.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -127,15 +129,16 @@ spec:
                     type: integer
                   targetPercent:
                     default: 90
-                    description: TargetPercent is what the online peak and batch's
-                      requests may add up to.
+                    description: TargetPercent is what the predicted peak of online
+                      use and batch's requests may add up to.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   window:
                     default: 1h
-                    description: Window is the time that the mean is taken over.
+                    description: Window is the time over which online use is averaged
+                      for those two thresholds.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -159,16 +162,18 @@ spec:
                 properties:
                   admitBelowPercent:
                     default: 60
-                    description: AdmitBelowPercent is the online use under which capacity
-                      grows at full speed, and under which a hot node is cool again.
+                    description: |-
+                      AdmitBelowPercent is the online use under which a node's capacity for batch grows at full speed, and under which a
+                      hot node is cool again.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   capPercent:
                     default: 90
-                    description: CapPercent is what the online peak and batch's use
-                      may add up to. The kernel enforces it.
+                    description: |-
+                      CapPercent is what the predicted peak of online use and batch's use may add up to. The kernel enforces it, as a
+                      memory limit on all BestEffort pods together.
                     format: int32
                     maximum: 100
                     minimum: 1
@@ -191,24 +196,24 @@ spec:
                     type: integer
                   evictAfter:
                     default: 15s
-                    description: EvictAfter is how long pressure must last for each
-                      eviction.
+                    description: EvictAfter is how long a shortage must last before
+                      batch is evicted, and the least time between two such evictions.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 5s
                       rule: duration(self) >= duration('5s')
                   growthPercent:
                     default: 5
-                    description: GrowthPercent is the most that capacity grows in
-                      one period.
+                    description: GrowthPercent is the most that a node's capacity
+                      for batch grows in one period.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   period:
                     default: 30s
-                    description: Period is the time between two steps of growth, and
-                      between two rounds of evictions from a hot node.
+                    description: Period is the time between two increases of batch
+                      capacity, and between two rounds of evictions from a hot node.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -223,15 +228,16 @@ spec:
                     type: integer
                   targetPercent:
                     default: 80
-                    description: TargetPercent is what the online peak and batch's
-                      requests may add up to.
+                    description: TargetPercent is what the predicted peak of online
+                      use and batch's requests may add up to.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   window:
                     default: 1h
-                    description: Window is the time that the mean is taken over.
+                    description: Window is the time over which online use is averaged
+                      for those two thresholds.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -304,7 +310,7 @@ spec:
               prediction:
                 default: {}
                 description: |-
-                  Prediction says how the online peak is predicted. It is the larger of the sum
+                  Prediction says how the peak of a node's online use is predicted. It is the larger of the sum
                   of each pod's percentile, and the node's mean plus some standard deviations.
                 properties:
                   deviations:
@@ -324,7 +330,8 @@ spec:
                       rule: duration(self) >= duration('1s')
                   percentile:
                     default: 95
-                    description: Percentile is taken of each pod's use.
+                    description: Percentile is the percentile of each online pod's
+                      use that goes into the sum.
                     format: int32
                     maximum: 100
                     minimum: 50
@@ -332,7 +339,7 @@ spec:
                   warmUp:
                     default: 10m
                     description: WarmUp is how long a new online pod counts at its
-                      request, and how long a node is watched before it admits batch.
+                      request, and how long a node is watched before it takes batch.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -510,7 +517,7 @@ spec:
                 format: int32
                 type: integer
               open:
-                description: Open counts those that admit batch.
+                description: Open counts the nodes that take new batch pods.
                 format: int32
                 type: integer
               waiting:

@@ -42,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          OnlinePool selects nodes that may advertise more than they have, and that are
-          kept from running hot. A node can be in a ColocationPool too.
+          OnlinePool selects nodes that may advertise more allocatable than they have, and that are tainted or relieved of pods
+          when their use is too high. A node can be in a ColocationPool too.
         properties:
           apiVersion:
             description: |-
@@ -73,12 +73,14 @@ spec:
                 properties:
                   cpu:
                     default: {}
-                    description: HeatBand is in percent of real allocatable.
+                    description: HeatBand has one resource's two thresholds, in percent
+                      of real allocatable.
                     properties:
                       coolBelowPercent:
                         default: 75
-                        description: CoolBelowPercent is the use under which it is
-                          cool again. Moves aim for it on both nodes.
+                        description: |-
+                          CoolBelowPercent is the use under which a node is cool again. Pods are moved only if both the node that they leave
+                          and the nodes that they go to end up under it.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -86,7 +88,7 @@ spec:
                       hotAbovePercent:
                         default: 85
                         description: HotAbovePercent is the use over which a node
-                          is tainted.
+                          is hot, and is tainted.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -94,12 +96,14 @@ spec:
                     type: object
                   memory:
                     default: {}
-                    description: HeatBand is in percent of real allocatable.
+                    description: HeatBand has one resource's two thresholds, in percent
+                      of real allocatable.
                     properties:
                       coolBelowPercent:
                         default: 75
-                        description: CoolBelowPercent is the use under which it is
-                          cool again. Moves aim for it on both nodes.
+                        description: |-
+                          CoolBelowPercent is the use under which a node is cool again. Pods are moved only if both the node that they leave
+                          and the nodes that they go to end up under it.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -107,7 +111,7 @@ spec:
                       hotAbovePercent:
                         default: 85
                         description: HotAbovePercent is the use over which a node
-                          is tainted.
+                          is hot, and is tainted.
                         format: int32
                         maximum: 100
                         minimum: 1
@@ -119,7 +123,8 @@ spec:
                     properties:
                       after:
                         default: 10m
-                        description: After is how long a node must have been hot.
+                        description: After is how long a node must have been hot before
+                          pods are evicted from it.
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration of at least 1s
@@ -135,6 +140,8 @@ spec:
                     type: object
                   window:
                     default: 5m
+                    description: Window is the time over which a node's online use
+                      is averaged.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration between 1s and 1h
@@ -212,20 +219,22 @@ spec:
                   than they have.
                 properties:
                   autoRaise:
-                    description: AutoRaise takes each step that is recommended.
+                    description: AutoRaise raises the ratios whenever a step up would
+                      be recommended.
                     type: boolean
                   batchEvictionsPerHour:
                     default: 3
-                    description: BatchEvictionsPerHour is the mean for a colocated
-                      node at which both ratios step down.
+                    description: |-
+                      BatchEvictionsPerHour is the rate of evictions of batch pods at which both ratios step down. It is a mean over the
+                      pool's nodes that are also in a ColocationPool.
                     format: int32
                     maximum: 20
                     minimum: 1
                     type: integer
                   busyFor:
                     default: 10m
-                    description: BusyFor is how long they must stay so, and the least
-                      time between two steps down.
+                    description: BusyFor is how long those nodes must stay busy, and
+                      the least time between two steps down.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s
@@ -233,27 +242,30 @@ spec:
                   busyPercent:
                     default: 85
                     description: |-
-                      BusyPercent is the online use of real allocatable over which a node is busy.
-                      A resource steps down while a tenth of the nodes are.
+                      BusyPercent is the percentage of real allocatable over which a node's online use makes it busy. A resource's ratio
+                      steps down while a tenth of the nodes are busy in that resource.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   cpu:
                     default: 1.2
-                    description: CPU is its ratio. Exclusive CPUs are not multiplied.
+                    description: CPU is the starting ratio for CPU. CPUs that the
+                      static CPU manager gives to one container are not multiplied.
                     maximum: 4
                     minimum: 1
                     type: number
                   maxCPU:
                     default: 2
-                    description: MaxCPU is as far as steps take the CPU ratio.
+                    description: MaxCPU is the highest that the CPU ratio is raised
+                      to.
                     maximum: 4
                     minimum: 1
                     type: number
                   memory:
                     default: 1
-                    description: Memory is its ratio, which no step goes over.
+                    description: Memory is the starting ratio for memory, and also
+                      the highest that it is raised to.
                     minimum: 1
                     type: number
                     x-kubernetes-validations:
@@ -261,18 +273,21 @@ spec:
                       rule: self <= 1.5
                   quietPeriod:
                     default: 168h
-                    description: QuietPeriod is how long a pool must go without trouble
-                      before a step up is recommended.
+                    description: |-
+                      QuietPeriod is how long a pool must go without trouble before a step up is recommended. Trouble is anything that
+                      steps a ratio down: busy nodes, evictions of batch pods, or the signal.
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration of at least 1s, in hours and not
                         days
                       rule: '!self.contains(''d'') && duration(self) >= duration(''1s'')'
                   signal:
-                    description: Signal steps both ratios down too.
+                    description: Signal, if present, is a PromQL query that steps
+                      both ratios down while its result is too high.
                     properties:
                       above:
-                        description: Above is the value over which there is trouble.
+                        description: Above is the value over which the ratios step
+                          down.
                         type: number
                       query:
                         description: Query is PromQL. Of several series, the highest
@@ -296,8 +311,8 @@ spec:
             - nodeSelector
             type: object
           status:
-            description: OnlinePoolStatus sums up a pool, and is all that its decisions
-              remember.
+            description: OnlinePoolStatus sums up a pool, and holds the state from
+              which the controller makes its next decision.
             properties:
               advertised:
                 description: Advertised is what they offer the scheduler.
@@ -407,7 +422,8 @@ spec:
                 format: int32
                 type: integer
               moves:
-                description: Moves lists those of the last week, oldest first.
+                description: Moves lists the evictions from hot nodes in the last
+                  week, oldest first.
                 items:
                   description: HotMove is the eviction of an online pod from a hot
                     node.
@@ -420,8 +436,8 @@ spec:
                       format: date-time
                       type: string
                     to:
-                      description: To is where the model expects the scheduler to
-                        put its replacement.
+                      description: To is the node on which the scheduler is expected
+                        to put the pod's replacement.
                       type: string
                     workload:
                       description: ObjectRef names a Kubernetes object.
@@ -457,17 +473,18 @@ spec:
                   ConditionOvercommitting says whether they are.
                 properties:
                   blindSince:
-                    description: BlindSince is present while the signal is unknown,
-                      or the use of a tenth of the nodes.
+                    description: BlindSince is when the signal, or the use of a tenth
+                      of the nodes, became unknown. It is absent while both are known.
                     format: date-time
                     type: string
                   busySince:
-                    description: BusySince is present while a tenth of the nodes are
-                      busy.
+                    description: BusySince is when a tenth of the nodes became busy.
+                      It is absent while fewer are.
                     format: date-time
                     type: string
                   from:
-                    description: From is what the spec said when they began.
+                    description: From has the ratios in the spec from which those
+                      steps began.
                     properties:
                       cpu:
                         type: number
@@ -482,16 +499,18 @@ spec:
                     format: date-time
                     type: string
                   message:
-                    description: Message gives the reason for the last step, or for
-                      the one that is recommended.
+                    description: Message gives the reason for the last change of the
+                      ratios.
                     type: string
                   quietSince:
-                    description: QuietSince is absent during trouble. Time without
-                      data is left out, by moving it forward.
+                    description: |-
+                      QuietSince is when the pool's time without trouble began, and is absent during trouble. It is moved forward by any
+                      time without data, so that such time does not count.
                     format: date-time
                     type: string
                   ratios:
-                    description: Ratios are where the steps have led.
+                    description: Ratios are the present ratios, after all steps up
+                      and down.
                     properties:
                       cpu:
                         type: number

@@ -45,7 +45,8 @@ spec:
                 has not ended.
               properties:
                 batch:
-                  description: Batch is true for a converted pod.
+                  description: Batch is true for a pod that the webhook has converted,
+                    so that it requests the batch resources.
                   type: boolean
                 cgroupUID:
                   description: CgroupUID names the cgroup of a static pod. Any other
@@ -73,14 +74,15 @@ spec:
                         - type: string
                         x-kubernetes-int-or-string: true
                     type: object
-                  description: ContainerLimits are a converted pod's, by the runtime's
-                    container ID.
+                  description: ContainerLimits has the limits of a converted pod's
+                    running containers, by the runtime's container ID.
                   type: object
                 leaving:
                   description: Leaving is true once it has been deleted or evicted.
                   type: boolean
                 limits:
-                  description: Limits are those that the pod declared.
+                  description: Limits are the pod's limits before any conversion to
+                    batch.
                   properties:
                     cpu:
                       allOf:
@@ -104,15 +106,16 @@ spec:
                 namespace:
                   type: string
                 priority:
-                  description: Priority is the one that the pod declared.
+                  description: Priority is the priority that the pod had before any
+                    conversion to batch.
                   format: int32
                   type: integer
                 qos:
                   description: PodQOSClass defines the supported qos classes of Pods.
                   type: string
                 requests:
-                  description: Requests are of the batch resources for a converted
-                    pod.
+                  description: Requests are the pod's requests of CPU and memory,
+                    or of the batch resources for a converted pod.
                   properties:
                     cpu:
                       allOf:
@@ -136,8 +139,8 @@ spec:
                   format: date-time
                   type: string
                 takesSoftLimit:
-                  description: TakesSoftLimit is whether a pool's soft limit applies
-                    to the pod.
+                  description: TakesSoftLimit is whether a pool's soft limit (memory.high)
+                    applies to the pod.
                   type: boolean
                 uid:
                   description: |-

@@ -38,8 +38,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Reservation holds room for one pod, until an owner that fits
-          nowhere else takes it, or it expires.
+        description: |-
+          Reservation holds room on a node for one pod. It lasts until it expires, or until one of the pods that it selects (its
+          owners) fits nowhere else and takes the room.
         properties:
           apiVersion:
             description: |-
@@ -62,11 +63,12 @@ spec:
             description: ReservationSpec says what is held, where, and for whom.
             properties:
               node:
-                description: Node is the name of the one node that will do.
+                description: Node, if present, is the name of the only node on which
+                  the room may be held.
                 type: string
               nodeSelector:
-                description: NodeSelector picks the nodes that will do, as a pool's
-                  does.
+                description: NodeSelector, if present, picks the nodes on which the
+                  room may be held.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -119,7 +121,7 @@ spec:
                     type: string
                   selector:
                     description: Selector picks among the namespace's pods. Without
-                      one, any will do.
+                      one, any of them may take the room.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -221,7 +223,7 @@ spec:
                 x-kubernetes-list-type: atomic
               ttl:
                 default: 24h
-                description: TTL is how long after its creation it expires.
+                description: TTL is how long after its creation the reservation expires.
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration between 1s and 8760h, in hours and not
@@ -236,7 +238,8 @@ spec:
             - message: a Reservation cannot be changed; create another
               rule: self == oldSelf
           status:
-            description: ReservationStatus is all that a reservation's decisions remember.
+            description: ReservationStatus holds the state from which the controller
+              makes its next decision for a reservation.
             properties:
               message:
                 type: string
@@ -244,10 +247,11 @@ spec:
                 description: Node is where the room is held, or was used.
                 type: string
               owner:
-                description: Owner is the pod that has last claimed it.
+                description: Owner is the pod that was last chosen to take the room.
                 properties:
                   fenced:
-                    description: Fenced is when that node was seen to have its taint.
+                    description: Fenced is when that node was seen to have the taint
+                      that keeps other pods off it during the hand-over.
                     format: date-time
                     type: string
                   name:
@@ -256,7 +260,8 @@ spec:
                     description: Node is where it claimed the room.
                     type: string
                   opened:
-                    description: Opened is when the placeholder was to go.
+                    description: Opened is when the controller decided to delete the
+                      pod that held the room.
                     format: date-time
                     type: string
                   uid:
