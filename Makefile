@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image dist unit test race fuzz lint generate lab bench bench-colocation bench-agent bench-controller bench-reactions
+.PHONY: build image dist unit test race fuzz lint generate lab bench bench-karpenter bench-colocation bench-agent bench-controller bench-reactions
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -71,6 +71,10 @@ generate:
 bench: build
 	@hack/install-lab --servers
 	@go run ./bench/speed $(BENCH)
+
+bench-karpenter:
+	@hack/install-lab
+	@go test ./test/karpenter -run Seeded -seeds 9 -parallel 9 -timeout 45m -v
 
 # Both need root, for cgroups of their own. docs/results.md has the method.
 bench-colocation:

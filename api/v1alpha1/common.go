@@ -166,13 +166,6 @@ type Coverage struct {
 	Unmatched int `json:"unmatched"`
 }
 
-// PriceBasis says which prices a document's costs are based on.
-type PriceBasis struct {
-	Currency string `json:"currency"`
-	// Default is true if OpenCost's default prices were used for any node.
-	Default bool `json:"default"`
-}
-
 // Scope is the part of the cluster that a document shows and resizes.
 type Scope struct {
 	Namespace string `json:"namespace,omitempty"`

@@ -19,6 +19,8 @@ type Plan struct {
 	Before Footprint `json:"before"`
 	After  Footprint `json:"after"`
 	Saving Saving    `json:"saving"`
+	// Bill is set if the plan was rehearsed under a node autoscaler. The monthly costs in Before, After and Saving are then its means.
+	Bill *Bill `json:"bill,omitempty"`
 	// Backtest says how the margins were chosen from the history. It is absent when they were not chosen that way.
 	Backtest *Backtest `json:"backtest,omitempty"`
 	// Replay is absent when there is no usage history.
@@ -33,6 +35,10 @@ type Plan struct {
 	// Workloads lists every workload in scope, changed or not.
 	Workloads []WorkloadPlan `json:"workloads"`
 	Nodes     []NodePlan     `json:"nodes"`
+	// NewNodes lists the nodes to add, and TypeChanges says how to get them. Both need a catalog, and so does Options.
+	NewNodes    []NewNode    `json:"newNodes,omitempty"`
+	TypeChanges []TypeChange `json:"typeChanges,omitempty"`
+	Options     []Option     `json:"options,omitempty"`
 	// Moves is one placement that shows that the pods fit on the kept nodes. The scheduler may place them differently.
 	Moves []Move `json:"moves"`
 	// Unplaced lists the Pending pods that no node can take.
@@ -117,7 +123,7 @@ type Share struct {
 	Monthly float64 `json:"monthly"`
 }
 
-// Saving is what the retired nodes cost.
+// Saving is what the bill falls by. Its Nodes counts the nodes that are retired, or with a Bill is the fall in the mean number of nodes.
 type Saving struct {
 	Share
 	Prices PriceBasis `json:"prices"`
@@ -125,7 +131,9 @@ type Saving struct {
 	// negative when raised requests need some of those nodes.
 	FromPacking Share `json:"fromPacking"`
 	FromSizes   Share `json:"fromSizes"`
-	// ByInstanceType splits the saving by instance type, which stays meaningful when an autoscaler replaces nodes.
+	// FromInstanceTypes is what the plan saves over one that keeps today's instance types. It is not part of FromSizes.
+	FromInstanceTypes Share `json:"fromInstanceTypes,omitzero"`
+	// ByInstanceType splits the saving by instance type. It is negative for a type of which more is bought.
 	ByInstanceType []InstanceTypeSaving `json:"byInstanceType,omitempty"`
 }
 
@@ -291,7 +299,14 @@ type NodePlan struct {
 	Pool         string     `json:"pool"`
 	Zone         string     `json:"zone,omitempty"`
 	InstanceType string     `json:"instanceType,omitempty"`
-	MonthlyCost  float64    `json:"monthlyCost"`
+	// CapacityType is spot or committed, and is absent for an on-demand node.
+	CapacityType string  `json:"capacityType,omitempty"`
+	MonthlyCost  float64 `json:"monthlyCost"`
+	// Autoscaler names the autoscaler that manages the node, if any does. The action then only shows what the pods of
+	// this moment need, because the autoscaler decides which nodes go.
+	Autoscaler string `json:"autoscaler,omitempty"`
+	// Replaced marks a retired node whose place is taken by nodes of another instance type.
+	Replaced bool `json:"replaced,omitempty"`
 	// Emptied marks a kept node that is drained too, and then uncordoned, so that it stands empty as spare room.
 	Emptied bool `json:"emptied,omitempty"`
 	// Held marks a kept node that is cordoned during the drain but not drained, and so stands by with the room that it has.
@@ -299,6 +314,18 @@ type NodePlan struct {
 	// After is set for a kept node.
 	After *NodeAfter `json:"after,omitempty"`
 }
+
+// LeftToAutoscaler reports whether the node's autoscaler alone decides when it is drained.
+// Cluster Autoscaler does not change instance types, so a node of its that is replaced has to be drained by the user.
+func (n *NodePlan) LeftToAutoscaler() bool {
+	return n.Autoscaler != "" && (!n.Replaced || n.Autoscaler == Karpenter)
+}
+
+// The node autoscalers, as documents name them.
+const (
+	Karpenter         = "Karpenter"
+	ClusterAutoscaler = "Cluster Autoscaler"
+)
 
 // NodeAfter is a kept node once the moves are made.
 type NodeAfter struct {
@@ -325,7 +352,7 @@ const (
 	MovePool    MoveCause = "pool"    // The proposed split into node pools puts it in another pool.
 )
 
-// Move takes one pod to a kept node. A Pending pod has no From.
+// Move takes one pod to a kept node or a new one. A Pending pod has no From.
 type Move struct {
 	Namespace string    `json:"namespace"`
 	Pod       string    `json:"pod"`
@@ -351,6 +378,9 @@ type Blocker struct {
 	Fix     string    `json:"fix,omitempty"`
 	Nodes   []string  `json:"nodes"`
 	// Alone counts those of the nodes that nothing else blocks.
-	Alone       int     `json:"alone"`
+	Alone int `json:"alone"`
+	// MonthlyCost is what the nodes cost.
 	MonthlyCost float64 `json:"monthlyCost"`
+	// MonthlySaving is what the Fix would save in the rehearsal. It is set only for a setting of an autoscaler.
+	MonthlySaving *float64 `json:"monthlySaving,omitempty"`
 }

@@ -16,6 +16,8 @@ type Policy struct {
 	Guardrails GuardrailPolicy `json:"guardrails,omitzero"`
 	Audit      AuditPolicy     `json:"audit,omitzero"`
 	Prices     Prices          `json:"prices,omitzero"`
+	// Catalog lists the instance types that may be bought. The flag --catalog reads it from a CSV file.
+	Catalog []InstanceType `json:"catalog,omitempty"`
 }
 
 // Preset names how much risk of overloading a node a plan accepts.
@@ -150,6 +152,16 @@ type NodePolicy struct {
 	// Groups bounds the number of nodes in pools, by name, as an autoscaler's node groups do.
 	// A plan keeps the minimum, and `plimsoll fit` adds no more than the maximum.
 	Groups map[string]GroupBounds `json:"groups,omitempty"`
+	// InstanceTypes says which of the catalog's types a plan may choose. By default those are the ones of the generation and vendor in use.
+	InstanceTypes InstanceTypePolicy `json:"instanceTypes,omitzero"`
+}
+
+// InstanceTypePolicy widens or narrows the choice of instance types.
+type InstanceTypePolicy struct {
+	// Allow lists globs of types that may be chosen although they are of another generation or vendor.
+	Allow []string `json:"allow,omitempty"`
+	// Deny lists globs of types that are never chosen. With `*`, the catalog only gives prices.
+	Deny []string `json:"deny,omitempty"`
 }
 
 // GroupBounds is the fewest nodes that a plan leaves in a pool, and the most that it may grow to.
@@ -168,7 +180,20 @@ type Prices struct {
 	GiBHour *float64 `json:"gibHour,omitempty"`
 	// GPUHour is the price of one GPU for an hour. The default is 0.95.
 	GPUHour *float64 `json:"gpuHour,omitempty"`
-	// InstanceTypes gives whole nodes' hourly prices, by their
-	// node.kubernetes.io/instance-type label.
+	// InstanceTypes gives whole nodes' hourly on-demand prices, by their node.kubernetes.io/instance-type label.
 	InstanceTypes map[string]float64 `json:"instanceTypes,omitempty"`
+	// Spot prices the nodes that are labelled as spot or preemptible.
+	Spot DiscountedPrices `json:"spot,omitzero"`
+	// Committed prices the nodes that are paid for whether or not they run. A plan keeps those nodes.
+	Committed DiscountedPrices `json:"committed,omitzero"`
+	// CommittedNodes lists label selectors for committed nodes, besides those that are labelled as reserved capacity.
+	CommittedNodes []string `json:"committedNodes,omitempty"`
+}
+
+// DiscountedPrices prices nodes that are not bought on demand.
+type DiscountedPrices struct {
+	// InstanceTypes gives whole nodes' hourly prices, by instance type.
+	InstanceTypes map[string]float64 `json:"instanceTypes,omitempty"`
+	// Discount is the share of the on-demand price that is taken off for any other type, such as 0.6.
+	Discount *float64 `json:"discount,omitempty"`
 }

@@ -27,6 +27,8 @@ type Rehearsal struct {
 	HeldOut *HeldOut `json:"heldOut,omitempty"`
 	Today   Outcome  `json:"today"`
 	Planned Outcome  `json:"planned"`
+	// Bill is set if a node autoscaler was simulated over a usage history.
+	Bill *Bill `json:"bill,omitempty"`
 	// Unseen lists the risks that a simulation cannot show.
 	Unseen   []string `json:"unseen"`
 	Warnings []string `json:"warnings,omitempty"`

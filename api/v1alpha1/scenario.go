@@ -133,9 +133,9 @@ func Autoscalers() []Autoscaler {
 
 // KarpenterSettings are those of a NodePool, and apply to every pool.
 type KarpenterSettings struct {
-	// Budget is how many of a pool's nodes may be disrupted at once. The default is 10%.
+	// Budget is how many of a pool's nodes may be disrupted at once. The default is its NodePool's budgets, or else 10%.
 	Budget *intstr.IntOrString `json:"budget,omitempty"`
-	// ConsolidateAfter is how long a node's pods must not have changed.
+	// ConsolidateAfter is how long a node's pods must not have changed. The default is its NodePool's.
 	ConsolidateAfter Duration `json:"consolidateAfter,omitzero"`
 	// Shapes gives the allocatable of instance types that can be bought besides those in the cluster.
 	Shapes map[string]Resources `json:"shapes,omitempty"`

@@ -25,7 +25,7 @@ func main() {
 	b := &bench{}
 	flag.IntVar(&b.nodes, "nodes", 5000, "how many nodes the snapshot has, with 30 pods each")
 	flag.StringVar(&b.trials, "trials", "", "folder with alibaba/cluster.json, bitbrains/cluster.json and bitbrains/usage.csv.gz, in place of generated files")
-	only := flag.String("only", "placement,spread,files,jobs,scenario,collect,snapshot", "the parts to run")
+	only := flag.String("only", "placement,spread,files,jobs,scenario,catalog,collect,snapshot", "the parts to run")
 	flag.Parse()
 	if err := b.run(strings.Split(*only, ",")); err != nil {
 		log.Fatal(err)
@@ -37,7 +37,7 @@ func (b *bench) run(names []string) error {
 	defer stop()
 	parts := map[string]func(context.Context) error{
 		"placement": b.placement, "spread": b.spread, "files": b.files, "jobs": b.jobs,
-		"scenario": b.scenario, "collect": b.collect, "snapshot": b.snapshot,
+		"scenario": b.scenario, "catalog": b.catalog, "collect": b.collect, "snapshot": b.snapshot,
 	}
 	fmt.Printf(rowFormat, "work", "plimsoll", "against", "ratio", "target", "")
 	for _, name := range names {

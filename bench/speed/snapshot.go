@@ -92,20 +92,13 @@ func (b *bench) work(ctx context.Context) (w snapshotCosts, err error) {
 // generate writes a snapshot, and the CPU and memory samples of its last day as gzipped float32.
 func (b *bench) generate(nodes int) error {
 	defer debug.FreeOSMemory()
-	c, path := large.New(large.Size{Nodes: nodes, Pods: podsPerNode * nodes, Daemons: 3}).Place(), filepath.Join(b.Dir, "snapshot")
+	c := large.New(large.Size{Nodes: nodes, Pods: podsPerNode * nodes, Daemons: 3}).Place()
 	history := c.History(days)
-	if err := os.RemoveAll(path); err != nil {
-		return err
-	}
-	w, err := snapshot.Append(path)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(w.WriteHistory(history), w.WriteObjects(&c.Objects), w.Close()); err != nil {
+	if err := b.writeSnapshot(c, history); err != nil {
 		return err
 	}
 	samples := 0
-	err = b.writeGzip("day.gz", func(zipped io.Writer) (err error) {
+	err := b.writeGzip("day.gz", func(zipped io.Writer) (err error) {
 		scanErr := history.Scan((days-1)*daySteps, days*daySteps, func(block usage.Block) {
 			for _, row := range block.Rows {
 				for _, column := range row.Use {
@@ -115,7 +108,7 @@ func (b *bench) generate(nodes int) error {
 		})
 		return errors.Join(err, scanErr)
 	})
-	stored, storedErr := os.Stat(path)
+	stored, storedErr := os.Stat(filepath.Join(b.Dir, "snapshot"))
 	zipped, zippedErr := os.Stat(filepath.Join(b.Dir, "day.gz"))
 	if err := errors.Join(err, storedErr, zippedErr); err != nil {
 		return err
@@ -123,6 +116,19 @@ func (b *bench) generate(nodes int) error {
 	fmt.Printf("(%d nodes: the snapshot has %d MB, which is %.2f bytes a sample; gzip needs %.2f)\n",
 		nodes, stored.Size()/1e6, float64(stored.Size())/float64(days*samples), float64(zipped.Size())/float64(samples))
 	return nil
+}
+
+// writeSnapshot replaces the file "snapshot".
+func (b *bench) writeSnapshot(c *large.Cluster, history usage.History) error {
+	path := filepath.Join(b.Dir, "snapshot")
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	w, err := snapshot.Append(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.WriteHistory(history), w.WriteObjects(&c.Objects), w.Close())
 }
 
 func (b *bench) write(name string, fill func(io.Writer) error) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/invopop/jsonschema"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
@@ -27,6 +28,7 @@ func reflectPolicy() (*jsonschema.Schema, error) {
 	r.Mapper = func(t reflect.Type) *jsonschema.Schema {
 		return map[reflect.Type]*jsonschema.Schema{
 			reflect.TypeFor[v1alpha1.Duration]():      {Type: "string", Pattern: `^(0|([0-9.]+[a-zµ]+)+)$`},
+			reflect.TypeFor[resource.Quantity]():      {AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}},
 			reflect.TypeFor[v1alpha1.Preset]():        oneOf(policy.Presets()...),
 			reflect.TypeFor[v1alpha1.Method]():        oneOf(v1alpha1.MethodBacktest, v1alpha1.MethodPercentile),
 			reflect.TypeFor[v1alpha1.LimitMode]():     oneOf(v1alpha1.LimitsKeep, v1alpha1.LimitsAdd, v1alpha1.LimitsTighten),
@@ -39,7 +41,8 @@ func reflectPolicy() (*jsonschema.Schema, error) {
 		return nil, err
 	}
 	for key, comment := range r.CommentMap {
-		r.CommentMap[key] = strings.Join(strings.Fields(comment), " ")
+		description, _, _ := strings.Cut(comment, "+kubebuilder")
+		r.CommentMap[key] = strings.Join(strings.Fields(description), " ")
 	}
 	s := r.Reflect(&v1alpha1.Policy{})
 	s.Title = "Plimsoll policy"
@@ -106,6 +109,8 @@ func describeType(s *jsonschema.Schema) string {
 			words = append(words, fmt.Sprintf("`%s`", word))
 		}
 		return strings.Join(words, ", ")
+	case s.AnyOf != nil:
+		return "a quantity"
 	case s.Pattern != "":
 		return "a duration"
 	case s.Items != nil:

@@ -21,6 +21,13 @@ import (
 // retire drains the plan's nodes, and leaves them cordoned. It deletes none of them. If it cannot finish, it uncordons
 // every node again.
 func (r *run) retire(ctx context.Context) (emptied []string, err error) {
+	if missing := r.missingNodes(); missing != "" && !r.Confirm {
+		printLine(r.Out, "No node is drained until these new nodes are Ready: %s. Create them as the runbook says.", missing)
+		return nil, nil
+	}
+	if err := r.awaitNewNodes(ctx); err != nil {
+		return nil, errors.Join(err, r.revertDrain(ctx))
+	}
 	closed, skipped := rollout.Nodes(r.cluster, r.policy, r.plan)
 	for _, skip := range skipped {
 		printLine(r.Out, "Skipped %s.", skip)
@@ -42,6 +49,29 @@ func (r *run) retire(ctx context.Context) (emptied []string, err error) {
 		return nil, nil
 	}
 	return closed.Retiring, r.revert(ctx, duringDrain)
+}
+
+// missingNodes says which new nodes the drain has to wait for, or returns "". Once the old nodes are empty, it needs none.
+func (r *run) missingNodes() string {
+	if closed, _ := rollout.Nodes(r.cluster, r.policy, r.plan); r.podsToDrain(closed.Retiring) == 0 {
+		return ""
+	}
+	return rollout.NodesToCreate(r.cluster, r.plan)
+}
+
+// awaitNewNodes waits until the user has created the nodes that the plan adds.
+func (r *run) awaitNewNodes(ctx context.Context) error {
+	missing := r.missingNodes()
+	if missing == "" {
+		return nil
+	}
+	printLine(r.Out, "Waiting for these new nodes: %s. Create them as the runbook says.", missing)
+	return r.await(ctx, r.Timeout, func() (string, error) {
+		if missing := r.missingNodes(); missing != "" {
+			return "these new nodes are not Ready: " + missing, nil
+		}
+		return "", nil
+	})
 }
 
 // duringDrain matches the edits that last only while pods are being moved: the cordons of nodes that stay, and the second

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,14 +16,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/usage"
 	"plimsoll.dev/plimsoll/internal/input"
 	"plimsoll.dev/plimsoll/internal/progress"
+	"plimsoll.dev/plimsoll/internal/source/catalog"
+	"plimsoll.dev/plimsoll/internal/source/demo"
 	"plimsoll.dev/plimsoll/internal/source/files"
 )
 
 // inputFlags are the flags of every command that analyses a cluster.
 type inputFlags struct {
 	sourceFlags
-	// policy and plan are paths. Only the commands that take a saved plan register the second.
-	policy, plan string
+	// policy, catalog and plan are paths. Only the commands that take a saved plan register the last.
+	policy, catalog, plan string
 	// preset is how much risk to accept. It overrides the preset in the policy file.
 	preset v1alpha1.Preset
 	// scope is the namespace and the label selector that limit which workloads are shown and resized.
@@ -59,6 +62,7 @@ func (f *inputFlags) register(cmd *cobra.Command) {
 	f.sourceFlags.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.policy, "policy", "", "`FILE` of margins, classes, exclusions and prices")
+	flags.StringVar(&f.catalog, "catalog", "", "CSV `FILE` of instance types and their prices, from which a plan may choose")
 	choice[v1alpha1.Preset]{&f.preset, policy.Presets()}.register(cmd, "preset", "", "appetite for risk, by default balanced")
 	flags.StringVarP(&f.scope.Namespace, "namespace", "n", "", "show and resize only this `NAMESPACE`; all are still read")
 	flags.StringVarP(&f.scope.Selector, "selector", "l", "", "show and resize only the workloads that match this label `SELECTOR`")
@@ -70,7 +74,7 @@ func (f *inputFlags) registerPlan(cmd *cobra.Command) {
 
 // withInput loads the input and calls use. The usage history can be read only until use returns.
 func (f *inputFlags) withInput(cmd *cobra.Command, use func(*engineInput) error) error {
-	if err := f.check(f.policy, f.plan); err != nil {
+	if err := f.check(f.policy, f.catalog, f.plan); err != nil {
 		return err
 	}
 	in := &engineInput{progress: startProgress(cmd)}
@@ -122,8 +126,8 @@ func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *engineInput) (err error)
 	scope := f.scope
 	source := f.policy
 	switch {
-	case f.plan != "" && (f.policy != "" || f.preset != ""):
-		return errors.New("--plan brings its own policy, so it cannot be used with --policy or --preset")
+	case f.plan != "" && (f.policy != "" || f.preset != "" || f.catalog != ""):
+		return errors.New("--plan brings its own policy, so it cannot be used with --policy, --preset or --catalog")
 	case f.plan != "":
 		in.saved, err = files.ReadPlan(f.plan, cmd.InOrStdin())
 		if err != nil {
@@ -143,6 +147,17 @@ func (f *inputFlags) loadPolicy(cmd *cobra.Command, in *engineInput) (err error)
 	}
 	if f.preset != "" {
 		spec.Preset = f.preset
+	}
+	switch {
+	case f.catalog != "":
+		spec.Catalog, err = catalog.Read(f.catalog, cmd.InOrStdin())
+		if err != nil {
+			return err
+		}
+	case cmd.Flags().Changed("catalog"):
+		return errors.New("--catalog is empty")
+	case f.options.Demo && f.plan == "" && spec.Catalog == nil && reflect.DeepEqual(spec.Prices, v1alpha1.Prices{}):
+		spec.Catalog = demo.InstanceTypes()
 	}
 	in.policy, err = policy.New(spec)
 	if err != nil {

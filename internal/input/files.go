@@ -51,6 +51,10 @@ func (s *Sources) readFiles() error {
 	if stored != nil {
 		stored.Incomplete = cmp.Or(stored.Incomplete, objects.Incomplete)
 		stored.Whole = stored.Whole && len(s.Files) == 1
+		stored.Autoscaler = cmp.Or(objects.Autoscaler, stored.Autoscaler)
+		if len(objects.ScalingGroups) > 0 {
+			stored.ScalingGroups = objects.ScalingGroups
+		}
 		stored.SetAside = append(stored.SetAside, objects.SetAside...)
 		objects.Provenance = *stored
 	}

@@ -82,6 +82,11 @@ func (s *Sources) Fetch(ctx context.Context, store *prometheus.Store, earlier *s
 	if err := s.query(ctx, store, wanted.Part(next, wanted.Steps), into); err != nil {
 		return err
 	}
+	var err error
+	s.Objects.Billing, err = store.Billing(ctx, wanted.Time(-1), wanted.Time(wanted.Steps-1))
+	if err != nil {
+		s.addNotes(fmt.Sprintf("The prices and the numbers of nodes could not all be read: %v.", err))
+	}
 	if got := into.Grid(); got.Span(got.Steps) < s.Live.EnoughHistory() {
 		s.addNotes(fmt.Sprintf("Prometheus has %s of the %s that were asked for.", sizing.FormatDuration(got.Span(got.Steps)),
 			sizing.FormatDuration(time.Duration(s.Live.History))))

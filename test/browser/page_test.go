@@ -27,7 +27,7 @@ func TestTheDemosPlan(t *testing.T) {
 	b := newTab(t)
 	path := pageOf(t, "", "plan", "--demo")
 	b.open(path)
-	b.shows("#answer", "Retire 17 of 40 nodes", "40 → 23", "Safe", "Set the new sizes", "Check a week later")
+	b.shows("#answer", "Retire 28 of 40 nodes", "40 → 23", "Safe", "Set the new sizes", "Check a week later")
 	b.shows("#nodes figcaption", "CPU today40 nodes", "Memory with the plan23 nodes")
 	b.shows("#risk svg", "chosen", "never")
 	b.shows("#rehearsal", "With the plan", "OOMKilled")

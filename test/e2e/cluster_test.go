@@ -149,7 +149,7 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
 	want := []string{
 		"[list] metrics.k8s.io/pods", "[list] plimsoll.dev/colocationnodes", "[list] plimsoll.dev/colocationpools",
-		"[list] plimsoll.dev/onlinepools", "[list] plimsoll.dev/reservations",
+		"[list] plimsoll.dev/onlinepools", "[list] plimsoll.dev/reservations", "[get] /configmaps[cluster-autoscaler-status]",
 	}
 	for _, kind := range kube.Kinds() {
 		want = append(want, "[list] "+kind.Group+"/"+kind.Resource)
@@ -157,7 +157,7 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 	var got []string
 	for _, rule := range role.Rules {
 		for _, resource := range rule.Resources {
-			got = append(got, fmt.Sprintf("%v %s/%s", rule.Verbs, rule.APIGroups[0], resource))
+			got = append(got, strings.TrimSuffix(fmt.Sprintf("%v %s/%s%v", rule.Verbs, rule.APIGroups[0], resource, rule.ResourceNames), "[]"))
 		}
 	}
 	slices.Sort(got)

@@ -85,6 +85,35 @@ func TestModelAgreesWithTheScheduler(t *testing.T) {
 	}
 }
 
+// TestModelAgreesWithMostAllocated runs the real scheduler under the name and with the scoring of GKE's packing profile.
+func TestModelAgreesWithMostAllocated(t *testing.T) {
+	t.Parallel()
+	lab.ForTest(t, lab.Etcd, lab.APIServer, lab.Scheduler)
+	seen := tally{}
+	d := newDuel(t, worlds, seen)
+	for _, pod := range d.queue {
+		pod.Spec.SchedulerName = packingScheduler
+	}
+	d.run()
+	if seen["ranked by NodeResourcesFit"] < 20 {
+		t.Errorf("too little was exercised: %v", seen)
+	}
+}
+
+const packingScheduler = "gke.io/optimize-utilization-scheduler"
+
+// schedulerConfig has the default profile and the packing one. It takes the path of a kubeconfig.
+const schedulerConfig = `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %s, qps: 2000, burst: 2000}
+leaderElection: {leaderElect: false}
+profiles:
+  - schedulerName: default-scheduler
+  - schedulerName: ` + packingScheduler + `
+    pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]
+`
+
 func scoringPlugins() []string {
 	return []string{
 		"TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity", "NodeResourcesBalancedAllocation", "ImageLocality",
@@ -127,7 +156,8 @@ func newDuel(t *testing.T, seed int, seen tally) *duel {
 	d.addResidents()
 
 	// Synchronous preemption has marked every victim by the time that it nominates a node.
-	scheduler := must(d.cp.StartScheduler(t.Context(), "--vmodule=schedule_one=10,eventhandlers=3", "--feature-gates=SchedulerAsyncPreemption=false"))(t)
+	scheduler := must(d.cp.StartScheduler(t.Context(), "--config="+writeFile(t, "scheduler.yaml", fmt.Sprintf(schedulerConfig, d.cp.Kubeconfig)),
+		"--vmodule=schedule_one=10,eventhandlers=3", "--feature-gates=SchedulerAsyncPreemption=false"))(t)
 	log := must(os.Open(scheduler.Log))(t)
 	t.Cleanup(func() { check(t, log.Close()) })
 	d.log = bufio.NewReader(log)

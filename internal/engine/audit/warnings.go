@@ -13,7 +13,7 @@ import (
 
 // Warnings describes the gaps in the input that limit what can be said about it.
 func Warnings(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) []string {
-	warnings := slices.Concat(c.Notes, p.Unused(c))
+	warnings := slices.Concat(c.Notes, p.Unused(c), p.PriceWarnings(c))
 	if kinds := c.Info.Forbidden; len(kinds) > 0 {
 		warnings = append(warnings, "Listing these kinds is forbidden, so whatever depends on them is left alone: "+strings.Join(kinds, ", ")+".")
 	}

@@ -3,6 +3,9 @@
 package change
 
 import (
+	"maps"
+	"slices"
+
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/pools"
 )
@@ -16,8 +19,14 @@ type Set struct {
 	HPATargets map[HPAMetric]int32
 	// RemovedNodes has the nodes that are drained and deleted.
 	RemovedNodes map[*cluster.Node]bool
-	// AddedNodes lists the nodes that join the cluster.
-	AddedNodes []NewNode
+	// ReplacedNodes has those of the removed nodes that the user drains, because nodes of another instance type take their place.
+	ReplacedNodes map[*cluster.Node]bool
+	// AddedNodes lists the nodes that join the cluster. Each runs the DaemonSets of the node that it is like.
+	AddedNodes []*cluster.Node
+	// Requirements has the new requirements of NodePools, by name.
+	Requirements map[string][]cluster.NodeRequirement
+	// Lifted is the rule of the autoscaler settings that are taken to be out of the way, such as cluster.RuleNoScaleDown, or "".
+	Lifted string
 	// Moves has the name of the node that each pod moves to. The node may be one of AddedNodes.
 	Moves map[*cluster.Pod]string
 	// Layout has the pool labels, taints and kubelet settings that the nodes get. It is nil if they get none.
@@ -36,17 +45,10 @@ type HPAMetric struct {
 	Container string
 }
 
-// NewNode is a node to add.
-type NewNode struct {
-	Name string
-	// Template is the existing node whose size, labels, taints and DaemonSet pods the new node has.
-	Template *cluster.Node
-}
-
 // Empty reports whether the set changes nothing.
 func (s *Set) Empty() bool {
-	changes := len(s.Sizes) + len(s.HPATargets) + len(s.RemovedNodes) + len(s.AddedNodes) + len(s.Moves)
-	return changes == 0 && (s.Layout == nil || s.Layout.Empty())
+	changes := len(s.Sizes) + len(s.HPATargets) + len(s.RemovedNodes) + len(s.AddedNodes) + len(s.Requirements) + len(s.Moves)
+	return changes == 0 && s.Lifted == "" && (s.Layout == nil || s.Layout.Empty())
 }
 
 // Resize gives the named containers of a workload new sizes. It does nothing if they already have those sizes.
@@ -98,6 +100,33 @@ func (s *Set) RemoveNode(node *cluster.Node) {
 		s.RemovedNodes = map[*cluster.Node]bool{}
 	}
 	s.RemovedNodes[node] = true
+}
+
+// ReplaceNode removes a node whose place is taken by nodes of another instance type.
+func (s *Set) ReplaceNode(node *cluster.Node) {
+	s.RemoveNode(node)
+	if s.ReplacedNodes == nil {
+		s.ReplacedNodes = map[*cluster.Node]bool{}
+	}
+	s.ReplacedNodes[node] = true
+}
+
+// LeftToAutoscalers returns the changes that the user makes on an autoscaled cluster. It leaves out the nodes
+// that an autoscaler would have to add or remove, and the moves of their pods, because it may well decide otherwise.
+func (s *Set) LeftToAutoscalers(c *cluster.Cluster) *Set {
+	autoscaled := func(node *cluster.Node) bool {
+		return node != nil && c.AutoscalerOf(node) != "" && (!s.ReplacedNodes[node] || node.FromKarpenter())
+	}
+	left := *s
+	left.RemovedNodes = maps.Clone(s.RemovedNodes)
+	maps.DeleteFunc(left.RemovedNodes, func(node *cluster.Node, _ bool) bool { return autoscaled(node) })
+	left.AddedNodes = slices.DeleteFunc(slices.Clone(s.AddedNodes), (*cluster.Node).FromKarpenter)
+	left.Moves = maps.Clone(s.Moves)
+	// A pod that changes its pool is moved by its new node selector, whoever manages the nodes.
+	maps.DeleteFunc(left.Moves, func(pod *cluster.Pod, _ string) bool {
+		return autoscaled(pod.Node) && (s.Layout == nil || s.Layout.Belongs(pod, pod.Node))
+	})
+	return &left
 }
 
 // Move sends a pod to the named node. It ignores a DaemonSet pod or a static pod, which cannot leave its node.

@@ -8,6 +8,7 @@ import (
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/change"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/fixture"
 )
 
@@ -39,7 +40,7 @@ func TestAWorkloadIsChangedOnlyFromTheSizeThatThePlanSaw(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c, w := twoNodes(t)
-			set, warnings, err := change.FromPlan(c, &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{{
+			set, warnings, err := change.FromPlan(c, policy.Default(), &v1alpha1.Plan{Workloads: []v1alpha1.WorkloadPlan{{
 				ObjectRef:  w.Ref,
 				Containers: []v1alpha1.ContainerPlan{{Name: "app", Previous: millicores(test.previous), Size: millicores(test.planned)}},
 				HPAs:       []v1alpha1.HPATarget{{Name: w.Targets[0].HPA, Resource: corev1.ResourceCPU, TargetPercent: 80}},
@@ -61,11 +62,11 @@ func TestAMissingNodeMakesASetIncompleteOnlyIfAnotherHasReplacedIt(t *testing.T)
 	plan := &v1alpha1.Plan{Nodes: []v1alpha1.NodePlan{
 		{Name: "gone", Action: v1alpha1.ActionRetire}, {Name: "n1", Action: v1alpha1.ActionKeep},
 	}}
-	if set, warnings, err := change.FromPlan(c, plan); err != nil || !set.Incomplete || len(warnings) != 1 {
+	if set, warnings, err := change.FromPlan(c, policy.Default(), plan); err != nil || !set.Incomplete || len(warnings) != 1 {
 		t.Errorf("with n2 unknown to the plan: %+v, %q, %v", set, warnings, err)
 	}
 	plan.Nodes = append(plan.Nodes, v1alpha1.NodePlan{Name: "n2", Action: v1alpha1.ActionRetire})
-	if set, warnings, err := change.FromPlan(c, plan); err != nil || set.Incomplete || len(warnings) != 1 || !set.RemovedNodes[c.Node("n2")] {
+	if set, warnings, err := change.FromPlan(c, policy.Default(), plan); err != nil || set.Incomplete || len(warnings) != 1 || !set.RemovedNodes[c.Node("n2")] {
 		t.Errorf("with every node known to the plan: %+v, %q, %v", set, warnings, err)
 	}
 }

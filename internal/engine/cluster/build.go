@@ -40,7 +40,8 @@ func Build(objects *Objects) *Cluster {
 	b.pinJobsWithoutRetries()
 	b.assignPlatforms()
 	b.attachBudgets(sortedByName(objects.Budgets))
-	b.findAutoscalers(objects.Autoscaler)
+	b.findAutoscalers(objects)
+	b.indexQuotes()
 	b.describeInput(objects)
 	b.applySetAside()
 	b.pinIfInputUnread()
@@ -57,6 +58,7 @@ func newBuilder(objects *Objects) *builder {
 			Namespaces:     map[string]*Namespace{},
 			SetAside:       objects.SetAside,
 			KubeletConfigs: objects.KubeletConfigs,
+			Billing:        objects.Billing,
 
 			whole: objects.Whole,
 			absentKinds: map[string]bool{

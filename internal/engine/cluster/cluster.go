@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,12 @@ type Cluster struct {
 	// KubeletConfigs lists the KubeletConfiguration objects that were read from files.
 	KubeletConfigs []*KubeletConfig
 
+	// NodePools lists Karpenter's pools. ScaleDown has the flags of Cluster Autoscaler, or their defaults.
+	NodePools []*NodePool
+	ScaleDown ScaleDown
+	// Billing has the prices and the numbers of nodes that Prometheus recorded.
+	Billing Billing
+
 	// UsualPlatform is the OS, CPU architecture and capacity type (spot or on-demand) that most Linux worker nodes
 	// have.
 	UsualPlatform Platform
@@ -48,11 +55,13 @@ type Cluster struct {
 	// whole is whether the source knows that it read the whole cluster.
 	whole                 bool
 	runsClusterAutoscaler bool
-	priorityClasses       []*schedulingv1.PriorityClass
-	nodes                 map[string]*Node
-	pods                  map[name]*Pod
-	owners                *owners
-	workloads             map[owner]*Workload
+	// knowsScalingGroups is whether any node is known to be in a group of Cluster Autoscaler.
+	knowsScalingGroups bool
+	priorityClasses    []*schedulingv1.PriorityClass
+	nodes              map[string]*Node
+	pods               map[name]*Pod
+	owners             *owners
+	workloads          map[owner]*Workload
 }
 
 // Namespace holds a namespace's labels, and the admission rules that apply to its pods.
@@ -91,8 +100,10 @@ func (c *Cluster) KnowsPriority(pod *Pod) bool {
 func (c *Cluster) WithNodes(nodes []*Node) *Cluster {
 	grown := *c
 	grown.Nodes = slices.Concat(c.Nodes, nodes)
+	grown.nodes = maps.Clone(c.nodes)
 	for i, node := range nodes {
 		node.Index = len(c.Nodes) + i
+		grown.nodes[node.Name] = node
 	}
 	return &grown
 }

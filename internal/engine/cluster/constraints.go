@@ -25,10 +25,16 @@ type Constraints struct {
 	Spreads      []Spread
 	// DefaultSpreads is whether Spreads are the scheduler's built-in ones.
 	DefaultSpreads bool
+	// MostAllocated is whether the pod's scheduler prefers the fullest node to the emptiest.
+	MostAllocated bool
 
 	// invalid says why the rules could not be parsed, or is "".
 	invalid string
 }
+
+// gkePackingScheduler is the scheduler that GKE's optimize-utilization profile names in every pod.
+// It is kube-scheduler with MostAllocated scoring.
+const gkePackingScheduler = "gke.io/optimize-utilization-scheduler"
 
 // Tolerating returns the first toleration that matches a taint, or nil.
 func (c *Constraints) Tolerating(taint corev1.Taint) *corev1.Toleration {
@@ -39,6 +45,36 @@ func (c *Constraints) Tolerating(taint corev1.Taint) *corev1.Toleration {
 		}
 	}
 	return nil
+}
+
+// NodeLabels returns the node labels that a node must have for the pod: those that it selects, and those that it is spread over.
+func (c *Constraints) NodeLabels() []string {
+	keys := c.selectedLabels()
+	for _, spread := range c.Spreads {
+		keys = append(keys, spread.TopologyKey)
+	}
+	for _, term := range c.Terms {
+		keys = append(keys, term.TopologyKey)
+	}
+	return keys
+}
+
+// Requires reports whether the pod's node selector or required node affinity needs a node to have a label.
+func (c *Constraints) Requires(label string) bool { return slices.Contains(c.selectedLabels(), label) }
+
+func (c *Constraints) selectedLabels() []string {
+	keys := slices.Collect(maps.Keys(c.NodeSelector))
+	if c.NodeAffinity == nil || c.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return keys
+	}
+	for _, term := range c.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, e := range term.MatchExpressions {
+			if e.Operator != corev1.NodeSelectorOpNotIn && e.Operator != corev1.NodeSelectorOpDoesNotExist {
+				keys = append(keys, e.Key)
+			}
+		}
+	}
+	return keys
 }
 
 // HostPort is a port that a pod opens on its node.
@@ -92,7 +128,7 @@ func isPerPodLabel(key string) bool {
 // sameConstraints reports whether two pods of one controller would have equal Constraints.
 func sameConstraints(a, b *corev1.Pod) bool {
 	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Spec.NodeSelector, b.Spec.NodeSelector) &&
-		slices.Equal(hostPorts(&a.Spec), hostPorts(&b.Spec)) &&
+		a.Spec.SchedulerName == b.Spec.SchedulerName && slices.Equal(hostPorts(&a.Spec), hostPorts(&b.Spec)) &&
 		reflect.DeepEqual(a.Spec.Affinity, b.Spec.Affinity) &&
 		reflect.DeepEqual(a.Spec.Tolerations, b.Spec.Tolerations) &&
 		reflect.DeepEqual(a.Spec.TopologySpreadConstraints, b.Spec.TopologySpreadConstraints)
@@ -103,6 +139,7 @@ func sameConstraints(a, b *corev1.Pod) bool {
 func (b *builder) newConstraints(pod *Pod, object *corev1.Pod) *Constraints {
 	spec := &object.Spec
 	c := &Constraints{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, HostPorts: hostPorts(spec)}
+	c.MostAllocated = spec.SchedulerName == gkePackingScheduler
 	if affinity := spec.Affinity; affinity != nil {
 		c.NodeAffinity = affinity.NodeAffinity
 		if a := affinity.PodAffinity; a != nil {

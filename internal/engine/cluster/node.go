@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,6 +27,15 @@ type Node struct {
 	InstanceType string
 	// Platform is the node's OS, CPU architecture and capacity type (spot or on-demand).
 	Platform Platform
+	// Reserved is whether the node's labels say that it runs on reserved capacity, which is paid for whether or not it is used.
+	Reserved bool
+	// NodePool is set if Karpenter made the node and its pool was read. ScalingGroup is set if Cluster Autoscaler is known to manage it.
+	NodePool     *NodePool
+	ScalingGroup *ScalingGroup
+	// Like is set only for a node that does not exist yet. It is the existing node that served as the example.
+	Like *Node
+	// Group is set for a new node whose labels do not name the group in which it counts.
+	Group string
 
 	Capacity Amounts
 	// Allocatable is what the node really has for pods. Surplus is what an overcommitted node advertises beyond that.
@@ -57,6 +67,10 @@ type Node struct {
 
 	// reported is whether the status has a capacity, an allocatable and a kubelet version, as a real node's does.
 	reported bool
+	// nodePoolPins lists the settings of the node's NodePool that keep Karpenter from removing it.
+	nodePoolPins []Pin
+	// quotes has the prices from Prometheus. All nodes share it.
+	quotes map[Offering]Quote
 }
 
 // Ref returns a reference to the node.
@@ -101,6 +115,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		Zone:         cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]),
 		InstanceType: cmp.Or(labels[corev1.LabelInstanceTypeStable], labels[corev1.LabelInstanceType]),
 		Platform:     platformOf(labels),
+		Reserved:     isReserved(labels),
 		Capacity:     AmountsOf(capacity),
 		Allocatable:  AmountsOf(allocatable),
 		PodSlots:     defaultMaxPods,
@@ -121,7 +136,7 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 		node.PodSlots = int(slots.Value())
 	}
 	for resource, count := range otherResources(capacity) {
-		if strings.HasSuffix(string(resource), "/gpu") {
+		if IsGPU(resource) {
 			node.GPUs += count
 		}
 	}
@@ -137,10 +152,21 @@ func newNode(object *corev1.Node, drivers *storagev1.CSINode) *Node {
 	return node
 }
 
+// IsGPU reports whether an extended resource counts GPUs.
+func IsGPU(resource corev1.ResourceName) bool { return strings.HasSuffix(string(resource), "/gpu") }
+
 // Real reports whether a kubelet on a machine gave the node's capacity and allocatable. Only then is their difference
 // the system's reservation.
 func (n *Node) Real() bool {
 	return n.reported && !Pinned(n.Pins, RuleNotAMachine)
+}
+
+// TypeName returns the node's instance type, or its size if it has none.
+func (n *Node) TypeName() string {
+	if n.InstanceType != "" {
+		return n.InstanceType
+	}
+	return fmt.Sprintf("%s CPU, %s", CPU.Format(float64(n.Capacity[CPU])), Memory.Format(float64(n.Capacity[Memory])))
 }
 
 // Worker reports whether the node is a machine that runs no control plane.
@@ -164,10 +190,15 @@ func (n *Node) Sibling(name string) *Node {
 	node.Name = name
 	node.Ready = true
 	node.Cordoned = false
-	node.Images, node.Pods, node.Pins = nil, nil, nil
+	node.Images, node.Pods, node.Pins, node.nodePoolPins = nil, nil, nil, nil
+	node.Like = cmp.Or(n.Like, n)
+	node.Reserved = false
 	node.Labels = map[string]string{}
 	maps.Copy(node.Labels, n.Labels)
 	node.Labels[corev1.LabelHostname] = name
+	if node.Labels[CapacityTypeLabel] == "reserved" {
+		node.Labels[CapacityTypeLabel] = OnDemand
+	}
 	node.Taints = slices.DeleteFunc(slices.Clone(node.Taints), isStateTaint)
 	return &node
 }

@@ -35,6 +35,7 @@ type Objects struct {
 	StorageClasses  []*storagev1.StorageClass
 	CSINodes        []*storagev1.CSINode
 	PriorityClasses []*schedulingv1.PriorityClass
+	NodePools       []*NodePool
 
 	// KubeletConfigs and Places are set only for input from files. Places says where each object is defined, and its
 	// keys have no APIVersion.
@@ -96,6 +97,10 @@ type KubeletConfig struct {
 type Provenance struct {
 	// Autoscaler names a node autoscaler that the source saw a sign of.
 	Autoscaler string `json:"autoscaler,omitempty"`
+	// ScalingGroups lists the node groups in Cluster Autoscaler's status.
+	ScalingGroups []ScalingGroup `json:"scalingGroups,omitempty"`
+	// Billing has the prices and the numbers of nodes that Prometheus recorded.
+	Billing Billing `json:"billing,omitzero"`
 	// ServerVersion is the API server's version, such as v1.34.3.
 	ServerVersion string `json:"serverVersion,omitempty"`
 	// Incomplete says why some pods are known to be missing. Whole is set if the source is sure that it listed every

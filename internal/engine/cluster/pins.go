@@ -35,6 +35,11 @@ const (
 	RuleUnknownConstraint = "unknown-constraint"
 	RulePastDemand        = "past-demand"
 	RulePolicy            = "policy"
+	RuleCommitted         = "committed"
+	// These three are settings of a node autoscaler.
+	RuleNoScaleDown        = "no-scale-down"
+	RuleGroupMinimum       = "group-minimum"
+	RuleScaleDownThreshold = "scale-down-threshold"
 )
 
 // The annotations that Cluster Autoscaler and Karpenter read on pods and nodes.
@@ -141,7 +146,7 @@ func (p *Pod) pinIfEvictionLosesWork(object *corev1.Pod) {
 
 // pinIfNotModelled pins a pod whose placement depends on something that Plimsoll does not model.
 func (p *Pod) pinIfNotModelled(spec *corev1.PodSpec, template *corev1.PodTemplateSpec) {
-	if spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName {
+	if spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName && spec.SchedulerName != gkePackingScheduler {
 		p.pin(RuleUnknownConstraint, fmt.Sprintf("scheduler %q places it, and only the default one is modelled", spec.SchedulerName), "")
 	}
 	if len(spec.ResourceClaims) > 0 {

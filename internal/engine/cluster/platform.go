@@ -16,6 +16,8 @@ type Platform struct{ OS, Arch, CapacityType string }
 const (
 	OnDemand = "on-demand"
 	Spot     = "spot"
+	// Committed is a kind of on-demand capacity that is paid for in advance. It has its own prices, and is no platform of its own.
+	Committed = "committed"
 )
 
 // OSLabels returns the node labels that give the operating system.
@@ -27,7 +29,7 @@ func ArchLabels() []string { return []string{corev1.LabelArchStable, "beta.kuber
 // CapacityTypeLabels returns the node labels with which Karpenter, the clouds, kOps and other node managers mark spot nodes.
 func CapacityTypeLabels() []string {
 	return []string{
-		"karpenter.sh/capacity-type", "eks.amazonaws.com/capacityType",
+		CapacityTypeLabel, "eks.amazonaws.com/capacityType",
 		"cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible", "cloud.google.com/gke-provisioning",
 		"kubernetes.azure.com/scalesetpriority", "kubernetes.azure.com/priority",
 		"node.kubernetes.io/lifecycle", "node-lifecycle", "lifecycle", "node-role.kubernetes.io/spot-worker",
@@ -44,6 +46,12 @@ func platformOf(labels map[string]string) Platform {
 		}
 	}
 	return platform
+}
+
+// isReserved reports whether a node's labels show a capacity reservation of Karpenter, EKS or GKE. AKS has no such label.
+func isReserved(labels map[string]string) bool {
+	return labels[CapacityTypeLabel] == "reserved" || labels["eks.amazonaws.com/capacityType"] == "CAPACITY_BLOCK" ||
+		labels["cloud.google.com/reservation-name"] != ""
 }
 
 // Common returns the fields in which two platforms agree.

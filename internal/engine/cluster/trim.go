@@ -27,6 +27,9 @@ func Trim(o *Objects) *Objects {
 		Pods:       mapSlice(o.Pods, trimPod),
 		Volumes:    mapSlice(o.Volumes, trimPersistentVolume),
 		HPAs:       mapSlice(o.HPAs, trimHPA),
+		NodePools: mapSlice(o.NodePools, func(p *NodePool) *NodePool {
+			return &NodePool{TypeMeta: p.TypeMeta, ObjectMeta: trimMeta(p.ObjectMeta), Spec: p.Spec}
+		}),
 		Controllers: mapSlice(o.Controllers, func(c *Controller) *Controller {
 			trimmed := *c
 			trimmed.ObjectMeta = trimMeta(c.ObjectMeta)
@@ -176,7 +179,7 @@ func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
 
 // trimContainer drops the environment, the arguments and the probes, which may hold secrets. In their place it puts one
 // variable and one JVM option, from which Build reads the same memory and start-up settings (Settings) and the same
-// heap bound (Heap).
+// heap bound (Heap). It keeps the few flags of Cluster Autoscaler that Build reads.
 func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
 	trimmed.Env = storedSettings(spec, &c)
@@ -189,6 +192,7 @@ func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
 		}
 		trimmed.Args = []string{option}
 	}
+	trimmed.Args = append(trimmed.Args, autoscalerFlags(&c)...)
 	return trimmed
 }
 

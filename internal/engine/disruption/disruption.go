@@ -64,6 +64,9 @@ func NodeBlockers(p *policy.Policy, node *cluster.Node) []cluster.Pin {
 	if selector, kept := p.Keeps(node); kept {
 		pins = append(pins, cluster.Pin{Rule: cluster.RulePolicy, Message: "the policy keeps the nodes that match " + selector})
 	}
+	if p.CapacityType(node) == cluster.Committed {
+		pins = append(pins, cluster.Pin{Rule: cluster.RuleCommitted, Message: "its capacity is paid for whether or not it runs"})
+	}
 	return pins
 }
 
@@ -80,7 +83,8 @@ func ZoneKeepers(c *cluster.Cluster, p *policy.Policy, drained []*cluster.Node) 
 	}
 	keeperOf := map[string]*cluster.Node{}
 	consider := func(node *cluster.Node) {
-		if node.Zone == "" || !hasMovablePods(node) {
+		// A new node is added only to a zone that has pods.
+		if node.Zone == "" || (!hasMovablePods(node) && node.Like == nil) {
 			return
 		}
 		if known := keeperOf[node.Zone]; known == nil || (takesAnyPod(node) && !takesAnyPod(known)) {

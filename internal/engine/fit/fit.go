@@ -18,7 +18,7 @@ import (
 // After returns where a cluster's pods are, and which of its nodes are gone, once a plan is carried out.
 func After(p *plan.Plan) whatif.Layout {
 	pods, result := p.Placement()
-	layout := whatif.Layout{Pods: pods}
+	layout := whatif.Layout{Pods: pods, NewNodes: p.NewNodes()}
 	for i, n := range result.Placement {
 		layout.Moves = append(layout.Moves, whatif.Move{Pod: placement.PodID(i), To: n})
 	}

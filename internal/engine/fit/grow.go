@@ -39,8 +39,9 @@ type scaleUp struct {
 // would not fit even then. Lacking is the number of replicas that do not fit without new nodes.
 // The receiver names the pod, and the cluster's pods and nodes to start from.
 func (q question) nodesToAdd(wanted, lacking int) (add []v1alpha1.NodeAddition, unmet int) {
-	s := &scaleUp{policy: q.policy, groups: nodeGroups(q.cluster, q.policy), poolSizes: map[string]int{}}
-	for i, node := range q.cluster.Nodes {
+	nodes := slices.Concat(q.cluster.Nodes, q.layout.NewNodes)
+	s := &scaleUp{policy: q.policy, groups: nodeGroups(nodes, q.policy), poolSizes: map[string]int{}}
+	for i, node := range nodes {
 		if !slices.Contains(q.layout.Gone, placement.NodeID(i)) {
 			s.poolSizes[q.policy.Pool(node)]++
 		}
@@ -74,14 +75,14 @@ func (q question) nodesToAdd(wanted, lacking int) (add []v1alpha1.NodeAddition, 
 
 // nodeGroups returns the groups that could grow. A node that may not be retired because of what it is, such as one of the
 // control plane, does not serve as the example for new ones.
-func nodeGroups(c *cluster.Cluster, p *policy.Policy) []*nodeGroup {
+func nodeGroups(nodes []*cluster.Node, p *policy.Policy) []*nodeGroup {
 	type key struct {
 		pool, instanceType, zone string
 		cores                    int64
 	}
 	var groups []*nodeGroup
 	seen := map[key]bool{}
-	for _, node := range c.Nodes {
+	for _, node := range nodes {
 		k := key{p.Pool(node), node.InstanceType, node.Zone, node.Capacity[cluster.CPU]}
 		special := slices.ContainsFunc(node.Pins, func(pin cluster.Pin) bool {
 			return pin.Rule != cluster.RuleDoNotEvict && pin.Rule != cluster.RuleLocalVolume

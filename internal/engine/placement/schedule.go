@@ -48,7 +48,7 @@ func (c *cycle) findFinalists() {
 	c.finalists = c.finalists[:0]
 	exactRank := func(i int) nodeRank { return rankOf(c.totals[i]+c.resourceScore(c.feasible[i]), c.feasible[i]) }
 	nodePeers, zonePeers, ok := c.spreadScorer.split(len(c.nodes))
-	if !ok {
+	if !ok || c.pod.Constraints.MostAllocated { // The bounds below hold only for least-allocated scoring.
 		for i := range c.feasible {
 			c.finalists = append(c.finalists, exactRank(i))
 		}

@@ -28,7 +28,7 @@ func plugins() [7]plugin {
 		{"InterPodAffinity", 2, (*cycle).scorePodAffinity, 0},
 		{"ImageLocality", 1, (*cycle).scoreImages, 0},
 		{"PodTopologySpread", spreadWeight, (*cycle).scoreSpread, 0},
-		{"NodeResourcesFit", 1, (*cycle).scoreLeastAllocated, 0},
+		{"NodeResourcesFit", 1, (*cycle).scoreAllocation, 0},
 		{"NodeResourcesBalancedAllocation", 1, (*cycle).scoreBalance, 0},
 	}
 }
@@ -156,12 +156,30 @@ func (c *cycle) scaleToHighest() {
 	}
 }
 
-// scoreLeastAllocated favours the nodes that would have the largest share of CPU and memory left.
-func (c *cycle) scoreLeastAllocated() bool {
+// scoreAllocation favours the emptiest nodes, or the fullest if the pod's scheduler is set up for that.
+func (c *cycle) scoreAllocation() bool {
 	for i, n := range c.feasible {
-		c.scores[i] = c.requested[n].leastAllocatedScore(&c.pod.Shape.Scored)
+		c.scores[i] = c.allocationScore(&c.requested[n])
 	}
 	return true
+}
+
+func (c *cycle) allocationScore(n *nodeRequested) int64 {
+	if c.pod.Constraints.MostAllocated {
+		return n.mostAllocatedScore(&c.pod.Shape.Scored)
+	}
+	return n.leastAllocatedScore(&c.pod.Shape.Scored)
+}
+
+// mostAllocatedScore is the percentage that would be requested with more requests, as a mean over the resources that the node has.
+func (n *nodeRequested) mostAllocatedScore(requests *cluster.Amounts) (sum int64) {
+	for r := range cluster.Resources {
+		sum += min(n.scoredRequests[r]+requests[r], n.advertised[r]) * maxScore / max(1, n.advertised[r])
+	}
+	if n.hasCPUAndMemory() {
+		return sum / 2
+	}
+	return sum
 }
 
 // leastAllocatedScore is the percentage that would be left with more requests, as a mean over the resources that the node has.

@@ -25,7 +25,10 @@ type scoreBounds struct {
 
 // podSize is all that a bound depends on in a pod. load is the pod's expected use, and is zero unless Caps.Load makes the
 // model check that.
-type podSize struct{ requests, scoredRequests, load cluster.Amounts }
+type podSize struct {
+	requests, scoredRequests, load cluster.Amounts
+	mostAllocated                  bool
+}
 
 // nodeRoom is all that a bound depends on in a node. It is derived from nodeRequested.
 type nodeRoom struct {
@@ -73,7 +76,7 @@ func (m *Model) updateRoom(id NodeID) {
 
 // keepWithRoom keeps, in place, the nodes that have room for the pod. It fills in their score bounds.
 func (c *cycle) keepWithRoom(nodes []NodeID) []NodeID {
-	size := podSize{requests: c.pod.Shape.Requests, scoredRequests: c.pod.Shape.Scored}
+	size := podSize{requests: c.pod.Shape.Requests, scoredRequests: c.pod.Shape.Scored, mostAllocated: c.pod.Constraints.MostAllocated}
 	if c.Caps.Load {
 		size.load = c.pod.Load
 	}
@@ -121,7 +124,7 @@ func (b *scoreBounds) fill(nodes []NodeID, rooms []nodeRoom, imbalanceCost float
 // resourceScore returns hasRoom plus the exact resource score of a node that has room, and stores that as its bound.
 func (c *cycle) resourceScore(n NodeID) int64 {
 	requested := &c.requested[n]
-	score := hasRoom + requested.leastAllocatedScore(&c.pod.Shape.Scored)
+	score := hasRoom + c.allocationScore(requested)
 	if c.scoresBalance() {
 		score += requested.balanceScore(c.pod.Shape.Requests, c.cluster.Minor)
 	}

@@ -6,11 +6,11 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/placement"
 )
 
-// changes returns what the plan would change in the cluster, as it stands: sizes, HPA targets, retired nodes and moved
+// changes returns what the plan would change in the cluster, as it stands: sizes, HPA targets, retired and new nodes, moved
 // pods, and any new pools or kubelet settings. It resizes only the workloads in the namespace and selector that the user
 // chose.
 func (p *Plan) changes() *change.Set {
-	set := &change.Set{Layout: p.adoptedLayout()}
+	set := &change.Set{Layout: p.adoptedLayout(), AddedNodes: p.boughtNodes(), Requirements: p.newRequirements()}
 	for _, w := range p.sizes.Workloads {
 		if !p.policy.InScope(w.Workload) {
 			continue
@@ -26,8 +26,11 @@ func (p *Plan) changes() *change.Set {
 			set.SetTarget(w.Workload, target, w.HPAPercents[i])
 		}
 	}
+	replaced := p.replacedNodes()
 	for i, node := range p.cluster.Nodes {
-		if p.nodes.Nodes[i].Retired() {
+		if replaced[node] {
+			set.ReplaceNode(node)
+		} else if p.nodes.Nodes[i].Retired() {
 			set.RemoveNode(node)
 		}
 	}
@@ -42,8 +45,8 @@ func (p *Plan) changes() *change.Set {
 // destination returns the node that the plan moves one of p.pods to. It returns nil for a pod that stays, or gets no node.
 func (p *Plan) destination(pod int) *cluster.Node {
 	n := p.nodes.Placement[pod]
-	if n == placement.Nowhere || p.cluster.Nodes[n] == p.pods[pod].Node {
+	if n == placement.Nowhere || (p.pods[pod].Node != nil && p.pods[pod].Node.Index == int(n)) {
 		return nil
 	}
-	return p.cluster.Nodes[n]
+	return p.plannedCluster.Nodes[n]
 }

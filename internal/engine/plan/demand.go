@@ -20,6 +20,8 @@ type demand struct {
 	overTime []retirement.Demand
 	// unseen groups the runs of the CronJobs that have no history by when they start.
 	unseen [][]placement.PodID
+	// atPeaks lists the pods of overTime that run when the most is requested.
+	atPeaks []placement.PodID
 	// pins has, by node index, a reason to keep each dedicated node that pods with unknown needs may have used. A dedicated
 	// node is one with a GPU or a taint.
 	pins map[int]cluster.Pin

@@ -31,6 +31,10 @@ func (p *Plan) writeDocument(packedOnly *retirement.Result) error {
 	if err != nil {
 		return err
 	}
+	doc.Blockers, err = p.blockers()
+	if err != nil {
+		return err
+	}
 	p.complete(doc, replayed, packedOnly)
 	p.Document = doc
 	if p.policy.Pools.AdoptSplit || p.policy.Pools.AdoptKubelets {
@@ -63,19 +67,27 @@ func (p *Plan) complete(doc *v1alpha1.Plan, replayed replayResult, packedOnly *r
 	doc.Before = p.footprint(p.cluster, before, func(int) bool { return true })
 	doc.After = p.footprint(p.plannedCluster, after, func(n int) bool { return !p.nodes.Nodes[n].Retired() })
 	doc.Saving = p.saving(packedOnly)
+	doc.Bill = p.bill()
+	if doc.Bill != nil {
+		doc.Before.MonthlyCost = doc.Bill.Today.MonthlyCost
+		doc.After.MonthlyCost = doc.Bill.Planned.MonthlyCost
+	}
 	doc.Replay = replayed.summary
 	doc.Nodes = p.nodePlans(after, replayed.peaks)
+	doc.NewNodes = p.newNodePlans(after, replayed.peaks)
+	doc.TypeChanges = p.typeChanges()
 	doc.Moves = p.moves()
 	doc.Unplaced = p.unplaced()
 	doc.Shortfalls = p.nodes.Shortfalls
-	doc.Blockers = p.blockers()
 	doc.Leaks = p.leaks
 	if r := p.Rehearsal; r != nil {
 		doc.Rehearsal = &v1alpha1.PlanRehearsal{
 			Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals, Repairs: p.repairs,
 		}
 	}
-	doc.Warnings = p.warnings(doc)
+	options, typeWarnings := p.adviseOnTypes()
+	doc.Options = options
+	doc.Warnings = append(p.warnings(doc), typeWarnings...)
 }
 
 // workloadPlans lists the workloads in the policy's scope, which is the namespace and selector that the user chose.
@@ -142,9 +154,16 @@ func (t *nodeTotal) add(size cluster.Size) {
 	t.Limits = t.Limits.Plus(size.Limits)
 }
 
+// describe returns the totals of a node for a document. Peak is the node's highest use as a share of its allocatable.
+func (t *nodeTotal) describe(node *cluster.Node, peak v1alpha1.Ratios) *v1alpha1.NodeAfter {
+	return &v1alpha1.NodeAfter{
+		Pods: t.pods, Requests: t.Requests.Total(), Limits: t.Limits.Total(), Commitment: t.Requests.Over(node.Allocatable), Peak: peak,
+	}
+}
+
 // totals sums the pods by node, today and after the plan.
 func (p *Plan) totals() (before, after []nodeTotal) {
-	before, after = make([]nodeTotal, len(p.cluster.Nodes)), make([]nodeTotal, len(p.cluster.Nodes))
+	before, after = make([]nodeTotal, len(p.plannedCluster.Nodes)), make([]nodeTotal, len(p.plannedCluster.Nodes))
 	for i, pod := range p.pods {
 		if pod.Node != nil && !pod.Extra {
 			before[pod.Node.Index].add(pod.Pod.Shape.Size)
@@ -191,20 +210,25 @@ func (p *Plan) footprint(c *cluster.Cluster, totals []nodeTotal, includes func(n
 // share of allocatable. Both are indexed like the nodes.
 func (p *Plan) nodePlans(after []nodeTotal, peaks []v1alpha1.Ratios) []v1alpha1.NodePlan {
 	plans := make([]v1alpha1.NodePlan, len(p.cluster.Nodes))
+	replaced := p.replacedNodes()
 	for i, node := range p.cluster.Nodes {
 		verdict := p.nodes.Nodes[i]
 		plans[i] = v1alpha1.NodePlan{
 			Name: node.Name, Action: v1alpha1.ActionRetire,
 			Cause: verdict.Cause, Reason: verdict.Reason, Emptied: verdict.Emptied, Held: verdict.Held,
 			Pool: p.policy.Pool(node), Zone: node.Zone, InstanceType: node.InstanceType,
-			MonthlyCost: policy.Cents(p.policy.NodeCost(node)),
+			MonthlyCost: policy.Cents(p.policy.NodeCost(node)), Autoscaler: p.cluster.AutoscalerOf(node), Replaced: replaced[node],
+		}
+		if capacityType := p.policy.CapacityType(node); capacityType != cluster.OnDemand {
+			plans[i].CapacityType = capacityType
+		}
+		if plans[i].LeftToAutoscaler() { // Nobody drains or cordons its spares.
+			plans[i].Emptied = false
+			plans[i].Held = false
 		}
 		if !verdict.Retired() {
 			plans[i].Action = v1alpha1.ActionKeep
-			plans[i].After = &v1alpha1.NodeAfter{
-				Pods: after[i].pods, Requests: after[i].Requests.Total(), Limits: after[i].Limits.Total(),
-				Commitment: after[i].Requests.Over(p.plannedCluster.Nodes[i].Allocatable), Peak: peaks[i],
-			}
+			plans[i].After = after[i].describe(p.plannedCluster.Nodes[i], peaks[i])
 		}
 	}
 	return plans

@@ -184,8 +184,8 @@ func (p *Plan) podOutcome(pod *cluster.Pod, to placement.NodeID) string {
 	switch {
 	case to == placement.Nowhere:
 		return "ends with the node"
-	case p.cluster.Nodes[to] != pod.Node:
-		return "moves to " + p.cluster.Nodes[to].Name
+	case int(to) != pod.Node.Index:
+		return "moves to " + p.plannedCluster.Nodes[to].Name
 	}
 	// A pin is a reason not to evict a pod. The node's verdict lists those that keep it from being retired.
 	for _, pin := range pod.Pins {

@@ -19,6 +19,7 @@ const heldOutParts = 4
 // the second plan, and does not correct the plan for any harm that this shows.
 type forecast struct {
 	inputs
+	types *typeChoice
 	// fittedSteps is the number of sampling intervals that the second plan is made from.
 	fittedSteps int
 	// fittedUsage is that part of the history, and sizes is what sizing makes of it. Both are nil once chooseNodes has run.
@@ -30,11 +31,12 @@ type forecast struct {
 }
 
 // newForecast splits the history, and chooses the second plan's sizes.
-func newForecast(in inputs) (*forecast, error) {
+// Types is the real plan's choice of instance types, or nil.
+func newForecast(in inputs, types *typeChoice) (*forecast, error) {
 	u := in.usage
 	steps := u.Grid.Steps - u.From
 	heldOutSteps := steps / heldOutParts
-	f := &forecast{inputs: in, fittedSteps: steps - heldOutSteps}
+	f := &forecast{inputs: in, types: types, fittedSteps: steps - heldOutSteps}
 	f.result.Fitted = v1alpha1.Duration(u.Grid.Span(f.fittedSteps))
 	f.result.Replayed = v1alpha1.Duration(u.Grid.Span(heldOutSteps))
 	if least := in.policy.Sizing.MinHistory; f.result.Fitted < least || f.result.Replayed == 0 {
@@ -48,7 +50,7 @@ func newForecast(in inputs) (*forecast, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.sizes, err = sizing.Choose(in.cluster, f.fittedUsage, in.policy)
+	f.sizes, err = sizing.ChooseFor(in.cluster, f.fittedUsage, in.policy, types.nodeSizes())
 	return f, err
 }
 
@@ -57,7 +59,7 @@ func (f *forecast) chooseNodes() {
 	if f.sizes == nil {
 		return
 	}
-	second := &Plan{inputs: f.inputs, sizes: f.sizes}
+	second := &Plan{inputs: f.inputs, sizes: f.sizes, types: f.types}
 	second.usage = f.fittedUsage
 	search := second.settleSizes()
 	second.chooseNodes(search)

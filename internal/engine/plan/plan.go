@@ -1,9 +1,10 @@
-// Package plan makes a plan: new requests and limits for workloads, and the nodes to retire. It rehearses the plan, which
+// Package plan makes a plan: new requests and limits for workloads, and the nodes to retire and to add. It rehearses the plan, which
 // means that it simulates the usage history on the planned cluster. It repairs the plan if that shows incidents, such as
 // OOM kills or evictions, that today's cluster does not have. It also explains the plan.
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -39,6 +40,12 @@ type Plan struct {
 	plannedCluster *cluster.Cluster
 	// arrangements caches the result of each choice of proposals that has been tried with the current sizes.
 	arrangements map[proposalChoice]*arrangement
+
+	// types is nil unless the plan changes instance types. Then plannedCluster has the nodes that were offered to the
+	// search after today's, pods ends with their DaemonSet pods, and a new node that is "retired" is not bought.
+	types *typeChoice
+	// withTodaysTypes is the plan that this one would be without a change of types. It is nil if there is no such change.
+	withTodaysTypes *Plan
 
 	// leaks lists the workloads in which a memory leak would harm a neighbour, and those whose limits were lowered to
 	// prevent that. repairs lists the corrections that were made after rehearsals.
@@ -76,9 +83,10 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, options Options)
 	var background sync.WaitGroup
 	defer background.Wait()
 	var heldOut *forecast
-	if options.Forecast {
+	// With a catalog, the forecast has to wait for the choice of instance types.
+	if options.Forecast && len(p.Catalog) == 0 {
 		var err error
-		heldOut, err = newForecast(in)
+		heldOut, err = newForecast(in, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -97,24 +105,38 @@ func Make(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, options Options)
 		background.Go(func() { packedOnly = today.run() })
 	}
 	plan.chooseNodes(search)
+	retyped, err := plan.withOtherTypes()
+	if err != nil {
+		return nil, err
+	}
 	background.Wait()
 
-	if options.Rehearse {
-		if err := plan.rehearseAndRepair(); err != nil {
+	plan, err = cheaperOf(plan, retyped, options.Rehearse)
+	if err != nil {
+		return nil, err
+	}
+	if options.Forecast && heldOut == nil {
+		heldOut, err = newForecast(in, plan.types)
+		if err != nil {
 			return nil, err
 		}
+		background.Go(heldOut.chooseNodes)
 	}
 	if packedOnly == nil || plan.withdrawn != "" {
-		packedOnly = plan.nodes
+		packedOnly = cmp.Or(plan.withTodaysTypes, plan).nodes
 	}
 	if err := plan.writeDocument(packedOnly); err != nil {
 		return nil, err
 	}
+	background.Wait()
 	if options.Forecast {
 		plan.Document.Forecast, err = heldOut.play()
 	}
 	return plan, err
 }
+
+// NewNodes returns the nodes that follow the cluster's own in the Placement. Those that it retires are not bought.
+func (p *Plan) NewNodes() []*cluster.Node { return p.plannedCluster.Nodes[len(p.cluster.Nodes):] }
 
 // Placement returns the pods at their planned sizes, and where the plan leaves them.
 func (p *Plan) Placement() ([]placement.Pod, *retirement.Result) { return p.pods, p.nodes }
@@ -131,6 +153,7 @@ func (p *Plan) settleSizes() *retirement.Search {
 		search := p.searchInput().newSearch(p.cluster, p.pods)
 		withoutRoom := search.Settle()
 		if len(withoutRoom) == 0 {
+			p.demand.atPeaks = search.RunningAtPeaks()
 			return search
 		}
 		for _, w := range withoutRoom {
@@ -142,8 +165,12 @@ func (p *Plan) settleSizes() *retirement.Search {
 // chooseNodes runs a search for the nodes to retire, and adopts the proposals that fit.
 // Then it sets the memory limits that depend on which pods share a node.
 func (p *Plan) chooseNodes(search *retirement.Search) {
-	nodes := search.Run(p.info.Incomplete)
-	noProposals := &arrangement{layout: pools.NewLayout(false), cluster: p.cluster, nodes: nodes}
+	noProposals := &arrangement{layout: pools.NewLayout(false), cluster: p.cluster}
+	if p.types != nil && p.withdrawn == "" {
+		noProposals.cluster, p.pods, noProposals.nodes = p.searchWithNewNodes()
+	} else {
+		noProposals.nodes = search.Run(p.info.Incomplete)
+	}
 	p.arrangements = map[proposalChoice]*arrangement{{}: noProposals}
 	p.adoptProposals()
 	p.confineLeaks()
@@ -151,7 +178,7 @@ func (p *Plan) chooseNodes(search *retirement.Search) {
 
 // podsByNode returns the pods that the plan leaves on each node.
 func (p *Plan) podsByNode() [][]placement.PodID {
-	podsOn := make([][]placement.PodID, len(p.cluster.Nodes))
+	podsOn := make([][]placement.PodID, len(p.plannedCluster.Nodes))
 	for id, n := range p.nodes.Placement {
 		if n != placement.Nowhere {
 			podsOn[n] = append(podsOn[n], placement.PodID(id))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -36,9 +37,12 @@ type arrangement struct {
 }
 
 // Propose adds the proposals and the guardrails to the document. Each proposal that changes a node costs another search.
+// Proposals are for today's nodes, so they are an alternative to a change of instance types.
 func (p *Plan) Propose() {
-	p.Document.Proposals = p.proposals()
-	p.Document.Guardrails, p.Document.Paces = guardrail.Propose(p.poolsInput(), p.nodes.Placement)
+	p.Document.Proposals = cmp.Or(p.withTodaysTypes, p).proposals()
+	in := p.poolsInput()
+	in.Cluster = p.cluster.WithNodes(p.NewNodes())
+	p.Document.Guardrails, p.Document.Paces = guardrail.Propose(in, p.nodes.Placement)
 }
 
 func (p *Plan) poolsInput() *pools.Input {
@@ -183,12 +187,12 @@ func (p *Plan) price(with, without proposalChoice) v1alpha1.Proposal {
 	keptWith, keptWithout := keptNodes(p.cluster, applied.nodes), keptNodes(p.cluster, omitted.nodes)
 	proposal.Cost = &v1alpha1.Share{
 		Nodes:   len(keptWith) - len(keptWithout),
-		Monthly: policy.Cents(p.monthlyCost(keptWith) - p.monthlyCost(keptWithout)),
+		Monthly: policy.Cents(p.costOf(keptWith) - p.costOf(keptWithout)),
 	}
 	return proposal
 }
 
-func (p *Plan) monthlyCost(nodes []*cluster.Node) (monthly float64) {
+func (p *Plan) costOf(nodes []*cluster.Node) (monthly float64) {
 	for _, node := range nodes {
 		monthly += p.policy.NodeCost(node)
 	}

@@ -179,7 +179,7 @@ func (r *repairer) withdrawNeighbours(incidents []verdict.Incident) (changed boo
 	podsOn := r.podsByNode()
 	for _, incident := range incidents {
 		var neighbours []*cluster.Workload
-		if node := r.cluster.Node(incident.Node); node != nil {
+		if node := r.plannedCluster.Node(incident.Node); node != nil {
 			for _, id := range podsOn[node.Index] {
 				neighbours = append(neighbours, r.pods[id].Workload)
 			}
@@ -215,21 +215,29 @@ func (r *repairer) keepNodes(onFullNodes, withoutRoom []verdict.Incident) bool {
 	pods := r.podsWithLayout(r.arrangements[r.adopted].layout)
 	search := retirement.New(r.plannedCluster, r.policy, pods)
 	reasons := map[placement.NodeID]string{}
+	// It is no use to keep a node that an autoscaler decides on.
+	unavailable := func(n placement.NodeID) bool {
+		return reasons[n] != "" || r.cluster.AutoscalerOf(r.plannedCluster.Nodes[n]) != ""
+	}
 	keep := func(n placement.NodeID, incident verdict.Incident) {
-		if n != placement.Nowhere && reasons[n] == "" {
+		if n != placement.Nowhere && !unavailable(n) {
 			reasons[n] = "without it, in the rehearsal " + describe(incident)
-			r.record(v1alpha1.RepairKeepNode, r.cluster.Nodes[n].Ref(), incident)
+			r.record(v1alpha1.RepairKeepNode, r.plannedCluster.Nodes[n].Ref(), incident)
 		}
 	}
-	podsOn, relieved := r.podsByNode(), map[string]bool{}
+	podsOn, relieved, replaced := r.podsByNode(), map[string]bool{}, r.replacedNodes()
 	for _, incident := range onFullNodes {
 		if relieved[incident.Node] {
 			continue
 		}
 		relieved[incident.Node] = true
 		source := placement.Nowhere
-		if node := r.cluster.Node(incident.Node); node != nil {
+		if node := r.plannedCluster.Node(incident.Node); node != nil {
 			source = r.largestSource(podsOn[node.Index], incident.Resource)
+		}
+		// A replaced node is dearer than one more of the new type.
+		if source != placement.Nowhere && replaced[r.plannedCluster.Nodes[source]] {
+			source = placement.Nowhere
 		}
 		if source == placement.Nowhere {
 			withoutRoom = append(withoutRoom, incident)
@@ -237,7 +245,7 @@ func (r *repairer) keepNodes(onFullNodes, withoutRoom []verdict.Incident) bool {
 		keep(source, incident)
 	}
 	r.keepRoom(withoutRoom, pods, func(victim placement.PodID, incident verdict.Incident) placement.NodeID {
-		n := search.SpareFor(victim, r.nodes, func(n placement.NodeID) bool { return reasons[n] != "" })
+		n := search.SpareFor(victim, r.nodes, unavailable)
 		keep(n, incident)
 		return n
 	})
@@ -274,7 +282,7 @@ func (r *repairer) keepRoom(
 				break
 			}
 			kept++
-			added = added.Plus(r.cluster.Nodes[n].Allocatable)
+			added = added.Plus(r.plannedCluster.Nodes[n].Allocatable)
 		}
 	}
 }

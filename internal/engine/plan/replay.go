@@ -32,13 +32,17 @@ type nodeReplay struct {
 
 // replay adds up the history on the planned placement.
 func (p *Plan) replay() (replayResult, error) {
-	nodes := make([]nodeReplay, len(p.cluster.Nodes))
+	nodes := make([]nodeReplay, len(p.plannedCluster.Nodes))
 	if p.usage == nil {
 		return p.summariseReplay(nodes), nil
 	}
 	nodeOf := slices.Repeat([]placement.NodeID{placement.Nowhere}, len(p.cluster.Pods))
 	for i, pod := range p.pods {
-		if n := p.nodes.Placement[i]; n != placement.Nowhere && !pod.Terminating {
+		switch n := p.nodes.Placement[i]; {
+		case n == placement.Nowhere || pod.Terminating:
+		case pod.Node != nil && pod.Node.Like != nil: // A new node's DaemonSet pod has no history.
+			nodes[n].unmeasured = nodes[n].unmeasured.Plus(pod.Shape.Requests)
+		default:
 			unmeasured, _ := p.usage.Unmeasured(pod.Pod, pod.Shape)
 			nodes[n].unmeasured = nodes[n].unmeasured.Plus(unmeasured)
 			nodeOf[pod.Index] = n

@@ -301,7 +301,8 @@ func TestSaving(t *testing.T) {
 	b.Policy.Prices.InstanceTypes = map[string]float64{"m8": 1}
 	got := makePlan(t, b)
 	want := v1alpha1.Saving{
-		Share: v1alpha1.Share{Nodes: 4, Monthly: 2920}, Prices: v1alpha1.PriceBasis{Currency: "USD"},
+		Share:       v1alpha1.Share{Nodes: 4, Monthly: 2920},
+		Prices:      v1alpha1.PriceBasis{Currency: "USD", Sources: []v1alpha1.PricedNodes{{Source: "policy", CapacityType: "on-demand", Nodes: 6}}},
 		FromPacking: v1alpha1.Share{Nodes: 2, Monthly: 1460}, FromSizes: v1alpha1.Share{Nodes: 2, Monthly: 1460},
 		ByInstanceType: []v1alpha1.InstanceTypeSaving{{InstanceType: "m8", Share: v1alpha1.Share{Nodes: 4, Monthly: 2920}}},
 	}

@@ -1,77 +1,97 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
-	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/retirement"
 )
 
-// saving sums the number and the monthly cost of the nodes that the plan retires. PackedOnly is the result of a search with
-// today's sizes. What that saves is due to packing, and the rest is due to the new sizes.
+// bill returns the nodes and their cost over time, or nil unless the plan has been rehearsed under an autoscaler.
+func (p *Plan) bill() *v1alpha1.Bill {
+	if p.Rehearsal == nil {
+		return nil
+	}
+	return p.Rehearsal.Bill
+}
+
+// saving returns what the bill falls by, and why. PackedOnly is the result of a search with today's sizes and instance types.
+// What that saves is due to packing, except on the nodes that a simulated autoscaler packs anyway.
 func (p *Plan) saving(packedOnly *retirement.Result) v1alpha1.Saving {
 	saving := v1alpha1.Saving{Prices: p.policy.PriceBasis(p.cluster)}
-	byType := map[string]v1alpha1.Share{}
-	for i, node := range p.cluster.Nodes {
-		add := func(s v1alpha1.Share) v1alpha1.Share {
-			return v1alpha1.Share{Nodes: s.Nodes + 1, Monthly: s.Monthly + p.policy.NodeCost(node)}
-		}
-		if p.nodes.Nodes[i].Retired() {
-			saving.Share = add(saving.Share)
-			byType[typeOf(node)] = add(byType[typeOf(node)])
-		}
-		if packedOnly.Nodes[i].Retired() {
-			saving.FromPacking = add(saving.FromPacking)
-		}
-	}
-	saving.Monthly = policy.Cents(saving.Monthly)
-	saving.FromPacking.Monthly = policy.Cents(saving.FromPacking.Monthly)
-	saving.FromSizes = v1alpha1.Share{
-		Nodes:   saving.Nodes - saving.FromPacking.Nodes,
-		Monthly: policy.Cents(saving.Monthly - saving.FromPacking.Monthly),
-	}
+	var byType map[string]v1alpha1.Share
+	saving.Share, byType = p.savingByType()
 	for _, name := range slices.Sorted(maps.Keys(byType)) {
-		share := v1alpha1.Share{Nodes: byType[name].Nodes, Monthly: policy.Cents(byType[name].Monthly)}
-		saving.ByInstanceType = append(saving.ByInstanceType, v1alpha1.InstanceTypeSaving{InstanceType: name, Share: share})
+		if share := byType[name]; share != (v1alpha1.Share{}) {
+			saving.ByInstanceType = append(saving.ByInstanceType, v1alpha1.InstanceTypeSaving{InstanceType: name, Share: share})
+		}
 	}
+	for i, node := range p.cluster.Nodes {
+		if packedOnly.Nodes[i].Retired() && (p.bill() == nil || p.cluster.AutoscalerOf(node) == "") {
+			saving.FromPacking = sum(saving.FromPacking, 1, p.policy.NodeCost(node))
+		}
+	}
+	saving.FromPacking.Monthly = policy.Cents(saving.FromPacking.Monthly)
+	withTodaysTypes := saving.Share
+	if p.withTodaysTypes != nil {
+		withTodaysTypes, _ = p.withTodaysTypes.savingByType()
+	}
+	saving.FromInstanceTypes = difference(saving.Share, withTodaysTypes)
+	saving.FromSizes = difference(withTodaysTypes, saving.FromPacking)
 	return saving
 }
 
-// typeOf returns a node's instance type, or its size if it has none.
-func typeOf(node *cluster.Node) string {
-	return cmp.Or(node.InstanceType, fmt.Sprintf("%s CPU, %s",
-		cluster.CPU.Format(float64(node.Capacity[cluster.CPU])), cluster.Memory.Format(float64(node.Capacity[cluster.Memory]))))
-}
-
-// blockers lists each thing that keeps nodes from being retired, with those nodes. The one that keeps the most comes first.
-// Each such thing is a cluster.Pin, for example a pod with no controller.
-func (p *Plan) blockers() []v1alpha1.Blocker {
-	var blockers []v1alpha1.Blocker
-	index := map[cluster.Pin]int{}
-	for n, node := range p.cluster.Nodes {
-		pins := p.nodes.Nodes[n].Pins
-		for _, pin := range pins {
-			i, known := index[pin]
-			if !known {
-				i = len(blockers)
-				index[pin] = i
-				blockers = append(blockers, v1alpha1.Blocker{Rule: pin.Rule, Object: pin.Object, Message: pin.Message, Fix: pin.Fix})
-			}
-			b := &blockers[i]
-			b.Nodes = append(b.Nodes, node.Name)
-			b.MonthlyCost = policy.Cents(b.MonthlyCost + p.policy.NodeCost(node))
-			if len(pins) == 1 {
-				b.Alone++
-			}
+// savingByType returns the saving in all, and for each instance type.
+func (p *Plan) savingByType() (total v1alpha1.Share, byType map[string]v1alpha1.Share) {
+	if bill := p.bill(); bill != nil {
+		return savingOverTime(bill)
+	}
+	byType = map[string]v1alpha1.Share{}
+	for i, node := range p.cluster.Nodes {
+		if p.nodes.Nodes[i].Retired() {
+			total = sum(total, 1, p.policy.NodeCost(node))
+			byType[node.TypeName()] = sum(byType[node.TypeName()], 1, p.policy.NodeCost(node))
 		}
 	}
-	slices.SortStableFunc(blockers, func(a, b v1alpha1.Blocker) int {
-		return cmp.Or(cmp.Compare(len(b.Nodes), len(a.Nodes)), cmp.Compare(b.Alone, a.Alone), cluster.CompareRefs(a.Object, b.Object))
-	})
-	return blockers
+	for _, node := range p.boughtNodes() {
+		total.Monthly -= p.policy.NodeCost(node)
+		byType[node.TypeName()] = sum(byType[node.TypeName()], -1, -p.policy.NodeCost(node))
+	}
+	total.Monthly = policy.Cents(total.Monthly)
+	for name, share := range byType {
+		byType[name] = v1alpha1.Share{Nodes: share.Nodes, Monthly: policy.Cents(share.Monthly)}
+	}
+	return total, byType
+}
+
+// savingOverTime returns the fall in a bill's means, in all and for each instance type.
+func savingOverTime(bill *v1alpha1.Bill) (total v1alpha1.Share, byType map[string]v1alpha1.Share) {
+	rounded := func(nodes, monthly float64) v1alpha1.Share {
+		return v1alpha1.Share{Nodes: int(math.Round(nodes)), Monthly: policy.Cents(monthly)}
+	}
+	nodes, monthly := map[string]float64{}, map[string]float64{}
+	for _, kind := range bill.Today.Kinds {
+		nodes[kind.InstanceType] += kind.MeanNodes
+		monthly[kind.InstanceType] += kind.MonthlyCost
+	}
+	for _, kind := range bill.Planned.Kinds {
+		nodes[kind.InstanceType] -= kind.MeanNodes
+		monthly[kind.InstanceType] -= kind.MonthlyCost
+	}
+	byType = map[string]v1alpha1.Share{}
+	for name := range nodes {
+		byType[name] = rounded(nodes[name], monthly[name])
+	}
+	return rounded(bill.Today.MeanNodes-bill.Planned.MeanNodes, bill.Today.MonthlyCost-bill.Planned.MonthlyCost), byType
+}
+
+func sum(s v1alpha1.Share, nodes int, monthly float64) v1alpha1.Share {
+	return v1alpha1.Share{Nodes: s.Nodes + nodes, Monthly: s.Monthly + monthly}
+}
+
+func difference(a, b v1alpha1.Share) v1alpha1.Share {
+	return v1alpha1.Share{Nodes: a.Nodes - b.Nodes, Monthly: policy.Cents(a.Monthly - b.Monthly)}
 }

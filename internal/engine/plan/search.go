@@ -46,7 +46,13 @@ func (in searchInput) run() *retirement.Result {
 func (in searchInput) newSearch(c *cluster.Cluster, pods []placement.Pod) *retirement.Search {
 	search := retirement.New(c, in.policy, pods)
 	search.Bounds = in.headroomBounds()
-	search.Pins = in.demand.pins
+	search.Pins = map[int][]cluster.Pin{}
+	for i, node := range in.cluster.Nodes {
+		search.Pins[i] = slices.Clone(in.cluster.AutoscalerPins(node))
+		if pin, pinned := in.demand.pins[i]; pinned {
+			search.Pins[i] = append(search.Pins[i], pin)
+		}
+	}
 	search.KeepAll = in.keepAll
 	search.SetDemand(in.demand.overTime, in.demand.unseen)
 	return search

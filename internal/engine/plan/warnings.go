@@ -58,7 +58,7 @@ func (p *Plan) warnings(doc *v1alpha1.Plan) []string {
 	if p.policy.Nodes.Survive == v1alpha1.SurviveZone && slices.ContainsFunc(p.cluster.Nodes, lacksZone) {
 		warn("The policy asks to survive a zone loss, but some nodes have no zone label. Only their own loss was checked.")
 	}
-	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings(), p.dormantWarnings(doc))
+	return slices.Concat(warnings, p.quotaWarnings(), p.daemonWarnings(), p.platformWarnings(), p.dormantWarnings(doc), p.autoscalerWarnings())
 }
 
 // quotaWarnings names the quotas that keep workloads from getting what they need.
@@ -141,4 +141,31 @@ func (p *Plan) dormantWarnings(doc *v1alpha1.Plan) []string {
 		names = append(names[:maxNamed], fmt.Sprintf("and %d more", len(names)-maxNamed))
 	}
 	return []string{"These have no pods now or in the history, so the plan keeps no room for them: " + strings.Join(names, ", ") + "."}
+}
+
+// autoscalerWarnings says where the saving under a node autoscaler rests on less than its settings and the whole history.
+func (p *Plan) autoscalerWarnings() (warnings []string) {
+	const largeError = 0.15
+	name, bill := p.info.Autoscaler, p.bill()
+	if name != "" && bill == nil && len(p.cluster.Nodes) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The saving is for the pods of this moment, packed as tightly as they fit. "+
+			"What %s would really save takes a usage history and a rehearsal.", name))
+	}
+	if i := slices.IndexFunc(p.cluster.Nodes, func(n *cluster.Node) bool { return n.FromKarpenter() && n.NodePool == nil }); i >= 0 {
+		warnings = append(warnings, fmt.Sprintf("The settings of Karpenter's pool %s were not read, so its defaults are assumed. "+
+			"Other settings can stop the saving, so add nodepools.karpenter.sh to the input.", p.policy.Group(p.cluster.Nodes[i])))
+	}
+	if bill == nil {
+		return warnings
+	}
+	if name == cluster.Karpenter && slices.ContainsFunc(p.cluster.Nodes, func(n *cluster.Node) bool {
+		return p.cluster.AutoscalerOf(n) == cluster.ClusterAutoscaler
+	}) {
+		warnings = append(warnings, "Only Karpenter is simulated. The nodes of Cluster Autoscaler stay as they are, and add nothing to the saving.")
+	}
+	if bill.Actual != nil && bill.Actual.ModelError > largeError {
+		warnings = append(warnings, fmt.Sprintf("The simulated nodes of today are %.0f%% away from those that really ran, so the saving is rough.",
+			100*bill.Actual.ModelError))
+	}
+	return warnings
 }

@@ -28,6 +28,10 @@ type Policy struct {
 	// ruleSelectors and keptNodes hold the parsed selectors of Workloads and of Nodes.Keep, in the same order.
 	ruleSelectors []labels.Selector
 	keptNodes     []labels.Selector
+	// committedNodes holds the parsed selectors of Prices.CommittedNodes.
+	committedNodes []labels.Selector
+	// catalog indexes Catalog by name.
+	catalog map[string]*v1alpha1.InstanceType
 }
 
 // Presets lists the valid presets. A preset says how much risk the user accepts.
@@ -51,6 +55,10 @@ func New(spec v1alpha1.Policy) (*Policy, error) {
 	v.pools(p.Pools)
 	v.audit(p.Audit)
 	v.prices(p.Prices)
+	for i, selector := range p.Prices.CommittedNodes {
+		p.committedNodes = append(p.committedNodes, v.selector(fmt.Sprintf("prices.committedNodes[%d]", i), selector))
+	}
+	p.catalog = v.catalog(p.Catalog)
 	if err := errors.Join(v.problems...); err != nil {
 		return nil, err
 	}

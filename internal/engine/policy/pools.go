@@ -2,6 +2,8 @@ package policy
 
 import (
 	"cmp"
+	"math"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -47,19 +49,33 @@ func (p *Policy) Pool(node *cluster.Node) string {
 // Group returns the name of the node group that a node comes from. That is the value of the first node pool label
 // that it has, or else its instance type, or else "default".
 func (p *Policy) Group(node *cluster.Node) string {
-	for _, key := range []string{
-		p.Nodes.PoolLabel,
-		"karpenter.sh/nodepool", "karpenter.sh/provisioner-name",
-		"eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name",
-		"cloud.google.com/gke-nodepool",
-		"kubernetes.azure.com/agentpool", "agentpool",
-		"kops.k8s.io/instancegroup", "doks.digitalocean.com/node-pool", "alibabacloud.com/nodepool-id",
-	} {
-		if pool := node.Labels[key]; pool != "" {
-			return pool
+	return cmp.Or(node.Group, node.Labels[p.Nodes.PoolLabel], node.GroupLabel(), node.InstanceType, "default")
+}
+
+// SizeBound is the fewest and the most nodes that a named set of nodes may have.
+type SizeBound struct {
+	Name     string
+	Min, Max int
+	// OfAutoscaler is true for a group of Cluster Autoscaler, and false for a bound in the policy.
+	OfAutoscaler bool
+}
+
+// SameNodes reports whether two bounds are about the same set of nodes.
+func (b SizeBound) SameNodes(other SizeBound) bool {
+	return b.Name == other.Name && b.OfAutoscaler == other.OfAutoscaler
+}
+
+// SizeBounds returns the bounds that a node counts towards: the policy's for its group and its pool, and Cluster Autoscaler's.
+func (p *Policy) SizeBounds(node *cluster.Node) (bounds []SizeBound) {
+	for _, name := range slices.Compact([]string{p.Group(node), p.Pool(node)}) {
+		if given, bounded := p.Nodes.Groups[name]; bounded {
+			bounds = append(bounds, SizeBound{Name: name, Min: given.Min, Max: *cmp.Or(given.Max, new(math.MaxInt))})
 		}
 	}
-	return cmp.Or(node.InstanceType, "default")
+	if group := node.ScalingGroup; group != nil {
+		bounds = append(bounds, SizeBound{Name: group.Name, Min: group.Min, Max: group.Max, OfAutoscaler: true})
+	}
+	return bounds
 }
 
 // Keeps reports whether the policy forbids retiring a node, and returns the selector that says so.

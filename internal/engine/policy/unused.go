@@ -43,7 +43,16 @@ func (p *Policy) Unused(c *cluster.Cluster) []string {
 	if key := p.Nodes.PoolLabel; key != "" && !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return n.Labels[key] != "" }) {
 		unused = append(unused, "No node has the policy's nodes.poolLabel.")
 	}
-	if len(p.Prices.InstanceTypes) > 0 && !slices.ContainsFunc(c.Nodes, p.hasListedPrice) {
+	for i, selector := range p.committedNodes {
+		if !slices.ContainsFunc(c.Nodes, func(n *cluster.Node) bool { return selector.Matches(labels.Set(n.Labels)) }) {
+			unused = append(unused, fmt.Sprintf("The policy's prices.committedNodes[%d] matches no node.", i))
+		}
+	}
+	hasListedPrice := func(n *cluster.Node) bool {
+		_, listed := p.Prices.InstanceTypes[n.InstanceType]
+		return listed
+	}
+	if len(p.Prices.InstanceTypes) > 0 && !slices.ContainsFunc(c.Nodes, hasListedPrice) {
 		unused = append(unused, "No node has any of the policy's prices.instanceTypes.")
 	}
 	if p.Prices.Currency != "USD" && p.PriceBasis(c).Default {

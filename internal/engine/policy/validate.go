@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -108,6 +109,14 @@ func (v *validator) nodes(n v1alpha1.NodePolicy) {
 		bounds := n.Groups[pool]
 		v.require(bounds.Min >= 0 && (bounds.Max == nil || *bounds.Max >= bounds.Min), "nodes.groups."+pool, "min must be between 0 and max")
 	}
+	globs := func(field string, list []string) {
+		for i, glob := range list {
+			v.require(glob != "", fmt.Sprintf("%s[%d]", field, i), "is empty")
+			v.glob(fmt.Sprintf("%s[%d]", field, i), glob)
+		}
+	}
+	globs("nodes.instanceTypes.allow", n.InstanceTypes.Allow)
+	globs("nodes.instanceTypes.deny", n.InstanceTypes.Deny)
 	if ceiling := n.MaxCommitment.CPU; ceiling != nil {
 		v.between("nodes.maxCommitment.cpu", *ceiling, 0.01, 1)
 	}
@@ -125,9 +134,16 @@ func (v *validator) prices(p v1alpha1.Prices) {
 	price("coreHour", p.CoreHour)
 	price("gibHour", p.GiBHour)
 	price("gpuHour", p.GPUHour)
-	for _, name := range slices.Sorted(maps.Keys(p.InstanceTypes)) {
-		price("instanceTypes."+name, new(p.InstanceTypes[name]))
+	byType := func(field string, prices map[string]float64) {
+		for _, name := range slices.Sorted(maps.Keys(prices)) {
+			price(field+"."+name, new(prices[name]))
+		}
 	}
+	byType("instanceTypes", p.InstanceTypes)
+	byType("spot.instanceTypes", p.Spot.InstanceTypes)
+	byType("committed.instanceTypes", p.Committed.InstanceTypes)
+	v.between("prices.spot.discount", *cmp.Or(p.Spot.Discount, new(0.0)), 0, 1)
+	v.between("prices.committed.discount", *cmp.Or(p.Committed.Discount, new(0.0)), 0, 1)
 }
 
 func (v *validator) pools(p v1alpha1.PoolPolicy) {

@@ -58,7 +58,7 @@ func (o Outcome) DescribeSplit() *v1alpha1.Split {
 		pool.Ceilings = v1alpha1.Ratios{CPU: &ceilings[cluster.CPU], Memory: &ceilings[cluster.Memory]}
 		pool.LimitOvercommit = exposure[shared].Over(allocatable[shared])
 		split.Pools = append(split.Pools, pool)
-		split.Changes = slices.Concat(split.Changes, o.selectors(pool), nodePools(pool, nodes[name]))
+		split.Changes = slices.Concat(split.Changes, o.selectors(pool), o.nodePools(pool, nodes[name]))
 	}
 	split.Changes = slices.Concat(o.daemonTolerations(split.Pools), split.Changes)
 	for _, w := range o.Sizes.Workloads {

@@ -75,6 +75,9 @@ func (in *Input) dedicatedPoolFor(w *sizing.Workload) (pool, stays string) {
 	if !in.Policy.MayChange(w.Workload) || (w.Kind != "Deployment" && w.Kind != "StatefulSet") {
 		return "", "its template is not to be patched, or was not read"
 	}
+	if w.Replica.Constraints.Requires(cluster.NodePoolLabel) {
+		return "", "it selects its NodePool by name"
+	}
 	if _, possible := disruption.PaceWithinBudgets(w.Workload); !possible {
 		return "", "its rollout would break its disruption budget"
 	}

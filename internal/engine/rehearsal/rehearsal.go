@@ -44,7 +44,7 @@ func Run(in Input, plan *v1alpha1.Plan) (*v1alpha1.Rehearsal, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes, warnings, err := change.FromPlan(in.Cluster, plan)
+	changes, warnings, err := change.FromPlan(in.Cluster, in.Policy, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func resolve(in Input) (*scenario.Scenario, error) {
 }
 
 func compareWithToday(s *scenario.Scenario, changes *change.Set) (*v1alpha1.Rehearsal, []verdict.Incident, error) {
-	variants := []simulator.Variant{simulator.Changed(&change.Set{}), simulator.Changed(changes)}
+	variants := []simulator.Variant{simulator.Changed(&change.Set{}), variantOf(s, changes)}
 	results, played, err := simulator.Play(s, variants)
 	if err != nil {
 		return nil, nil, err
@@ -107,6 +107,7 @@ func compareWithToday(s *scenario.Scenario, changes *change.Set) (*v1alpha1.Rehe
 		Played:    v1alpha1.Duration(played),
 		Today:     today.Outcome,
 		Planned:   planned.Outcome,
+		Bill:      billOf(s, today.NodeHours, planned.NodeHours),
 		Judgement: planned.Outcome.Judgement,
 		Unseen:    verdict.Limitations(s.Usage),
 		Warnings:  s.Warnings(played),

@@ -26,7 +26,7 @@ func Sweep(in Input, plan *v1alpha1.Plan, ratios [cluster.Resources][]float64) (
 	if pool := s.Spec.Assume.Online; pool != nil && pool.Overcommit != nil {
 		return nil, &ScenarioError{errors.New("a sweep sets the ratios itself, so leave out assume.online.overcommit")}
 	}
-	planned, planWarnings, err := change.FromPlan(in.Cluster, cmp.Or(plan, &v1alpha1.Plan{}))
+	planned, planWarnings, err := change.FromPlan(in.Cluster, in.Policy, cmp.Or(plan, &v1alpha1.Plan{}))
 	if err != nil {
 		return nil, err
 	}

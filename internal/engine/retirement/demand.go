@@ -71,6 +71,16 @@ func (s *Search) SetDemand(demands []Demand, unseen [][]placement.PodID) {
 	})
 }
 
+// RunningAtPeaks returns the pods of the Demands that run when the most CPU or the most memory is requested. A pod may be listed twice.
+func (s *Search) RunningAtPeaks() (pods []placement.PodID) {
+	for _, demand := range s.overTime.demands {
+		for _, step := range s.overTime.peaks {
+			pods = append(pods, demand.Pods[:demand.Running.At(step)]...)
+		}
+	}
+	return pods
+}
+
 // peakOf returns the first step at which the weights of the demands' running pods have the highest sum.
 func (s *Search) peakOf(weight func(podID) float64) (peak int) {
 	running := make([]int32, len(s.overTime.demands))

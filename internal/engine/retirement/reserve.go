@@ -6,6 +6,7 @@ import (
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
 
 // spareKeeper works on the outcome of one attempt to retire a set of nodes. It checks that the kept nodes have room for more
@@ -58,29 +59,26 @@ func (r *spareKeeper) placeOnSpare(p podID, otherwise string) bool {
 	return true
 }
 
-// keepMinimums leaves each node group and pool the minimum that the policy gives it, and the cluster one node.
+// keepMinimums leaves each node group and pool the minimum that the policy or its autoscaler gives it, and the cluster one node.
 func (r *spareKeeper) keepMinimums() {
-	groups := r.policy.Nodes.Groups
-	// The policy can name a node by its group or by its pool.
-	namesOf := func(n nodeID) []string {
-		return slices.Compact([]string{r.policy.Group(r.cluster.Nodes[n]), r.policy.Pool(r.cluster.Nodes[n])})
+	// kept is keyed by a bound without its sizes.
+	kept := map[policy.SizeBound]int{}
+	keyOf := func(b policy.SizeBound) policy.SizeBound {
+		return policy.SizeBound{Name: b.Name, OfAutoscaler: b.OfAutoscaler}
 	}
-	kept := map[string]int{}
 	keep := func(n nodeID) {
-		for _, name := range namesOf(n) {
-			kept[name]++
+		for _, bound := range r.sizeBounds[n] {
+			kept[keyOf(bound)]++
 		}
 	}
-	if len(groups) > 0 {
-		for _, n := range r.keptNodes() {
-			keep(n)
-		}
+	for _, n := range r.keptNodes() {
+		keep(n)
 	}
 	for _, n := range slices.Clone(r.retired) {
-		names := namesOf(n)
-		if i := slices.IndexFunc(names, func(name string) bool { return kept[name] < groups[name].Min }); i >= 0 {
+		bounds := r.sizeBounds[n]
+		if i := slices.IndexFunc(bounds, func(b policy.SizeBound) bool { return kept[keyOf(b)] < b.Min }); i >= 0 {
 			keep(n)
-			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", names[i]))
+			r.reopen(n, fmt.Sprintf("pool %q would be under its minimum", bounds[i].Name))
 		}
 	}
 	if len(r.retired) > 0 && len(r.retired) == len(r.cluster.Nodes) {

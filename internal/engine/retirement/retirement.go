@@ -70,7 +70,10 @@ type Search struct {
 	// KeepAll, which may be set before Run, is why every node stays: a simulation of the plan has shown harm.
 	KeepAll string
 	// Pins, which may be set before Run, holds more reasons to keep nodes, by node index.
-	Pins map[int]cluster.Pin
+	Pins map[int][]cluster.Pin
+	// Preferred, which may be set before Run, ranks the nodes of the instance types that a plan has chosen from 1, by index.
+	// They are retired only after all the others, the highest rank first. To retire one that does not exist yet means not to buy it.
+	Preferred map[int]int
 
 	cluster *cluster.Cluster
 	policy  *policy.Policy
@@ -96,6 +99,8 @@ type Search struct {
 	// and static pods.
 	cost []float64
 	room []cluster.Amounts
+	// sizeBounds, which is indexed by node too, has the bounds on the sizes of the node's groups.
+	sizeBounds [][]policy.SizeBound
 
 	// unmetToday holds the workloads' needs for room that are unmet even with every node kept. It is nil until first needed.
 	unmetToday map[need]bool
@@ -118,6 +123,7 @@ func New(c *cluster.Cluster, p *policy.Policy, pods []placement.Pod) *Search {
 	for _, node := range c.Nodes {
 		s.cost = append(s.cost, p.NodeCost(node))
 		s.room = append(s.room, node.Allocatable)
+		s.sizeBounds = append(s.sizeBounds, p.SizeBounds(node))
 	}
 	for i, pod := range pods {
 		s.podPins[i] = disruption.EvictionBlockers(p, pod.Pod)
@@ -194,10 +200,7 @@ func (s *Search) withCaps(caps placement.Caps, run func()) {
 
 // nodePins returns what forbids retiring a node, with the pods that the model has on it now.
 func (s *Search) nodePins(n nodeID) []cluster.Pin {
-	pins := disruption.NodeBlockers(s.policy, s.cluster.Nodes[n])
-	if pin, pinned := s.Pins[int(n)]; pinned {
-		pins = append(pins, pin)
-	}
+	pins := append(disruption.NodeBlockers(s.policy, s.cluster.Nodes[n]), s.Pins[int(n)]...)
 	for _, p := range s.model.PodsOn(n) {
 		for _, pin := range s.podPins[p] {
 			if !slices.Contains(pins, pin) {

@@ -124,8 +124,11 @@ func (s *Search) orders(candidates []nodeID, thorough bool) [][]nodeID {
 	byPriceLevel := func(a, b nodeID) int { return cmp.Compare(traits[b].priceLevel, traits[a].priceLevel) }
 	byLargestPod := func(a, b nodeID) int { return cmp.Compare(traits[a].largestPod, traits[b].largestPod) }
 	byAllPods := func(a, b nodeID) int { return cmp.Compare(traits[a].allPods, traits[b].allPods) }
+	byPreference := func(a, b nodeID) int { return cmp.Compare(s.Preferred[int(b)], s.Preferred[int(a)]) }
 	rankings := []func(a, b nodeID) int{
-		func(a, b nodeID) int { return cmp.Or(byPriceLevel(a, b), byLargestPod(a, b), byAllPods(a, b)) },
+		func(a, b nodeID) int {
+			return cmp.Or(byPreference(a, b), byPriceLevel(a, b), byLargestPod(a, b), byAllPods(a, b))
+		},
 		func(a, b nodeID) int { return cmp.Or(byPriceLevel(a, b), byAllPods(a, b)) },
 		func(a, b nodeID) int { return cmp.Or(cmp.Compare(s.cost[b], s.cost[a]), byAllPods(a, b)) },
 	}
@@ -134,7 +137,9 @@ func (s *Search) orders(candidates []nodeID, thorough bool) [][]nodeID {
 	}
 	var orders [][]nodeID
 	for _, ranking := range rankings {
-		order := slices.SortedStableFunc(slices.Values(candidates), ranking)
+		order := slices.SortedStableFunc(slices.Values(candidates), func(a, b nodeID) int {
+			return cmp.Or(cmp.Compare(min(1, s.Preferred[int(a)]), min(1, s.Preferred[int(b)])), ranking(a, b))
+		})
 		if !slices.ContainsFunc(orders, func(known []nodeID) bool { return slices.Equal(known, order) }) {
 			orders = append(orders, order)
 		}

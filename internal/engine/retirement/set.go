@@ -64,12 +64,12 @@ func (s *setSearch) shrink() {
 	}
 }
 
-// withoutCauses takes out of a set, from its end, nodes that caused a failure.
+// withoutCauses takes out of a set, from its end, nodes that caused a failure, and before those the preferred nodes.
 // It stops once it has taken atLeast nodes and their room covers the requests of the stuck pods.
 func (s *setSearch) withoutCauses(set []nodeID, f *failure, atLeast int) []nodeID {
 	lacking, removed := f.unplacedRequests, 0
 	for i := len(set) - 1; i >= 0 && (removed < atLeast || !lacking.Within(cluster.Amounts{})); i-- {
-		if n := set[i]; f.nodes[n] {
+		if n := set[i]; f.nodes[n] || s.Preferred[int(n)] > 0 {
 			set = slices.Delete(set, i, i+1)
 			lacking = lacking.Minus(s.room[n])
 			removed++

@@ -2,9 +2,12 @@ package rollout
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/change"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
@@ -40,7 +43,8 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Co
 			continue
 		}
 		switch why := blocker(node, p); {
-		case c.AutoscalerOf(node) != "":
+		// Cluster Autoscaler changes no instance type, so a node that is replaced has to be drained here.
+		case c.AutoscalerOf(node) != "" && (!verdict.Replaced || node.FromKarpenter()):
 			skipped = append(skipped, NodeSkip{Node: node.Name, Why: "it is left to " + c.AutoscalerOf(node)})
 		case verdict.Held && verdict.Action == v1alpha1.ActionKeep:
 			closed.Spares = append(closed.Spares, node.Name)
@@ -51,6 +55,11 @@ func Nodes(c *cluster.Cluster, p *policy.Policy, plan *v1alpha1.Plan) (closed Co
 			closed.Retiring = append(closed.Retiring, node.Name)
 		default:
 			closed.Spares = append(closed.Spares, node.Name)
+		}
+	}
+	for i, joined := range change.JoinedNodes(c, plan) {
+		if joined != nil && plan.NewNodes[i].Spare && blocker(joined, p) == "" {
+			closed.Spares = append(closed.Spares, joined.Name)
 		}
 	}
 	skipped = append(skipped, closed.keepZones(c, p)...)
@@ -98,4 +107,19 @@ func (closed *CordonedNodes) keepZones(c *cluster.Cluster, p *policy.Policy) (sk
 		skipped = append(skipped, NodeSkip{Node: node.Name, Why: fmt.Sprintf("it is the last node of zone %s, which has pods", node.Zone), Blocked: true})
 	}
 	return skipped
+}
+
+// NodesToCreate says which of a plan's new nodes the user has yet to create, or returns "". Karpenter buys its own.
+func NodesToCreate(c *cluster.Cluster, plan *v1alpha1.Plan) string {
+	counts := map[string]int{}
+	for i, joined := range change.JoinedNodes(c, plan) {
+		if node := plan.NewNodes[i]; joined == nil && node.Autoscaler != cluster.Karpenter {
+			counts[node.InstanceType]++
+		}
+	}
+	var missing []string
+	for _, instanceType := range slices.Sorted(maps.Keys(counts)) {
+		missing = append(missing, fmt.Sprintf("%d x %s", counts[instanceType], instanceType))
+	}
+	return strings.Join(missing, ", ")
 }

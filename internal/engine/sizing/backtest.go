@@ -24,8 +24,9 @@ const shiftFactor = 1.3
 // Only containers whose requests depend on the margin take part. Their requests have to be enough by themselves,
 // without the room that a database on the same node leaves unused.
 type backtest struct {
-	usage  *usage.Usage
-	policy *policy.Policy
+	usage     *usage.Usage
+	policy    *policy.Policy
+	nodeSizes NodeSizes
 
 	// containers lists the containers that take part, in the order of the workloads. byProfile indexes them by their
 	// profile, which is the summary of a container's usage history.
@@ -87,9 +88,9 @@ type testNode struct {
 }
 
 // newBacktest selects the containers that take part, and places their pods on simulated nodes.
-func newBacktest(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *backtest {
+func newBacktest(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, nodeSizes NodeSizes) *backtest {
 	b := &backtest{
-		usage: u, policy: p,
+		usage: u, policy: p, nodeSizes: nodeSizes,
 		byProfile:  map[*usage.Profile]*testContainer{},
 		nodesOfPod: make([][]*testNode, len(c.Pods)),
 	}
@@ -102,7 +103,8 @@ func newBacktest(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) *backtest
 		for _, pod := range w.Pods {
 			if pod.Live() && pod.Node != nil && pod.Node.HasAllocatable() {
 				replica.index = pod.Index
-				podsByNodeSize[pod.Node.Allocatable] = append(podsByNodeSize[pod.Node.Allocatable], replica)
+				size := nodeSizes.of(pod.Node)
+				podsByNodeSize[size] = append(podsByNodeSize[size], replica)
 			}
 		}
 	}
@@ -118,7 +120,7 @@ func (b *backtest) addWorkload(w *cluster.Workload, class v1alpha1.Class) testPo
 			continue
 		}
 		tested := &testContainer{
-			profile: c.Profile, replicas: len(w.LivePods()), todayRequests: c.Requests, smallestNode: smallestNodeOf(w),
+			profile: c.Profile, replicas: len(w.LivePods()), todayRequests: c.Requests, smallestNode: b.nodeSizes.smallestOf(w),
 		}
 		for r := range cluster.Resources {
 			if b.takesPart(w, class, c, r) {

@@ -21,7 +21,7 @@ const (
 	maxPlacements = 20
 )
 
-// placeAll creates the simulated nodes. Each pod goes on a node of the same size as the one that it runs on today.
+// placeAll creates the simulated nodes. Each pod goes on a node of the size that its node of today has or will have.
 func (b *backtest) placeAll(podsByNodeSize map[cluster.Amounts][]testPod) {
 	sizes := slices.SortedFunc(maps.Keys(podsByNodeSize), func(x, y cluster.Amounts) int { return slices.Compare(x[:], y[:]) })
 	for _, size := range sizes {

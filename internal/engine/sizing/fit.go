@@ -17,11 +17,11 @@ import (
 //
 // It returns DefaultMargins and a nil report if usage is nil, if the policy's method is not the backtest, or if no
 // container is suitable for the test.
-func FitMargins(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (Margins, *v1alpha1.Backtest, error) {
+func FitMargins(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, nodeSizes NodeSizes) (Margins, *v1alpha1.Backtest, error) {
 	if u == nil || p.Sizing.Method != v1alpha1.MethodBacktest {
 		return DefaultMargins(p), nil, nil
 	}
-	b := newBacktest(c, u, p)
+	b := newBacktest(c, u, p, nodeSizes)
 	if len(b.nodes) == 0 {
 		return DefaultMargins(p), nil, nil
 	}

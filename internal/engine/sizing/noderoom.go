@@ -69,3 +69,19 @@ func (rec *Recommender) fitNode(w *Workload) {
 		}
 	}
 }
+
+// NodeSizes gives the allocatable of the nodes that will replace some of today's. Small nodes share
+// peaks less well than large ones, so margins depend on it. It is nil if no node is replaced.
+type NodeSizes map[*cluster.Node]cluster.Amounts
+
+func (s NodeSizes) of(node *cluster.Node) cluster.Amounts { return cmp.Or(s[node], node.Allocatable) }
+
+// smallestOf returns the size of the smallest node that a workload runs on, or zero if it runs on none.
+func (s NodeSizes) smallestOf(w *cluster.Workload) (smallest cluster.Amounts) {
+	for _, pod := range w.Pods {
+		if pod.Node != nil && (smallest == cluster.Amounts{} || s.of(pod.Node).Within(smallest)) {
+			smallest = s.of(pod.Node)
+		}
+	}
+	return smallest
+}

@@ -20,6 +20,8 @@ type Recommender struct {
 	Margins Margins
 	// NodeRoom keeps a pod from growing larger than every node of its pool. If it is nil, that check is left out.
 	NodeRoom NodeRoom
+	// NodeSizes must be those that the margins were fitted for.
+	NodeSizes NodeSizes
 }
 
 // Recommend returns the sizes that a workload should have. It reads only that workload, its containers' summarised
@@ -34,7 +36,7 @@ func (rec *Recommender) Recommend(workload *cluster.Workload) *Workload {
 		Containers:     containersOf(workload, rec.Usage),
 		RolloutBlocker: disruption.RolloutBlocker(rec.Policy, workload),
 		demand:         rec.Usage.DemandOf(workload),
-		smallestNode:   smallestNodeOf(workload),
+		smallestNode:   rec.NodeSizes.smallestOf(workload),
 		unseenMember:   findUnseenMember(rec.Usage, workload),
 	}
 	w.minAllowed, w.maxAllowed = rec.Policy.Bounds(workload)
@@ -53,16 +55,6 @@ func containersOf(w *cluster.Workload, u *usage.Usage) (containers []*Container)
 		containers = append(containers, &Container{Container: c, Profile: u.Profile(w, c.Name)})
 	}
 	return containers
-}
-
-// smallestNodeOf returns the allocatable of the smallest node that a workload runs on, or zero if it runs on none.
-func smallestNodeOf(w *cluster.Workload) (smallest cluster.Amounts) {
-	for _, pod := range w.Pods {
-		if pod.Node != nil && (smallest == cluster.Amounts{} || pod.Node.Allocatable.Within(smallest)) {
-			smallest = pod.Node.Allocatable
-		}
-	}
-	return smallest
 }
 
 // size computes all of a workload's values from today's. It runs again whenever the workload gets a new constraint. A

@@ -27,7 +27,7 @@ func TestRecommendAloneGivesThePlansSizes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	margins, _, err := sizing.FitMargins(c, u, p)
+	margins, _, err := sizing.FitMargins(c, u, p, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,13 +25,18 @@ type Sizes struct {
 // Choose fits margins, sizes every workload with them, and keeps the result within the ResourceQuotas.
 // Usage may be nil, and then no size changes.
 func Choose(c *cluster.Cluster, u *usage.Usage, p *policy.Policy) (*Sizes, error) {
-	margins, report, err := FitMargins(c, u, p)
+	return ChooseFor(c, u, p, nil)
+}
+
+// ChooseFor is Choose for a cluster in which some nodes will be replaced by others of another size.
+func ChooseFor(c *cluster.Cluster, u *usage.Usage, p *policy.Policy, nodeSizes NodeSizes) (*Sizes, error) {
+	margins, report, err := FitMargins(c, u, p, nodeSizes)
 	if err != nil {
 		return nil, err
 	}
 	s := &Sizes{
 		Backtest:    report,
-		recommender: &Recommender{Cluster: c, Usage: u, Policy: p, Margins: margins, NodeRoom: NewNodeRoom(c, p)},
+		recommender: &Recommender{Cluster: c, Usage: u, Policy: p, Margins: margins, NodeRoom: NewNodeRoom(c, p), NodeSizes: nodeSizes},
 	}
 	for _, w := range c.Workloads {
 		s.Workloads = append(s.Workloads, s.recommender.Recommend(w))

@@ -50,11 +50,14 @@ func basePods(w *cluster.Workload) int {
 	return len(w.LivePods())
 }
 
-// countPods records the steps at which a container ran in more pods than basePods. pods has a count for each step from first on.
+// countPods records in how many pods a container ran. pods has a count for each step from first on.
 func (p *Profile) countPods(first int, pods []int32) {
 	for i, count := range pods {
 		if count > p.basePods {
 			p.extraPods.add(int32(first+i), count-p.basePods)
+		}
+		if p.presentPods != nil {
+			p.presentPods.add(int32(first+i), min(count, p.basePods))
 		}
 	}
 }
@@ -99,6 +102,7 @@ func (s *survey) findDemands() {
 		s.demands[w].Extra = higher(s.demands[w].Extra, extra)
 	}
 	s.findPastPlatforms()
+	s.findScaleDowns()
 }
 
 // findPastPlatforms gives a workload with no pod on a node the platform that its earlier pods had in common.

@@ -80,6 +80,8 @@ type Profile struct {
 	// number at each step.
 	basePods  int32
 	extraPods timelineBuilder
+	// presentPods counts the pods up to basePods at each step. It is nil unless scale-downs are looked for.
+	presentPods *timelineBuilder
 	// growth summarises the trends of the pods' memory.
 	growth growth
 	// coupling holds the sums for a regression of each pod's memory on its own CPU use.

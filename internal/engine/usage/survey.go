@@ -67,6 +67,9 @@ func newSurvey(u *Usage) *survey {
 			p.hourly[r] = newHourly(s.calendar, p.Workload)
 		}
 		p.basePods = int32(basePods(p.Workload))
+		if u.looksForScaleDowns(p) {
+			p.presentPods = &timelineBuilder{}
+		}
 		p.Days = make([]Day, days)
 		for d := range p.Days {
 			p.Days[d].From = u.Grid.Time(max(u.From, u.Grid.Steps-(days-d)*perDay) - 1).UTC()

@@ -40,8 +40,9 @@ type Usage struct {
 
 	profiles []*Profile
 	// byKey gives the position in profiles of each container.
-	byKey   map[profileKey]int
-	demands map[*cluster.Workload]*Demand
+	byKey      map[profileKey]int
+	demands    map[*cluster.Workload]*Demand
+	scaleDowns map[*cluster.Workload]Timeline
 
 	// origins gives, by series, the profile, pod and node that it belongs to.
 	origins []origin

@@ -33,13 +33,9 @@ func (l Layout) TemplateOf(node *cluster.Node) NodeTemplate {
 // NewNode returns a node that is Ready and has no pods. It lacks the taints that describe only the example's state.
 func (t NodeTemplate) NewNode(name string) *cluster.Node { return t.Example.Sibling(name) }
 
-// nodePoolLabel is the label in which Karpenter names a node's pool.
-const nodePoolLabel = "karpenter.sh/nodepool"
-
 // WithInstanceType returns the template for another instance type, in the same zone and with the same system reservations
-// and overcommit. It labels the nodes with their pool, because a node with no such label counts in a pool named after its
-// instance type.
-func (t NodeTemplate) WithInstanceType(instanceType, pool string, allocatable cluster.Amounts) NodeTemplate {
+// and overcommit. It names the nodes' group, because a node with no group label counts in one named after its instance type.
+func (t NodeTemplate) WithInstanceType(instanceType, group string, allocatable cluster.Amounts) NodeTemplate {
 	like := t.Example
 	node := t.NewNode(like.Name)
 	node.Allocatable = allocatable
@@ -49,7 +45,7 @@ func (t NodeTemplate) WithInstanceType(instanceType, pool string, allocatable cl
 	}
 	node.InstanceType = instanceType
 	node.Labels[corev1.LabelInstanceTypeStable] = instanceType
-	node.Labels[nodePoolLabel] = pool
+	node.Group = group
 	return NodeTemplate{Example: node, Daemons: t.Daemons}
 }
 

@@ -48,12 +48,15 @@ func (p *Page) planSteps() (steps []nextStep) {
 			Command: "plimsoll apply --plan " + render.PlanFile + " --keep-nodes",
 		})
 	}
-	if plan.Saving.Nodes > 0 {
-		drain := section.DrainSteps(render.NewBuilder(render.Options{}), plan)
+	if drain := section.DrainSteps(render.NewBuilder(render.Options{}), plan); section.NodesToDrain(plan) > 0 {
 		steps = append(steps, nextStep{
-			Title:   "Retire " + wording.Count(plan.Saving.Nodes, "node"),
-			Text:    drain[0],
+			Title:   "Retire " + wording.Count(section.NodesToDrain(plan), "node"),
+			Text:    strings.Join(drain[:len(plan.TypeChanges)+1], " "),
 			Command: "plimsoll apply --plan " + render.PlanFile,
+		})
+	} else if _, saves := wording.Saving(plan); saves && len(drain) > 0 {
+		steps = append(steps, nextStep{
+			Title: "Leave the nodes to " + plan.Cluster.Autoscaler, Text: strings.Join(drain, " "), Link: "#nodes", LinkText: "See the nodes",
 		})
 	}
 	if len(steps) > 0 {

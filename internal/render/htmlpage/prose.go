@@ -62,6 +62,7 @@ func (p *Page) totals(out *render.Builder) {
 func (p *Page) risks(out *render.Builder) {
 	if p.Plan != nil {
 		section.PlanRisks(out, p.Plan)
+		section.PlanOptions(out, p.Plan)
 		section.PlanProposals(out, p.Plan)
 	}
 }

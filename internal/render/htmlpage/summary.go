@@ -60,19 +60,18 @@ func (p *Page) planSummary() summary {
 	plan := p.Plan
 	currency := p.Plan.Saving.Prices.Currency
 	saving := plan.Saving
+	headline, saves := wording.Saving(plan)
 	top := summary{
 		Kind:     "Plan",
-		Headline: "No node can be retired",
+		Headline: headline,
 		Figures: []figure{
 			{Label: "Nodes", Value: wording.Number(plan.After.Nodes), Note: "as today"},
 			{Label: "Cost a month", Value: wording.Money(plan.After.MonthlyCost, currency), Note: "at " + wording.PriceSource(saving.Prices)},
 			{Label: "Rehearsal", Value: "None", Note: "There is no history to play, or it was switched off."},
 		},
 	}
-	if saving.Nodes > 0 {
+	if saves {
 		const monthsInYear = 12
-		top.Headline = fmt.Sprintf("Retire %s of %s and save %s a month", wording.Number(saving.Nodes),
-			wording.Count(plan.Before.Nodes, "node"), wording.Money(saving.Monthly, currency))
 		nodes := &top.Figures[0]
 		cost := &top.Figures[1]
 		nodes.Before = wording.Number(plan.Before.Nodes)
@@ -81,6 +80,15 @@ func (p *Page) planSummary() summary {
 			wording.Number(saving.FromPacking.Nodes))
 		cost.Note = fmt.Sprintf("%s less, or %s a year, %s", wording.SavingShare(plan),
 			wording.Money(monthsInYear*saving.Monthly, currency), cost.Note)
+	}
+	if len(plan.NewNodes) > 0 {
+		top.Figures[0].Note = fmt.Sprintf("%s of them are new, of other instance types", wording.Number(len(plan.NewNodes)))
+	}
+	if bill := plan.Bill; bill != nil {
+		top.Figures[0] = figure{
+			Label: "Nodes", Before: wording.MeanNodes(bill.Today.MeanNodes), Value: wording.MeanNodes(bill.Planned.MeanNodes),
+			Note: "on average, under " + plan.Cluster.Autoscaler,
+		}
 	}
 	if plan.Rehearsal != nil {
 		top.Figures[2] = verdictFigure(plan.Rehearsal.Judgement)

@@ -76,6 +76,8 @@ func (r *runbook) allSteps() {
 		r.kubelets(kubelets)
 	}
 	r.quotas()
+	r.nodePools()
+	r.nodeGroups()
 	r.retire()
 	r.colocation(adoptsSplit)
 	if r.steps == 0 {

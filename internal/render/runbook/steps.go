@@ -110,19 +110,23 @@ func (r *runbook) waves(dir string, waves map[int][]*v1alpha1.WorkloadPlan) {
 	r.Table(">Wave|Folder|Workloads", rows)
 }
 
-// retire writes the step that cordons and drains nodes.
+// retire writes the step that cordons and drains nodes, or says that an autoscaler removes them.
 func (r *runbook) retire() {
 	plan := r.plan
-	if plan.Saving.Nodes == 0 {
+	autoscalerStep := section.AutoscalerStep(r.Builder, plan)
+	if section.NodesToDrain(plan) == 0 && autoscalerStep == "" {
 		return
 	}
 	r.beginStep("retire", "Retire nodes")
-	if autoscaler := plan.Cluster.Autoscaler; autoscaler != "" {
-		r.Paragraph("%s removes the nodes that the new sizes free, about %d, and adds them again if the sizes are rolled back. "+
-			"For any that it does not own:", autoscaler, plan.Saving.Nodes)
-	} else {
-		r.Paragraph("This cordons and drains %s. Leave them so for a few days, and then delete them.",
-			section.RetiredNodes(r.Builder, plan))
+	if autoscalerStep != "" {
+		r.Paragraph("%s It adds them again if the sizes are rolled back.", autoscalerStep)
+	}
+	if section.NodesToDrain(plan) == 0 {
+		return
+	}
+	r.Paragraph("This cordons and drains %s. Leave them so for a few days, and then delete them.", section.RetiredNodes(r.Builder, plan))
+	if len(plan.NewNodes) > 0 {
+		r.markdown("It first waits until the new nodes are Ready.")
 	}
 	r.code("plimsoll apply --plan " + render.PlanFile + " --confirm")
 	r.markdown("To roll back, while the nodes exist, this uncordons them. It also restores the sizes, if `apply` set those.")

@@ -22,18 +22,22 @@ const (
 // PlanHeadline says how many nodes a plan retires, and what that saves.
 func PlanHeadline(out *render.Builder, plan *v1alpha1.Plan) {
 	s := plan.Saving
-	currency := plan.Saving.Prices.Currency
-	if s.Nodes == 0 {
-		out.Heading("No node can be retired.")
+	money := func(share v1alpha1.Share) string { return wording.Money(share.Monthly, s.Prices.Currency) }
+	headline, saves := wording.Saving(plan)
+	if !saves {
+		out.Heading("%s.", headline)
 		return
 	}
-	out.Heading("Retire %s of %s and save %s a month (%s, at %s).",
-		wording.Number(s.Nodes), wording.Count(plan.Before.Nodes, "node"), wording.Money(s.Monthly, currency), wording.SavingShare(plan),
-		wording.PriceSource(s.Prices))
-	if plan.Coverage != nil {
+	out.Heading("%s (%s, at %s).", headline, wording.SavingShare(plan), wording.PriceSource(s.Prices))
+	switch {
+	case len(plan.NewNodes) > 0:
+		out.Note("From new sizes: %s. From packing alone: %s. From other instance types: %s.",
+			money(s.FromSizes), money(s.FromPacking), money(s.FromInstanceTypes))
+	case plan.Bill != nil:
+		out.Note("That is the mean over the history, with %s simulated on both sides.", plan.Cluster.Autoscaler)
+	case plan.Coverage != nil:
 		out.Note("From new sizes: %s (%s). From packing alone: %s (%s).",
-			wording.Count(s.FromSizes.Nodes, "node"), wording.Money(s.FromSizes.Monthly, currency),
-			wording.Count(s.FromPacking.Nodes, "node"), wording.Money(s.FromPacking.Monthly, currency))
+			wording.Count(s.FromSizes.Nodes, "node"), money(s.FromSizes), wording.Count(s.FromPacking.Nodes, "node"), money(s.FromPacking))
 	}
 }
 
@@ -47,29 +51,76 @@ func PlanTotals(out *render.Builder, plan *v1alpha1.Plan) {
 				wording.Percent(f.Commitment.Memory)),
 		}
 	}
+	today, planned := row("Today", plan.Before), row("Planned", plan.After)
+	if bill := plan.Bill; bill != nil {
+		today[1], planned[1] = wording.MeanNodes(bill.Today.MeanNodes), wording.MeanNodes(bill.Planned.MeanNodes)
+	}
 	out.Gap()
-	out.Table("|>NODES|>A MONTH|CPU REQUESTED|MEMORY REQUESTED", [][]string{row("Today", plan.Before), row("Planned", plan.After)})
+	out.Table("|>NODES|>A MONTH|CPU REQUESTED|MEMORY REQUESTED", [][]string{today, planned})
+	if plan.Bill != nil {
+		out.Note("Nodes and cost are means over the history. The requests are those of this moment, on as few nodes as hold them.")
+		Bill(out, plan.Bill, plan.Saving.Prices.Currency)
+	}
 }
 
-// DrainSteps returns, without writing them, the instructions for retiring nodes and moving pods.
-// If the plan retires any node, the first instruction is the one for that. The builder decides how many names are given.
+// PlanOptions lists the further savings that a plan does not count on.
+func PlanOptions(out *render.Builder, plan *v1alpha1.Plan) {
+	var items []string
+	for i := range plan.Options {
+		items = append(items, wording.Option(&plan.Options[i], plan.Saving.Prices.Currency))
+	}
+	out.Section("Options (no saving is counted)", items)
+}
+
+// NodesToDrain counts the retired nodes that the user drains. The others are left to an autoscaler.
+func NodesToDrain(plan *v1alpha1.Plan) int {
+	return len(slices.DeleteFunc(slices.Clone(plan.Nodes), func(n v1alpha1.NodePlan) bool { return !drainedByUser(n) }))
+}
+
+func drainedByUser(n v1alpha1.NodePlan) bool {
+	return n.Action == v1alpha1.ActionRetire && !n.LeftToAutoscaler()
+}
+
+// AutoscalerStep says what a plan's autoscaler is expected to do, or returns "" if it removes no node.
+func AutoscalerStep(out *render.Builder, plan *v1alpha1.Plan) string {
+	removes := slices.ContainsFunc(plan.Nodes, func(n v1alpha1.NodePlan) bool {
+		return n.LeftToAutoscaler() && (plan.Bill != nil || n.Action == v1alpha1.ActionRetire)
+	})
+	var types []string
+	for _, t := range plan.Saving.ByInstanceType {
+		if t.Nodes > 0 {
+			types = append(types, fmt.Sprintf("%d x %s (%s)", t.Nodes, t.InstanceType, wording.Money(t.Monthly, plan.Saving.Prices.Currency)))
+		}
+	}
+	if !removes || len(types) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Let %s remove the nodes. Their names will change, so expect by type: %s.", plan.Cluster.Autoscaler, out.JoinFew(types, mostNamedTypes))
+}
+
+// DrainSteps returns, without writing them, the instructions for adding and retiring nodes and for moving pods.
+// The builder decides how many names are given.
 func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
+	leftToAutoscaler := map[string]bool{}
+	for _, node := range plan.Nodes {
+		leftToAutoscaler[node.Name] = node.LeftToAutoscaler()
+	}
 	moves := map[v1alpha1.MoveCause]int{}
 	for _, move := range plan.Moves {
-		moves[move.Cause]++
+		if !leftToAutoscaler[move.From] {
+			moves[move.Cause]++
+		}
 	}
 	var steps []string
-	if plan.Saving.Nodes > 0 && plan.Cluster.Autoscaler != "" {
-		var types []string
-		for _, t := range plan.Saving.ByInstanceType {
-			types = append(types, fmt.Sprintf("%d x %s (%s)", t.Nodes, t.InstanceType,
-				wording.Money(t.Monthly, plan.Saving.Prices.Currency)))
-		}
-		steps = append(steps, fmt.Sprintf("Let %s remove the nodes. Their names will change, so expect by type: %s.",
-			plan.Cluster.Autoscaler, out.JoinFew(types, mostNamedTypes)))
-	} else if plan.Saving.Nodes > 0 {
+	for i := range plan.TypeChanges {
+		steps = append(steps, wording.TypeChange(&plan.TypeChanges[i]))
+	}
+	if NodesToDrain(plan) > 0 {
 		steps = append(steps, fmt.Sprintf("Cordon %s, and drain the largest pods first. Pods that move: %s.",
 			RetiredNodes(out, plan), wording.Number(moves[v1alpha1.MoveDrain])))
+	}
+	if step := AutoscalerStep(out, plan); step != "" {
+		steps = append(steps, step)
 	}
 	// An emptied node is kept, but is drained and then uncordoned, so that it is an empty spare.
 	if moves[v1alpha1.MoveSpare] > 0 {
@@ -78,10 +129,13 @@ func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
 	}
 	// A held node is kept and not drained. It is cordoned while the others are drained, so that its free room stays free.
 	held := func(n v1alpha1.NodePlan) bool { return n.Held }
-	if plan.Cluster.Autoscaler == "" && slices.ContainsFunc(plan.Nodes, held) {
+	if slices.ContainsFunc(plan.Nodes, held) {
 		steps = append(steps,
 			fmt.Sprintf("Keep %s cordoned meanwhile, then uncordon, so that large pods have somewhere to go if a node fails.",
 				nodesWhere(out, plan, held)))
+	}
+	if spares := len(slices.DeleteFunc(slices.Clone(plan.NewNodes), func(n v1alpha1.NewNode) bool { return !n.Spare })); spares > 0 {
+		steps = append(steps, fmt.Sprintf("Keep %s of the new nodes cordoned meanwhile, then uncordon, as room for failures and peaks.", wording.Number(spares)))
 	}
 	if smaller := moves[v1alpha1.MoveRoom]; smaller > 0 {
 		steps = append(steps, fmt.Sprintf("If a large pod stays Pending, move smaller ones aside. The plan had to move %s.",
@@ -93,9 +147,9 @@ func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
 	return steps
 }
 
-// RetiredNodes names the first few of the nodes that a plan retires.
+// RetiredNodes names the first few of the nodes that a plan has the user drain.
 func RetiredNodes(out *render.Builder, plan *v1alpha1.Plan) string {
-	return nodesWhere(out, plan, func(n v1alpha1.NodePlan) bool { return n.Action == v1alpha1.ActionRetire })
+	return nodesWhere(out, plan, drainedByUser)
 }
 
 // nodesWhere names the first few of a plan's nodes that meet a condition.

@@ -31,7 +31,7 @@ func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
 	if b := plan.Backtest; b != nil && changed {
 		risks = append(risks, wording.Backtest(b))
 	}
-	if plan.Saving.Nodes > 0 {
+	if NodesToDrain(plan) > 0 {
 		risks = append(risks, describeSurvival(plan))
 	}
 	if limits := describeLimits(out, plan); len(limits) > 0 && (changed || plan.Saving.Nodes > 0) {

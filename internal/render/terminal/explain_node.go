@@ -23,7 +23,7 @@ func writeNode(out *render.Builder, e *v1alpha1.NodeExplanation) {
 	out.Heading("Node %s: %s (%s)", v.Name, v.Action, v.Cause)
 	out.Note("Because %s.", v.Reason)
 	section.Warnings(out, e.Warnings)
-	listBlockers(out, "Blockers", e.Blockers)
+	listBlockers(out, "Blockers", e.Blockers, "")
 
 	out.Heading("Today")
 	section.LoadTable(out, e.Today.Load)

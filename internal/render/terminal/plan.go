@@ -29,12 +29,13 @@ func writePlan(out *render.Builder, plan *v1alpha1.Plan) {
 	if plan.Before.Nodes > 0 {
 		section.PlanTotals(out, plan)
 	}
+	section.PlanOptions(out, plan)
 	section.PlanProposals(out, plan)
 	planSizes(out, plan)
 	planLeftAlone(out, plan)
 	planNodes(out, plan)
 	// A blocker is something that keeps nodes from being drained.
-	listBlockers(out, "Blockers, by the nodes that they hold", plan.Blockers)
+	listBlockers(out, "Blockers, by the nodes that they hold", plan.Blockers, plan.Saving.Prices.Currency)
 	listFindings(out, plan.Findings)
 	more := " For a page to share, patches, guardrails, a pool split and a runbook, add --out DIR."
 	if len(plan.Guardrails) > 0 { // Only --out works out guardrails, so it was given.
@@ -162,7 +163,8 @@ func planLeftAlone(out *render.Builder, plan *v1alpha1.Plan) {
 func planNodes(out *render.Builder, plan *v1alpha1.Plan) {
 	byCause := map[v1alpha1.NodeCause][]v1alpha1.NodePlan{}
 	for _, node := range plan.Nodes {
-		if node.Action == v1alpha1.ActionKeep {
+		// The reasons of this moment do not explain an autoscaler's nodes over time, apart from what blocks them.
+		if node.Action == v1alpha1.ActionKeep && (plan.Bill == nil || !node.LeftToAutoscaler() || node.Cause == v1alpha1.CauseBlocked) {
 			byCause[node.Cause] = append(byCause[node.Cause], node)
 		}
 	}

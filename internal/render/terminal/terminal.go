@@ -42,8 +42,8 @@ func listFindings(out *render.Builder, findings []v1alpha1.Finding) {
 	}
 }
 
-// listBlockers lists what keeps nodes from being drained, each with its fix.
-func listBlockers(out *render.Builder, title string, blockers []v1alpha1.Blocker) {
+// listBlockers lists what keeps nodes from being drained, each with its fix. Given a currency, it adds what the fix saves.
+func listBlockers(out *render.Builder, title string, blockers []v1alpha1.Blocker, currency string) {
 	var items []string
 	for _, b := range blockers {
 		text := wording.Count(len(b.Nodes), "node") + ": "
@@ -53,6 +53,9 @@ func listBlockers(out *render.Builder, title string, blockers []v1alpha1.Blocker
 		text += b.Message + "."
 		if b.Fix != "" {
 			text += " To lift it, " + b.Fix + "."
+		}
+		if b.MonthlySaving != nil && currency != "" {
+			text += " That would save " + wording.Money(*b.MonthlySaving, currency) + " a month."
 		}
 		items = append(items, text)
 	}

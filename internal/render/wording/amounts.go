@@ -4,6 +4,7 @@ package wording
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/language"
@@ -82,6 +83,14 @@ func Money(value float64, currency string) string {
 	return sign + digits + " " + currency
 }
 
+// SmallMoney formats a positive amount with two decimals.
+func SmallMoney(amount float64, currency string) string {
+	if currency == "USD" {
+		return fmt.Sprintf("$%.2f", amount)
+	}
+	return fmt.Sprintf("%.2f %s", amount, currency)
+}
+
 // SavingShare returns a plan's monthly saving as a percentage of today's cost.
 func SavingShare(plan *v1alpha1.Plan) string {
 	const leastCost = 0.01 // avoids a division by zero
@@ -90,10 +99,24 @@ func SavingShare(plan *v1alpha1.Plan) string {
 
 // PriceSource names where the prices come from.
 func PriceSource(prices v1alpha1.PriceBasis) string {
-	if prices.Default {
-		return "OpenCost's default prices"
+	names := map[v1alpha1.PriceSource]string{
+		v1alpha1.PriceFromPolicy: "the policy's", v1alpha1.PriceFromCatalog: "the catalog's", v1alpha1.PriceFromOpenCost: "OpenCost's recorded",
+		v1alpha1.PriceFromKarpenter: "Karpenter's recorded", v1alpha1.PriceFromDefaults: "OpenCost's default",
 	}
-	return "the policy's prices"
+	var sources []string
+	for _, priced := range prices.Sources {
+		if name := names[priced.Source]; !slices.Contains(sources, name) {
+			sources = append(sources, name)
+		}
+	}
+	switch {
+	case len(sources) > 0:
+		return strings.Join(sources, " and ") + " prices"
+	case prices.Default:
+		return "OpenCost's default prices"
+	default:
+		return "the policy's prices"
+	}
 }
 
 // Name returns NAMESPACE/NAME.

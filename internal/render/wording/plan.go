@@ -117,6 +117,9 @@ func proposalCost(plan *v1alpha1.Plan, proposal v1alpha1.Proposal, policyKey str
 	if len(proposal.Shortfalls) > 0 {
 		text += ", and with it " + proposal.Shortfalls[0]
 	}
+	if len(plan.NewNodes) > 0 {
+		text += ". It is for today's instance types, so take it in place of the new nodes"
+	}
 	if proposal.Adopted {
 		return text + ". The plan counts on it."
 	}

@@ -90,8 +90,8 @@ func (c *collection) add(v *value) error {
 		group = "" // One object may be served by several API groups.
 	} else {
 		c.objects.SkippedKinds[strings.TrimSuffix(v.Kind+"."+group, ".")]++
-		if v.Kind == "ConfigMap" && v.Metadata.Name == "cluster-autoscaler-status" {
-			c.objects.Autoscaler = cluster.ClusterAutoscaler
+		if v.Kind == "ConfigMap" && v.Metadata.Name == AutoscalerStatusName {
+			c.noteAutoscalerStatus(v)
 		}
 		if !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || v.Metadata.Name == "" {
 			return nil // A custom resource may own pods, but the other built-in kinds never do.

@@ -50,6 +50,7 @@ var decoders = sync.OnceValue(func() map[string]decoder {
 		"HorizontalPodAutoscaler": {[]string{"autoscaling"}, false,
 			typed(func(o *cluster.Objects) *[]*autoscalingv2.HorizontalPodAutoscaler { return &o.HPAs }, upgradeHPA)},
 		"VerticalPodAutoscaler": {[]string{"autoscaling.k8s.io"}, false, decodeVPA},
+		"NodePool":              {[]string{"karpenter.sh"}, true, decodeNodePool},
 
 		"Deployment":            {apps, false, decodeController},
 		"ReplicaSet":            {apps, false, decodeController},

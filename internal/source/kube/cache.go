@@ -25,10 +25,12 @@ import (
 type Cache struct {
 	client *Client
 
-	// mu lets one read run at a time, and guards informers.
+	// mu lets one read run at a time, and guards the fields below.
 	mu sync.Mutex
 	// informers has the last informer that was started for each kind.
 	informers map[Kind]*informer
+	// provenance is read once, when the watches start.
+	provenance cluster.Provenance
 }
 
 // NewCache returns an empty cache. The caller must call Stop after its last read.
@@ -62,7 +64,14 @@ func (c *Cache) Stop() {
 func (c *Cache) read(ctx context.Context, usable func(*informer) bool) (*cluster.Objects, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	objects := &cluster.Objects{Provenance: cluster.Provenance{ServerVersion: c.client.Version, Whole: true}}
+	if len(c.informers) == 0 {
+		provenance, err := c.client.provenance(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.provenance = provenance
+	}
+	objects := &cluster.Objects{Provenance: c.provenance}
 	for _, kind := range Kinds() {
 		if current := c.informers[kind]; current == nil || !usable(current) {
 			c.restart(ctx, kind)

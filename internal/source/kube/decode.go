@@ -119,6 +119,7 @@ func splitByObject(from *cluster.Objects) appendsByObject {
 	splitField(split, from, keyOf, func(o *cluster.Objects) *[]*storagev1.StorageClass { return &o.StorageClasses })
 	splitField(split, from, keyOf, func(o *cluster.Objects) *[]*storagev1.CSINode { return &o.CSINodes })
 	splitField(split, from, keyOf, func(o *cluster.Objects) *[]*schedulingv1.PriorityClass { return &o.PriorityClasses })
+	splitField(split, from, keyOf, func(o *cluster.Objects) *[]*cluster.NodePool { return &o.NodePools })
 	splitField(split, from, keyOfVPA, func(o *cluster.Objects) *[]*cluster.VPA { return &o.VPAs })
 	splitField(split, from, keyOfSetAside, func(o *cluster.Objects) *[]cluster.SetAside { return &o.SetAside })
 	return split

@@ -31,6 +31,7 @@ func Kinds() []Kind {
 		{Name: "PodDisruptionBudget", Group: "policy", Version: "v1", Resource: "poddisruptionbudgets"},
 		{Name: "HorizontalPodAutoscaler", Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"},
 		{Name: "VerticalPodAutoscaler", Group: "autoscaling.k8s.io", Version: "v1", Resource: "verticalpodautoscalers", Optional: true},
+		{Name: "NodePool", Group: "karpenter.sh", Version: "v1", Resource: "nodepools", Global: true, Optional: true},
 		{Name: "Deployment", Group: "apps", Version: "v1", Resource: "deployments"},
 		{Name: "ReplicaSet", Group: "apps", Version: "v1", Resource: "replicasets"},
 		{Name: "StatefulSet", Group: "apps", Version: "v1", Resource: "statefulsets"},

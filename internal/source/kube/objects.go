@@ -2,8 +2,12 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/source/files"
@@ -18,7 +22,10 @@ var errPodsForbidden = errors.New(
 // and marks the result as incomplete.
 func (c *Client) Objects(ctx context.Context, fallback string) (*cluster.Objects, error) {
 	reader := files.NewReader()
-	provenance := cluster.Provenance{ServerVersion: c.Version, Whole: true}
+	provenance, err := c.provenance(ctx)
+	if err != nil {
+		return nil, err
+	}
 	namespace := ""
 	if errors.Is(c.CanList(ctx, podKind), ErrForbidden) {
 		if fallback == "" {
@@ -51,4 +58,23 @@ func (c *Client) Objects(ctx context.Context, fallback string) (*cluster.Objects
 	provenance.SetAside = objects.SetAside
 	objects.Provenance = provenance
 	return objects, nil
+}
+
+// provenance returns the server's version, and what Cluster Autoscaler reports in its ConfigMap if that exists and may be read.
+func (c *Client) provenance(ctx context.Context) (cluster.Provenance, error) {
+	provenance := cluster.Provenance{ServerVersion: c.Version, Whole: true}
+	body, err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/"+files.AutoscalerStatusName, nil)
+	if code := status(err); code == http.StatusNotFound || code == http.StatusForbidden {
+		return provenance, nil
+	}
+	var configMap corev1.ConfigMap
+	if err == nil {
+		err = json.Unmarshal(body, &configMap)
+	}
+	if err != nil {
+		return provenance, fmt.Errorf("reading the status of Cluster Autoscaler: %w", err)
+	}
+	provenance.Autoscaler = cluster.ClusterAutoscaler
+	provenance.ScalingGroups = files.ScalingGroups(configMap.Data["status"])
+	return provenance, nil
 }

@@ -45,6 +45,9 @@ func List(objects *cluster.Objects) any {
 	for _, c := range o.Controllers {
 		items = append(items, controllerFields(c))
 	}
+	for _, pool := range o.NodePools {
+		items = append(items, pool)
+	}
 	for _, vpa := range o.VPAs {
 		items = append(items, fields{
 			"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",

@@ -39,6 +39,8 @@ type Demand struct {
 	Slots []*Slot
 	// PodCounts says how many pods the workload had at each step. It is nil if today's pods are all that it had.
 	PodCounts *usage.Demand
+	// scaleDowns says how many of today's pods the workload did not have at each step.
+	scaleDowns usage.Timeline
 	// Autoscaled is set if the workload has an HPA.
 	Autoscaled bool
 	// Intermittent is set for a workload with no permanent pods, such as a CronJob or one that is scaled to zero.
@@ -62,13 +64,23 @@ type workloadTotals struct {
 // RecordedPods returns how many pods an autoscaled workload had at the current step, or 0 if that is not known.
 func (d *Demand) RecordedPods() int { return d.totals.pods }
 
-// PodsAt returns how many pods the workload had at a step of the history. PodCounts must not be nil.
+// PodsVary reports whether the workload's number of pods changed over the history.
+func (d *Demand) PodsVary() bool { return d.PodCounts != nil || len(d.scaleDowns) > 0 }
+
+// PodsAt returns how many pods the workload had at a step of the history.
 func (d *Demand) PodsAt(step int) int {
 	if d.Intermittent {
 		return d.PodCounts.Extra.At(step)
 	}
-	return len(d.Slots) + d.PodCounts.Extra.At(step)
+	pods := max(0, len(d.Slots)-d.scaleDowns.At(step))
+	if d.PodCounts != nil {
+		pods += d.PodCounts.Extra.At(step)
+	}
+	return pods
 }
+
+// ScaledDownAt reports whether the workload had fewer pods than today at a step of the history.
+func (d *Demand) ScaledDownAt(step int) bool { return d.scaleDowns.At(step) > 0 }
 
 // Load returns the millicores that the workload's ready replicas have to serve together at the current step.
 func (d *Demand) Load() (load float64) {
@@ -135,6 +147,7 @@ func ConstantDemand(pod *cluster.Pod, use cluster.Amounts) *Demand {
 
 func (f *Feed) addWorkload(w *cluster.Workload) {
 	d := &Demand{Workload: w, Autoscaled: w.MaxReplicas > 0, PodCounts: f.usage.DemandOf(w), firstSample: len(f.Samples)}
+	d.scaleDowns = f.usage.ScaleDownsOf(w)
 	d.Intermittent = d.PodCounts != nil && d.PodCounts.Base == 0
 	if d.Intermittent {
 		f.addSlot(d, d.PodCounts.Replica)

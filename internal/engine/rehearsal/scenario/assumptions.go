@@ -59,9 +59,13 @@ func (s *Scenario) resolveAutoscaler(p *problems) {
 		return
 	}
 	k := &a.Karpenter
-	k.Budget = cmp.Or(k.Budget, new(intstr.FromString(defaultKarpenterBudget)))
-	nodes, err := intstr.GetScaledValueFromIntOrPercent(k.Budget, 100, true)
-	p.require(err == nil && nodes >= 0, "assume.karpenter.budget must be a number of nodes or a percentage")
+	if len(s.Cluster.NodePools) == 0 {
+		k.Budget = cmp.Or(k.Budget, new(intstr.FromString(defaultKarpenterBudget)))
+	}
+	if k.Budget != nil {
+		nodes, err := intstr.GetScaledValueFromIntOrPercent(k.Budget, 100, true)
+		p.require(err == nil && nodes >= 0, "assume.karpenter.budget must be a number of nodes or a percentage")
+	}
 	p.resolveDuration("assume.karpenter.consolidateAfter", &k.ConsolidateAfter, 0)
 	for _, name := range slices.Sorted(maps.Keys(k.Shapes)) {
 		p.checkAmounts("assume.karpenter.shapes."+name, k.Shapes[name])

@@ -10,8 +10,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
-	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 const (
@@ -29,8 +29,10 @@ const (
 type autoscalerStrategy interface {
 	// provisionsFor reports whether a pod matters enough to add or keep a node for it.
 	provisionsFor(p *pod) bool
-	// rank rates a new node that would leave some pods Pending, and have some room free. The lowest rank wins.
-	rank(n *node, podsLeft int, free cluster.Amounts) float64
+	// sortPending puts pods in the order in which they are packed onto new nodes.
+	sortPending(pods []*pod)
+	// chooseGroup returns the group from which to order the next node for some Pending pods, or nil if none would help.
+	chooseGroup(pods []*pod) *nodeGroup
 	// scaleDown is one scan for nodes to remove or replace.
 	scaleDown()
 }
@@ -44,8 +46,8 @@ type nodeAutoscaler struct {
 	name     string
 	// groups is empty if there is no autoscaler, or it manages no node. Then it does nothing.
 	groups []*nodeGroup
-	// managedPools has the pools that have a group.
-	managedPools map[string]bool
+	// hasGroup has the key of each group.
+	hasGroup map[nodeGroupKey]bool
 
 	// scaleUpScheduled and scaleDownScheduled are set while a timer for that scan runs.
 	scaleUpScheduled, scaleDownScheduled bool
@@ -57,10 +59,14 @@ type nodeAutoscaler struct {
 
 // nodeGroup is a kind of node that can be ordered: one instance type, in one zone of one pool.
 type nodeGroup struct {
-	key      nodeGroupKey
-	template whatif.NodeTemplate
+	key     nodeGroupKey
+	example *cluster.Node
 	// daemons has a template for each DaemonSet pod and static pod that a new node runs.
 	daemons []*replay.Slot
+	// monthlyCost and bounds are those of each node, and room is what its daemons leave for other pods.
+	monthlyCost float64
+	bounds      []policy.SizeBound
+	room        cluster.Amounts
 	// next is the node, not yet part of the cluster, that the next order boots, or nil if none has been needed yet. Pods
 	// are tried on it in what-ifs.
 	next *node
@@ -68,37 +74,82 @@ type nodeGroup struct {
 	ordered int
 }
 
-type nodeGroupKey struct{ pool, zone, instanceType string }
+type nodeGroupKey struct {
+	nodeSite
+	instanceType string
+}
+
+// nodeSite is equal for nodes that differ at most in their instance type.
+type nodeSite struct {
+	pool, group, zone string
+	platform          cluster.Platform
+}
+
+func (a *nodeAutoscaler) siteOf(spec *cluster.Node) nodeSite {
+	rules := a.sim.scenario.Policy
+	return nodeSite{pool: rules.Pool(spec), group: rules.Group(spec), zone: spec.Zone, platform: spec.Platform}
+}
 
 // start sets up the scenario's autoscaler, with a group for each kind of node that it manages.
 func (a *nodeAutoscaler) start() {
 	s := a.sim
-	a.managedPools = map[string]bool{}
+	a.hasGroup = map[nodeGroupKey]bool{}
 	a.lastScaleUp = -never
-	workers := s.nodesWhere(func(n *node) bool { return n.spec.Worker() })
 	switch s.scenario.Spec.Assume.Autoscaler {
 	case v1alpha1.AutoscalerKarpenter:
 		a.name = cluster.Karpenter
-		a.strategy = newKarpenter(a, workers)
+		a.strategy = newKarpenter(a, a.claimNodes())
 	case v1alpha1.AutoscalerCluster:
 		a.name = cluster.ClusterAutoscaler
-		a.strategy = newClusterAutoscaler(a, workers)
+		a.strategy = newClusterAutoscaler(a, a.claimNodes())
 	default:
 	}
 	a.scheduleScaleDown()
 }
 
-// addGroup adds a group of nodes like the template, with the pool and the DaemonSets of an existing node, unless there is
-// such a group.
-func (a *nodeAutoscaler) addGroup(existing *node, template whatif.NodeTemplate) {
-	key := nodeGroupKey{pool: existing.pool, zone: template.Example.Zone, instanceType: template.Example.InstanceType}
-	if key.instanceType == "" {
-		key.instanceType = fmt.Sprint(template.Example.Capacity)
+// claimNodes marks the worker nodes that the autoscaler manages, or all of them if it manages none today.
+// It returns those whose kind can still be ordered.
+func (a *nodeAutoscaler) claimNodes() []*node {
+	s := a.sim
+	nodes := s.nodesWhere(func(n *node) bool { return n.spec.Worker() && s.scenario.Cluster.AutoscalerOf(n.spec) == a.name })
+	if len(nodes) == 0 {
+		nodes = s.nodesWhere(func(n *node) bool { return n.spec.Worker() })
 	}
-	if !slices.ContainsFunc(a.groups, func(g *nodeGroup) bool { return g.key == key }) {
-		a.groups = append(a.groups, &nodeGroup{key: key, template: template, daemons: existing.daemons})
-		a.managedPools[existing.pool] = true
+	for _, n := range nodes {
+		n.autoscaled = true
 	}
+	return slices.DeleteFunc(nodes, func(n *node) bool {
+		return n.state == absent && s.variant.Changes.ReplacedNodes[s.scenario.Cluster.Node(n.spec.Name)]
+	})
+}
+
+// addGroup adds a group of nodes like an example, with some DaemonSets, unless there is such a group.
+func (a *nodeAutoscaler) addGroup(example *cluster.Node, daemons []*replay.Slot) {
+	s := a.sim
+	spec := example.Sibling("")
+	key := nodeGroupKey{nodeSite: a.siteOf(spec), instanceType: spec.TypeName()}
+	if a.hasGroup[key] {
+		return
+	}
+	group := &nodeGroup{
+		key: key, example: spec, daemons: daemons,
+		monthlyCost: s.scenario.Policy.NodeCost(spec), bounds: s.scenario.Policy.SizeBounds(spec),
+		room: spec.Scaled(s.variant.Overcommit).Advertised(),
+	}
+	for _, slot := range daemons {
+		group.room = group.room.Minus(s.shapes.Of(slot.Pod).Requests)
+	}
+	a.groups = append(a.groups, group)
+	a.hasGroup[key] = true
+}
+
+// nextNode returns the node that a group's next order boots.
+func (a *nodeAutoscaler) nextNode(group *nodeGroup) *node {
+	if group.next == nil {
+		group.next = a.sim.addNodeLike(group.example, group.daemons)
+		group.next.autoscaled = true
+	}
+	return group.next
 }
 
 // needsNode reports whether the autoscaler makes sure that a pod has a node.
@@ -107,24 +158,41 @@ func (a *nodeAutoscaler) needsNode(p *pod) bool {
 	return p.Obstacle == nil && !p.workload.colocated && a.strategy.provisionsFor(p)
 }
 
-// poolSize counts a pool's nodes, including those that are booting.
-func (a *nodeAutoscaler) poolSize(pool string) (nodes int) {
-	for _, n := range a.sim.nodes {
-		if n.state != absent && n.pool == pool {
-			nodes++
+// countsIn reports whether a node counts towards a bound on the size of a group.
+func (n *node) countsIn(bound policy.SizeBound) bool {
+	return slices.ContainsFunc(n.bounds, bound.SameNodes)
+}
+
+// sizeUnder counts the nodes that a bound is about, including those that are booting.
+func (a *nodeAutoscaler) sizeUnder(bound policy.SizeBound) int {
+	return len(a.sim.nodesWhere(func(n *node) bool { return n.state != absent && n.countsIn(bound) }))
+}
+
+// mayOrder reports whether a group's zone is up, and its bounds allow another node once some nodes have left.
+func (a *nodeAutoscaler) mayOrder(group *nodeGroup, leaving ...*node) bool {
+	full := func(bound policy.SizeBound) bool { return a.sizeUnder(bound)-countIn(bound, leaving) >= bound.Max }
+	return a.sim.meter.totals.FinalNodes < maxNodes && !a.sim.lifecycle.zoneIsDown(group.key.zone) && !slices.ContainsFunc(group.bounds, full)
+}
+
+// mayRemove reports whether some nodes can all go without a group falling under its minimum. Replacement may be nil.
+func (a *nodeAutoscaler) mayRemove(leaving []*node, replacement *nodeGroup) bool {
+	underMinimum := func(bound policy.SizeBound) bool {
+		left := a.sizeUnder(bound) - countIn(bound, leaving)
+		if replacement != nil && slices.ContainsFunc(replacement.bounds, bound.SameNodes) {
+			left++
+		}
+		return left < bound.Min && (!bound.OfAutoscaler || a.sim.variant.Changes.Lifted != cluster.RuleGroupMinimum)
+	}
+	return !slices.ContainsFunc(leaving, func(n *node) bool { return slices.ContainsFunc(n.bounds, underMinimum) })
+}
+
+func countIn(bound policy.SizeBound, nodes []*node) (count int) {
+	for _, n := range nodes {
+		if n.countsIn(bound) {
+			count++
 		}
 	}
-	return nodes
-}
-
-func (a *nodeAutoscaler) mayGrow(pool string) bool {
-	limit := a.sim.scenario.Policy.Nodes.Groups[pool].Max
-	return a.sim.meter.totals.FinalNodes < maxNodes && (limit == nil || a.poolSize(pool) < *limit)
-}
-
-// mayShrink reports whether a pool can lose a node besides those that are already chosen for removal.
-func (a *nodeAutoscaler) mayShrink(pool string, alreadyChosen int) bool {
-	return a.poolSize(pool)-alreadyChosen > a.sim.scenario.Policy.Nodes.Groups[pool].Min
+	return count
 }
 
 // scheduleScaleUp sets the timer for a scale-up, if a Pending pod needs a node.
@@ -140,7 +208,7 @@ func (a *nodeAutoscaler) scaleUp() {
 	s := a.sim
 	a.scaleUpScheduled = false
 	waiting := slices.DeleteFunc(slices.Clone(s.scheduler.queue), func(p *pod) bool { return !a.needsNode(p) })
-	s.sortLargestFirst(waiting)
+	a.strategy.sortPending(waiting)
 	retryWasDue := s.scheduler.retry
 	mark := s.model.Mark()
 	for _, n := range s.nodes {
@@ -149,7 +217,7 @@ func (a *nodeAutoscaler) scaleUp() {
 		}
 	}
 	for len(waiting) > 0 {
-		group := a.bestGroup(waiting, func(n *node, _ int) bool { return a.mayGrow(n.pool) })
+		group := a.strategy.chooseGroup(waiting)
 		if group == nil {
 			break
 		}
@@ -166,7 +234,7 @@ func (a *nodeAutoscaler) scaleUp() {
 
 // order boots the group's next node, and then calls done, which may be nil.
 func (a *nodeAutoscaler) order(group *nodeGroup, why string, done func()) {
-	n := group.next
+	n := a.nextNode(group)
 	group.next = nil
 	group.ordered++
 	a.lastScaleUp = a.sim.now
@@ -187,32 +255,12 @@ func (a *nodeAutoscaler) pack(pods []*pod, n *node) (left []*pod) {
 	return left
 }
 
-// bestGroup tries the pods on a new node of each group. It returns the best group whose node takes some of them
-// and is acceptable, or nil. Of groups with the same rank it prefers the cheapest, and then the least used.
-func (a *nodeAutoscaler) bestGroup(pods []*pod, acceptable func(n *node, podsLeft int) bool) (best *nodeGroup) {
-	s := a.sim
-	var bestRank []float64
-	for _, group := range a.groups {
-		if s.lifecycle.zoneIsDown(group.template.Example.Zone) {
-			continue
-		}
-		if group.next == nil {
-			group.next = s.addNodeFrom(group.template, group.daemons)
-		}
-		n := group.next
-		mark := s.model.Mark()
-		left := a.pack(pods, n)
-		free := s.model.Free(n.id)
-		s.model.Undo(mark)
-		if len(left) == len(pods) || !acceptable(n, len(left)) {
-			continue
-		}
-		rank := []float64{a.strategy.rank(n, len(left), free), n.monthlyCost, float64(group.ordered)}
-		if best == nil || slices.Compare(rank, bestRank) < 0 {
-			best, bestRank = group, rank
-		}
-	}
-	return best
+// tryGroup returns the pods that a new node of a group would not hold, and the room that it would have left. It changes nothing.
+func (a *nodeAutoscaler) tryGroup(group *nodeGroup, pods []*pod) (left []*pod, free cluster.Amounts) {
+	n, model := a.nextNode(group), a.sim.model
+	defer model.Undo(model.Mark())
+	left = a.pack(pods, n)
+	return left, model.Free(n.id)
 }
 
 // scheduleScaleDown sets the timer for a scan. It must be called after any change that may let a node be removed.
@@ -230,13 +278,17 @@ func (a *nodeAutoscaler) scheduleScaleDown() {
 // utilization returns the requested share of the node's CPU or of its memory, whichever is higher.
 func (n *node) utilization() float64 { return n.requested().Share(n.view.Advertised()) }
 
-// scaleDownCandidates returns the eligible nodes that nothing forbids the autoscaler to drain, emptiest first.
-func (a *nodeAutoscaler) scaleDownCandidates(eligible func(*node) bool) []*node {
+// scaleDownCandidates returns the eligible nodes that nothing forbids the autoscaler to drain, lowest rank first.
+func (a *nodeAutoscaler) scaleDownCandidates(eligible func(*node) bool, rank func(*node) float64) []*node {
+	ranks := map[*node]float64{}
 	nodes := a.sim.nodesWhere(func(n *node) bool {
-		return n.state == up && a.managedPools[n.pool] && !n.view.Cordoned && eligible(n) &&
+		return n.state == up && n.autoscaled && !n.view.Cordoned && eligible(n) &&
 			len(disruption.NodeBlockers(a.sim.scenario.Policy, n.spec)) == 0 && !a.hasBlockingPod(n)
 	})
-	slices.SortStableFunc(nodes, func(x, y *node) int { return cmp.Compare(x.utilization(), y.utilization()) })
+	for _, n := range nodes {
+		ranks[n] = rank(n)
+	}
+	slices.SortStableFunc(nodes, func(x, y *node) int { return cmp.Compare(ranks[x], ranks[y]) })
 	return nodes[:min(len(nodes), maxScaleDownCandidates)]
 }
 
@@ -259,14 +311,17 @@ func (a *nodeAutoscaler) hasBlockingPod(n *node) bool {
 	return false
 }
 
-// simulateRemoval takes a node out of the model, schedules its pods, and returns those that fit nowhere. The caller undoes that.
-func (a *nodeAutoscaler) simulateRemoval(n *node) (unplaced []*pod) {
+// simulateRemoval takes nodes out of the model, schedules their pods, and returns those that fit nowhere. The caller undoes that.
+func (a *nodeAutoscaler) simulateRemoval(nodes ...*node) (unplaced []*pod) {
 	s := a.sim
-	s.model.SetStatus(n.id, placement.Gone)
-	pods := n.evictablePods()
-	for _, id := range s.model.PodsOn(n.id) {
-		if p := s.pods[id]; p.node != n { // An earlier what-if has put the pod here.
-			pods = append(pods, p)
+	var pods []*pod
+	for _, n := range nodes {
+		s.model.SetStatus(n.id, placement.Gone)
+		pods = append(pods, n.evictablePods()...)
+		for _, id := range s.model.PodsOn(n.id) {
+			if p := s.pods[id]; p.node != n { // An earlier what-if has put the pod here.
+				pods = append(pods, p)
+			}
 		}
 	}
 	pods = slices.DeleteFunc(pods, func(p *pod) bool { return p.phase == terminating || !a.needsNode(p) })

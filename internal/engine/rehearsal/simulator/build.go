@@ -26,7 +26,7 @@ func newSimulation(sc *scenario.Scenario, feed *replay.Feed, variant Variant, o 
 		clock:    clock{start: sc.Start, stepLength: sc.Step},
 		scenario: sc, variant: variant, options: o,
 		shapes: change.NewShapes(variant.Changes), layout: variant.Changes.Layout,
-		budgets: budgets{},
+		budgets: budgets{}, meter: meter{kinds: map[nodeKind]*kindMeter{}},
 	}
 	if s.layout == nil {
 		s.layout = pools.NewLayout(false)
@@ -102,8 +102,8 @@ func (b *builder) addNodes() {
 		}
 	}
 	for _, added := range b.changes.AddedNodes {
-		example := s.nodes[added.Template.Index]
-		spec := example.template().NewNode(added.Name)
+		example := s.nodes[added.Like.Index]
+		spec := added.Sibling(added.Name)
 		view := spec.Scaled(s.variant.Overcommit)
 		n := s.addNode(s.model.AddNode(view), spec, view, example.daemons)
 		n.setState(up)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"plimsoll.dev/plimsoll/internal/engine/change"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
 func TestAnAddedNodeRunsItsDaemonsAndTakesTheMovedPods(t *testing.T) {
@@ -17,7 +18,7 @@ func TestAnAddedNodeRunsItsDaemonsAndTakesTheMovedPods(t *testing.T) {
 		t.Fatalf("without a new node, one pod must find no room: %+v", without.Totals)
 	}
 
-	changes.AddedNodes = []change.NewNode{{Name: "added", Template: replaced}}
+	changes.AddedNodes = []*cluster.Node{replaced.Sibling("added")}
 	for _, pod := range replaced.Pods {
 		changes.Move(pod, "added")
 	}

@@ -37,7 +37,7 @@ func (c *workloadController) beginStep() {
 			continue
 		}
 		c.enqueue(w)
-		if w.hpa == nil && w.PodCounts != nil && len(w.Slots) > 0 {
+		if w.hpa == nil && w.PodsVary() && len(w.Slots) > 0 {
 			w.desired = w.PodsAt(step)
 		}
 	}
@@ -163,7 +163,10 @@ func (w *workload) rolloutProgress() (outdated, updatedUnready int) {
 // serving pods together use all of the workload's load.
 func (c *workloadController) balanceLoad(w *workload) {
 	recorded, load := c.recordedCPU(w), w.Load()
-	if w.PodCounts != nil && !w.Autoscaled { // The pods that the workload had beyond today's brought their own load.
+	switch {
+	case w.ScaledDownAt(c.sim.historyStep()): // The pods that the workload did not have then had no load.
+		load = recorded
+	case w.PodCounts != nil && !w.Autoscaled: // The pods that the workload had beyond today's brought their own load.
 		load = max(load, recorded)
 	}
 	factor := w.traffic

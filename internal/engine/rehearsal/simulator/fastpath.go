@@ -267,7 +267,7 @@ func (f *fastPath) wakeNode(n *node) {
 // multiplies its pods' recorded CPU.
 func (f *fastPath) isSteady(w *workload) bool {
 	s := f.sim
-	if s.options.noFastPath || w.Autoscaled || w.PodCounts != nil || w.Workload == s.scenario.Batch {
+	if s.options.noFastPath || w.Autoscaled || w.PodsVary() || w.Workload == s.scenario.Batch {
 		return false
 	}
 	if w.rollout != nil || w.pending > 0 || w.availability.degraded {

@@ -35,7 +35,7 @@ func (r *report) text() string { return string(must(json.MarshalIndent(r, "", " 
 
 // rehearse simulates today's cluster and the one that a plan leads to.
 func (in input) rehearse(plan *v1alpha1.Plan, o options) (*report, error) {
-	changes, warnings, err := change.FromPlan(in.cluster, plan)
+	changes, warnings, err := change.FromPlan(in.cluster, in.policy, plan)
 	if err != nil {
 		return nil, err
 	}

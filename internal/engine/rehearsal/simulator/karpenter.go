@@ -1,122 +1,193 @@
 package simulator
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/engine/instancetype"
+	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
-// karpenter makes the simulated decisions of Karpenter, with consolidation of empty and underused nodes.
+// karpenter makes the simulated decisions of Karpenter. This file has the nodes that it can buy, and its choice among them.
 type karpenter struct {
 	shared *nodeAutoscaler
-	// budget is the number or the percentage of a pool's nodes that may be disrupted at once.
-	budget *intstr.IntOrString
-	// consolidateAfter is how long no pod must have come to a node or left it before the node is a candidate.
-	consolidateAfter time.Duration
+	// pools has the settings of each NodePool as they are simulated, by the name of its node group.
+	pools map[string]*cluster.NodePool
 }
 
-// newKarpenter returns an autoscaler that manages the worker nodes that Karpenter owns, or all of them if it owns none.
-// Each of their pools can also order the scenario's other instance types, in each of its zones.
+// newKarpenter returns an autoscaler that can order nodes like the examples, and other instance types in the same pools and zones.
 // Shared orders and drains the nodes for it.
-func newKarpenter(shared *nodeAutoscaler, workers []*node) *karpenter {
-	settings := &shared.sim.scenario.Spec.Assume.Karpenter
-	managed := slices.DeleteFunc(slices.Clone(workers), func(n *node) bool { return !n.spec.FromKarpenter() })
-	if len(managed) == 0 {
-		managed = workers
+func newKarpenter(shared *nodeAutoscaler, examples []*node) *karpenter {
+	k := &karpenter{shared: shared, pools: map[string]*cluster.NodePool{}}
+	for _, n := range examples {
+		shared.addGroup(n.spec, n.daemons)
 	}
-	for _, n := range managed {
-		shared.addGroup(n, n.template())
-	}
-	for _, instanceType := range slices.Sorted(maps.Keys(settings.Shapes)) {
-		for _, n := range managed {
-			shared.addGroup(n, n.template().WithInstanceType(instanceType, n.pool, cluster.AmountsIn(settings.Shapes[instanceType])))
+	sites := map[nodeSite]bool{}
+	addOtherTypes := func(example *cluster.Node, n *node) {
+		if site := shared.siteOf(example); !sites[site] {
+			sites[site] = true
+			for _, spec := range k.otherTypes(example) {
+				shared.addGroup(spec, n.daemons)
+			}
 		}
 	}
-	return &karpenter{shared: shared, budget: settings.Budget, consolidateAfter: time.Duration(settings.ConsolidateAfter)}
+	for _, n := range examples {
+		addOtherTypes(n.spec, n)
+	}
+	// A NodePool with no node yet is modelled on the nodes of the others.
+	for _, pool := range shared.sim.scenario.Cluster.NodePools {
+		if slices.ContainsFunc(examples, func(n *node) bool { return n.spec.NodePool == pool }) {
+			continue
+		}
+		for _, n := range examples {
+			spec := pool.NodeLike(n.spec)
+			if pool.Allows(spec.Labels) {
+				shared.addGroup(spec, n.daemons)
+			}
+			if instancetype.AllowedApartFromType(pool.Spec.Template.Spec.Requirements, spec) {
+				addOtherTypes(spec, n)
+			}
+		}
+	}
+	slices.SortStableFunc(shared.groups, func(a, b *nodeGroup) int { return cmp.Compare(a.monthlyCost, b.monthlyCost) })
+	return k
+}
+
+// poolOf returns the settings of a node's NodePool, with the changes and the scenario's assumptions.
+// A pool that was not read has Karpenter's defaults.
+func (k *karpenter) poolOf(spec *cluster.Node) *cluster.NodePool {
+	s := k.shared.sim
+	name := cmp.Or(spec.Labels[cluster.NodePoolLabel], s.scenario.Policy.Group(spec))
+	if pool := k.pools[name]; pool != nil {
+		return pool
+	}
+	pool := new(*cmp.Or(spec.NodePool, &cluster.NodePool{}))
+	k.pools[name] = pool
+	if requirements, changed := s.variant.Changes.Requirements[name]; changed {
+		pool.Spec.Template.Spec.Requirements = requirements
+	}
+	if s.variant.Changes.Lifted == cluster.RuleNoScaleDown && pool.StopsConsolidation() {
+		pool.Spec.Disruption = cluster.NodePoolDisruption{}
+		pool.Spec.Replicas = nil
+	}
+	assumed := &s.scenario.Spec.Assume.Karpenter
+	if assumed.Budget != nil {
+		pool.Spec.Disruption.Budgets = []cluster.NodeBudget{{Nodes: assumed.Budget}}
+	}
+	if assumed.ConsolidateAfter > 0 {
+		pool.Spec.Disruption.ConsolidateAfter = time.Duration(assumed.ConsolidateAfter).String()
+	}
+	return pool
+}
+
+// otherTypes returns a node of each further instance type that the example's pool may buy in its zone:
+// the scenario's, and those of the catalog that the NodePool allows.
+func (k *karpenter) otherTypes(example *cluster.Node) (specs []*cluster.Node) {
+	sc := k.shared.sim.scenario
+	shapes := sc.Spec.Assume.Karpenter.Shapes
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
+		template := whatif.NodeTemplate{Example: example}.WithInstanceType(name, sc.Policy.Group(example), cluster.AmountsIn(shapes[name]))
+		specs = append(specs, template.Example)
+	}
+	if example.NodePool == nil || !instancetype.HasListedPrice(sc.Policy, example.Sibling("")) {
+		return specs
+	}
+	return append(specs, instancetype.Purchasable(sc.Policy, example, k.poolOf(example).Spec.Template.Spec.Requirements)...)
 }
 
 func (k *karpenter) provisionsFor(*pod) bool { return true }
 
-// rank prefers the node that takes the most pods.
-func (k *karpenter) rank(_ *node, podsLeft int, _ cluster.Amounts) float64 { return float64(podsLeft) }
-
-// scaleDown deletes as many nodes as each pool's budget allows. If it can delete none, it replaces one by a cheaper one.
-// It waits while an earlier removal or scale-up is under way.
-func (k *karpenter) scaleDown() {
-	a, s := k.shared, k.shared.sim
-	if a.removals > 0 || slices.ContainsFunc(s.nodes, func(n *node) bool { return n.state == booting }) {
-		return
-	}
-	candidates := a.scaleDownCandidates(func(n *node) bool {
-		settled := s.now-n.lastPodChange >= k.consolidateAfter
-		if !settled {
-			a.scheduleScaleDown()
-		}
-		return settled
-	})
-	for _, n := range k.findDeletable(candidates) {
-		a.removals++
-		a.drainAndRemove(n, "its pods fit on the other nodes")
-	}
-	for _, n := range candidates {
-		if a.removals == 0 && k.disruptionsAllowed(n.pool) > 0 {
-			k.replaceByCheaper(n)
-		}
-	}
+// sortPending orders pods by their CPU request and then by their memory request, largest first.
+func (k *karpenter) sortPending(pods []*pod) {
+	slices.SortStableFunc(pods, func(a, b *pod) int { return slices.Compare(b.shape.Requests[:], a.shape.Requests[:]) })
 }
 
-// findDeletable returns candidates that can all be deleted together, within the budgets, with their pods fitting on the
-// other nodes.
-func (k *karpenter) findDeletable(candidates []*node) (deletable []*node) {
-	a, model := k.shared, k.shared.sim.model
-	chosen := map[string]int{}
-	start := model.Mark()
-	for _, n := range candidates {
-		if chosen[n.pool] >= k.disruptionsAllowed(n.pool) || !a.mayShrink(n.pool, chosen[n.pool]) {
+// orderable returns the groups that may get another node once some nodes have left, by falling weight of their NodePools.
+// The groups of one weight are sorted by cost.
+func (k *karpenter) orderable(wanted func(*nodeGroup) bool, leaving ...*node) (byWeight [][]*nodeGroup) {
+	members := map[*cluster.NodePool][]*cluster.Node{}
+	groups := map[int32][]*nodeGroup{}
+	for _, group := range k.shared.groups {
+		pool := k.poolOf(group.example)
+		if !wanted(group) || pool.Spec.Replicas != nil || !k.shared.mayOrder(group, leaving...) {
 			continue
 		}
-		mark := model.Mark()
-		unplaced := a.simulateRemoval(n)
-		if len(unplaced) > 0 {
-			model.Undo(mark)
+		if _, listed := members[pool]; !listed && len(pool.Spec.Limits) > 0 {
+			members[pool] = nil
+			for _, n := range k.nodesOf(pool) {
+				if !slices.Contains(leaving, n) {
+					members[pool] = append(members[pool], n.spec)
+				}
+			}
+		}
+		if pool.WithinLimits(append(slices.Clip(members[pool]), group.example)) {
+			groups[-pool.Spec.Weight] = append(groups[-pool.Spec.Weight], group)
+		}
+	}
+	for _, weight := range slices.Sorted(maps.Keys(groups)) {
+		byWeight = append(byWeight, groups[weight])
+	}
+	return byWeight
+}
+
+// nodesOf returns a pool's nodes, including those that are booting.
+func (k *karpenter) nodesOf(pool *cluster.NodePool) []*node {
+	return k.shared.sim.nodesWhere(func(n *node) bool { return n.state != absent && n.autoscaled && k.poolOf(n.spec) == pool })
+}
+
+// chooseGroup fills the largest node that the weightiest usable NodePool may buy, and returns the cheapest that holds the same pods.
+func (k *karpenter) chooseGroup(pods []*pod) *nodeGroup {
+	for _, groups := range k.orderable(func(*nodeGroup) bool { return true }) {
+		left := pods
+		var useful []*nodeGroup
+		for _, group := range slices.Backward(groups) {
+			if slices.ContainsFunc(useful, func(larger *nodeGroup) bool {
+				return larger.key.nodeSite == group.key.nodeSite && group.room.Within(larger.room)
+			}) {
+				continue
+			}
+			notHeld, _ := k.shared.tryGroup(group, pods)
+			if len(notHeld) < len(pods) {
+				useful = append(useful, group)
+			}
+			if len(notHeld) < len(left) {
+				left = notHeld
+			}
+		}
+		if len(useful) > 0 {
+			isLeft := sets.New(left...)
+			return k.cheapestHolding(slices.DeleteFunc(slices.Clone(pods), isLeft.Has), groups)
+		}
+	}
+	return nil
+}
+
+// cheapestHolding returns the cheapest of some groups, which are sorted by cost, whose node holds all of the pods, or nil.
+// Among equals it prefers the least ordered, which spreads the nodes over zones.
+func (k *karpenter) cheapestHolding(pods []*pod, groups []*nodeGroup) (best *nodeGroup) {
+	requests := requestsOf(pods)
+	for _, group := range groups {
+		if best != nil && group.monthlyCost > best.monthlyCost {
+			break
+		}
+		if !requests.Within(group.room) || (best != nil && group.ordered >= best.ordered) {
 			continue
 		}
-		deletable = append(deletable, n)
-		chosen[n.pool]++
-	}
-	model.Undo(start)
-	return deletable
-}
-
-// disruptionsAllowed returns a pool's budget, less its nodes that are down or being drained.
-func (k *karpenter) disruptionsAllowed(pool string) int {
-	allowed, _ := intstr.GetScaledValueFromIntOrPercent(k.budget, k.shared.poolSize(pool), true) // The scenario has validated the budget.
-	for _, n := range k.shared.sim.nodes {
-		if (n.state == down || (n.state == up && n.view.Cordoned && !n.spec.Cordoned)) && n.pool == pool {
-			allowed--
+		if left, _ := k.shared.tryGroup(group, pods); len(left) == 0 {
+			best = group
 		}
 	}
-	return allowed
+	return best
 }
 
-// replaceByCheaper orders a cheaper node, if one holds all of a node's pods that fit nowhere else. The old node is drained
-// once the new one is up.
-func (k *karpenter) replaceByCheaper(old *node) {
-	a, model := k.shared, k.shared.sim.model
-	mark := model.Mark()
-	unplaced := a.simulateRemoval(old)
-	group := a.bestGroup(unplaced, func(n *node, podsLeft int) bool {
-		return podsLeft == 0 && n.monthlyCost < old.monthlyCost && (n.pool == old.pool || (a.mayGrow(n.pool) && a.mayShrink(old.pool, 0)))
-	})
-	model.Undo(mark)
-	if group == nil {
-		return
+func requestsOf(pods []*pod) (requests cluster.Amounts) {
+	for _, p := range pods {
+		requests = requests.Plus(p.shape.Requests)
 	}
-	a.removals++
-	old.setCordon(true)
-	a.order(group, "to replace the dearer "+old.spec.Name, func() { a.drainAndRemove(old, "a cheaper node has taken its place") })
+	return requests
 }

@@ -13,8 +13,8 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/kubelet"
 	"plimsoll.dev/plimsoll/internal/engine/placement"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/rehearsal/replay"
-	"plimsoll.dev/plimsoll/internal/engine/whatif"
 )
 
 type nodeState int
@@ -40,6 +40,10 @@ type node struct {
 	allocatable cluster.Amounts
 	pool        string
 	monthlyCost float64
+	// bounds has the least and the greatest size of each set of nodes that the node counts in.
+	bounds []policy.SizeBound
+	// autoscaled is whether the simulated autoscaler may remove the node.
+	autoscaled bool
 	// daemons has the slots of the DaemonSet pods and the static pods, which begin and end with the node. A slot has a
 	// pod's template and its recorded use.
 	daemons []*replay.Slot
@@ -67,7 +71,7 @@ func (s *simulation) addNode(id placement.NodeID, spec, view *cluster.Node, daem
 	view.Other = maps.Clone(view.Other)
 	n := &node{
 		sim: s, id: id, spec: spec, view: view, allocatable: spec.Allocatable, daemons: daemons,
-		pool: s.scenario.Policy.Pool(spec), monthlyCost: s.scenario.Policy.NodeCost(spec),
+		pool: s.scenario.Policy.Pool(spec), monthlyCost: s.scenario.Policy.NodeCost(spec), bounds: s.scenario.Policy.SizeBounds(spec),
 	}
 	n.kubelet = nodeKubelet{sim: s, node: n, thresholds: s.scenario.Thresholds(spec), nextCheck: never}
 	s.nodes = append(s.nodes, n)
@@ -76,14 +80,10 @@ func (s *simulation) addNode(id placement.NodeID, spec, view *cluster.Node, daem
 	return n
 }
 
-// template returns the template for new nodes like this one. It has no daemons,
-// because the simulation starts those from their slots, at the sizes that they have by then.
-func (n *node) template() whatif.NodeTemplate { return whatif.NodeTemplate{Example: n.spec} }
-
-// addNodeFrom adds an absent node from a template. Until the node
+// addNodeLike adds an absent node like an example. Until the node
 // is up and runs its DaemonSet pods, their requests are taken off what the scheduler sees of it.
-func (s *simulation) addNodeFrom(template whatif.NodeTemplate, daemons []*replay.Slot) *node {
-	spec := template.NewNode(fmt.Sprint("probe-", len(s.nodes)))
+func (s *simulation) addNodeLike(example *cluster.Node, daemons []*replay.Slot) *node {
+	spec := example.Sibling(fmt.Sprint("probe-", len(s.nodes)))
 	view := spec.Scaled(s.variant.Overcommit)
 	for _, slot := range daemons {
 		view.Allocatable = view.Allocatable.Minus(s.shapes.Of(slot.Pod).Requests)

@@ -32,6 +32,7 @@ type Result struct {
 	Outcome v1alpha1.Outcome
 	// Incidents lists the harmful events, such as OOM kills, that today's cluster does not have under the history alone.
 	Incidents []verdict.Incident
+	NodeHours v1alpha1.NodeHours
 }
 
 // options are set only by tests.

@@ -54,7 +54,7 @@ func (s *simulation) result(measuredShare float64) Result {
 	if s.onlinePool != nil {
 		o.Online = &s.onlinePool.outcome
 	}
-	return Result{Outcome: o, Incidents: journal.Incidents}
+	return Result{Outcome: o, Incidents: journal.Incidents, NodeHours: s.meter.nodeHours()}
 }
 
 // addWorkloadOutcome adds a workload to an outcome, if it has ever lacked a ready pod or had an incident, which is a

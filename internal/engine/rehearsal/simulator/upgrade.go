@@ -44,7 +44,8 @@ func (u *upgrade) next() {
 		u.drain(n)
 		return
 	}
-	replacement := u.sim.addNodeFrom(n.template(), n.daemons)
+	replacement := u.sim.addNodeLike(n.spec, n.daemons)
+	replacement.autoscaled = n.autoscaled
 	replacement.provision("to take the place of "+n.spec.Name, func() { u.drain(n) })
 }
 

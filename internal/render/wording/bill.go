@@ -1,0 +1,73 @@
+package wording
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+)
+
+// This file has sentences about what a plan saves, and about its change of instance types.
+
+// Saving says in one clause what a plan does to the nodes and the bill. It returns false if the plan saves nothing.
+func Saving(plan *v1alpha1.Plan) (text string, saves bool) {
+	s := plan.Saving
+	money := Money(s.Monthly, s.Prices.Currency)
+	switch bill := plan.Bill; {
+	case bill != nil && s.Monthly >= 1:
+		return fmt.Sprintf("Run %s nodes on average in place of %s and save %s a month",
+			MeanNodes(bill.Planned.MeanNodes), MeanNodes(bill.Today.MeanNodes), money), true
+	case bill != nil && s.Monthly <= -1:
+		return fmt.Sprintf("The bill rises by %s a month", Money(-s.Monthly, s.Prices.Currency)), false
+	case bill != nil:
+		return "The bill stays as it is", false
+	case len(plan.NewNodes) > 0:
+		return fmt.Sprintf("Retire %s of %s, add %s and save %s a month",
+			Number(s.Nodes), Count(plan.Before.Nodes, "node"), Number(len(plan.NewNodes)), money), true
+	case s.Nodes > 0:
+		return fmt.Sprintf("Retire %s of %s and save %s a month", Number(s.Nodes), Count(plan.Before.Nodes, "node"), money), true
+	default:
+		return "No node can be retired", false
+	}
+}
+
+// MeanNodes formats a mean number of nodes.
+func MeanNodes(nodes float64) string { return strconv.FormatFloat(nodes, 'f', 1, 64) }
+
+// TypeChange says what the user does to give one pool other instance types.
+func TypeChange(change *v1alpha1.TypeChange) string {
+	to := strings.Join(change.To, ", ")
+	if change.NodePool != nil {
+		return fmt.Sprintf("Let NodePool %s also buy %s. Karpenter then replaces nodes where that is cheaper.", change.NodePool.Object.Name, to)
+	}
+	if change.Autoscaler == v1alpha1.Karpenter {
+		return fmt.Sprintf("Expect Karpenter to buy types such as %s for pool %s.", to, change.Pool)
+	}
+	var groups []string
+	for _, group := range change.NodeGroups {
+		groups = append(groups, fmt.Sprintf("%d x %s", group.Nodes, group.InstanceType))
+	}
+	return fmt.Sprintf("Create new nodes for pool %s, in a group for each type: %s.", change.Pool, strings.Join(groups, ", "))
+}
+
+// Zones says how many of a group's nodes are in each zone.
+func Zones(group *v1alpha1.NewNodeGroup) string {
+	var zones []string
+	for _, zone := range slices.Sorted(maps.Keys(group.Zones)) {
+		zones = append(zones, fmt.Sprintf("%d in %s", group.Zones[zone], zone))
+	}
+	return strings.Join(zones, ", ")
+}
+
+// Option says what a further change would save, and what it would take.
+func Option(option *v1alpha1.Option, currency string) string {
+	condition := "if its pods can lose their node at short notice"
+	if option.Kind == "arm64" {
+		condition = "if its images run there as fast"
+	}
+	return fmt.Sprintf("Pool %s on %s (%s) would save about %s a month more, %s.",
+		option.Pool, option.Kind, strings.Join(option.InstanceTypes, ", "), Money(option.Monthly, currency), condition)
+}
