@@ -34,11 +34,12 @@ const (
 	Chromium          = "chromium"
 	Kubelet           = "kubelet"
 	QEMU              = "qemu-system-x86_64"
+	Karpenter         = "karpenter-kwok"
 )
 
 // Programs lists every program that a Lab can run.
 func Programs() []string {
-	return []string{Etcd, APIServer, Scheduler, ControllerManager, Prometheus, Promtool, VictoriaMetrics, Kubectl, Helm, Chromium, Kubelet, QEMU}
+	return []string{Etcd, APIServer, Scheduler, ControllerManager, Prometheus, Promtool, VictoriaMetrics, Kubectl, Helm, Chromium, Kubelet, QEMU, Karpenter}
 }
 
 // MutatingPolicies returns the flags with which the API server has MutatingAdmissionPolicy.

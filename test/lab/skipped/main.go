@@ -18,6 +18,9 @@ func main() {
 	if err := lab.CanBoot(); err != nil {
 		skipped = append(skipped, "all tests on the real node: "+strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
+	if err := lab.CanIsolate(); err != nil {
+		skipped = append(skipped, "all tests with Karpenter: "+strings.ReplaceAll(err.Error(), "\n", "; "))
+	}
 	if len(skipped) == 0 {
 		fmt.Println("No test was skipped for lack of a program or of the real node.")
 		return
