@@ -160,7 +160,7 @@ type NodePolicy struct {
 type InstanceTypePolicy struct {
 	// Allow lists globs of types that may be chosen although they are of another generation or vendor.
 	Allow []string `json:"allow,omitempty"`
-	// Deny lists globs of types that are never chosen. With `*`, the catalog only gives prices.
+	// Deny lists globs of types that a plan never adds. With `*`, the catalog only gives prices and says what Karpenter may buy already.
 	Deny []string `json:"deny,omitempty"`
 }
 

@@ -193,7 +193,7 @@ func (s *site) settledCost() float64 {
 	return 0
 }
 
-// seededWorkloads returns a DaemonSet and at least eight Deployments. One keeps its replicas apart, one has a disruption budget, and
+// seededWorkloads returns a DaemonSet and at least eight Deployments. One keeps its replicas apart, one has a tight disruption budget, and
 // one may not be disrupted. It also returns a history in which all but that one use far less than they request.
 func seededWorkloads(seed uint64, deployments int) (b *fixture.Builder, usage string) {
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -216,6 +216,9 @@ func seededWorkloads(seed uint64, deployments int) (b *fixture.Builder, usage st
 			w.Replicas = new(int32(1))
 			w.Template.Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
 			continue
+		}
+		if i != 3 { // Without a budget, Karpenter may evict all replicas at once, and a plan that leads to that is withdrawn.
+			w.Budget("1")
 		}
 		cores, bytes := float64(millicores)/1000*(0.15+0.25*random.Float64()), float64(mib)*cluster.MiB*(0.4+0.3*random.Float64())
 		for hour := range 8 * 24 {

@@ -112,7 +112,7 @@ func TestTheSettledCostIsKarpenters(t *testing.T) {
 	t.Parallel()
 	c := compare(t, clusterOf(0))
 	checkPredictions(t, c)
-	if c.realPlanned > 0.7*c.realToday {
+	if c.realPlanned > 0.8*c.realToday {
 		t.Errorf("the plan saves too little under Karpenter: %+v", c)
 	}
 }

@@ -29,6 +29,8 @@ const (
 	ReasonDrifted       = "Drifted"
 )
 
+const week = 7 * 24 * time.Hour
+
 // NodePool is the part of Karpenter's NodePool that decides which nodes are bought, and when they go.
 type NodePool struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -142,7 +144,7 @@ func (d *NodePoolDisruption) Scheduled() bool {
 
 // NeverAllows reports whether the budgets allow no disruption for a reason at any time of a week.
 func (d *NodePoolDisruption) NeverAllows(reason string) bool {
-	const week, probeEvery = 7 * 24 * time.Hour, 15 * time.Minute
+	const probeEvery = 15 * time.Minute
 	for elapsed := time.Duration(0); elapsed < week; elapsed += probeEvery {
 		if d.Allowed(reason, 1, time.Unix(0, 0).Add(elapsed)) > 0 {
 			return false
@@ -260,12 +262,14 @@ func (p *NodePool) holds() (pins []Pin, emptyGoes bool) {
 		pins = append(pins, Pin{Rule: RuleNoScaleDown, Object: p.Ref(), Message: message, Fix: fix})
 	}
 	d := &p.Spec.Disruption
-	_, consolidates := d.Wait()
+	wait, consolidates := d.Wait()
+	consolidates = consolidates && wait < week // Few nodes keep the same pods for longer.
 	switch {
 	case p.Spec.Replicas != nil:
 		hold("it has a fixed number of replicas", "lower spec.replicas")
 	case !consolidates:
-		hold("its consolidateAfter is Never, so Karpenter removes none of its nodes", "set spec.disruption.consolidateAfter to a duration, such as 10m")
+		hold("its consolidateAfter is "+d.ConsolidateAfter+", so Karpenter leaves its nodes as they are",
+			"set spec.disruption.consolidateAfter to a short time, such as 10m")
 	case d.ConsolidationPolicy == "WhenEmpty":
 		hold("its consolidationPolicy is WhenEmpty, so Karpenter moves no pod to free a node",
 			"set spec.disruption.consolidationPolicy to WhenEmptyOrUnderutilized")

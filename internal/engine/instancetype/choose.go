@@ -40,13 +40,18 @@ func (p *Pool) Refit(mix *Mix, d *Demand, tight bool) *Mix {
 	return mix
 }
 
-// Siblings returns a node of each permitted type that is of the same family as one of the nodes, is no larger, and suits the demand.
-// An autoscaler needs those sizes to follow the demand in small steps.
+// Siblings returns a node of each permitted type that is of the same family as one of the nodes, and suits the demand.
+// Karpenter needs the smaller sizes to follow the demand in small steps. It needs the larger ones, up to today's,
+// because it replaces a node only by a single cheaper one.
 func (p *Pool) Siblings(d *Demand, nodes []*cluster.Node) (siblings []*cluster.Node) {
+	var mostCPU int64
+	for _, node := range slices.Concat(p.Nodes, nodes) {
+		mostCPU = max(mostCPU, node.Capacity[cluster.CPU])
+	}
 	for _, c := range p.newSolver(d, p.permittedTypes(), 0).candidates {
 		if slices.ContainsFunc(nodes, func(n *cluster.Node) bool {
 			sameFamily := parseName(n.InstanceType).family == parseName(c.node.InstanceType).family
-			return sameFamily && c.node.Capacity.Within(n.Capacity)
+			return sameFamily && c.node.Capacity[cluster.CPU] <= mostCPU
 		}) {
 			siblings = append(siblings, c.node)
 		}
@@ -105,7 +110,12 @@ func (p *Pool) Options(d *Demand) (options []v1alpha1.Option) {
 	if len(mixes) == 0 || usual.need.within(size{}) {
 		return nil
 	}
+	pods := p.daemons()
+	for _, w := range d.workloads {
+		pods = append(pods, w.example)
+	}
 	consider := func(kind string, types []*cluster.Node) {
+		types = slices.DeleteFunc(types, func(n *cluster.Node) bool { return excludedBy(pods, p.example, n) != nil })
 		other := p.newSolver(d, types, usualWaste).mixes()
 		if len(other) > 0 && other[0].Cost < (1-LeastGain)*mixes[0].Cost {
 			options = append(options, v1alpha1.Option{
@@ -125,6 +135,9 @@ func (p *Pool) Options(d *Demand) (options []v1alpha1.Option) {
 		for _, node := range permitted {
 			node = node.Sibling("")
 			node.Platform.CapacityType = cluster.Spot
+			if node.FromKarpenter() {
+				node.Labels[cluster.CapacityTypeLabel] = cluster.Spot
+			}
 			if HasListedPrice(p.policy, node) {
 				spot = append(spot, node)
 			}

@@ -68,6 +68,7 @@ type Demand struct {
 
 // workloadDemand is the pods of one workload in a pool.
 type workloadDemand struct {
+	example *cluster.Pod
 	// request and peak are those of the largest pod.
 	request size
 	peak    cluster.Amounts
@@ -87,7 +88,7 @@ func (d *Demand) Add(pod placement.Pod, peak cluster.Amounts) {
 	}
 	w := d.workloads[pod.Workload]
 	if w == nil {
-		w = &workloadDemand{}
+		w = &workloadDemand{example: pod.Pod}
 		d.workloads[pod.Workload] = w
 	}
 	w.request = w.request.max(request)

@@ -95,6 +95,12 @@ func (p *Pool) todaysTypes() (nodes []*cluster.Node) {
 
 // permittedTypes returns a new node of each type that a plan may choose for the pool.
 func (p *Pool) permittedTypes() []*cluster.Node {
+	daemons := p.daemons()
+	return slices.DeleteFunc(p.suitableTypes(), func(n *cluster.Node) bool { return excludedBy(daemons, p.example, n) != nil })
+}
+
+// suitableTypes returns a new node of each type that the policy allows for the pool.
+func (p *Pool) suitableTypes() []*cluster.Node {
 	today := p.todaysTypes()
 	nodes := slices.DeleteFunc(slices.Clone(today), func(n *cluster.Node) bool { return !p.policy.AllowsType(n.InstanceType, true) })
 	return append(nodes, p.catalogTypes(func(t *v1alpha1.InstanceType) bool {

@@ -87,7 +87,7 @@ func (p *Plan) complete(doc *v1alpha1.Plan, replayed replayResult, packedOnly *r
 	}
 	options, typeWarnings := p.adviseOnTypes()
 	doc.Options = options
-	doc.Warnings = append(p.warnings(doc), typeWarnings...)
+	doc.Warnings = slices.Concat(p.warnings(doc), typeWarnings, p.billWarnings())
 }
 
 // workloadPlans lists the workloads in the policy's scope, which is the namespace and selector that the user chose.

@@ -136,6 +136,9 @@ func describe(incident verdict.Incident) string {
 		v1alpha1.EventStarved: "was short of CPU", v1alpha1.EventStranded: "stayed Pending",
 	}[incident.Kind]
 	when := incident.Time.Format("Jan 2 at 15:04 MST")
+	if incident.Kind == v1alpha1.EventOutage && incident.Victim != nil && len(incident.Victim.Budgets) == 0 && len(incident.Victim.LivePods()) > 1 {
+		return fmt.Sprintf("%s lost all of its replicas at once on %s, which a PodDisruptionBudget would prevent in a drain", incident.Victim.Ref, when)
+	}
 	if incident.Victim == nil || what == "" {
 		return fmt.Sprintf("%s had a new incident (%s) on %s", incident.Object, incident.Kind, when)
 	}

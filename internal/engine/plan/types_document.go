@@ -39,7 +39,7 @@ func (p *Plan) replacedNodes() map[*cluster.Node]bool {
 	return replaced
 }
 
-// newRequirements returns the requirements under which each NodePool may buy its new nodes and their smaller siblings.
+// newRequirements returns the requirements under which each NodePool may buy its new nodes and their siblings.
 // It leaves out the NodePools that may do so already.
 func (p *Plan) newRequirements() map[string][]cluster.NodeRequirement {
 	if p.types == nil || !slices.ContainsFunc(p.boughtNodes(), (*cluster.Node).FromKarpenter) {
@@ -159,6 +159,10 @@ func (p *Plan) adviseOnTypes() (options []v1alpha1.Option, warnings []string) {
 	for _, pool := range assignment.pools {
 		if obstacle := pool.Obstacle(); hasCatalog && obstacle == "" {
 			options = append(options, pool.Options(demands[pool])...)
+			if w := pool.Excluder(); w != nil {
+				warnings = append(warnings, fmt.Sprintf("For pool %s, some instance types were not considered, because %s would not run on them. "+
+					"To allow them, widen its node selector or affinity.", pool.Name, w.Ref))
+			}
 			continue
 		} else if hasCatalog {
 			obstacles[pool.Name] = obstacle

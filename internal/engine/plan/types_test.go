@@ -126,6 +126,12 @@ func TestWhichTypesMayBeChosen(t *testing.T) {
 				pod.Spec.NodeSelector = map[string]string{nodeGroupLabel: "apps"}
 			}
 		}, "", ""},
+		"none on which a DaemonSet would not run": {func(b *fx.Builder, _ *fx.Workload) {
+			b.Controllers[0].Template.Spec.NodeSelector = map[string]string{nodeGroupLabel: "apps"}
+		}, "", "DaemonSet shop/agent would not run on them"},
+		"with a warning if the prices are in another unit": {func(b *fx.Builder, _ *fx.Workload) {
+			b.Policy.Prices = v1alpha1.Prices{Currency: "JPY", CoreHour: new(5.0), GiBHour: new(0.6)}
+		}, "r6i.", "Are both hourly, and in JPY?"},
 		"none with too few pod slots": {func(b *fx.Builder, _ *fx.Workload) {
 			for i := range b.Policy.Catalog {
 				b.Policy.Catalog[i].Pods = 2
@@ -156,7 +162,7 @@ func TestWhichTypesMayBeChosen(t *testing.T) {
 }
 
 func TestArmAndSpotAreOnlyOptions(t *testing.T) {
-	b, _ := memoryBound()
+	b, web := memoryBound()
 	arm := fx.Catalog("6g")
 	for i := range arm {
 		arm[i].Arch = "arm64"
@@ -170,6 +176,16 @@ func TestArmAndSpotAreOnlyOptions(t *testing.T) {
 	}
 	requireNear(t, "the share that arm64 saves", plan.Options[0].Monthly/plan.After.MonthlyCost, 0.2, 0.04)
 	requireNear(t, "the share that spot saves", plan.Options[1].Monthly/plan.After.MonthlyCost, 0.6, 0.1)
+
+	for _, node := range b.Nodes {
+		node.Labels[corev1.LabelArchStable] = "amd64"
+	}
+	for _, pod := range web.Pods {
+		pod.Spec.NodeSelector = map[string]string{corev1.LabelArchStable: "amd64"}
+	}
+	if options := makePlan(t, b).Options; len(options) != 1 || options[0].Kind != "spot" {
+		t.Errorf("pods that select amd64 get the options %+v", options)
+	}
 }
 
 func TestKarpenterIsAllowedTheNewTypes(t *testing.T) {
@@ -273,5 +289,25 @@ func TestPlansWithACatalogPassANaiveChecker(t *testing.T) {
 	}
 	if changed < clusters/3 {
 		t.Errorf("only %d clusters change their types", changed)
+	}
+}
+
+// Karpenter replaces a node only by one cheaper node, and from the NodePool of the highest weight that can hold the pods.
+func TestKarpenterCanReachTheNewTypes(t *testing.T) {
+	for _, heavierPool := range []bool{false, true} {
+		b, _ := memoryBound()
+		only := func(instanceType string) []cluster.NodeRequirement {
+			return []cluster.NodeRequirement{{Key: corev1.LabelInstanceTypeStable, Operator: "In", Values: []string{instanceType}}}
+		}
+		b.AddNodePool("main", b.Nodes...).Spec.Template.Spec.Requirements = only("c6i.4xlarge")
+		if heavierPool {
+			first := b.AddNodePool("first")
+			first.Spec.Weight = 100
+			first.Spec.Template.Spec.Requirements = only("c6i.8xlarge")
+		}
+		saving := makeRehearsed(t, b).Saving
+		if (saving.FromInstanceTypes.Monthly > 0) == heavierPool {
+			t.Errorf("with a heavier pool of costly nodes (%t), the saving is %+v", heavierPool, saving)
+		}
 	}
 }

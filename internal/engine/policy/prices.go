@@ -134,7 +134,7 @@ func (p *Policy) PriceBasis(c *cluster.Cluster) v1alpha1.PriceBasis {
 	return basis
 }
 
-// PriceWarnings names the nodes that are priced as on-demand although they are not.
+// PriceWarnings names the nodes that are priced as on-demand although they are not, and a catalog whose prices seem to be in another unit.
 func (p *Policy) PriceWarnings(c *cluster.Cluster) (warnings []string) {
 	remedies := map[string]string{
 		cluster.Spot:      "Set the policy's prices.spot, or give the catalog spot_price_per_hour.",
@@ -144,6 +144,14 @@ func (p *Policy) PriceWarnings(c *cluster.Cluster) (warnings []string) {
 		if priced.AsOnDemand {
 			warnings = append(warnings, fmt.Sprintf("No %s price is known for %d of the nodes, so they are priced as on-demand, which is too high. %s",
 				priced.CapacityType, priced.Nodes, remedies[priced.CapacityType]))
+		}
+	}
+	const farApart = 10
+	for _, node := range c.Nodes {
+		listed, byUnit := p.InstanceType(node.InstanceType), p.MonthlyCost(node.Capacity)/HoursPerMonth
+		if listed != nil && node.GPUs == 0 && byUnit > 0 && (listed.PricePerHour > farApart*byUnit || byUnit > farApart*listed.PricePerHour) {
+			return append(warnings, fmt.Sprintf("The catalog prices %s at %.4g an hour, and the prices for a core and a GiB come to %.4g. "+
+				"Are both hourly, and in %s? Nothing is converted.", listed.Name, listed.PricePerHour, byUnit, p.Prices.Currency))
 		}
 	}
 	return warnings

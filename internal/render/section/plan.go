@@ -30,7 +30,7 @@ func PlanHeadline(out *render.Builder, plan *v1alpha1.Plan) {
 	}
 	out.Heading("%s (%s, at %s).", headline, wording.SavingShare(plan), wording.PriceSource(s.Prices))
 	switch {
-	case len(plan.NewNodes) > 0:
+	case s.FromInstanceTypes.Monthly != 0:
 		out.Note("From new sizes: %s. From packing alone: %s. From other instance types: %s.",
 			money(s.FromSizes), money(s.FromPacking), money(s.FromInstanceTypes))
 	case plan.Bill != nil:
@@ -58,7 +58,7 @@ func PlanTotals(out *render.Builder, plan *v1alpha1.Plan) {
 	out.Gap()
 	out.Table("|>NODES|>A MONTH|CPU REQUESTED|MEMORY REQUESTED", [][]string{today, planned})
 	if plan.Bill != nil {
-		out.Note("Nodes and cost are means over the history. The requests are those of this moment, on as few nodes as hold them.")
+		out.Note("Nodes and cost are means over the history. The requests are those of this moment, on the nodes that would hold them.")
 		Bill(out, plan.Bill, plan.Saving.Prices.Currency)
 	}
 }
@@ -86,16 +86,20 @@ func AutoscalerStep(out *render.Builder, plan *v1alpha1.Plan) string {
 	removes := slices.ContainsFunc(plan.Nodes, func(n v1alpha1.NodePlan) bool {
 		return n.LeftToAutoscaler() && (plan.Bill != nil || n.Action == v1alpha1.ActionRetire)
 	})
+	if removes && plan.Bill != nil && plan.Saving.Monthly >= 1 {
+		return fmt.Sprintf("Let %s remove and replace nodes. On average, expect the cluster to have %s.",
+			plan.Cluster.Autoscaler, out.JoinFew(wording.MeanNodesByType(plan.Bill.Planned), mostNamedTypes))
+	}
 	var types []string
 	for _, t := range plan.Saving.ByInstanceType {
 		if t.Nodes > 0 {
 			types = append(types, fmt.Sprintf("%d x %s (%s)", t.Nodes, t.InstanceType, wording.Money(t.Monthly, plan.Saving.Prices.Currency)))
 		}
 	}
-	if !removes || len(types) == 0 {
+	if !removes || len(types) == 0 || plan.Bill != nil {
 		return ""
 	}
-	return fmt.Sprintf("Let %s remove the nodes. Their names will change, so expect by type: %s.", plan.Cluster.Autoscaler, out.JoinFew(types, mostNamedTypes))
+	return fmt.Sprintf("Let %s remove the nodes. Their names will change, so these go, by type: %s.", plan.Cluster.Autoscaler, out.JoinFew(types, mostNamedTypes))
 }
 
 // DrainSteps returns, without writing them, the instructions for adding and retiring nodes and for moving pods.
@@ -113,7 +117,10 @@ func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
 	}
 	var steps []string
 	for i := range plan.TypeChanges {
-		steps = append(steps, wording.TypeChange(&plan.TypeChanges[i]))
+		// Where Karpenter needs no change, the bill tells better what it will buy.
+		if change := &plan.TypeChanges[i]; plan.Bill == nil || change.NodePool != nil || len(change.NodeGroups) > 0 {
+			steps = append(steps, wording.TypeChange(change))
+		}
 	}
 	if NodesToDrain(plan) > 0 {
 		steps = append(steps, fmt.Sprintf("Cordon %s, and drain the largest pods first. Pods that move: %s.",

@@ -67,6 +67,8 @@ func unsolvedProblems(out *render.Builder, plan *v1alpha1.Plan) (risks []string)
 // describeSurvival says which failure the kept nodes have room for.
 func describeSurvival(plan *v1alpha1.Plan) string {
 	switch survive := plan.Policy.Nodes.Survive; {
+	case plan.Bill != nil:
+		return fmt.Sprintf("%s removes idle nodes, so no room is kept for a failure. It adds a node when one is lost.", plan.Cluster.Autoscaler)
 	case survive == v1alpha1.SurviveNone:
 		return "No room is kept for a failure: the policy asks for none."
 	case len(plan.Shortfalls) > 0:

@@ -2,6 +2,7 @@ package section
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -20,7 +21,11 @@ func PlanVerdict(out *render.Builder, plan *v1alpha1.Plan) {
 	out.StyledHeading(verdictStyle(r.Verdict), "Rehearsal: %s; %s.", strings.ToLower(wording.Verdict(r.Verdict)), r.Reason)
 	if r.Today != nil && r.Planned != nil {
 		out.Note("This plan was played on %s of history:", wording.Span(r.Replayed))
-		totalsTable(out, r.Today, r.Planned)
+		today, planned := *r.Today, *r.Planned
+		if bill := plan.Bill; bill != nil {
+			today.Nodes, planned.Nodes = int(math.Round(bill.Today.MeanNodes)), int(math.Round(bill.Planned.MeanNodes))
+		}
+		totalsTable(out, &today, &planned)
 	}
 	firstVictim(out, r.FirstVictim)
 	out.Section("What the rehearsal changed in the plan", describeRepairs(r.Repairs))

@@ -1,6 +1,7 @@
 package wording
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,11 +38,28 @@ func Saving(plan *v1alpha1.Plan) (text string, saves bool) {
 // MeanNodes formats a mean number of nodes.
 func MeanNodes(nodes float64) string { return strconv.FormatFloat(nodes, 'f', 1, 64) }
 
+// MeanNodesByType lists the instance types of a simulated cluster with their mean numbers of nodes, the most numerous first.
+func MeanNodesByType(hours v1alpha1.NodeHours) (items []string) {
+	const fewestShown = 0.05
+	nodes := map[string]float64{}
+	for _, kind := range hours.Kinds {
+		nodes[kind.InstanceType] += kind.MeanNodes
+	}
+	names := slices.Sorted(maps.Keys(nodes))
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(nodes[b], nodes[a]) })
+	for _, name := range names {
+		if nodes[name] >= fewestShown {
+			items = append(items, MeanNodes(nodes[name])+" x "+name)
+		}
+	}
+	return items
+}
+
 // TypeChange says what the user does to give one pool other instance types.
 func TypeChange(change *v1alpha1.TypeChange) string {
 	to := strings.Join(change.To, ", ")
 	if change.NodePool != nil {
-		return fmt.Sprintf("Let NodePool %s also buy %s. Karpenter then replaces nodes where that is cheaper.", change.NodePool.Object.Name, to)
+		return fmt.Sprintf("Let NodePool %s also buy %s and other sizes of that kind. Karpenter then replaces nodes where that is cheaper.", change.NodePool.Object.Name, to)
 	}
 	if change.Autoscaler == v1alpha1.Karpenter {
 		return fmt.Sprintf("Expect Karpenter to buy types such as %s for pool %s.", to, change.Pool)

@@ -199,13 +199,18 @@ func (k *karpenter) replacementFor(nodes []*node, unplaced []*pod, cost float64)
 	// By default Karpenter does not replace spot nodes by another spot node.
 	allSpot := !slices.ContainsFunc(nodes, func(n *node) bool { return n.spec.Platform.CapacityType != cluster.Spot })
 	requests := requestsOf(unplaced)
-	wanted := func(group *nodeGroup) bool {
-		return group.monthlyCost < cost-roundingError && requests.Within(group.room) && (!allSpot || group.key.platform.CapacityType != cluster.Spot)
+	hasRoom := func(group *nodeGroup) bool {
+		return requests.Within(group.room) && (!allSpot || group.key.platform.CapacityType != cluster.Spot)
 	}
-	for _, groups := range k.orderable(wanted, nodes...) {
+	cheaper := func(group *nodeGroup) bool { return group.monthlyCost < cost-roundingError }
+	if !slices.ContainsFunc(k.shared.groups, func(group *nodeGroup) bool { return cheaper(group) && hasRoom(group) }) {
+		return nil
+	}
+	// Karpenter takes the NodePool of the highest weight that can hold the pods, and only then compares prices.
+	for _, groups := range k.orderable(hasRoom, nodes...) {
 		if group := k.cheapestHolding(unplaced, groups); group != nil {
 			// To buy a type that is being removed is the same as to keep that node, which a shorter run of candidates does.
-			if slices.ContainsFunc(nodes, func(n *node) bool { return n.spec.TypeName() == group.key.instanceType }) {
+			if !cheaper(group) || slices.ContainsFunc(nodes, func(n *node) bool { return n.spec.TypeName() == group.key.instanceType }) {
 				return nil
 			}
 			return group
