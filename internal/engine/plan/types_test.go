@@ -303,6 +303,7 @@ func TestKarpenterCanReachTheNewTypes(t *testing.T) {
 		if heavierPool {
 			first := b.AddNodePool("first")
 			first.Spec.Weight = 100
+			b.Policy.Catalog = append(b.Policy.Catalog, fx.InstanceType("c6i.8xlarge", 32, 64))
 			first.Spec.Template.Spec.Requirements = only("c6i.8xlarge")
 		}
 		saving := makeRehearsed(t, b).Saving
