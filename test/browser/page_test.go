@@ -88,6 +88,8 @@ func searchAndSort(b *tab) {
 	b.press("#findings input", "no such thing")
 	b.shows("#findings [role=status]", "0 of ")
 	b.press("#nodes .chart", kb.End)
+	b.shows("#nodes .readout", "the plan adds it")
+	b.press("#nodes .chart", kb.Home)
 	b.shows("#nodes .readout", "% requested")
 }
 

@@ -131,8 +131,9 @@ func TestTooManyRequestsIsRetried(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	}))...))
-	// There are at most 17 queries for each day, however many containers there are, and three probes. One in ten is sent again.
-	if n := requests.Load(); n < 10 || n > (3*17+3)*10/9 {
+	// There are at most 17 queries for each day, however many containers there are. Three probes
+	// come before them, and three queries about nodes and prices after. One in ten is sent again.
+	if n := requests.Load(); n < 10 || n > (3*17+3+3)*10/9 {
 		t.Errorf("sent %d requests", n)
 	}
 }

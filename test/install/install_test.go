@@ -49,7 +49,7 @@ func TestARelease(t *testing.T) {
 	sh(t, filepath.Join(dir, "unpacked"), `ln -s plimsoll kubectl-plimsoll; ln -s plimsoll kubectl_complete-plimsoll; PATH="$PWD:$PATH"
 		kubectl plimsoll plan --demo --rehearse=false --out plan; ls plan; kubectl plimsoll plan --help
 		kubectl __complete plimsoll plan --preset ''`,
-		"Retire 17 of 40 nodes", "plan.html", "kubectl plimsoll plan [flags]", "balanced\n")
+		"Retire 28 of 40 nodes", "plan.html", "kubectl plimsoll plan [flags]", "balanced\n")
 	sh(t, dir, "mkdir image; cd image; tar -xf ../plimsoll-image_*.tar; cat manifest.json; tar -xzf ./*.tar.gz; ./plimsoll version",
 		`"plimsoll:`+version+`"`, "plimsoll "+version+" "+system)
 	sh(t, dir, "helm template plimsoll plimsoll-1.2.3-rc.1.tgz --namespace plimsoll-system", `image: "plimsoll:`+version+`"`)

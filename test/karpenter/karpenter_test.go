@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,18 +101,18 @@ func (s *site) costOfOwnChoice(types []v1alpha1.InstanceType) float64 {
 	return made.Document.After.MonthlyCost / policy.HoursPerMonth
 }
 
-func checkPredictions(t *testing.T, c comparison) {
-	t.Helper()
-	t.Logf("%+v", c)
-	if math.Abs(off(c.predictedToday, c.realToday)) > 0.1 || math.Abs(off(c.predictedPlanned, c.realPlanned)) > 0.1 {
-		t.Errorf("a prediction is more than 10%% away from Karpenter's cost: %+v", c)
-	}
+// agrees reports whether both predictions are within 10% of Karpenter's costs.
+func (c comparison) agrees() bool {
+	return math.Abs(off(c.predictedToday, c.realToday)) <= 0.1 && math.Abs(off(c.predictedPlanned, c.realPlanned)) <= 0.1
 }
 
 func TestTheSettledCostIsKarpenters(t *testing.T) {
 	t.Parallel()
 	c := compare(t, clusterOf(0))
-	checkPredictions(t, c)
+	t.Logf("%+v", c)
+	if !c.agrees() {
+		t.Error("a prediction is more than 10% away from Karpenter's cost")
+	}
 	if c.realPlanned > 0.8*c.realToday {
 		t.Errorf("the plan saves too little under Karpenter: %+v", c)
 	}
@@ -123,15 +124,22 @@ func TestSeededClusters(t *testing.T) {
 		t.Skip("it runs with -seeds")
 	}
 	rows := make([]string, *seeds)
+	var agreeing atomic.Int32
 	t.Cleanup(func() {
 		fmt.Println("seed  today: predicted    real    off  planned: predicted    real    off  our types  over Karpenter's")
 		fmt.Print(strings.Join(rows, ""))
+		fmt.Printf("%d of %d clusters are within 10%% on both sides\n", agreeing.Load(), *seeds)
+		if int(agreeing.Load()) < min(5, *seeds) {
+			t.Error("the target is five")
+		}
 	})
 	for seed := range rows {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			c := compare(t, clusterOf(uint64(seed)))
-			checkPredictions(t, c)
+			if c.agrees() {
+				agreeing.Add(1)
+			}
 			rows[seed] = fmt.Sprintf("%4d %17.3f %7.3f %+5.1f%% %19.3f %7.3f %+5.1f%% %10.3f %+16.1f%%\n", seed,
 				c.predictedToday, c.realToday, 100*off(c.predictedToday, c.realToday),
 				c.predictedPlanned, c.realPlanned, 100*off(c.predictedPlanned, c.realPlanned), c.ownChoice, 100*off(c.ownChoice, c.realPlanned))

@@ -61,6 +61,8 @@ type nodeData struct {
 	Today   [cluster.Resources]nodeLoad  `json:"today"`
 	After   *[cluster.Resources]nodeLoad `json:"after,omitempty"`
 	Retired bool                         `json:"retired,omitempty"`
+	// Added marks a node that the plan buys. Its Today is empty.
+	Added bool `json:"added,omitempty"`
 }
 
 // nodeLoad is how full a node is of one resource, in shares of its allocatable. Used is the peak, and Limit is the sum of the limits.
@@ -80,8 +82,9 @@ func shareOf(part, whole *resource.Quantity) *float64 {
 
 // nodes returns each node's load today and after the plan.
 func (p *Page) nodes() (nodes []nodeData) {
+	plan := cmp.Or(p.Plan, &v1alpha1.Plan{})
 	plans := map[string]v1alpha1.NodePlan{}
-	for _, n := range cmp.Or(p.Plan, &v1alpha1.Plan{}).Nodes {
+	for _, n := range plan.Nodes {
 		plans[n.Name] = n
 	}
 	today := func(l v1alpha1.ResourceLoad) nodeLoad {
@@ -94,14 +97,24 @@ func (p *Page) nodes() (nodes []nodeData) {
 			Today: [...]nodeLoad{today(n.CPU), today(n.Memory)},
 		}
 		if a := planned.After; a != nil && !node.Retired {
-			node.After = &[...]nodeLoad{
-				{a.Commitment.CPU, a.Peak.CPU, shareOf(a.Limits.CPU, n.CPU.Allocatable)},
-				{a.Commitment.Memory, a.Peak.Memory, shareOf(a.Limits.Memory, n.Memory.Allocatable)},
-			}
+			node.After = plannedLoad(a, v1alpha1.Resources{CPU: n.CPU.Allocatable, Memory: n.Memory.Allocatable})
 		}
 		nodes = append(nodes, node)
 	}
+	for _, n := range plan.NewNodes {
+		nodes = append(nodes, nodeData{
+			Name: n.Name, Pool: n.Pool, Cost: n.MonthlyCost, Reason: "it is a new " + n.InstanceType, Added: true,
+			After: plannedLoad(cmp.Or(n.After, &v1alpha1.NodeAfter{}), n.Allocatable),
+		})
+	}
 	return nodes
+}
+
+func plannedLoad(a *v1alpha1.NodeAfter, allocatable v1alpha1.Resources) *[cluster.Resources]nodeLoad {
+	return &[...]nodeLoad{
+		{a.Commitment.CPU, a.Peak.CPU, shareOf(a.Limits.CPU, allocatable.CPU)},
+		{a.Commitment.Memory, a.Peak.Memory, shareOf(a.Limits.Memory, allocatable.Memory)},
+	}
 }
 
 // timelineData is the events of a rehearsal, today's and the plan's together. Its times are in milliseconds.

@@ -51,7 +51,7 @@ func (p *Page) planSteps() (steps []nextStep) {
 	if drain := section.DrainSteps(render.NewBuilder(render.Options{}), plan); section.NodesToDrain(plan) > 0 {
 		steps = append(steps, nextStep{
 			Title:   "Retire " + wording.Count(section.NodesToDrain(plan), "node"),
-			Text:    strings.Join(drain[:len(plan.TypeChanges)+1], " "),
+			Text:    strings.Join(drain[:min(len(drain), len(plan.TypeChanges)+1)], " "),
 			Command: "plimsoll apply --plan " + render.PlanFile,
 		})
 	} else if _, saves := wording.Saving(plan); saves && len(drain) > 0 {

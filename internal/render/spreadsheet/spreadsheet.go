@@ -122,10 +122,15 @@ func planRecords(plan *v1alpha1.Plan) [][]string {
 				[]string{c.Reason}))
 		}
 	}
-	for _, node := range plan.Nodes {
+	addNode := func(name, action, reason string) {
 		none := fields(v1alpha1.Size{})
-		records = append(records, slices.Concat([]string{"Node", "", node.Name, "", "", string(node.Action)}, none, none,
-			[]string{node.Reason}))
+		records = append(records, slices.Concat([]string{"Node", "", name, "", "", action}, none, none, []string{reason}))
+	}
+	for _, node := range plan.Nodes {
+		addNode(node.Name, string(node.Action), node.Reason)
+	}
+	for _, node := range plan.NewNodes {
+		addNode(node.Name, "add", "it is a new "+node.InstanceType)
 	}
 	return records
 }

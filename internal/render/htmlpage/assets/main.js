@@ -7,7 +7,7 @@
  * @typedef {{requested?: number, used?: number, limit?: number}} NodeLoad
  * @typedef {{
  *   name: string, pool: string, cost: number, reason?: string,
- *   today: NodeLoad[], after?: NodeLoad[], retired?: boolean,
+ *   today: NodeLoad[], after?: NodeLoad[], retired?: boolean, added?: boolean,
  * }} NodeData
  * @typedef {{top: number, mean: string, peak: string}} Trace
  * @typedef {{

@@ -2,7 +2,7 @@
 // The charts and the list of nodes, and the list of what keeps nodes from being drained.
 
 /**
- * nodeCharts returns a chart of CPU and load of memory, and a second of each if there is a plan.
+ * nodeCharts returns a chart of CPU and one of memory, and a second of each if there is a plan.
  * @param {Data} data
  */
 function nodeCharts({ nodes, planned }) {
@@ -16,7 +16,7 @@ function nodeCharts({ nodes, planned }) {
     const inOrder = (loadOf) =>
       nodes.toSorted((a, b) =>
         keepOrder
-          ? Number(a.retired ?? false) - Number(b.retired ?? false)
+          ? placeInChart(a) - placeInChart(b)
           : (loadOf(b)?.requested ?? -1) - (loadOf(a)?.requested ?? -1),
       );
     const loads = nodes.flatMap((node) => [node.today[resource], node.after?.[resource] ?? {}]);
@@ -25,7 +25,10 @@ function nodeCharts({ nodes, planned }) {
     const top = Math.min(2, Math.max(1.15, 1.05 * highest));
     /** @param {string} when @param {(node: NodeData) => NodeLoad | undefined} loadOf */
     const panel = (when, loadOf) => nodeChart(`${RESOURCES[resource]} ${when}`, inOrder(loadOf), loadOf, top);
-    return [panel("today", (node) => node.today[resource]), planned && panel("with the plan", (node) => node.after?.[resource])];
+    return [
+      panel("today", (node) => (node.added ? undefined : node.today[resource])),
+      planned && panel("with the plan", (node) => node.after?.[resource]),
+    ];
   });
   /** @type {Parameters<typeof legend>[0]} */
   const key = [
@@ -46,7 +49,16 @@ function nodeCharts({ nodes, planned }) {
 }
 
 /**
- * nodeChart draws a bar for each node. A node for which loadOf returns nothing is drawn as retired.
+ * placeInChart orders the nodes that stay before those that are retired, and those before the new ones.
+ * @param {NodeData} node
+ */
+function placeInChart(node) {
+  if (node.added) return 2;
+  return node.retired ? 1 : 0;
+}
+
+/**
+ * nodeChart draws a bar for each node. A node for which loadOf returns nothing is drawn as retired, unless it is yet to be added.
  * Top is the share of allocatable at the top of the axis.
  * @param {string} title
  * @param {NodeData[]} nodes
@@ -67,7 +79,7 @@ function nodeChart(title, nodes, loadOf, top) {
       const slot = (width - left) / nodes.length;
       const y = scale(0, top, height - 8, 8);
       const stops = nodes.map((_, i) => left + (i + 0.5) * slot);
-      // The outer bar is the requests, and the inner load the use. Very thin bars have no gap between them.
+      // The outer bar is the requests, and the inner one the use. Very thin bars have no gap between them.
       const outer = slot < 3 ? slot : Math.min(40, 0.84 * slot);
       const inner = slot < 3 ? slot : 0.45 * outer;
       /** @param {number} x @param {number} barWidth @param {number | undefined} share */
@@ -75,7 +87,7 @@ function nodeChart(title, nodes, loadOf, top) {
         share ? `M${x - barWidth / 2} ${y(0)}V${y(Math.min(top, share))}h${barWidth}V${y(0)}z` : "";
       /** @param {(x: number, load: NodeLoad) => string} shape */
       const each = (shape) => nodes.map((node, i) => shape(stops[i], loadOf(node) ?? {}));
-      const retiredStops = stops.filter((_, i) => !loadOf(nodes[i]));
+      const retiredStops = stops.filter((_, i) => !loadOf(nodes[i]) && !nodes[i].added);
       // Only every so many retired nodes get a mark, to keep the marks 5 pixels apart.
       const markEvery = Math.ceil(5 / slot);
       return {
@@ -113,6 +125,7 @@ function nodeChart(title, nodes, loadOf, top) {
         ],
         describe(i) {
           const load = loadOf(nodes[i]);
+          if (!load && nodes[i].added) return `${nodes[i].name}: the plan adds it.`;
           if (!load) return `${nodes[i].name}: retired, as ${nodes[i].reason}.`;
           const limits = load.limit ? `limits that are set add up to ${percent(load.limit)}` : "no limit known";
           return `${nodes[i].name}: ${percent(load.requested)} requested, ${percent(load.used)} used, ${limits}.`;
@@ -129,7 +142,7 @@ function nodeChart(title, nodes, loadOf, top) {
 function nodeList({ nodes, planned, currency }) {
   if (!nodes) return [];
   /**
-   * shareColumn returns a column with load share of allocatable, today and after the plan.
+   * shareColumn returns a column with one share of allocatable, today and after the plan.
    * @param {string} title
    * @param {number} resource
    * @param {keyof NodeLoad} field
@@ -143,7 +156,7 @@ function nodeList({ nodes, planned, currency }) {
     cell: (node) => percent(node.today[resource][field]) + (node.after ? ` → ${percent(node.after[resource][field])}` : ""),
   });
   /** @param {NodeData} node */
-  const verdict = (node) => (node.retired ? "Retire" : "Keep");
+  const verdict = (node) => ["Keep", "Retire", "Add"][placeInChart(node)];
   /** @type {Column<NodeData>[]} */
   const columns = [
     { title: "Node", style: "name", key: (node) => node.name, cell: (node) => [node.name, html("small", {}, node.pool)] },
