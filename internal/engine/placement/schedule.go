@@ -55,37 +55,69 @@ func (c *cycle) findFinalists() {
 		return
 	}
 
-	// The first entry is for the nodes that are in no zone, and the rest are for the zones in order.
-	var zoneOf []int32
+	leaders := zoneLeaders{bounds: c.scoreBounds.byNode}
 	entries := 1
 	if zonePeers != nil {
-		zoneOf = zonePeers.topology.domainOf
+		leaders.zoneOf = zonePeers.topology.domainOf
 		entries += zonePeers.topology.domains
+	}
+	if nodePeers != nil {
+		leaders.peersOn = nodePeers.sums // Where each node is a domain, a node's ID is also the number of its domain.
 	}
 	c.domainBest = resized(c.domainBest, entries)
 	clear(c.domainBest)
-	// bounds has a cheap upper bound on each node's resource score, which saves computing most of the exact ones.
-	totals, bounds, domainBest := c.totals, c.scoreBounds.byNode, c.domainBest
-	for i, n := range c.feasible {
-		best := &domainBest[0]
-		if zoneOf != nil {
-			best = &domainBest[zoneOf[n]+1]
-		}
-		mayBeatBest := rankOf(totals[i]+int64(bounds[n]), n) > *best
-		// Where each node is a domain, a node's ID is also the number of its domain.
-		hasPeers := nodePeers != nil && nodePeers.sums[n] != 0
-		switch {
-		case hasPeers && mayBeatBest:
-			c.finalists = append(c.finalists, exactRank(i))
-		case hasPeers: // It cannot win, but its raw spread score is part of the range that scales the others.
-			c.spreadScorer.observe(n)
-		case mayBeatBest:
+	leaders.best = c.domainBest
+	for i := leaders.nextToScore(c.feasible, c.totals, 0); i < len(c.feasible); i = leaders.nextToScore(c.feasible, c.totals, i+1) {
+		switch n := c.feasible[i]; {
+		case !leaders.hasPeers(n):
+			best := leaders.bestBeside(n)
 			*best = max(*best, exactRank(i))
+		case leaders.mayLead(n, c.totals[i]):
+			c.finalists = append(c.finalists, exactRank(i))
+		default: // It cannot win, but its raw spread score is part of the range that scales the others.
+			c.spreadScorer.observe(n)
 		}
 	}
-	for _, best := range domainBest {
+	for _, best := range leaders.best {
 		if best != 0 {
 			c.finalists = append(c.finalists, best)
 		}
 	}
+}
+
+// zoneLeaders tracks, for each zone, the best node so far that has no peer.
+type zoneLeaders struct {
+	// best has a first entry for the nodes that are in no zone, and then one for each zone.
+	best []nodeRank
+	// The rest are indexed by node. Bounds has a cheap upper bound on the resource score.
+	// ZoneOf and peersOn are nil if the pod is not spread over zones, or over nodes.
+	bounds  []uint8
+	zoneOf  []int32
+	peersOn []int64
+}
+
+func (z *zoneLeaders) hasPeers(n NodeID) bool { return z.peersOn != nil && z.peersOn[n] != 0 }
+
+// bestBeside returns the entry of a node's zone.
+func (z *zoneLeaders) bestBeside(n NodeID) *nodeRank {
+	if z.zoneOf == nil {
+		return &z.best[0]
+	}
+	return &z.best[z.zoneOf[n]+1]
+}
+
+// mayLead reports whether a node could outrank the best of its zone. Total is the sum of its other scores.
+func (z *zoneLeaders) mayLead(n NodeID, total int64) bool {
+	return rankOf(total+int64(z.bounds[n]), n) > *z.bestBeside(n)
+}
+
+// nextToScore returns the first position, from start on, of a node that has peers or may lead its zone, or len(nodes).
+// Most nodes are passed over, so this loop is kept apart from the scoring.
+func (z *zoneLeaders) nextToScore(nodes []NodeID, totals []int64, start int) int {
+	for i := start; i < len(nodes); i++ {
+		if z.mayLead(nodes[i], totals[i]) || z.hasPeers(nodes[i]) {
+			return i
+		}
+	}
+	return len(nodes)
 }

@@ -102,6 +102,7 @@ func (c *cycle) keepWithRoom(nodes []NodeID) []NodeID {
 // ImbalanceCost is the points that a node loses if all of one resource is requested and none of the other.
 func (b *scoreBounds) fill(nodes []NodeID, rooms []nodeRoom, imbalanceCost float32) {
 	const cpu, memory = cluster.CPU, cluster.Memory
+	const signBit = 1 << 31 // Clearing it gives the absolute value, without a conversion to float64.
 	bounds, requests, load := b.byNode, b.size.requests, b.size.load
 	moreCPU, moreMemory := float32(requests[cpu]), float32(requests[memory])
 	for _, n := range nodes {
@@ -111,10 +112,10 @@ func (b *scoreBounds) fill(nodes []NodeID, rooms []nodeRoom, imbalanceCost float
 		r := &rooms[n]
 		cpuShare := r.requestedShare[cpu] + moreCPU*r.unitShare[cpu]
 		memoryShare := r.requestedShare[memory] + moreMemory*r.unitShare[memory]
-		imbalance := float32(math.Abs(float64(cpuShare - memoryShare)))
+		imbalance := math.Float32frombits(math.Float32bits(cpuShare-memoryShare) &^ signBit)
 		bound := int32(r.highestBound - maxScore/2*(cpuShare+memoryShare) - imbalanceCost*imbalance)
-		leastLeft := min(r.free[cpu]-requests[cpu], r.free[memory]-requests[memory], r.freeOfLoad[cpu]-load[cpu], r.freeOfLoad[memory]-load[memory])
-		if leastLeft < 0 {
+		// The bitwise OR of the differences is negative if any of them is. That takes one branch in place of four.
+		if (r.free[cpu]-requests[cpu])|(r.free[memory]-requests[memory])|(r.freeOfLoad[cpu]-load[cpu])|(r.freeOfLoad[memory]-load[memory]) < 0 {
 			bound = noRoom
 		}
 		bounds[n] = uint8(bound)

@@ -44,7 +44,11 @@ var yearLast = regexp.MustCompile(`^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}|\d{2})(
 
 // parseTime reads a timestamp in any supported form. A time with no zone is taken as UTC.
 func parseTime(text string) (parsedTime, error) {
-	match := yearLast.FindStringSubmatch(text)
+	var match []string
+	// Most timestamps begin with a year or are a count of seconds, and this test is far quicker than the pattern.
+	if strings.ContainsAny(text[:min(len(text), len("31/"))], "/.-") {
+		match = yearLast.FindStringSubmatch(text)
+	}
 	if match == nil {
 		millis, err := parseInstant(text)
 		return parsedTime{millis, millis}, err
