@@ -49,7 +49,7 @@ rules:
     verbs: [list]
   # Only for status, and for doctor's word on kernels.
   - apiGroups: [plimsoll.dev]
-    resources: [colocationnodes, colocationpools, onlinepools, reservations]
+    resources: [autosizers, colocationnodes, colocationpools, onlinepools, reservations, workloadsizes]
     verbs: [list]
   # Only for collect --watch.
   - apiGroups: [metrics.k8s.io]

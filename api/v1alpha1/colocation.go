@@ -68,6 +68,9 @@ type ColocationStatus struct {
 
 	OnlinePools  []OnlinePool  `json:"onlinePools,omitempty"`
 	Reservations []Reservation `json:"reservations,omitempty"`
+	// WorkloadSizes has the recommendation for each workload of the Autosizers.
+	Autosizers    []Autosizer    `json:"autosizers,omitempty"`
+	WorkloadSizes []WorkloadSize `json:"workloadSizes,omitempty"`
 	// Overcommitted lists the nodes that advertise more than they have, also those that no pool has any more.
 	Overcommitted []OvercommittedNode `json:"overcommitted,omitempty"`
 	// Forbidden lists the resources that could not be read.

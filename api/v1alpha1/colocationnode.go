@@ -113,6 +113,10 @@ type AgentReport struct {
 	// +optional
 	// +listType=atomic
 	Evict []EvictionRequest `json:"evict,omitempty"`
+	// Growing lists the containers under an Autosizer that will soon reach their memory limits, if the node has room for more.
+	// +optional
+	// +listType=atomic
+	Growing []GrowingContainer `json:"growing,omitempty"`
 	// PinsCPUs is whether containers are given cpusets, as under the kubelet's static CPU manager. It is absent if unknown.
 	// +optional
 	PinsCPUs *bool `json:"pinsCPUs,omitempty"`
@@ -156,6 +160,16 @@ type EvictionRequest struct {
 	// Cause is cpu-pressure, memory-pressure or memory-emergency.
 	Cause   string `json:"cause"`
 	Message string `json:"message"`
+}
+
+// GrowingContainer is a container whose memory is about to reach its limit. The controller ignores it unless the pod is on
+// the agent's node.
+type GrowingContainer struct {
+	Namespace string    `json:"namespace"`
+	PodUID    types.UID `json:"podUID"`
+	Container string    `json:"container"`
+	// MemoryLimit is the limit that it is about to reach, in bytes.
+	MemoryLimit int64 `json:"memoryLimit"`
 }
 
 // Kernel says which features of Linux and systemd a node has.

@@ -106,6 +106,8 @@ type Resources struct {
 }
 
 // Size is a container's requests and limits. An absent limit means none.
+//
+// +kubebuilder:object:generate=true
 type Size struct {
 	Requests Resources `json:"requests"`
 	Limits   Resources `json:"limits"`

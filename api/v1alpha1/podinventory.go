@@ -15,7 +15,7 @@ type PodInventory struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
-	// Pods is empty for a node that is in no pool and has no batch.
+	// Pods is empty for a node that is in no pool, and has neither batch nor a pod under an Autosizer.
 	// +optional
 	// +listType=atomic
 	Pods []InventoryPod `json:"pods,omitempty"`
@@ -60,6 +60,10 @@ type InventoryPod struct {
 	// ContainerLimits has the limits of a converted pod's running containers, by the runtime's container ID.
 	// +optional
 	ContainerLimits map[string]Resources `json:"containerLimits,omitempty"`
+	// Watched lists the running containers whose memory limit an Autosizer may raise.
+	// +optional
+	// +listType=atomic
+	Watched []WatchedContainer `json:"watched,omitempty"`
 	// TakesSoftLimit is whether a pool's soft limit (memory.high) applies to the pod.
 	// +optional
 	TakesSoftLimit bool `json:"takesSoftLimit,omitempty"`
@@ -69,4 +73,13 @@ type InventoryPod struct {
 	// Leaving is true once it has been deleted or evicted.
 	// +optional
 	Leaving bool `json:"leaving,omitempty"`
+}
+
+// WatchedContainer is a container that the agent reports if its memory grows towards its limit.
+type WatchedContainer struct {
+	Name string `json:"name"`
+	// ID is the runtime's container ID.
+	ID string `json:"id"`
+	// MemoryLimit is in bytes.
+	MemoryLimit int64 `json:"memoryLimit"`
 }

@@ -14,7 +14,8 @@ func GroupVersion() schema.GroupVersion {
 // AddToScheme registers the custom resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion(), &ColocationPool{}, &ColocationPoolList{}, &ColocationNode{}, &ColocationNodeList{},
-		&OnlinePool{}, &OnlinePoolList{}, &Reservation{}, &ReservationList{}, &PodInventory{}, &PodInventoryList{})
+		&OnlinePool{}, &OnlinePoolList{}, &Reservation{}, &ReservationList{}, &PodInventory{}, &PodInventoryList{},
+		&Autosizer{}, &AutosizerList{}, &WorkloadSize{}, &WorkloadSizeList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil
 }

@@ -29,9 +29,40 @@ type Rehearsal struct {
 	Planned Outcome  `json:"planned"`
 	// Bill is set if a node autoscaler was simulated over a usage history.
 	Bill *Bill `json:"bill,omitempty"`
+	// Autosizing and Resizes are set if Planned is today's cluster under an Autosizer. Resizes is in order of time.
+	Autosizing *Autosizing `json:"autosizing,omitempty"`
+	Resizes    []Resize    `json:"resizes,omitzero"`
 	// Unseen lists the risks that a simulation cannot show.
 	Unseen   []string `json:"unseen"`
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Autosizing sums up what an Autosizer would have done over a history.
+type Autosizing struct {
+	// From is when the Autosizer is switched on.
+	From time.Time `json:"from"`
+	// Workloads counts the workloads that it selects, and Resized counts those of them that it resized.
+	Workloads int `json:"workloads"`
+	Resized   int `json:"resized"`
+	// TakenBack counts the lower sizes that it undid.
+	TakenBack int `json:"takenBack"`
+	// Leaks lists the workloads that ran out of memory at the highest limit that it gives.
+	Leaks []ObjectRef `json:"leaks,omitempty"`
+	// DeclaredRequests is what today's pods of the selected workloads request. MeanRequests is the mean of what they
+	// would have requested since From.
+	DeclaredRequests Resources `json:"declaredRequests"`
+	MeanRequests     Resources `json:"meanRequests"`
+	// MonthlySaving is the cost of the difference. It is saved only if nodes are removed.
+	MonthlySaving float64 `json:"monthlySaving"`
+}
+
+// Resize is an Autosizer's decision to give one container of a workload a new size. It uses no sample after its time.
+type Resize struct {
+	Time time.Time `json:"time"`
+	ObjectRef
+	Container string `json:"container"`
+	Size
+	Reason string `json:"reason"`
 }
 
 // Verdict is the answer of a rehearsal.
@@ -220,6 +251,7 @@ const (
 	EventRatio       EventKind = "Ratio"       // An OnlinePool's ratios changed, or a step was recommended.
 	EventMoved       EventKind = "Moved"       // An online pod was evicted from a hot node.
 	EventStaysHot    EventKind = "StaysHot"    // No move can cool a hot node.
+	EventReplaced    EventKind = "Replaced"    // An Autosizer evicted a pod, because a raise could not be made in place.
 	EventReservation EventKind = "Reservation" // A reservation was held, lost, used, or expired.
 )
 

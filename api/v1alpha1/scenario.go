@@ -114,6 +114,8 @@ type Assumptions struct {
 	Colocation *ColocationPoolSpec `json:"colocation,omitempty"`
 	// Online, if present, is an OnlinePool that runs from the start on today's cluster and on the planned one, in Enforce mode.
 	Online *OnlinePoolSpec `json:"online,omitempty"`
+	// Autosizer is the Autosizer that `rehearse --autosize` switches on. The default selects every workload.
+	Autosizer *AutosizerSpec `json:"autosizer,omitempty"`
 }
 
 // Autoscaler names what adds and removes nodes in a rehearsal.

@@ -6,13 +6,19 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Namespaces whose pods are never batch. The release's own is always one.
+# Namespaces whose pods are never batch, and never sized when they are created. The release's own is always one.
 exemptNamespaces: [kube-system]
 
 overcommit:
   # Installs the MutatingAdmissionPolicy that an OnlinePool's ratios need. Once installed,
   # it stays until an uninstall finds that every node's requests fit what it has.
   enabled: false
+
+autosizer:
+  # Installs the webhook and the rights that Autosizers need. Set them to Restore mode before you switch this off again.
+  enabled: false
+  # The time between two samples of usage. Sizes follow the last 2,016 samples, which is a week at 5m.
+  step: 5m
 
 controller:
   # All serve the webhook, and one of them leads.
@@ -22,7 +28,7 @@ controller:
   webhookPort: 9443
   healthPort: 8081
   metricsPort: 9465
-  # Only for the signal of an OnlinePool.
+  # For the usage and the checks of Autosizers, and the signal of an OnlinePool. Without it, usage comes from metrics-server.
   prometheus:
     url: ""
     # A Secret in the release's namespace, which is mounted at /prometheus.

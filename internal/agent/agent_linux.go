@@ -37,6 +37,7 @@ type agent struct {
 	// kernel lists the features that the node has.
 	kernel   v1alpha1.Kernel
 	sensor   *sensor
+	growth   growthWatcher
 	enforcer *Enforcer
 	api      *apiClient
 	metrics  *collector
@@ -112,6 +113,8 @@ func (a *agent) guardNode(ctx context.Context, workers *sync.WaitGroup) {
 	a.Log.Info("Guarding the node", "node", a.Node, "pods", a.tree.Pods, "driver", a.tree.Driver)
 	a.sensor = newSensor(a.tree, a.Proc)
 	defer a.sensor.close()
+	a.growth.tree = a.tree
+	defer a.growth.keepOnly(nil)
 	a.enforcer = NewEnforcer(a.tree, a.Options)
 	a.restore()
 	defer a.saveGuard()
@@ -192,6 +195,7 @@ func (a *agent) tick(now time.Time) {
 	a.metrics.observe(reading, orders)
 	report := a.buildReport(reading, orders, state)
 	report.PinsCPUs = a.sensor.pinsCPUs(reading)
+	report.Growing = a.growth.findGrowing(now, a.known.Pods, cluster.AmountsIn(spec.Allocatable).Minus(reading.Node)[cluster.Memory])
 	a.report(now, report)
 	a.act(orders)
 }

@@ -3,6 +3,8 @@
 // Once a second it measures the node's cgroups, asks a colocation.Guard what to do, and does that. The loop itself only
 // kills pods. Setting limits, reclaiming memory and reporting can wait for systemd, the kernel or the network,
 // so each of them has a goroutine that works on the latest request.
+//
+// It also reports the containers under an Autosizer whose memory is about to reach its limit.
 package agent
 
 import (

@@ -53,6 +53,7 @@ func (a *agent) report(now time.Time, report *v1alpha1.AgentReport) {
 	urgent := report.Step != last.Step || report.Problem != last.Problem || report.Enforcing != last.Enforcing ||
 		report.SoftLimitProblem != last.SoftLimitProblem
 	urgent = urgent || !slices.Equal(report.Evict, last.Evict)
+	urgent = urgent || slices.ContainsFunc(report.Growing, func(c v1alpha1.GrowingContainer) bool { return !slices.Contains(last.Growing, c) })
 	if report.Online != nil && last.Online != nil {
 		rise := cluster.AmountsIn(report.Online.Peak).Minus(cluster.AmountsIn(last.Online.Peak))
 		urgent = urgent || rise.Share(cluster.AmountsIn(a.known.Spec.Allocatable)) > urgentPeakRise

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,10 +22,10 @@ func newControllerCommand() *cobra.Command {
 	var o controller.Options
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Run pools and reservations (runs in the cluster)",
+		Short: "Run Autosizers, pools and reservations (runs in the cluster)",
 		Long: `Publish each node's batch capacity and overcommitted allocatable, taint hot nodes
-and move pods off them, hold reservations, and serve the webhook that converts
-batch pods. The Helm chart runs it.`,
+and move pods off them, hold reservations, resize the pods of Autosizers, and serve
+the webhooks that convert batch pods and size new pods. The Helm chart runs it.`,
 		Example: "  plimsoll controller --namespace plimsoll-system",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -32,8 +33,10 @@ batch pods. The Helm chart runs it.`,
 			if err != nil {
 				return err
 			}
-			o.Signal, err = access.signalQuerier()
-			if err != nil {
+			if o.Autosizer.Step < time.Second || o.Autosizer.Step%time.Second != 0 {
+				return errors.New("--autosize-step must be a whole number of seconds, and at least one")
+			}
+			if err := access.givePrometheusTo(&o); err != nil {
 				return err
 			}
 			ctx, stop := interrupt.Context(cmd.Context())
@@ -43,7 +46,9 @@ batch pods. The Helm chart runs it.`,
 		},
 	}
 	access.registerAccess(cmd)
-	cmd.Flags().Lookup("prometheus").Usage = "`URL` of the Prometheus that answers the signals of OnlinePools"
+	cmd.Flags().Lookup("prometheus").Usage = "`URL` of the Prometheus that has the usage for Autosizers, and answers the signals of OnlinePools"
+	cmd.Flags().BoolVar(&o.Autosizer.Enabled, "autosize", false, "run Autosizers, which needs the webhook and the rights that the chart then adds")
+	cmd.Flags().DurationVar(&o.Autosizer.Step, "autosize-step", 5*time.Minute, "`DURATION` between the samples of usage that Autosizers work from")
 	registerChartNamespace(cmd, &o.Namespace)
 	registerMetrics(cmd, &o.MetricsAddress)
 	cmd.Flags().StringVar(&o.PlaceholderImage, "placeholder-image", "plimsoll:dev",
@@ -76,8 +81,9 @@ func newUninstallCommand() *cobra.Command {
 	var namespace string
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Undo colocation and overcommit (helm uninstall runs it)",
-		Long: `Set every pool to Observe, evict all converted pods, take the batch resources
+		Short: "Undo continuous sizing, colocation and overcommit (helm uninstall runs it)",
+		Long: `Give the pods of every Autosizer their declared sizes, and its HPAs their targets.
+Set every pool to Observe, evict all converted pods, take the batch resources
 and taints off the nodes, wait for each agent to restore its cgroups, and end all
 reservations. A node goes on advertising what its pods request, and while that is
 more than it has, the admission policy stays: run this again once requests fit.`,
@@ -103,22 +109,22 @@ func registerChartNamespace(cmd *cobra.Command, namespace *string) {
 	cmd.Flags().StringVar(namespace, "namespace", "plimsoll-system", "`NAME` of the namespace that the chart is installed in")
 }
 
-// signalQuerier returns a function that gives the highest value of a PromQL query, or nil if no Prometheus URL was given. An
-// OnlinePool may have such a query, its signal, and overcommits less while the value is above a bound. Each query makes a
-// new client, which reads credentials that may have been renewed.
-func (f *liveFlags) signalQuerier() (func(context.Context, string) (float64, error), error) {
+// givePrometheusTo lets the controller query Prometheus, if a URL was given. Each use makes a new client, which reads
+// credentials that may have been renewed.
+func (f *liveFlags) givePrometheusTo(o *controller.Options) error {
 	if err := f.checkAccess(); err != nil || !f.HasURL() {
-		return nil, err
+		return err
 	}
-	// Bad settings are reported at the start, and not by the first query.
-	if _, err := prometheus.New(f.URL, f.Prometheus); err != nil {
-		return nil, err
-	}
-	return func(ctx context.Context, query string) (float64, error) {
-		client, err := prometheus.New(f.URL, f.Prometheus)
+	connect := func() (*prometheus.Client, error) { return prometheus.New(f.URL, f.Prometheus) }
+	o.Autosizer.Prometheus = connect
+	o.Signal = func(ctx context.Context, query string) (float64, error) {
+		client, err := connect()
 		if err != nil {
 			return 0, err
 		}
 		return client.Highest(ctx, query, time.Now())
-	}, nil
+	}
+	// Bad settings are reported at the start, and not by the first query.
+	_, err := connect()
+	return err
 }

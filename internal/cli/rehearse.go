@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -48,11 +49,15 @@ Nothing is changed.
 The plan is the one that --plan names, as it is written, or else a new one. The
 scenario's flags add events to the history, at its busiest moment by default.
 A verdict is unsafe if there is an incident that today's cluster does not have
-under the history as it was.`,
+under the history as it was.
+
+With --autosize there is no plan. Today's cluster is compared with itself under an
+Autosizer, which is switched on at the start of the history, or at --at.`,
 		Example: `  plimsoll rehearse --demo
   plimsoll rehearse --demo --lose-zone zone-a
   plimsoll rehearse -f prod.snapshot --plan plan.json --traffic 1.5 --fail-on unsafe
   plimsoll rehearse -f prod.snapshot --scenario sale.yaml -o html > sale.html
+  plimsoll rehearse --demo --autosize --at 3d
   plimsoll rehearse --demo --sweep`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
@@ -67,6 +72,9 @@ under the history as it was.`,
 	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", []float64{1, 1.25, 1.5, 2, 3, 4}, "CPU `RATIOS` to sweep; implies --sweep")
 	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", []float64{1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2},
 		"memory `RATIOS` to sweep; implies --sweep")
+	for _, other := range []string{"plan", "sweep", "sweep-cpu", "sweep-memory"} {
+		cmd.MarkFlagsMutuallyExclusive("autosize", other)
+	}
 	// The help would otherwise show each default with six decimals.
 	for r, name := range []string{"sweep-cpu", "sweep-memory"} {
 		flags.Lookup(name).DefValue = strings.ReplaceAll(strings.Trim(fmt.Sprint(f.ratios[r]), "[]"), " ", ",")
@@ -86,6 +94,9 @@ func (f *rehearseFlags) run(cmd *cobra.Command) error {
 	play := f.rehearse
 	if f.sweep || cmd.Flags().Changed("sweep-cpu") || cmd.Flags().Changed("sweep-memory") {
 		play = f.sweepRatios
+	}
+	if f.scenario.autosize {
+		play = f.rehearseAutosizer
 	}
 	return f.withInput(cmd, func(in *engineInput) error {
 		setup := rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario}
@@ -140,6 +151,19 @@ func (f *rehearseFlags) rehearse(w io.Writer, in *engineInput, setup rehearsal.I
 	}
 	if f.output.Format == render.HTML {
 		return result.Verdict, in.writeHTML(w, &htmlpage.Page{Plan: document, Rehearsal: result})
+	}
+	return result.Verdict, terminal.Rehearsal(w, result, f.output)
+}
+
+// rehearseAutosizer plays the scenario with an Autosizer in place of a plan, writes the result, and returns its verdict.
+func (f *rehearseFlags) rehearseAutosizer(w io.Writer, in *engineInput, setup rehearsal.Input) (v1alpha1.Verdict, error) {
+	in.progress.SetStage("Rehearsing")
+	result, err := rehearsal.Autosize(setup, time.Duration(f.scenario.at))
+	if err != nil {
+		return "", err
+	}
+	if f.output.Format == render.HTML {
+		return result.Verdict, in.writeHTML(w, &htmlpage.Page{Rehearsal: result})
 	}
 	return result.Verdict, terminal.Rehearsal(w, result, f.output)
 }

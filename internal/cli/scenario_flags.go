@@ -22,6 +22,8 @@ type scenarioFlags struct {
 	// at and lasts are the start and the length of the events on the command line.
 	at, lasts  v1alpha1.Duration
 	autoscaler v1alpha1.Autoscaler
+	// autosize switches an Autosizer on, at the time at.
+	autosize bool
 
 	// Each field from here on describes events.
 	traffic              float64
@@ -45,7 +47,8 @@ func (f *scenarioFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.upgrade, "upgrade", false, "drain and restart every worker node, one at a time")
 	flags.StringSliceVar(&f.rollouts, "rollout", nil, "replace the pods of a `WORKLOAD`: NAMESPACE/NAME, or a glob; repeatable")
 	flags.IntVar(&f.batch, "batch-flood", 0, "queue `N` batch jobs of one CPU, 2Gi and 30 minutes under colocation")
-	flags.Func("at", "`DURATION` into the history at which those events begin",
+	flags.BoolVar(&f.autosize, "autosize", false, "rehearse continuous sizing of every workload, in place of a plan")
+	flags.Func("at", "`DURATION` into the history at which those events, and --autosize, begin",
 		func(text string) error { return f.at.UnmarshalText([]byte(text)) })
 	flags.Func("for", "`DURATION` that they last", func(text string) error { return f.lasts.UnmarshalText([]byte(text)) })
 	choice[v1alpha1.Autoscaler]{&f.autoscaler, v1alpha1.Autoscalers()}.register(cmd, "autoscaler", "",
@@ -67,7 +70,7 @@ func (f *scenarioFlags) read(cmd *cobra.Command) (scenario v1alpha1.Scenario, er
 	if err != nil {
 		return scenario, err
 	}
-	if len(events) == 0 && (cmd.Flags().Changed("at") || cmd.Flags().Changed("for")) {
+	if len(events) == 0 && ((cmd.Flags().Changed("at") && !f.autosize) || cmd.Flags().Changed("for")) {
 		return scenario, errors.New("--at and --for time the events that flags give, such as --lose-node, and there is none")
 	}
 	for _, e := range events {

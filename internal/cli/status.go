@@ -20,8 +20,9 @@ func newStatusCommand() *cobra.Command {
 	var output render.Options
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show what pools and reservations are doing, and why",
-		Long: `Show each ColocationPool, what its nodes offer to batch or would offer, the
+		Short: "Show what Autosizers, pools and reservations are doing, and why",
+		Long: `Show each Autosizer's recommendations, their saving, and the pods that are stuck.
+Show each ColocationPool, what its nodes offer to batch or would offer, the
 reason for each node that is closed, and batch that has waited too long. Show each
 OnlinePool's ratios, hot nodes and moves, and each Reservation.`,
 		Example: `  plimsoll status

@@ -17,13 +17,13 @@ import (
 // The agent on each node protects its other pods from its batch pods. It may neither read nor evict pods, because RBAC
 // cannot narrow those rights to one node. In this file the controller's reconciler of nodes does both for it.
 
-// writeInventory writes the PodInventory from which a node's agent learns of its pods. The inventory is empty for a
-// node that is in no pool and has no batch pod, so that the pods of such nodes cause no writes.
+// writeInventory writes the PodInventory from which a node's agent learns of its pods. For a node that is in no pool
+// and has no batch pod, it lists only the pods that are watched for an Autosizer, so that the others cause no writes.
 func (r *nodeReconciler) writeInventory(
 	ctx context.Context, node *corev1.Node, spec *v1alpha1.ColocationNodeSpec, pods []*colocation.Pod,
 ) error {
 	if spec.Pool == "" && spec.OnlinePool == "" && !slices.ContainsFunc(pods, func(pod *colocation.Pod) bool { return pod.Batch }) {
-		pods = nil
+		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *colocation.Pod) bool { return len(pod.Watched) == 0 })
 	}
 	inventory := &v1alpha1.PodInventory{}
 	inventory.Name = node.Name

@@ -1,4 +1,4 @@
-// Package controller runs ColocationPools, OnlinePools and Reservations. It also serves the webhook that converts pods to
+// Package controller runs ColocationPools, OnlinePools and Reservations, and through package autosizer, Autosizers. It also serves the webhook that converts pods to
 // batch, so that they run on what other pods leave unused.
 //
 // It decides nothing itself: it reads the cluster, calls the engine, and writes what has changed.
@@ -35,6 +35,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/controller/autosizer"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/internal/engine/online"
 	"plimsoll.dev/plimsoll/internal/eviction"
@@ -59,7 +60,9 @@ type Options struct {
 	PlaceholderImage string
 	// Signal runs an OnlinePool's PromQL query, and returns the highest value. It is nil without a Prometheus.
 	Signal func(ctx context.Context, query string) (float64, error)
-	Log    *slog.Logger
+	// Autosizer has the settings of continuous sizing.
+	Autosizer autosizer.Options
+	Log       *slog.Logger
 }
 
 // NewScheme returns the built-in kinds and Plimsoll's.
@@ -151,7 +154,9 @@ func addComponents(ctx context.Context, manager ctrl.Manager, certificate *certi
 			return err
 		}
 	}
+	shared := autosizer.Shared{Namespace: o.Namespace, Cache: snapshots.useCache, Events: evictor.Events, Registry: registry, Log: o.Log}
 	return errors.Join(
+		autosizer.Add(ctx, manager, o.Autosizer, shared),
 		manager.Add(everyReplica(serveMetrics)),
 		manager.Add(snapshots),
 		manager.Add(certificate),

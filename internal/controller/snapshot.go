@@ -25,6 +25,7 @@ const cacheIdleTimeout = 20 * time.Minute
 //
 // The manager's cache cannot serve: it lacks most kinds, and its pods lack their scheduling constraints. So this reader
 // has a kube.Cache. That starts at the first read and is freed when idle, so a cluster pays for it only while it is in use.
+// Autosizers use the same cache.
 type snapshotReader struct {
 	config *rest.Config
 

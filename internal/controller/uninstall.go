@@ -17,11 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/controller/autosizer"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 )
 
-// Uninstall undoes what Plimsoll has done, and returns once that is so or the context ends. It sets every ColocationPool to
-// Observe mode, evicts all batch pods, removes Plimsoll's extended resources and taints from the nodes, and waits for each
+// Uninstall undoes what Plimsoll has done, and returns once that is so or the context ends. It gives the pods of
+// Autosizers their declared sizes. It sets every ColocationPool to Observe mode, evicts all batch pods, removes Plimsoll's extended resources and taints from the nodes, and waits for each
 // node's agent to restore its cgroups. It then lowers each overcommitted node's allocatable as far as its pods allow. It
 // works with or without a running controller, and can be repeated, even after the chart has been removed.
 func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, log *slog.Logger) error {
@@ -48,7 +49,7 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 	var left string
 	err = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
 		const maxShown = 10
-		problems := u.undoColocation(ctx)
+		problems := append(autosizer.Undo(ctx, live, log), u.undoColocation(ctx)...)
 		if len(problems) == 0 {
 			problems = u.undoOvercommit(ctx)
 		}

@@ -149,7 +149,8 @@ func TestShippedRoleGrantsOnlyWhatIsListed(t *testing.T) {
 	check(t, yaml.UnmarshalStrict([]byte(shipped), &role))
 	want := []string{
 		"[list] metrics.k8s.io/pods", "[list] plimsoll.dev/colocationnodes", "[list] plimsoll.dev/colocationpools",
-		"[list] plimsoll.dev/onlinepools", "[list] plimsoll.dev/reservations", "[get] /configmaps[cluster-autoscaler-status]",
+		"[list] plimsoll.dev/onlinepools", "[list] plimsoll.dev/reservations", "[list] plimsoll.dev/autosizers",
+		"[list] plimsoll.dev/workloadsizes", "[get] /configmaps[cluster-autoscaler-status]",
 	}
 	for _, kind := range kube.Kinds() {
 		want = append(want, "[list] "+kind.Group+"/"+kind.Resource)

@@ -14,9 +14,11 @@ rules:
   - {apiGroups: [""], resources: [nodes, nodes/status, pods, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools, reservations], verbs: [list, watch]}
+  - {apiGroups: [plimsoll.dev], resources: [autosizers, colocationpools, onlinepools, reservations, workloadsizes], verbs: [list, watch]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes, podinventories], verbs: [list, watch, create, update]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationnodes/status, colocationpools/status, onlinepools/status, reservations/status], verbs: [update]}
+  - apiGroups: [plimsoll.dev]
+    resources: [autosizers/status, colocationnodes/status, colocationpools/status, onlinepools/status, reservations/status]
+    verbs: [update]
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [plimsoll], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -33,6 +33,10 @@ spec:
             - --health-address=:{{ .Values.controller.healthPort }}
             - --metrics-address=:{{ $metricsPort }}
             - --placeholder-image={{ include "plimsoll.imageName" . }}
+            {{- if (.Values.autosizer).enabled }}
+            - --autosize
+            - --autosize-step={{ .Values.autosizer.step | default "5m" }}
+            {{- end }}
             {{- with $prometheus.url }}
             - {{ print "--prometheus=" . | quote }}
             {{- end }}

@@ -48,11 +48,23 @@ spec:
   matchConditions:
     - name: from-the-controller
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:plimsoll-controller'
+  variables:
+    - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+    - name: onlyTheRecord
+      expression: >-
+        request.?subResource.orValue('') == '' && object.spec == oldObject.spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.before, variables.after].all(annotations,
+          annotations.all(key, key == 'plimsoll.dev/autosized' || variables.before[?key] == variables.after[?key]))
   validations:
     - expression: >-
-        !has(oldObject.spec.nodeName) && object.spec.containers == oldObject.spec.containers &&
-        object.spec.?initContainers == oldObject.spec.?initContainers && object.metadata.?labels == oldObject.metadata.?labels
-      message: the controller changes only the tolerations, the finalizers and the nomination of a pod that has no node
+        object.spec.containers == oldObject.spec.containers && object.spec.?initContainers == oldObject.spec.?initContainers &&
+        object.metadata.?labels == oldObject.metadata.?labels && (!has(oldObject.spec.nodeName) || variables.onlyTheRecord)
+      message: >-
+        the controller changes only the tolerations, the finalizers and the nomination of a pod that has no node,
+        and an Autosizer's annotation
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

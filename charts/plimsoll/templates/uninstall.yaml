@@ -12,10 +12,11 @@ kind: ClusterRole
 metadata: {name: plimsoll-uninstall, annotations: {{ toJson $hook }}}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
-  - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes, nodes/status, pods, pods/resize], verbs: [patch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [plimsoll.dev], resources: [colocationpools, onlinepools], verbs: [list, patch]}
+  - {apiGroups: [plimsoll.dev], resources: [autosizers, colocationpools, onlinepools], verbs: [list, patch]}
   - {apiGroups: [plimsoll.dev], resources: [reservations], verbs: [list, delete]}
   - {apiGroups: [plimsoll.dev], resources: [colocationnodes], verbs: [get, update]}
   - apiGroups: [admissionregistration.k8s.io]

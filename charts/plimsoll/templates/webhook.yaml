@@ -32,6 +32,24 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 5
 {{- end }}
+{{- if (.Values.autosizer).enabled }}
+  - name: autosize.plimsoll.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: plimsoll, namespace: {{ .Release.Namespace }}, path: /autosize}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ append .Values.exemptNamespaces .Release.Namespace | uniq | toJson }}
+    matchConditions:
+      - {name: has-an-owner, expression: has(object.metadata.ownerReferences)}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+{{- end }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

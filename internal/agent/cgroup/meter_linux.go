@@ -105,6 +105,16 @@ func (m *Meter) Memory() (workingSet, cache int64, err error) {
 	return max(0, current-file[0]), file[0] + file[1], err
 }
 
+// Charged returns all the memory that counts against the group's limit.
+func (m *Meter) Charged() (int64, error) { return m.one("memory.current", "") }
+
+// Unreclaimable returns the group's memory without its page cache, which the kernel drops before it kills anything.
+func (m *Meter) Unreclaimable() (int64, error) {
+	_, cache, memoryErr := m.Memory()
+	charged, err := m.Charged()
+	return max(0, charged-cache), errors.Join(memoryErr, err)
+}
+
 // MachineMemory returns the working set of the whole machine, less the huge
 // pages, which are no part of allocatable memory. The Meter's folder must be /proc.
 func (m *Meter) MachineMemory() (int64, error) {

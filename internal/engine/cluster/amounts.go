@@ -186,6 +186,16 @@ type Size struct {
 	Requests, Limits Amounts
 }
 
+// SizeOf picks CPU and memory out of a container's resources.
+func SizeOf(resources *corev1.ResourceRequirements) Size {
+	return Size{Requests: AmountsOf(resources.Requests), Limits: AmountsOf(resources.Limits)}
+}
+
+// Max returns the larger of two sizes in each value. Both must have the same values set.
+func (s Size) Max(other Size) Size {
+	return Size{Requests: s.Requests.Max(other.Requests), Limits: s.Limits.Max(other.Limits)}
+}
+
 // Declared converts the size for a Plimsoll document, leaving out the values that are not set.
 func (s Size) Declared() v1alpha1.Size {
 	return v1alpha1.Size{Requests: s.Requests.Declared(), Limits: s.Limits.Declared()}

@@ -122,7 +122,7 @@ func (b *builder) setShapeAndConstraints(pod *Pod, object *corev1.Pod) {
 func sameResources(a, b *corev1.Pod) bool {
 	same := func(x, y corev1.Container) bool {
 		return x.Name == y.Name && x.Image == y.Image && reflect.DeepEqual(x.Resources, y.Resources) &&
-			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy) &&
+			reflect.DeepEqual(x.RestartPolicy, y.RestartPolicy) && slices.Equal(x.ResizePolicy, y.ResizePolicy) &&
 			// These decide the container's Heap and Settings.
 			startupSeconds(&x) == startupSeconds(&y) &&
 			slices.Equal(x.Command, y.Command) && slices.Equal(x.Args, y.Args) &&

@@ -6,6 +6,8 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 )
 
 // Target is one utilization target of an HPA.
@@ -21,6 +23,11 @@ type Target struct {
 	// Owner is the object that generates the HPA, such as a KEDA ScaledObject. It is zero if users write the HPA
 	// themselves.
 	Owner Ref
+}
+
+// Covers reports whether a container's request counts in the utilization that the target measures.
+func (t Target) Covers(c *Container) bool {
+	return c.Type != v1alpha1.ContainerInit && (t.Container == "" || t.Container == c.Name)
 }
 
 // Scaling holds an HPA's minimum number of replicas, and its rules for how fast it adds and removes them.

@@ -44,6 +44,8 @@ type Container struct {
 	Heap *Heap
 	// Settings is what the spec tells the container's program about resources, such as the size of a cache.
 	Settings Settings
+	// RestartsOnResize is set for a resource whose resizePolicy is RestartContainer.
+	RestartsOnResize [Resources]bool
 }
 
 // Container returns the container of that name, or nil.
@@ -84,15 +86,12 @@ func (s *Shape) Overhead() Amounts { return AmountsOf(s.spec.Overhead) }
 // Resized returns the shape that results when the named containers take new sizes.
 func (s *Shape) Resized(sizes map[string]Size) *Shape {
 	next := &Shape{Containers: slices.Clone(s.Containers), spec: *s.spec.DeepCopy()}
-	for i, spec := range allContainers(&next.spec) {
-		size, ok := sizes[spec.Name]
-		if !ok {
-			continue
+	for i, c := range next.Containers {
+		if size, ok := sizes[c.Name]; ok {
+			next.Containers[i].Size = size
 		}
-		next.Containers[i].Size = size
-		spec.Resources.Requests = withAmounts(spec.Resources.Requests, size.Requests)
-		spec.Resources.Limits = withAmounts(spec.Resources.Limits, size.Limits)
 	}
+	SetSizes(&next.spec, sizes)
 	next.aggregate(corev1.PodStatus{})
 	return next
 }
@@ -131,7 +130,7 @@ func (b *builder) newShape(pod *corev1.Pod) *Shape {
 		settings.Unrecorded = settings.Unrecorded || b.settingsUnrecorded
 		s.Containers = append(s.Containers, Container{
 			Name: c.Name, Type: kind, Image: c.Image, Heap: heapOf(c), Settings: settings,
-			Size: Size{Requests: AmountsOf(c.Resources.Requests), Limits: AmountsOf(c.Resources.Limits)},
+			Size: SizeOf(&c.Resources), RestartsOnResize: restartsOnResize(c),
 		})
 	}
 	var status corev1.PodStatus
@@ -140,6 +139,23 @@ func (b *builder) newShape(pod *corev1.Pod) *Shape {
 	}
 	s.aggregate(status)
 	return s
+}
+
+func restartsOnResize(c *corev1.Container) (restarts [Resources]bool) {
+	for r := range Resources {
+		restarts[r] = slices.Contains(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: r.Name(), RestartPolicy: corev1.RestartContainer})
+	}
+	return restarts
+}
+
+// SetSizes gives the named containers of a pod spec new sizes, in place.
+func SetSizes(spec *corev1.PodSpec, sizes map[string]Size) {
+	for _, c := range allContainers(spec) {
+		if size, ok := sizes[c.Name]; ok {
+			c.Resources.Requests = withAmounts(c.Resources.Requests, size.Requests)
+			c.Resources.Limits = withAmounts(c.Resources.Limits, size.Limits)
+		}
+	}
 }
 
 // aggregate computes the pod's totals and QoS class from its containers. The status is empty unless a resize is under

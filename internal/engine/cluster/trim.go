@@ -102,7 +102,7 @@ func trimMeta(m metav1.ObjectMeta) metav1.ObjectMeta {
 	annotations := maps.Clone(m.Annotations)
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !slices.Contains([]string{
-			v1alpha1.ClassKey, v1alpha1.IgnoreKey, corev1.MirrorPodAnnotationKey,
+			v1alpha1.ClassKey, v1alpha1.IgnoreKey, v1alpha1.AutosizedAnnotation, corev1.MirrorPodAnnotationKey,
 			safeToEvict, safeToEvictVolumes, daemonSetPod, scaleDownDisabled,
 			doNotDisrupt, doNotEvict, doNotConsolidate,
 			CPU.RealAnnotation(), Memory.RealAnnotation(),
@@ -139,8 +139,13 @@ func trimPod(p *corev1.Pod) *corev1.Pod {
 		InitContainerStatuses: mapSlice(p.Status.InitContainerStatuses, trimContainerStatus),
 	}
 	for _, c := range p.Status.Conditions {
-		if c.Type == corev1.PodReady || c.Type == corev1.PodResizePending {
-			status.Conditions = append(status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+		kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
+		switch c.Type {
+		case corev1.PodReady:
+			status.Conditions = append(status.Conditions, kept)
+		case corev1.PodResizePending, corev1.PodResizeInProgress:
+			kept.LastTransitionTime = c.LastTransitionTime
+			status.Conditions = append(status.Conditions, kept)
 		}
 	}
 	return &corev1.Pod{ObjectMeta: trimMeta(p.ObjectMeta), Spec: trimPodSpec(&p.Spec), Status: status}
@@ -181,7 +186,9 @@ func trimPodSpec(s *corev1.PodSpec) corev1.PodSpec {
 // variable and one JVM option, from which Build reads the same memory and start-up settings (Settings) and the same
 // heap bound (Heap). It keeps the few flags of Cluster Autoscaler that Build reads.
 func trimContainer(spec *corev1.PodSpec, c corev1.Container) corev1.Container {
-	trimmed := corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+	trimmed := corev1.Container{
+		Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy, ResizePolicy: c.ResizePolicy,
+	}
 	trimmed.Env = storedSettings(spec, &c)
 	if heap := heapOf(&c); heap != nil {
 		option := "-Xmx" // With no size after it, this option is read back as an unknown heap.

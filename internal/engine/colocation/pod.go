@@ -45,6 +45,8 @@ type Pod struct {
 	Limits cluster.Amounts
 	// ContainerLimits has the limits of a batch pod's running containers, by the runtime's container ID.
 	ContainerLimits map[string]cluster.Amounts
+	// Watched lists the running containers whose memory limit an Autosizer may raise.
+	Watched []v1alpha1.WatchedContainer
 	// TakesSoftLimit is whether the agent may set the pod's memory.high. It may for a Burstable pod that is under
 	// systemPriority, is not exempted by an annotation, and requests memory for all its containers.
 	TakesSoftLimit bool
@@ -96,6 +98,7 @@ func ReadPod(pod *corev1.Pod) *Pod {
 			p.Exclusive = min(p.Exclusive+cpu, p.Requests[cluster.CPU])
 		}
 	}
+	_, autosized := pod.Annotations[v1alpha1.AutosizedAnnotation]
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		running := status.State.Running
 		if running == nil {
@@ -104,8 +107,13 @@ func ReadPod(pod *corev1.Pod) *Pod {
 		if running.StartedAt.After(p.Started) {
 			p.Started = running.StartedAt.Time
 		}
-		if _, id, ok := strings.Cut(status.ContainerID, "://"); ok && p.Batch {
-			p.ContainerLimits[id] = cluster.AmountsIn(declared.Containers[status.Name].Limits)
+		_, id, _ := strings.Cut(status.ContainerID, "://")
+		switch limits := cluster.AmountsIn(declared.Containers[status.Name].Limits); {
+		case id == "":
+		case p.Batch:
+			p.ContainerLimits[id] = limits
+		case autosized && limits[cluster.Memory] > 0:
+			p.Watched = append(p.Watched, v1alpha1.WatchedContainer{Name: status.Name, ID: id, MemoryLimit: limits[cluster.Memory]})
 		}
 	}
 	return p

@@ -34,6 +34,9 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 			trimmed.Annotations[key] = value
 		}
 	}
+	if _, autosized := pod.Annotations[v1alpha1.AutosizedAnnotation]; autosized {
+		trimmed.Annotations[v1alpha1.AutosizedAnnotation] = "" // Only its presence is read.
+	}
 	for _, c := range containers(trimmed) {
 		*c = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
 	}

@@ -91,7 +91,15 @@ func resolve(in Input) (*scenario.Scenario, error) {
 }
 
 func compareWithToday(s *scenario.Scenario, changes *change.Set) (*v1alpha1.Rehearsal, []verdict.Incident, error) {
-	variants := []simulator.Variant{simulator.Changed(&change.Set{}), variantOf(s, changes)}
+	if s.Spec.Assume.Autosizer != nil {
+		return nil, nil, &ScenarioError{errors.New("assume.autosizer needs --autosize")}
+	}
+	return compareVariant(s, variantOf(s, changes))
+}
+
+// compareVariant plays a scenario on today's cluster and on a variant of it.
+func compareVariant(s *scenario.Scenario, variant simulator.Variant) (*v1alpha1.Rehearsal, []verdict.Incident, error) {
+	variants := []simulator.Variant{simulator.Changed(&change.Set{}), variant}
 	results, played, err := simulator.Play(s, variants)
 	if err != nil {
 		return nil, nil, err

@@ -22,8 +22,8 @@ const (
 	minBriefSamples = 3
 )
 
-// whyExempt returns why a workload keeps today's sizes whatever its usage is, or "".
-func (rec *Recommender) whyExempt(w *Workload) string {
+// WhyExempt returns why a workload keeps today's sizes whatever its usage is, or "".
+func (rec *Recommender) WhyExempt(w *Workload) string {
 	_, excluded := rec.Policy.Override(w.Workload)
 	unread := cmp.Or(w.Unread, rec.Cluster.Unread(w.Namespace, "HorizontalPodAutoscaler", "VerticalPodAutoscaler", "LimitRange"))
 	if rec.Cluster.Forbidden(w.Kind) != "" { // A workload that was not read may have an operator above it.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
@@ -21,16 +20,11 @@ const (
 	targetError = 0.02
 )
 
-// targetCovers reports whether a container's request counts in the utilization that an HPA target measures.
-func targetCovers(t cluster.Target, c *Container) bool {
-	return c.Type != v1alpha1.ContainerInit && (t.Container == "" || t.Container == c.Name)
-}
-
 // coverHPAThreshold keeps the request above the load at which an HPA adds replicas.
 // Pods run at up to that load by design, even if the history never got there.
 func (p *proposal) coverHPAThreshold() {
 	for _, t := range p.w.Targets {
-		if t.Resource != p.r || !targetCovers(t, p.c) {
+		if t.Resource != p.r || !t.Covers(p.c.Container) {
 			continue
 		}
 		threshold := p.todayRequest * float64(t.Percent) / 100
@@ -41,6 +35,18 @@ func (p *proposal) coverHPAThreshold() {
 			p.leastLimit = max(p.leastLimit, int64(min(reachable, threshold)))
 		}
 	}
+}
+
+// keepScaledResources puts each resource that an HPA scales on back to today's values.
+func (w *Workload) keepScaledResources() {
+	for _, t := range w.Targets {
+		for _, c := range w.Containers {
+			if t.Covers(c.Container) && c.changed(t.Resource) {
+				c.keepToday(t.Resource, "HPA %q scales on it", t.HPA)
+			}
+		}
+	}
+	w.reshape()
 }
 
 // moveHPATargets moves each HPA target so that the HPA scales at the same load as
@@ -63,7 +69,7 @@ func (w *Workload) movedTarget(t cluster.Target) (percent int32, problem string)
 	var before, after int64
 	unset := false
 	for _, c := range w.Containers {
-		if targetCovers(t, c) {
+		if t.Covers(c.Container) {
 			before += c.Requests[t.Resource]
 			after += c.Values[t.Resource].Request
 			unset = unset || c.Requests[t.Resource] == 0

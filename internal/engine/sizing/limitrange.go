@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"math"
+	"slices"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
@@ -40,7 +41,7 @@ func (c *Container) clamp(r cluster.Resource, lr *cluster.LimitRange) {
 		request, limit = min(request, most), min(limit, most)
 	}
 	if ratio := lr.MaxRatio[r]; ratio > 0 && float64(limit) > ratio*float64(request) {
-		request = min(limit, roundUp(r, math.Ceil(float64(limit)/ratio)))
+		request = min(limit, RoundUp(r, math.Ceil(float64(limit)/ratio)))
 	}
 	switch {
 	case request == v.Request && limit == v.Limit:
@@ -61,6 +62,19 @@ func (rec *Recommender) violatedLimitRange(w *Workload, r cluster.Resource) stri
 		}
 		for _, c := range w.Containers {
 			if !lr.PerPod && c.changed(r) && !allows(lr, r, c.Values[r].Request, c.Values[r].Limit) {
+				return lr.Name
+			}
+		}
+	}
+	return ""
+}
+
+// RefusingLimitRange returns the name of a LimitRange that would refuse a pod, or "".
+func RefusingLimitRange(ranges []*cluster.LimitRange, pod *cluster.Shape) string {
+	for _, lr := range ranges {
+		for r := range cluster.Resources {
+			refused := func(c cluster.Container) bool { return !allows(lr, r, c.Requests[r], c.Limits[r]) }
+			if (lr.PerPod && !allows(lr, r, pod.Requests[r], pod.Limits[r])) || (!lr.PerPod && slices.ContainsFunc(pod.Containers, refused)) {
 				return lr.Name
 			}
 		}

@@ -27,6 +27,15 @@ func DefaultMargins(p *policy.Policy) Margins {
 	return margins
 }
 
+// ContinuousMargins returns the margins for sizes that are reviewed every few minutes. They can be leaner than a plan's,
+// because the levels of a usage.Summary rise as soon as the use does.
+func ContinuousMargins(p *policy.Policy) Margins {
+	margins := Margins{MemoryLimit: p.Sizing.LimitMargin}
+	margins.Request[cluster.CPU] = presetOf(p.Preset).ranges[cluster.CPU].leanest
+	margins.Request[cluster.Memory] = Margin{Reach: reachHigh, Factor: 1}
+	return margins
+}
+
 // Margin turns a container's usage into a request: it picks a level of usage, and multiplies that level by a factor.
 type Margin struct {
 	// Reach picks the level: 0 is the mean use while the cluster is busiest, 1 is the high use (about P99, or the

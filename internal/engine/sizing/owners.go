@@ -41,7 +41,7 @@ func (w *Workload) ownerOf(c *Container, r cluster.Resource) (owner cluster.Ref,
 		return w.VPA, fmt.Sprintf("%s sets the requests; switch its updateMode to Off first", w.VPA)
 	}
 	for _, t := range w.Targets {
-		if t.Resource == r && targetCovers(t, c) && t.Owner.Name != "" {
+		if t.Resource == r && t.Covers(c.Container) && t.Owner.Name != "" {
 			return t.Owner, fmt.Sprintf("%s scales on a share of the %s request; change its trigger together with the request", t.Owner, r)
 		}
 	}

@@ -38,7 +38,7 @@ func (rec *Recommender) propose(w *Workload, c *Container, r cluster.Resource, c
 	unchanged := func(why string) Value {
 		return Value{Request: c.Requests[r], Limit: c.Limits[r], setByConstraint: true, Steps: []string{"unchanged: " + why}}
 	}
-	if why := rec.whyExempt(w); why != "" {
+	if why := rec.WhyExempt(w); why != "" {
 		return unchanged(why)
 	}
 	p := &proposal{
@@ -46,8 +46,9 @@ func (rec *Recommender) propose(w *Workload, c *Container, r cluster.Resource, c
 		todayRequest: float64(c.Requests[r]), todayLimit: float64(c.Limits[r]),
 	}
 	_, recentKills := rec.Usage.OOMKills(w.Workload, c.Name)
+	leastLimit := rec.LeastMemoryLimits[c.Name]
 	switch lack := cmp.Or(w.unseenMember, whyTooLittleHistory(rec.Usage, rec.Policy, w.Workload, c, r)); {
-	case lack != "" && (r == cluster.CPU || recentKills == 0):
+	case lack != "" && (r == cluster.CPU || (recentKills == 0 && leastLimit == 0)):
 		return unchanged(lack)
 	case lack != "":
 		p.proposeMemoryAfterKill(lack)
@@ -55,6 +56,9 @@ func (rec *Recommender) propose(w *Workload, c *Container, r cluster.Resource, c
 		return unchanged(DescribeLeak(c.Profile.Leak) + ", and more memory would only delay the kill")
 	default:
 		p.proposeFromHistory()
+	}
+	if r == cluster.Memory {
+		p.floorLimit(float64(leastLimit), "it came close to a lower one")
 	}
 	p.coverHPAThreshold()
 	p.finalize()

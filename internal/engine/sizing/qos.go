@@ -32,7 +32,7 @@ func (w *Workload) makeGuaranteed() {
 			if v.Limit == 0 && c.Type == v1alpha1.ContainerInit {
 				v.Limit = max(largest, v.Request)
 				if r == cluster.Memory && c.Profile != nil {
-					v.Limit = max(v.Limit, roundUp(r, c.Profile.PeakEver+minRequestHeadroom))
+					v.Limit = max(v.Limit, RoundUp(r, c.Profile.PeakEver+minRequestHeadroom))
 				}
 			}
 			if v.Limit > 0 {
@@ -76,7 +76,7 @@ func (rec *Recommender) loosenCPULimit(w *Workload) {
 		}
 		v := &c.Values[cluster.CPU]
 		tight := v.Limit
-		v.Limit = roundUp(cluster.CPU, looser*float64(tight))
+		v.Limit = RoundUp(cluster.CPU, looser*float64(tight))
 		w.reshape()
 		if rec.violatedLimitRange(w, cluster.CPU) == "" && !w.ceilings[cluster.CPU].limits {
 			v.note("limit raised to %s, so that the pod stays Burstable", cluster.CPU.Format(float64(v.Limit)))

@@ -22,6 +22,11 @@ type Recommender struct {
 	NodeRoom NodeRoom
 	// NodeSizes must be those that the margins were fitted for.
 	NodeSizes NodeSizes
+	// KeepHPATargets leaves alone each resource that an HPA scales on. Otherwise the HPA's target moves with the request.
+	KeepHPATargets bool
+	// LeastMemoryLimits has, by container name, a limit in bytes that the container is known to need although its
+	// history does not show that. It may be nil.
+	LeastMemoryLimits map[string]int64
 }
 
 // Recommend returns the sizes that a workload should have. It reads only that workload, its containers' summarised
@@ -82,6 +87,9 @@ func (rec *Recommender) sizeAs(w *Workload, class v1alpha1.Class) {
 		w.makeGuaranteed()
 	}
 	w.deferToOwners()
+	if rec.KeepHPATargets {
+		w.keepScaledResources()
+	}
 	w.applyCeilings(w.ceilings)
 	rec.fitNode(w)
 	rec.fitLimitRanges(w)

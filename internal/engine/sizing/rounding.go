@@ -69,12 +69,12 @@ func (p *proposal) round(amount float64) int64 {
 	if p.wholeCPUs {
 		return int64(math.Ceil(amount/cluster.Core)) * cluster.Core
 	}
-	return roundUp(p.r, amount)
+	return RoundUp(p.r, amount)
 }
 
-// roundUp rounds an amount up to a figure that people would write. That adds at most 1%, except to very small
+// RoundUp rounds an amount up to a figure that people would write. That adds at most 1%, except to very small
 // amounts.
-func roundUp(r cluster.Resource, amount float64) int64 {
+func RoundUp(r cluster.Resource, amount float64) int64 {
 	if amount == 0 {
 		return 0
 	}

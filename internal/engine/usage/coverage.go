@@ -37,7 +37,7 @@ func (u *Usage) Unmeasured(pod *cluster.Pod, shape *cluster.Shape) (requests clu
 // the time since its first one, or it has none and replaced a pod whose samples reach the end of the history. It works
 // on a nil *Usage.
 func (u *Usage) Covers(pod *cluster.Pod) bool {
-	return u != nil && pod.Index >= 0 && u.covered[pod.Index]
+	return u != nil && pod.Index >= 0 && pod.Index < len(u.covered) && u.covered[pod.Index]
 }
 
 // findCovered computes the result of Covers for every pod.

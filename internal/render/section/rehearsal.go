@@ -17,10 +17,14 @@ import (
 
 // Comparison says which scenario was rehearsed, and how it ended on today's cluster and on the planned one.
 func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
+	subject, column := Subject(r), "PLANNED"
+	if r.Autosizing != nil {
+		column = "AUTOSIZED"
+	}
 	Scenario(out, r.Scenario)
 	standIns(out, "Today", r.Today.StandIns)
-	standIns(out, "With the plan", r.Planned.StandIns)
-	out.StyledParagraph(verdictStyle(r.Verdict), "%s with the plan: %s.", wording.Verdict(r.Verdict), r.Reason)
+	standIns(out, "With "+subject, r.Planned.StandIns)
+	out.StyledParagraph(verdictStyle(r.Verdict), "%s with %s: %s.", wording.Verdict(r.Verdict), subject, r.Reason)
 	firstVictim(out, r.FirstVictim)
 	if len(r.Scenario.Events) > 0 {
 		out.StyledParagraph(verdictStyle(r.Today.Verdict), "%s today: %s.", wording.Verdict(r.Today.Verdict), r.Today.Reason)
@@ -35,20 +39,31 @@ func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
 		rows = append(rows, onlinePoolRows(r.Today.Online, r.Planned.Online)...)
 	}
 	out.Gap()
-	out.Table("|TODAY|PLANNED", rows)
+	out.Table("|TODAY|"+column, rows)
 	if o := r.Today.Online; o != nil {
 		if refusal := cmp.Or(o.Refusal, r.Planned.Online.Refusal); refusal != "" {
 			out.Note("%s", refusal)
 		}
 	}
 	waitingBatch(out, "Today", r.Today.Batch)
-	waitingBatch(out, "With the plan", r.Planned.Batch)
+	waitingBatch(out, "With "+subject, r.Planned.Batch)
 	out.Note("An incident is expected, and not new, if today's cluster has it under the history as it was, " +
 		"or a scenario's leak does it to its own workload.")
 
 	if r.HeldOut != nil {
 		out.Note("%s", wording.Forecast(r.HeldOut))
 	}
+	if r.Autosizing != nil {
+		autosizing(out, r)
+	}
+}
+
+// Subject names what a rehearsal compares with today's cluster.
+func Subject(r *v1alpha1.Rehearsal) string {
+	if r.Autosizing != nil {
+		return "the Autosizer"
+	}
+	return "the plan"
 }
 
 // Scenario lists the events and the assumptions of a rehearsal.

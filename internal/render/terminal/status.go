@@ -19,8 +19,11 @@ import (
 // measured up to now.
 func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o render.Options) error {
 	return render.Write(w, s, o, func(out *render.Builder) {
-		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations) == 0 {
+		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations)+len(s.Autosizers) == 0 {
 			out.Paragraph("Colocation is installed, and there is no ColocationPool. Create one to see what its nodes could offer to batch.")
+		}
+		for i := range s.Autosizers {
+			autosizer(out, &s.Autosizers[i], s.WorkloadSizes)
 		}
 		colocationPools(out, s, now)
 		for _, pool := range s.OnlinePools {

@@ -84,16 +84,21 @@ func (c *Client) addStranded(ctx context.Context, state *v1alpha1.ColocationStat
 	return nil
 }
 
-// addOnline adds the OnlinePools, the Reservations and the overcommitted nodes. It skips a kind whose CRD an older
-// chart lacks, and notes a kind that an older role forbids.
+// addOnline adds the OnlinePools, the Reservations, the Autosizers and the overcommitted nodes. It skips a kind whose CRD an
+// older chart lacks, and notes a kind that an older role forbids.
 func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.ColocationStatus) error {
 	var pools v1alpha1.OnlinePoolList
 	var reservations v1alpha1.ReservationList
+	var autosizers v1alpha1.AutosizerList
+	var sizes v1alpha1.WorkloadSizeList
 	var nodes corev1.NodeList
 	lists := []struct {
 		path string
 		into any
-	}{{group + "/onlinepools", &pools}, {group + "/reservations", &reservations}, {"/api/v1/nodes", &nodes}}
+	}{
+		{group + "/onlinepools", &pools}, {group + "/reservations", &reservations},
+		{group + "/autosizers", &autosizers}, {group + "/workloadsizes", &sizes}, {"/api/v1/nodes", &nodes},
+	}
 	for _, list := range lists {
 		resource := path.Base(list.path)
 		switch err := c.getJSON(ctx, list.path, list.into); {
@@ -109,6 +114,12 @@ func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.Co
 	for i := range reservations.Items {
 		reservations.Items[i].ManagedFields = nil
 	}
+	for i := range autosizers.Items {
+		autosizers.Items[i].ManagedFields = nil
+	}
+	for i := range sizes.Items {
+		sizes.Items[i].ManagedFields = nil
+	}
 	for i, node := range nodes.Items {
 		if has, offers := cluster.RealAllocatable(&nodes.Items[i]), cluster.AmountsOf(node.Status.Allocatable); has != offers {
 			state.Overcommitted = append(state.Overcommitted, v1alpha1.OvercommittedNode{
@@ -119,6 +130,8 @@ func (c *Client) addOnline(ctx context.Context, group string, state *v1alpha1.Co
 		}
 	}
 	state.OnlinePools = pools.Items
+	state.Autosizers = autosizers.Items
+	state.WorkloadSizes = sizes.Items
 	state.Reservations = reservations.Items
 	return nil
 }

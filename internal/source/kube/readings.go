@@ -34,9 +34,9 @@ type Meter struct {
 // Meter returns a Meter that reads metrics-server if that answers, and otherwise one that reads the kubelets if any of
 // them answers.
 func (c *Client) Meter(ctx context.Context, nodes []*corev1.Node) (Meter, error) {
-	_, metricsErr := c.readMetrics(ctx, nil)
+	_, metricsErr := c.ReadMetrics(ctx)
 	if metricsErr == nil {
-		return Meter{"metrics-server", c.readMetrics}, nil
+		return Meter{"metrics-server", func(ctx context.Context, _ []*corev1.Node) ([]Reading, error) { return c.ReadMetrics(ctx) }}, nil
 	}
 	const tried = 3
 	readings, kubeletErr := c.readKubelets(ctx, nodes[:min(len(nodes), tried)])
@@ -49,7 +49,8 @@ func (c *Client) Meter(ctx context.Context, nodes []*corev1.Node) (Meter, error)
 	return Meter{}, fmt.Errorf("neither metrics-server (%w) nor the kubelets (%w) give usage", metricsErr, kubeletErr)
 }
 
-func (c *Client) readMetrics(ctx context.Context, _ []*corev1.Node) ([]Reading, error) {
+// ReadMetrics takes one reading of every container from metrics-server.
+func (c *Client) ReadMetrics(ctx context.Context) ([]Reading, error) {
 	var list struct {
 		Items []struct {
 			Metadata   metav1.ObjectMeta

@@ -604,6 +604,38 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
+                  growing:
+                    description: Growing lists the containers under an Autosizer that
+                      will soon reach their memory limits, if the node has room for
+                      more.
+                    items:
+                      description: |-
+                        GrowingContainer is a container whose memory is about to reach its limit. The controller ignores it unless the pod is on
+                        the agent's node.
+                      properties:
+                        container:
+                          type: string
+                        memoryLimit:
+                          description: MemoryLimit is the limit that it is about to
+                            reach, in bytes.
+                          format: int64
+                          type: integer
+                        namespace:
+                          type: string
+                        podUID:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - container
+                      - memoryLimit
+                      - namespace
+                      - podUID
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   kernel:
                     description: Kernel says which features of Linux and systemd a
                       node has.

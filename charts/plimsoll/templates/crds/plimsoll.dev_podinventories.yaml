@@ -39,7 +39,8 @@ spec:
           metadata:
             type: object
           pods:
-            description: Pods is empty for a node that is in no pool and has no batch.
+            description: Pods is empty for a node that is in no pool, and has neither
+              batch nor a pod under an Autosizer.
             items:
               description: InventoryPod is what an agent needs to know of a pod that
                 has not ended.
@@ -148,6 +149,29 @@ spec:
                     don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                     intent and helps make sure that UIDs and names do not get conflated.
                   type: string
+                watched:
+                  description: Watched lists the running containers whose memory limit
+                    an Autosizer may raise.
+                  items:
+                    description: WatchedContainer is a container that the agent reports
+                      if its memory grows towards its limit.
+                    properties:
+                      id:
+                        description: ID is the runtime's container ID.
+                        type: string
+                      memoryLimit:
+                        description: MemoryLimit is in bytes.
+                        format: int64
+                        type: integer
+                      name:
+                        type: string
+                    required:
+                    - id
+                    - memoryLimit
+                    - name
+                    type: object
+                  type: array
+                  x-kubernetes-list-type: atomic
               required:
               - name
               - namespace

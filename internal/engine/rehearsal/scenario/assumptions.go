@@ -43,6 +43,9 @@ func (s *Scenario) resolveAssumptions() problems {
 	if a.Online != nil {
 		s.resolveOnlinePool(&p)
 	}
+	if a.Autosizer != nil {
+		s.resolveAutosizer(&p)
+	}
 	return p
 }
 

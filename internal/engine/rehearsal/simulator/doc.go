@@ -11,7 +11,7 @@
 //   - nodeKubelet runs one node's pods, and evicts or kills them by the rules of package kubelet.
 //   - nodeLifecycle taints unreachable nodes, and drainer evicts pods within their disruption budgets.
 //   - nodeAutoscaler adds and removes nodes, as clusterAutoscaler or karpenter decides.
-//   - nodeAgent, batchQueue, onlinePoolController and reservationController run Plimsoll's own decisions.
+//   - nodeAgent, batchQueue, onlinePoolController, reservationController and autosizerController run Plimsoll's own decisions.
 //   - eventRunner carries out the scenario's events.
 //
 // fastPath skips the pods and the nodes on which nothing happens. It makes no difference to the result.

@@ -18,6 +18,8 @@ type Variant struct {
 	Changes *change.Set
 	// Overcommit is the allocatable that each node advertises, divided by its real allocatable.
 	Overcommit [cluster.Resources]float64
+	// Autosizer is nil unless sizes change while the history is played.
+	Autosizer *Autosizer
 }
 
 // Changed returns today's cluster after a set of changes, with no overcommit.

@@ -18,6 +18,9 @@ import (
 func (s *simulation) addPod(slot *replay.Slot, identity *cluster.Pod) *pod {
 	w := s.workloads[slot.Demand.Index]
 	p := &pod{Pod: identity, shape: s.shapes.Of(slot.Pod), slot: slot, workload: w, createdAt: s.now}
+	if w.autosized.sizes != nil {
+		p.shape = p.shape.Resized(w.autosized.sizes)
+	}
 	p.limits = cgroupLimits(p.shape.PodLevelSize().Limits)
 	p.containers = p.soleContainer[:0]
 	for i := range p.shape.Containers {

@@ -7,9 +7,12 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
+// errNoRoom is the reason why a kubelet defers a resize.
+var errNoRoom = errors.New("no room")
+
 // resizePod gives the named containers of a running pod new requests and limits, without restarting them. It changes
-// nothing and returns the reason if the API server or the kubelet would not carry the resize out now. A pod that replaces
-// this one later is created at the size that the simulation began with, as a real one is created from its template.
+// nothing and returns the reason if the API server or the kubelet would not carry the resize out now. It does not
+// change the size of a pod that replaces this one later.
 func (s *simulation) resizePod(p *pod, sizes map[string]cluster.Size) error {
 	if p.phase != started || !p.running {
 		return errors.New("the pod is not running")
@@ -64,7 +67,7 @@ func (k *nodeKubelet) admitResize(p *pod, shape *cluster.Shape) error {
 	free := k.sim.model.Free(k.node.id)
 	for r, growth := range shape.Requests.Minus(p.shape.Requests) {
 		if growth > max(0, free[r]) {
-			return fmt.Errorf("node %s has too little %s left", k.node.spec.Name, cluster.Resource(r))
+			return fmt.Errorf("%w: node %s has too little %s left", errNoRoom, k.node.spec.Name, cluster.Resource(r))
 		}
 	}
 	return nil

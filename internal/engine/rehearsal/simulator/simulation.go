@@ -64,12 +64,15 @@ type simulation struct {
 	meter      meter
 }
 
-// startScenario sets the timers of the scenario's OnlinePool and events.
+// startScenario sets the timers of the scenario's OnlinePool, Autosizer and events.
 func (s *simulation) startScenario() {
 	s.playsScenario = true
 	if spec := s.scenario.Spec.Assume.Online; spec != nil {
 		s.onlinePool = newOnlinePoolController(s, spec)
 		s.at(0, s.onlinePool.sync)
+	}
+	if decided := s.variant.Autosizer; decided != nil {
+		(&autosizerController{sim: s, Autosizer: decided}).schedule()
 	}
 	s.events.schedule()
 }

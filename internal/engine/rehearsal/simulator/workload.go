@@ -48,6 +48,8 @@ type workload struct {
 	// scaled is fastPath's compact copy of the containers' use, and is used only if the workload has an HPA.
 	scaled       scaledWorkload
 	availability availability
+	// autosized is zero until an Autosizer has given the workload new sizes.
+	autosized autosized
 }
 
 func newWorkload(d *replay.Demand, scenarioPlaceholder bool) *workload {

@@ -1,0 +1,191 @@
+package autosize
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
+)
+
+// This file decides what is done to a workload's running pods, to give them the applied sizes or to restore them.
+
+// Resize is a change to one running pod.
+type Resize struct {
+	Pod *Pod
+	// Record is written to the pod's annotation before the sizes change. It is nil if the annotation stays as it is.
+	Record *Record
+	// Sizes is nil if the pod's sizes stay as they are.
+	Sizes map[string]cluster.Size
+	// Release is whether the annotation is removed afterwards, because the pod has its declared sizes again.
+	Release bool
+}
+
+// Actions is what is to be done to one workload's pods.
+type Actions struct {
+	Resizes []Resize
+	// Eviction is nil unless a pod has to be replaced, and may be.
+	Eviction *Eviction
+	// Stuck has a sentence for each pod that needs its applied size, and cannot get it now.
+	Stuck []string
+}
+
+// Concerns reports whether anything is to be done to the pod that has a UID.
+func (a *Actions) Concerns(uid types.UID) bool {
+	return (a.Eviction != nil && a.Eviction.Pod.UID == uid) || slices.ContainsFunc(a.Resizes, func(r Resize) bool { return r.Pod.UID == uid })
+}
+
+// Actions returns what brings a workload's pods to the applied sizes of its status. The pods must be sorted by name.
+func (s *Sizer) Actions(now time.Time, w *cluster.Workload, status *v1alpha1.WorkloadSizeStatus, pods []*Pod) (actions Actions) {
+	// A CronJob's pods are sized when they are created, and then run to their end.
+	if w.Transient() || status.State == v1alpha1.SizingLeftAlone || status.State == v1alpha1.SizingRollingOut {
+		return actions
+	}
+	running := slices.DeleteFunc(slices.Clone(pods), func(p *Pod) bool { return !p.Live() || p.Phase != corev1.PodRunning })
+	canaries := s.canaries(status, running)
+	for _, p := range running {
+		pick := appliedSize
+		if inCanary(status) && !slices.Contains(canaries, p) {
+			pick = previousSize
+		}
+		wanted := sizesFor(status, p.Shape, pick)
+		if resize, needed := s.resize(now, p, wanted); needed {
+			actions.Resizes = append(actions.Resizes, resize)
+			continue
+		}
+		obstacle, lasting := s.whyNotResized(now, p, wanted)
+		if obstacle == "" {
+			continue
+		}
+		// An eviction is the last resort, for a raise that the pod needs and will not get in place.
+		needed := s.needsRaise(now, status, p, wanted)
+		switch why := s.whyNotEvictable(now, status, p, pods); {
+		case !needed && p.resize.Type == "": // The pod gets the size when it is next replaced.
+		case !needed || !lasting:
+			actions.Stuck = append(actions.Stuck, fmt.Sprintf("Pod %s is not resized, because %s.", p.Name, obstacle))
+		case why != "":
+			actions.Stuck = append(actions.Stuck, Unevicted(p, obstacle, why))
+		case actions.Eviction == nil:
+			actions.Eviction = &Eviction{Pod: p, Sizes: wanted, Obstacle: obstacle}
+		}
+	}
+	return actions
+}
+
+// canaries returns the pods that try a lower size first. Those that have it already stay canaries.
+func (s *Sizer) canaries(status *v1alpha1.WorkloadSizeStatus, running []*Pod) []*Pod {
+	if !inCanary(status) {
+		return nil
+	}
+	var lowered, ready []*Pod
+	for _, p := range running {
+		if maps.Equal(p.Spec, sizesFor(status, p.Shape, appliedSize)) {
+			lowered = append(lowered, p)
+		} else if p.Ready {
+			ready = append(ready, p)
+		}
+	}
+	count := max(len(lowered), (len(running)*int(s.Spec.CanaryPercent)+99)/100)
+	candidates := append(lowered, ready...)
+	return candidates[:min(count, len(candidates))]
+}
+
+// resize returns the next change that brings a pod towards the wanted sizes, if there is one.
+func (s *Sizer) resize(now time.Time, p *Pod, wanted map[string]cluster.Size) (resize Resize, needed bool) {
+	sizes := maps.Clone(wanted)
+	if !p.Ready { // A pod that is starting, or in trouble, keeps all that it has.
+		for name, size := range sizes {
+			sizes[name] = size.Max(p.Spec[name])
+		}
+	}
+	sizes = p.limitsFirst(InPlace(p.Shape, p.Spec, sizes, s.Cluster.Minor))
+	if !maps.Equal(sizes, p.Spec) && p.Shape.Resized(sizes).QoS == p.Shape.QoS {
+		resize.Sizes = sizes
+	}
+
+	record := *cmp.Or(p.record, newRecord(p.Shape))
+	record.Raises = maps.Clone(record.Raises)
+	for name, size := range resize.Sizes {
+		if from := p.Spec[name].Limits[cluster.Memory]; size.Limits[cluster.Memory] > from {
+			if record.Raises == nil {
+				record.Raises = map[string]LimitRaise{}
+			}
+			record.Raises[name] = LimitRaise{Time: metav1.NewTime(now), From: from}
+		}
+	}
+	if p.record == nil || !maps.Equal(record.Raises, p.record.Raises) {
+		resize.Record = &record
+	}
+	resize.Pod = p
+	return resize, resize.Sizes != nil || resize.Record != nil
+}
+
+// limitsFirst takes back the raised requests of a pod whose node has no room for them, if a raised memory limit waits too.
+// A kubelet applies all of a resize or none of it, and a limit takes no room. The requests are asked for again afterwards.
+func (p *Pod) limitsFirst(sizes map[string]cluster.Size) map[string]cluster.Size {
+	limitWaits := false
+	for name, size := range sizes {
+		limitWaits = limitWaits || size.Limits[cluster.Memory] > p.Actual[name].Limits[cluster.Memory]
+	}
+	withoutRaises := WithoutRaisedRequests(sizes, p.Actual)
+	refused := p.resize.Type == corev1.PodResizePending
+	if limitWaits && (refused || maps.Equal(p.Spec, withoutRaises)) && p.Shape.QoS != corev1.PodQOSGuaranteed {
+		return withoutRaises
+	}
+	return sizes
+}
+
+// whyNotResized returns why a pod does not have the wanted sizes, or "" if it has them or is about to.
+// lasting is whether waiting longer is unlikely to help.
+func (s *Sizer) whyNotResized(now time.Time, p *Pod, wanted map[string]cluster.Size) (obstacle string, lasting bool) {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if s.raiseHadNoEffect(p, name) {
+			return fmt.Sprintf("the raised memory limit of container %q has not taken effect", name), true
+		}
+	}
+	overdue := now.Sub(p.resize.LastTransitionTime.Time) >= s.Spec.EvictAfter.Duration
+	switch {
+	case maps.Equal(p.Actual, wanted):
+		return "", false
+	case p.resize.Reason == corev1.PodReasonInfeasible:
+		return "its node can never give it that size", true
+	case p.resize.Reason == corev1.PodReasonDeferred && overdue:
+		return "its node has no room for more", true
+	case p.resize.Type != "" && overdue:
+		return "its kubelet keeps failing to apply the size", false
+	case p.resize.Type == "" && !maps.Equal(InPlace(p.Shape, p.Spec, wanted, s.Cluster.Minor), wanted):
+		return "the size can only change with a restart", true
+	default:
+		return "", false
+	}
+}
+
+// Restore returns the changes that give running pods their declared sizes again. A pod keeps a value that cannot be
+// changed in place until it is replaced, and is listed as stuck.
+func Restore(pods []*Pod, minor int) (actions Actions) {
+	for _, p := range pods {
+		if !p.Controlled() || !p.Live() {
+			continue
+		}
+		declared := p.record.declaredSizes()
+		sizes := InPlace(p.Shape, p.Spec, declared, minor)
+		resize := Resize{Pod: p, Release: maps.Equal(sizes, declared)}
+		if !maps.Equal(sizes, p.Spec) {
+			resize.Sizes = sizes
+		}
+		if resize.Release || resize.Sizes != nil {
+			actions.Resizes = append(actions.Resizes, resize)
+		}
+		if !resize.Release {
+			actions.Stuck = append(actions.Stuck, fmt.Sprintf("Pod %s has a size that can only change with a restart. Replace it to restore it.", p.Name))
+		}
+	}
+	return actions
+}
