@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image dist unit test race fuzz lint generate lab bench bench-karpenter bench-colocation bench-agent bench-controller bench-reactions
+.PHONY: build image dist unit test race fuzz lint generate lab bench bench-karpenter bench-colocation bench-agent bench-controller bench-autosizer bench-reactions
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -87,6 +87,10 @@ bench-agent: build
 bench-controller: build
 	@hack/install-lab --servers
 	@go run ./bench/controller
+
+bench-autosizer: build
+	@hack/install-lab --servers
+	@go run ./bench/controller -autosizer
 
 # It needs root, for the lab's real node.
 bench-reactions:

@@ -224,7 +224,7 @@ func (r *reconciler) handleWorkloads(ctx context.Context, p *pass, dirty sets.Se
 			return
 		}
 		if err := w.handle(ctx); err != nil && ctx.Err() == nil {
-			r.Log.Warn("Could not size a workload", "workload", w.Ref.String(), "err", err)
+			r.Log.Warn("Could not size a workload", "workload", w.String(), "err", err)
 		}
 	})
 	if dirty.Has(metav1.NamespaceAll) {

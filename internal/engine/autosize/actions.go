@@ -93,7 +93,7 @@ func (s *Sizer) canaries(status *v1alpha1.WorkloadSizeStatus, running []*Pod) []
 		}
 	}
 	count := max(len(lowered), (len(running)*int(s.Spec.CanaryPercent)+99)/100)
-	candidates := append(lowered, ready...)
+	candidates := slices.Concat(lowered, ready)
 	return candidates[:min(count, len(candidates))]
 }
 
@@ -113,7 +113,8 @@ func (s *Sizer) resize(now time.Time, p *Pod, wanted map[string]cluster.Size) (r
 	record := *cmp.Or(p.record, newRecord(p.Shape))
 	record.Raises = maps.Clone(record.Raises)
 	for name, size := range resize.Sizes {
-		if from := p.Spec[name].Limits[cluster.Memory]; size.Limits[cluster.Memory] > from {
+		// The record of a raise that has had no effect is kept, because it is the reason to replace the pod.
+		if from := p.Spec[name].Limits[cluster.Memory]; size.Limits[cluster.Memory] > from && !s.raiseHadNoEffect(p, name) {
 			if record.Raises == nil {
 				record.Raises = map[string]LimitRaise{}
 			}

@@ -1,6 +1,7 @@
 package autosize
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -60,7 +61,7 @@ func (s *Sizer) whyNotEvictable(now time.Time, status *v1alpha1.WorkloadSizeStat
 	case !p.Created.Before(status.Raised.Time):
 		return "it is newer than the size, so its replacement would fare no better"
 	case len(blockers) > 0:
-		return blockers[0].Message
+		return fmt.Sprintf("%s holds it: %s", cmp.Or(blockers[0].Object, p.Workload.Ref), blockers[0].Message)
 	case p.Ready && len(p.OOMKilled) == 0 && p.Workload.Replicas() < 2:
 		return "it is the only replica"
 	case now.Sub(status.Evicted.Time) < s.Spec.EvictAfter.Duration:

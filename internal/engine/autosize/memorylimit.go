@@ -55,6 +55,21 @@ func (r *review) isNews(c *container, shortage Shortage) bool {
 	}
 }
 
+// killedAtLowerLimit returns the containers that have been OOM-killed, but never at their declared limit or a higher one.
+func (r *review) killedAtLowerLimit() map[string]bool {
+	lower := map[string]bool{}
+	for _, c := range r.containers {
+		var highest int64
+		for _, shortage := range r.signals.Shortages {
+			if shortage.Container == c.Name && shortage.Killed {
+				highest = max(highest, shortage.Limit)
+			}
+		}
+		lower[c.Name] = highest > 0 && highest < c.Limits[cluster.Memory]
+	}
+	return lower
+}
+
 // highestMemoryLimit returns the limit that a container has after all the raises that the Autosizer allows.
 func (r *review) highestMemoryLimit(c *container) int64 {
 	if *r.Spec.MaxLimitRaises == 0 {

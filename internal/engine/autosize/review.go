@@ -193,7 +193,7 @@ func (r *review) whyLeftAlone() string {
 func (r *review) recommender(leastMemoryLimits map[string]int64) *sizing.Recommender {
 	return &sizing.Recommender{
 		Cluster: r.Cluster, Usage: r.usage, Policy: r.policy, Margins: sizing.ContinuousMargins(r.policy), NodeRoom: r.NodeRoom,
-		KeepHPATargets: !r.Spec.MoveHPATargets, LeastMemoryLimits: leastMemoryLimits,
+		KeepHPATargets: !r.Spec.MoveHPATargets, LeastMemoryLimits: leastMemoryLimits, KilledAtLowerLimit: r.killedAtLowerLimit(),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
+	"plimsoll.dev/plimsoll/internal/render/section"
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
@@ -126,6 +127,8 @@ type timelineData struct {
 	Events []eventData `json:"events"`
 	// Omitted counts the events that the rehearsal did not keep.
 	Omitted int `json:"omitted"`
+	// Subject is what was rehearsed, such as "the plan".
+	Subject string `json:"subject"`
 }
 
 type eventData struct {
@@ -147,7 +150,7 @@ func timelineOf(r *v1alpha1.Rehearsal) *timelineData {
 	if r == nil {
 		return nil
 	}
-	t := &timelineData{Events: []eventData{}, Omitted: r.Today.Omitted + r.Planned.Omitted}
+	t := &timelineData{Events: []eventData{}, Omitted: r.Today.Omitted + r.Planned.Omitted, Subject: section.Subject(r)}
 	for _, outcome := range []*v1alpha1.Outcome{&r.Today, &r.Planned} {
 		for i, e := range outcome.Timeline {
 			after := time.Duration(e.After)

@@ -7,6 +7,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/render"
+	"plimsoll.dev/plimsoll/internal/render/section"
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
@@ -123,7 +124,7 @@ func (p *Page) rehearsalSummary() summary {
 	r := p.Rehearsal
 	top := summary{
 		Kind: "Rehearsal",
-		Headline: fmt.Sprintf("%s with the plan, on %s", wording.Verdict(r.Verdict),
+		Headline: fmt.Sprintf("%s with %s, on %s", wording.Verdict(r.Verdict), section.Subject(r),
 			wording.Count(r.Planned.Totals.Nodes, "node")),
 		Figures: rehearsedFigures(&r.Today.Totals, &r.Planned.Totals, r.Judgement, r.Prices),
 		Steps:   victimSteps(r.Judgement),

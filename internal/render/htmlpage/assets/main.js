@@ -27,7 +27,7 @@
  *   currency: string, planned: boolean, from: number, each: number,
  *   nodes?: NodeData[], workloads?: Workload[], findings?: Finding[], blockers?: Blocker[],
  *   backtest?: {cpu?: Margin, memory?: Margin},
- *   timeline?: {dated: boolean, from: number, to: number, events: TimelineEvent[], omitted: number},
+ *   timeline?: {dated: boolean, from: number, to: number, events: TimelineEvent[], omitted: number, subject: string},
  * }} Data
  */
 

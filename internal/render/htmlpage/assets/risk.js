@@ -94,10 +94,10 @@ function marginChart(title, margin, trials, currency) {
  */
 function timeline({ timeline: rehearsed }) {
   if (!rehearsed?.events.length) return [];
-  const { from, to, dated, omitted } = rehearsed;
+  const { from, to, dated, omitted, subject } = rehearsed;
   const events = rehearsed.events.toSorted((a, b) => a.at - b.at);
   const when = (/** @type {number} */ at) => (dated ? dateTime(at) : `+${rounded(at / 60e3)} min`);
-  const where = (/** @type {TimelineEvent} */ e) => (e.planned ? "with the plan" : "today");
+  const where = (/** @type {TimelineEvent} */ e) => (e.planned ? `with ${subject}` : "today");
   /** rank orders the list: new incidents first, then other incidents, and within each the planned cluster's events first. */
   const rank = (/** @type {TimelineEvent} */ e) => 4 * Number(e.new) + 2 * Number(e.incident) + Number(e.planned);
   const kinds = [...new Set(events.toSorted((a, b) => Number(b.incident) - Number(a.incident)).map((e) => e.kind))];
@@ -110,7 +110,7 @@ function timeline({ timeline: rehearsed }) {
     const own = events.filter((e) => e.planned === planned);
     const incidents = own.filter((e) => e.incident);
     return chart({
-      title: planned ? "With the plan" : "Today",
+      title: planned ? `With ${subject}` : "Today",
       height,
       summary: `${counted(incidents.length, "incident")} listed, ${integers.format(own.filter((e) => e.new).length)} new`,
       draw(width) {
