@@ -14,7 +14,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -51,12 +50,7 @@ func installColocation(t *testing.T, apiServerFlags ...string) *colocation {
 
 	c := &colocation{Site: lab.NewSite(t, cp), cp: cp, webhook: freeAddress(t), options: &controller.Options{PlaceholderImage: "none", HealthAddress: "0"}}
 	c.Check(cp.InstallChart(t.Context(), "--set=controller.replicas=0"))
-	c.Check(c.API.Create(t.Context(), &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: lab.Namespace, Name: "lab", Labels: map[string]string{discoveryv1.LabelServiceName: "plimsoll"}},
-		AddressType: discoveryv1.AddressTypeIPv4,
-		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{cp.Route(c.webhook)}}},
-		Ports:       []discoveryv1.EndpointPort{{Name: new("webhook"), Port: new(int32(9443))}},
-	}))
+	c.Check(cp.RouteWebhook(t.Context(), c.webhook))
 	return c
 }
 

@@ -8,7 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,8 +25,9 @@ import (
 
 // The real node, and the addresses of its network namespace. All are reserved for documentation.
 const (
-	NodeName      = "real"
-	WorkloadImage = "workload:lab"
+	NodeName       = "real"
+	WorkloadImage  = "workload:lab"
+	KubeletAddress = nodeIP + ":10250"
 
 	tap         = "tap0"
 	serviceIP   = "192.0.2.1" // The Service "kubernetes" has this address, so pods reach the API server with no kube-proxy
@@ -154,14 +159,27 @@ func (cp *ControlPlane) packGuest(driver string) (err error) {
 	return errors.Join(err, globErr, listErr)
 }
 
+// Forward returns the URL at which the guest and its pods reach an HTTP server on loopback.
+func (c *Cluster) Forward(target string) (string, error) {
+	parsed, parseErr := url.Parse(target)
+	listener, err := net.Listen("tcp", gatewayIP+":0")
+	if err := errors.Join(parseErr, err); err != nil {
+		return "", err
+	}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: httputil.NewSingleHostReverseProxy(parsed)}}
+	server.Start()
+	c.lab.cleanups = append(c.lab.cleanups, server.Close)
+	return server.URL, nil
+}
+
 // Shell runs a script as root in the guest, and returns its output without the last newline.
 func (*Cluster) Shell(ctx context.Context, script string) (string, error) {
 	return Post(ctx, shellServer, script)
 }
 
 // Post sends text to a server in the guest, such as a pod that runs WorkloadImage.
-func Post(ctx context.Context, url, text string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(text))
+func Post(ctx context.Context, address, text string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(text))
 	if err != nil {
 		return "", err
 	}

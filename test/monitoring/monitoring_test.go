@@ -71,8 +71,8 @@ func TestEachAlertFiresAndClears(t *testing.T) {
 
 // The real node's test shows that the documented metrics are those that are served.
 func TestRulesAndDashboardUseDocumentedMetrics(t *testing.T) {
-	documented := read(t, "docs", "monitoring.md")
-	for _, file := range []string{"alerts.yaml", "plimsoll.json"} {
+	documented := read(t, "docs", "monitoring.md") + read(t, "docs", "autosizer.md")
+	for _, file := range []string{"alerts.yaml", "plimsoll.json", "autosizer.json"} {
 		for _, name := range regexp.MustCompile(`plimsoll_\w+`).FindAllString(read(t, "charts", "plimsoll", "files", file), -1) {
 			if !strings.Contains(documented, "`"+name+"`") {
 				t.Errorf("%s uses %s, which is not documented", file, name)
@@ -127,5 +127,8 @@ func TestChartShipsThem(t *testing.T) {
 	}
 	if dashboard := objects["ConfigMap"].Data["plimsoll.json"]; strings.TrimSpace(dashboard) != strings.TrimSpace(read(t, "charts", "plimsoll", "files", "plimsoll.json")) {
 		t.Errorf("the dashboard has been changed on its way: %s", dashboard)
+	}
+	if objects["ConfigMap"].Data["autosizer.json"] != "" || render("--set=autosizer.enabled=true")["ConfigMap"].Data["autosizer.json"] == "" {
+		t.Error("the Autosizers' dashboard does not follow autosizer.enabled")
 	}
 }

@@ -129,3 +129,41 @@ groups:
         annotations:
           summary: A Reservation holds nothing.
           runbook: docs/alerts.md#plimsollreservationnotheld
+
+      - alert: PlimsollAutosizerNotReady
+        expr: min by (autosizer) (plimsoll_autosizer_ready) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Autosizer {{ $labels.autosizer }} is not Ready.
+          runbook: docs/alerts.md#plimsollautosizernotready
+
+      - alert: PlimsollSizesDrifted
+        expr: max by (autosizer, resource) (plimsoll_autosizer_drift_ratio{mode="Enforce"}) > 0.25
+        for: 3h
+        labels: {severity: info}
+        annotations:
+          summary: The {{ $labels.resource }} requests under Autosizer {{ $labels.autosizer }} are far from their recommendations.
+          runbook: docs/alerts.md#plimsollsizesdrifted
+
+      - alert: PlimsollKilledAfterResize
+        expr: sum(increase(plimsoll_autosizer_kills_after_lowering_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A container was OOM-killed while it had less memory than it declares.
+          runbook: docs/alerts.md#plimsollkilledafterresize
+
+      - alert: PlimsollResizeStuck
+        expr: max by (workload_namespace, workload) (plimsoll_workload_stuck_pods) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods of {{ $labels.workload_namespace }}/{{ $labels.workload }} cannot get their size.
+          runbook: docs/alerts.md#plimsollresizestuck
+
+      - alert: PlimsollMemoryLeak
+        expr: max by (workload_namespace, workload) (plimsoll_workload_leaking) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload_namespace }}/{{ $labels.workload }} runs out of memory at the highest limit that it is given."
+          runbook: docs/alerts.md#plimsollmemoryleak

@@ -38,5 +38,5 @@ metadata:
   name: plimsoll-dashboard
   namespace: {{ .Release.Namespace }}
   labels: {{ $values.dashboardLabels | default (dict "grafana_dashboard" "1") | toJson }}
-data: {{- (.Files.Glob "files/plimsoll.json").AsConfig | nindent 2 }}
+data: {{- (.Files.Glob ((.Values.autosizer).enabled | default false | ternary "files/*.json" "files/plimsoll.json")).AsConfig | nindent 2 }}
 {{- end }}

@@ -5,7 +5,7 @@
 //	workload run [ORDER]...  carries out its orders, and then those posted to port 8080
 //	workload burst           uses 25 ms of CPU in each second
 //
-// The orders are "hold MIB", "leak", "spin THREADS", "cache MIB", "reread MIB", "churn MIB" and "limits".
+// The orders are "hold MIB", "grow MIB", "leak", "spin THREADS", "cache MIB", "reread MIB", "churn MIB" and "limits".
 package main
 
 import (
@@ -79,6 +79,8 @@ func (w *workload) do(order string) (string, error) {
 	switch verb {
 	case "hold":
 		return "", w.hold(amount)
+	case "grow":
+		go w.grow(amount)
 	case "leak":
 		go func() {
 			for amount := 1; w.hold(amount) == nil; amount++ {
@@ -120,6 +122,16 @@ func (w *workload) hold(amount int) error {
 		w.held = append(w.held, block)
 	}
 	return nil
+}
+
+// grow takes one more MiB in each second, until it holds an amount.
+func (w *workload) grow(amount int) {
+	w.mu.Lock()
+	held := len(w.held)
+	w.mu.Unlock()
+	for ; held <= amount && w.hold(held) == nil; held++ {
+		time.Sleep(time.Second)
+	}
 }
 
 func (w *workload) spin(threads int) {

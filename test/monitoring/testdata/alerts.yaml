@@ -229,3 +229,73 @@ tests:
               summary: OnlinePool p is not Ready.
               runbook: docs/alerts.md#plimsollpoolnotready
       - {alertname: PlimsollPoolNotReady, eval_time: 47m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_autosizer_ready{autosizer="a"}', values: 1x4 0x40 1x10}
+    alert_rule_test:
+      - {alertname: PlimsollAutosizerNotReady, eval_time: 30m}
+      - alertname: PlimsollAutosizerNotReady
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, autosizer: a}
+            exp_annotations:
+              summary: Autosizer a is not Ready.
+              runbook: docs/alerts.md#plimsollautosizernotready
+      - {alertname: PlimsollAutosizerNotReady, eval_time: 47m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_autosizer_drift_ratio{autosizer="a", mode="Enforce", resource="cpu"}', values: 0x4 0.5x200 0.1x10}
+    alert_rule_test:
+      - {alertname: PlimsollSizesDrifted, eval_time: 170m}
+      - alertname: PlimsollSizesDrifted
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: {severity: info, autosizer: a, resource: cpu}
+            exp_annotations:
+              summary: The cpu requests under Autosizer a are far from their recommendations.
+              runbook: docs/alerts.md#plimsollsizesdrifted
+      - {alertname: PlimsollSizesDrifted, eval_time: 210m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_autosizer_kills_after_lowering_total', values: 0x9 1x50}
+    alert_rule_test:
+      - {alertname: PlimsollKilledAfterResize, eval_time: 8m}
+      - alertname: PlimsollKilledAfterResize
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A container was OOM-killed while it had less memory than it declares.
+              runbook: docs/alerts.md#plimsollkilledafterresize
+      - {alertname: PlimsollKilledAfterResize, eval_time: 50m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_workload_stuck_pods{workload_namespace="shop", workload="web"}', values: 0x4 2x40 0x10}
+    alert_rule_test:
+      - {alertname: PlimsollResizeStuck, eval_time: 30m}
+      - alertname: PlimsollResizeStuck
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload_namespace: shop, workload: web}
+            exp_annotations:
+              summary: Pods of shop/web cannot get their size.
+              runbook: docs/alerts.md#plimsollresizestuck
+      - {alertname: PlimsollResizeStuck, eval_time: 47m}
+
+  - interval: 1m
+    input_series:
+      - {series: 'plimsoll_workload_leaking{workload_namespace="shop", workload="web"}', values: 0x4 1x10 0x10}
+    alert_rule_test:
+      - {alertname: PlimsollMemoryLeak, eval_time: 3m}
+      - alertname: PlimsollMemoryLeak
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, workload_namespace: shop, workload: web}
+            exp_annotations:
+              summary: shop/web runs out of memory at the highest limit that it is given.
+              runbook: docs/alerts.md#plimsollmemoryleak
+      - {alertname: PlimsollMemoryLeak, eval_time: 20m}
