@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -61,7 +62,10 @@ func (s *Site) PodsOf(workload string) []corev1.Pod {
 func (s *Site) SizeStatus(workload string) v1alpha1.WorkloadSizeStatus {
 	s.Helper()
 	var size v1alpha1.WorkloadSize
-	s.Check(client.IgnoreNotFound(s.API.Get(s.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "deployment-" + workload}, &size)))
+	err := s.API.Get(s.Context(), client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "deployment-" + workload}, &size)
+	if !meta.IsNoMatchError(err) { // The chart may not be installed yet.
+		s.Check(client.IgnoreNotFound(err))
+	}
 	return size.Status
 }
 
