@@ -48,7 +48,7 @@ type SizingState string
 const (
 	// SizingLeftAlone is a workload whose sizes something else owns, or that cannot be resized safely.
 	SizingLeftAlone SizingState = "LeftAlone"
-	// SizingRollingOut is a workload whose running pods are not touched until its rollout ends.
+	// SizingRollingOut is a workload whose running pods are resized only to end harm, until its rollout ends.
 	SizingRollingOut SizingState = "RollingOut"
 	// SizingNoUsage is a workload that has no recent usage. Only its memory limits can be raised.
 	SizingNoUsage SizingState = "NoUsage"
@@ -89,6 +89,10 @@ type WorkloadSizeStatus struct {
 	Evicted metav1.Time `json:"evicted,omitzero"`
 	// +optional
 	Lowering *Lowering `json:"lowering,omitempty"`
+	// Untried is true while no pod has run with the applied limits, because they cannot be had in place. The first new pod
+	// that gets them is then treated as a canary.
+	// +optional
+	Untried bool `json:"untried,omitempty"`
 	// +optional
 	TakenBack *TakenBack `json:"takenBack,omitempty"`
 	// Stuck says why pods do not have their applied size, for the first few such pods.

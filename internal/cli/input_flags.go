@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/autosize"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/engine/usage"
@@ -39,6 +40,8 @@ type inputFlags struct {
 	needsNodes bool
 	// needsKubelets also reads the configuration of a live cluster's kubelets.
 	needsKubelets bool
+	// withoutAutosizers reads pods and HPAs as they would be if no Autosizer had changed them.
+	withoutAutosizers bool
 	// argNamespace is the namespace in the command's argument. It is read if the whole cluster may not be.
 	argNamespace string
 	// candidates are workloads that are not in the cluster, and that the command asks about.
@@ -108,6 +111,9 @@ func (f *inputFlags) loadCluster(ctx context.Context, s *input.Sources, in *engi
 		s.ReadKubelets(ctx)
 	}
 	s.Objects.Candidates = f.candidates
+	if f.withoutAutosizers {
+		s.Objects = autosize.Undo(s.Objects)
+	}
 	in.cluster = cluster.Build(s.Objects)
 	in.places = s.Objects.Places
 	s.Objects = nil // The objects take several times the memory of the cluster that is built from them.

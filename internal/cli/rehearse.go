@@ -97,6 +97,7 @@ func (f *rehearseFlags) run(cmd *cobra.Command) error {
 	}
 	if f.scenario.autosize {
 		play = f.rehearseAutosizer
+		f.withoutAutosizers = true
 	}
 	return f.withInput(cmd, func(in *engineInput) error {
 		setup := rehearsal.Input{Cluster: in.cluster, Usage: in.usage, Policy: in.policy, Scenario: scenario}

@@ -37,7 +37,7 @@ func TestAutosizer(t *testing.T) {
 	} {
 		s.Check(s.API.Create(s.Context(), lab.Deployment(pod, 1)))
 	}
-	s.install("--set=autosizer.enabled=true,autosizer.step=10s,controller.prometheus.url=" + usage)
+	s.install("--set=autosizer.enabled=true,autosizer.step=5s,controller.prometheus.url=" + usage)
 	s.CreateAutosizer("all", autosizerSpec)
 
 	s.step("an idle pod shrinks and a busy one grows, in place", shrinkAndGrow)
@@ -50,12 +50,12 @@ func TestAutosizer(t *testing.T) {
 // scrapeKubelet starts a Prometheus, and returns the URL at which pods reach it.
 func (s *site) scrapeKubelet() string {
 	s.Helper()
-	store, err := lab.ForTest(s.TB, lab.Prometheus).StartScraping(s.Context(), fmt.Sprintf(`scrape_configs: [{job_name: kubelet, scrape_interval: 10s,
-  scheme: https, tls_config: {insecure_skip_verify: true}, metrics_path: /metrics/cadvisor, static_configs: [{targets: [%q]}]}]`, lab.KubeletAddress))
+	store, err := lab.ForTest(s.TB, lab.Prometheus).StartScraping(s.Context(), fmt.Sprintf(`scrape_configs: [{job_name: kubelet, scrape_interval: 2s,
+  honor_timestamps: false, scheme: https, tls_config: {insecure_skip_verify: true}, metrics_path: /metrics/cadvisor, static_configs: [{targets: [%q]}]}]`, lab.KubeletAddress))
 	s.Check(err)
 	// The scrape interval is measured on series that are over an hour old.
 	old := lab.Series{Labels: lab.Labels{"__name__": prometheus.MemoryMetric, "namespace": "earlier", "pod": "earlier", "container": "app"}}
-	for at := time.Now().Add(-90 * time.Minute); at.Before(time.Now()); at = at.Add(10 * time.Second) {
+	for at := time.Now().Add(-90 * time.Minute); at.Before(time.Now()); at = at.Add(2 * time.Second) {
 		old.Samples = append(old.Samples, lab.Sample{Time: at, Value: cluster.MiB})
 	}
 	s.Check(store.Write(s.Context(), []lab.Series{old}))

@@ -47,6 +47,8 @@ webhooks:
     matchConditions:
       - {name: has-an-owner, expression: has(object.metadata.ownerReferences)}
     failurePolicy: Ignore
+    # A later webhook may change the image, or add a sidecar.
+    reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 2
 {{- end }}

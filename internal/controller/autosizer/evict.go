@@ -51,7 +51,7 @@ func (w *workload) checkReplacement(ctx context.Context, e *autosize.Eviction) e
 	if err != nil {
 		return err
 	}
-	if !e.HasRoom(cluster.Build(objects)) {
+	if !e.HasRoom(cluster.Build(objects), replacement) {
 		return errors.New("no node has room for its replacement")
 	}
 	return nil

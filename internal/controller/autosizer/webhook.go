@@ -45,14 +45,13 @@ func (h *webhook) size(ctx context.Context, request admission.Request) (admissio
 	if err := errors.Join(err, h.cache.List(ctx, &ranges, inNamespace), h.cache.List(ctx, &quotas, inNamespace)); err != nil {
 		return unchanged, err
 	}
-	if why := autosize.Admit(&pod, status, pointersTo(ranges.Items), pointersTo(quotas.Items)); why != "" {
-		return unchanged.WithWarnings("this pod keeps its declared size, because " + why), nil
-	}
+	refusal := autosize.Admit(&pod, status, pointersTo(ranges.Items), pointersTo(quotas.Items))
 	after, err := json.Marshal(&pod)
-	if err != nil {
-		return unchanged, err
+	response := admission.PatchResponseFromRaw(before, after)
+	if refusal != "" {
+		response = response.WithWarnings("this pod does not get all of its Autosizer's size, because " + refusal)
 	}
-	return admission.PatchResponseFromRaw(before, after), nil
+	return response, err
 }
 
 // enforcedStatus returns the status of a pod's workload, or nil unless that belongs to an Autosizer in Enforce mode.

@@ -15,7 +15,7 @@ import (
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 )
 
-// This file decides what is done to a workload's running pods, to give them the applied sizes or to restore them.
+// This file decides what is done to a workload's running pods, to give them the applied sizes.
 
 // Resize is a change to one running pod.
 type Resize struct {
@@ -45,10 +45,14 @@ func (a *Actions) Concerns(uid types.UID) bool {
 // Actions returns what brings a workload's pods to the applied sizes of its status. The pods must be sorted by name.
 func (s *Sizer) Actions(now time.Time, w *cluster.Workload, status *v1alpha1.WorkloadSizeStatus, pods []*Pod) (actions Actions) {
 	// A CronJob's pods are sized when they are created, and then run to their end.
-	if w.Transient() || status.State == v1alpha1.SizingLeftAlone || status.State == v1alpha1.SizingRollingOut {
+	if w.Transient() || w.VPA.Name != "" {
 		return actions
 	}
 	running := slices.DeleteFunc(slices.Clone(pods), func(p *Pod) bool { return !p.Live() || p.Phase != corev1.PodRunning })
+	if status.State == v1alpha1.SizingLeftAlone || status.State == v1alpha1.SizingRollingOut {
+		return Actions{Resizes: s.raisesOnly(now, status, running)}
+	}
+	actions.Stuck = s.unscheduled(now, pods)
 	canaries := s.canaries(status, running)
 	for _, p := range running {
 		pick := appliedSize
@@ -79,6 +83,44 @@ func (s *Sizer) Actions(now time.Time, w *cluster.Workload, status *v1alpha1.Wor
 	return actions
 }
 
+// raisesOnly returns the resizes for a workload that is not being sized. If it is left alone, no pod keeps less than it declares.
+// If it is rolling out, a pod is raised only after harm.
+func (s *Sizer) raisesOnly(now time.Time, status *v1alpha1.WorkloadSizeStatus, running []*Pod) (resizes []Resize) {
+	recent := func(t metav1.Time) bool { return now.Sub(t.Time) < s.Summaries.Period }
+	ranOut := func(c v1alpha1.ContainerSizes) bool { return recent(c.OutOfMemory) }
+	allPods := status.State == v1alpha1.SizingLeftAlone || slices.ContainsFunc(status.Containers, ranOut) ||
+		(status.TakenBack != nil && recent(status.TakenBack.Time))
+	for _, p := range running {
+		if !p.Controlled() || (!allPods && !p.CrashLooping && !p.killedSince(now.Add(-s.week()))) {
+			continue
+		}
+		if resize, needed := s.resize(now, p, atLeast(sizesFor(status, p.Shape, appliedSize), p.Spec)); needed {
+			resizes = append(resizes, resize)
+		}
+	}
+	return resizes
+}
+
+// atLeast returns the sizes with no request or limit under that of the floors.
+func atLeast(sizes, floors map[string]cluster.Size) map[string]cluster.Size {
+	raised := map[string]cluster.Size{}
+	for name, size := range sizes {
+		raised[name] = size.Max(floors[name])
+	}
+	return raised
+}
+
+// unscheduled returns a sentence for each pod that was admitted with raised requests, and has waited long for a node.
+func (s *Sizer) unscheduled(now time.Time, pods []*Pod) (sentences []string) {
+	for _, p := range pods {
+		raised := !p.Shape.Resized(p.Spec).Requests.Within(p.Shape.Requests)
+		if raised && p.Live() && p.NodeName == "" && now.Sub(p.Created) >= s.Spec.EvictAfter.Duration {
+			sentences = append(sentences, fmt.Sprintf("Pod %s has no node, and requests more than it declares.", p.Name))
+		}
+	}
+	return sentences
+}
+
 // canaries returns the pods that try a lower size first. Those that have it already stay canaries.
 func (s *Sizer) canaries(status *v1alpha1.WorkloadSizeStatus, running []*Pod) []*Pod {
 	if !inCanary(status) {
@@ -99,18 +141,16 @@ func (s *Sizer) canaries(status *v1alpha1.WorkloadSizeStatus, running []*Pod) []
 
 // resize returns the next change that brings a pod towards the wanted sizes, if there is one.
 func (s *Sizer) resize(now time.Time, p *Pod, wanted map[string]cluster.Size) (resize Resize, needed bool) {
-	sizes := maps.Clone(wanted)
 	if !p.Ready { // A pod that is starting, or in trouble, keeps all that it has.
-		for name, size := range sizes {
-			sizes[name] = size.Max(p.Spec[name])
-		}
+		wanted = atLeast(wanted, p.Spec)
 	}
-	sizes = p.limitsFirst(InPlace(p.Shape, p.Spec, sizes, s.Cluster.Minor))
+	sizes := s.limitsFirst(p, InPlace(p.Shape, p.Spec, wanted, s.Cluster.Minor))
 	if !maps.Equal(sizes, p.Spec) && p.Shape.Resized(sizes).QoS == p.Shape.QoS {
 		resize.Sizes = sizes
 	}
 
 	record := *cmp.Or(p.record, newRecord(p.Shape))
+	record.Declared = newRecord(p.Shape).Declared // A later webhook may have added a container.
 	record.Raises = maps.Clone(record.Raises)
 	for name, size := range resize.Sizes {
 		// The record of a raise that has had no effect is kept, because it is the reason to replace the pod.
@@ -121,23 +161,22 @@ func (s *Sizer) resize(now time.Time, p *Pod, wanted map[string]cluster.Size) (r
 			record.Raises[name] = LimitRaise{Time: metav1.NewTime(now), From: from}
 		}
 	}
-	if p.record == nil || !maps.Equal(record.Raises, p.record.Raises) {
+	if p.record == nil || len(record.Declared) != len(p.record.Declared) || !maps.Equal(record.Raises, p.record.Raises) {
 		resize.Record = &record
 	}
 	resize.Pod = p
 	return resize, resize.Sizes != nil || resize.Record != nil
 }
 
-// limitsFirst takes back the raised requests of a pod whose node has no room for them, if a raised memory limit waits too.
-// A kubelet applies all of a resize or none of it, and a limit takes no room. The requests are asked for again afterwards.
-func (p *Pod) limitsFirst(sizes map[string]cluster.Size) map[string]cluster.Size {
+// limitsFirst puts off the raises of a pod's requests until a raised memory limit is in force. A kubelet or a quota accepts
+// all of a resize or none of it, and a limit takes no room.
+func (s *Sizer) limitsFirst(p *Pod, sizes map[string]cluster.Size) map[string]cluster.Size {
 	limitWaits := false
 	for name, size := range sizes {
 		limitWaits = limitWaits || size.Limits[cluster.Memory] > p.Actual[name].Limits[cluster.Memory]
 	}
 	withoutRaises := WithoutRaisedRequests(sizes, p.Actual)
-	refused := p.resize.Type == corev1.PodResizePending
-	if limitWaits && (refused || maps.Equal(p.Spec, withoutRaises)) && p.Shape.QoS != corev1.PodQOSGuaranteed {
+	if limitWaits && p.Shape.QoS != corev1.PodQOSGuaranteed && s.passesLimitRanges(p.Workload, p.Shape.Resized(withoutRaises)) {
 		return withoutRaises
 	}
 	return sizes
@@ -166,27 +205,4 @@ func (s *Sizer) whyNotResized(now time.Time, p *Pod, wanted map[string]cluster.S
 	default:
 		return "", false
 	}
-}
-
-// Restore returns the changes that give running pods their declared sizes again. A pod keeps a value that cannot be
-// changed in place until it is replaced, and is listed as stuck.
-func Restore(pods []*Pod, minor int) (actions Actions) {
-	for _, p := range pods {
-		if !p.Controlled() || !p.Live() {
-			continue
-		}
-		declared := p.record.declaredSizes()
-		sizes := InPlace(p.Shape, p.Spec, declared, minor)
-		resize := Resize{Pod: p, Release: maps.Equal(sizes, declared)}
-		if !maps.Equal(sizes, p.Spec) {
-			resize.Sizes = sizes
-		}
-		if resize.Release || resize.Sizes != nil {
-			actions.Resizes = append(actions.Resizes, resize)
-		}
-		if !resize.Release {
-			actions.Stuck = append(actions.Stuck, fmt.Sprintf("Pod %s has a size that can only change with a restart. Replace it to restore it.", p.Name))
-		}
-	}
-	return actions
 }

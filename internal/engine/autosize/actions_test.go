@@ -72,7 +72,7 @@ func TestAPodIsEvictedOnlyAsALastResort(t *testing.T) {
 	}
 	s.use(step, 0.5, 3000)
 	e := s.actions.Eviction
-	if e == nil || !e.HasRoom(cluster.Build(&s.Objects)) {
+	if e == nil || e.Pod.Name != "web-0" {
 		t.Fatalf("the actions are %+v", s.actions)
 	}
 	replacement := Replacement(s.web.Pods[0])
@@ -80,14 +80,12 @@ func TestAPodIsEvictedOnlyAsALastResort(t *testing.T) {
 		t.Error("a replacement that the webhook has not seen counts as large enough")
 	}
 	Admit(replacement, &s.status, nil, nil)
-	if !e.WouldGet(replacement) {
+	if !e.WouldGet(replacement) || !e.HasRoom(cluster.Build(&s.Objects), replacement) {
 		t.Errorf("the replacement has %v", replacement.Spec.Containers[0].Resources)
 	}
-	for _, node := range s.Nodes {
-		node.Status.Allocatable = fixture.List("64/3Gi")
-	}
-	if e.HasRoom(cluster.Build(&s.Objects)) {
-		t.Error("a node of 3Gi counts as room for more than that")
+	replacement.Spec.Containers[0].Resources.Requests = fixture.List("65/4Gi")
+	if e.HasRoom(cluster.Build(&s.Objects), replacement) {
+		t.Error("a replacement that starts with more CPU than any node has is said to have room")
 	}
 }
 
@@ -108,7 +106,7 @@ func TestWhyAPodIsNotEvicted(t *testing.T) {
 		replicas int
 		change   func(*story)
 	}{
-		"it is the only replica":    {"Deployment", 1, func(*story) {}},
+		"it is the only replica":    {"Deployment", 1, func(s *story) { s.killAt(s.now.Add(-90 * day)) }},
 		"it belongs to a DaemonSet": {"DaemonSet", 2, func(*story) {}},
 		"PodDisruptionBudget":       {"Deployment", 2, func(s *story) { s.web.Budget("2") }},
 		"has just been evicted":     {"Deployment", 2, func(s *story) { s.status.Evicted = metav1.NewTime(s.now.Add(2 * step)) }},

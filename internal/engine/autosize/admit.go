@@ -1,6 +1,7 @@
 package autosize
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -43,7 +44,8 @@ func ObjectNameOf(pod *corev1.Pod) string {
 }
 
 // Admit gives a new pod the applied sizes of its workload, and records its declared ones. The ranges and the quotas are
-// those of its namespace. If they would refuse the sizes, the pod keeps its own, and the result says why.
+// those of its namespace. If they would refuse the sizes, the result says why. The pod then gets the sizes without
+// their raised requests, or else keeps its own.
 func Admit(pod *corev1.Pod, status *v1alpha1.WorkloadSizeStatus, ranges []*corev1.LimitRange, quotas []*corev1.ResourceQuota) (refusal string) {
 	if status.State == v1alpha1.SizingLeftAlone {
 		return ""
@@ -56,13 +58,21 @@ func Admit(pod *corev1.Pod, status *v1alpha1.WorkloadSizeStatus, ranges []*corev
 		pick = previousSize
 	}
 	sizes := withStartupCPU(status, declared.Shape, sizesFor(status, declared.Shape, pick))
-	shape := declared.Shape.Resized(sizes)
-	if why := whyRefused(c.Namespaces[pod.Namespace], declared, shape); why != "" {
-		return why
+	record := newRecord(declared.Shape)
+	choices := []map[string]cluster.Size{sizes, WithoutRaisedRequests(sizes, record.declaredSizes())}
+	if declared.PerNode { // Its node may have no room for more, so its requests are raised only once it runs.
+		choices = choices[1:]
 	}
-	cluster.SetSizes(&pod.Spec, sizes)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AutosizedAnnotation, newRecord(declared.Shape).String())
-	return ""
+	for _, choice := range choices {
+		why := whyRefused(c.Namespaces[pod.Namespace], declared, declared.Shape.Resized(choice))
+		refusal = cmp.Or(refusal, why)
+		if why == "" {
+			cluster.SetSizes(&pod.Spec, choice)
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AutosizedAnnotation, record.String())
+			break
+		}
+	}
+	return refusal
 }
 
 // withStartupCPU gives each slow starter at least its declared CPU, if that can be taken away again in place.
@@ -120,11 +130,15 @@ func Replacement(pod *corev1.Pod) *corev1.Pod {
 
 // WouldGet reports whether a replacement that the API server has admitted has at least the sizes that the evicted pod needs.
 func (e *Eviction) WouldGet(replacement *corev1.Pod) bool {
-	shape := cluster.Build(&cluster.Objects{Pods: []*corev1.Pod{replacement}}).Pods[0].Shape
+	shape := shapeOf(replacement)
 	for name, size := range e.Sizes {
 		if c := shape.Container(name); c == nil || c.Max(size) != c.Size {
 			return false
 		}
 	}
 	return true
+}
+
+func shapeOf(pod *corev1.Pod) *cluster.Shape {
+	return cluster.Build(&cluster.Objects{Pods: []*corev1.Pod{pod}}).Pods[0].Shape
 }

@@ -3,6 +3,7 @@ package autosize
 import (
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/fixture"
 )
 
@@ -48,21 +50,44 @@ func TestAdmission(t *testing.T) {
 		}
 	})
 
-	limitRange := &corev1.LimitRange{ObjectMeta: fixture.Meta("floor"), Spec: corev1.LimitRangeSpec{
-		Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Min: fixture.List("1/-")}},
-	}}
-	quota := &corev1.ResourceQuota{ObjectMeta: fixture.Meta("team")}
-	quota.Spec.Hard = corev1.ResourceList{corev1.ResourceRequestsMemory: resource.MustParse("10Gi")}
-	quota.Status.Used = corev1.ResourceList{corev1.ResourceRequestsMemory: resource.MustParse("8Gi")}
-	for reason, admit := range map[string]func(*corev1.Pod) string{
-		`LimitRange "floor"`:   func(pod *corev1.Pod) string { return Admit(pod, &s.status, []*corev1.LimitRange{limitRange}, nil) },
-		`ResourceQuota "team"`: func(pod *corev1.Pod) string { return Admit(pod, &s.status, nil, []*corev1.ResourceQuota{quota}) },
-	} {
-		t.Run("yields to "+reason, func(t *testing.T) {
-			pod := s.newPod()
-			if why := admit(pod); !strings.Contains(why, reason) || !equality.Semantic.DeepEqual(pod, s.newPod()) {
-				t.Errorf("the pod has %v, because %q", pod.Spec.Containers[0].Resources, why)
-			}
-		})
-	}
+	t.Run("yields to a LimitRange", func(t *testing.T) {
+		limitRange := &corev1.LimitRange{ObjectMeta: fixture.Meta("floor"), Spec: corev1.LimitRangeSpec{
+			Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, Min: fixture.List("1/-")}},
+		}}
+		pod := s.newPod()
+		why := Admit(pod, &s.status, []*corev1.LimitRange{limitRange}, nil)
+		if !strings.Contains(why, `LimitRange "floor"`) || !equality.Semantic.DeepEqual(pod, s.newPod()) {
+			t.Errorf("the pod has %v, because %q", pod.Spec.Containers[0].Resources, why)
+		}
+	})
+
+	t.Run("leaves out only the raise that a quota has no room for", func(t *testing.T) {
+		quota := &corev1.ResourceQuota{ObjectMeta: fixture.Meta("team")}
+		quota.Spec.Hard = corev1.ResourceList{corev1.ResourceRequestsMemory: resource.MustParse("10Gi")}
+		quota.Status.Used = corev1.ResourceList{corev1.ResourceRequestsMemory: resource.MustParse("8Gi")}
+		s.Quotas = append(s.Quotas, quota)
+		if got := s.admitted().Requests; got != (cluster.Amounts{s.size().Requests[cluster.CPU], cluster.GiB}) {
+			t.Errorf("the pod requests %v", got)
+		}
+	})
+}
+
+func TestADaemonSetsPodIsRaisedOnlyOnceItRuns(t *testing.T) {
+	s := newStory(t, "DaemonSet", fixture.Spec("1/1Gi", "-/-"), 1)
+	s.use(2*time.Hour, 0.5, 3000)
+	s.replace(s.web.Pods[0])
+	s.requireSize("1/1Gi", "-/-")
+	s.use(step, 0.5, 3000)
+	s.requireRequests("1/3000Mi", "1/4Gi")
+}
+
+func TestARaisedPodThatGetsNoNodeIsStuck(t *testing.T) {
+	s := deployment(t, "1/1Gi", "-/-", 2)
+	s.use(2*time.Hour, 0.5, 3000)
+	pod := s.web.Pods[0]
+	s.replace(pod)
+	pod.Spec.NodeName = ""
+	pod.Status.Phase = corev1.PodPending
+	s.use(step, 0.5, 3000)
+	s.requireStuck("Pod web-0 has no node")
 }

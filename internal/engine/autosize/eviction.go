@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/disruption"
@@ -62,7 +64,7 @@ func (s *Sizer) whyNotEvictable(now time.Time, status *v1alpha1.WorkloadSizeStat
 		return "it is newer than the size, so its replacement would fare no better"
 	case len(blockers) > 0:
 		return fmt.Sprintf("%s holds it: %s", cmp.Or(blockers[0].Object, p.Workload.Ref), blockers[0].Message)
-	case p.Ready && len(p.OOMKilled) == 0 && p.Workload.Replicas() < 2:
+	case p.Ready && !p.killedSince(now.Add(-s.Summaries.Period)) && p.Workload.Replicas() < 2:
 		return "it is the only replica"
 	case now.Sub(status.Evicted.Time) < s.Spec.EvictAfter.Duration:
 		return "another pod of its workload has just been evicted"
@@ -73,13 +75,13 @@ func (s *Sizer) whyNotEvictable(now time.Time, status *v1alpha1.WorkloadSizeStat
 	}
 }
 
-// HasRoom reports whether the replacement of a pod would get a node. The cluster must have the pods' real sizes.
-func (e *Eviction) HasRoom(c *cluster.Cluster) bool {
+// HasRoom reports whether a replacement that the API server has admitted would get a node. The cluster must have the pods' real sizes.
+func (e *Eviction) HasRoom(c *cluster.Cluster, replacement *corev1.Pod) bool {
 	pod := c.Pod(e.Pod.Namespace, e.Pod.Name)
 	if pod == nil || pod.Node == nil {
 		return false
 	}
-	shape := pod.Shape.Resized(e.Sizes)
+	shape := shapeOf(replacement)
 	layout, id := whatif.Today(c).Without(pod).WithReplica(pod, shape)
 	if layout.Build(c).Schedule(id) != placement.Nowhere {
 		return true

@@ -1,9 +1,11 @@
 package autosize
 
 import (
+	"fmt"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/sizing"
@@ -16,13 +18,17 @@ const limitStep = 1.5
 
 // String completes a sentence whose subject is the container.
 func (s *Shortage) String() string {
-	if s.Killed {
+	switch {
+	case s.Limit == 0:
+		return "was OOM-killed"
+	case s.Killed:
 		return "was OOM-killed at " + cluster.Memory.Format(float64(s.Limit))
+	default:
+		return "was growing towards its memory limit of " + cluster.Memory.Format(float64(s.Limit))
 	}
-	return "was growing towards its memory limit of " + cluster.Memory.Format(float64(s.Limit))
 }
 
-// findShortages gives each container the newest shortage that has not been answered, and marks the containers that leak.
+// findShortages gives each container the newest shortage that has not been answered.
 func (r *review) findShortages() {
 	for _, c := range r.containers {
 		for _, shortage := range r.signals.Shortages {
@@ -31,14 +37,44 @@ func (r *review) findShortages() {
 				c.outOfMemory = shortage.Time
 			}
 		}
-		const daysInWeek = 7
-		switch {
-		case c.shortage != nil && c.shortage.Limit >= r.highestMemoryLimit(c):
-			c.leaking = true
-		case r.now.Sub(c.outOfMemory) > r.week()/daysInWeek:
+	}
+}
+
+// answerShortages raises the recommended limit of each container that is short of memory, unless package sizing has done so.
+// A container whose limit cannot rise is marked as leaking.
+func (r *review) answerShortages() {
+	const daysInWeek = 7
+	for _, c := range r.containers {
+		if r.now.Sub(c.outOfMemory) > r.week()/daysInWeek {
 			c.leaking = false
 		}
+		if c.shortage == nil {
+			continue
+		}
+		raised := c.recommended
+		raised.Limits[cluster.Memory] = min(sizing.RoundUp(cluster.Memory, float64(r.leastMemoryLimit(c))), r.highestMemoryLimit(c))
+		if r.workload.Shape.QoS == corev1.PodQOSGuaranteed {
+			raised.Requests[cluster.Memory] = raised.Limits[cluster.Memory]
+		}
+		if c.recommended.Limits[cluster.Memory] <= c.shortage.Limit && r.mayHave(c, raised) {
+			c.recommended = raised
+			c.reason = fmt.Sprintf("It %s.", c.shortage)
+			r.status.Changed = metav1.NewTime(r.now)
+		}
+		c.leaking = c.leaking || c.recommended.Limits[cluster.Memory] <= c.shortage.Limit
 	}
+}
+
+// mayHave reports whether a size has a higher memory limit than the container's recommended one, and breaks no rule.
+func (r *review) mayHave(c *container, size cluster.Size) bool {
+	sizes := map[string]cluster.Size{}
+	for _, other := range r.containers {
+		sizes[other.Name] = other.recommended
+	}
+	sizes[c.Name] = size
+	_, most := r.policy.Bounds(r.workload)
+	overBound := most[cluster.Memory] > 0 && size.Requests[cluster.Memory] > max(most[cluster.Memory], c.recommended.Requests[cluster.Memory])
+	return size.Limits[cluster.Memory] > c.recommended.Limits[cluster.Memory] && !overBound && !r.leftToHPA(c, cluster.Memory) && r.admissible(sizes)
 }
 
 // isNews reports whether a shortage of a container has yet to be answered.
@@ -55,27 +91,18 @@ func (r *review) isNews(c *container, shortage Shortage) bool {
 	}
 }
 
-// killedAtLowerLimit returns the containers that have been OOM-killed, but never at their declared limit or a higher one.
-func (r *review) killedAtLowerLimit() map[string]bool {
-	lower := map[string]bool{}
-	for _, c := range r.containers {
-		var highest int64
-		for _, shortage := range r.signals.Shortages {
-			if shortage.Container == c.Name && shortage.Killed {
-				highest = max(highest, shortage.Limit)
-			}
-		}
-		lower[c.Name] = highest > 0 && highest < c.Limits[cluster.Memory]
-	}
-	return lower
-}
-
-// highestMemoryLimit returns the limit that a container has after all the raises that the Autosizer allows.
+// highestMemoryLimit returns the limit that a container has after all the raises that the Autosizer and the LimitRanges allow.
 func (r *review) highestMemoryLimit(c *container) int64 {
 	if *r.Spec.MaxLimitRaises == 0 {
 		return c.Limits[cluster.Memory]
 	}
-	return sizing.RoundUp(cluster.Memory, float64(c.Limits[cluster.Memory])*math.Pow(limitStep, float64(*r.Spec.MaxLimitRaises)))
+	highest := sizing.RoundUp(cluster.Memory, float64(c.Limits[cluster.Memory])*math.Pow(limitStep, float64(*r.Spec.MaxLimitRaises)))
+	for _, limitRange := range r.Cluster.Namespaces[r.workload.Namespace].LimitRanges {
+		if most := limitRange.Max[cluster.Memory]; most > 0 {
+			highest = min(highest, max(most, c.Limits[cluster.Memory]))
+		}
+	}
+	return highest
 }
 
 // leastMemoryLimit returns the limit that a container needs beyond what its history shows, or 0.

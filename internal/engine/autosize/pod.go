@@ -133,6 +133,11 @@ func NewPod(declared *cluster.Pod, object *corev1.Pod) *Pod {
 // Controlled reports whether an Autosizer has taken the pod on, and has not restored it.
 func (p *Pod) Controlled() bool { return p.record != nil }
 
+// killedSince reports whether a container of the pod has been OOM-killed after a time.
+func (p *Pod) killedSince(since time.Time) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(p.OOMKilled)), since.Before)
+}
+
 // limitAt returns the memory limit that a container had at a time in the past.
 func (p *Pod) limitAt(container string, at time.Time) int64 {
 	if raise, raised := p.lastRaise(container); raised && !at.After(raise.Time.Time) {
@@ -174,6 +179,13 @@ func SignalsOf(now time.Time, w *cluster.Workload, pods []*Pod, growing map[type
 			if report.MemoryLimit == p.Actual[report.Container].Limits[cluster.Memory] {
 				signals.Shortages = append(signals.Shortages, Shortage{Container: report.Container, Time: now, Limit: report.MemoryLimit})
 			}
+		}
+		switch {
+		case w.Transient() || p.Phase != corev1.PodRunning:
+		case p.Ready:
+			signals.Ready = append(signals.Ready, p.Actual)
+		default:
+			signals.Unready = append(signals.Unready, p.Actual)
 		}
 		signals.CrashLooping = signals.CrashLooping || p.CrashLooping
 		revisions = append(revisions, p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]+p.Labels[appsv1.ControllerRevisionHashLabelKey])

@@ -113,7 +113,11 @@ func (r *review) explain(c *container, proposed *sizing.Container) string {
 // admissible reports whether pods of these sizes keep their QoS class, and pass the namespace's LimitRanges.
 func (r *review) admissible(sizes map[string]cluster.Size) bool {
 	shape := r.workload.Shape.Resized(sizes)
-	return shape.QoS == r.workload.Shape.QoS && sizing.RefusingLimitRange(r.Cluster.Namespaces[r.workload.Namespace].LimitRanges, shape) == ""
+	return shape.QoS == r.workload.Shape.QoS && r.passesLimitRanges(r.workload, shape)
+}
+
+func (s *Sizer) passesLimitRanges(w *cluster.Workload, shape *cluster.Shape) bool {
+	return sizing.RefusingLimitRange(s.Cluster.Namespaces[w.Namespace].LimitRanges, shape) == ""
 }
 
 // follow returns a container's next recommended size, given the proposed one.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -21,6 +22,8 @@ type Signals struct {
 	Shortages []Shortage
 	// CrashLooping is whether any pod is in CrashLoopBackOff.
 	CrashLooping bool
+	// Ready and Unready have the sizes that are in force in each running pod, by container name.
+	Ready, Unready []map[string]cluster.Size
 	// RollingOut is whether the pods are of more than one template.
 	RollingOut bool
 	// CheckResult describes a result of the Autosizer's PromQL check, and CheckError says why the check could not be run.
@@ -56,9 +59,11 @@ type container struct {
 	summary *usage.Summary
 	// applied is the declared size until the Autosizer enforces another. previous equals applied outside a lowering.
 	recommended, applied, previous cluster.Size
-	reason                         string
-	outOfMemory                    time.Time
-	slowStarter, leaking           bool
+	// image and runtime identify the release.
+	image, runtime       string
+	reason               string
+	outOfMemory          time.Time
+	slowStarter, leaking bool
 	// shortage is set if the container has run short of memory since the last review, at its present limit.
 	shortage *Shortage
 }
@@ -77,21 +82,29 @@ func (s *Sizer) Review(now time.Time, w *cluster.Workload, last v1alpha1.Workloa
 		r.forgetAppliedSizes()
 	}
 
+	wasSized := last.State != "" && last.State != v1alpha1.SizingLeftAlone && w.VPA.Name == ""
 	switch why := r.whyLeftAlone(); {
-	case signals.RollingOut && w.VPA.Name == "":
-		r.setState(v1alpha1.SizingRollingOut, "Its running pods are not resized until its rollout has ended.")
+	case (signals.RollingOut && why == "") || (wasSized && (signals.RollingOut || w.Drifted)):
+		r.findShortages()
+		r.answerShortages()
+		if s.Spec.Mode == v1alpha1.AutosizerEnforce {
+			r.raiseOrTakeBack()
+		}
+		r.setState(v1alpha1.SizingRollingOut, "Until its rollout has ended, its running pods are resized only to end harm.")
 	case why != "":
 		r.forgetAppliedSizes()
 		for _, c := range r.containers {
 			c.recommended = c.Size
 			c.reason = ""
 		}
-		r.setState(v1alpha1.SizingLeftAlone, "It keeps its declared sizes, because "+why+".")
+		r.setState(v1alpha1.SizingLeftAlone, "It is not sized, because "+why+".")
 	default:
 		r.findShortages()
 		r.recommend()
+		r.answerShortages()
 		if s.Spec.Mode == v1alpha1.AutosizerEnforce {
-			r.apply()
+			r.raiseOrTakeBack()
+			r.advanceLowering()
 		}
 		r.describeState()
 	}
@@ -108,7 +121,17 @@ func (r *review) loadContainers() {
 		}
 		c := &container{Container: declared, summary: r.Summaries.Of(r.workload, declared.Name)}
 		r.containers = append(r.containers, c)
+		c.image = declared.Image
+		c.runtime = declared.RuntimeDigest()
 		last := findContainer(&r.status, c.Name)
+		if last != nil && r.workload.Replicas() == 0 {
+			// Webhooks may rewrite images and settings, so only a pod can show that those have changed.
+			// The stored ones are kept, and compare as equal to the template's.
+			c.image = last.Image
+			c.runtime = last.Runtime
+			last.Image = declared.Image
+			last.Runtime = declared.RuntimeDigest()
+		}
 		c.recommended = carriedOver(last, declared, recommendedSize)
 		c.applied = carriedOver(last, declared, appliedSize)
 		c.previous = carriedOver(last, declared, previousSize)
@@ -133,7 +156,7 @@ func (r *review) storeContainers() {
 	for _, c := range r.containers {
 		stored := v1alpha1.ContainerSizes{
 			Name: c.Name, Declared: c.Declared(), Recommended: c.recommended.Declared(), Reason: c.reason,
-			SlowStarter: c.slowStarter, Image: c.Image, Runtime: c.RuntimeDigest(),
+			SlowStarter: c.slowStarter, Image: c.image, Runtime: c.runtime,
 			OutOfMemory: metav1.NewTime(c.outOfMemory), Leaking: c.leaking,
 		}
 		if c.applied != c.Size {
@@ -164,6 +187,7 @@ func LastingPods(w *cluster.Workload) int {
 
 func (r *review) forgetAppliedSizes() {
 	r.status.Lowering = nil
+	r.status.Untried = false
 	for _, c := range r.containers {
 		c.applied = c.Size
 		c.previous = c.Size
@@ -176,6 +200,8 @@ func (r *review) whyLeftAlone() string {
 	switch {
 	case w.VPA.Name != "":
 		return fmt.Sprintf("%s sets its requests", w.VPA)
+	case w.Replica.Platform.OS == string(corev1.Windows):
+		return "Kubernetes cannot resize a Windows pod"
 	case w.Operated():
 		return fmt.Sprintf("%s writes its pods, and may replace a pod that differs", w.Operator)
 	}
@@ -193,7 +219,7 @@ func (r *review) whyLeftAlone() string {
 func (r *review) recommender(leastMemoryLimits map[string]int64) *sizing.Recommender {
 	return &sizing.Recommender{
 		Cluster: r.Cluster, Usage: r.usage, Policy: r.policy, Margins: sizing.ContinuousMargins(r.policy), NodeRoom: r.NodeRoom,
-		KeepHPATargets: !r.Spec.MoveHPATargets, LeastMemoryLimits: leastMemoryLimits, KilledAtLowerLimit: r.killedAtLowerLimit(),
+		KeepHPATargets: !r.Spec.MoveHPATargets, LeastMemoryLimits: leastMemoryLimits, KillsAnswered: true,
 	}
 }
 

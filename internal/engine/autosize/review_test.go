@@ -1,14 +1,11 @@
 package autosize
 
 import (
-	"strings"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
@@ -81,75 +78,6 @@ func TestStaleUsageLowersNothing(t *testing.T) {
 	s.requireSize("4/8Gi", "-/8Gi")
 }
 
-// lowering returns a Guaranteed workload of 20 pods, at the moment when its canaries get a lower size.
-func lowering(t *testing.T) *story {
-	s := deployment(t, "4/8Gi", "4/8Gi", 20)
-	s.spec.MinHistory.Duration = 12 * time.Hour
-	s.useUntil(v1alpha1.SizingLowering, 0.5, 1000)
-	return s
-}
-
-func (s *story) lowered() (pods int) {
-	for _, pod := range s.web.Pods {
-		if inForce(pod) != sizeOf("4/8Gi", "4/8Gi") {
-			pods++
-		}
-	}
-	return pods
-}
-
-func TestALoweringGoesToAFewPodsFirst(t *testing.T) {
-	s := lowering(t)
-	s.use(10*time.Minute, 0.5, 1000)
-	if s.lowered() != 2 || s.admitted() != sizeOf("4/8Gi", "4/8Gi") {
-		t.Fatalf("%d pods are lowered, and a new one gets %v", s.lowered(), s.admitted())
-	}
-	s.checkError = "Prometheus is down"
-	s.use(time.Hour, 0.5, 1000)
-	s.requireState(v1alpha1.SizingLowering, "The others wait, because the check cannot be run: Prometheus is down")
-	s.checkError = ""
-	s.use(step, 0.5, 1000)
-	if s.lowered() != 20 || s.admitted() != s.size() {
-		t.Fatalf("%d pods are lowered, and a new one gets %v", s.lowered(), s.admitted())
-	}
-	s.use(time.Hour, 0.5, 1000)
-	s.requireState(v1alpha1.SizingSteady, "")
-}
-
-func TestHarmTakesALoweringBack(t *testing.T) {
-	for reason, harm := range map[string]func(*story){
-		"OOM-killed": (*story).kill,
-		"throttled":  func(s *story) { s.use(step, float64(inForce(s.web.Pods[0]).Limits[cluster.CPU])/cluster.Core, 1000) },
-		"crash loop": func(s *story) {
-			s.web.Pods[0].Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
-		},
-		"the check found that latency is high": func(s *story) { s.checkResult = "latency is high" },
-	} {
-		t.Run(reason, func(t *testing.T) {
-			s := lowering(t)
-			harm(s)
-			s.use(time.Hour, 0.5, 1000)
-			s.requireState(v1alpha1.SizingTakenBack, reason)
-			if s.lowered() > 0 {
-				t.Errorf("%d pods do not have their old size: %+v", s.lowered(), s.status)
-			}
-		})
-	}
-}
-
-func TestTheWaitAfterATakeBackDoubles(t *testing.T) {
-	s := lowering(t)
-	s.checkResult = "errors"
-	for _, want := range []time.Duration{12 * time.Hour, day, 2 * day} {
-		s.useUntil(v1alpha1.SizingTakenBack, 0.5, 1000)
-		began := s.now
-		s.useUntil(v1alpha1.SizingLowering, 0.5, 1000)
-		if waited := s.now.Sub(began); waited != want {
-			t.Errorf("the next try came after %s, want %s", waited, want)
-		}
-	}
-}
-
 func TestARelease(t *testing.T) {
 	settled := func(t *testing.T) *story {
 		s := deployment(t, "4/8Gi", "4/8Gi", 2)
@@ -179,6 +107,37 @@ func TestARelease(t *testing.T) {
 		s.requireState(v1alpha1.SizingRollingOut, "")
 		if s.resizes != before {
 			t.Error("a pod was resized")
+		}
+	})
+	t.Run("that is stuck still has its kills answered", func(t *testing.T) {
+		s := settled(t)
+		s.web.Pods[0].Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "new"
+		s.kill()
+		s.use(step, 0.5, 1000)
+		s.requireRequests("500m/8Gi", "2/8Gi")
+	})
+	t.Run("that is paused cuts no pod's size, and gives a killed pod what it declares", func(t *testing.T) {
+		s := settled(t)
+		before := s.size()
+		s.web.Template.Spec.Containers[0].Resources = fixture.Container("app", "6/9Gi", "6/9Gi").Resources
+		s.use(time.Hour, 0.5, 1000)
+		if s.size() != before || s.status.Containers[0].Applied == nil {
+			t.Errorf("the pod has %v, and its workload %+v", s.size(), s.status)
+		}
+		s.kill()
+		s.use(step, 0.5, 1000)
+		s.requireRequests("500m/8Gi", "2/8Gi")
+	})
+	t.Run("is not seen in an image that a webhook has rewritten", func(t *testing.T) {
+		s := deployment(t, "4/8Gi", "4/8Gi", 1)
+		s.web.Pods[0].Spec.Containers[0].Image = "mirror.example/app"
+		s.use(time.Hour, 0.5, 1000)
+		for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodRunning} {
+			s.web.Pods[0].Status.Phase = phase
+			s.use(step, 0.5, 1000)
+		}
+		if !s.status.Changed.IsZero() {
+			t.Errorf("the status is %+v", s.status)
 		}
 	})
 }
@@ -214,6 +173,21 @@ func TestWhatIsLeftAlone(t *testing.T) {
 		s.requireState(v1alpha1.SizingLeftAlone, "VerticalPodAutoscaler")
 		s.requireSize("4/8Gi", "-/8Gi")
 	})
+	t.Run("a workload that an operator takes over gets its declared size back", func(t *testing.T) {
+		s := deployment(t, "4/8Gi", "-/8Gi", 2)
+		s.use(2*day, 0.5, 1000)
+		s.web.OwnerReferences = fixture.OwnedBy("Prometheus", "main")
+		s.web.OwnerReferences[0].APIVersion = "monitoring.coreos.com/v1"
+		s.use(step, 0.5, 1000)
+		s.requireState(v1alpha1.SizingLeftAlone, "Prometheus")
+		s.requireSize("4/8Gi", "-/8Gi")
+	})
+	t.Run("Windows pods", func(t *testing.T) {
+		s := deployment(t, "4/8Gi", "-/8Gi", 2)
+		s.Nodes[0].Labels[corev1.LabelOSStable] = "windows"
+		s.use(step, 0.5, 1000)
+		s.requireState(v1alpha1.SizingLeftAlone, "Windows")
+	})
 	t.Run("a BestEffort workload", func(t *testing.T) {
 		s := deployment(t, "-/-", "-/-", 2)
 		s.use(2*day, 0.5, 1000)
@@ -226,39 +200,6 @@ func TestWhatIsLeftAlone(t *testing.T) {
 	})
 }
 
-func TestAKillRaisesTheLimitAtOnceWithNoUsage(t *testing.T) {
-	s := deployment(t, "1/1Gi", "-/2Gi", 2)
-	s.use(step, 0, 0)
-	s.kill()
-	s.use(step, 0, 0)
-	raised := s.size().Limits[cluster.Memory]
-	if raised < 3*cluster.GiB || !strings.Contains(s.status.Containers[0].Reason, "OOM-killed at 2Gi") {
-		t.Fatalf("the pod has %v, and its workload %+v", s.size(), s.status)
-	}
-	s.use(day, 0, 0)
-	if limit := s.size().Limits[cluster.Memory]; limit != raised {
-		t.Errorf("one kill has raised the limit to %d and then to %d", raised, limit)
-	}
-}
-
-func TestALeakGetsABoundedNumberOfRaises(t *testing.T) {
-	s := deployment(t, "1/1Gi", "-/1Gi", 2)
-	for range 10 {
-		limit := s.size().Limits[cluster.Memory]
-		s.growing = map[types.UID][]v1alpha1.GrowingContainer{"web-0": {{Container: "app", MemoryLimit: limit}}}
-		s.use(step, 0.5, 0.8*float64(limit)/cluster.MiB)
-	}
-	if limit := float64(s.size().Limits[cluster.Memory]) / cluster.GiB; limit < 3.375 || limit > 3.6 || !s.status.Containers[0].Leaking {
-		t.Errorf("the limit is %.2fGi after three raises by half, and the status is %+v", limit, s.status)
-	}
-	s.use(time.Hour, 0.5, 2700)
-	writes := s.writes
-	s.use(time.Hour, 0.5, 2700)
-	if s.writes > writes+1 {
-		t.Errorf("reports of a known leak caused %d writes", s.writes-writes)
-	}
-}
-
 func TestASlowStarterKeepsItsCPUUntilItIsReady(t *testing.T) {
 	spec := fixture.Spec("4/2Gi", "-/-")
 	spec.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 30}
@@ -266,8 +207,7 @@ func TestASlowStarterKeepsItsCPUUntilItIsReady(t *testing.T) {
 	s.use(4*day, 0.2, 1000)
 	s.requireRequests("200m/1000Mi", "300m/1400Mi")
 
-	s.edit(func(*corev1.Container) {})
-	s.web.Pods[0].CreationTimestamp = metav1.NewTime(s.now)
+	s.replace(s.web.Pods[0])
 	setReady(s.web.Pods[0], false)
 	s.use(step, 0.2, 1000)
 	s.requireRequests("4/1000Mi", "4/1400Mi")

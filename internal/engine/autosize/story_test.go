@@ -176,10 +176,17 @@ func inForce(pod *corev1.Pod) cluster.Size {
 func (s *story) size() cluster.Size { return inForce(s.web.Pods[len(s.web.Pods)-1]) }
 
 // kill makes the kernel kill the first pod's container, a minute after the last pass.
-func (s *story) kill() {
+func (s *story) kill() { s.killAt(s.now.Add(time.Minute)) }
+
+func (s *story) killAt(at time.Time) {
 	s.web.Pods[0].Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
-		Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(s.now.Add(time.Minute)),
+		Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.NewTime(at),
 	}
+}
+
+func crashLoop(pod *corev1.Pod) {
+	setReady(pod, false)
+	pod.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 }
 
 func sizeOf(requests, limits string) cluster.Size {
@@ -217,16 +224,16 @@ func (s *story) requireStuck(reason string) {
 
 // newPod returns a pod as the workload's controller would create it.
 func (s *story) newPod() *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: fixture.Meta("web-new"), Spec: *s.web.Template.Spec.DeepCopy()}
+	pod := &corev1.Pod{ObjectMeta: fixture.Meta("web-new"), Spec: *s.web.Template.Spec.DeepCopy()}
+	pod.OwnerReferences = fixture.OwnedBy(s.web.Kind, s.web.Name)
+	return pod
 }
 
 // admitted returns the size that a new pod gets.
 func (s *story) admitted() cluster.Size {
 	s.Helper()
 	pod := s.newPod()
-	if why := Admit(pod, &s.status, nil, nil); why != "" {
-		s.Fatal(why)
-	}
+	Admit(pod, &s.status, s.LimitRanges, s.Quotas)
 	return cluster.SizeOf(&pod.Spec.Containers[0].Resources)
 }
 
@@ -234,10 +241,16 @@ func (s *story) admitted() cluster.Size {
 func (s *story) edit(change func(*corev1.Container)) {
 	change(&s.web.Template.Spec.Containers[0])
 	for _, pod := range s.web.Pods {
-		replacement := s.newPod()
-		Admit(replacement, &s.status, nil, nil)
-		pod.Annotations = replacement.Annotations
-		pod.Spec.Containers = replacement.Spec.Containers
-		pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
+		s.replace(pod)
 	}
+}
+
+// replace gives a pod the containers that a new one would get.
+func (s *story) replace(pod *corev1.Pod) {
+	replacement := s.newPod()
+	Admit(replacement, &s.status, nil, nil)
+	pod.CreationTimestamp = metav1.NewTime(s.now)
+	pod.Annotations = replacement.Annotations
+	pod.Spec.Containers = replacement.Spec.Containers
+	pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
 }

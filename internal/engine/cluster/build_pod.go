@@ -36,6 +36,7 @@ func (b *builder) addPod(object *corev1.Pod) {
 		Name:         object.Name,
 		UID:          object.UID,
 		CrashLooping: isCrashLooping(&object.Status),
+		Autosized:    metav1.HasAnnotation(object.ObjectMeta, v1alpha1.AutosizedAnnotation),
 		Evicted:      object.Status.Reason == "Evicted",
 		Labels:       object.Labels,
 		NodeName:     object.Spec.NodeName,

@@ -69,6 +69,8 @@ type Pod struct {
 	UnexplainedRestarts []string
 	// CrashLooping is whether a container is in CrashLoopBackOff.
 	CrashLooping bool
+	// Autosized is whether an Autosizer controls the pod's sizes.
+	Autosized bool
 	// Evicted is whether the kubelet evicted the pod under node pressure.
 	Evicted bool
 

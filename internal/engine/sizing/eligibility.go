@@ -52,6 +52,8 @@ func (rec *Recommender) WhyExempt(w *Workload) string {
 		return "it holds the room of a Reservation"
 	case w.Shape.PodLevel:
 		return "it sets pod-level resources, which override the containers'"
+	case w.Replica.Autosized:
+		return "an Autosizer sizes its pods"
 	case w.Mixed:
 		return fmt.Sprintf("%s runs pods of several sizes", w.Ref)
 	case w.Drifted && w.VPA.Name == "":

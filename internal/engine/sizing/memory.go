@@ -180,7 +180,7 @@ func (p *proposal) coverKills(peak float64) {
 	// If only pods that are gone were killed, and the peak is far under today's limit, the kills were under an older
 	// limit.
 	const nearLimit = 0.8
-	if (live > 0 && !p.KilledAtLowerLimit[p.c.Name]) || peak >= nearLimit*p.todayLimit {
+	if (live > 0 && !p.KillsAnswered) || peak >= nearLimit*p.todayLimit {
 		demand := max(peak, p.todayLimit)
 		p.raiseLimit(demand*p.Policy.Sizing.LimitMargin, "it wanted more than it got")
 		// How much more the container needs is unknown, so the request goes halfway to the new limit.

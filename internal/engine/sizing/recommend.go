@@ -27,9 +27,9 @@ type Recommender struct {
 	// LeastMemoryLimits has, by container name, a limit in bytes that the container is known to need although its
 	// history does not show that. It may be nil.
 	LeastMemoryLimits map[string]int64
-	// KilledAtLowerLimit has the containers whose running pods were OOM-killed only while they had a lower limit than they
-	// declare. It may be nil.
-	KilledAtLowerLimit map[string]bool
+	// KillsAnswered is whether LeastMemoryLimits answers the OOM kills of running pods. Such a kill then only keeps a
+	// container from shrinking, because it may have been under another limit than the declared one.
+	KillsAnswered bool
 }
 
 // Recommend returns the sizes that a workload should have. It reads only that workload, its containers' summarised

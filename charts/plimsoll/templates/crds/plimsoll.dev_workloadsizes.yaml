@@ -378,6 +378,11 @@ spec:
                 - time
                 - until
                 type: object
+              untried:
+                description: |-
+                  Untried is true while no pod has run with the applied limits, because they cannot be had in place. The first new pod
+                  that gets them is then treated as a canary.
+                type: boolean
             required:
             - monthlySaving
             - state
