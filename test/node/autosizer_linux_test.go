@@ -17,9 +17,11 @@ import (
 	"plimsoll.dev/plimsoll/test/lab"
 )
 
-// A lower size is watched for as long as the test runs. The workload "twin" is left out.
+// A lower size is watched for as long as the test runs. The bounds keep all the pods within the node's two CPUs.
+// The workload "twin" is left out.
 const autosizerSpec = `{
-	"mode": "Enforce", "minHistory": "10s", "lowerAfter": "1s", "canaryFor": "1s", "maxLimitRaises": 2, "minAllowed": {"cpu": "100m"},
+	"mode": "Enforce", "minHistory": "10s", "lowerAfter": "1s", "canaryFor": "1s", "maxLimitRaises": 2,
+	"minAllowed": {"cpu": "100m"}, "maxAllowed": {"cpu": "300m"},
 	"selector": {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["twin"]}]}
 }`
 

@@ -369,8 +369,10 @@ func (s *site) nothingLeft() {
 			"/apis/coordination.k8s.io/v1/leases", "/apis/batch/v1/jobs", "/api/v1/secrets", "/api/v1/services", "/api/v1/pods",
 		} {
 			list, err := s.cluster.Client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(s.Context())
-			if err != nil || strings.Contains(string(list), "plimsoll") {
-				left = errors.Join(left, err, errors.New("something is left in "+path))
+			// The API server's record of who last resized a pod stays until the pod is replaced.
+			text := strings.ReplaceAll(string(list), `"manager":"plimsoll"`, "")
+			if _, rest, found := strings.Cut(text, "plimsoll"); err != nil || found {
+				left = errors.Join(left, err, fmt.Errorf("something is left in %s: plimsoll%.200s", path, rest))
 			}
 		}
 		return left

@@ -30,7 +30,7 @@ import (
 // The thresholds, in MiB. The hard one is wide, so that the kubelet has room to act before the kernel.
 const (
 	hardThreshold = 350
-	softThreshold = 1000
+	softThreshold = 1150
 	// endless is growth that, spread over a sample's minute, fills the node in two seconds. Had it an
 	// end, the number of kills would be a race: the kernel can pick again before a victim's memory is free.
 	endless = 60_000
@@ -88,8 +88,9 @@ func pressureSteps(s *site) {
 	}
 
 	s.configureKubelet(fmt.Sprintf("evictionSoft: {memory.available: %dMi}\nevictionSoftGracePeriod: {memory.available: 15s}", softThreshold))
-	soft := pressure{mark: func(m *measurement) int { return m.capacity - m.system - softThreshold }, past: 90, soft: true, victims: 1, tenants: []tenant{
-		{"low", "-/20Mi", "-/-", "low", 180}, {"high", "-/20Mi", "-/-", "high", 200}, critical,
+	// The system's use is known only to about 100 MiB. One victim is needed and enough over that range, and the pods stay under allocatable.
+	soft := pressure{mark: func(m *measurement) int { return m.capacity - m.system - softThreshold }, past: 130, soft: true, victims: 1, tenants: []tenant{
+		{"low", "-/20Mi", "-/-", "low", 320}, {"high", "-/20Mi", "-/-", "high", 100}, critical,
 	}}
 	s.step("a soft threshold evicts with the node far from full", soft.run)
 	s.step("a snapshot keeps the kubelet's settings", func(s *site) {
