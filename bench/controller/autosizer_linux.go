@@ -25,8 +25,8 @@ import (
 const (
 	replicas   = 10
 	namespaces = 100
-	// usageStep is ten times shorter than the default, so that sizes settle within minutes.
-	usageStep = 30 * time.Second
+	// usageStep is thirty times shorter than the default, so that sizes settle within minutes.
+	usageStep = 10 * time.Second
 	// growingWorkloads is how many workloads come to use more in the last phase.
 	growingWorkloads = 10
 )
@@ -111,6 +111,11 @@ func (a *autosized) createWorkload(ctx context.Context, workload int) error {
 		err = errors.Join(err, a.API.Create(ctx, pod))
 		pod.Status.Phase = corev1.PodRunning
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		app := &pod.Spec.Containers[0]
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+			Name: app.Name, Ready: true, Resources: &app.Resources, AllocatedResources: app.Resources.Requests,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
+		}}
 		err = errors.Join(err, a.API.Status().Update(ctx, pod))
 	}
 	return err
@@ -173,7 +178,7 @@ func (a *autosized) grow(ctx context.Context) error {
 		for i := range growingWorkloads * replicas {
 			var pod corev1.Pod
 			err := a.API.Get(ctx, podName(i/replicas, i%replicas), &pod)
-			if err != nil || lab.SizeInForce(&pod).Requests[cluster.Memory] < 2*cluster.GiB {
+			if err != nil || pod.Spec.Containers[0].Resources.Requests.Memory().Value() < 2*cluster.GiB {
 				return false, err
 			}
 		}

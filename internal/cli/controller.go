@@ -39,6 +39,9 @@ the webhooks that convert batch pods and size new pods. The Helm chart runs it.`
 			if err := access.givePrometheusTo(&o); err != nil {
 				return err
 			}
+			if o.Autosizer.Enabled {
+				setHeapGrowth(autosizerHeapGrowth)
+			}
 			ctx, stop := interrupt.Context(cmd.Context())
 			defer stop()
 			o.Log = daemonLogger(cmd)

@@ -19,11 +19,20 @@ const (
 	// pageHeapGrowth is lower because the HTML page's report keeps two histograms for every pod and workload while it
 	// replays the history. The replay makes garbage all along, so the heap reaches this bound again and again.
 	pageHeapGrowth = 20
+	// autosizerHeapGrowth applies to a controller that runs Autosizers, whatever the size of its cluster.
+	autosizerHeapGrowth = 50
 )
 
-// limitHeapGrowth sets the garbage collector's target if the cluster is large, unless the user has set GOGC.
+// limitHeapGrowth sets the garbage collector's target if the cluster is large.
 func limitHeapGrowth(c *cluster.Cluster, percent int) {
-	if len(c.Pods) > largeClusterPods && os.Getenv("GOGC") == "" {
+	if len(c.Pods) > largeClusterPods {
+		setHeapGrowth(percent)
+	}
+}
+
+// setHeapGrowth sets the garbage collector's target, unless the user has set GOGC.
+func setHeapGrowth(percent int) {
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(percent)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
+	"plimsoll.dev/plimsoll/internal/source/kube"
 )
 
 // trim drops the fields that the controller does not read from an object that enters the manager's cache. Nodes are
@@ -39,6 +40,7 @@ func trim(object any) (any, error) {
 // pod that has no node, it also keeps those needed to hand that room from the first to the second.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := colocation.TrimPod(pod)
+	kube.InternResources(trimmed)
 	if pod.Spec.NodeName == "" || pod.Labels[v1alpha1.ReservationLabel] != "" {
 		trimmed.Labels = pod.Labels
 		trimmed.OwnerReferences = pod.OwnerReferences

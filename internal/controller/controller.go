@@ -1,5 +1,5 @@
-// Package controller runs ColocationPools, OnlinePools and Reservations, and through package autosizer, Autosizers. It also serves the webhook that converts pods to
-// batch, so that they run on what other pods leave unused.
+// Package controller runs ColocationPools, OnlinePools and Reservations, and through package autosizer, Autosizers. It also
+// serves the webhook that converts pods to batch, so that they run on what other pods leave unused.
 //
 // It decides nothing itself: it reads the cluster, calls the engine, and writes what has changed.
 package controller

@@ -130,7 +130,9 @@ func (r *reconciler) read(ctx context.Context, p *pass, dirty sets.Set[string]) 
 		return fmt.Errorf("listing %s is forbidden; upgrade the chart", strings.Join(objects.Forbidden, ", "))
 	}
 	full := dirty.Has(metav1.NamespaceAll)
-	if !full {
+	if full {
+		r.usage.follow(nil) // This frees the last model of the whole cluster before the next is built.
+	} else {
 		objects.Pods = slices.DeleteFunc(objects.Pods, func(pod *corev1.Pod) bool { return !dirty.Has(pod.Namespace) })
 		objects.Controllers = slices.DeleteFunc(objects.Controllers, func(c *cluster.Controller) bool { return !dirty.Has(c.Namespace) })
 	}

@@ -33,8 +33,9 @@ type workload struct {
 	// key names the workload's WorkloadSize, and size is that object. size is nil if it does not exist yet.
 	key   client.ObjectKey
 	size  *v1alpha1.WorkloadSize
-	pods  []*autosize.Pod
 	state *workloadState
+	// pods is set only while the workload is being handled, to save memory.
+	pods []*autosize.Pod
 }
 
 // workloadState is what the reconciler remembers of a workload from pass to pass. Nothing depends on it for safety.
@@ -67,9 +68,6 @@ func (r *reconciler) newWorkload(p *pass, declared *cluster.Workload) *workload 
 	if w.owner == nil && w.size == nil {
 		return nil
 	}
-	for _, pod := range declared.Pods {
-		w.pods = append(w.pods, autosize.NewPod(pod, p.pods[client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}]))
-	}
 	if r.workloads[w.key] == nil {
 		r.workloads[w.key] = &workloadState{failures: map[types.UID]string{}}
 	}
@@ -89,7 +87,7 @@ func isNewer(a, b client.Object) bool {
 
 // urgent reports whether a pod of the workload is about to run out of memory, or has been OOM-killed.
 func (w *workload) urgent() bool {
-	return slices.ContainsFunc(w.pods, func(p *autosize.Pod) bool {
+	return slices.ContainsFunc(w.Pods, func(p *cluster.Pod) bool {
 		return len(w.pass.growing[p.UID]) > 0 || (len(p.OOMKilled) > 0 && p.Live())
 	})
 }
@@ -97,6 +95,10 @@ func (w *workload) urgent() bool {
 // handle decides for the workload, and acts. It records a decision before it acts on it, so that no leader can repeat one.
 func (w *workload) handle(ctx context.Context) error {
 	w.state.handled = time.Now()
+	for _, pod := range w.Pods {
+		w.pods = append(w.pods, autosize.NewPod(pod, w.pass.pods[client.ObjectKey{Namespace: pod.Namespace, Name: pod.Name}]))
+	}
+	defer func() { w.pods = nil }()
 	switch {
 	case w.owner == nil:
 		return w.release(ctx)

@@ -87,7 +87,11 @@ func decodeList(kind Kind, text []byte) ([]*cachedObject, error) {
 	if err != nil {
 		return nil, err
 	}
-	appends := splitByObject(cluster.Trim(whole))
+	trimmed := cluster.Trim(whole)
+	for _, pod := range trimmed.Pods {
+		InternResources(pod)
+	}
+	appends := splitByObject(trimmed)
 	objects := make([]*cachedObject, 0, len(listed))
 	for key, version := range listed {
 		objects = append(objects, &cachedObject{
