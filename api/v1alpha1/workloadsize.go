@@ -21,6 +21,7 @@ const AutosizedAnnotation = "plimsoll.dev/autosized"
 // +kubebuilder:printcolumn:name=Memory,type=string,JSONPath=.status.containers[0].recommended.requests.memory
 // +kubebuilder:printcolumn:name=Saving,type=number,JSONPath=.status.monthlySaving
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=.status.message,priority=1
+// +kubebuilder:printcolumn:name=Stuck,type=string,JSONPath=.status.stuck[0],priority=1
 type WorkloadSize struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

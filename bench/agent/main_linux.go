@@ -27,6 +27,7 @@ import (
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/controller"
+	"plimsoll.dev/plimsoll/internal/engine/autosize"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/colocation"
 	"plimsoll.dev/plimsoll/test/lab"
@@ -103,6 +104,8 @@ func (b *bench) populate(ctx context.Context, node *node) error {
 			if err := colocation.Convert(pod, nil); err != nil {
 				return err
 			}
+		} else {
+			autosize.Admit(pod, &v1alpha1.WorkloadSizeStatus{}, nil, nil)
 		}
 		if err := b.api.Create(ctx, pod); err != nil {
 			return err

@@ -72,7 +72,7 @@ Autosizer, which is switched on at the start of the history, or at --at.`,
 	flags.Float64SliceVar(&f.ratios[cluster.CPU], "sweep-cpu", []float64{1, 1.25, 1.5, 2, 3, 4}, "CPU `RATIOS` to sweep; implies --sweep")
 	flags.Float64SliceVar(&f.ratios[cluster.Memory], "sweep-memory", []float64{1, 1.1, 1.2, 1.3, 1.5, 1.8, 2.2},
 		"memory `RATIOS` to sweep; implies --sweep")
-	for _, other := range []string{"plan", "sweep", "sweep-cpu", "sweep-memory"} {
+	for _, other := range []string{"plan", "preset", "sweep", "sweep-cpu", "sweep-memory"} {
 		cmd.MarkFlagsMutuallyExclusive("autosize", other)
 	}
 	// The help would otherwise show each default with six decimals.

@@ -62,7 +62,7 @@ func Uninstall(ctx context.Context, restConfig *rest.Config, namespace string, l
 	if err != nil {
 		return fmt.Errorf("colocation is not undone: %s", left)
 	}
-	log.Info("Colocation is undone")
+	log.Info("All changes are undone")
 	return nil
 }
 

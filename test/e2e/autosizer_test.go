@@ -59,8 +59,14 @@ func TestAutosizer(t *testing.T) {
 	a.enforce()
 	a.moveAnHPATarget()
 	stop = a.raiseOnAFullNode(stop)
+	a.raiseALimitUnderAFullQuota()
+	a.Check(lab.Lacks(fmt.Sprint(c.cp.InstallChart(t.Context(), "--set=controller.replicas=0")), "nothing would restore their pods"))
 	a.restore()
 	a.SetAutosizer("all", `{"mode": "Enforce"}`)
+	a.AwaitSizes("idle", 4, shrunk)
+	a.SetAutosizer("all", `{"mode": "Restore", "maxAllowed": {"memory": "512"}}`) // An invalid spec does not stop a restore.
+	a.awaitRestored()
+	a.SetAutosizer("all", `{"mode": "Enforce", "maxAllowed": null}`)
 	a.AwaitSizes("idle", 4, shrunk)
 	stop()
 	a.undoWithNoController()
@@ -239,6 +245,31 @@ func (a *autosized) raiseOnAFullNode(stop func()) func() {
 	}
 	a.AwaitEvent("deployment-grower", "Replaced")
 	return stop
+}
+
+// A quota refuses a pod's raise of CPU, and the pod is then OOM-killed.
+func (a *autosized) raiseALimitUnderAFullQuota() {
+	template := lab.Pod("limited", "100m/1Gi", "-/2Gi")
+	template.Spec.NodeSelector = map[string]string{"pool": "roomy"}
+	a.Check(a.API.Create(a.Context(), lab.Deployment(template, 1)))
+	pod := a.AwaitSizes("limited", 1, func(cluster.Size) bool { return true })[0]
+	quota := &corev1.ResourceQuota{}
+	a.create(quota, `{metadata: {namespace: default, name: full}, spec: {hard: {requests.cpu: 100m}}}`)
+	a.Await(func() error {
+		return errors.Join(a.API.Get(a.Context(), client.ObjectKeyFromObject(quota), quota), lab.Lacks(fmt.Sprint(quota.Status.Used), "requests.cpu"))
+	})
+	a.use("limited", "1/900Mi")
+	a.AwaitSizeStatus("limited", "could not be resized", "exceeded quota")
+
+	a.Await(func() error {
+		killed := a.Pod(pod.Name)
+		killed.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+			Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.Now(),
+		}
+		return a.API.Status().Update(a.Context(), killed)
+	})
+	a.AwaitSizes("limited", 1, func(size cluster.Size) bool { return size.Limits[cluster.Memory] >= 3*cluster.GiB })
+	a.Check(a.API.Delete(a.Context(), quota))
 }
 
 func (a *autosized) restore() {

@@ -370,7 +370,7 @@ func (s *site) nothingLeft() {
 		} {
 			list, err := s.cluster.Client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(s.Context())
 			// The API server's record of who last resized a pod stays until the pod is replaced.
-			text := strings.ReplaceAll(string(list), `"manager":"plimsoll"`, "")
+			text := strings.ReplaceAll(string(list), `"manager":"plimsoll`, "")
 			if _, rest, found := strings.Cut(text, "plimsoll"); err != nil || found {
 				left = errors.Join(left, err, fmt.Errorf("something is left in %s: plimsoll%.200s", path, rest))
 			}

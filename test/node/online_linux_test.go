@@ -89,7 +89,7 @@ func uninstallWhileOvercommitted(s *site) {
 
 	*s.online = slices.DeleteFunc(*s.online, func(name string) bool { return name == "extra" })
 	s.remove("extra")
-	s.Check(lab.Lacks(s.plimsoll("controller", "uninstall"), "Colocation is undone"))
+	s.Check(lab.Lacks(s.plimsoll("controller", "uninstall"), "All changes are undone"))
 	s.AwaitAdvertised(lab.NodeName, "2")
 	s.nothingLeft()
 }

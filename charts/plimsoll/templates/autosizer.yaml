@@ -61,4 +61,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll-autosi
 subjects:
   - {kind: ServiceAccount, name: plimsoll-controller, namespace: {{ .Release.Namespace }}}
 {{- end }}
+{{- else if .Capabilities.APIVersions.Has "plimsoll.dev/v1alpha1/WorkloadSize" }}
+{{- if (lookup "plimsoll.dev/v1alpha1" "WorkloadSize" "" "").items }}
+{{- fail "Autosizers are in use, and nothing would restore their pods. Keep autosizer.enabled=true, or first delete every Autosizer and wait until `kubectl get workloadsizes -A` lists nothing." }}
+{{- end }}
 {{- end }}

@@ -65,7 +65,7 @@ type reconciler struct {
 	live  client.Reader
 	core  typedcorev1.CoreV1Interface
 	usage *usageReader
-	// retries spaces out the attempts that keep failing, by the UID of the pod.
+	// retries spaces out the attempts that keep failing, by failure.attempt.
 	retries *flowcontrol.Backoff
 	metrics *collector
 	// fullModel lets only one worker at a time build a model of the whole cluster, which takes much memory.

@@ -13,13 +13,15 @@ import (
 	"plimsoll.dev/plimsoll/internal/eviction"
 )
 
+func attemptOf(e *autosize.Eviction) string { return fmt.Sprint("evict ", e.Pod.UID, e.Sizes) }
+
 // mayEvict reports whether evicting a pod would get it the size that it needs. If not, it records why.
 func (w *workload) mayEvict(ctx context.Context, e *autosize.Eviction) bool {
-	if w.mustWait(e.Pod.UID) {
+	if w.mustWait(e.Pod.UID, attemptOf(e)) {
 		return false
 	}
 	if err := w.checkReplacement(ctx, e); err != nil {
-		w.fail(e.Pod.UID, autosize.Unevicted(e.Pod, e.Obstacle, err.Error()))
+		w.fail(e.Pod.UID, attemptOf(e), autosize.Unevicted(e.Pod, e.Obstacle, err.Error()))
 		return false
 	}
 	return true
@@ -66,6 +68,6 @@ func (w *workload) evict(ctx context.Context, e *autosize.Eviction) {
 		r.metrics.count(actionEvict)
 		r.Events.Eventf(w.reference(), corev1.EventTypeWarning, "Replaced", "Pod %s was evicted, because it needs more and %s", e.Pod.Name, e.Obstacle)
 	case !eviction.Gone(err):
-		w.fail(e.Pod.UID, autosize.Unevicted(e.Pod, e.Obstacle, "the API server refused: "+err.Error()))
+		w.fail(e.Pod.UID, attemptOf(e), autosize.Unevicted(e.Pod, e.Obstacle, "the API server refused: "+err.Error()))
 	}
 }

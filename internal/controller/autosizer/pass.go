@@ -76,7 +76,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result
 	}
 	p := newPass(autosizers.Items, sizes.Items)
 	if !r.Enabled {
-		p.refuseAll("Disabled", "Continuous sizing is not switched on. Upgrade the chart with --set autosizer.enabled=true.")
+		p.refuseAll("Disabled", "Continuous sizing is not switched on, so no pod is resized or restored. Upgrade the chart with --set autosizer.enabled=true.")
 		return ctrl.Result{}, r.writeStatuses(ctx, p)
 	}
 	interval := min(r.Step, longestInterval)

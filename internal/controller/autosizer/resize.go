@@ -28,29 +28,38 @@ func (w *workload) resize(ctx context.Context, resizes []autosize.Resize) {
 	r := w.reconciler
 	for _, resize := range resizes {
 		uid := resize.Pod.UID
-		if w.mustWait(uid) {
+		attempt := fmt.Sprint(uid, resize.Sizes, resize.Release)
+		if w.mustWait(uid, attempt) {
 			continue
 		}
 		if err := resizePod(ctx, r, resize); client.IgnoreNotFound(err) != nil {
-			w.fail(uid, fmt.Sprintf("Pod %s could not be resized: %v.", resize.Pod.Name, err))
+			w.fail(uid, attempt, fmt.Sprintf("Pod %s could not be resized: %v.", resize.Pod.Name, err))
 			continue
 		}
 		delete(w.state.failures, uid)
-		r.retries.Reset(string(uid))
+		r.retries.Reset(attempt)
 		if resize.Sizes != nil {
 			r.metrics.count(actionResize)
 		}
 	}
 }
 
-// mustWait reports whether the last attempt on a pod failed too recently for another.
-func (w *workload) mustWait(pod types.UID) bool {
-	return w.state.failures[pod] != "" && w.reconciler.retries.IsInBackOffSinceUpdate(string(pod), time.Now())
+// failure is an attempt to change a pod that has failed.
+type failure struct {
+	// attempt identifies the pod and the change. Another change to the pod, such as an urgent raise, does not wait for it.
+	attempt string
+	// sentence tells users why it failed.
+	sentence string
 }
 
-func (w *workload) fail(pod types.UID, sentence string) {
-	w.state.failures[pod] = sentence
-	w.reconciler.retries.Next(string(pod), time.Now())
+// mustWait reports whether the same attempt on a pod failed too recently for another.
+func (w *workload) mustWait(pod types.UID, attempt string) bool {
+	return w.state.failures[pod].attempt == attempt && w.reconciler.retries.IsInBackOffSinceUpdate(attempt, time.Now())
+}
+
+func (w *workload) fail(pod types.UID, attempt, sentence string) {
+	w.state.failures[pod] = failure{attempt: attempt, sentence: sentence}
+	w.reconciler.retries.Next(attempt, time.Now())
 	w.reconciler.metrics.count(actionFailed)
 }
 

@@ -3,6 +3,7 @@ package autosizer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,8 +48,8 @@ type workloadState struct {
 	// checked is when the Autosizer's PromQL check last ran, and the next two fields are its outcome.
 	checked                 time.Time
 	checkResult, checkError string
-	// failures says why the last attempt to resize or evict a pod failed, by the pod's UID.
-	failures map[types.UID]string
+	// failures has the last attempt to resize or evict a pod, if that failed, by the pod's UID.
+	failures map[types.UID]failure
 }
 
 // newWorkload returns nil if there is nothing to do for a workload.
@@ -69,7 +70,7 @@ func (r *reconciler) newWorkload(p *pass, declared *cluster.Workload) *workload 
 		return nil
 	}
 	if r.workloads[w.key] == nil {
-		r.workloads[w.key] = &workloadState{failures: map[types.UID]string{}}
+		r.workloads[w.key] = &workloadState{failures: map[types.UID]failure{}}
 	}
 	w.state = r.workloads[w.key]
 	if written := w.state.written; written != nil && (w.size == nil || isNewer(written, w.size)) {
@@ -100,7 +101,7 @@ func (w *workload) handle(ctx context.Context) error {
 	}
 	defer func() { w.pods = nil }()
 	switch {
-	case w.owner == nil:
+	case w.owner == nil || (w.owner.sizer == nil && w.owner.Spec.Mode == v1alpha1.AutosizerRestore):
 		return w.release(ctx)
 	case w.owner.sizer == nil:
 		return nil
@@ -110,22 +111,28 @@ func (w *workload) handle(ctx context.Context) error {
 	if evict {
 		status.Evicted.Time = w.pass.now
 	}
-	stuck := actions.Stuck
-	for _, p := range w.pods {
-		if failure := w.state.failures[p.UID]; failure != "" {
-			stuck = append(stuck, failure)
-		}
-	}
-	status.Stuck = stuck[:min(len(stuck), mostStuck)]
-	if err := w.record(ctx, status); err != nil {
+	stuckPods := w.listStuck(&status, &actions)
+	if err := w.record(ctx, w.owner.Name, status); err != nil {
 		return err
 	}
-	w.reconciler.metrics.set(w, len(stuck))
+	w.reconciler.metrics.set(w, stuckPods)
 	w.resize(ctx, actions.Resizes)
 	if evict {
 		w.evict(ctx, actions.Eviction)
 	}
 	return w.moveHPATargets(ctx)
+}
+
+// listStuck puts the first few pods that cannot get their sizes into a status, and returns how many there are in all.
+func (w *workload) listStuck(status *v1alpha1.WorkloadSizeStatus, actions *autosize.Actions) int {
+	stuck := actions.Stuck
+	for _, p := range w.pods {
+		if last, failed := w.state.failures[p.UID]; failed && actions.Concerns(p.UID) {
+			stuck = append(stuck, last.sentence)
+		}
+	}
+	status.Stuck = stuck[:min(len(stuck), mostStuck)]
+	return len(stuck)
 }
 
 // decide returns the workload's next status, and what the Autosizer's mode lets be done to its pods.
@@ -149,7 +156,7 @@ func (w *workload) decide(ctx context.Context) (status v1alpha1.WorkloadSizeStat
 	case v1alpha1.AutosizerObserve:
 	}
 	// A failure is of no more interest once the pod needs nothing.
-	maps.DeleteFunc(w.state.failures, func(uid types.UID, _ string) bool { return !actions.Concerns(uid) })
+	maps.DeleteFunc(w.state.failures, func(uid types.UID, _ failure) bool { return !actions.Concerns(uid) })
 	return status, actions
 }
 
@@ -188,14 +195,14 @@ func firstError(first string, err error) string {
 }
 
 // record writes the workload's WorkloadSize if it has changed.
-func (w *workload) record(ctx context.Context, status v1alpha1.WorkloadSizeStatus) error {
+func (w *workload) record(ctx context.Context, autosizer string, status v1alpha1.WorkloadSizeStatus) error {
 	before := cmp.Or(w.size, &v1alpha1.WorkloadSize{})
-	if before.Autosizer == w.owner.Name && equality.Semantic.DeepEqual(before.Status, status) {
+	if before.Autosizer == autosizer && equality.Semantic.DeepEqual(before.Status, status) {
 		return nil
 	}
 	size := before.DeepCopy()
 	size.Namespace, size.Name = w.key.Namespace, w.key.Name
-	size.Autosizer = w.owner.Name
+	size.Autosizer = autosizer
 	size.Workload = w.Ref
 	size.Status = status
 	var err error
@@ -245,13 +252,17 @@ func (w *workload) reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: v1alpha1.APIVersion, Kind: "WorkloadSize", Namespace: w.key.Namespace, Name: w.key.Name, UID: w.size.UID}
 }
 
-// release restores a workload that no Autosizer selects any more, and then deletes its WorkloadSize.
+// release restores a workload that no working Autosizer selects any more, and then deletes its WorkloadSize.
 func (w *workload) release(ctx context.Context) error {
 	w.reconciler.metrics.forget(w.key)
 	restore := autosize.Restore(w.pods, w.pass.cluster.Minor)
 	w.resize(ctx, restore.Resizes)
 	if len(restore.Resizes) > 0 {
-		return w.moveHPATargets(ctx)
+		status := v1alpha1.WorkloadSizeStatus{State: v1alpha1.SizingLeftAlone, Message: "Its pods are being given their declared sizes again."}
+		if w.listStuck(&status, &restore) == 0 {
+			return w.moveHPATargets(ctx)
+		}
+		return errors.Join(w.record(ctx, w.size.Autosizer, status), w.moveHPATargets(ctx))
 	}
 	// The WorkloadSize stays until a pass has seen every HPA restored.
 	for _, hpa := range w.hpas() {

@@ -56,6 +56,7 @@ func TestInPlaceKeepsWhatNeedsARestart(t *testing.T) {
 
 // onAFullNode returns a workload that has just been refused a raise which it needs.
 func onAFullNode(t *testing.T, kind string, replicas int) *story {
+	t.Helper()
 	s := newStory(t, kind, fixture.Spec("1/1Gi", "-/-"), replicas)
 	s.refusal = corev1.PodReasonDeferred
 	s.spec.EvictAfter.Duration = 3 * step

@@ -10,9 +10,10 @@ import (
 
 // lowering returns a Guaranteed workload of 20 pods, at the moment when its canaries get a lower size.
 func lowering(t *testing.T) *story {
+	t.Helper()
 	s := deployment(t, "4/8Gi", "4/8Gi", 20)
 	s.spec.MinHistory.Duration = 12 * time.Hour
-	s.useUntil(v1alpha1.SizingLowering, 0.5, 1000)
+	s.useUntil(v1alpha1.SizingLowering)
 	return s
 }
 
@@ -67,9 +68,9 @@ func TestTheWaitAfterATakeBackDoubles(t *testing.T) {
 	s := lowering(t)
 	s.checkResult = "errors"
 	for _, want := range []time.Duration{12 * time.Hour, day, 2 * day} {
-		s.useUntil(v1alpha1.SizingTakenBack, 0.5, 1000)
+		s.useUntil(v1alpha1.SizingTakenBack)
 		began := s.now
-		s.useUntil(v1alpha1.SizingLowering, 0.5, 1000)
+		s.useUntil(v1alpha1.SizingLowering)
 		if waited := s.now.Sub(began); waited != want {
 			t.Errorf("the next try came after %s, want %s", waited, want)
 		}
@@ -78,7 +79,7 @@ func TestTheWaitAfterATakeBackDoubles(t *testing.T) {
 
 func TestAKillWithNoLimitTakesALoweringBack(t *testing.T) {
 	s := deployment(t, "4/8Gi", "-/-", 2)
-	s.useUntil(v1alpha1.SizingLowering, 0.5, 1000)
+	s.useUntil(v1alpha1.SizingLowering)
 	s.kill()
 	s.use(step, 0.5, 1000)
 	s.requireState(v1alpha1.SizingTakenBack, "was OOM-killed.")

@@ -114,11 +114,7 @@ func (s *Sizer) Review(now time.Time, w *cluster.Workload, last v1alpha1.Workloa
 
 // loadContainers pairs the workload's containers with their earlier sizes, and notices a release.
 func (r *review) loadContainers() {
-	for i := range r.workload.Shape.Containers {
-		declared := &r.workload.Shape.Containers[i]
-		if declared.Type == v1alpha1.ContainerInit {
-			continue
-		}
+	for _, declared := range lastingContainers(r.workload.Shape) {
 		c := &container{Container: declared, summary: r.Summaries.Of(r.workload, declared.Name)}
 		r.containers = append(r.containers, c)
 		c.image = declared.Image
@@ -148,6 +144,19 @@ func (r *review) loadContainers() {
 			r.status.Changed = metav1.NewTime(r.now)
 		}
 	}
+}
+
+// lastingContainers leaves out init containers. Native sidecars come last, because kubectl shows a status's first container.
+func lastingContainers(shape *cluster.Shape) []*cluster.Container {
+	var main, sidecars []*cluster.Container
+	for i, c := range shape.Containers {
+		if c.Type == v1alpha1.ContainerSidecar {
+			sidecars = append(sidecars, &shape.Containers[i])
+		} else if c.Type != v1alpha1.ContainerInit {
+			main = append(main, &shape.Containers[i])
+		}
+	}
+	return slices.Concat(main, sidecars)
 }
 
 func (r *review) storeContainers() {
@@ -236,7 +245,7 @@ func (r *review) hasFreshUsage(c *container) bool {
 func (r *review) history(c *container) time.Duration {
 	profile := r.usage.Profile(r.workload, c.Name)
 	switch {
-	case profile == nil:
+	case profile == nil || (r.workload.Transient() && profile.Samples < sizing.MinBriefSamples):
 		return 0
 	case r.workload.Transient():
 		return r.usage.Window()

@@ -80,6 +80,7 @@ func TestStaleUsageLowersNothing(t *testing.T) {
 
 func TestARelease(t *testing.T) {
 	settled := func(t *testing.T) *story {
+		t.Helper()
 		s := deployment(t, "4/8Gi", "4/8Gi", 2)
 		s.use(4*day, 0.5, 1000)
 		s.requireRequests("500m/1000Mi", "2/3Gi")

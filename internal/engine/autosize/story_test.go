@@ -47,6 +47,7 @@ type story struct {
 }
 
 func newStory(t *testing.T, kind string, spec corev1.PodSpec, replicas int) *story {
+	t.Helper()
 	s := &story{T: t, Builder: fixture.New(), spec: Defaults(), summaries: usage.NewSummaries(step, time.Hour)}
 	s.spec.Mode = v1alpha1.AutosizerEnforce
 	s.now = s.Grid.Start
@@ -62,6 +63,7 @@ func newStory(t *testing.T, kind string, spec corev1.PodSpec, replicas int) *sto
 }
 
 func deployment(t *testing.T, requests, limits string, replicas int) *story {
+	t.Helper()
 	return newStory(t, "Deployment", fixture.Spec(requests, limits), replicas)
 }
 
@@ -96,10 +98,10 @@ func (s *story) use(length time.Duration, cores, mib float64) {
 	}
 }
 
-// useUntil lets time pass until the workload has a state.
-func (s *story) useUntil(state v1alpha1.SizingState, cores, mib float64) {
+// useUntil lets the pods use half a core and 1000 MiB until the workload has a state.
+func (s *story) useUntil(state v1alpha1.SizingState) {
 	s.Helper()
-	for began := s.now; s.status.State != state; s.use(step, cores, mib) {
+	for began := s.now; s.status.State != state; s.use(step, 0.5, 1000) {
 		if s.now.Sub(began) > 10*day {
 			s.Fatalf("the state has not become %s: %+v", state, s.status)
 		}

@@ -30,6 +30,8 @@ func Autosize(in Input, after time.Duration) (*v1alpha1.Rehearsal, error) {
 	switch {
 	case s.Usage == nil:
 		return nil, errors.New("an Autosizer decides from usage, and the input has no usage history")
+	case s.Cluster.Minor > 0 && s.Cluster.Minor < autosize.LeastMinor:
+		return nil, fmt.Errorf("an Autosizer needs Kubernetes 1.%d or later, and this cluster has 1.%d", autosize.LeastMinor, s.Cluster.Minor)
 	case after < 0 || after >= s.HistoryLength:
 		return nil, fmt.Errorf("the Autosizer must be switched on within the history, which is %s long", v1alpha1.Duration(s.HistoryLength))
 	}
@@ -83,7 +85,12 @@ type autosizedWorkload struct {
 }
 
 func newAutosizerRun(s *scenario.Scenario, from time.Time) (*autosizerRun, error) {
-	sizer, err := autosize.New(s.Spec.Assume.Autosizer, s.Policy, autosize.Input{
+	// The controller has no policy but the default one.
+	rules, err := policy.Default().WithScope(s.Policy.Scope)
+	if err != nil {
+		return nil, err
+	}
+	sizer, err := autosize.New(s.Spec.Assume.Autosizer, rules, autosize.Input{
 		Cluster:   s.Cluster,
 		NodeRoom:  sizing.NewNodeRoom(s.Cluster, s.Policy),
 		Summaries: usage.NewSummaries(s.Step, max(time.Hour, s.Step)),

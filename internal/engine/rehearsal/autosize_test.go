@@ -3,6 +3,7 @@ package rehearsal
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,5 +46,15 @@ func TestAnAutosizerSavesAPodThatOutgrowsItsLimit(t *testing.T) {
 	r := autosized(t, func(t time.Duration) fixture.Sample { return fixture.Sample{Cores: 1, MiB: 1000 + 15*t.Hours()} })
 	if today, planned := r.Today.Totals.OOMKills, r.Planned.Totals.OOMKills; today == 0 || planned > 0 || r.Verdict != v1alpha1.VerdictSafe {
 		t.Errorf("the kills go from %d to %d, and the verdict is %s", today, planned, r.Verdict)
+	}
+}
+
+func TestAnAutosizerIsRefusedOnAnOldKubernetes(t *testing.T) {
+	b := fixture.New()
+	b.AddNodes(1, "8/32Gi")[0].Status.NodeInfo.KubeletVersion = "v1.32.4"
+	b.Deploy("web", fixture.Spec("4/2Gi", "-/4Gi"), "n1").Use(fixture.Flat(1, 1000))
+	c, u, p := b.Build(t)
+	if _, err := Autosize(Input{Cluster: c, Usage: u, Policy: p}, 0); err == nil || !strings.Contains(err.Error(), "needs Kubernetes 1.33") {
+		t.Errorf("the error is %v", err)
 	}
 }

@@ -88,7 +88,7 @@ func TestMemoryLimitsFallOnlyForAReason(t *testing.T) {
 		{"when a LimitRange ties the request to them", func(b *fx.Builder) {
 			limitRange(b, corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, MaxLimitRequestRatio: fx.List("-/2")})
 			burstable(b)
-		}, bounds{"limits.memory": "1200Mi..2Gi"}, "LimitRange"},
+		}, bounds{"limits.memory": "2100Mi..2176Mi"}, "LimitRange"},
 	})
 }
 

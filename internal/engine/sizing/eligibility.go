@@ -16,10 +16,11 @@ import (
 // This file decides which workloads and containers keep today's requests and limits: those that must be left alone, and
 // those that have too little usage history. The Recommender sizes one workload at a time.
 
-// A container is sized only on at least minSamples samples. minBriefSamples applies to Jobs and init containers.
 const (
-	minSamples      = 12
-	minBriefSamples = 3
+	// minSamples is the fewest samples on which a container is sized.
+	minSamples = 12
+	// MinBriefSamples applies instead to Jobs and init containers.
+	MinBriefSamples = 3
 )
 
 // WhyExempt returns why a workload keeps today's sizes whatever its usage is, or "".
@@ -112,7 +113,7 @@ func whyTooLittleHistory(u *usage.Usage, p *policy.Policy, w *cluster.Workload, 
 	if w.RunsToCompletion || c.Type == v1alpha1.ContainerInit {
 		// It runs only at times, so it counts as watched for the whole window.
 		seen = u.Window() + u.Grid.Step
-		fewest = minBriefSamples
+		fewest = MinBriefSamples
 	}
 	if w.Schedule != "" {
 		period, err := longestPeriod(w.Schedule, u.Coverage.To)

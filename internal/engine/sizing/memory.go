@@ -121,8 +121,9 @@ func (p *proposal) proposeMemoryLimit(peak float64) {
 	margin := p.Policy.Sizing.LimitMargin
 	least := max(peak*margin, float64(minRequest(cluster.Memory)))
 	roomy, formula := roomyLimit(peak, p.levels.Median, p.Margins.MemoryLimit)
-	// why is a reason to lower the limit, or "". confined is set if a lower limit protects other pods on the node.
-	why := cmp.Or(p.w.lowerLimitReason, p.whyLimitHoldsRequest())
+	allowed, ratioReason := p.limitForRequest()
+	// why is a reason to lower the limit, or "".
+	why := cmp.Or(p.w.lowerLimitReason, ratioReason)
 	switch {
 	case p.byPercentile() || (p.todayLimit > 0 && p.todayLimit < least):
 		p.limit = least
@@ -130,6 +131,9 @@ func (p *proposal) proposeMemoryLimit(peak float64) {
 	case p.todayLimit == 0 || (p.tightens() && p.todayLimit > roomy):
 		p.limit = roomy
 		p.note("limit = %s", formula)
+	case p.w.lowerLimitReason == "" && allowed > roomy:
+		p.limit = allowed
+		p.note("limit falls as far as it must, because %s", why)
 	case why != "" && p.todayLimit > roomy:
 		p.limit = roomy
 		p.note("limit = %s, because %s", formula, why)
@@ -139,14 +143,18 @@ func (p *proposal) proposeMemoryLimit(peak float64) {
 	}
 }
 
-// whyLimitHoldsRequest returns why today's limit would keep the request from falling, or "".
-func (p *proposal) whyLimitHoldsRequest() string {
+// limitForRequest returns the highest limit that LimitRanges allow for the proposed request, and why. It returns 0 and ""
+// if they allow today's limit.
+func (p *proposal) limitForRequest() (limit float64, why string) {
+	const roomToRound = 0.99
 	for _, lr := range p.Cluster.Namespaces[p.w.Namespace].LimitRanges {
-		if ratio := lr.MaxRatio[cluster.Memory]; ratio > 0 && p.todayLimit > ratio*p.request {
-			return fmt.Sprintf("LimitRange %q bounds its ratio to the request", lr.Name)
+		most := lr.MaxRatio[cluster.Memory] * p.request
+		if most > 0 && most < p.todayLimit && (why == "" || roomToRound*most < limit) {
+			limit = roomToRound * most
+			why = fmt.Sprintf("LimitRange %q bounds its ratio to the request", lr.Name)
 		}
 	}
-	return ""
+	return limit, why
 }
 
 // roomyLimit returns a memory limit in bytes, and the formula to show for it. The limit is wider for a container

@@ -19,12 +19,14 @@ import (
 // measured up to now.
 func Status(w io.Writer, s *v1alpha1.ColocationStatus, now time.Time, o render.Options) error {
 	return render.Write(w, s, o, func(out *render.Builder) {
-		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations)+len(s.Autosizers) == 0 {
-			out.Paragraph("Colocation is installed, and there is no ColocationPool. Create one to see what its nodes could offer to batch.")
+		if len(s.Pools)+len(s.OnlinePools)+len(s.Reservations)+len(s.Autosizers)+len(s.WorkloadSizes) == 0 {
+			out.Paragraph("Plimsoll is installed, and has nothing to do. Create an Autosizer to get recommended sizes, " +
+				"or a ColocationPool to see what its nodes could offer to batch.")
 		}
 		for i := range s.Autosizers {
 			autosizer(out, &s.Autosizers[i], s.WorkloadSizes)
 		}
+		unrestoredWorkloads(out, s)
 		colocationPools(out, s, now)
 		for _, pool := range s.OnlinePools {
 			onlinePool(out, &pool, s.Nodes, now)

@@ -21,7 +21,7 @@ func autosizer(out *render.Builder, a *v1alpha1.Autosizer, all []v1alpha1.Worklo
 	out.Heading("Autosizer %s, in %s mode", a.Name, a.Spec.Mode)
 	listConditions(out, a.Status.Conditions, a.Generation)
 	if len(sizes) == 0 {
-		out.Paragraph("It has no workloads.")
+		out.Paragraph("It has no workloads. A workload that an older Autosizer selects too belongs to that one.")
 		return
 	}
 	effect := "free"
@@ -60,6 +60,21 @@ func autosizer(out *render.Builder, a *v1alpha1.Autosizer, all []v1alpha1.Worklo
 	}
 	if !out.All {
 		out.Note("--all gives the reason for each size.")
+	}
+}
+
+// unrestoredWorkloads lists the pods that are stuck although their Autosizer has been deleted.
+func unrestoredWorkloads(out *render.Builder, s *v1alpha1.ColocationStatus) {
+	var notes []string
+	for i, size := range s.WorkloadSizes {
+		if !slices.ContainsFunc(s.Autosizers, func(a v1alpha1.Autosizer) bool { return a.Name == size.Autosizer }) {
+			notes = append(notes, workloadNotes(&s.WorkloadSizes[i], false)...)
+		}
+	}
+	if shown, more := render.Few(out, notes, render.FewRows); len(shown) > 0 {
+		out.Heading("Workloads of deleted Autosizers")
+		out.Bullets(shown...)
+		out.More(more)
 	}
 }
 

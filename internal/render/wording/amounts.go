@@ -86,7 +86,7 @@ func Money(value float64, currency string) string {
 // SmallMoney formats a positive amount with two decimals.
 func SmallMoney(amount float64, currency string) string {
 	if currency == "USD" {
-		return fmt.Sprintf("$%.2f", amount)
+		return strings.Replace(fmt.Sprintf("$%.2f", amount), "$-", "-$", 1)
 	}
 	return fmt.Sprintf("%.2f %s", amount, currency)
 }

@@ -85,6 +85,8 @@ func expectation(t reflect.Type) string {
 		return "is not valid"
 	case t == reflect.TypeFor[resource.Quantity]():
 		return "must be a quantity, such as 250m or 512Mi"
+	case t == reflect.TypeFor[metav1.Duration]():
+		return "must be a duration in hours, minutes or seconds, such as 36h"
 	case t == reflect.TypeFor[metav1.Time]():
 		return "must be an RFC 3339 time"
 	case t == reflect.TypeFor[items]() || t.Kind() == reflect.Slice:

@@ -36,6 +36,10 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .status.stuck[0]
+      name: Stuck
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

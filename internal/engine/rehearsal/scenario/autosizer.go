@@ -13,6 +13,8 @@ func (s *Scenario) resolveAutosizer(p *problems) {
 	spec := autosize.Defaults()
 	err := applyOver(&spec, s.Spec.Assume.Autosizer)
 	p.require(err == nil, "assume.autosizer: %w", err)
+	modes := []v1alpha1.AutosizerMode{v1alpha1.AutosizerObserve, v1alpha1.AutosizerEnforce, v1alpha1.AutosizerRestore}
+	p.require(slices.Contains(modes, spec.Mode), "assume.autosizer.mode must be Observe, Enforce or Restore")
 	spec.Mode = v1alpha1.AutosizerEnforce
 	s.Spec.Assume.Autosizer = &spec
 
