@@ -83,7 +83,7 @@ func (c *colocation) awaitLeader(after string) (leader string) {
 }
 
 func poolSettings(c *colocation) {
-	contains(c.TB, c.status(), "there is no ColocationPool")
+	contains(c.TB, c.status(), "has nothing to do")
 	c.CreatePool("plain", `{"nodeSelector": {"matchLabels": {"no": "node"}}}`)
 	if diff := cmp.Diff(engine.Defaults(), c.Pool("plain").Spec.ColocationSettings); diff != "" {
 		c.Errorf("the CRD's defaults are not the engine's:\n%s", diff)
