@@ -71,8 +71,17 @@ type PlanRehearsal struct {
 	Fitted  Duration `json:"fitted,omitzero"`
 	Today   *Totals  `json:"today,omitempty"`
 	Planned *Totals  `json:"planned,omitempty"`
+	// Workloads lists the workloads that have incidents, today or under the plan.
+	Workloads []WorkloadIncidents `json:"workloads,omitempty"`
 	// Repairs lists what was taken out of the plan because an earlier rehearsal of it had a new incident.
 	Repairs []Repair `json:"repairs,omitempty"`
+}
+
+// WorkloadIncidents counts one workload's incidents on today's cluster and on the planned one.
+type WorkloadIncidents struct {
+	ObjectRef
+	Today   Casualties `json:"today"`
+	Planned Casualties `json:"planned"`
 }
 
 // Repair is one correction of a plan.
@@ -218,6 +227,9 @@ type WorkloadPlan struct {
 	// OwnRollout is set if the workload is deferred only because a custom controller, such as Argo Rollouts, replaces its
 	// pods. Its sizes can then be shipped from Git at any time.
 	OwnRollout bool `json:"ownRollout,omitempty"`
+	// Restart says how the workload's own strategy replaces its pods. It is set for a changed Deployment or StatefulSet
+	// that has replicas and is not deferred.
+	Restart Restart `json:"restart,omitempty"`
 	// Team is the value of the policy's team label, or the namespace if the policy names no label.
 	Team      string    `json:"team,omitempty"`
 	ManagedBy ManagedBy `json:"managedBy,omitzero"`
@@ -234,6 +246,15 @@ type WorkloadPlan struct {
 	// HPAs lists the utilization targets on the workload, whether or not the plan changes them.
 	HPAs []HPATarget `json:"hpas,omitempty"`
 }
+
+// Restart is a stable name for the way in which a rollout replaces pods.
+type Restart string
+
+// The ways to replace pods.
+const (
+	RestartRolling   Restart = "rolling"     // At least one pod stays ready throughout.
+	RestartAllAtOnce Restart = "all-at-once" // Every pod may stop before a new one is ready.
+)
 
 // ContainerPlan gives all of a container's requests and limits after the plan, whether or not they change.
 type ContainerPlan struct {

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // A rehearsal simulates a cluster over its usage history, with a scenario's events added, such as a lost node.
 // An incident is harm in that simulation, such as an OOM kill. A flood is a scenario's queue of batch jobs,
@@ -155,6 +159,30 @@ type Readiness struct {
 	Workload ObjectRef `json:"workload"`
 	Ready    int       `json:"ready"`
 	Wanted   int       `json:"wanted"`
+}
+
+// IncidentsByWorkload lists the workloads that have incidents on today's cluster or on the planned one. Those with the
+// most new incidents come first, then those with the most under the plan, and then those with the most today.
+func (r *Rehearsal) IncidentsByWorkload() (all []WorkloadIncidents) {
+	positions := map[ObjectRef]int{}
+	entry := func(ref ObjectRef) *WorkloadIncidents {
+		if _, listed := positions[ref]; !listed {
+			positions[ref] = len(all)
+			all = append(all, WorkloadIncidents{ObjectRef: ref})
+		}
+		return &all[positions[ref]]
+	}
+	for _, w := range r.Today.Workloads {
+		entry(w.ObjectRef).Today = w.Casualties
+	}
+	for _, w := range r.Planned.Workloads {
+		entry(w.ObjectRef).Planned = w.Casualties
+	}
+	all = slices.DeleteFunc(all, func(w WorkloadIncidents) bool { return w.Today.Incidents+w.Planned.Incidents == 0 })
+	slices.SortStableFunc(all, func(a, b WorkloadIncidents) int {
+		return cmp.Or(b.Planned.NewIncidents-a.Planned.NewIncidents, b.Planned.Incidents-a.Planned.Incidents, b.Today.Incidents-a.Today.Incidents)
+	})
+	return all
 }
 
 // WorkloadOutcome is what became of one workload.

@@ -77,7 +77,7 @@ func searchForRetiredNodes(b *tab) {
 }
 
 func followAnIncident(b *tab) {
-	b.shows("#rehearsal", "Incidents by workload", "accounts/notifier35350", "analytics/csv-export4000")
+	b.shows("#rehearsal", "Incidents by workload", "accounts/notifierOOM kill at its limit35350", "search/rankerPending for too long100")
 	b.require(`document.querySelector("#rehearsal details td a").hash === "#workload=accounts/Deployment/notifier"`)
 	b.press("#rehearsal .list a", kb.Enter)
 	b.require(`document.activeElement.textContent === "accounts/notifier" && document.activeElement.ariaExpanded === "true"`)

@@ -3,6 +3,7 @@ package disruption
 import (
 	"slices"
 
+	"plimsoll.dev/plimsoll/api/v1alpha1"
 	"plimsoll.dev/plimsoll/internal/engine/cluster"
 	"plimsoll.dev/plimsoll/internal/engine/policy"
 )
@@ -33,6 +34,19 @@ func RolloutBlocker(p *policy.Policy, w *cluster.Workload) string {
 // RollsItselfOut reports whether a workload's pods may be replaced, but only by a custom controller.
 func RollsItselfOut(p *policy.Policy, w *cluster.Workload) bool {
 	return w.Custom() && restartBlockerOfAny(p, w) == ""
+}
+
+// RestartOf says how the strategy of a Deployment or a StatefulSet replaces its pods. It returns "" for another kind, and
+// for a workload with no replicas.
+func RestartOf(w *cluster.Workload) v1alpha1.Restart {
+	switch {
+	case (w.Kind != "Deployment" && w.Kind != "StatefulSet") || w.SpecReplicas == 0:
+		return ""
+	case w.Pace(w.SpecReplicas).Unavailable >= w.SpecReplicas:
+		return v1alpha1.RestartAllAtOnce
+	default:
+		return v1alpha1.RestartRolling
+	}
 }
 
 // restartBlockerOfAny returns why one of a workload's pods must not be restarted, or "".

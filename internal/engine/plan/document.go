@@ -80,7 +80,8 @@ func (p *Plan) complete(doc *v1alpha1.Plan, replayed replayResult, packedOnly *r
 	doc.Leaks = p.leaks
 	if r := p.Rehearsal; r != nil {
 		doc.Rehearsal = &v1alpha1.PlanRehearsal{
-			Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals, Repairs: p.repairs,
+			Judgement: r.Judgement, Replayed: r.Played, Today: &r.Today.Totals, Planned: &r.Planned.Totals,
+			Workloads: r.IncidentsByWorkload(), Repairs: p.repairs,
 		}
 	}
 	options, typeWarnings := p.adviseOnTypes()

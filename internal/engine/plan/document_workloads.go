@@ -42,6 +42,9 @@ func (p *Plan) workloadPlan(w *sizing.Workload) v1alpha1.WorkloadPlan {
 		plan.Deferred = w.RolloutBlocker
 		plan.OwnRollout = disruption.RollsItselfOut(p.policy, w.Workload)
 	}
+	if w.Changed() && w.RolloutBlocker == "" {
+		plan.Restart = disruption.RestartOf(w.Workload)
+	}
 	if w.GuaranteeCost != nil && w.After.QoS == corev1.PodQOSGuaranteed {
 		plan.MonthlyGuaranteeCost = new(monthly(*w.GuaranteeCost))
 	}

@@ -50,6 +50,8 @@ type incidentCounts struct {
 	Today   int `json:"today"`
 	Planned int `json:"planned"`
 	New     int `json:"new"`
+	// Kinds names the kinds of incident.
+	Kinds []string `json:"kinds"`
 }
 
 type containerData struct {
@@ -118,16 +120,12 @@ func (p *Page) workloads() (workloads []workloadData) {
 // incidentsByWorkload counts the incidents of a rehearsal, which may be nil.
 func incidentsByWorkload(r *v1alpha1.Rehearsal) map[v1alpha1.ObjectRef]*incidentCounts {
 	counts := map[v1alpha1.ObjectRef]*incidentCounts{}
-	r = cmp.Or(r, &v1alpha1.Rehearsal{})
-	for _, w := range r.Today.Workloads {
-		if w.Incidents > 0 {
-			counts[w.ObjectRef] = &incidentCounts{Today: w.Incidents}
+	for _, w := range cmp.Or(r, &v1alpha1.Rehearsal{}).IncidentsByWorkload() {
+		own := &incidentCounts{Today: w.Today.Incidents, Planned: w.Planned.Incidents, New: w.Planned.NewIncidents}
+		for _, kind := range wording.IncidentKinds(w) {
+			own.Kinds = append(own.Kinds, kind.Name)
 		}
-	}
-	for _, w := range r.Planned.Workloads {
-		if w.Incidents > 0 {
-			counts[w.ObjectRef] = &incidentCounts{cmp.Or(counts[w.ObjectRef], &incidentCounts{}).Today, w.Incidents, w.NewIncidents}
-		}
+		counts[w.ObjectRef] = own
 	}
 	return counts
 }

@@ -15,8 +15,6 @@ import (
 // shownSteps is how many next steps the summary has, unless carrying the plan out takes more.
 const shownSteps = 3
 
-const deleteNodes = "You pay for them until they are gone. Once a few days have gone well, remove them with the tool that made them."
-
 // nextStep is a suggestion in the summary. It has either a command to run, or a link to a section of the page.
 type nextStep struct {
 	Title, Text    string
@@ -65,7 +63,12 @@ func (p *Page) planSteps() (steps []nextStep) {
 			Title:   title,
 			Text:    text,
 			Command: "plimsoll apply --plan " + render.PlanFile,
-		}, nextStep{Title: "Delete the drained nodes", Text: deleteNodes, Link: "#nodes", LinkText: "See the nodes"})
+		}, nextStep{
+			Title:    "Delete the drained nodes",
+			Text:     "Once a few days have gone well, remove them with the tool that made them. " + section.DrainedNodesCost(plan),
+			Link:     "#nodes",
+			LinkText: "See the nodes",
+		})
 	} else if _, saves := wording.Saving(plan); saves && len(drain) > 0 {
 		steps = append(steps, nextStep{
 			Title: "Leave the nodes to " + plan.Cluster.Autoscaler, Text: strings.Join(drain, " "), Link: "#nodes", LinkText: "See the nodes",

@@ -103,6 +103,9 @@ func (p *Page) rehearsal(out *render.Builder) {
 		section.PlanVerdict(out, p.Plan)
 		out.Note("An incident is new if today's cluster does not have it.")
 	}
+	if r := p.shownRehearsal(); r != nil {
+		section.PendingIsSimulated(out, r.IncidentsByWorkload())
+	}
 }
 
 // gaps says what the history and the page do not cover.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/policy"
 	"plimsoll.dev/plimsoll/internal/render"
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
@@ -64,7 +65,7 @@ func PlanTotals(out *render.Builder, plan *v1alpha1.Plan) {
 	if bill := plan.Bill; bill != nil {
 		today[1], planned[1] = wording.MeanNodes(bill.Today.MeanNodes), wording.MeanNodes(bill.Planned.MeanNodes)
 	}
-	out.Gap()
+	out.Heading("Nodes, cost and requests")
 	out.Table("|>NODES|>MONTHLY COST|CPU REQUESTED|MEMORY REQUESTED", [][]string{today, planned})
 	if plan.Bill != nil {
 		out.Note("Nodes and cost are means over the history. The requests are those of this moment, on the nodes that would hold them.")
@@ -125,52 +126,74 @@ func TypeChangeSteps(plan *v1alpha1.Plan) (steps []string) {
 }
 
 // DrainSteps returns, without writing them, the instructions for adding and retiring nodes and for moving pods.
-// The builder decides how many names are given.
+// What plimsoll apply does to keep room for large pods is spelled out only with --all.
 func DrainSteps(out *render.Builder, plan *v1alpha1.Plan) []string {
 	leftToAutoscaler := map[string]bool{}
 	for _, node := range plan.Nodes {
 		leftToAutoscaler[node.Name] = node.LeftToAutoscaler()
 	}
 	moves := map[v1alpha1.MoveCause]int{}
+	var pending []string
 	for _, move := range plan.Moves {
-		if !leftToAutoscaler[move.From] {
+		if move.Cause == v1alpha1.MovePending {
+			pending = append(pending, move.Namespace+"/"+move.Pod)
+		} else if !leftToAutoscaler[move.From] {
 			moves[move.Cause]++
 		}
 	}
 	steps := TypeChangeSteps(plan)
-	if names := closedNodes(out, plan); names != "" {
-		steps = append(steps, fmt.Sprintf("Cordon %s, which stay, so that the next step does not fill them. "+
-			"The plan leaves them partly empty, so that even the pod with the largest requests finds a node after a failure or at a peak.", names))
-	}
-	if NodesToDrain(plan) > 0 {
-		names := RetiredNodes(out, plan)
-		if _, more := render.Few(out, nodesToDrain(plan), mostNamedNodes); more > 0 {
-			names += " (--all lists them)"
-		}
-		steps = append(steps, fmt.Sprintf("Cordon %s. Then drain them, which moves %s. plimsoll apply moves the pods with the largest requests first, "+
-			"while there is room for them. If you use kubectl drain and a large pod stays Pending, evict small pods from one node until it fits there.",
-			names, wording.Count(moves[v1alpha1.MoveDrain], "pod")))
-	}
-	if names := closedNodes(out, plan); names != "" {
-		steps = append(steps, fmt.Sprintf("Uncordon %s, so that they take pods again. "+
-			"The room is not reserved: from this moment, any rollout or HPA can fill it. "+
-			"So run plimsoll rehearse --lose-node fullest each week, and add a node if it prints \"Unsafe today\".", names))
+	if out.All || NodesToDrain(plan) == 0 {
+		steps = append(steps, manualDrainSteps(out, plan, moves)...)
+	} else {
+		steps = append(steps, fmt.Sprintf("Cordon and drain %s: %s. That moves %s.",
+			wording.Count(NodesToDrain(plan), "node"), RetiredNodes(out, plan), wording.Count(moves[v1alpha1.MoveDrain], "pod")))
 	}
 	if step := AutoscalerStep(out, plan); step != "" {
 		steps = append(steps, step)
+	}
+	if len(pending) > 0 {
+		steps = append(steps, fmt.Sprintf("Check that the scheduler now finds room for %s: %s.", wording.Count(len(pending), "Pending pod"), out.JoinFew(pending, 1)))
+	}
+	return steps
+}
+
+// manualDrainSteps returns the instructions for a drain with kubectl. moves counts the plan's moves by their cause.
+func manualDrainSteps(out *render.Builder, plan *v1alpha1.Plan, moves map[v1alpha1.MoveCause]int) (steps []string) {
+	closed := closedNodes(out, plan)
+	if closed != "" {
+		steps = append(steps, fmt.Sprintf("Cordon %s, which stay, so that the drain does not fill them. "+
+			"The plan leaves them partly empty, so that even the pod with the largest requests finds a node after a failure or at a peak.", closed))
+	}
+	if NodesToDrain(plan) > 0 {
+		steps = append(steps, fmt.Sprintf("Cordon %s. Then drain them, which moves %s. Move the pods with the largest requests first, "+
+			"while there is room for them.", RetiredNodes(out, plan), wording.Count(moves[v1alpha1.MoveDrain], "pod")))
+	}
+	if closed != "" {
+		steps = append(steps, fmt.Sprintf("Uncordon %s, so that they take pods again.", closed))
 	}
 	if moves[v1alpha1.MoveSpare] > 0 {
 		steps = append(steps, fmt.Sprintf("Drain %s as well, then uncordon, so that large pods have somewhere to go if a node fails.",
 			nodesWhere(out, plan, func(n v1alpha1.NodePlan) bool { return n.Emptied })))
 	}
 	if smaller := moves[v1alpha1.MoveRoom]; smaller > 0 {
-		steps = append(steps, fmt.Sprintf("If a large pod stays Pending, move smaller ones aside. The plan had to move %s.",
+		steps = append(steps, fmt.Sprintf("If a large pod stays Pending, evict small pods from one node until it fits there. The plan had to move %s.",
 			wording.Number(smaller)))
 	}
-	if pending := moves[v1alpha1.MovePending]; pending > 0 {
-		steps = append(steps, fmt.Sprintf("Check that the scheduler now finds room for %s.", wording.Count(pending, "Pending pod")))
-	}
 	return steps
+}
+
+// DrainedNodesCost says what the nodes that the user drains cost until they are deleted.
+func DrainedNodesCost(plan *v1alpha1.Plan) string {
+	const daysPerMonth = policy.HoursPerMonth / 24.0
+	var monthly float64
+	for _, node := range nodesToDrain(plan) {
+		monthly += node.MonthlyCost
+	}
+	text := fmt.Sprintf("Until they are deleted, you still pay %s a day for them", wording.Money(monthly/daysPerMonth, plan.Saving.Prices.Currency))
+	if len(plan.NewNodes) > 0 {
+		text += ", as well as paying for the new nodes"
+	}
+	return text + "."
 }
 
 // RoomKept says which nodes a plan leaves partly empty, if there are any.

@@ -17,10 +17,7 @@ import (
 
 // Comparison says which scenario was rehearsed, and how it ended on today's cluster and on the planned one.
 func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
-	subject, column := Subject(r), "PLANNED"
-	if r.Autosizing != nil {
-		column = "AUTOSIZED"
-	}
+	subject := Subject(r)
 	Scenario(out, r.Scenario)
 	standIns(out, "Today", r.Today.StandIns)
 	standIns(out, "With "+subject, r.Planned.StandIns)
@@ -39,7 +36,7 @@ func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
 		rows = append(rows, onlinePoolRows(r.Today.Online, r.Planned.Online)...)
 	}
 	out.Gap()
-	out.Table("|TODAY|"+column, rows)
+	out.Table("|TODAY|"+Column(r), rows)
 	if o := r.Today.Online; o != nil {
 		if refusal := cmp.Or(o.Refusal, r.Planned.Online.Refusal); refusal != "" {
 			out.Note("%s", refusal)
@@ -49,12 +46,9 @@ func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
 	waitingBatch(out, "With "+subject, r.Planned.Batch)
 	out.Note("The counts are for the whole rehearsal. \"Too long\" means %s or more. "+
 		"An incident is new if it does not happen when the unchanged history is replayed on today's cluster. "+
-		"A rehearsal chooses the node for each new pod itself, so its peaks differ a little from those of a report or a plan.", wording.Span(r.Scenario.Assume.Patience))
-	out.Note("Recovery times are not measured. They are the kubelet's restart back-off, if any, plus an assumed %s for a container to get ready.",
+		"\"Safe\" means that no incident is new. A rehearsal chooses the node for each new pod itself, so its peaks differ a little from those of a report or a plan.", wording.Span(r.Scenario.Assume.Patience))
+	out.Note("The time to recover from a kill or an eviction is not measured. It is the kubelet's restart back-off, if any, plus an assumed %s for a container to get ready.",
 		wording.Span(r.Scenario.Assume.PodStart))
-	if r.Today.Totals.Stranded > 0 {
-		out.Note("%s", pendingIsSimulated)
-	}
 	if r.HeldOut != nil {
 		out.Note("%s", wording.Forecast(r.HeldOut))
 	}
@@ -69,6 +63,14 @@ func Subject(r *v1alpha1.Rehearsal) string {
 		return "the Autosizer"
 	}
 	return "the plan"
+}
+
+// Column returns the header of the column that has the figures of a rehearsal's subject.
+func Column(r *v1alpha1.Rehearsal) string {
+	if r.Autosizing != nil {
+		return "AUTOSIZED"
+	}
+	return "PLANNED"
 }
 
 // Scenario lists the events and the assumptions of a rehearsal.
@@ -132,8 +134,8 @@ func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
 		row("Throttled at a CPU limit", today.ThrottledSeconds, planned.ThrottledSeconds, wording.PodTime),
 		row("Short of CPU on a full node", today.StarvedSeconds, planned.StarvedSeconds, wording.PodTime),
 		row("Pending", today.PendingSeconds, planned.PendingSeconds, wording.PodTime),
-		row("Fewest ready replicas", today, planned, lowestReadyCell),
-		row("Longest recovery from a kill or eviction", today, planned, recoveryCell),
+		row("Worst-hit workload", today, planned, lowestReadyCell),
+		row("Longest time to recover", today, planned, recoveryCell),
 	)
 }
 
@@ -176,7 +178,7 @@ func lowestReadyCell(t *v1alpha1.Totals) string {
 	if lowest == nil {
 		return wording.Unknown
 	}
-	return fmt.Sprintf("%d of %d, %s", lowest.Ready, lowest.Wanted, wording.Name(lowest.Workload))
+	return fmt.Sprintf("%s, %d of %d ready", wording.Name(lowest.Workload), lowest.Ready, lowest.Wanted)
 }
 
 // recoveryCell gives the longest time that a workload took to get its replicas back.

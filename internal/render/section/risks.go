@@ -29,13 +29,35 @@ func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
 			"Watch them for OOM kills and throttling.", out.JoinFew(names, mostNamedWorkloads)))
 	}
 	if changed {
-		risks = append(risks, "The history cannot show spikes between samples, or growth to come. Resizing restarts pods.")
+		risks = append(risks, describeRestarts(out, plan), "The history cannot show spikes between samples, or growth to come.")
 	}
 	if len(risks) > 0 {
 		out.Heading("Risks")
 		out.Bullets(risks...)
 	}
 	out.Section("Other checks", otherChecks(plan, changed))
+}
+
+// describeRestarts says which workloads are down while they are resized, and what becomes of those with one replica.
+func describeRestarts(out *render.Builder, plan *v1alpha1.Plan) string {
+	var down, single []string
+	for _, w := range plan.Workloads {
+		if w.Restart == v1alpha1.RestartAllAtOnce {
+			down = append(down, wording.Name(w.ObjectRef))
+		} else if w.Restart == v1alpha1.RestartRolling && w.Replicas == 1 {
+			single = append(single, wording.Name(w.ObjectRef))
+		}
+	}
+	text := "Resizing replaces pods, as any rollout does."
+	if len(down) > 0 {
+		text += fmt.Sprintf(" These workloads can be down meanwhile, because all their old pods may stop before a new one is ready: %s.",
+			out.JoinFew(down, mostNamedWorkloads))
+	}
+	if len(single) > 0 {
+		text += fmt.Sprintf(" With only one replica, %s will still stay up, because the new pod starts before the old one stops.",
+			out.JoinFew(single, mostNamedWorkloads))
+	}
+	return text
 }
 
 // otherChecks describes the tests of a plan other than its rehearsal. changed is whether the plan resizes any workload.
@@ -52,9 +74,6 @@ func otherChecks(plan *v1alpha1.Plan, changed bool) (checks []string) {
 	}
 	if b := plan.Backtest; b != nil && changed {
 		text := wording.Backtest(b)
-		if plan.Rehearsal != nil {
-			text += " For the planned nodes, see the rehearsal."
-		}
 		if plan.Policy.Preset != v1alpha1.PresetSafe {
 			text += " This plan uses the preset " + string(plan.Policy.Preset) + ". For larger margins and less risk, plan with --preset safe."
 		}
@@ -91,8 +110,17 @@ func describeSurvival(plan *v1alpha1.Plan) string {
 	case len(plan.Shortfalls) > 0:
 		return fmt.Sprintf("Otherwise room is kept for the loss of one %s, but no more.", survive)
 	default:
-		return fmt.Sprintf("The plan leaves room for the loss of one %s, but no more. New pods can use that room up later.", survive)
+		return fmt.Sprintf("The plan leaves room for the loss of one %s, but no more. New pods can use that room up later. "+
+			"To see whether they have, run plimsoll rehearse %s each week.", survive, lossFlag(survive))
 	}
+}
+
+// lossFlag returns the flag of plimsoll rehearse that simulates the failure which a policy keeps room for.
+func lossFlag(survive v1alpha1.Failure) string {
+	if survive == v1alpha1.SurviveZone {
+		return "--lose-zone ZONE"
+	}
+	return "--lose-node fullest"
 }
 
 // describeLimits says how far memory limits are overcommitted, and which workloads' memory leaks would harm other pods.

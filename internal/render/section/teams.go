@@ -39,10 +39,10 @@ func Teams(out *render.Builder, all []v1alpha1.TeamCost, currency string) {
 	for _, team := range slices.Concat(shown, all[last:], []v1alpha1.TeamCost{total}) {
 		row := []string{team.Name, wording.Number(team.Pods), wording.Money(team.MonthlyCost, currency)}
 		if hasWaste {
-			row = append(row, knownMoney(team.MonthlyWaste, currency))
+			row = append(row, wording.KnownMoney(team.MonthlyWaste, currency))
 		}
 		if total.MonthlySaving != nil {
-			row = append(row, wording.Number(team.Resized), knownMoney(team.MonthlySaving, currency))
+			row = append(row, wording.Number(team.Resized), wording.KnownMoney(team.MonthlySaving, currency))
 		}
 		rows = append(rows, row)
 	}
@@ -56,18 +56,11 @@ func Teams(out *render.Builder, all []v1alpha1.TeamCost, currency string) {
 			"or when fewer nodes run its DaemonSets. Idle capacity changes with the number of nodes.")
 	}
 	if hasWaste {
-		out.Note("Unused is what a team requests above its own P99 use. Teams peak at different times, so the whole cluster can have more unused than this total.")
+		out.Note("Unused is the cost of what a team requests above its own P99 use.")
 	}
 	if hasWaste && total.MonthlySaving != nil {
 		out.Note("%s", wording.BelowP99)
 	}
-}
-
-func knownMoney(amount *float64, currency string) string {
-	if amount == nil {
-		return wording.Unknown
-	}
-	return wording.Money(*amount, currency)
 }
 
 // Fleet shows several clusters side by side, and each team across them.
@@ -80,7 +73,7 @@ func Fleet(out *render.Builder, fleet *v1alpha1.Fleet) {
 		rows = append(rows, []string{
 			c.Name, wording.Number(c.Cluster.Nodes), wording.Number(c.Pods), wording.Percent(c.CPU.Commitment), wording.Percent(c.CPU.Utilization),
 			wording.Percent(c.Memory.Commitment), wording.Percent(c.Memory.Utilization),
-			wording.Money(c.MonthlyCost, fleet.Currency), knownMoney(c.MonthlyWaste, fleet.Currency), wording.Number(c.Findings),
+			wording.Money(c.MonthlyCost, fleet.Currency), wording.KnownMoney(c.MonthlyWaste, fleet.Currency), wording.Number(c.Findings),
 		})
 		for _, warning := range c.Warnings {
 			warnings = append(warnings, c.Name+": "+warning)

@@ -10,10 +10,6 @@ import (
 	"plimsoll.dev/plimsoll/internal/render/wording"
 )
 
-// pendingIsSimulated says why a rehearsal of today's cluster can have more Pending pods than a report shows.
-const pendingIsSimulated = "The Pending figures are an estimate. The rehearsal starts each pod and each run of a Job at its recorded time, " +
-	"and makes it wait if no node has room. Your real cluster may have had less waiting, because it had other nodes then, or had placed its pods differently."
-
 // PlanVerdict gives the verdict of a plan's own rehearsal, which simulates the planned cluster under the recorded usage. It
 // also lists the repairs: corrections that were made to the plan because an earlier rehearsal showed a new incident, such as
 // an OOM kill. It writes nothing for a plan that was not rehearsed.
@@ -72,40 +68,13 @@ func describeRepair(r v1alpha1.Repair, others int) string {
 func totalsTable(out *render.Builder, today, planned *v1alpha1.Totals) {
 	row := func(label string, t *v1alpha1.Totals) []string {
 		return []string{
-			label, wording.Number(t.Nodes), wording.Number(t.OOMKills + t.KernelKills), wording.Number(t.Evictions + t.Preemptions),
+			label, wording.Number(t.Nodes), wording.Number(t.Incidents),
 			wording.PodTime(t.ThrottledSeconds), wording.PodTime(t.StarvedSeconds), wording.PodTime(t.PendingSeconds),
 		}
 	}
-	out.Table("|>NODES|>OOM KILLS|>EVICTIONS|>THROTTLED|>SHORT OF CPU|>PENDING", [][]string{row("Today", today), row("Planned", planned)})
-	out.Note("A pod is throttled by its own CPU limit. It is short of CPU when its node has none left.")
-	out.Note("Incidents over that whole time, on today's cluster: %s. With the plan: %s.", describeIncidents(today.Casualties), describeIncidents(planned.Casualties))
-	if today.Stranded > 0 {
-		out.Note("%s", pendingIsSimulated)
-	}
-}
-
-// describeIncidents gives the number of incidents, and then that of each kind.
-func describeIncidents(c v1alpha1.Casualties) string {
-	var kinds []string
-	add := func(count int, noun, rest string) {
-		if count > 0 {
-			kinds = append(kinds, wording.Count(count, noun)+rest)
-		}
-	}
-	add(c.OOMKills+c.KernelKills, "OOM kill", "")
-	add(c.Evictions+c.Preemptions, "eviction", "")
-	add(c.Starved, "pod", " short of CPU for too long")
-	add(c.Stranded, "pod", " Pending for 10 minutes or more")
-	add(c.Outages, "outage", "")
-	add(c.BlockedDrains, "blocked drain", "")
-	switch len(kinds) {
-	case 0:
-		return "none"
-	case 1:
-		return kinds[0]
-	default:
-		return fmt.Sprintf("%s (%s)", wording.Number(c.Incidents), strings.Join(kinds, ", "))
-	}
+	out.Table("|>NODES|>INCIDENTS|>THROTTLED|>SHORT OF CPU|>PENDING", [][]string{row("Today", today), row("Planned", planned)})
+	out.Note("An incident is harm, such as an OOM kill, an eviction, or a pod that is Pending for 10 minutes or more. \"Safe\" means that the plan " +
+		"adds none. A pod is throttled by its own CPU limit, and short of CPU when its node has none left.")
 }
 
 func verdictStyle(v v1alpha1.Verdict) render.Style {

@@ -42,7 +42,7 @@ func writeWorkload(out *render.Builder, e *v1alpha1.WorkloadExplanation) {
 		"High use is near the container's own peak: the larger of its P99 and its highest hourly mean. " +
 		"CPU figures are for a typical replica. Memory figures are for the replica that uses most.")
 	if b := e.Backtest; b != nil {
-		out.Bullets("The safety margins were chosen by a test. " + wording.Backtest(b))
+		out.Bullets(wording.Backtest(b))
 	}
 }
 

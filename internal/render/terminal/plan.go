@@ -26,6 +26,9 @@ func writePlan(out *render.Builder, plan *v1alpha1.Plan) {
 	section.PlanVerdict(out, plan)
 	planSteps(out, plan)
 	section.PlanRisks(out, plan)
+	if plan.Rehearsal != nil {
+		section.Incidents(out, plan.Rehearsal.Workloads, "PLANNED")
+	}
 	if plan.Before.Nodes > 0 {
 		section.PlanTotals(out, plan)
 	}
@@ -74,7 +77,7 @@ func planSteps(out *render.Builder, plan *v1alpha1.Plan) {
 	}
 	steps = append(steps, section.DrainSteps(out, plan)...)
 	if section.NodesToDrain(plan) > 0 {
-		steps = append(steps, wording.DeleteNodes)
+		steps = append(steps, "Delete the drained nodes once a few days have gone well. "+section.DrainedNodesCost(plan))
 	}
 	if plan.Coverage == nil {
 		steps = append(steps,
@@ -85,12 +88,20 @@ func planSteps(out *render.Builder, plan *v1alpha1.Plan) {
 		out.Numbered(steps...)
 	}
 	if section.NodesToDrain(plan) > 0 {
-		out.Note("The command plimsoll apply can set the sizes and HPA targets, and cordon, drain and uncordon for you. " +
-			"It is a dry run until you add --confirm. It resizes a few workloads at a time. " +
-			"With --undo it uncordons the nodes, and restores the old sizes and targets.")
-		if len(plan.NewNodes) > 0 {
-			out.Note("It drains no node until your new nodes are Ready.")
-		}
+		howToApply(out, plan)
+	}
+}
+
+// howToApply names the command that carries out a plan which drains nodes, and says what it does.
+func howToApply(out *render.Builder, plan *v1alpha1.Plan) {
+	out.Note("Let Plimsoll resize and drain: save the plan with --out DIR, and run plimsoll apply --plan DIR/%s. "+
+		"That is a dry run until you add --confirm. It resizes a few workloads at a time. "+
+		"With --undo it uncordons the nodes, and restores the old sizes and targets.", render.PlanFile)
+	if len(plan.NewNodes) > 0 {
+		out.Note("It drains no node until your new nodes are Ready.")
+	}
+	if !out.All {
+		out.Note("If you would rather drain with kubectl, add --all for the exact steps, because their order matters.")
 	}
 }
 
@@ -104,7 +115,10 @@ func planSizes(out *render.Builder, plan *v1alpha1.Plan) {
 			cuts = append(cuts, w)
 		}
 	}
-	sizeTable(out, "Workloads in which one request or limit rises, though others may fall", raises, plan.Saving.Prices.Currency)
+	sizeTable(out, "Workloads that get a higher request or limit", raises, plan.Saving.Prices.Currency)
+	if slices.ContainsFunc(raises, func(w v1alpha1.WorkloadPlan) bool { return w.MonthlyChange < 0 }) {
+		out.Note("Such a workload can still cost less, because one of its requests falls.")
+	}
 	sizeTable(out, "Workloads that get smaller, with the largest saving first", cuts, plan.Saving.Prices.Currency)
 	if len(raises)+len(cuts) > 0 {
 		out.Note("A dash means that a value is not set, and a single value that it does not change.")

@@ -22,7 +22,10 @@ func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o render.Options) error {
 func writeRehearsal(out *render.Builder, r *v1alpha1.Rehearsal) {
 	section.Opening(out, r.Cluster, r.Scope, r.Coverage)
 	section.Comparison(out, r)
-	incidentTable(out, "Incidents with "+section.Subject(r), &r.Planned)
+	section.Incidents(out, r.IncidentsByWorkload(), section.Column(r))
+	if out.All || r.Planned.FirstVictim != nil {
+		incidentTable(out, "Incidents with "+section.Subject(r), &r.Planned)
+	}
 	timeline(out, "Timeline with "+section.Subject(r), &r.Planned)
 	if out.All || (r.Today.FirstVictim != nil && r.Planned.FirstVictim == nil) {
 		incidentTable(out, "Incidents today", &r.Today)

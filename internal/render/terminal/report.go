@@ -3,11 +3,13 @@ package terminal
 import (
 	"cmp"
 	"io"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
+	"plimsoll.dev/plimsoll/internal/engine/teams"
 	"plimsoll.dev/plimsoll/internal/render"
 	"plimsoll.dev/plimsoll/internal/render/section"
 	"plimsoll.dev/plimsoll/internal/render/wording"
@@ -27,27 +29,28 @@ func writeReport(out *render.Builder, r *v1alpha1.Report) {
 	reportTotal(out, r)
 
 	currency := r.Prices.Currency
+	hasWaste := r.Total.MonthlyWaste != nil
 	if len(r.Teams) > 0 {
 		out.Heading("Teams by cost")
 		section.Teams(out, r.Teams, currency)
+		unusedBeyondTeams(out, r)
 	}
 	if len(r.Pools) > 1 {
-		groupTable(out, "Pools", "POOL", r.Pools, currency)
+		groupTable{title: "Pools", column: "POOL", groups: r.Pools}.write(out, currency)
 	}
 	reportNodes(out, r)
 	reportZones(out, r)
-	groupTable(out, "Namespaces", "NAMESPACE", r.Namespaces, currency)
-	if len(r.Namespaces) > 0 {
-		out.Note("This table, the next ones and every UNUSED column use one price for a core and one for a GiB, on any node. " +
-			"To set those prices, give a YAML file to --policy. " +
-			"To charge a team, use its cost above. That is its share of the real bill, which also pays for what nodes reserve for the system.")
-	}
+	groupTable{title: "Namespaces", column: "NAMESPACE", groups: r.Namespaces, omitCost: hasWaste && teamsAreNamespaces(r)}.write(out, currency)
 	workloads := make([]v1alpha1.GroupReport, len(r.Workloads))
 	for i, w := range r.Workloads {
 		workloads[i] = v1alpha1.GroupReport{Name: wording.Name(w.ObjectRef), Load: w.Load}
 	}
-	groupTable(out, "Workloads", "WORKLOAD", workloads, currency)
-	groupTable(out, "QoS classes", "CLASS", r.QoS, currency)
+	groupTable{title: "Workloads", column: "WORKLOAD", groups: workloads}.write(out, currency)
+	if len(workloads) > 0 {
+		out.Note("A workload's cost, and every unused amount, is worked out with one price for a core and one for a GiB. " +
+			"A team's cost is a little different, because it is a share of the real bill for the nodes.")
+	}
+	groupTable{title: "QoS classes", column: "CLASS", groups: r.QoS, omitCost: hasWaste}.write(out, currency)
 	listFindings(out, r.Findings)
 	if r.IgnoredFindings > 0 {
 		out.Paragraph("Findings that an annotation or the policy ignores: %s.", wording.Number(r.IgnoredFindings))
@@ -88,6 +91,16 @@ func reportTotal(out *render.Builder, r *v1alpha1.Report) {
 	section.LoadTable(out, r.Total.Load)
 }
 
+// unusedBeyondTeams says why the whole cluster has more unused than the sum of its teams, if it has.
+func unusedBeyondTeams(out *render.Builder, r *v1alpha1.Report) {
+	whole, sum := r.Total.MonthlyWaste, teams.Sum("", r.Teams).MonthlyWaste
+	if whole == nil || sum == nil || math.Round(*whole) <= math.Round(*sum) {
+		return
+	}
+	out.Note("The %s at the top is %s more than this total. Teams peak at different times, so their P99 together is lower than the sum of their P99s.",
+		wording.Money(*whole, r.Prices.Currency), wording.Money(math.Round(*whole)-math.Round(*sum), r.Prices.Currency))
+}
+
 // reportNodes lists the nodes with the most used first, or without a history the most requested first. Commitment is
 // requests / allocatable, and utilization is P99 use / allocatable. Headroom is allocatable / (the sum of each pod's P99
 // use, times a safety margin). A node is hot if its utilization is high.
@@ -124,36 +137,55 @@ func reportNodes(out *render.Builder, r *v1alpha1.Report) {
 	out.More(more)
 }
 
-// groupTable lists pools, namespaces, workloads or QoS classes, with the largest waste first, or without a history the largest cost.
-// column is the header over their names. Waste is the price of the requests above P99 use, and inflation is requests / P99
-// use.
-func groupTable(out *render.Builder, title, column string, groups []v1alpha1.GroupReport, currency string) {
-	if len(groups) == 0 {
+// teamsAreNamespaces reports whether the table of teams already has each namespace's cost.
+func teamsAreNamespaces(r *v1alpha1.Report) bool {
+	isTeam := map[string]bool{}
+	for _, team := range r.Teams {
+		isTeam[team.Name] = true
+	}
+	return !slices.ContainsFunc(r.Namespaces, func(namespace v1alpha1.GroupReport) bool { return !isTeam[namespace.Name] })
+}
+
+// groupTable is a table of pools, namespaces, workloads or QoS classes.
+type groupTable struct {
+	// column is the header over the names of the groups.
+	title, column string
+	groups        []v1alpha1.GroupReport
+	omitCost      bool
+}
+
+// write lists the groups with the largest waste first, or without a history the largest cost. Waste is the price of the
+// requests above P99 use, and inflation is requests / P99 use.
+func (t groupTable) write(out *render.Builder, currency string) {
+	if len(t.groups) == 0 {
 		return
 	}
 	// Unknown waste sorts after every known amount.
 	waste := func(g v1alpha1.GroupReport) float64 { return *cmp.Or(g.MonthlyWaste, new(-1.0)) }
-	groups = slices.SortedStableFunc(slices.Values(groups), func(a, b v1alpha1.GroupReport) int {
+	groups := slices.SortedStableFunc(slices.Values(t.groups), func(a, b v1alpha1.GroupReport) int {
 		return cmp.Or(cmp.Compare(waste(b), waste(a)), cmp.Compare(b.MonthlyCost, a.MonthlyCost))
 	})
 	shown, more := render.Few(out, groups, render.FewRows)
 	var rows [][]string
 	for _, g := range shown {
-		wasted := wording.Unknown
-		if g.MonthlyWaste != nil {
-			wasted = wording.Money(*g.MonthlyWaste, currency)
-		}
-		rows = append(rows, []string{
+		row := []string{
 			g.Name, wording.Number(g.Pods), wording.CPU(&g.CPU.Requests), wording.CPU(g.CPU.P99), wording.Multiple(g.CPU.Inflation),
 			wording.Memory(&g.Memory.Requests), wording.Memory(g.Memory.P99), wording.Multiple(g.Memory.Inflation),
-			wording.Money(g.MonthlyCost, currency), wasted,
-		})
+		}
+		if !t.omitCost {
+			row = append(row, wording.Money(g.MonthlyCost, currency))
+		}
+		rows = append(rows, append(row, wording.KnownMoney(g.MonthlyWaste, currency)))
 	}
 	if waste(groups[0]) >= 0 {
-		out.Heading("%s, with the most unused first", title)
+		out.Heading("%s, with the most unused first (money is for a month)", t.title)
 	} else {
-		out.Heading("%s by cost", title)
+		out.Heading("%s by cost a month", t.title)
 	}
-	out.Table(column+"|>PODS|>CPU REQUEST|>P99 USE|>INFLATION|>MEM REQUEST|>P99 USE|>INFLATION|>A MONTH|>UNUSED", rows)
+	header := t.column + "|>PODS|>CPU REQUEST|>P99 USE|>INFLATION|>MEM REQUEST|>P99 USE|>INFLATION"
+	if !t.omitCost {
+		header += "|>COST"
+	}
+	out.Table(header+"|>UNUSED", rows)
 	out.More(more)
 }

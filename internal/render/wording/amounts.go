@@ -141,3 +141,11 @@ func Names(refs []v1alpha1.ObjectRef) []string {
 
 // Capitalize puts the first letter in upper case. The text must not be empty.
 func Capitalize(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+// KnownMoney formats an amount of money that may be unknown.
+func KnownMoney(amount *float64, currency string) string {
+	if amount == nil {
+		return Unknown
+	}
+	return Money(*amount, currency)
+}

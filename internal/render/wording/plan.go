@@ -13,9 +13,6 @@ import (
 
 // This file has sentences about a plan, which gives containers new requests and limits ("sizes") and retires unneeded nodes.
 
-// DeleteNodes is the last step of a plan that drains nodes.
-const DeleteNodes = "Delete the drained nodes once a few days have gone well. You pay for them until then."
-
 // BelowP99 explains why a plan can save more than a report shows as unused.
 const BelowP99 = "A new CPU or memory request can be lower than the pod's own P99 use, because pods peak at different times and " +
 	"share their node's free capacity. So a saving can be larger than the amount that is shown as unused."
@@ -155,8 +152,8 @@ func Backtest(b *v1alpha1.Backtest) string {
 		}
 	}
 	slices.Sort(outcomes)
-	text := fmt.Sprintf("The new requests include a safety margin. To choose it, a separate stress test replayed your history "+
-		"on imaginary nodes that are 100%% requested. With the chosen margin, those nodes %s.", strings.Join(outcomes, ", and "))
+	text := fmt.Sprintf("The new requests include a safety margin. To test it, your history was also replayed on imaginary nodes "+
+		"that are as full as the scheduler allows (100%% requested). Those nodes %s.", strings.Join(outcomes, ", and "))
 	if b.Limits > 0 {
 		text += fmt.Sprintf(" %d of %d containers would have hit their memory limit.", b.Outgrown, b.Limits)
 	}

@@ -2,6 +2,7 @@ package wording
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -14,6 +15,27 @@ import (
 
 // Verdict returns a verdict as the opening words of a sentence, such as "Not enough data".
 func Verdict(v v1alpha1.Verdict) string { return Capitalize(strings.ReplaceAll(string(v), "-", " ")) }
+
+// IncidentKind counts one kind of incident on today's cluster and on the planned one.
+type IncidentKind struct {
+	Name           string
+	Today, Planned int
+}
+
+// IncidentKinds lists the kinds of incident that a workload has on either cluster.
+func IncidentKinds(w v1alpha1.WorkloadIncidents) []IncidentKind {
+	kinds := []IncidentKind{
+		{"OOM kill at its limit", w.Today.OOMKills, w.Planned.OOMKills},
+		{"OOM kill on a full node", w.Today.KernelKills, w.Planned.KernelKills},
+		{"Eviction", w.Today.Evictions, w.Planned.Evictions},
+		{"Preemption", w.Today.Preemptions, w.Planned.Preemptions},
+		{"Short of CPU for too long", w.Today.Starved, w.Planned.Starved},
+		{"Pending for too long", w.Today.Stranded, w.Planned.Stranded},
+		{"Outage", w.Today.Outages, w.Planned.Outages},
+		{"Blocked drain", w.Today.BlockedDrains, w.Planned.BlockedDrains},
+	}
+	return slices.DeleteFunc(kinds, func(kind IncidentKind) bool { return kind.Today+kind.Planned == 0 })
+}
 
 // WhyUnsafe says in one line why a plan is unsafe. The plan must have been rehearsed.
 func WhyUnsafe(plan *v1alpha1.Plan) string {

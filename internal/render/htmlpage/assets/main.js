@@ -14,7 +14,7 @@
  *   name: string, type: string, old: number[][], new: number[][], reason?: string,
  *   kills?: number, killed?: Record<number, number>, traces: (Trace | null)[],
  * }} Container
- * @typedef {{today: number, planned: number, new: number}} Incidents
+ * @typedef {{today: number, planned: number, new: number, kinds: string[]}} Incidents
  * @typedef {{title: string, hint: string, text: string}} Edit
  * @typedef {Ref & {
  *   class: string, pods: number, team?: string, money?: number, incidents?: Incidents,

@@ -224,7 +224,7 @@ function incidentList(workloads, subject) {
   if (items.length === 0) return [];
   /**
    * @param {string} title
-   * @param {keyof Incidents} field
+   * @param {"today" | "planned" | "new"} field
    * @returns {Column<(typeof items)[0]>}
    */
   const count = (title, field) => ({ title, style: "number", key: (item) => item[field], cell: (item) => integers.format(item[field]) });
@@ -234,7 +234,12 @@ function incidentList(workloads, subject) {
     rows: 10,
     text: ({ w }) => nameOf(w),
     columns: [
-      { title: "Workload", style: "name", key: ({ w }) => nameOf(w), cell: ({ w }) => html("a", { href: linkTo(w) }, nameOf(w)) },
+      {
+        title: "Workload",
+        style: "name",
+        key: ({ w }) => nameOf(w),
+        cell: ({ w, kinds }) => [html("a", { href: linkTo(w) }, nameOf(w)), html("small", {}, kinds.join("; "))],
+      },
       count("Today", "today"),
       count(`With ${subject}`, "planned"),
       count("New", "new"),
