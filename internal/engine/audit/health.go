@@ -45,7 +45,7 @@ func (a *auditor) checkHealth(w *cluster.Workload) {
 		if limit := c.Limits[cluster.CPU]; profile != nil && profile.Throttled(limit) {
 			evidence := ""
 			if t := profile.Throttling; t.Heavy > 0 {
-				evidence = fmt.Sprintf(". It was throttled in at least a quarter of its CPU time slices during %.1f%% of the history", 100*float64(t.Heavy)/float64(t.Samples))
+				evidence = fmt.Sprintf(". That was heavy (a quarter or more of its CPU time slices) for %.1f%% of the history", 100*float64(t.Heavy)/float64(t.Samples))
 			}
 			s.find(v1alpha1.RuleCPUThrottled, warning, "Raise or remove the CPU limit.",
 				"container %q: it is throttled at its CPU limit of %s%s", c.Name, cluster.CPU.Format(float64(limit)), evidence)

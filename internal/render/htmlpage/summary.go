@@ -96,6 +96,7 @@ func (p *Page) planSummary() summary {
 	}
 	if plan.Rehearsal != nil {
 		top.Figures[2] = verdictFigure(plan.Rehearsal.Judgement)
+		top.Figures[2].Label = "Rehearsal: a simulation of the plan"
 		top.Steps = victimSteps(plan.Rehearsal.Judgement)
 	}
 	if !plan.Unsafe() {

@@ -1,6 +1,7 @@
 package section
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,10 @@ func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
 	if changed {
 		risks = append(risks, describeRestarts(out, plan), "The history cannot show spikes between samples, or growth to come.")
 	}
+	if names := deployedByTools(plan); len(names) > 0 {
+		risks = append(risks, fmt.Sprintf("Argo CD, Flux or Helm deploys %s, and can change the sizes back. "+
+			"So write the sizes into Git, with plimsoll apply --repo CHECKOUT.", out.JoinFew(names, mostNamedWorkloads)))
+	}
 	if len(risks) > 0 {
 		out.Heading("Risks")
 		out.Bullets(risks...)
@@ -58,6 +63,16 @@ func describeRestarts(out *render.Builder, plan *v1alpha1.Plan) string {
 			out.JoinFew(single, mostNamedWorkloads))
 	}
 	return text
+}
+
+// deployedByTools names the resized workloads that Argo CD, Flux or Helm deploys.
+func deployedByTools(plan *v1alpha1.Plan) (names []string) {
+	for _, w := range plan.Workloads {
+		if by := w.ManagedBy; w.Changed && cmp.Or(by.Application, by.Kustomization, by.HelmRelease, by.Release) != "" {
+			names = append(names, wording.Name(w.ObjectRef))
+		}
+	}
+	return names
 }
 
 // otherChecks describes the tests of a plan other than its rehearsal. changed is whether the plan resizes any workload.

@@ -20,7 +20,7 @@ func PlanVerdict(out *render.Builder, plan *v1alpha1.Plan) {
 	}
 	out.StyledHeading(verdictStyle(r.Verdict), "Rehearsal: %s; %s.", strings.ToLower(wording.Verdict(r.Verdict)), r.Reason)
 	if r.Today != nil && r.Planned != nil {
-		out.Note("A rehearsal simulates %s of recorded use on today's cluster and on the planned one:", wording.Span(r.Replayed))
+		out.Note("A rehearsal replays %s of recorded use on today's cluster and on the planned one. Both rows are simulated:", wording.Span(r.Replayed))
 		today, planned := *r.Today, *r.Planned
 		if bill := plan.Bill; bill != nil {
 			today.Nodes, planned.Nodes = int(math.Round(bill.Today.MeanNodes)), int(math.Round(bill.Planned.MeanNodes))

@@ -95,13 +95,13 @@ func planSteps(out *render.Builder, plan *v1alpha1.Plan) {
 // howToApply names the command that carries out a plan which drains nodes, and says what it does.
 func howToApply(out *render.Builder, plan *v1alpha1.Plan) {
 	out.Note("Let Plimsoll resize and drain: save the plan with --out DIR, and run plimsoll apply --plan DIR/%s. "+
-		"That is a dry run until you add --confirm. It resizes a few workloads at a time. "+
+		"That is a dry run until you add --confirm. It resizes a few workloads at a time, and stops if pods crash or stay Pending. "+
 		"With --undo it uncordons the nodes, and restores the old sizes and targets.", render.PlanFile)
 	if len(plan.NewNodes) > 0 {
 		out.Note("It drains no node until your new nodes are Ready.")
 	}
 	if !out.All {
-		out.Note("If you would rather drain with kubectl, add --all for the exact steps, because their order matters.")
+		out.Note("To drain with kubectl instead, run plimsoll plan --all. It lists the exact steps, and their order matters.")
 	}
 }
 
@@ -122,9 +122,9 @@ func planSizes(out *render.Builder, plan *v1alpha1.Plan) {
 	sizeTable(out, "Workloads that get smaller, with the largest saving first", cuts, plan.Saving.Prices.Currency)
 	if len(raises)+len(cuts) > 0 {
 		out.Note("A dash means that a value is not set, and a single value that it does not change.")
-		out.Note("An ordinary application has the sizing class \"service\". By default its request is what it uses in the cluster's busiest hours, " +
+		out.Note("An ordinary application has the sizing class \"service\". By default the plan sets its request to what it uses in the whole cluster's busiest hours, " +
 			"plus a safety margin that plimsoll explain workload shows. Proxies (class \"gateway\"), Jobs (\"batch\") and programs such as " +
-			"databases (\"memory-heavy\") are recognised by their image, name and kind. They normally request 20%% to 30%% more memory than their peak.")
+			"databases (\"memory-heavy\") are recognised by their image, name and kind. By default the plan gives them a memory request that is 20%% to 30%% above their peak.")
 	}
 	if len(cuts) > 0 {
 		out.Note("%s", wording.BelowP99)

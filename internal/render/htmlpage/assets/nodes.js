@@ -34,7 +34,7 @@ function nodeCharts({ nodes, planned }) {
   const key = [
     ["requested", "M3 0h14v12h-14z", "Requested"],
     ["used", "M7 3h6v9h-6z", "Used at its peak"],
-    ["limit", "M3 6h14", "Sum of the limits that are set"],
+    ["limit", "M3 6h14", "Sum of the limits (a container with no limit adds nothing)"],
   ];
   if (nodes.some((node) => node.retired)) key.push(["retired", "M10 0v12", "Retired"]);
   return [
@@ -76,7 +76,7 @@ function nodeChart(title, nodes, loadOf, top, grouped) {
   return chart({
     title,
     height,
-    summary: counted(kept.length, "node") + (peaks.length > 0 ? `; the fullest peaks at ${percent(fullest)}` : ""),
+    summary: counted(kept.length, "node") + (peaks.length > 0 ? `; the highest use on any node is ${percent(fullest)}` : ""),
     draw(width) {
       const slot = (width - left) / nodes.length;
       const y = scale(0, top, bottom, 8);

@@ -15,8 +15,8 @@ function marginCharts({ backtest, currency }) {
       "p",
       {},
       "A request comes from a container's use in the cluster's busiest hours, plus a safety margin. " +
-        "Each dot is one margin that was tried in a stress test. That is not the rehearsal. The stress test replays your history " +
-        "on imaginary nodes that are 100% requested. " +
+        "Each dot is one margin that was tried. To try a margin, your history is replayed " +
+        "on imaginary nodes that are as full as the scheduler allows (100% requested). These are not the planned nodes. " +
         "A dot's height is the share of the time that those nodes lacked CPU or memory, so lower is safer. " +
         "The plan takes the cheapest margin that is safe enough. " +
         "For memory it takes a larger margin if that is almost free, because a lack of memory kills pods.",
@@ -107,7 +107,8 @@ const EVENT_WORDS = new Map([
 /** EVENT_MEANINGS explains the kinds of event that are easily confused. */
 const EVENT_MEANINGS = new Map([
   ["Pending", "Pending means that no node could take a pod at that moment. A short wait is not an incident."],
-  ["Stranded", "Long Pending means that a pod had no node for too long, by default 10 minutes. A pod on an unreachable node counts too."],
+  ["Stranded", "Long Pending means that a pod had no node for too long, by default 10 minutes."],
+  ["NodeDown", "A pod on a node that is down counts as Long Pending too, if nothing replaces it in that time."],
   ["Recovered", "Ready again means that a workload has its replicas back after it had lost some."],
 ]);
 

@@ -45,6 +45,6 @@ function sizingTerms({ workloads = [], backtest }) {
         "By default, the sizing classes work like this:",
     ),
     html("ul", {}, ...classes.map(([name, text]) => html("li", {}, html("b", {}, name), ` is ${text}`))),
-    margins.length > 0 && html("p", {}, `The stress test chose these safety margins for a service. ${margins.join(" ")}`),
+    margins.length > 0 && html("p", {}, `The plan uses these safety margins for a service. ${margins.join(" ")}`),
   );
 }
