@@ -178,7 +178,7 @@ func lowestReadyCell(t *v1alpha1.Totals) string {
 	if lowest == nil {
 		return wording.Unknown
 	}
-	return fmt.Sprintf("%s, %d of %d ready", wording.Name(lowest.Workload), lowest.Ready, lowest.Wanted)
+	return fmt.Sprintf("%s, down to %d of %d ready", wording.Name(lowest.Workload), lowest.Ready, lowest.Wanted)
 }
 
 // recoveryCell gives the longest time that a workload took to get its replicas back.

@@ -90,7 +90,7 @@ func otherChecks(plan *v1alpha1.Plan, changed bool) (checks []string) {
 	if b := plan.Backtest; b != nil && changed {
 		text := wording.Backtest(b)
 		if plan.Policy.Preset != v1alpha1.PresetSafe {
-			text += " This plan uses the preset " + string(plan.Policy.Preset) + ". For larger margins and less risk, plan with --preset safe."
+			text += " These margins are those of --preset " + string(plan.Policy.Preset) + ". For larger ones, plan with --preset safe."
 		}
 		checks = append(checks, text)
 	}

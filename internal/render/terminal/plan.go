@@ -121,7 +121,7 @@ func planSizes(out *render.Builder, plan *v1alpha1.Plan) {
 	}
 	sizeTable(out, "Workloads that get smaller, with the largest saving first", cuts, plan.Saving.Prices.Currency)
 	if len(raises)+len(cuts) > 0 {
-		out.Note("A dash means that a value is not set, and a single value that it does not change.")
+		out.Note("A value with no arrow does not change. A dash means that the value is not set.")
 		out.Note("An ordinary application has the sizing class \"service\". By default the plan sets its request to what it uses in the whole cluster's busiest hours, " +
 			"plus a safety margin that plimsoll explain workload shows. Proxies (class \"gateway\"), Jobs (\"batch\") and programs such as " +
 			"databases (\"memory-heavy\") are recognised by their image, name and kind. By default the plan gives them a memory request that is 20%% to 30%% above their peak.")
@@ -234,7 +234,7 @@ func planNodes(out *render.Builder, plan *v1alpha1.Plan) {
 		nodes := byCause[cause]
 		shown, more := render.Few(out, nodes, 1)
 		if more > 0 {
-			items = append(items, fmt.Sprintf("%s of today's nodes go on running pods (%s). For example, %s: %s.",
+			items = append(items, fmt.Sprintf("%s of today's nodes stay for one reason: %s. For example, %s: %s.",
 				wording.Number(len(nodes)), wording.Cause(cause), shown[0].Name, shown[0].Reason))
 			continue
 		}

@@ -153,7 +153,7 @@ func Backtest(b *v1alpha1.Backtest) string {
 	}
 	slices.Sort(outcomes)
 	text := fmt.Sprintf("The new requests include a safety margin. To test it, your history was also replayed on imaginary nodes "+
-		"that are as full as the scheduler allows (100%% requested). Those nodes %s.", strings.Join(outcomes, ", and "))
+		"that are as full as the scheduler allows (100%% requested). They are not the planned nodes. They %s.", strings.Join(outcomes, ", and "))
 	if b.Limits > 0 {
 		text += fmt.Sprintf(" %d of %d containers would have hit their memory limit.", b.Outgrown, b.Limits)
 	}
