@@ -227,8 +227,8 @@ type WorkloadPlan struct {
 	// OwnRollout is set if the workload is deferred only because a custom controller, such as Argo Rollouts, replaces its
 	// pods. Its sizes can then be shipped from Git at any time.
 	OwnRollout bool `json:"ownRollout,omitempty"`
-	// Restart says how the workload's own strategy replaces its pods. It is set for a changed Deployment or StatefulSet
-	// that has replicas and is not deferred.
+	// Restart says how the workload's own strategy replaces its pods. It is set for a changed Deployment, StatefulSet or
+	// DaemonSet that has replicas and is not deferred.
 	Restart Restart `json:"restart,omitempty"`
 	// Team is the value of the policy's team label, or the namespace if the policy names no label.
 	Team      string    `json:"team,omitempty"`
@@ -254,6 +254,7 @@ type Restart string
 const (
 	RestartRolling   Restart = "rolling"     // At least one pod stays ready throughout.
 	RestartAllAtOnce Restart = "all-at-once" // Every pod may stop before a new one is ready.
+	RestartMayStall  Restart = "may-stall"   // An old pod waits for a new one, which may be unable to attach the old pod's volume.
 )
 
 // ContainerPlan gives all of a container's requests and limits after the plan, whether or not they change.

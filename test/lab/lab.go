@@ -116,6 +116,10 @@ func (l *Lab) start(ctx context.Context, program string, ready func(context.Cont
 	// An empty environment keeps out ambient kubeconfigs, proxies and cloud credentials.
 	p.cmd.Dir = l.Dir
 	p.cmd.Env = []string{"HOME=" + l.Dir}
+	if program == Etcd || program == APIServer {
+		// These two take most of the tests' CPU time, and spend less of it on garbage collection with a larger heap.
+		p.cmd.Env = append(p.cmd.Env, "GOGC=300")
+	}
 	p.cmd.Stdout = log
 	p.cmd.Stderr = log
 	p.cmd.SysProcAttr = dieWithParent()

@@ -15,6 +15,8 @@ import (
 type Set struct {
 	// Sizes has the new requests and limits of each container, by workload and container name.
 	Sizes map[*cluster.Workload]map[string]cluster.Size
+	// Deferred has the workloads whose new sizes wait for their next release. Until then their pods hold today's room.
+	Deferred map[*cluster.Workload]bool
 	// HPATargets has the new target utilization of HPA metrics, in percent.
 	HPATargets map[HPAMetric]int32
 	// RemovedNodes has the nodes that are drained and deleted.
@@ -60,6 +62,14 @@ func (s *Set) Resize(w *cluster.Workload, sizes map[string]cluster.Size) {
 		s.Sizes = map[*cluster.Workload]map[string]cluster.Size{}
 	}
 	s.Sizes[w] = sizes
+}
+
+// Defer records that a workload's new sizes wait for its next release.
+func (s *Set) Defer(w *cluster.Workload) {
+	if s.Deferred == nil {
+		s.Deferred = map[*cluster.Workload]bool{}
+	}
+	s.Deferred[w] = true
 }
 
 func hasSizes(w *cluster.Workload, sizes map[string]cluster.Size) bool {
@@ -144,13 +154,13 @@ func (s *Set) Move(pod *cluster.Pod, node string) {
 // requests and limits. Pods that share one today share one afterwards too. It is not safe for concurrent use.
 type Shapes struct {
 	set *Set
-	// resized maps a shape of today to the new shape.
-	resized map[*cluster.Shape]*cluster.Shape
+	// resized maps a shape of today to the new shape, and reserved maps it to the result of Reserved for a deferred workload.
+	resized, reserved map[*cluster.Shape]*cluster.Shape
 }
 
 // NewShapes returns the Shapes of a set, whose Sizes must not change afterwards.
 func NewShapes(set *Set) *Shapes {
-	return &Shapes{set: set, resized: map[*cluster.Shape]*cluster.Shape{}}
+	return &Shapes{set: set, resized: map[*cluster.Shape]*cluster.Shape{}, reserved: map[*cluster.Shape]*cluster.Shape{}}
 }
 
 // Of returns the shape of one of today's pods after the changes.
@@ -163,4 +173,16 @@ func (s *Shapes) Of(pod *cluster.Pod) *cluster.Shape {
 		s.resized[pod.Shape] = pod.Shape.Resized(sizes)
 	}
 	return s.resized[pod.Shape]
+}
+
+// Reserved returns the shape that the scheduler must have room for. For a deferred workload that covers both today's
+// requests and the new ones, because its pods may have either. For any other it is the new shape.
+func (s *Shapes) Reserved(pod *cluster.Pod) *cluster.Shape {
+	if !s.set.Deferred[pod.Workload] {
+		return s.Of(pod)
+	}
+	if s.reserved[pod.Shape] == nil {
+		s.reserved[pod.Shape] = pod.Shape.Covering(s.set.Sizes[pod.Workload])
+	}
+	return s.reserved[pod.Shape]
 }

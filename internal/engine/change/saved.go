@@ -67,6 +67,9 @@ func (v *converter) addWorkloads(plans []v1alpha1.WorkloadPlan) error {
 		case hasPrevious || hasPlanned:
 			v.set.Resize(w, sizes)
 			v.addTargets(w, plan.HPAs)
+			if plan.Deferred != "" {
+				v.set.Defer(w)
+			}
 		case changed:
 			outdated = append(outdated, plan.String())
 			v.set.Incomplete = true

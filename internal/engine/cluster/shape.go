@@ -96,6 +96,21 @@ func (s *Shape) Resized(sizes map[string]Size) *Shape {
 	return next
 }
 
+// Covering returns a shape with room for both the containers' own requests and those of sizes. It returns s itself if no
+// request is higher in sizes.
+func (s *Shape) Covering(sizes map[string]Size) *Shape {
+	larger := map[string]Size{}
+	for _, c := range s.Containers {
+		if size, given := sizes[c.Name]; given && !size.Requests.Within(c.Requests) {
+			larger[c.Name] = Size{Requests: c.Requests.Max(size.Requests), Limits: c.Limits.Max(size.Limits)}
+		}
+	}
+	if len(larger) == 0 {
+		return s
+	}
+	return s.Resized(larger)
+}
+
 // withAmounts sets CPU and memory in a resource list, in place. An amount of zero removes the entry, unless the entry
 // is an explicit zero.
 func withAmounts(list corev1.ResourceList, amounts Amounts) corev1.ResourceList {

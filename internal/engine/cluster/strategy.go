@@ -24,7 +24,7 @@ func (w *Workload) Pace(replicas int) Pace {
 	}
 	strategy := cmp.Or(w.Strategy, &appsv1.DeploymentStrategy{})
 	switch {
-	case w.Kind == "StatefulSet" && w.rollingUpdate().MaxUnavailable != nil:
+	case (w.Kind == "StatefulSet" || w.Kind == "DaemonSet") && w.rollingUpdate().MaxUnavailable != nil:
 		// Kubernetes versions differ in how they round a percentage here, so it is rounded up.
 		return Pace{Unavailable: max(1, scaled(w.rollingUpdate().MaxUnavailable, true))}
 	case w.Replica.Controller.Kind == "StatefulSet" || w.Kind == "StatefulSet" || w.Kind == "DaemonSet":
@@ -40,7 +40,7 @@ func (w *Workload) Pace(replicas int) Pace {
 	return pace
 }
 
-// rollingUpdate returns a StatefulSet's rolling update parameters. It never returns nil.
+// rollingUpdate returns a StatefulSet's or a DaemonSet's rolling update parameters. It never returns nil.
 func (w *Workload) rollingUpdate() *appsv1.RollingUpdateStatefulSetStrategy {
 	return cmp.Or(cmp.Or(w.UpdateStrategy, &appsv1.StatefulSetUpdateStrategy{}).RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
 }

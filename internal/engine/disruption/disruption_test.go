@@ -102,6 +102,21 @@ func TestWhatBlocksAnEviction(t *testing.T) {
 	}
 }
 
+func TestARolloutMayStallOnAOneNodeVolume(t *testing.T) {
+	for mounts, want := range map[bool]v1alpha1.Restart{false: v1alpha1.RestartRolling, true: v1alpha1.RestartMayStall} {
+		b := fx.New()
+		b.AddNodes(2, "8/32Gi")
+		web := b.Deploy("web", small(), "n1")
+		if mounts {
+			b.Mount(web.Pods[0], "a")
+		}
+		c, _, _ := b.Build(t)
+		if got := disruption.RestartOf(c.Workloads[0]); got != want {
+			t.Errorf("with a volume: %t; got %q, want %q", mounts, got, want)
+		}
+	}
+}
+
 func TestBoundLocalVolumeHoldsItsNodeWithNoPod(t *testing.T) {
 	for name, tt := range map[string]struct {
 		key, value string

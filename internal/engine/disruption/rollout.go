@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"slices"
 
 	"plimsoll.dev/plimsoll/api/v1alpha1"
@@ -36,14 +37,18 @@ func RollsItselfOut(p *policy.Policy, w *cluster.Workload) bool {
 	return w.Custom() && restartBlockerOfAny(p, w) == ""
 }
 
-// RestartOf says how the strategy of a Deployment or a StatefulSet replaces its pods. It returns "" for another kind, and
-// for a workload with no replicas.
+// RestartOf says how the strategy of a Deployment, a StatefulSet or a DaemonSet replaces its pods. It returns "" for another
+// kind, and for a workload with no replicas.
 func RestartOf(w *cluster.Workload) v1alpha1.Restart {
-	switch {
-	case (w.Kind != "Deployment" && w.Kind != "StatefulSet") || w.SpecReplicas == 0:
+	replicas := cmp.Or(w.SpecReplicas, w.Replicas())
+	if replicas == 0 || (w.Kind != "Deployment" && w.Kind != "StatefulSet" && w.Kind != "DaemonSet") {
 		return ""
-	case w.Pace(w.SpecReplicas).Unavailable >= w.SpecReplicas:
+	}
+	switch pace := w.Pace(replicas); {
+	case pace.Unavailable >= replicas:
 		return v1alpha1.RestartAllAtOnce
+	case pace.Unavailable == 0 && HasOneNodeVolume(w.Replica):
+		return v1alpha1.RestartMayStall
 	default:
 		return v1alpha1.RestartRolling
 	}

@@ -16,11 +16,10 @@ func (p *Plan) changes() *change.Set {
 			continue
 		}
 		if w.Changed() {
-			sizes := make(map[string]cluster.Size, len(w.Containers))
-			for _, c := range w.Containers {
-				sizes[c.Name] = c.After()
-			}
-			set.Resize(w.Workload, sizes)
+			set.Resize(w.Workload, w.NewSizes())
+		}
+		if w.Changed() && w.RolloutBlocker != "" {
+			set.Defer(w.Workload)
 		}
 		for i, target := range w.Targets {
 			set.SetTarget(w.Workload, target, w.HPAPercents[i])

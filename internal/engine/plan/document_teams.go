@@ -49,7 +49,10 @@ func (p *Plan) teamCostsOfRequests(doc *v1alpha1.Plan) (rows []v1alpha1.TeamCost
 	byTeam := map[string][]v1alpha1.TeamCost{}
 	for _, w := range doc.Workloads {
 		requests := p.cluster.Workload(w.ObjectRef).Shape.Requests.Times(w.Replicas)
-		row := v1alpha1.TeamCost{Pods: w.Replicas, MonthlyCost: p.policy.MonthlyCost(requests), MonthlySaving: new(0 - w.MonthlyChange)}
+		row := v1alpha1.TeamCost{Pods: w.Replicas, MonthlyCost: p.policy.MonthlyCost(requests), MonthlySaving: new(0.0)}
+		if w.Deferred == "" {
+			row.MonthlySaving = new(0 - w.MonthlyChange)
+		}
 		if w.Changed {
 			row.Resized = 1
 		}

@@ -158,6 +158,20 @@ func TestPodsThatMustNotRestartKeepTheirRoom(t *testing.T) {
 	}
 }
 
+func TestARehearsalDoesNotCountOnTheRoomOfDeferredSizes(t *testing.T) {
+	b := fx.New()
+	b.AddNodes(2, "8/32Gi")
+	b.Policy.Nodes.Survive = v1alpha1.SurviveNone
+	for name, node := range map[string]string{"first": "n1", "second": "n2"} {
+		w := b.Deploy(name, fx.Spec("7/4Gi", "-/-"), node).Use(fx.Flat(0.2, 500))
+		w.Pods[0].Annotations = map[string]string{"karpenter.sh/do-not-disrupt": "true"}
+	}
+	played := rehearse(t, b, makePlan(t, b), v1alpha1.ScenarioEvent{LoseNode: "n1"})
+	if got := played.Planned.Totals; got.Stranded != 1 || played.Verdict != v1alpha1.VerdictUnsafe {
+		t.Errorf("two pods of 7 CPUs cannot share a node of 8, but the verdict is %s, with %+v", played.Verdict, got.Casualties)
+	}
+}
+
 func TestADaemonSetWithDataOnARetiredNodeIsNamed(t *testing.T) {
 	for folder, named := range map[string]bool{"/var/lib/longhorn": true, "/var/log": false} {
 		b := fx.New()

@@ -66,12 +66,12 @@ func sortedDistinct(values []float64) []float64 {
 
 // overcommitted returns the cluster with the planned sizes and HPA targets, packed onto nodes that advertise the ratios.
 func overcommitted(s *scenario.Scenario, planned *change.Set, ratios [cluster.Resources]float64) simulator.Variant {
-	changes := &change.Set{Sizes: planned.Sizes, HPATargets: planned.HPATargets, Incomplete: planned.Incomplete}
+	changes := &change.Set{Sizes: planned.Sizes, Deferred: planned.Deferred, HPATargets: planned.HPATargets, Incomplete: planned.Incomplete}
 	shapes := change.NewShapes(changes)
 	var pods []placement.Pod
 	for _, pod := range s.Cluster.Pods {
 		if pod.Waiting() || (pod.Live() && pod.Node != nil) {
-			pods = append(pods, placement.Pod{Pod: pod, Shape: shapes.Of(pod)})
+			pods = append(pods, placement.Pod{Pod: pod, Shape: shapes.Reserved(pod)})
 		}
 	}
 	search := retirement.New(s.Cluster.Scaled(ratios), s.Policy, pods)

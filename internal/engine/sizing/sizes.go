@@ -53,16 +53,7 @@ func (s *Sizes) ReservedFor(pod *cluster.Pod) *cluster.Shape {
 	if !w.Changed() || (w.RolloutBlocker == "" && disruption.RestartBlocker(s.recommender.Policy, pod) == "") {
 		return w.ShapeOf(pod.Shape)
 	}
-	larger := map[string]cluster.Size{}
-	for _, c := range w.Containers {
-		if today := pod.Shape.Container(c.Name); today != nil && !c.After().Requests.Within(today.Requests) {
-			larger[c.Name] = cluster.Size{Requests: today.Requests.Max(c.After().Requests), Limits: today.Limits.Max(c.After().Limits)}
-		}
-	}
-	if len(larger) == 0 {
-		return pod.Shape
-	}
-	return pod.Shape.Resized(larger)
+	return pod.Shape.Covering(w.NewSizes())
 }
 
 // Load returns a shape's requests, plus the expected use above them of each container whose request was decided by a

@@ -64,7 +64,7 @@ func (w *Workload) ShapeOf(today *cluster.Shape) *cluster.Shape {
 	case today == w.Shape:
 		return w.After
 	default:
-		return w.resized(today)
+		return today.Resized(w.NewSizes())
 	}
 }
 
@@ -96,17 +96,17 @@ func (w *Workload) keepToday(r cluster.Resource, format string, args ...any) {
 func (w *Workload) reshape() {
 	w.After = w.Shape
 	if w.Changed() {
-		w.After = w.resized(w.Shape)
+		w.After = w.Shape.Resized(w.NewSizes())
 	}
 }
 
-// resized returns a shape with the containers' new sizes.
-func (w *Workload) resized(today *cluster.Shape) *cluster.Shape {
+// NewSizes returns the planned requests and limits of each container, by its name.
+func (w *Workload) NewSizes() map[string]cluster.Size {
 	sizes := make(map[string]cluster.Size, len(w.Containers))
 	for _, c := range w.Containers {
 		sizes[c.Name] = c.After()
 	}
-	return today.Resized(sizes)
+	return sizes
 }
 
 // Container is the recommendation for one container. The embedded Container has today's size.

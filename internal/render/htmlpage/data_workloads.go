@@ -120,9 +120,11 @@ func (p *Page) workloads() (workloads []workloadData) {
 // incidentsByWorkload counts the incidents of a rehearsal, which may be nil.
 func incidentsByWorkload(r *v1alpha1.Rehearsal) map[v1alpha1.ObjectRef]*incidentCounts {
 	counts := map[v1alpha1.ObjectRef]*incidentCounts{}
-	for _, w := range cmp.Or(r, &v1alpha1.Rehearsal{}).IncidentsByWorkload() {
+	r = cmp.Or(r, &v1alpha1.Rehearsal{})
+	longWait := wording.LongWait(r)
+	for _, w := range r.IncidentsByWorkload() {
 		own := &incidentCounts{Today: w.Today.Incidents, Planned: w.Planned.Incidents, New: w.Planned.NewIncidents}
-		for _, kind := range wording.IncidentKinds(w) {
+		for _, kind := range wording.IncidentKinds(w, longWait) {
 			own.Kinds = append(own.Kinds, kind.Name)
 		}
 		counts[w.ObjectRef] = own

@@ -103,7 +103,7 @@ func (p *Page) rehearsal(out *render.Builder) {
 		section.PlanVerdict(out, p.Plan)
 		out.Note("An incident is new if today's cluster does not have it.")
 	}
-	if r := p.shownRehearsal(); r != nil {
+	if r := p.shownRehearsal(); r != nil && wording.LongWait(r) == wording.LongPending {
 		section.PendingIsSimulated(out, r.IncidentsByWorkload())
 	}
 }

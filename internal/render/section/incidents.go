@@ -9,10 +9,11 @@ import (
 )
 
 // Incidents lists a rehearsal's incidents by workload and kind, for today's cluster and for the one that column names.
-func Incidents(out *render.Builder, workloads []v1alpha1.WorkloadIncidents, column string) {
+// longWait is as for wording.IncidentKinds.
+func Incidents(out *render.Builder, workloads []v1alpha1.WorkloadIncidents, column, longWait string) {
 	var rows [][]string
 	for _, w := range workloads {
-		for _, kind := range wording.IncidentKinds(w) {
+		for _, kind := range wording.IncidentKinds(w, longWait) {
 			rows = append(rows, []string{wording.Name(w.ObjectRef), kind.Name, wording.Number(kind.Today), wording.Number(kind.Planned)})
 		}
 	}
@@ -23,7 +24,9 @@ func Incidents(out *render.Builder, workloads []v1alpha1.WorkloadIncidents, colu
 	out.Heading("Incidents in the rehearsal, by workload")
 	out.Table("WORKLOAD|INCIDENT|>TODAY|>"+column, shown)
 	out.More(more)
-	PendingIsSimulated(out, workloads)
+	if longWait == wording.LongPending {
+		PendingIsSimulated(out, workloads)
+	}
 }
 
 // PendingIsSimulated says why a rehearsal of today's cluster can have more Pending pods than a report shows.

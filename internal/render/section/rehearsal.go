@@ -28,7 +28,7 @@ func Comparison(out *render.Builder, r *v1alpha1.Rehearsal) {
 		firstVictim(out, r.Today.FirstVictim)
 	}
 
-	rows := totalRows(r.Prices.Currency, &r.Today.Totals, &r.Planned.Totals)
+	rows := totalRows(r)
 	if r.Today.Batch != nil {
 		rows = append(rows, batchRows(r.Today.Batch, r.Planned.Batch)...)
 	}
@@ -119,7 +119,9 @@ func row[T any](label string, today, planned T, format func(T) string) []string 
 }
 
 // totalRows returns the rows that every rehearsal has.
-func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
+func totalRows(r *v1alpha1.Rehearsal) [][]string {
+	today, planned := &r.Today.Totals, &r.Planned.Totals
+	currency := r.Prices.Currency
 	rows := [][]string{
 		row("Nodes", today, planned, nodesCell),
 		{"Cost a month", wording.Money(today.MonthlyCost, currency), wording.CostAfter(today.MonthlyCost, planned.MonthlyCost, currency)},
@@ -129,7 +131,7 @@ func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
 			return fmt.Sprintf("%s CPU, %s memory", wording.Percent(peak.CPU), wording.Percent(peak.Memory))
 		}))
 	}
-	rows = append(rows, incidentRows(today, planned)...)
+	rows = append(rows, incidentRows(today, planned, wording.LongWait(r))...)
 	return append(rows,
 		row("Throttled at a CPU limit", today.ThrottledSeconds, planned.ThrottledSeconds, wording.PodTime),
 		row("Short of CPU on a full node", today.StarvedSeconds, planned.StarvedSeconds, wording.PodTime),
@@ -139,8 +141,8 @@ func totalRows(currency string, today, planned *v1alpha1.Totals) [][]string {
 	)
 }
 
-// incidentRows counts the incidents, and then each kind of them.
-func incidentRows(today, planned *v1alpha1.Totals) [][]string {
+// incidentRows counts the incidents, and then each kind of them. longWait is as for wording.IncidentKinds.
+func incidentRows(today, planned *v1alpha1.Totals, longWait string) [][]string {
 	// Kills and evictions are listed even when there are none, because a reader looks for them.
 	rows := [][]string{
 		row("Incidents", today, planned, func(t *v1alpha1.Totals) string {
@@ -156,8 +158,8 @@ func incidentRows(today, planned *v1alpha1.Totals) [][]string {
 			rows = append(rows, row(label, today, planned, wording.Number))
 		}
 	}
-	addUnlessZero("  Pods short of CPU too long", today.Starved, planned.Starved)
-	addUnlessZero("  Pods Pending for too long", today.Stranded, planned.Stranded)
+	addUnlessZero("  Short of CPU for too long", today.Starved, planned.Starved)
+	addUnlessZero("  "+longWait, today.Stranded, planned.Stranded)
 	addUnlessZero("  Outages", today.Outages, planned.Outages)
 	addUnlessZero("  Blocked drains", today.BlockedDrains, planned.BlockedDrains)
 	return rows

@@ -43,22 +43,24 @@ func PlanRisks(out *render.Builder, plan *v1alpha1.Plan) {
 	out.Section("Other checks", otherChecks(plan, changed))
 }
 
-// describeRestarts says which workloads are down while they are resized, and what becomes of those with one replica.
+// describeRestarts says which workloads can be down or get stuck while they are resized, and what becomes of those with one replica.
 func describeRestarts(out *render.Builder, plan *v1alpha1.Plan) string {
-	var down, single []string
+	names := map[v1alpha1.Restart][]string{}
 	for _, w := range plan.Workloads {
-		if w.Restart == v1alpha1.RestartAllAtOnce {
-			down = append(down, wording.Name(w.ObjectRef))
-		} else if w.Restart == v1alpha1.RestartRolling && w.Replicas == 1 {
-			single = append(single, wording.Name(w.ObjectRef))
+		if w.Restart != v1alpha1.RestartRolling || w.Replicas == 1 {
+			names[w.Restart] = append(names[w.Restart], wording.Name(w.ObjectRef))
 		}
 	}
 	text := "Resizing replaces pods, as any rollout does."
-	if len(down) > 0 {
-		text += fmt.Sprintf(" These workloads can be down meanwhile, because all their old pods may stop before a new one is ready: %s.",
+	if down := names[v1alpha1.RestartAllAtOnce]; len(down) > 0 {
+		text += fmt.Sprintf(" These workloads can be down meanwhile, because their update strategy lets all old pods stop before a new one is ready: %s.",
 			out.JoinFew(down, mostNamedWorkloads))
 	}
-	if len(single) > 0 {
+	if stalled := names[v1alpha1.RestartMayStall]; len(stalled) > 0 {
+		text += fmt.Sprintf(" The rollout of %s can get stuck, because the new pod needs a volume that the old pod still holds. "+
+			"To avoid that, use plimsoll apply --in-place, or the strategy Recreate.", out.JoinFew(stalled, mostNamedWorkloads))
+	}
+	if single := names[v1alpha1.RestartRolling]; len(single) > 0 {
 		text += fmt.Sprintf(" With only one replica, %s will still stay up, because the new pod starts before the old one stops.",
 			out.JoinFew(single, mostNamedWorkloads))
 	}

@@ -27,7 +27,7 @@ func writePlan(out *render.Builder, plan *v1alpha1.Plan) {
 	planSteps(out, plan)
 	section.PlanRisks(out, plan)
 	if plan.Rehearsal != nil {
-		section.Incidents(out, plan.Rehearsal.Workloads, "PLANNED")
+		section.Incidents(out, plan.Rehearsal.Workloads, "PLANNED", wording.LongPending)
 	}
 	if plan.Before.Nodes > 0 {
 		section.PlanTotals(out, plan)
@@ -101,7 +101,7 @@ func howToApply(out *render.Builder, plan *v1alpha1.Plan) {
 		out.Note("It drains no node until your new nodes are Ready.")
 	}
 	if !out.All {
-		out.Note("To drain with kubectl instead, run plimsoll plan --all. It lists the exact steps, and their order matters.")
+		out.Note("To drain by hand instead, first run plimsoll plan --all. It says which nodes to cordon, and in what order.")
 	}
 }
 
@@ -161,6 +161,9 @@ func sizeTable(out *render.Builder, title string, workloads []v1alpha1.WorkloadP
 	var rows [][]string
 	for _, w := range shown {
 		first := []string{wording.Name(w.ObjectRef), string(w.Class), wording.Number(w.Replicas)}
+		if w.Deferred != "" {
+			first[0] += " (next release)"
+		}
 		if len(w.Containers) == 1 {
 			rows = append(rows, slices.Concat(first, sizeCells(w.Containers[0]), []string{wording.Money(w.MonthlyChange, currency)}))
 			continue

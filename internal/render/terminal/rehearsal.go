@@ -22,7 +22,7 @@ func Rehearsal(w io.Writer, r *v1alpha1.Rehearsal, o render.Options) error {
 func writeRehearsal(out *render.Builder, r *v1alpha1.Rehearsal) {
 	section.Opening(out, r.Cluster, r.Scope, r.Coverage)
 	section.Comparison(out, r)
-	section.Incidents(out, r.IncidentsByWorkload(), section.Column(r))
+	section.Incidents(out, r.IncidentsByWorkload(), section.Column(r), wording.LongWait(r))
 	if out.All || r.Planned.FirstVictim != nil {
 		incidentTable(out, "Incidents with "+section.Subject(r), &r.Planned)
 	}

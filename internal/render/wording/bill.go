@@ -41,7 +41,9 @@ func Saving(plan *v1alpha1.Plan) (text string, saves bool) {
 func requestsSaving(plan *v1alpha1.Plan) string {
 	var change float64
 	for _, w := range plan.Workloads {
-		change += w.MonthlyChange
+		if w.Deferred == "" {
+			change += w.MonthlyChange
+		}
 	}
 	switch currency := plan.Saving.Prices.Currency; {
 	case change <= -1:

@@ -22,15 +22,27 @@ type IncidentKind struct {
 	Today, Planned int
 }
 
-// IncidentKinds lists the kinds of incident that a workload has on either cluster.
-func IncidentKinds(w v1alpha1.WorkloadIncidents) []IncidentKind {
+// LongPending names the incident of a pod that waits too long, in a rehearsal in which no node goes down.
+const LongPending = "Pending for too long"
+
+// LongWait names the incident of a pod that waits too long. If a node goes down, its pods can wait without being Pending.
+func LongWait(r *v1alpha1.Rehearsal) string {
+	nodeDown := func(e v1alpha1.Event) bool { return e.Kind == v1alpha1.EventNodeDown }
+	if slices.ContainsFunc(r.Today.Timeline, nodeDown) || slices.ContainsFunc(r.Planned.Timeline, nodeDown) {
+		return "Pending or on a lost node for too long"
+	}
+	return LongPending
+}
+
+// IncidentKinds lists the kinds of incident that a workload has on either cluster. longWait is LongPending or a result of LongWait.
+func IncidentKinds(w v1alpha1.WorkloadIncidents, longWait string) []IncidentKind {
 	kinds := []IncidentKind{
 		{"OOM kill at its limit", w.Today.OOMKills, w.Planned.OOMKills},
 		{"OOM kill on a full node", w.Today.KernelKills, w.Planned.KernelKills},
 		{"Eviction", w.Today.Evictions, w.Planned.Evictions},
 		{"Preemption", w.Today.Preemptions, w.Planned.Preemptions},
 		{"Short of CPU for too long", w.Today.Starved, w.Planned.Starved},
-		{"Pending for too long", w.Today.Stranded, w.Planned.Stranded},
+		{longWait, w.Today.Stranded, w.Planned.Stranded},
 		{"Outage", w.Today.Outages, w.Planned.Outages},
 		{"Blocked drain", w.Today.BlockedDrains, w.Planned.BlockedDrains},
 	}

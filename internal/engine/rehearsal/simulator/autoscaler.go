@@ -137,7 +137,7 @@ func (a *nodeAutoscaler) addGroup(example *cluster.Node, daemons []*replay.Slot)
 		room: spec.Scaled(s.variant.Overcommit).Advertised(),
 	}
 	for _, slot := range daemons {
-		group.room = group.room.Minus(s.shapes.Of(slot.Pod).Requests)
+		group.room = group.room.Minus(s.shapes.Reserved(slot.Pod).Requests)
 	}
 	a.groups = append(a.groups, group)
 	a.hasGroup[key] = true

@@ -104,7 +104,7 @@ func (k *karpenter) provisionsFor(*pod) bool { return true }
 
 // sortPending orders pods by their CPU request and then by their memory request, largest first.
 func (k *karpenter) sortPending(pods []*pod) {
-	slices.SortStableFunc(pods, func(a, b *pod) int { return slices.Compare(b.shape.Requests[:], a.shape.Requests[:]) })
+	slices.SortStableFunc(pods, func(a, b *pod) int { return slices.Compare(b.reserved.Requests[:], a.reserved.Requests[:]) })
 }
 
 // orderable returns the groups that may get another node once some nodes have left, by falling weight of their NodePools.
@@ -187,7 +187,7 @@ func (k *karpenter) cheapestHolding(pods []*pod, groups []*nodeGroup) (best *nod
 
 func requestsOf(pods []*pod) (requests cluster.Amounts) {
 	for _, p := range pods {
-		requests = requests.Plus(p.shape.Requests)
+		requests = requests.Plus(p.reserved.Requests)
 	}
 	return requests
 }

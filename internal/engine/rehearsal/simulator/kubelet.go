@@ -208,7 +208,7 @@ func (k *nodeKubelet) startDaemons() {
 		if slices.ContainsFunc(n.pods, func(p *pod) bool { return p.slot == slot }) {
 			continue
 		}
-		requests := s.shapes.Of(slot.Pod).Requests
+		requests := s.shapes.Reserved(slot.Pod).Requests
 		fits := requests == cluster.Amounts{} || requests.Within(s.model.Free(n.id))
 		if !fits || k.eviction.signals[kubelet.Disk].tainted || toleratedFor(slot.Pod, n) == 0 {
 			k.lacksDaemon = true

@@ -86,7 +86,7 @@ func (s *simulation) addNodeLike(example *cluster.Node, daemons []*replay.Slot) 
 	spec := example.Sibling(fmt.Sprint("probe-", len(s.nodes)))
 	view := spec.Scaled(s.variant.Overcommit)
 	for _, slot := range daemons {
-		view.Allocatable = view.Allocatable.Minus(s.shapes.Of(slot.Pod).Requests)
+		view.Allocatable = view.Allocatable.Minus(s.shapes.Reserved(slot.Pod).Requests)
 		view.PodSlots--
 	}
 	return s.addNode(s.model.AddNode(view), spec, view, daemons)

@@ -162,11 +162,11 @@ func (c *onlinePoolController) advertise(n *node) {
 func (c *onlinePoolController) missingDaemonRequests(n *node) (requests cluster.Amounts) {
 	shapes := c.sim.shapes
 	for _, slot := range n.daemons {
-		requests = requests.Plus(shapes.Of(slot.Pod).Requests)
+		requests = requests.Plus(shapes.Reserved(slot.Pod).Requests)
 	}
 	for _, p := range n.pods {
 		if p.PerNode {
-			requests = requests.Minus(shapes.Of(p.slot.Pod).Requests)
+			requests = requests.Minus(shapes.Reserved(p.slot.Pod).Requests)
 		}
 	}
 	return requests.Max(cluster.Amounts{})

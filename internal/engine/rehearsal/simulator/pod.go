@@ -58,7 +58,9 @@ type pod struct {
 	*cluster.Pod
 	id placement.PodID
 	// shape has the pod's current requests and limits.
-	shape       *cluster.Shape
+	shape *cluster.Shape
+	// reserved has the requests that the scheduler counts. It differs from shape only while a workload's new sizes are deferred.
+	reserved    *cluster.Shape
 	phase       podPhase
 	everStarted bool
 	// unreadyInInput marks a pod that was Pending or not ready in the input, and still is.
@@ -150,6 +152,6 @@ func without(pods []*pod, p *pod) []*pod {
 func (s *simulation) sortLargestFirst(pods []*pod) {
 	total := s.scenario.Allocatable
 	slices.SortStableFunc(pods, func(a, b *pod) int {
-		return cmp.Compare(b.shape.Requests.Share(total), a.shape.Requests.Share(total))
+		return cmp.Compare(b.reserved.Requests.Share(total), a.reserved.Requests.Share(total))
 	})
 }

@@ -17,9 +17,10 @@ import (
 // addPod adds a pod that has no node and is in no queue. The identity supplies its name and its constraints.
 func (s *simulation) addPod(slot *replay.Slot, identity *cluster.Pod) *pod {
 	w := s.workloads[slot.Demand.Index]
-	p := &pod{Pod: identity, shape: s.shapes.Of(slot.Pod), slot: slot, workload: w, createdAt: s.now}
+	p := &pod{Pod: identity, shape: s.shapes.Of(slot.Pod), reserved: s.shapes.Reserved(slot.Pod), slot: slot, workload: w, createdAt: s.now}
 	if w.autosized.sizes != nil {
 		p.shape = p.shape.Resized(w.autosized.sizes)
+		p.reserved = p.shape
 	}
 	p.limits = cgroupLimits(p.shape.PodLevelSize().Limits)
 	p.containers = p.soleContainer[:0]
@@ -45,7 +46,7 @@ func (s *simulation) addPod(slot *replay.Slot, identity *cluster.Pod) *pod {
 
 // addToModel adds a pod at its current size to the scheduler's model, unbound, and sets the pod's ID.
 func (s *simulation) addToModel(p *pod) {
-	p.id = s.model.Add(placement.Pod{Pod: s.layout.Pod(p.Pod), Shape: p.shape})
+	p.id = s.model.Add(placement.Pod{Pod: s.layout.Pod(p.Pod), Shape: p.reserved})
 	if int(p.id) == len(s.pods) {
 		s.pods = append(s.pods, nil)
 	}

@@ -31,6 +31,7 @@ func (s *simulation) resizePod(p *pod, sizes map[string]cluster.Size) error {
 	}
 
 	p.shape = shape
+	p.reserved = shape
 	p.agentView = nil
 	for i := range p.containers {
 		c := &p.containers[i]
@@ -65,7 +66,7 @@ func (k *nodeKubelet) admitResize(p *pod, shape *cluster.Shape) error {
 		return fmt.Errorf("the pod's QoS class would change from %s to %s", p.shape.QoS, shape.QoS)
 	}
 	free := k.sim.model.Free(k.node.id)
-	for r, growth := range shape.Requests.Minus(p.shape.Requests) {
+	for r, growth := range shape.Requests.Minus(p.reserved.Requests) {
 		if growth > max(0, free[r]) {
 			return fmt.Errorf("%w: node %s has too little %s left", errNoRoom, k.node.spec.Name, cluster.Resource(r))
 		}

@@ -32,7 +32,7 @@ type equivalenceClass struct {
 }
 
 func classOf(p *pod) equivalenceClass {
-	class := equivalenceClass{constraints: p.Constraints, shape: p.shape}
+	class := equivalenceClass{constraints: p.Constraints, shape: p.reserved}
 	if len(p.Volumes) > 0 {
 		class.slot = p.slot
 	}

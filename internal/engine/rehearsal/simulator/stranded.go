@@ -93,7 +93,7 @@ func (d strandedDetector) deficit(p *pod) (deficit cluster.Amounts) {
 	model := d.sim.model
 	for _, n := range d.sim.nodes {
 		if model.Status(n.id) == placement.Open {
-			deficit = deficit.Plus(p.shape.Requests).Minus(model.Free(n.id))
+			deficit = deficit.Plus(p.reserved.Requests).Minus(model.Free(n.id))
 		}
 	}
 	return deficit
