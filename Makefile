@@ -12,7 +12,7 @@ ARCH ?= $(shell go env GOARCH)
 # Nothing needs cgo, and with one setting the binary, the image and the tests share a build cache.
 export CGO_ENABLED ?= 0
 
-.PHONY: build image dist unit test test-numa race fuzz lint generate lab bench bench-karpenter bench-colocation bench-agent bench-controller bench-autosizer bench-reactions
+.PHONY: build image dist unit test test-node test-numa race fuzz lint generate lab bench bench-karpenter bench-colocation bench-agent bench-controller bench-autosizer bench-reactions
 
 build:
 	go build -o bin/plimsoll ./cmd/plimsoll
@@ -47,6 +47,11 @@ FUZZ_TIME ?= 1m
 fuzz:
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's,/[^/]*:func,,' | while read -r package target; do \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x "$$package" || exit; done
+
+# Every test of the real node, with those that make test leaves out to keep CI under 45 minutes.
+test-node:
+	hack/install-lab
+	go test -timeout 60m ./test/node -slow
 
 # The model of NUMA zones against a real kubelet, on a guest with two of them.
 test-numa:

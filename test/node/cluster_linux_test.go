@@ -3,6 +3,7 @@ package node
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -20,6 +21,16 @@ import (
 	"plimsoll.dev/plimsoll/internal/cli"
 	"plimsoll.dev/plimsoll/test/lab"
 )
+
+var slow = flag.Bool("slow", false, "also run the tests that CI has no time for")
+
+// skipUnlessSlow skips a test unless the flag -slow is given, as "make test-node" does.
+func skipUnlessSlow(tb testing.TB) {
+	tb.Helper()
+	if !*slow {
+		tb.Skip("run it with make test-node")
+	}
+}
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())

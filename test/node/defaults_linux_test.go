@@ -21,6 +21,7 @@ const defaultSpec = `{
 }`
 
 func TestTheDefaultThresholds(t *testing.T) {
+	skipUnlessSlow(t)
 	s := bootStock(t, cgroup.Systemd)
 	// An emulated CPU is busy while a pod starts, so the online pods start before the agent measures.
 	s.startOnline(workload("db", "100m/40Mi", "-/-", "hold 120"))

@@ -59,6 +59,7 @@ func allocatable(m *measurement) int { return m.allocatable }
 
 // Each set-up is first rehearsed, on the live cluster with a history that foretells the growth, and then carried out.
 func pressureSteps(s *site) {
+	skipUnlessSlow(s.TB)
 	for name, value := range map[string]int32{"low": 10, "high": 1000} {
 		s.Check(s.API.Create(s.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value}))
 	}
